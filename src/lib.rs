@@ -1,0 +1,3 @@
+//! A small, fast server that takes the place of Apache ZooKeeper.
+
+mod protocol;

@@ -1,0 +1,59 @@
+//! Node paths.
+
+pub const ROOT: &str = "/";
+
+/// Splits at the last slash into the parent's path and the name. The root comes back empty.
+#[inline]
+pub fn split(path: &str) -> Option<(&str, &str)> {
+    let slash = path.bytes().rposition(|byte| byte == b'/')?;
+    Some((&path[..slash], &path[slash + 1..]))
+}
+
+/// The path of the parent, for any valid path but the root's.
+pub fn parent(path: &str) -> &str {
+    match split(path) {
+        Some(("", _)) | None => ROOT,
+        Some((parent, _)) => parent,
+    }
+}
+
+/// Whether ZooKeeper allows a node at this path.
+pub fn is_valid(path: &str) -> bool {
+    let Some(names) = path.strip_prefix('/') else {
+        return false;
+    };
+    let is_name = |name: &[u8]| !matches!(name, b"" | b"." | b"..");
+    names.is_empty()
+        || (names.as_bytes().split(|&byte| byte == b'/').all(is_name)
+            && names.chars().all(is_allowed))
+}
+
+/// ZooKeeper tests UTF-16 units and forbids surrogates, so nothing above U+FFFF passes.
+fn is_allowed(character: char) -> bool {
+    matches!(character, ' '..='~' | '\u{a0}'..='\u{d7ff}' | '\u{f900}'..='\u{ffef}')
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn validity_follows_zookeeper() {
+        for path in ["/", "/a", "/a/b", "/a b", "/...", "/.a/b..", "/é/木", "/\u{f900}"] {
+            assert!(is_valid(path), "{path:?}");
+        }
+        let structure = ["", "a", "a/b", "/a/", "//", "/a//b", "/.", "/a/..", "/a/./b"];
+        let characters = ["/\0", "/\n", "/\u{7f}", "/\u{9f}", "/\u{e000}", "/\u{fffd}", "/🐎"];
+        for path in structure.into_iter().chain(characters) {
+            assert!(!is_valid(path), "{path:?}");
+        }
+    }
+
+    #[test]
+    fn top_level_nodes_have_the_root_as_parent() {
+        assert_eq!(split("/a"), Some(("", "a")));
+        assert_eq!(split("a"), None);
+        assert_eq!(parent("/a"), "/");
+        assert_eq!(parent("/a/b"), "/a");
+    }
+}

@@ -1,0 +1,161 @@
+//! The small records that frame requests and replies.
+
+use std::fmt;
+
+use super::{Decode, Encode, ErrorCode, EventType, Malformed, OpCode, Put, Reader, xid};
+
+/// Declares a 64-bit id that prints in hexadecimal, as ZooKeeper's tools show it.
+macro_rules! id {
+    ($(#[$meta:meta])* $name:ident) => {
+        $(#[$meta])*
+        #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $name(pub i64);
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                write!(f, "{:#x}", self.0)
+            }
+        }
+
+        impl fmt::Debug for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                fmt::Display::fmt(self, f)
+            }
+        }
+
+        impl Encode for $name {
+            #[inline]
+            fn encode(&self, out: &mut Vec<u8>) {
+                self.0.encode(out);
+            }
+        }
+
+        impl Decode<'_> for $name {
+            #[inline]
+            fn decode(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
+                reader.get().map(Self)
+            }
+        }
+    };
+}
+
+id! {
+    /// A transaction's place in the order of all writes.
+    Zxid
+}
+
+id! {
+    /// The identity of a session.
+    SessionId
+}
+
+impl Zxid {
+    /// What a message carries when no transaction is behind it.
+    pub(crate) const NONE: Self = Self(-1);
+
+    pub(crate) fn next(self) -> Self {
+        Self(self.0.wrapping_add(1))
+    }
+}
+
+impl SessionId {
+    pub(crate) const NONE: Self = Self(0);
+}
+
+record! {
+    /// A node's metadata.
+    #[derive(Default)]
+    Stat {
+        /// The transaction that created the node.
+        czxid: Zxid,
+        /// The transaction that last set its data.
+        mzxid: Zxid,
+        /// When it was created, in milliseconds since 1970.
+        ctime: i64,
+        /// When its data was last set, in milliseconds since 1970.
+        mtime: i64,
+        /// How often its data has been set.
+        version: i32,
+        /// How often a child has been created or deleted.
+        cversion: i32,
+        /// How often its ACL has been set.
+        aversion: i32,
+        /// The session that owns it if it is ephemeral, or else zero.
+        ephemeral_owner: SessionId,
+        /// The length of its data in bytes.
+        data_length: i32,
+        /// How many children it has.
+        num_children: i32,
+        /// The transaction that last created or deleted a child.
+        pzxid: Zxid,
+    }
+}
+
+record! {
+    RequestHeader {
+        xid: i32,
+        /// An int, since an unknown opcode still gets a reply.
+        opcode: i32,
+    }
+}
+
+record! {
+    ReplyHeader {
+        xid: i32,
+        zxid: Zxid,
+        /// Zero, or an [`ErrorCode`]; only zero is followed by a body.
+        error: i32,
+    }
+}
+
+impl ReplyHeader {
+    pub fn ok(xid: i32, zxid: Zxid) -> Self {
+        Self { xid, zxid, error: 0 }
+    }
+
+    pub fn failed(xid: i32, zxid: Zxid, code: ErrorCode) -> Self {
+        Self { xid, zxid, error: code as i32 }
+    }
+}
+
+record! {
+    /// Precedes each operation or result of a multi, and ends the list.
+    MultiHeader {
+        opcode: i32,
+        done: bool,
+        error: i32,
+    }
+}
+
+impl MultiHeader {
+    pub const END: Self = Self { opcode: -1, done: true, error: -1 };
+
+    pub fn request(opcode: OpCode) -> Self {
+        Self { opcode: opcode as i32, done: false, error: -1 }
+    }
+
+    pub fn success(opcode: OpCode) -> Self {
+        Self { opcode: opcode as i32, done: false, error: 0 }
+    }
+
+    /// A whole result: the code stands in the header and again as the body.
+    pub fn failure(error: i32) -> (Self, i32) {
+        (Self { opcode: OpCode::Error as i32, done: false, error }, error)
+    }
+}
+
+/// A watch event as the server sends it, reply header included.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Notification<'a> {
+    pub zxid: Zxid,
+    pub event: EventType,
+    pub path: &'a str,
+}
+
+impl Encode for Notification<'_> {
+    fn encode(&self, out: &mut Vec<u8>) {
+        const STATE_CONNECTED: i32 = 3;
+        let header = ReplyHeader::ok(xid::NOTIFICATION, self.zxid);
+        out.put((header, self.event, STATE_CONNECTED, self.path));
+    }
+}
