@@ -90,8 +90,9 @@ latency, ms  p50 0.032   p90 0.032   p99 0.032   p99.9 2.500   max 2.500";
     fn json() {
         let (report, plan) = sample();
         let expected = concat!(
-            r#"{"workload":"mixed","read_percent":90,"connections":4,"depth":32,"value_bytes":100,"#,
-            r#""nodes":1000,"requests":1000,"seconds":0.250000,"requests_per_second":4000,"#,
+            r#"{"workload":"mixed","read_percent":90,"connections":4,"depth":32,"#,
+            r#""value_bytes":100,"nodes":1000,"requests":1000,"seconds":0.250000,"#,
+            r#""requests_per_second":4000,"#,
             r#""latency_us":{"p50":32.1,"p90":32.1,"p99":32.1,"p99.9":2500.0,"max":2500.0}}"#,
         );
         assert_eq!(report.to_json(&plan), expected);
