@@ -1,0 +1,18 @@
+#!/usr/bin/env bash
+# Lints the repository's shell and Python. Needs only python3.
+set -euo pipefail
+
+cd "$(dirname "$0")/.."
+scripts/peers.sh python
+PATH=$PWD/target/peers/python/bin:$PATH
+
+shell_scripts=(scripts/*.sh)
+[ ! -e .ci/run ] || shell_scripts+=(.ci/run)
+shellcheck "${shell_scripts[@]}"
+
+ruff check --quiet
+ruff format --check --quiet
+
+# Tests are checked by running them; the code that they share is checked for types too.
+find scripts tests -name '*.py' ! -name 'test_*.py' ! -name conftest.py \
+    -exec mypy --strict --no-error-summary {} +
