@@ -1,0 +1,21 @@
+#!/usr/bin/env bash
+# Tests Paddock against real clients and against Apache ZooKeeper. Arguments go to pytest:
+#
+#   scripts/interop.sh -k kazoo                  some of the tests
+#   scripts/interop.sh -k differential --seed 7  other random requests
+#   scripts/interop.sh --server zookeeper        ZooKeeper in Paddock's place, to prove the tests
+#
+# The binary under test is $PADDOCK, or target/release/paddock. Tests install the peers they use.
+set -euo pipefail
+
+root=$(cd "$(dirname "$0")/.." && pwd)
+"$root/scripts/peers.sh" python
+
+case ${PADDOCK:-/} in
+/*) ;;
+*) PADDOCK=$PWD/$PADDOCK ;;
+esac
+
+cd "$root/tests/interop"
+export PYTHONPYCACHEPREFIX=$root/target/pycache
+exec "$root/target/peers/python/bin/python" -m pytest "$@"

@@ -1,0 +1,76 @@
+from contextlib import ExitStack
+
+import pytest
+from kazoo.client import KazooClient
+
+from harness.server import Product, Server
+from harness.waiting import PATIENCE_SECONDS
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--server",
+        choices=[product.value for product in Product],
+        default=Product.PADDOCK.value,
+        help="the server under test; zookeeper proves the tests themselves",
+    )
+    parser.addoption("--seed", type=int, default=1, help="the differential test's seed")
+    parser.addoption("--requests", type=int, default=100_000, help="the differential test's length")
+
+
+@pytest.fixture(scope="session")
+def product(pytestconfig):
+    return Product(pytestconfig.getoption("server"))
+
+
+@pytest.fixture(scope="session")
+def server(product, tmp_path_factory):
+    """Shared by the tests that never stop it. Each keeps to a path of its own."""
+    properties = {
+        "zookeeper.extendedTypesEnabled": "true",
+        "znode.container.checkIntervalMs": "100",
+    }
+    server = Server(product, tmp_path_factory.mktemp("shared"), properties=properties)
+    server.start()
+    yield server
+    server.stop()
+
+
+@pytest.fixture
+def start_server(tmp_path_factory):
+    """Starts a server that is the test's own, to kill and restart as it likes."""
+    with ExitStack() as cleanup:
+
+        def start(product, **options):
+            server = Server(product, tmp_path_factory.mktemp(product.value), **options)
+            server.start()
+            cleanup.callback(lambda: print(server.log_tail()))
+            cleanup.callback(server.stop)
+            return server
+
+        yield start
+
+
+@pytest.fixture
+def connect(start_server):
+    """Opens a kazoo session. It depends on `start_server` so as to close before servers stop."""
+    with ExitStack() as cleanup:
+
+        def connect(server, timeout=2 * PATIENCE_SECONDS, **options):
+            eager = {"max_tries": -1, "delay": 0.05, "max_delay": 0.2}
+            # A starting ZooKeeper may accept a connection and forget it. kazoo then waits for
+            # the session timeout divided by the number of hosts.
+            hosts = [server.address] * 20
+            client = KazooClient(hosts, timeout, connection_retry=eager, **options)
+            client.start(PATIENCE_SECONDS)
+            cleanup.callback(client.close)
+            cleanup.callback(client.stop)
+            return client
+
+        yield connect
+
+
+@pytest.fixture
+def path(request):
+    """A path that no other test uses."""
+    return f"/{request.node.name}"

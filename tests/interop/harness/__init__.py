@@ -1,0 +1,1 @@
+"""Runs servers and client programs for the tests."""

@@ -1,0 +1,54 @@
+"""Installs the real clients, and builds the programs in clients/ against them.
+
+Each builder writes into `output` and returns the command that runs the program.
+"""
+
+import os
+import subprocess
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[3]
+CLIENTS = ROOT / "tests/interop/clients"
+
+# The JVMs here are short-lived and share few cores.
+LIGHT_JVM = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
+
+
+def install(name: str) -> Path:
+    subprocess.run([ROOT / "scripts/peers.sh", name], check=True)
+    return ROOT / "target/peers" / name
+
+
+def build_java(output: Path) -> list[str]:
+    classpath = f"{install('curator')}/lib/*:{output}"
+    sources = sorted((CLIENTS / "java").glob("*.java"))
+    subprocess.run(["javac", "-cp", classpath, "-d", output, *sources], check=True)
+    quiet = "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"
+    return ["java", *LIGHT_JVM, quiet, "-cp", classpath, "Scenarios"]
+
+
+def build_c(output: Path) -> list[str]:
+    prefix = install("c") / "usr"
+    (library,) = prefix.glob("lib/*/libzookeeper_mt.so")
+    program = output / "member"
+    flags = ["-Wall", "-Wextra", "-pthread", f"-I{prefix}/include", f"-Wl,-rpath,{library.parent}"]
+    subprocess.run(["cc", *flags, "-o", program, CLIENTS / "c/member.c", library], check=True)
+    return [str(program)]
+
+
+def build_go(output: Path) -> list[str]:
+    peer = install("go")
+    program = output / "member"
+    caches = {"GOMODCACHE": str(peer / "modules"), "GOCACHE": str(peer / "build")}
+    subprocess.run(
+        ["go", "build", "-modcacherw", "-buildvcs=false", "-o", program],
+        cwd=CLIENTS / "go",
+        env=os.environ | caches,
+        check=True,
+    )
+    return [str(program)]
+
+
+def build_node(_output: Path) -> list[str]:
+    modules = install("node") / "node_modules"
+    return ["env", f"NODE_PATH={modules}", "node", str(CLIENTS / "node/member.js")]

@@ -1,0 +1,141 @@
+"""One port and one data directory, served by Paddock or by ZooKeeper."""
+
+import os
+import random
+import socket
+import subprocess
+from collections.abc import Mapping
+from enum import Enum
+from pathlib import Path
+
+from harness import peers
+from harness.waiting import PATIENCE_SECONDS, wait_until
+
+HOST = "127.0.0.1"
+
+# Below the ephemeral range, so that no outgoing connection takes the port during a restart.
+PORTS = range(20_000, 32_000)
+
+DEFAULT_SETTINGS = {
+    "clientPortAddress": HOST,
+    "admin.enableServer": "false",
+    "4lw.commands.whitelist": "*",
+    "tickTime": "500",
+    # Longer than any wait, so that an expiry never passes for a close.
+    "maxSessionTimeout": str(4 * PATIENCE_SECONDS * 1000),
+    "maxClientCnxns": "0",
+    "preAllocSize": "1024",
+}
+
+
+class Product(Enum):
+    PADDOCK = "paddock"
+    ZOOKEEPER = "zookeeper"
+
+    def command(self, config: Path, properties: Mapping[str, str]) -> list[str]:
+        defines = [f"-D{key}={value}" for key, value in properties.items()]
+        if self is Product.PADDOCK:
+            binary = os.environ.get("PADDOCK") or str(peers.ROOT / "target/release/paddock")
+            return [binary, "serve", "--config", str(config), *defines]
+        # Installing may take longer than a start is allowed to.
+        peers.install("zookeeper")
+        return [str(peers.ROOT / "scripts/zookeeper.sh"), str(config), *peers.LIGHT_JVM, *defines]
+
+
+class Server:
+    """`settings` are lines of zoo.cfg, and `properties` are -D flags.
+
+    Every start uses the same port and files. To swap servers, set `product` between two runs.
+    """
+
+    def __init__(
+        self,
+        product: Product,
+        directory: Path,
+        settings: Mapping[str, str] | None = None,
+        properties: Mapping[str, str] | None = None,
+    ) -> None:
+        self.product = product
+        self.port = _free_port()
+        self.address = f"{HOST}:{self.port}"
+        self.data_directory = directory / "data"
+        self.settings = {
+            **DEFAULT_SETTINGS,
+            "clientPort": str(self.port),
+            "dataDir": str(self.data_directory),
+            **(settings or {}),
+        }
+        self.properties = dict(properties or {})
+        self._config = directory / "zoo.cfg"
+        self._log = directory / "server.log"
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def start(self) -> None:
+        """Returns once the server is serving."""
+        assert self._process is None, "already running"
+        self._config.write_text("".join(f"{key}={value}\n" for key, value in self.settings.items()))
+        command = self.product.command(self._config, self.properties)
+        with self._log.open("ab") as log:
+            self._process = subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+            )
+        try:
+            wait_until(self._is_serving, f"{self.product.value} serves")
+        except BaseException:
+            self.kill()
+            raise
+
+    def stop(self) -> None:
+        """Sends SIGTERM, if the server was started, and checks that it ends cleanly."""
+        if self._process is None:
+            return
+        try:
+            self._process.terminate()
+            status = self._process.wait(PATIENCE_SECONDS)
+        finally:
+            self.kill()
+        # A JVM reports the signal in its status.
+        if self.product is Product.PADDOCK and status != 0:
+            raise self._failure(status)
+
+    def kill(self) -> None:
+        """Sends SIGKILL."""
+        if self._process is not None:
+            self._process.kill()
+            self._process.wait()
+            self._process = None
+
+    def ask(self, word: str, timeout_seconds: float = PATIENCE_SECONDS) -> str:
+        """The answer to a four-letter word."""
+        with socket.create_connection((HOST, self.port), timeout_seconds) as connection:
+            connection.sendall(word.encode())
+            with connection.makefile() as answer:
+                return answer.read()
+
+    def log_tail(self, lines: int = 20) -> str:
+        tail = self._log.read_text(errors="replace").splitlines()[-lines:]
+        return "\n".join([f"--- the end of {self._log}", *tail])
+
+    def _is_serving(self) -> bool:
+        assert self._process is not None
+        if (status := self._process.poll()) is not None:
+            raise self._failure(status)
+        try:
+            # A starting ZooKeeper may accept a connection and never close it.
+            return "Mode: " in self.ask("srvr", timeout_seconds=1)
+        except (ConnectionError, TimeoutError):
+            return False
+
+    def _failure(self, status: int) -> RuntimeError:
+        return RuntimeError(f"{self.product.value} exited with {status}\n{self.log_tail()}")
+
+
+def _free_port() -> int:
+    for port in random.sample(PORTS, 100):
+        with socket.socket() as probe:
+            try:
+                probe.bind((HOST, port))
+            except OSError:
+                continue
+            return port
+    raise RuntimeError(f"no free port in {PORTS}")

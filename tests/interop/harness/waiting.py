@@ -1,0 +1,16 @@
+"""Waiting for things that announce themselves in no other way."""
+
+import time
+from collections.abc import Callable
+
+# Only a hang lasts this long, however busy the machine is.
+PATIENCE_SECONDS = 60
+POLL_SECONDS = 0.02
+
+
+def wait_until(condition: Callable[[], object], what: str) -> None:
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not condition():
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"gave up waiting until {what}")
+        time.sleep(POLL_SECONDS)

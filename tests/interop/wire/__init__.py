@@ -1,0 +1,1 @@
+"""ZooKeeper's client protocol over raw sockets, able to say what no real client would."""
