@@ -1,3 +1,28 @@
 //! A small, fast server that takes the place of Apache ZooKeeper.
+//!
+//! ```
+//! use paddock::{Config, Server};
+//!
+//! let server = Server::start(Config::in_memory())?;
+//! println!("connect any ZooKeeper client to {}", server.address());
+//! server.stop()?;
+//! # Ok::<(), paddock::Error>(())
+//! ```
+//!
+//! The library is a good guest: it has no globals, installs no logger or signal handler, never
+//! exits the process, and leaves no thread behind. Any number of servers can share a process.
 
+mod admin;
+#[doc(hidden)]
+pub mod cli;
+mod config;
+mod database;
+mod error;
+mod net;
 mod protocol;
+mod server;
+mod storage;
+
+pub use config::{Config, Purge};
+pub use error::Error;
+pub use server::{Server, Stopper};

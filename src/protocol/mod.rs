@@ -53,7 +53,8 @@ macro_rules! record {
         impl $(<$life>)? $crate::protocol::Encode for $name $(<$life>)? {
             #[inline]
             fn encode(&self, out: &mut Vec<u8>) {
-                $($crate::protocol::Encode::encode(&self.$field, out);)+
+                // The braces copy the field, which a packed record cannot lend.
+                $($crate::protocol::Encode::encode(&{ self.$field }, out);)+
             }
         }
 

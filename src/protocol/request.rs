@@ -74,6 +74,9 @@ pub enum Write<'a> {
         version: i64,
     },
     CloseSession,
+    /// A multi that cannot be decoded, or a create or delete with a null path. ZooKeeper spends a
+    /// zxid on these, and none on other malformed requests.
+    Malformed,
 }
 
 /// A write to one node.
@@ -212,25 +215,21 @@ impl<'a> Write<'a> {
     fn decode(opcode: OpCode, body: &mut Reader<'a>) -> Result<Self, Malformed> {
         Ok(match opcode {
             OpCode::Multi => {
-                Self::Multi(multi(body, |opcode, body| match Op::decode(opcode, body)? {
-                    Op::Create(create) => create.within_multi().map(Op::Create),
-                    Op::SetAcl { .. } => Err(Malformed),
-                    op => Ok(op),
-                })?)
+                multi(body, Op::decode_within_multi).map_or(Self::Malformed, Self::Multi)
             }
             OpCode::Reconfig => {
                 let (joining, leaving, members, version) = body.get()?;
                 Self::Reconfig { joining, leaving, members, version }
             }
             OpCode::CloseSession => Self::CloseSession,
-            _ => Self::Single(Op::decode(opcode, body)?),
+            _ => Op::decode(opcode, body)?.map_or(Self::Malformed, Self::Single),
         })
     }
 
     pub fn opcode(&self) -> OpCode {
         match self {
             Self::Single(op) => op.opcode(),
-            Self::Multi(_) => OpCode::Multi,
+            Self::Multi(_) | Self::Malformed => OpCode::Multi,
             Self::Reconfig { .. } => OpCode::Reconfig,
             Self::CloseSession => OpCode::CloseSession,
         }
@@ -248,32 +247,39 @@ impl<'a> Write<'a> {
             Self::Reconfig { joining, leaving, members, version } => {
                 (joining, leaving, members, version).encode(out);
             }
-            Self::CloseSession => {}
+            Self::CloseSession | Self::Malformed => {}
         }
     }
 }
 
 impl<'a> Op<'a> {
+    /// `None` for a create or delete with a null path. The others call that a bad argument.
     #[inline]
-    fn decode(opcode: OpCode, body: &mut Reader<'a>) -> Result<Self, Malformed> {
-        Ok(match opcode {
+    fn decode(opcode: OpCode, body: &mut Reader<'a>) -> Result<Option<Self>, Malformed> {
+        let nullable_path: Option<&[u8]> = body.get()?;
+        let path = text(nullable_path.unwrap_or_default());
+        let op = match opcode {
             OpCode::Create | OpCode::Create2 | OpCode::CreateContainer | OpCode::CreateTtl => {
-                let path = path(body)?;
                 let (data, acl, flags) = body.get()?;
                 let ttl_ms = (opcode == OpCode::CreateTtl).then(|| body.get()).transpose()?;
                 Self::Create(Create { opcode, path, data, acl, flags, ttl_ms })
             }
-            OpCode::Delete => Self::Delete { path: path(body)?, version: body.get()? },
-            // These three validate their path first, so a null one is merely a bad argument.
-            OpCode::SetData => {
-                Self::SetData { path: text(body.get()?), data: body.get()?, version: body.get()? }
-            }
-            OpCode::SetAcl => {
-                Self::SetAcl { path: text(body.get()?), acl: body.get()?, version: body.get()? }
-            }
-            OpCode::Check => Self::Check { path: text(body.get()?), version: body.get()? },
+            OpCode::Delete => Self::Delete { path, version: body.get()? },
+            OpCode::SetData => Self::SetData { path, data: body.get()?, version: body.get()? },
+            OpCode::SetAcl => Self::SetAcl { path, acl: body.get()?, version: body.get()? },
+            OpCode::Check => Self::Check { path, version: body.get()? },
             _ => return Err(Malformed),
-        })
+        };
+        let needs_path = matches!(op, Self::Create(_) | Self::Delete { .. });
+        Ok((nullable_path.is_some() || !needs_path).then_some(op))
+    }
+
+    fn decode_within_multi(opcode: OpCode, body: &mut Reader<'a>) -> Result<Self, Malformed> {
+        match Self::decode(opcode, body)? {
+            Some(Self::Create(create)) => create.within_multi().map(Self::Create),
+            Some(Self::SetAcl { .. }) | None => Err(Malformed),
+            Some(op) => Ok(op),
+        }
     }
 
     pub fn opcode(&self) -> OpCode {
@@ -406,7 +412,8 @@ mod tests {
             bytes.put(&request);
             assert_eq!(decode(&bytes), Some(Ok(request)));
             for cut in 4..bytes.len() {
-                assert_eq!(decode(&bytes[..cut]), Some(Err(Malformed)));
+                let outcome = decode(&bytes[..cut]).unwrap();
+                assert!(matches!(outcome, Err(Malformed) | Ok(Request::Write(Write::Malformed))));
             }
         }
     }

@@ -1,0 +1,20 @@
+.PHONY: build test lint interop bench
+
+build:
+	cargo build --release --locked
+
+test:
+	cargo test --locked
+
+lint:
+	cargo fmt --check
+	cargo clippy --locked --all-targets --all-features -- -D warnings
+	cargo clippy --locked --all-targets --no-default-features -- -D warnings
+	RUSTDOCFLAGS='-D warnings' cargo doc --locked --no-deps --lib --document-private-items
+	scripts/lint-scripts.sh
+
+interop: build
+	scripts/interop.sh
+
+bench:
+	scripts/bench.sh

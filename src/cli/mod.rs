@@ -1,0 +1,81 @@
+//! The subcommands of the `paddock` program.
+
+mod bench;
+mod serve;
+
+use std::ffi::OsString;
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::process::ExitCode;
+use std::str::FromStr;
+use std::time::SystemTime;
+
+use getopts::{Matches, Options};
+
+/// Why a subcommand ended early.
+enum Exit {
+    /// Help or the version was asked for.
+    Answer(String),
+    /// The command line is wrong.
+    Usage(String),
+    /// The work itself failed.
+    Failed(String),
+}
+
+impl<E: std::error::Error> From<E> for Exit {
+    fn from(error: E) -> Self {
+        Self::Failed(error.to_string())
+    }
+}
+
+/// Runs the program with the process's arguments.
+pub fn main() -> ExitCode {
+    install_logger();
+    let args: Result<Vec<_>, _> = std::env::args_os().skip(1).map(OsString::into_string).collect();
+    let outcome = args
+        .map_err(|arg| Exit::Usage(format!("the argument {arg:?} is not UTF-8")))
+        .and_then(|args| run(&args));
+    // A closed pipe is no reason to panic on the way out.
+    let (_, status) = match outcome {
+        Ok(()) => (Ok(()), 0),
+        Err(Exit::Answer(text)) => (writeln!(io::stdout(), "{}", text.trim_end()), 0),
+        Err(Exit::Failed(why)) => (writeln!(io::stderr(), "paddock: {why}"), 1),
+        Err(Exit::Usage(why)) => (writeln!(io::stderr(), "paddock: {why} (try --help)"), 2),
+    };
+    ExitCode::from(status)
+}
+
+fn run(args: &[String]) -> Result<(), Exit> {
+    match args.split_first().map(|(command, rest)| (command.as_str(), rest)) {
+        Some(("bench", rest)) => bench::run(rest),
+        Some(("serve", rest)) => serve::run(rest),
+        _ => serve::run(args),
+    }
+}
+
+/// Parses a subcommand's flags, and answers `--help` with `brief` followed by all of them.
+fn parse_flags(mut options: Options, args: &[String], brief: &str) -> Result<Matches, Exit> {
+    options.optflag("h", "help", "print this help");
+    let matches = options.parse(args).map_err(|error| Exit::Usage(error.to_string()))?;
+    if matches.opt_present("help") {
+        return Err(Exit::Answer(options.usage(brief)));
+    }
+    Ok(matches)
+}
+
+/// The value of `--name`, if it was given.
+fn flag_value<T: FromStr<Err: Display>>(matches: &Matches, name: &str) -> Result<Option<T>, Exit> {
+    matches.opt_get(name).map_err(|error| {
+        let value = matches.opt_str(name).unwrap_or_default();
+        Exit::Usage(format!("--{name} {value:?}: {error}"))
+    })
+}
+
+fn install_logger() {
+    env_logger::Builder::from_env(env_logger::Env::default().default_filter_or("info"))
+        .format(|out, record| {
+            let time = humantime::format_rfc3339_millis(SystemTime::now());
+            writeln!(out, "{time} {:5} {}", record.level(), record.args())
+        })
+        .init();
+}

@@ -1,0 +1,197 @@
+//! Flags and files, turned into one validated value.
+
+mod keys;
+mod properties;
+mod settings;
+#[cfg(test)]
+mod tests;
+mod values;
+
+use std::fmt;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+pub use keys::KEYS;
+pub use settings::Settings;
+
+use crate::database::Rules;
+use crate::error::{Error, Result};
+use crate::storage::{self, Retention};
+
+/// The four-letter words must read as lengths over the limit, and twice the limit must fit an int.
+const MAX_REQUEST_BYTES: usize = 512 << 20;
+
+/// How a [`Server`](crate::Server) runs. Start from a constructor, then set fields.
+///
+/// Each field names the ZooKeeper setting that it stands for.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Config {
+    /// Where to listen for clients. Port 0 picks a free one. `clientPortAddress`, `clientPort`.
+    pub address: SocketAddr,
+    /// Where data is kept, or `None` to keep it in memory alone. `dataDir`.
+    pub data_dir: Option<PathBuf>,
+    /// Where the transaction log is kept, if apart from the rest. `dataLogDir`.
+    pub data_log_dir: Option<PathBuf>,
+    /// The unit of the default session timeouts. `tickTime`.
+    pub tick: Duration,
+    /// The shortest session timeout granted; two ticks if `None`. `minSessionTimeout`.
+    pub min_session_timeout: Option<Duration>,
+    /// The longest session timeout granted; twenty ticks if `None`. `maxSessionTimeout`.
+    pub max_session_timeout: Option<Duration>,
+    /// How long a connection may take to ask for a session. `nio.sessionlessCnxnTimeout`.
+    pub handshake_timeout: Duration,
+    /// The most connections from one address. `maxClientCnxns`.
+    pub max_connections_per_address: Option<usize>,
+    /// The most connections in all. `maxCnxns`.
+    pub max_connections: Option<usize>,
+    /// The longest request. `jute.maxbuffer`.
+    pub max_request_bytes: usize,
+    /// The four-letter words that are answered besides `srvr`; `*` is all of them.
+    /// `4lw.commands.whitelist`.
+    pub four_letter_words: Vec<String>,
+    /// The digest id, `user:base64(sha1(user:password))`, that ACLs do not bind.
+    /// `DigestAuthenticationProvider.superDigest`.
+    pub super_digest: Option<String>,
+    /// Whether ACLs go unchecked. `skipACL`.
+    pub skip_acl: bool,
+    /// Whether TTL nodes may be created. `extendedTypesEnabled`.
+    pub extended_types: bool,
+    /// Changes only the error with which one server refuses `reconfig`. `reconfigEnabled`.
+    pub reconfig_enabled: bool,
+    /// How often emptied containers and lapsed TTL nodes are deleted.
+    /// `znode.container.checkIntervalMs`.
+    pub container_check_interval: Duration,
+    /// The most of them deleted in a minute. `znode.container.maxPerMinute`.
+    pub container_max_per_minute: u64,
+    /// How long a container may wait for its first child. `znode.container.maxNeverUsedIntervalMs`.
+    pub container_max_unused: Option<Duration>,
+    /// Whether a write is synced to disk before it is acknowledged. `forceSync`.
+    pub force_sync: bool,
+    /// Transactions between snapshots. If `None`, the size of the tree decides. `snapCount`.
+    pub snapshot_every_txns: Option<u64>,
+    /// The most log between snapshots. `snapSizeLimitInKb`.
+    pub snapshot_every_bytes: Option<u64>,
+    /// Whether logs without a snapshot are taken as the whole history. `snapshot.trust.empty`.
+    pub trust_empty_snapshot: bool,
+    /// Which old files are removed. `autopurge.purgeInterval`.
+    pub purge: Purge,
+    /// How many valid snapshots a purge keeps; never fewer than three. `autopurge.snapRetainCount`.
+    pub retained_snapshots: usize,
+}
+
+/// Which of the snapshots and logs that recovery no longer needs are removed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purge {
+    /// None.
+    Off,
+    /// Those that Paddock wrote.
+    OwnFiles,
+    /// Those inherited from ZooKeeper too.
+    AllFiles,
+}
+
+impl Config {
+    /// A server on a free loopback port that writes nothing to disk.
+    pub fn in_memory() -> Self {
+        Self {
+            address: (Ipv4Addr::LOCALHOST, 0).into(),
+            data_dir: None,
+            data_log_dir: None,
+            tick: Duration::from_secs(3),
+            min_session_timeout: None,
+            max_session_timeout: None,
+            handshake_timeout: Duration::from_secs(10),
+            max_connections_per_address: None,
+            max_connections: None,
+            max_request_bytes: 0xf_ffff,
+            four_letter_words: vec!["ruok".into()],
+            super_digest: None,
+            skip_acl: false,
+            extended_types: false,
+            reconfig_enabled: false,
+            container_check_interval: Duration::from_secs(60),
+            container_max_per_minute: 10_000,
+            container_max_unused: None,
+            force_sync: true,
+            snapshot_every_txns: None,
+            snapshot_every_bytes: None,
+            trust_empty_snapshot: false,
+            purge: Purge::OwnFiles,
+            retained_snapshots: 3,
+        }
+    }
+
+    /// A server on a free loopback port that keeps its data in `directory`.
+    pub fn with_data_dir(directory: impl Into<PathBuf>) -> Self {
+        Self { data_dir: Some(directory.into()), ..Self::in_memory() }
+    }
+
+    /// Reads a `zoo.cfg`, which keeps ZooKeeper's meaning: without `clientPortAddress` the server
+    /// listens on every interface.
+    pub fn from_zoo_cfg(path: impl AsRef<Path>) -> Result<Self, Error> {
+        Settings::from_zoo_cfg(path.as_ref())?.into_config()
+    }
+
+    pub(crate) fn validate(&self) -> Result {
+        let (min_timeout, max_timeout) = self.session_timeouts();
+        let is_int_ms = |time: &Duration| (1..=i32::MAX as u128).contains(&time.as_millis());
+        let times = [
+            ("tickTime", self.tick),
+            ("minSessionTimeout", min_timeout),
+            ("maxSessionTimeout", max_timeout),
+            ("nio.sessionlessCnxnTimeout", self.handshake_timeout),
+            ("znode.container.checkIntervalMs", self.container_check_interval),
+        ];
+        let problem = if let Some((key, _)) = times.iter().find(|(_, time)| !is_int_ms(time)) {
+            format!("{key} must be between 1 and {} ms", i32::MAX)
+        } else if min_timeout > max_timeout {
+            format!(
+                "minSessionTimeout ({min_timeout:?}) exceeds maxSessionTimeout ({max_timeout:?})"
+            )
+        } else if !(64..=MAX_REQUEST_BYTES).contains(&self.max_request_bytes) {
+            format!("jute.maxbuffer must be between 64 and {MAX_REQUEST_BYTES}")
+        } else if self.snapshot_every_txns == Some(0) || self.snapshot_every_bytes == Some(0) {
+            "the interval between snapshots must not be zero".into()
+        } else {
+            return Ok(());
+        };
+        Err(Error::Config(problem))
+    }
+
+    /// The shortest and the longest.
+    pub(crate) fn session_timeouts(&self) -> (Duration, Duration) {
+        let min = self.min_session_timeout.unwrap_or(self.tick.saturating_mul(2));
+        (min, self.max_session_timeout.unwrap_or(self.tick.saturating_mul(20)))
+    }
+
+    pub(crate) fn rules(&self) -> Rules {
+        Rules {
+            ttl_nodes: self.extended_types,
+            reconfig: self.reconfig_enabled,
+            max_txn_bytes: self.max_request_bytes * 2,
+        }
+    }
+
+    pub(crate) fn storage_options(&self) -> storage::Options {
+        let (sync, trust_empty_snapshot) = (self.force_sync, self.trust_empty_snapshot);
+        storage::Options { rules: self.rules(), sync, trust_empty_snapshot }
+    }
+
+    pub(crate) fn retention(&self) -> Option<Retention> {
+        (self.purge != Purge::Off).then_some(Retention {
+            snapshots: self.retained_snapshots.max(3),
+            purge_inherited: self.purge == Purge::AllFiles,
+        })
+    }
+}
+
+/// Leaves the super user's digest out.
+impl fmt::Debug for Config {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut config = f.debug_struct("Config");
+        config.field("address", &self.address).field("data_dir", &self.data_dir);
+        config.finish_non_exhaustive()
+    }
+}

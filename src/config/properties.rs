@@ -1,0 +1,105 @@
+//! Java's properties syntax.
+
+use std::str::Chars;
+
+const BLANKS: [char; 3] = [' ', '\t', '\x0c'];
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Property {
+    /// Where it begins, counting from 1.
+    pub line: usize,
+    pub key: String,
+    pub value: String,
+}
+
+/// Fails with the number of the line and what is wrong with it.
+pub fn parse(text: &str) -> Result<Vec<Property>, (usize, &'static str)> {
+    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+    let mut lines = (1..).zip(text.split(['\n', '\r']).map(|line| line.trim_start_matches(BLANKS)));
+    let mut properties = Vec::new();
+    while let Some((number, first)) = lines.next() {
+        if first.contains('\0') {
+            return Err((number, "this is not UTF-8 text; if it is UTF-16, save it as UTF-8"));
+        }
+        if first.is_empty() || first.starts_with(['#', '!']) {
+            continue;
+        }
+        let mut line = first.to_owned();
+        while line.bytes().rev().take_while(|&byte| byte == b'\\').count() % 2 == 1 {
+            line.pop();
+            line.extend(lines.next().map(|(_, continued)| continued));
+        }
+        let (key, value) = split(&line);
+        let bad_escape = (number, r"\u must be followed by four hexadecimal digits");
+        let (key, value) = unescape(key).zip(unescape(value)).ok_or(bad_escape)?;
+        properties.push(Property { line: number, key, value });
+    }
+    Ok(properties)
+}
+
+fn split(line: &str) -> (&str, &str) {
+    let mut is_escaped = false;
+    let key_end = line.find(|character| {
+        let ends_key =
+            !is_escaped && (matches!(character, '=' | ':') || BLANKS.contains(&character));
+        is_escaped = !is_escaped && character == '\\';
+        ends_key
+    });
+    let (key, rest) = line.split_at(key_end.unwrap_or(line.len()));
+    let rest = rest.trim_start_matches(BLANKS);
+    (key, rest.strip_prefix(['=', ':']).unwrap_or(rest).trim_start_matches(BLANKS))
+}
+
+fn unescape(text: &str) -> Option<String> {
+    // Escapes give UTF-16 units, and two of them may make one character.
+    let mut units = Vec::new();
+    let mut characters = text.chars();
+    while let Some(character) = characters.next() {
+        let character = match character {
+            '\\' => match characters.next()? {
+                'u' => {
+                    units.push(hexadecimal_unit(&mut characters)?);
+                    continue;
+                }
+                't' => '\t',
+                'n' => '\n',
+                'r' => '\r',
+                'f' => '\x0c',
+                other => other,
+            },
+            plain => plain,
+        };
+        units.extend_from_slice(character.encode_utf16(&mut [0; 2]));
+    }
+    Some(String::from_utf16_lossy(&units))
+}
+
+fn hexadecimal_unit(characters: &mut Chars) -> Option<u16> {
+    (0..4).try_fold(0, |unit, _| Some(unit << 4 | characters.next()?.to_digit(16)? as u16))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn pairs(text: &str) -> Vec<String> {
+        parse(text).unwrap().iter().map(|p| format!("{}: {}|{}", p.line, p.key, p.value)).collect()
+    }
+
+    #[test]
+    fn every_separator_comment_and_line_ending_is_read() {
+        let text = "\u{feff}a=1\r\n  b : 2\r# c=3\\\n! d\n\ne 4 = 5\nf\ng==h";
+        assert_eq!(pairs(text), ["1: a|1", "2: b|2", "6: e|4 = 5", "7: f|", "8: g|=h"]);
+    }
+
+    #[test]
+    fn escapes_and_continuations_are_read() {
+        let text = "a\\ b\\=c=x\\\n    y\\\\\nd=\\u00e9\\t\\ud83d\\udc0e\\";
+        assert_eq!(pairs(text), ["1: a b=c|xy\\", "3: d|é\t🐎"]);
+    }
+
+    #[test]
+    fn a_bad_escape_names_its_line() {
+        assert_eq!(parse("a=1\ndataDir=C:\\users").unwrap_err().0, 2);
+    }
+}

@@ -1,0 +1,77 @@
+//! The forms that a setting's value takes. Each error says what was expected.
+
+use std::net::{IpAddr, ToSocketAddrs};
+use std::path::PathBuf;
+use std::time::Duration;
+
+pub type Parsed<T> = Result<T, String>;
+
+/// Decimal, or hexadecimal as `jute.maxbuffer` is often written.
+pub fn number<T: TryFrom<i64>>(value: &str) -> Parsed<T> {
+    let number = match value.strip_prefix("0x").or(value.strip_prefix("0X")) {
+        Some(digits) => i64::from_str_radix(digits, 16),
+        None => value.parse(),
+    };
+    let number = number.map_err(|_| match value.contains('#') {
+        true => "expected a whole number; a comment needs a line of its own",
+        false => "expected a whole number",
+    })?;
+    T::try_from(number).map_err(|_| "the number is out of range".into())
+}
+
+pub fn positive(value: &str) -> Parsed<u64> {
+    limit(value)?.ok_or_else(|| "expected a number above zero".into())
+}
+
+/// Zero or less means none.
+pub fn limit<T: TryFrom<i64>>(value: &str) -> Parsed<Option<T>> {
+    (number::<i64>(value)? > 0).then(|| number(value)).transpose()
+}
+
+pub fn milliseconds(value: &str) -> Parsed<Duration> {
+    positive(value).map(Duration::from_millis)
+}
+
+/// ZooKeeper writes "the default" as -1.
+pub fn optional_milliseconds(value: &str) -> Parsed<Option<Duration>> {
+    Ok(limit(value)?.map(Duration::from_millis))
+}
+
+pub fn boolean(value: &str) -> Parsed<bool> {
+    value.to_ascii_lowercase().parse().map_err(|_| "expected true or false".into())
+}
+
+/// Whether `value` gives up a protection. ZooKeeper takes only the exact word `risky` to mean
+/// that, so a near miss would mean one thing to it and another to its reader.
+pub fn waiver(value: &str, risky: &str, safe: [&str; 2]) -> Parsed<bool> {
+    if value == risky || safe.iter().any(|word| value.eq_ignore_ascii_case(word)) {
+        return Ok(value == risky);
+    }
+    Err(format!("expected yes or no; ZooKeeper reads all but `{risky}` as `{}`", safe[0]))
+}
+
+pub fn path(value: &str) -> Parsed<PathBuf> {
+    if value.is_empty() || value.contains(char::REPLACEMENT_CHARACTER) {
+        return Err("expected a path, in UTF-8".into());
+    }
+    Ok(value.into())
+}
+
+/// An address or a name. Of a name's addresses Java prefers IPv4.
+pub fn host(value: &str) -> Parsed<IpAddr> {
+    let addresses = (value.trim_matches(['[', ']']), 0).to_socket_addrs();
+    let address = addresses.ok().and_then(|found| found.min_by_key(|address| address.is_ipv6()));
+    address.map(|address| address.ip()).ok_or_else(|| "expected an address or a known name".into())
+}
+
+pub fn digest_id(value: &str) -> Parsed<String> {
+    match value.split_once(':') {
+        Some((_, hash)) if hash.len() == 28 => Ok(value.into()),
+        _ => Err("expected user:base64(sha1(user:password))".into()),
+    }
+}
+
+pub fn words(value: &str) -> Vec<String> {
+    let words = value.split([',', ' ', '\t']).filter(|word| !word.is_empty());
+    words.map(str::to_ascii_lowercase).collect()
+}

@@ -1,0 +1,188 @@
+//! Who a caller is, and what ACLs then allow.
+
+use std::collections::HashSet;
+use std::net::{IpAddr, Ipv4Addr};
+
+use super::SharedAcl;
+use crate::protocol::{AclEntry, AclList, ErrorCode, Perms, Put};
+
+/// Something that a caller has proved with credentials.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Identity {
+    pub scheme: &'static str,
+    pub id: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct Identities {
+    pub address: IpAddr,
+    pub proven: Vec<Identity>,
+    pub is_super_user: bool,
+    /// ZooKeeper's `skipACL`.
+    pub skip_acl: bool,
+}
+
+impl Identities {
+    pub fn of(address: IpAddr) -> Self {
+        Self { address, proven: Vec::new(), is_super_user: false, skip_acl: false }
+    }
+
+    /// Succeeds if `acl` grants the caller any of `wanted`.
+    #[inline]
+    pub fn check(&self, acl: &SharedAcl, wanted: Perms) -> Result<(), ErrorCode> {
+        let allowed = acl.granted_to_anyone().intersects(wanted)
+            || self.is_super_user
+            || self.skip_acl
+            || acl.list().entries().any(|entry| entry.perms.intersects(wanted) && self.is(entry));
+        if allowed { Ok(()) } else { Err(ErrorCode::NoAuth) }
+    }
+
+    fn is(&self, entry: AclEntry) -> bool {
+        match entry.scheme {
+            "ip" => Subnet::parse(entry.id).is_some_and(|subnet| subnet.contains(self.address)),
+            scheme => self.proven.iter().any(|own| own.scheme == scheme && own.id == entry.id),
+        }
+    }
+
+    /// The list to store for one that the caller sent: valid, without repeats, and with the `auth`
+    /// scheme replaced by the caller's identities.
+    pub(super) fn resolve<'a>(
+        &self,
+        requested: AclList<'a>,
+        max_bytes: usize,
+        scratch: &'a mut Vec<u8>,
+    ) -> Result<AclList<'a>, ErrorCode> {
+        if requested == AclList::OPEN {
+            return Ok(requested);
+        }
+        let mut seen = HashSet::new();
+        let mut resolved = Vec::new();
+        let mut expanded_bytes = 0;
+        for entry in requested.entries().filter(|&entry| seen.insert(entry)) {
+            if entry.scheme == "auth" && !self.proven.is_empty() {
+                for Identity { scheme, id } in &self.proven {
+                    resolved.push(AclEntry { perms: entry.perms, scheme, id });
+                    expanded_bytes += id.len();
+                }
+            } else if is_valid(entry) {
+                resolved.push(entry);
+            } else {
+                return Err(ErrorCode::InvalidAcl);
+            }
+            if expanded_bytes > max_bytes {
+                return Err(ErrorCode::InvalidAcl);
+            }
+        }
+        if resolved.is_empty() {
+            return Err(ErrorCode::InvalidAcl);
+        }
+        Ok(AclList::from_encoded(scratch.put(resolved)))
+    }
+}
+
+fn is_valid(entry: AclEntry) -> bool {
+    match entry.scheme {
+        "world" => entry.is_for_anyone(),
+        // Java's `split` drops trailing empty parts.
+        "digest" => entry.id.trim_end_matches(':').split(':').count() == 2,
+        "ip" => Subnet::parse(entry.id).is_some(),
+        _ => false,
+    }
+}
+
+/// The id of an `ip` entry: an address, with or without a prefix length.
+struct Subnet {
+    address: IpAddr,
+    prefix_bits: u32,
+}
+
+impl Subnet {
+    fn parse(id: &str) -> Option<Self> {
+        let (address, prefix_bits) = match id.split_once('/') {
+            Some((address, bits)) => (address, Some(bits.parse().ok()?)),
+            None => (id, None),
+        };
+        let (address, width) = if address.contains(':') {
+            (IpAddr::V6(address.parse().ok()?), 128)
+        } else {
+            (IpAddr::V4(parse_ipv4(address)?), 32)
+        };
+        let prefix_bits = prefix_bits.unwrap_or(width);
+        (prefix_bits <= width).then_some(Self { address, prefix_bits })
+    }
+
+    fn contains(&self, other: IpAddr) -> bool {
+        let common_bits = match (self.address, other) {
+            (IpAddr::V4(a), IpAddr::V4(b)) => (a.to_bits() ^ b.to_bits()).leading_zeros(),
+            (IpAddr::V6(a), IpAddr::V6(b)) => (a.to_bits() ^ b.to_bits()).leading_zeros(),
+            _ => return false,
+        };
+        common_bits >= self.prefix_bits
+    }
+}
+
+/// Allows the leading zeros that ZooKeeper allows and the standard library does not.
+fn parse_ipv4(text: &str) -> Option<Ipv4Addr> {
+    let mut parts = text.split('.');
+    let mut octet = || parts.next()?.parse().ok();
+    let address = Ipv4Addr::new(octet()?, octet()?, octet()?, octet()?);
+    parts.next().is_none().then_some(address)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn resolve(caller: &Identities, entries: &[(&str, &str)]) -> Result<Vec<String>, ErrorCode> {
+        let mut encoded = Vec::new();
+        encoded.put_all(entries.iter().map(|(scheme, id)| (Perms::READ, scheme, id)));
+        let scratch = &mut Vec::new();
+        let list = caller.resolve(AclList::from_encoded(&encoded), 100, scratch)?;
+        Ok(list.entries().map(|entry| format!("{} {}", entry.scheme, entry.id)).collect())
+    }
+
+    #[test]
+    fn subnets_match_by_prefix_within_one_family() {
+        for (id, address, expected) in [
+            ("10.1.2.3", "10.1.2.3", true),
+            ("10.1.2.3", "10.1.2.2", false),
+            ("010.1.0.0/17", "10.1.127.9", true),
+            ("10.1.0.0/17", "10.1.128.9", false),
+            ("0.0.0.0/0", "192.0.2.1", true),
+            ("0.0.0.0/0", "::1", false),
+            ("2001:db8::/32", "2001:db8::7", true),
+        ] {
+            let contains = Subnet::parse(id).unwrap().contains(address.parse().unwrap());
+            assert_eq!(contains, expected, "{address} in {id}");
+        }
+    }
+
+    #[test]
+    fn bad_entries_are_refused() {
+        let caller = Identities::of(Ipv4Addr::LOCALHOST.into());
+        assert_eq!(resolve(&caller, &[]), Err(ErrorCode::InvalidAcl));
+        for entry in [
+            ("world", "everyone"),
+            ("digest", "user:"),
+            ("digest", "a:b:c"),
+            ("ip", "1.2.3"),
+            ("ip", "1.2.3.4.5"),
+            ("ip", "1.2.3.4/33"),
+            ("super", ""),
+            ("auth", ""),
+        ] {
+            assert_eq!(resolve(&caller, &[entry]), Err(ErrorCode::InvalidAcl), "{entry:?}");
+        }
+    }
+
+    #[test]
+    fn auth_expands_within_a_bound_and_repeats_go() {
+        let mut caller = Identities::of(Ipv4Addr::LOCALHOST.into());
+        caller.proven.push(Identity { scheme: "digest", id: "ann:hash".into() });
+        let resolved = resolve(&caller, &[("ip", "::1"), ("auth", ""), ("ip", "::1")]);
+        assert_eq!(resolved.unwrap(), ["ip ::1", "digest ann:hash"]);
+
+        caller.proven.push(Identity { scheme: "digest", id: "x".repeat(100) });
+        assert_eq!(resolve(&caller, &[("auth", "")]), Err(ErrorCode::InvalidAcl));
+    }
+}

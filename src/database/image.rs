@@ -1,0 +1,132 @@
+//! The whole database at one zxid: taking it out, and putting it back.
+
+use std::collections::BTreeMap;
+
+use super::acl::AclCache;
+use super::cow_slab::Slots;
+use super::overlay::Overlay;
+use super::tree::ROOT;
+use super::{DataTree, Node, Rules, SharedAcl, StoredStat, ZkDatabase};
+use crate::protocol::{AclList, Malformed, SessionId, Zxid, path};
+
+const CONFIG: &str = "/zookeeper/config";
+
+/// The nodes that always exist besides the root, parents first.
+pub const BUILT_INS: [&str; 3] = ["/zookeeper", "/zookeeper/quota", CONFIG];
+
+/// An exact copy that another thread can read while the database goes on changing.
+pub struct Image {
+    pub zxid: Zxid,
+    pub sessions: BTreeMap<SessionId, i32>,
+    nodes: Slots<Node>,
+}
+
+impl ZkDatabase {
+    /// Costs one reference count for every 64 nodes.
+    pub fn image(&self) -> Image {
+        let nodes = self.tree.slots().clone();
+        Image { zxid: self.last_applied, sessions: self.sessions.clone(), nodes }
+    }
+}
+
+impl Image {
+    /// In no useful order.
+    pub fn nodes(&self) -> impl Iterator<Item = &Node> {
+        self.nodes.iter()
+    }
+
+    /// Visits each node with its path, parents first. The root's path is empty.
+    pub fn walk<E>(&self, mut visit: impl FnMut(&[u8], &Node) -> Result<(), E>) -> Result<(), E> {
+        let mut path = Vec::new();
+        let mut id = ROOT;
+        loop {
+            let mut node = &self.nodes[id];
+            visit(&path, node)?;
+            if node.child_count() > 0 {
+                id = node.family.first_child;
+            } else {
+                // Climb to the nearest node with a sibling still to visit.
+                loop {
+                    if id == ROOT {
+                        return Ok(());
+                    }
+                    path.truncate(path.len() - node.name().len() - 1);
+                    let parent = &self.nodes[node.family.parent];
+                    if node.family.next != parent.family.first_child {
+                        break;
+                    }
+                    (id, node) = (node.family.parent, parent);
+                }
+                id = node.family.next;
+            }
+            path.push(b'/');
+            path.extend_from_slice(self.nodes[id].name());
+        }
+    }
+}
+
+/// Builds a database from the parts of an image.
+pub struct Loader(ZkDatabase);
+
+impl Loader {
+    pub fn new(rules: Rules) -> Self {
+        let mut acls = AclCache::new();
+        let root = Node::new("", Some(b""), acls.share(AclList::OPEN), StoredStat::default());
+        Self(ZkDatabase {
+            rules,
+            tree: DataTree::new(root, rules.ttl_nodes),
+            acls,
+            sessions: BTreeMap::new(),
+            last_applied: Zxid(0),
+            last_prepared: Zxid(0),
+            overlay: Overlay::default(),
+        })
+    }
+
+    pub fn add_session(&mut self, session: SessionId, timeout_ms: i32) {
+        self.0.sessions.insert(session, timeout_ms);
+    }
+
+    pub fn share_acl(&mut self, list: AclList) -> SharedAcl {
+        self.0.acls.share(list)
+    }
+
+    /// Fails unless the path is new and its parent is there.
+    pub fn add_node(
+        &mut self,
+        path: &str,
+        data: Option<&[u8]>,
+        acl: SharedAcl,
+        stat: StoredStat,
+    ) -> Result<(), Malformed> {
+        let tree = &mut self.0.tree;
+        if path.is_empty() {
+            let root = tree.node_mut(ROOT);
+            root.set_data(data);
+            (root.acl, root.stat) = (acl, StoredStat { owner: 0, ..stat });
+            return Ok(());
+        }
+        let (parent_path, name) = path::split(path).ok_or(Malformed)?;
+        let parent = tree.find(tree.key(parent_path)).ok_or(Malformed)?;
+        let key = tree.key(path);
+        if name.is_empty() || parent_path == path::ROOT || tree.find(key).is_some() {
+            return Err(Malformed);
+        }
+        tree.insert(parent, key, Node::new(name, data, acl, stat));
+        Ok(())
+    }
+
+    /// Adds the built-in nodes that the image lacks, as those of old releases do.
+    pub fn finish(mut self, zxid: Zxid) -> ZkDatabase {
+        for path in BUILT_INS {
+            if self.0.tree.get(path).is_none() {
+                let (acl, aversion) =
+                    if path == CONFIG { (AclList::READ_ONLY, -1) } else { (AclList::OPEN, 0) };
+                let (acl, stat) =
+                    (self.share_acl(acl), StoredStat { aversion, ..Default::default() });
+                self.add_node(path, Some(b""), acl, stat).expect("parents come first");
+            }
+        }
+        ZkDatabase { last_applied: zxid, last_prepared: zxid, ..self.0 }
+    }
+}

@@ -1,0 +1,81 @@
+//! The replicated state: the tree, its ACLs and the sessions.
+//!
+//! A write passes through in two steps. [`ZkDatabase::prepare`] checks it against the tree and the
+//! writes ahead of it, and turns it into a transaction that cannot fail. Once that is committed,
+//! [`ZkDatabase::apply`] changes the tree. Readers therefore see committed state only.
+
+mod acl;
+mod apply;
+mod cow_slab;
+mod identity;
+mod image;
+mod node;
+mod overlay;
+mod path_index;
+mod prepare;
+#[cfg(test)]
+pub mod testing;
+#[cfg(test)]
+mod tests;
+mod tree;
+mod txn;
+
+use std::collections::BTreeMap;
+
+pub use acl::SharedAcl;
+pub use apply::Effects;
+pub use identity::{Identities, Identity};
+pub use image::{Image, Loader};
+pub use node::{Lifetime, Node, StoredStat};
+pub use prepare::Origin;
+pub use tree::DataTree;
+pub use txn::{Body, Change, Txn, TxnBatch, TxnHeader};
+
+use crate::protocol::{SessionId, Zxid};
+use acl::AclCache;
+use overlay::Overlay;
+
+/// The settings that decide what a write means.
+#[derive(Clone, Copy, Debug)]
+pub struct Rules {
+    /// ZooKeeper's `extendedTypesEnabled`.
+    pub ttl_nodes: bool,
+    pub reconfig: bool,
+    /// ZooKeeper could not read a longer transaction back.
+    pub max_txn_bytes: usize,
+}
+
+pub struct ZkDatabase {
+    rules: Rules,
+    tree: DataTree,
+    acls: AclCache,
+    /// Each open session's timeout in milliseconds.
+    sessions: BTreeMap<SessionId, i32>,
+    last_applied: Zxid,
+    /// Ahead of `last_applied` by the transactions that `overlay` describes.
+    last_prepared: Zxid,
+    overlay: Overlay,
+}
+
+impl ZkDatabase {
+    /// A database with the built-in nodes alone.
+    pub fn new(rules: Rules) -> Self {
+        Loader::new(rules).finish(Zxid(0))
+    }
+
+    pub fn tree(&self) -> &DataTree {
+        &self.tree
+    }
+
+    pub fn sessions(&self) -> &BTreeMap<SessionId, i32> {
+        &self.sessions
+    }
+
+    pub fn last_applied(&self) -> Zxid {
+        self.last_applied
+    }
+
+    pub fn last_prepared(&self) -> Zxid {
+        self.last_prepared
+    }
+}

@@ -1,0 +1,157 @@
+//! One node of the tree.
+
+use std::sync::Arc;
+
+use super::SharedAcl;
+use crate::protocol::{SessionId, Zxid, record};
+
+pub type NodeId = u32;
+
+record! {
+    /// The metadata that ZooKeeper stores, which is not quite what it reports.
+    #[derive(Default)]
+    #[repr(Rust, packed(4))]
+    StoredStat {
+        czxid: Zxid,
+        mzxid: Zxid,
+        ctime: i64,
+        mtime: i64,
+        version: i32,
+        /// Counts only the children created, and so gives the next sequence suffix.
+        cversion: i32,
+        aversion: i32,
+        /// An encoded [`Lifetime`].
+        owner: i64,
+        pzxid: Zxid,
+    }
+}
+
+impl StoredStat {
+    pub fn created(zxid: Zxid, time_ms: i64, lifetime: Lifetime) -> Self {
+        Self {
+            czxid: zxid,
+            mzxid: zxid,
+            pzxid: zxid,
+            ctime: time_ms,
+            mtime: time_ms,
+            owner: lifetime.to_owner(),
+            ..Self::default()
+        }
+    }
+}
+
+/// What, besides a delete request, ends a node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lifetime {
+    Persistent,
+    Ephemeral(SessionId),
+    /// Losing its last child.
+    Container,
+    /// Being childless and unchanged for this many milliseconds.
+    Ttl(i64),
+}
+
+impl Lifetime {
+    pub const MAX_TTL_MS: i64 = (1 << 40) - 1;
+    const TTL_MARK: i64 = 0xff << 56;
+    const CONTAINER_MARK: i64 = i64::MIN;
+
+    /// Without `ttl_nodes` the mark of a TTL is an ordinary session id, of server 255.
+    #[inline]
+    pub fn from_owner(owner: i64, ttl_nodes: bool) -> Self {
+        match owner {
+            0 => Self::Persistent,
+            Self::CONTAINER_MARK => Self::Container,
+            _ if ttl_nodes && owner & !Self::MAX_TTL_MS == Self::TTL_MARK => {
+                Self::Ttl(owner & Self::MAX_TTL_MS)
+            }
+            _ => Self::Ephemeral(SessionId(owner)),
+        }
+    }
+
+    fn to_owner(self) -> i64 {
+        match self {
+            Self::Persistent => 0,
+            Self::Ephemeral(session) => session.0,
+            Self::Container => Self::CONTAINER_MARK,
+            Self::Ttl(ttl_ms) => Self::TTL_MARK | ttl_ms,
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Node {
+    pub stat: StoredStat,
+    pub acl: SharedAcl,
+    /// The last component of the path and then, unless the data is null, a slash and the data:
+    /// one allocation, which a snapshot shares.
+    name_and_data: Arc<[u8]>,
+    name_length: u32,
+    pub(super) family: Family,
+}
+
+// The memory target rests on this.
+const _: () = assert!(size_of::<Option<Node>>() <= 112);
+
+/// A node's place in the tree. Siblings form a ring in the order they were created.
+#[derive(Clone, Copy, Default)]
+pub struct Family {
+    pub parent: NodeId,
+    pub previous: NodeId,
+    pub next: NodeId,
+    /// Meaningless without children.
+    pub first_child: NodeId,
+    pub children: u32,
+    pub descendants: u32,
+}
+
+impl Node {
+    pub fn new(name: &str, data: Option<&[u8]>, acl: SharedAcl, stat: StoredStat) -> Self {
+        Self {
+            stat,
+            acl,
+            name_and_data: join(name.as_bytes(), data),
+            name_length: name.len() as u32,
+            family: Family::default(),
+        }
+    }
+
+    /// UTF-8, left as bytes because that is how it is compared and sent.
+    #[inline]
+    pub fn name(&self) -> &[u8] {
+        &self.name_and_data[..self.name_length as usize]
+    }
+
+    #[inline]
+    pub fn data(&self) -> Option<&[u8]> {
+        self.name_and_data.get(self.name_length as usize + 1..)
+    }
+
+    pub fn data_length(&self) -> usize {
+        self.data().map_or(0, <[u8]>::len)
+    }
+
+    pub fn child_count(&self) -> u32 {
+        self.family.children
+    }
+
+    pub fn descendant_count(&self) -> u32 {
+        self.family.descendants
+    }
+
+    pub fn set_data(&mut self, data: Option<&[u8]>) {
+        let data_start = self.name_length as usize + 1;
+        let unshared = Arc::get_mut(&mut self.name_and_data);
+        match (unshared.and_then(|bytes| bytes.get_mut(data_start..)), data) {
+            (Some(old), Some(new)) if old.len() == new.len() => old.copy_from_slice(new),
+            _ => self.name_and_data = join(self.name(), data),
+        }
+    }
+}
+
+fn join(name: &[u8], data: Option<&[u8]>) -> Arc<[u8]> {
+    match data {
+        Some(data) => [name, b"/", data].concat().into(),
+        None => name.into(),
+    }
+}

@@ -1,0 +1,83 @@
+//! Finds a node by the hash of its whole path, without storing the path.
+
+use std::hash::{BuildHasher, Hasher, RandomState};
+
+use hashbrown::HashTable;
+
+use super::node::NodeId;
+
+/// Each shard grows alone, so no insert rehashes more than a sliver of the tree.
+const SHARDS: usize = 256;
+
+/// A path and its hash, which is worth computing only once.
+#[derive(Clone, Copy)]
+pub struct PathKey<'a> {
+    /// Empty for the root.
+    pub path: &'a str,
+    pub hash: u64,
+}
+
+#[derive(Clone, Copy)]
+struct Entry {
+    /// Kept so that growing a shard reads no nodes.
+    short_hash: u32,
+    node: NodeId,
+}
+
+pub struct PathIndex {
+    /// Keyed at random, since clients choose the paths.
+    hasher: RandomState,
+    shards: Box<[HashTable<Entry>; SHARDS]>,
+}
+
+impl PathIndex {
+    pub fn new() -> Self {
+        Self { hasher: RandomState::new(), shards: Box::new([const { HashTable::new() }; _]) }
+    }
+
+    #[inline]
+    pub fn key<'a>(&self, path: &'a str) -> PathKey<'a> {
+        let path = if path == "/" { "" } else { path };
+        let mut hasher = self.hasher.build_hasher();
+        hasher.write(path.as_bytes());
+        PathKey { path, hash: hasher.finish() }
+    }
+
+    /// The node, among those with a like hash, that `is_at_path` confirms.
+    #[inline]
+    pub fn find(&self, key: PathKey, is_at_path: impl Fn(NodeId) -> bool) -> Option<NodeId> {
+        let (shard, short_hash) = split(key);
+        let matches = |entry: &Entry| entry.short_hash == short_hash && is_at_path(entry.node);
+        self.shards[shard].find(widen(short_hash), matches).map(|entry| entry.node)
+    }
+
+    pub fn insert(&mut self, key: PathKey, node: NodeId) {
+        let (shard, short_hash) = split(key);
+        self.shards[shard].insert_unique(widen(short_hash), Entry { short_hash, node }, rehash);
+    }
+
+    pub fn remove(&mut self, key: PathKey, node: NodeId) {
+        let (shard, short_hash) = split(key);
+        let shard = &mut self.shards[shard];
+        let entry = shard.find_entry(widen(short_hash), |entry| entry.node == node);
+        entry.ok().expect("every node is indexed").remove();
+        if shard.len() * 8 < shard.capacity() {
+            shard.shrink_to(shard.len() * 2, rehash);
+        }
+    }
+}
+
+#[inline]
+fn split(key: PathKey) -> (usize, u32) {
+    ((key.hash >> 32) as usize % SHARDS, key.hash as u32)
+}
+
+/// The table reads both ends of a hash.
+#[inline]
+fn widen(short_hash: u32) -> u64 {
+    u64::from(short_hash) << 32 | u64::from(short_hash)
+}
+
+fn rehash(entry: &Entry) -> u64 {
+    widen(entry.short_hash)
+}

@@ -1,0 +1,331 @@
+//! Turns writes into transactions that cannot fail.
+//!
+//! The order of the checks is ZooKeeper's, since it decides which error a client sees.
+
+use std::borrow::Cow;
+
+use super::image::BUILT_INS;
+use super::overlay::NodeState;
+use super::path_index::PathKey;
+use super::{Change, Identities, Lifetime, TxnBatch, TxnHeader, ZkDatabase};
+use crate::protocol::{
+    ANY_VERSION, AclList, Create, CreateMode, ErrorCode, Op, OpCode, Perms, Put, SessionId, Write,
+    path,
+};
+
+/// Where a write comes from. It names no connection, which may be on another server.
+#[derive(Clone, Copy)]
+pub struct Origin<'a> {
+    pub session: SessionId,
+    pub xid: i32,
+    pub identities: &'a Identities,
+    pub time_ms: i64,
+}
+
+type Outcome<T = ()> = Result<T, ErrorCode>;
+
+impl ZkDatabase {
+    /// Appends the transaction for `write` to `batch`. A failed write gets one too, so that its
+    /// reply keeps its place and never reveals a change that is not yet committed.
+    pub fn prepare(&mut self, origin: Origin, write: &Write, batch: &mut TxnBatch) {
+        let header = self.next_header(origin.session, origin.xid, origin.time_ms, write.opcode());
+        batch.push(|out| {
+            let start = out.len();
+            out.put(header);
+            let mut draft = Draft { database: self, header, identities: origin.identities, start };
+            if let Err(code) = draft.write(write, out) {
+                self.overlay.roll_back(header.zxid);
+                out.truncate(start);
+                out.put((TxnHeader { opcode: OpCode::Error, ..header }, code));
+            }
+        });
+    }
+
+    pub fn prepare_open_session(
+        &mut self,
+        session: SessionId,
+        timeout_ms: i32,
+        time_ms: i64,
+        batch: &mut TxnBatch,
+    ) {
+        let header = self.next_header(session, 0, time_ms, OpCode::CreateSession);
+        self.overlay.set_session(header.zxid, session, true);
+        batch.push(|out| _ = out.put((header, timeout_ms)));
+    }
+
+    pub fn prepare_expiry(&mut self, session: SessionId, time_ms: i64, batch: &mut TxnBatch) {
+        let header = self.next_header(session, 0, time_ms, OpCode::CloseSession);
+        self.plan_close(session);
+        batch.push(|out| _ = out.put(header));
+    }
+
+    /// Deletes up to `limit` emptied containers and lapsed TTL nodes, and with `max_unused_ms`
+    /// also containers that have had no child for that long.
+    pub fn prepare_reaping(
+        &mut self,
+        time_ms: i64,
+        max_unused_ms: Option<i64>,
+        limit: usize,
+        batch: &mut TxnBatch,
+    ) {
+        let has_lapsed = |&id: &_| {
+            let node = self.tree.node(id);
+            let age_ms = time_ms.saturating_sub(node.stat.mtime);
+            node.child_count() == 0
+                && match self.tree.lifetime(node) {
+                    Lifetime::Ttl(ttl_ms) => age_ms > ttl_ms,
+                    _ => node.stat.cversion > 0 || max_unused_ms.is_some_and(|max| age_ms > max),
+                }
+        };
+        let lapsed = self.tree.perishables().filter(has_lapsed).map(|id| self.tree.path_of(id));
+        // A write on its way may give the node a child or a new term.
+        let untouched = |path: &String| self.overlay.node(self.tree.key(path)).is_none();
+        for path in lapsed.filter(untouched).take(limit).collect::<Vec<_>>() {
+            let header = self.next_header(SessionId::NONE, 0, time_ms, OpCode::DeleteContainer);
+            self.plan_delete(&path);
+            batch.push(|out| _ = out.put((header, Change::Delete { path: &path })));
+        }
+    }
+
+    #[inline]
+    fn next_header(&mut self, session: SessionId, xid: i32, time_ms: i64, op: OpCode) -> TxnHeader {
+        self.last_prepared = self.last_prepared.next();
+        TxnHeader { session, xid, zxid: self.last_prepared, time_ms, opcode: op }
+    }
+
+    /// The node as it will be once everything prepared is applied.
+    #[inline]
+    fn planned(&self, key: PathKey) -> Outcome<NodeState> {
+        let state = match self.overlay.node(key) {
+            Some(state) => state.cloned(),
+            None => self.tree.find(key).map(|id| self.tree.node(id)).map(|node| NodeState {
+                version: node.stat.version,
+                cversion: node.stat.cversion,
+                aversion: node.stat.aversion,
+                children: node.child_count(),
+                lifetime: self.tree.lifetime(node),
+                acl: node.acl.clone(),
+            }),
+        };
+        state.ok_or(ErrorCode::NoNode)
+    }
+
+    #[inline]
+    fn plan(&mut self, key: PathKey, state: Option<NodeState>) {
+        self.overlay.set_node(self.last_prepared, key, state);
+    }
+
+    /// For a childless node that exists.
+    fn plan_delete(&mut self, path: &str) {
+        let parent_key = self.tree.key(path::parent(path));
+        let parent = self.planned(parent_key).expect("a node has a parent");
+        self.plan(parent_key, Some(NodeState { children: parent.children - 1, ..parent }));
+        self.plan(self.tree.key(path), None);
+    }
+
+    fn plan_close(&mut self, session: SessionId) {
+        let candidates = self.tree.ephemerals(session).chain(self.overlay.new_ephemerals(session));
+        for path in candidates.collect::<Vec<_>>() {
+            let planned = self.planned(self.tree.key(&path));
+            if planned.is_ok_and(|node| node.lifetime == Lifetime::Ephemeral(session)) {
+                self.plan_delete(&path);
+            }
+        }
+        self.overlay.set_session(self.last_prepared, session, false);
+    }
+}
+
+/// One transaction in the making. Each operation writes its body to `out`, or fails.
+struct Draft<'a> {
+    database: &'a mut ZkDatabase,
+    header: TxnHeader,
+    identities: &'a Identities,
+    /// Where in `out` the transaction begins.
+    start: usize,
+}
+
+impl Draft<'_> {
+    #[inline]
+    fn write(&mut self, write: &Write, out: &mut Vec<u8>) -> Outcome {
+        match write {
+            Write::Single(op) => self.op(op, out),
+            Write::Multi(ops) => {
+                self.multi(ops, out);
+                Ok(())
+            }
+            Write::Reconfig { .. } if self.database.rules.reconfig => Err(ErrorCode::Unimplemented),
+            Write::Reconfig { .. } => Err(ErrorCode::ReconfigDisabled),
+            Write::Malformed => Err(ErrorCode::Marshalling),
+            Write::CloseSession => {
+                self.database.plan_close(self.header.session);
+                Ok(())
+            }
+        }
+    }
+
+    fn multi(&mut self, ops: &[Op], out: &mut Vec<u8>) {
+        let first_part = out.put(ops.len() as i32).len();
+        let failure = ops.iter().enumerate().find_map(|(index, op)| {
+            let outcome = out.put(op.opcode()).framed(|out| self.op(op, out));
+            outcome.err().map(|code| (index, code))
+        });
+        let Some((failed_index, code)) = failure else { return };
+        self.database.overlay.roll_back(self.header.zxid);
+        out.truncate(first_part);
+        for index in 0..ops.len() {
+            let error = match index.cmp(&failed_index) {
+                std::cmp::Ordering::Less => 0,
+                std::cmp::Ordering::Equal => code as i32,
+                std::cmp::Ordering::Greater => ErrorCode::RuntimeInconsistency as i32,
+            };
+            out.put(OpCode::Error).put_frame(Change::Error(error));
+        }
+    }
+
+    #[inline]
+    fn op(&mut self, op: &Op, out: &mut Vec<u8>) -> Outcome {
+        match *op {
+            Op::Create(create) => self.create(create, out),
+            Op::Delete { path, version } => self.delete(path, version, out),
+            Op::SetData { path, data, version } => self.set_data(path, data, version, out),
+            Op::SetAcl { path, acl, version } => self.set_acl(path, acl, version, out),
+            Op::Check { path, version } => self.check(path, version, out),
+        }?;
+        require(
+            out.len() - self.start <= self.database.rules.max_txn_bytes,
+            ErrorCode::BadArguments,
+        )
+    }
+
+    fn create(&mut self, create: Create, out: &mut Vec<u8>) -> Outcome {
+        let mode = CreateMode::from_int(create.flags).ok_or(ErrorCode::BadArguments)?;
+        let lifetime = self.lifetime(create, mode)?;
+        self.require_session()?;
+        let parent_key = self.database.tree.key(parent_of(create.path)?);
+        let scratch = &mut Vec::new();
+        let acl =
+            self.identities.resolve(create.acl, self.database.rules.max_txn_bytes, scratch)?;
+        let parent = self.database.planned(parent_key)?;
+        self.identities.check(&parent.acl, Perms::CREATE)?;
+        let path = &match mode.is_sequential() {
+            true => Cow::Owned(format!("{}{:010}", create.path, parent.cversion)),
+            false => Cow::Borrowed(create.path),
+        };
+        let key = self.valid_key(path)?;
+        require(self.database.planned(key).is_err(), ErrorCode::NodeExists)?;
+        let has_ephemeral_parent = matches!(parent.lifetime, Lifetime::Ephemeral(_));
+        require(!has_ephemeral_parent, ErrorCode::NoChildrenForEphemerals)?;
+
+        let (cversion, children) = (parent.cversion.wrapping_add(1), parent.children + 1);
+        self.database.plan(parent_key, Some(NodeState { cversion, children, ..parent }));
+        let shared = self.database.acls.share(acl);
+        let node =
+            NodeState { version: 0, cversion: 0, aversion: 0, children: 0, lifetime, acl: shared };
+        self.database.plan(key, Some(node));
+        if let Lifetime::Ephemeral(owner) = lifetime {
+            self.database.overlay.note_ephemeral(self.header.zxid, owner, path);
+        }
+        let (wants_stat, data) = (create.opcode != OpCode::Create, create.data);
+        let parent_cversion = Some(cversion);
+        out.put(Change::Create { wants_stat, path, data, acl, lifetime, parent_cversion });
+        Ok(())
+    }
+
+    fn lifetime(&self, create: Create, mode: CreateMode) -> Outcome<Lifetime> {
+        require(!mode.has_ttl() || self.database.rules.ttl_nodes, ErrorCode::Unimplemented)?;
+        match (mode.has_ttl(), create.ttl_ms) {
+            (true, Some(ttl_ms @ 1..=Lifetime::MAX_TTL_MS)) => Ok(Lifetime::Ttl(ttl_ms)),
+            (true, _) | (false, Some(_)) => Err(ErrorCode::BadArguments),
+            _ if create.opcode == OpCode::CreateContainer => Ok(Lifetime::Container),
+            _ if mode.is_ephemeral() => Ok(Lifetime::Ephemeral(self.header.session)),
+            _ => Ok(Lifetime::Persistent),
+        }
+    }
+
+    fn delete(&mut self, path: &str, version: i32, out: &mut Vec<u8>) -> Outcome {
+        self.require_session()?;
+        let parent_key = self.database.tree.key(parent_of(path)?);
+        require(path != path::ROOT && !BUILT_INS.contains(&path), ErrorCode::BadArguments)?;
+        let parent = self.database.planned(parent_key)?;
+        self.identities.check(&parent.acl, Perms::DELETE)?;
+        let key = self.database.tree.key(path);
+        let node = self.database.planned(key)?;
+        next_version(node.version, version)?;
+        require(node.children == 0, ErrorCode::NotEmpty)?;
+
+        self.database.plan(parent_key, Some(NodeState { children: parent.children - 1, ..parent }));
+        self.database.plan(key, None);
+        out.put(Change::Delete { path });
+        Ok(())
+    }
+
+    #[inline]
+    fn set_data(
+        &mut self,
+        path: &str,
+        data: Option<&[u8]>,
+        version: i32,
+        out: &mut Vec<u8>,
+    ) -> Outcome {
+        self.require_session()?;
+        let key = self.valid_key(path)?;
+        let node = self.database.planned(key)?;
+        self.identities.check(&node.acl, Perms::WRITE)?;
+        let version = next_version(node.version, version)?;
+
+        self.database.plan(key, Some(NodeState { version, ..node }));
+        out.put(Change::SetData { path, data, version });
+        Ok(())
+    }
+
+    fn set_acl(&mut self, path: &str, acl: AclList, version: i32, out: &mut Vec<u8>) -> Outcome {
+        self.require_session()?;
+        let key = self.valid_key(path)?;
+        let scratch = &mut Vec::new();
+        let acl = self.identities.resolve(acl, self.database.rules.max_txn_bytes, scratch)?;
+        let node = self.database.planned(key)?;
+        self.identities.check(&node.acl, Perms::ADMIN)?;
+        let version = next_version(node.aversion, version)?;
+
+        let shared = self.database.acls.share(acl);
+        self.database.plan(key, Some(NodeState { aversion: version, acl: shared, ..node }));
+        out.put(Change::SetAcl { path, acl, version });
+        Ok(())
+    }
+
+    fn check(&mut self, path: &str, version: i32, out: &mut Vec<u8>) -> Outcome {
+        self.require_session()?;
+        let node = self.database.planned(self.valid_key(path)?)?;
+        self.identities.check(&node.acl, Perms::READ)?;
+        out.put(Change::Check { path, version: next_version(node.version, version)? });
+        Ok(())
+    }
+
+    #[inline]
+    fn require_session(&self) -> Outcome {
+        let ZkDatabase { overlay, sessions, .. } = &*self.database;
+        let session = self.header.session;
+        let is_open = overlay.session(session).unwrap_or_else(|| sessions.contains_key(&session));
+        require(is_open, ErrorCode::SessionExpired)
+    }
+
+    #[inline]
+    fn valid_key<'p>(&self, path: &'p str) -> Outcome<PathKey<'p>> {
+        require(path::is_valid(path), ErrorCode::BadArguments)?;
+        Ok(self.database.tree.key(path))
+    }
+}
+
+fn parent_of(path: &str) -> Outcome<&str> {
+    let parts = path::split(path).filter(|_| !path.contains('\0'));
+    parts.map(|(parent, _)| parent).ok_or(ErrorCode::BadArguments)
+}
+
+fn next_version(current: i32, expected: i32) -> Outcome<i32> {
+    require(expected == ANY_VERSION || expected == current, ErrorCode::BadVersion)?;
+    Ok(current.wrapping_add(1))
+}
+
+fn require(condition: bool, otherwise: ErrorCode) -> Outcome {
+    if condition { Ok(()) } else { Err(otherwise) }
+}

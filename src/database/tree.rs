@@ -1,0 +1,242 @@
+//! The tree of nodes.
+//!
+//! A node holds only the last component of its path. A lookup hashes the whole path, probes once,
+//! and confirms the hit by climbing through the ancestors, which are few and mostly in cache.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::iter;
+
+use super::cow_slab::{CowSlab, Slots};
+use super::node::{Family, Lifetime, Node, NodeId};
+use super::path_index::{PathIndex, PathKey};
+use crate::protocol::{SessionId, Stat, path};
+
+pub const ROOT: NodeId = 0;
+
+pub struct DataTree {
+    nodes: CowSlab<Node>,
+    /// Every node but the root.
+    index: PathIndex,
+    ephemerals: BTreeMap<SessionId, BTreeSet<NodeId>>,
+    /// Containers and TTL nodes.
+    perishables: BTreeSet<NodeId>,
+    ttl_nodes: bool,
+}
+
+impl DataTree {
+    pub(super) fn new(root: Node, ttl_nodes: bool) -> Self {
+        let mut nodes = CowSlab::new();
+        assert_eq!(nodes.insert(root), ROOT);
+        Self {
+            nodes,
+            index: PathIndex::new(),
+            ephemerals: BTreeMap::new(),
+            perishables: BTreeSet::new(),
+            ttl_nodes,
+        }
+    }
+
+    /// Both `/` and the empty path name the root.
+    #[inline]
+    pub fn get(&self, path: &str) -> Option<&Node> {
+        self.find(self.key(path)).map(|id| self.node(id))
+    }
+
+    /// The root included.
+    pub fn node_count(&self) -> usize {
+        self.node(ROOT).descendant_count() as usize + 1
+    }
+
+    pub fn children<'a>(&'a self, parent: &Node) -> impl Iterator<Item = &'a Node> + use<'a> {
+        let mut next = parent.family.first_child;
+        (0..parent.child_count()).map(move |_| {
+            let child = self.node(next);
+            next = child.family.next;
+            child
+        })
+    }
+
+    #[inline]
+    pub fn lifetime(&self, node: &Node) -> Lifetime {
+        Lifetime::from_owner(node.stat.owner, self.ttl_nodes)
+    }
+
+    /// The node's metadata as clients see it.
+    #[inline]
+    pub fn stat(&self, node: &Node) -> Stat {
+        let stored = node.stat;
+        let num_children = node.child_count() as i32;
+        Stat {
+            czxid: stored.czxid,
+            mzxid: stored.mzxid,
+            ctime: stored.ctime,
+            mtime: stored.mtime,
+            version: stored.version,
+            // Creations plus deletions, and each child that is gone was deleted once.
+            cversion: stored.cversion.wrapping_mul(2).wrapping_sub(num_children),
+            aversion: stored.aversion,
+            ephemeral_owner: match self.lifetime(node) {
+                Lifetime::Ephemeral(session) => session,
+                _ => SessionId::NONE,
+            },
+            data_length: node.data_length() as i32,
+            num_children,
+            pzxid: stored.pzxid,
+        }
+    }
+
+    /// The paths of the nodes that `session` owns.
+    pub fn ephemerals(&self, session: SessionId) -> impl Iterator<Item = String> {
+        self.ephemerals.get(&session).into_iter().flatten().map(|&id| self.path_of(id))
+    }
+
+    pub(super) fn perishables(&self) -> impl Iterator<Item = NodeId> {
+        self.perishables.iter().copied()
+    }
+
+    pub(super) fn slots(&self) -> &Slots<Node> {
+        self.nodes.slots()
+    }
+
+    #[inline]
+    pub(super) fn key<'a>(&self, path: &'a str) -> PathKey<'a> {
+        self.index.key(path)
+    }
+
+    #[inline]
+    pub(super) fn find(&self, key: PathKey) -> Option<NodeId> {
+        if key.path.is_empty() {
+            return Some(ROOT);
+        }
+        self.index.find(key, |id| self.is_at(id, key.path))
+    }
+
+    #[inline]
+    pub(super) fn node(&self, id: NodeId) -> &Node {
+        &self.slots()[id]
+    }
+
+    /// The caller leaves the node's owner alone, since it is indexed.
+    #[inline]
+    pub(super) fn node_mut(&mut self, id: NodeId) -> &mut Node {
+        self.nodes.get_mut(id)
+    }
+
+    pub(super) fn path_of(&self, id: NodeId) -> String {
+        let mut names: Vec<&[u8]> = self.ancestry(id).map(Node::name).collect();
+        names.push(b"");
+        names.reverse();
+        String::from_utf8(names.join(&b'/')).expect("names come from strings")
+    }
+
+    /// Adds `node` under `parent`. `key` is its path, and is free.
+    pub(super) fn insert(&mut self, parent: NodeId, key: PathKey, node: Node) -> NodeId {
+        let lifetime = self.lifetime(&node);
+        let id = self.nodes.insert(node);
+        self.index.insert(key, id);
+        self.link(parent, id);
+        match lifetime {
+            Lifetime::Persistent => {}
+            Lifetime::Ephemeral(owner) => _ = self.ephemerals.entry(owner).or_default().insert(id),
+            Lifetime::Container | Lifetime::Ttl(_) => _ = self.perishables.insert(id),
+        }
+        id
+    }
+
+    /// Removes the node `id`, which is at `key` and is not the root, with any descendants.
+    pub(super) fn remove(&mut self, id: NodeId, key: PathKey) -> Node {
+        if self.node(id).child_count() > 0 {
+            self.remove_descendants(id, key.path.to_owned());
+        }
+        self.index.remove(key, id);
+        self.unlink(id);
+        let node = self.nodes.remove(id);
+        match self.lifetime(&node) {
+            Lifetime::Persistent => {}
+            Lifetime::Ephemeral(owner) => {
+                let owned = self.ephemerals.entry(owner).or_default();
+                owned.remove(&id);
+                if owned.is_empty() {
+                    self.ephemerals.remove(&owner);
+                }
+            }
+            Lifetime::Container | Lifetime::Ttl(_) => _ = self.perishables.remove(&id),
+        }
+        node
+    }
+
+    /// Leaves first and without recursion, since clients choose the depth.
+    fn remove_descendants(&mut self, top: NodeId, mut path: String) {
+        let mut id = top;
+        loop {
+            let family = self.node(id).family;
+            if family.children > 0 {
+                id = family.first_child;
+                path.push('/');
+                path.push_str(&String::from_utf8_lossy(self.node(id).name()));
+            } else if id == top {
+                return;
+            } else {
+                self.remove(id, self.key(&path));
+                path.truncate(path::split(&path).map_or(0, |(parent, _)| parent.len()));
+                id = family.parent;
+            }
+        }
+    }
+
+    /// The node and its ancestors, nearest first, without the root.
+    #[inline]
+    fn ancestry(&self, mut id: NodeId) -> impl Iterator<Item = &Node> {
+        iter::from_fn(move || {
+            let node = (id != ROOT).then(|| self.node(id))?;
+            id = node.family.parent;
+            Some(node)
+        })
+    }
+
+    #[inline]
+    fn is_at(&self, id: NodeId, path: &str) -> bool {
+        self.ancestry(id)
+            .try_fold(path.as_bytes(), |rest, node| {
+                rest.strip_suffix(node.name())?.strip_suffix(b"/")
+            })
+            .is_some_and(<[u8]>::is_empty)
+    }
+
+    fn link(&mut self, parent: NodeId, id: NodeId) {
+        let family = &mut self.node_mut(parent).family;
+        family.children += 1;
+        if family.children == 1 {
+            family.first_child = id;
+        }
+        let next = family.first_child;
+        let previous = if next == id { id } else { self.node(next).family.previous };
+        self.node_mut(id).family = Family { parent, previous, next, ..Family::default() };
+        self.node_mut(previous).family.next = id;
+        self.node_mut(next).family.previous = id;
+        self.count_descendant(parent, 1);
+    }
+
+    fn unlink(&mut self, id: NodeId) {
+        let Family { parent, previous, next, .. } = self.node(id).family;
+        self.node_mut(previous).family.next = next;
+        self.node_mut(next).family.previous = previous;
+        let family = &mut self.node_mut(parent).family;
+        family.children -= 1;
+        if family.first_child == id {
+            family.first_child = next;
+        }
+        self.count_descendant(parent, -1);
+    }
+
+    fn count_descendant(&mut self, mut ancestor: NodeId, change: i32) {
+        loop {
+            let family = &mut self.node_mut(ancestor).family;
+            family.descendants = family.descendants.wrapping_add_signed(change);
+            if ancestor == ROOT {
+                return;
+            }
+            ancestor = family.parent;
+        }
+    }
+}

@@ -1,0 +1,5 @@
+//! The `paddock` program.
+
+fn main() -> std::process::ExitCode {
+    paddock::cli::main()
+}

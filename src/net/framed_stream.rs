@@ -1,0 +1,203 @@
+//! A non-blocking socket that yields whole frames and queues what it cannot send yet.
+
+use std::io::{self, ErrorKind, Read, Write};
+use std::mem;
+
+use byteorder::{BigEndian, ByteOrder};
+use mio::event::Event;
+use mio::net::TcpStream;
+
+use super::{BufferPool, InputEnd};
+
+const PREFIX_BYTES: usize = 4;
+
+/// Splits the first frame, without its prefix, from bytes that hold only whole frames.
+#[inline]
+pub fn split_frame(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
+    let (prefix, rest) = bytes.split_at_checked(PREFIX_BYTES)?;
+    rest.split_at_checked(BigEndian::read_u32(prefix) as usize)
+}
+
+/// What one read brought.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Received {
+    /// Whole frames with their prefixes. May be empty.
+    pub frames: Vec<u8>,
+    pub end: Option<InputEnd>,
+}
+
+pub struct FramedStream {
+    socket: TcpStream,
+    framer: Framer,
+    /// The bytes from `unsent_start` on wait for room in the socket.
+    unsent: Vec<u8>,
+    unsent_start: usize,
+    /// Readiness is reported on edges, so these hold until the socket says otherwise.
+    readable: bool,
+    writable: bool,
+    peer_has_closed: bool,
+}
+
+impl FramedStream {
+    pub fn new(socket: TcpStream, max_frame_bytes: usize) -> Self {
+        Self {
+            socket,
+            framer: Framer { max_frame_bytes, partial: Vec::new() },
+            unsent: Vec::new(),
+            unsent_start: 0,
+            readable: false,
+            writable: false,
+            peer_has_closed: false,
+        }
+    }
+
+    pub fn socket(&self) -> &TcpStream {
+        &self.socket
+    }
+
+    pub fn is_readable(&self) -> bool {
+        self.readable
+    }
+
+    pub fn has_unsent(&self) -> bool {
+        !self.unsent.is_empty()
+    }
+
+    pub fn note_readiness(&mut self, event: &Event) {
+        self.peer_has_closed |= event.is_read_closed() || event.is_error();
+        self.readable |= event.is_readable() || self.peer_has_closed;
+        self.writable |= event.is_writable() || event.is_write_closed() || event.is_error();
+    }
+
+    /// Reads once, at most the length of `scratch`.
+    pub fn receive(&mut self, scratch: &mut [u8], pool: &mut BufferPool) -> io::Result<Received> {
+        Ok(match self.read(scratch)? {
+            Some([]) => Received { frames: Vec::new(), end: Some(InputEnd::Eof) },
+            Some(bytes) => self.framer.feed(bytes, pool),
+            None => Received::default(),
+        })
+    }
+
+    /// Reads once without framing. `None` if nothing has come, and empty at the end of input.
+    pub fn read<'a>(&mut self, scratch: &'a mut [u8]) -> io::Result<Option<&'a [u8]>> {
+        match self.socket.read(scratch) {
+            Ok(length) => {
+                // A short read has drained the socket, which saves a call to hear so. An end of
+                // input that was announced with the data would not be announced again.
+                self.readable = length == scratch.len() || self.peer_has_closed;
+                Ok(Some(&scratch[..length]))
+            }
+            Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                self.readable = false;
+                Ok(None)
+            }
+            Err(error) if error.kind() == ErrorKind::Interrupted => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    pub fn queue(&mut self, bytes: Vec<u8>, pool: &mut BufferPool) {
+        if self.unsent.is_empty() {
+            self.unsent = bytes;
+            return;
+        }
+        if self.unsent_start >= self.unsent.len() / 2 {
+            self.unsent.drain(..mem::take(&mut self.unsent_start));
+        }
+        self.unsent.extend_from_slice(&bytes);
+        pool.give(bytes);
+    }
+
+    /// Sends what the socket will take, and returns how much that was.
+    pub fn flush(&mut self, pool: &mut BufferPool) -> io::Result<usize> {
+        let start = self.unsent_start;
+        while self.writable && self.unsent_start < self.unsent.len() {
+            match self.socket.write(&self.unsent[self.unsent_start..]) {
+                Ok(length) => self.unsent_start += length,
+                Err(error) if error.kind() == ErrorKind::WouldBlock => self.writable = false,
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                Err(error) => return Err(error),
+            }
+        }
+        let sent = self.unsent_start - start;
+        if self.unsent_start == self.unsent.len() {
+            self.unsent_start = 0;
+            pool.give(mem::take(&mut self.unsent));
+        }
+        Ok(sent)
+    }
+}
+
+/// Cuts a stream of bytes at frame boundaries.
+struct Framer {
+    max_frame_bytes: usize,
+    /// The start of a frame. It grows with what arrives, not with what the prefix claims.
+    partial: Vec<u8>,
+}
+
+impl Framer {
+    fn feed(&mut self, bytes: &[u8], pool: &mut BufferPool) -> Received {
+        let mut frames = mem::take(&mut self.partial);
+        if frames.is_empty() {
+            frames = pool.take();
+        }
+        frames.extend_from_slice(bytes);
+        let mut rest = frames.as_slice();
+        let mut end = None;
+        while let Some((&prefix, body)) = rest.split_first_chunk::<PREFIX_BYTES>() {
+            let length = BigEndian::read_u32(&prefix) as usize;
+            if length > self.max_frame_bytes {
+                end = Some(InputEnd::BadLength(prefix));
+                break;
+            }
+            let Some(after) = body.get(length..) else { break };
+            rest = after;
+        }
+        let whole_bytes = frames.len() - rest.len();
+        match (end, whole_bytes) {
+            (Some(_), _) => frames.truncate(whole_bytes),
+            (None, 0) => self.partial = mem::take(&mut frames),
+            (None, _) => self.partial = frames.split_off(whole_bytes),
+        }
+        Received { frames, end }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn frame(length: usize) -> Vec<u8> {
+        [&(length as u32).to_be_bytes(), vec![length as u8; length].as_slice()].concat()
+    }
+
+    #[test]
+    fn frames_come_out_whole_however_the_stream_is_cut() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..500 {
+            let stream: Vec<u8> = (0..10).flat_map(|_| frame(rng.usize(..=40))).collect();
+            let mut framer = Framer { max_frame_bytes: 40, partial: Vec::new() };
+            let mut output = Vec::new();
+            for piece in stream.chunks(rng.usize(1..100)) {
+                let Received { frames, end } = framer.feed(piece, &mut BufferPool::default());
+                let mut rest = frames.as_slice();
+                while let Some((_, after)) = split_frame(rest) {
+                    rest = after;
+                }
+                assert_eq!((rest, end), (&[][..], None));
+                output.extend(frames);
+            }
+            assert_eq!(output, stream);
+        }
+    }
+
+    #[test]
+    fn a_bad_length_ends_the_input_after_the_frames_before_it() {
+        for prefix in [41_i32.to_be_bytes(), (-1_i32).to_be_bytes(), *b"ruok"] {
+            let mut framer = Framer { max_frame_bytes: 40, partial: Vec::new() };
+            let stream = [&frame(3), &prefix[..], b"more"].concat();
+            let expected = Received { frames: frame(3), end: Some(InputEnd::BadLength(prefix)) };
+            assert_eq!(framer.feed(&stream, &mut BufferPool::default()), expected);
+        }
+    }
+}

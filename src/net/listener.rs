@@ -1,0 +1,87 @@
+//! Accepts connections without letting them take the process's last file descriptors.
+
+use std::io::{self, ErrorKind};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::os::fd::{AsFd, OwnedFd};
+
+use mio::net::{TcpListener, TcpStream};
+use socket2::{Domain, Socket, Type};
+
+/// The kernel lowers this to its own limit. The standard 128 drops connections when every client
+/// comes back at once.
+const BACKLOG: i32 = 65_535;
+
+/// Enough to start a log and write a snapshot.
+const RESERVED_DESCRIPTORS: usize = 8;
+
+pub struct Listener {
+    socket: TcpListener,
+    /// Held while descriptors are plentiful, and let go for files to use when they run out.
+    reserve: Vec<OwnedFd>,
+}
+
+pub enum Accept {
+    Connection(TcpStream, SocketAddr),
+    /// A connection was closed for want of descriptors.
+    Refused(SocketAddr, io::Error),
+    /// Nothing can be accepted for now, though connections may be waiting.
+    Stalled(io::Error),
+    Drained,
+}
+
+impl Listener {
+    /// `[::]` means every interface, as in Java: IPv4 too, and only IPv4 on a host without IPv6.
+    pub fn bind(address: SocketAddr) -> io::Result<Self> {
+        let socket = match Socket::new(Domain::for_address(address), Type::STREAM, None) {
+            Err(_) if address.ip() == Ipv6Addr::UNSPECIFIED => {
+                return Self::bind((Ipv4Addr::UNSPECIFIED, address.port()).into());
+            }
+            socket => socket?,
+        };
+        if address.is_ipv6() {
+            socket.set_only_v6(false)?;
+        }
+        socket.set_reuse_address(true)?;
+        socket.set_nonblocking(true)?;
+        socket.bind(&address.into())?;
+        socket.listen(BACKLOG)?;
+        Ok(Self { socket: TcpListener::from_std(socket.into()), reserve: Vec::new() })
+    }
+
+    pub fn local_address(&self) -> io::Result<SocketAddr> {
+        self.socket.local_addr()
+    }
+
+    pub(super) fn socket_mut(&mut self) -> &mut TcpListener {
+        &mut self.socket
+    }
+
+    pub(super) fn accept(&mut self) -> Accept {
+        loop {
+            match self.socket.accept() {
+                Ok((stream, peer)) => {
+                    let peer = SocketAddr::new(peer.ip().to_canonical(), peer.port());
+                    return match self.fill_reserve() {
+                        Ok(()) => Accept::Connection(stream, peer),
+                        Err(error) => Accept::Refused(peer, error),
+                    };
+                }
+                Err(error) => match error.kind() {
+                    ErrorKind::WouldBlock => return Accept::Drained,
+                    ErrorKind::Interrupted | ErrorKind::ConnectionAborted => {}
+                    _ if self.reserve.is_empty() => return Accept::Stalled(error),
+                    _ => self.reserve.clear(),
+                },
+            }
+        }
+    }
+
+    fn fill_reserve(&mut self) -> io::Result<()> {
+        if self.reserve.is_empty() {
+            let copies =
+                (0..RESERVED_DESCRIPTORS).map(|_| self.socket.as_fd().try_clone_to_owned());
+            self.reserve = copies.collect::<io::Result<_>>()?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,65 @@
+//! The poll thread: listeners, connections, buffers and framing. It knows no protocol beyond the
+//! length prefix.
+//!
+//! It reports [`Event`]s and obeys [`Command`]s, a batch of each per turn. Both directions have
+//! flow control: a connection is not read while too much of its input is not yet consumed, and the other
+//! side learns how much output has left, so that it can stop producing more.
+
+mod buffer_pool;
+mod framed_stream;
+mod listener;
+mod poll_loop;
+
+use std::net::SocketAddr;
+
+pub use buffer_pool::BufferPool;
+pub use framed_stream::split_frame;
+pub use listener::Listener;
+pub use poll_loop::{PollHandle, PollLoop};
+
+/// A connection is not read while this much of its input is unconsumed. One frame may exceed it.
+const INPUT_WINDOW_BYTES: usize = 256 << 10;
+
+/// Output is reported as flushed in steps of at least this, which spares most turns a message.
+pub const FLUSH_REPORT_BYTES: usize = 64 << 10;
+
+/// Names one connection for good: its slot is reused, its generation is not.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ConnectionId {
+    pub slot: u32,
+    pub generation: u32,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Event {
+    Accepted(SocketAddr),
+    /// One or more whole frames, each with its length prefix.
+    Frames(Vec<u8>),
+    /// The input ends here.
+    InputEnded(InputEnd),
+    /// This many more bytes have left.
+    Flushed(usize),
+    /// The connection broke. It takes no more commands.
+    Lost,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum InputEnd {
+    /// The peer has closed its side, and may still be reading.
+    Eof,
+    /// These bytes stand where a length should, and are negative or over the limit.
+    BadLength([u8; 4]),
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Command {
+    /// Sends `bytes`, and makes room for `consumed_bytes` more of input.
+    Send { bytes: Vec<u8>, consumed_bytes: usize },
+    /// Closes once the output has left, or has had time to.
+    Close,
+    /// Closes now.
+    Abort,
+}
+
+pub type Events = Vec<(ConnectionId, Event)>;
+pub type Commands = Vec<(ConnectionId, Command)>;

@@ -1,0 +1,329 @@
+//! The loop that the poll thread runs.
+
+use std::collections::VecDeque;
+use std::io::{self, ErrorKind};
+use std::mem;
+use std::net::{Shutdown, SocketAddr};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
+
+use log::{debug, warn};
+use mio::net::TcpStream;
+use mio::{Interest, Poll, Token, Waker};
+use slab::Slab;
+
+use super::framed_stream::{FramedStream, Received};
+use super::listener::{Accept, Listener};
+use super::{
+    BufferPool, Command, Commands, ConnectionId, Event, Events, FLUSH_REPORT_BYTES,
+    INPUT_WINDOW_BYTES,
+};
+
+const WAKER: Token = Token(usize::MAX);
+const LISTENER: Token = Token(usize::MAX - 1);
+
+/// What one connection or the listener may take of a turn.
+const READ_BYTES_PER_TURN: usize = 64 << 10;
+const ACCEPTS_PER_TURN: usize = 64;
+
+/// How long a closing connection has to take its last bytes.
+const LINGER: Duration = Duration::from_secs(5);
+const ACCEPT_RETRY: Duration = Duration::from_millis(500);
+
+/// Commands a [`PollLoop`]. Dropping it ends the loop.
+pub struct PollHandle {
+    /// `None` only while being dropped.
+    commands: Option<mpsc::Sender<Commands>>,
+    alarm: Arc<Alarm>,
+}
+
+struct Alarm {
+    waker: Waker,
+    /// While set, the loop will look for commands before it sleeps, and needs no system call.
+    is_awake: AtomicBool,
+}
+
+impl PollHandle {
+    pub fn send(&self, commands: Commands) {
+        if self.commands.as_ref().is_some_and(|sender| sender.send(commands).is_ok()) {
+            self.wake();
+        }
+    }
+
+    fn wake(&self) {
+        if !self.alarm.is_awake.swap(true, Ordering::AcqRel) {
+            self.alarm.waker.wake().expect("the waker's descriptor is open");
+        }
+    }
+}
+
+impl Drop for PollHandle {
+    fn drop(&mut self) {
+        self.commands = None;
+        self.wake();
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Phase {
+    Open,
+    /// No more input, but output may follow.
+    InputEnded,
+    /// Sending the last bytes.
+    Closing,
+    /// All is sent. Input is thrown away until the peer closes, because closing over unread input
+    /// resets the connection and can destroy what the peer has yet to read.
+    Lingering,
+}
+
+struct Connection {
+    id: ConnectionId,
+    stream: FramedStream,
+    phase: Phase,
+    unconsumed_bytes: usize,
+    unreported_flushed_bytes: usize,
+    is_listed_as_active: bool,
+}
+
+impl Connection {
+    fn wants_to_read(&self) -> bool {
+        self.stream.is_readable()
+            && match self.phase {
+                Phase::Open => self.unconsumed_bytes < INPUT_WINDOW_BYTES,
+                Phase::InputEnded | Phase::Closing => false,
+                Phase::Lingering => true,
+            }
+    }
+}
+
+pub struct PollLoop {
+    poll: Poll,
+    alarm: Arc<Alarm>,
+    commands: mpsc::Receiver<Commands>,
+    listener: Listener,
+    /// When to try accepting, if connections may be waiting.
+    accept_at: Option<Instant>,
+    max_frame_bytes: usize,
+    connections: Slab<Connection>,
+    next_generation: u32,
+    /// The slots that may have something to read or write.
+    active: Vec<usize>,
+    /// When to give up on each closing connection, soonest first.
+    close_deadlines: VecDeque<(Instant, ConnectionId)>,
+    events: Events,
+    pool: BufferPool,
+    scratch: Box<[u8]>,
+}
+
+impl PollLoop {
+    pub fn new(mut listener: Listener, max_frame_bytes: usize) -> io::Result<(Self, PollHandle)> {
+        let poll = Poll::new()?;
+        poll.registry().register(listener.socket_mut(), LISTENER, Interest::READABLE)?;
+        let waker = Waker::new(poll.registry(), WAKER)?;
+        let alarm = Arc::new(Alarm { waker, is_awake: AtomicBool::new(true) });
+        let (sender, commands) = mpsc::channel();
+        let handle = PollHandle { commands: Some(sender), alarm: alarm.clone() };
+        let poll_loop = Self {
+            poll,
+            alarm,
+            commands,
+            listener,
+            accept_at: None,
+            max_frame_bytes,
+            connections: Slab::new(),
+            next_generation: 0,
+            active: Vec::new(),
+            close_deadlines: VecDeque::new(),
+            events: Vec::new(),
+            pool: BufferPool::default(),
+            scratch: vec![0; READ_BYTES_PER_TURN].into(),
+        };
+        Ok((poll_loop, handle))
+    }
+
+    /// Runs until the handle is dropped, passing each turn's events to `report`.
+    pub fn run(mut self, mut report: impl FnMut(Events)) -> io::Result<()> {
+        let mut readiness = mio::Events::with_capacity(1024);
+        loop {
+            // Lowered before the last look at the commands, so that none is slept through.
+            self.alarm.is_awake.swap(false, Ordering::AcqRel);
+            if !self.obey_commands() {
+                self.serve_active();
+                return Ok(());
+            }
+            match self.poll.poll(&mut readiness, self.timeout()) {
+                Err(error) if error.kind() != ErrorKind::Interrupted => return Err(error),
+                _ => self.alarm.is_awake.store(true, Ordering::Release),
+            }
+            readiness.iter().for_each(|event| self.note_readiness(event));
+            self.obey_commands();
+            self.serve_active();
+            self.meet_deadlines();
+            if !self.events.is_empty() {
+                let capacity = self.events.len();
+                report(mem::replace(&mut self.events, Vec::with_capacity(capacity)));
+            }
+        }
+    }
+
+    fn timeout(&self) -> Option<Duration> {
+        if !self.active.is_empty() {
+            return Some(Duration::ZERO);
+        }
+        let close_at = self.close_deadlines.front().map(|&(deadline, _)| deadline);
+        let deadline = close_at.into_iter().chain(self.accept_at).min()?;
+        Some(deadline.saturating_duration_since(Instant::now()))
+    }
+
+    fn note_readiness(&mut self, event: &mio::event::Event) {
+        match event.token() {
+            WAKER => {}
+            LISTENER => _ = self.accept_at.get_or_insert_with(Instant::now),
+            Token(slot) => {
+                if let Some(connection) = self.connections.get_mut(slot) {
+                    connection.stream.note_readiness(event);
+                    self.activate(slot);
+                }
+            }
+        }
+    }
+
+    fn activate(&mut self, slot: usize) {
+        if !mem::replace(&mut self.connections[slot].is_listed_as_active, true) {
+            self.active.push(slot);
+        }
+    }
+
+    /// Returns whether more commands can come.
+    fn obey_commands(&mut self) -> bool {
+        loop {
+            match self.commands.try_recv() {
+                Ok(batch) => batch.into_iter().for_each(|(id, command)| self.obey(id, command)),
+                Err(error) => return error == mpsc::TryRecvError::Empty,
+            }
+        }
+    }
+
+    fn obey(&mut self, id: ConnectionId, command: Command) {
+        let slot = id.slot as usize;
+        let Some(connection) = self.connections.get_mut(slot).filter(|found| found.id == id) else {
+            return;
+        };
+        match command {
+            Command::Send { bytes, consumed_bytes } => {
+                connection.stream.queue(bytes, &mut self.pool);
+                connection.unconsumed_bytes -= consumed_bytes;
+            }
+            Command::Close => {
+                connection.phase = Phase::Closing;
+                self.close_deadlines.push_back((Instant::now() + LINGER, id));
+            }
+            Command::Abort => return drop(self.connections.remove(slot)),
+        }
+        self.activate(slot);
+    }
+
+    /// Gives each active connection at most one write and one read.
+    fn serve_active(&mut self) {
+        let mut active = mem::take(&mut self.active);
+        active.retain(|&slot| {
+            self.connections.contains(slot)
+                && self.serve(slot).unwrap_or_else(|error| {
+                    let id = self.connections.remove(slot).id;
+                    debug!("connection {} ended: {error}", id.generation);
+                    self.events.push((id, Event::Lost));
+                    false
+                })
+        });
+        self.active = active;
+    }
+
+    /// Returns whether the connection has more to do at once.
+    fn serve(&mut self, slot: usize) -> io::Result<bool> {
+        let connection = &mut self.connections[slot];
+        let Connection { id, stream, unreported_flushed_bytes: flushed, .. } = connection;
+        let id = *id;
+        *flushed += stream.flush(&mut self.pool)?;
+        if *flushed >= FLUSH_REPORT_BYTES {
+            self.events.push((id, Event::Flushed(mem::take(flushed))));
+        }
+        if connection.phase == Phase::Closing && !stream.has_unsent() {
+            stream.socket().shutdown(Shutdown::Write)?;
+            connection.phase = Phase::Lingering;
+        }
+        if !connection.wants_to_read() {
+            // Nothing to read.
+        } else if connection.phase == Phase::Lingering {
+            if let Some([]) = connection.stream.read(&mut self.scratch)? {
+                self.connections.remove(slot);
+                return Ok(false);
+            }
+        } else {
+            let Received { frames, end } =
+                connection.stream.receive(&mut self.scratch, &mut self.pool)?;
+            if !frames.is_empty() {
+                connection.unconsumed_bytes += frames.len();
+                self.events.push((id, Event::Frames(frames)));
+            }
+            if let Some(end) = end {
+                connection.phase = Phase::InputEnded;
+                self.events.push((id, Event::InputEnded(end)));
+            }
+        }
+        connection.is_listed_as_active = connection.wants_to_read();
+        Ok(connection.is_listed_as_active)
+    }
+
+    fn meet_deadlines(&mut self) {
+        if self.accept_at.is_none() && self.close_deadlines.is_empty() {
+            return;
+        }
+        let now = Instant::now();
+        if self.accept_at.is_some_and(|at| at <= now) {
+            self.accept_at = self.accept(now);
+        }
+        while let Some(&(_, id)) = self.close_deadlines.front().filter(|(at, _)| *at <= now) {
+            self.close_deadlines.pop_front();
+            self.obey(id, Command::Abort);
+        }
+    }
+
+    /// Returns when to go on, if connections may still be waiting.
+    fn accept(&mut self, now: Instant) -> Option<Instant> {
+        for _ in 0..ACCEPTS_PER_TURN {
+            let (peer, outcome) = match self.listener.accept() {
+                Accept::Connection(socket, peer) => (peer, self.admit(socket, peer)),
+                Accept::Refused(peer, error) => (peer, Err(error)),
+                Accept::Stalled(error) => {
+                    warn!("cannot accept connections for now: {error}");
+                    return Some(now + ACCEPT_RETRY);
+                }
+                Accept::Drained => return None,
+            };
+            if let Err(error) = outcome {
+                warn!("refusing {peer}: {error}");
+            }
+        }
+        Some(now)
+    }
+
+    fn admit(&mut self, mut socket: TcpStream, peer: SocketAddr) -> io::Result<()> {
+        let entry = self.connections.vacant_entry();
+        let interest = Interest::READABLE | Interest::WRITABLE;
+        socket.set_nodelay(true)?;
+        self.poll.registry().register(&mut socket, Token(entry.key()), interest)?;
+        let id = ConnectionId { slot: entry.key() as u32, generation: self.next_generation };
+        self.next_generation = self.next_generation.wrapping_add(1);
+        entry.insert(Connection {
+            id,
+            stream: FramedStream::new(socket, self.max_frame_bytes),
+            phase: Phase::Open,
+            unconsumed_bytes: 0,
+            unreported_flushed_bytes: 0,
+            is_listed_as_active: false,
+        });
+        self.events.push((id, Event::Accepted(peer)));
+        Ok(())
+    }
+}

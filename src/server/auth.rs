@@ -1,0 +1,70 @@
+//! Turns credentials into identities.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
+
+use crate::database::{Identities, Identity};
+
+/// About two thousand users with short names.
+const MAX_IDENTITY_BYTES: usize = 64 << 10;
+
+/// A wrong digest password is no failure: it proves an identity that no ACL names.
+pub fn authenticate(
+    identities: &mut Identities,
+    scheme: &str,
+    credentials: &[u8],
+    super_digest: Option<&str>,
+) -> Result<(), &'static str> {
+    let id = match scheme {
+        "digest" => digest_id(&String::from_utf8_lossy(credentials)),
+        // Every connection has this one already.
+        "ip" => return Ok(()),
+        _ => return Err("its authentication scheme is neither digest nor ip"),
+    };
+    identities.is_super_user |= Some(id.as_str()) == super_digest;
+    let identity = Identity { scheme: "digest", id };
+    if !identities.proven.contains(&identity) {
+        identities.proven.push(identity);
+    }
+    match identities.proven.iter().map(|identity| identity.id.len()).sum() {
+        0..=MAX_IDENTITY_BYTES => Ok(()),
+        _ => Err("its identities exceed 64 KiB"),
+    }
+}
+
+fn digest_id(user_and_password: &str) -> String {
+    let hash = sha1_smol::Sha1::from(user_and_password).digest().bytes();
+    format!("{}:{}", user_name(user_and_password), BASE64.encode(hash))
+}
+
+/// The part of a digest id or credential that is no secret.
+pub fn user_name(text: &str) -> &str {
+    text.split_once(':').map_or(text, |(user, _)| user)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn anonymous() -> Identities {
+        Identities::of(std::net::Ipv4Addr::LOCALHOST.into())
+    }
+
+    #[test]
+    fn only_the_right_password_makes_the_super_user() {
+        let super_digest = Some("super:D/InIHSb7yEEbrWz8b9l71RjZJU=");
+        let mut caller = anonymous();
+        authenticate(&mut caller, "digest", b"super:guess", super_digest).unwrap();
+        assert!(!caller.is_super_user);
+        authenticate(&mut caller, "digest", b"super:test", super_digest).unwrap();
+        assert!(caller.is_super_user);
+    }
+
+    #[test]
+    fn identities_are_bounded_and_repeats_are_free() {
+        let mut caller = anonymous();
+        let mut add = |user: u32| authenticate(&mut caller, "digest", &user.to_be_bytes(), None);
+        assert!((0..10_000).all(|_| add(1).is_ok()));
+        assert!((0..10_000).any(|user| add(user << 8).is_err()));
+    }
+}

@@ -1,0 +1,279 @@
+//! The worker's side of each connection.
+
+use std::collections::{HashMap, VecDeque};
+use std::net::{IpAddr, SocketAddr};
+use std::time::Instant;
+use std::{fmt, mem};
+
+use log::warn;
+
+use crate::database::Identities;
+use crate::net::{BufferPool, Command, ConnectionId, FLUSH_REPORT_BYTES, InputEnd};
+use crate::protocol::{Notification, Put, SessionId};
+
+/// No request is taken up while a connection's unsent replies and unanswered requests come to this.
+pub const MAX_LOAD_BYTES: usize = 512 << 10;
+
+// Otherwise a connection could wait for a report that never comes.
+const _: () = assert!(MAX_LOAD_BYTES > FLUSH_REPORT_BYTES);
+
+/// Notifications can be neither dropped nor held back, so past this the connection must go. One
+/// closing session can cause hundreds of thousands at a stroke.
+pub const MAX_EXCESS_NOTIFICATION_BYTES: usize = 64 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    /// Its first frame has not come.
+    Greeting,
+    /// Its handshake or its close is being committed, and no request may overtake that.
+    Paused,
+    Serving,
+    /// It has had its last reply.
+    Ended,
+}
+
+/// A request that has been taken up, and whose reply must wait its turn.
+pub struct Waiting {
+    pub reply: Pending,
+    pub received: Instant,
+    /// Its share of the connection's load.
+    pub load_bytes: usize,
+}
+
+pub enum Pending {
+    /// Answered when its transaction is applied.
+    Write,
+    /// Run as soon as the write before it is applied, and so before the write after it.
+    Read {
+        frame: Box<[u8]>,
+    },
+    /// These two are answered once all that was prepared before them is applied.
+    Sync {
+        xid: i32,
+        path: Option<Box<[u8]>>,
+    },
+    Handshake {
+        read_only: Option<bool>,
+    },
+}
+
+pub struct Connection {
+    pub id: ConnectionId,
+    pub peer: SocketAddr,
+    pub identities: Identities,
+    pub phase: Phase,
+    /// [`SessionId::NONE`] unless it holds one.
+    pub session: SessionId,
+    /// When it last showed life, or last waited on us.
+    pub last_heard: Instant,
+    pub has_sent_garbage: bool,
+    pub input: Input,
+    /// The front is never a read.
+    waiting: VecDeque<Waiting>,
+    waiting_bytes: usize,
+    /// Written in this turn.
+    pub output: Vec<u8>,
+    /// Handed to the poll thread, and not known to have left.
+    unflushed_bytes: usize,
+    excess_notification_bytes: usize,
+    is_scheduled: bool,
+}
+
+/// Frames that have come and have not been taken up.
+pub struct Input {
+    pub frames: Vec<u8>,
+    /// The frames before this are consumed.
+    pub start: usize,
+    /// When the oldest came.
+    pub received: Instant,
+    pub end: Option<InputEnd>,
+}
+
+impl Input {
+    pub fn is_empty(&self) -> bool {
+        self.start == self.frames.len()
+    }
+
+    /// Leaves in `frames` a buffer that is free for reuse.
+    fn extend(&mut self, frames: &mut Vec<u8>, now: Instant) {
+        if self.is_empty() {
+            mem::swap(&mut self.frames, frames);
+            self.received = now;
+        } else {
+            self.frames.drain(..self.start);
+            self.frames.extend_from_slice(frames);
+        }
+        self.start = 0;
+    }
+}
+
+impl Connection {
+    pub fn new(id: ConnectionId, peer: SocketAddr, skip_acl: bool, now: Instant) -> Self {
+        Self {
+            id,
+            peer,
+            identities: Identities { skip_acl, ..Identities::of(peer.ip()) },
+            phase: Phase::Greeting,
+            session: SessionId::NONE,
+            last_heard: now,
+            has_sent_garbage: false,
+            input: Input { frames: Vec::new(), start: 0, received: now, end: None },
+            waiting: VecDeque::new(),
+            waiting_bytes: 0,
+            output: Vec::new(),
+            unflushed_bytes: 0,
+            excess_notification_bytes: 0,
+            is_scheduled: false,
+        }
+    }
+
+    /// Logs why the connection is about to be closed.
+    pub fn blame(&self, why: impl fmt::Display) {
+        warn!("closing {self}: {why}");
+    }
+
+    #[inline]
+    pub fn is_full(&self) -> bool {
+        self.unflushed_bytes + self.output.len() + self.waiting_bytes >= MAX_LOAD_BYTES
+    }
+
+    pub fn waiting(&self) -> &VecDeque<Waiting> {
+        &self.waiting
+    }
+
+    #[inline]
+    pub fn wait(&mut self, reply: Pending, load_bytes: usize) {
+        self.waiting_bytes += load_bytes;
+        self.waiting.push_back(Waiting { reply, received: self.input.received, load_bytes });
+    }
+
+    #[inline]
+    pub fn pop_waiting_if(&mut self, is_due: impl FnOnce(&Pending) -> bool) -> Option<Waiting> {
+        self.waiting.front().filter(|waiting| is_due(&waiting.reply))?;
+        self.waiting.pop_front().inspect(|waiting| self.waiting_bytes -= waiting.load_bytes)
+    }
+
+    /// Returns whether the connection can bear it.
+    pub fn notify(&mut self, notification: Notification) -> bool {
+        let (was_full, start) = (self.is_full(), self.output.len());
+        self.output.put_frame(notification);
+        if was_full {
+            self.excess_notification_bytes += self.output.len() - start;
+        }
+        self.excess_notification_bytes <= MAX_EXCESS_NOTIFICATION_BYTES
+    }
+
+    pub fn note_flushed(&mut self, bytes: usize) {
+        self.unflushed_bytes -= bytes;
+        self.excess_notification_bytes = self.excess_notification_bytes.saturating_sub(bytes);
+    }
+
+    /// Returns what the poll thread should hear of the turn, if anything.
+    pub fn end_turn(&mut self, consumed_bytes: usize, pool: &mut BufferPool) -> Option<Command> {
+        self.is_scheduled = false;
+        if self.input.is_empty() {
+            pool.give(mem::take(&mut self.input.frames));
+            self.input.start = 0;
+        }
+        let mut bytes = mem::take(&mut self.output);
+        if bytes.is_empty() {
+            pool.give(mem::take(&mut bytes));
+        }
+        self.unflushed_bytes += bytes.len();
+        (bytes.len() + consumed_bytes > 0).then_some(Command::Send { bytes, consumed_bytes })
+    }
+}
+
+impl fmt::Display for Connection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.session {
+            SessionId::NONE => self.peer.fmt(f),
+            session => write!(f, "{} (session {session})", self.peer),
+        }
+    }
+}
+
+/// The connections, in the slots that the poll thread gave them.
+#[derive(Default)]
+pub struct Connections {
+    slots: Vec<Option<Box<Connection>>>,
+    count: usize,
+    count_by_address: HashMap<IpAddr, usize>,
+    /// Those with input to take up or output to send.
+    scheduled: Vec<ConnectionId>,
+    pub pool: BufferPool,
+}
+
+impl Connections {
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
+    pub fn count_from(&self, address: IpAddr) -> usize {
+        self.count_by_address.get(&address).copied().unwrap_or(0)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Connection> {
+        self.slots.iter().flatten().map(|connection| &**connection)
+    }
+
+    pub fn get(&self, id: ConnectionId) -> Option<&Connection> {
+        self.slots.get(id.slot as usize)?.as_deref().filter(|connection| connection.id == id)
+    }
+
+    pub fn add(&mut self, connection: Connection) {
+        let slot = connection.id.slot as usize;
+        self.slots.resize_with(self.slots.len().max(slot + 1), || None);
+        self.count += 1;
+        *self.count_by_address.entry(connection.peer.ip()).or_default() += 1;
+        let previous = self.slots[slot].replace(Box::new(connection));
+        assert!(previous.is_none(), "the poll thread reuses a slot only after its loss is known");
+    }
+
+    /// The connection, which will be served in this turn.
+    #[inline]
+    pub fn schedule(&mut self, id: ConnectionId) -> Option<&mut Connection> {
+        let connection = self.slots.get_mut(id.slot as usize)?.as_deref_mut();
+        let connection = connection.filter(|connection| connection.id == id)?;
+        if !mem::replace(&mut connection.is_scheduled, true) {
+            self.scheduled.push(id);
+            connection.output = self.pool.take();
+        }
+        Some(connection)
+    }
+
+    pub fn receive(&mut self, id: ConnectionId, mut frames: Vec<u8>, now: Instant) {
+        if let Some(connection) = self.schedule(id) {
+            connection.last_heard = now;
+            connection.input.extend(&mut frames, now);
+        }
+        self.pool.give(frames);
+    }
+
+    pub fn has_scheduled(&self) -> bool {
+        !self.scheduled.is_empty()
+    }
+
+    pub fn take_scheduled(&mut self) -> Vec<ConnectionId> {
+        let capacity = self.scheduled.len();
+        mem::replace(&mut self.scheduled, Vec::with_capacity(capacity))
+    }
+
+    /// Lends the connection out, until `give_back` or `forget`.
+    pub fn take(&mut self, id: ConnectionId) -> Option<Box<Connection>> {
+        self.slots.get_mut(id.slot as usize)?.take_if(|connection| connection.id == id)
+    }
+
+    pub fn give_back(&mut self, connection: Box<Connection>) {
+        let slot = connection.id.slot as usize;
+        self.slots[slot] = Some(connection);
+    }
+
+    pub fn forget(&mut self, connection: &Connection) {
+        self.count -= 1;
+        match self.count_from(connection.peer.ip()) {
+            1 => self.count_by_address.remove(&connection.peer.ip()),
+            count => self.count_by_address.insert(connection.peer.ip(), count - 1),
+        };
+    }
+}

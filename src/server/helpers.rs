@@ -1,0 +1,159 @@
+//! The threads that block so that the worker need not: the poll loop, the log and snapshots.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, mpsc};
+use std::thread::{self, JoinHandle};
+use std::time::Instant;
+use std::{io, iter};
+
+use log::{info, warn};
+
+use super::driver::Message;
+use crate::database::{Image, TxnBatch};
+use crate::error::{Error, Result};
+use crate::net::{Listener, PollHandle, PollLoop};
+use crate::storage::{self, DataDirectory, LogWriter, Retention};
+
+type Reporter = mpsc::Sender<Message>;
+
+pub fn spawn(
+    name: &str,
+    work: impl FnOnce() -> Result + Send + 'static,
+) -> Result<JoinHandle<Result>> {
+    thread::Builder::new().name(name.into()).spawn(work).map_err(Error::System)
+}
+
+pub fn join(thread: JoinHandle<Result>) -> Result {
+    let name = thread.thread().name().unwrap_or_default().to_owned();
+    thread.join().unwrap_or_else(|_| Err(Error::System(io::Error::other(name + " panicked"))))
+}
+
+/// A thread that runs for as long as its input `I` exists. If it ends sooner, the server stops.
+pub struct Helper<I> {
+    pub input: I,
+    /// Dropped after `input`, so dropping a helper ends its thread.
+    thread: Joined,
+}
+
+struct Joined(Option<JoinHandle<Result>>);
+
+impl Drop for Joined {
+    fn drop(&mut self) {
+        self.0.take().map(join);
+    }
+}
+
+impl<I> Helper<I> {
+    fn spawn(
+        name: &str,
+        input: I,
+        reporter: &Reporter,
+        work: impl FnOnce(&Reporter) -> Result + Send + 'static,
+    ) -> Result<Self> {
+        /// A guard, so that a panic stops the server too.
+        struct StopOnExit(Reporter);
+        impl Drop for StopOnExit {
+            fn drop(&mut self) {
+                _ = self.0.send(Message::Stop);
+            }
+        }
+        let guard = StopOnExit(reporter.clone());
+        let thread = spawn(name, move || work(&{ guard }.0))?;
+        Ok(Self { input, thread: Joined(Some(thread)) })
+    }
+
+    /// Lets the thread finish what it was given, and returns how it ended.
+    pub fn finish(self) -> Result {
+        let Self { input, mut thread } = self;
+        drop(input);
+        thread.0.take().map_or(Ok(()), join)
+    }
+}
+
+pub fn start_polling(
+    listener: Listener,
+    max_frame_bytes: usize,
+    reporter: &Reporter,
+) -> Result<Helper<PollHandle>> {
+    let (poll_loop, handle) = PollLoop::new(listener, max_frame_bytes).map_err(Error::System)?;
+    Helper::spawn("paddock-poll", handle, reporter, |reporter| {
+        poll_loop.run(|events| _ = reporter.send(Message::Net(events))).map_err(Error::System)
+    })
+}
+
+pub enum LogJob {
+    Commit(TxnBatch),
+    Roll,
+}
+
+/// Whatever gathers during one sync shares the next.
+pub fn start_logging(
+    mut log: LogWriter,
+    reporter: &Reporter,
+) -> Result<Helper<mpsc::Sender<LogJob>>> {
+    let (sender, jobs) = mpsc::channel();
+    Helper::spawn("paddock-log", sender, reporter, move |reporter| {
+        while let Ok(first) = jobs.recv() {
+            let (mut batches, mut roll) = (Vec::new(), false);
+            for job in iter::once(first).chain(jobs.try_iter()) {
+                match job {
+                    LogJob::Commit(batch) => batches.push(batch),
+                    LogJob::Roll => roll = true,
+                }
+            }
+            log = log.commit(&batches)?;
+            _ = reporter.send(Message::Committed(batches));
+            if roll {
+                log = log.roll()?;
+            }
+        }
+        log.close()
+    })
+}
+
+/// Dropping it abandons the snapshot being written.
+pub struct SnapshotJobs {
+    pub images: mpsc::Sender<Image>,
+    cancelled: Arc<AtomicBool>,
+}
+
+impl Drop for SnapshotJobs {
+    fn drop(&mut self) {
+        self.cancelled.store(true, Ordering::Relaxed);
+    }
+}
+
+/// A failure here loses nothing, since the log has it all, so the server goes on.
+pub fn start_snapshotting(
+    directory: Arc<DataDirectory>,
+    retention: Option<Retention>,
+    reporter: &Reporter,
+) -> Result<Helper<SnapshotJobs>> {
+    let (sender, images) = mpsc::channel::<Image>();
+    let cancelled = Arc::new(AtomicBool::new(false));
+    let jobs = SnapshotJobs { images: sender, cancelled: cancelled.clone() };
+    Helper::spawn("paddock-snapshot", jobs, reporter, move |reporter| {
+        let purge = || {
+            if let Some(Err(error)) = retention.map(|keep| storage::purge(&directory, keep)) {
+                warn!("old files were not purged: {error}");
+            }
+        };
+        purge();
+        for image in images {
+            let (started, zxid) = (Instant::now(), image.zxid);
+            let outcome = storage::write_snapshot(&directory, &image, &cancelled);
+            drop(image);
+            match &outcome {
+                Ok(bytes) => {
+                    let time_ms = started.elapsed().as_millis();
+                    info!("wrote a snapshot of zxid {zxid}: {bytes} bytes in {time_ms} ms");
+                    purge();
+                }
+                Err(_) if cancelled.load(Ordering::Relaxed) => {}
+                Err(error) => warn!("no snapshot was taken: {error}"),
+            }
+            _ = reporter.send(Message::SnapshotEnded { bytes: outcome.ok() });
+        }
+        Ok(())
+    })
+}

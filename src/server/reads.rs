@@ -1,0 +1,220 @@
+//! Answers the requests that need no transaction, one function for each.
+
+use std::net::IpAddr;
+
+use log::warn;
+
+use super::auth::user_name;
+use super::watches::{WatchTable, Watches};
+use crate::database::{DataTree, Identities, Node};
+use crate::net::ConnectionId;
+use crate::protocol::{
+    AddWatchMode, Encode, ErrorCode, EventType, MultiHeader, Notification, Perms, Put, Read,
+    ReplyHeader, SessionId, SetWatches, Zxid, path,
+};
+
+/// A short multiRead could otherwise ask for gigabytes.
+const MAX_MULTI_READ_BYTES: usize = 64 << 20;
+
+type Outcome<T = ()> = Result<T, ErrorCode>;
+
+/// The committed state, as one connection may see it.
+pub struct View<'a> {
+    pub tree: &'a DataTree,
+    pub zxid: Zxid,
+    pub watches: &'a mut Watches,
+    pub connection: ConnectionId,
+    pub session: SessionId,
+    pub identities: &'a Identities,
+}
+
+impl<'a> View<'a> {
+    /// Appends the reply to `out`, after any notifications that must precede it.
+    #[inline]
+    pub fn answer(&mut self, xid: i32, read: &Read, out: &mut Vec<u8>) {
+        if let Read::SetWatches(watches) = read {
+            self.set_watches(watches, out);
+        }
+        out.framed(|out| {
+            let start = out.len();
+            if let Err(code) = self.body(read, out.put(ReplyHeader::ok(xid, self.zxid))) {
+                out.truncate(start);
+                out.put(ReplyHeader::failed(xid, self.zxid, code));
+            }
+        });
+    }
+
+    #[inline]
+    fn body(&mut self, read: &Read, out: &mut Vec<u8>) -> Outcome {
+        let found = |has_watch| if has_watch { Ok(()) } else { Err(ErrorCode::NoWatcher) };
+        match *read {
+            Read::Ping | Read::SetWatches(_) => Ok(()),
+            Read::Exists { path, watch } => self.exists(path, watch, out),
+            Read::GetData { path, watch } => self.get_data(path, watch, out),
+            Read::GetChildren { path, watch, with_stat } => {
+                self.get_children(path, watch, with_stat, out)
+            }
+            Read::GetAcl { path } => self.get_acl(path, out),
+            Read::GetAllChildrenNumber { path } => self.count_descendants(path, out),
+            Read::GetEphemerals { prefix } => self.get_ephemerals(prefix, out),
+            Read::Multi(ref reads) => self.multi(reads, out),
+            Read::WhoAmI => self.who_am_i(out),
+            Read::AddWatch { path, mode } => self.add_watch(path, mode, out),
+            Read::CheckWatches { path, kind } => {
+                found(self.watches.contains(self.connection, path, kind))
+            }
+            Read::RemoveWatches { path, kind } => {
+                found(self.watches.remove(self.connection, path, kind))
+            }
+        }
+    }
+
+    #[inline]
+    fn node(&self, path: &str, wanted: Perms) -> Outcome<&'a Node> {
+        let node = self.tree.get(path).ok_or(ErrorCode::NoNode)?;
+        self.identities.check(&node.acl, wanted)?;
+        Ok(node)
+    }
+
+    fn exists(&mut self, path: &str, watch: bool, out: &mut Vec<u8>) -> Outcome {
+        if path.contains('\0') {
+            return Err(ErrorCode::BadArguments);
+        }
+        let node = self.node(path, Perms::READ);
+        if watch && !matches!(node, Err(ErrorCode::NoAuth)) {
+            self.watches.data.add(self.connection, path);
+        }
+        reply(out, self.tree.stat(node?))
+    }
+
+    #[inline]
+    fn get_data(&mut self, path: &str, watch: bool, out: &mut Vec<u8>) -> Outcome {
+        let node = self.node(path, Perms::READ)?;
+        if watch {
+            self.watches.data.add(self.connection, path);
+        }
+        reply(out, (node.data(), self.tree.stat(node)))
+    }
+
+    fn get_children(
+        &mut self,
+        path: &str,
+        watch: bool,
+        with_stat: bool,
+        out: &mut Vec<u8>,
+    ) -> Outcome {
+        let node = self.node(path, Perms::READ)?;
+        if watch {
+            self.watches.children.add(self.connection, path);
+        }
+        out.put_all(self.tree.children(node).map(Node::name));
+        if with_stat { reply(out, self.tree.stat(node)) } else { Ok(()) }
+    }
+
+    /// Only the node's administrators see password hashes.
+    fn get_acl(&self, path: &str, out: &mut Vec<u8>) -> Outcome {
+        let node = self.node(path, Perms::READ | Perms::ADMIN)?;
+        let is_admin = self.identities.check(&node.acl, Perms::ADMIN).is_ok();
+        out.put_all(node.acl.list().entries().map(|entry| {
+            let id = match entry.scheme {
+                "digest" if !is_admin => format!("{}:x", user_name(entry.id)),
+                _ => entry.id.to_owned(),
+            };
+            (entry.perms, entry.scheme, id)
+        }));
+        reply(out, self.tree.stat(node))
+    }
+
+    /// Under its empty name, ZooKeeper counts the root among its own descendants.
+    fn count_descendants(&self, path: &str, out: &mut Vec<u8>) -> Outcome {
+        let count = self.node(path, Perms::READ)?.descendant_count();
+        reply(out, count as i32 + i32::from(path.is_empty()))
+    }
+
+    fn get_ephemerals(&self, prefix: &str, out: &mut Vec<u8>) -> Outcome {
+        let means_all = matches!(prefix.trim_matches(|c| c <= ' '), "" | path::ROOT);
+        let paths = self.tree.ephemerals(self.session);
+        out.put_all(paths.filter(|path| means_all || path.starts_with(prefix)));
+        Ok(())
+    }
+
+    /// Each read succeeds or fails alone, and sets no watch.
+    fn multi(&mut self, reads: &[Read], out: &mut Vec<u8>) -> Outcome {
+        let first = out.len();
+        for read in reads {
+            let start = out.len();
+            if start - first > MAX_MULTI_READ_BYTES {
+                warn!("refusing a multiRead of session {}: its reply exceeds 64 MiB", self.session);
+                return Err(ErrorCode::Marshalling);
+            }
+            out.put(MultiHeader::success(read.opcode()));
+            let outcome = match *read {
+                Read::GetData { path, .. } => self.get_data(path, false, out),
+                Read::GetChildren { path, .. } => self.get_children(path, false, false, out),
+                _ => Err(ErrorCode::Marshalling),
+            };
+            if let Err(code) = outcome {
+                out.truncate(start);
+                out.put(MultiHeader::failure(code as i32));
+            }
+        }
+        reply(out, MultiHeader::END)
+    }
+
+    fn who_am_i(&self, out: &mut Vec<u8>) -> Outcome {
+        let Identities { address, proven, is_super_user, .. } = self.identities;
+        let address = match address {
+            // Java shortens no run of zeros.
+            IpAddr::V6(address) => address.segments().map(|part| format!("{part:x}")).join(":"),
+            IpAddr::V4(address) => address.to_string(),
+        };
+        let mut names = vec![("ip", address.as_str())];
+        names.extend(proven.iter().map(|identity| (identity.scheme, user_name(&identity.id))));
+        names.extend(is_super_user.then_some(("super", "")));
+        reply(out, names)
+    }
+
+    fn add_watch(&mut self, path: &str, mode: AddWatchMode, out: &mut Vec<u8>) -> Outcome {
+        match mode {
+            AddWatchMode::Persistent => self.watches.persistent.add(self.connection, path),
+            AddWatchMode::Recursive => self.watches.recursive.add(self.connection, path),
+        }
+        reply(out, 0_i32)
+    }
+
+    /// A one-shot watch whose event the client has missed fires now. The others are set again.
+    fn set_watches(&mut self, watches: &SetWatches, out: &mut Vec<u8>) {
+        let Self { tree, connection, .. } = *self;
+        let Watches { data, children, persistent, recursive } = self.watches;
+        let mut restore = |table: &mut WatchTable, path, missed| match missed {
+            Some(event) => out.put_frame(Notification { zxid: Zxid::NONE, event, path }),
+            None => table.add(connection, path),
+        };
+        let missed_change = |path, changed_at: fn(&Node) -> Zxid, event| match tree.get(path) {
+            Some(node) => (changed_at(node) > watches.last_zxid_seen).then_some(event),
+            None => Some(EventType::Deleted),
+        };
+        for &path in &watches.data {
+            restore(
+                data,
+                path,
+                missed_change(path, |node| node.stat.mzxid, EventType::DataChanged),
+            );
+        }
+        for &path in &watches.exists {
+            restore(data, path, tree.get(path).map(|_| EventType::Created));
+        }
+        for &path in &watches.children {
+            let missed = missed_change(path, |node| node.stat.pzxid, EventType::ChildrenChanged);
+            restore(children, path, missed);
+        }
+        watches.persistent.iter().for_each(|path| persistent.add(connection, path));
+        watches.recursive.iter().for_each(|path| recursive.add(connection, path));
+    }
+}
+
+#[inline]
+fn reply(out: &mut Vec<u8>, body: impl Encode) -> Outcome {
+    out.put(body);
+    Ok(())
+}

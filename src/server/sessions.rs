@@ -1,0 +1,155 @@
+//! Sessions: their ids, passwords, timeouts and connections.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::time::{Duration, Instant};
+
+use crate::net::ConnectionId;
+use crate::protocol::{Password, SessionId};
+use crate::storage::Secret;
+
+/// An id's top byte is its server's number, which is 1 for a single server.
+const SERVER_BITS: i64 = 1 << 56;
+
+/// Set in the ids that Paddock makes. In ZooKeeper's these are the top bits of a clock, which get
+/// there after 32 years of uptime or, in releases that read the wall clock, in 2037. An id alone
+/// thus says whose password goes with it, however often a directory changes hands.
+const OWN_MARK: i64 = 0xf << 52;
+const SERIAL_MASK: u64 = (1 << 52) - 1;
+
+pub struct Session {
+    pub timeout: Duration,
+    /// While there is a connection, it keeps this time instead.
+    pub last_heard: Instant,
+    pub connection: Option<ConnectionId>,
+    /// Its close is prepared, so it can neither be resumed nor expire.
+    is_closing: bool,
+}
+
+impl Session {
+    pub fn new(timeout: Duration, now: Instant, connection: Option<ConnectionId>) -> Self {
+        Self { timeout, last_heard: now, connection, is_closing: false }
+    }
+}
+
+pub struct Sessions {
+    live: BTreeMap<SessionId, Session>,
+    secret: Secret,
+    /// Starts at random, because an id used twice would have the same password twice.
+    next_serial: u64,
+}
+
+impl Sessions {
+    /// Each recovered session gets a full timeout in which to come back.
+    pub fn new(
+        recovered: &BTreeMap<SessionId, i32>,
+        secret: Secret,
+        random: u64,
+        now: Instant,
+    ) -> Self {
+        let live = recovered.iter().map(|(&id, &timeout_ms)| {
+            let timeout = Duration::from_millis(timeout_ms.max(0) as u64);
+            (id, Session::new(timeout, now, None))
+        });
+        Self { live: live.collect(), secret, next_serial: random }
+    }
+
+    pub fn open(&mut self, session: Session) -> SessionId {
+        loop {
+            self.next_serial = self.next_serial.wrapping_add(1);
+            let id = SessionId(SERVER_BITS | OWN_MARK | (self.next_serial & SERIAL_MASK) as i64);
+            if let Entry::Vacant(entry) = self.live.entry(id) {
+                entry.insert(session);
+                return id;
+            }
+        }
+    }
+
+    pub fn get_mut(&mut self, id: SessionId) -> Option<&mut Session> {
+        self.live.get_mut(&id)
+    }
+
+    #[inline]
+    pub fn connection_of(&self, id: SessionId) -> Option<ConnectionId> {
+        self.live.get(&id)?.connection
+    }
+
+    pub fn replace(&mut self, id: SessionId, session: Session) {
+        self.live.insert(id, session);
+    }
+
+    pub fn begin_closing(&mut self, id: SessionId) {
+        self.live.entry(id).and_modify(|session| session.is_closing = true);
+    }
+
+    pub fn remove(&mut self, id: SessionId) {
+        self.live.remove(&id);
+    }
+
+    /// Those that are not closing.
+    pub fn iter(&self) -> impl Iterator<Item = (SessionId, &Session)> {
+        self.live
+            .iter()
+            .filter(|(_, session)| !session.is_closing)
+            .map(|(&id, session)| (id, session))
+    }
+
+    pub fn password(&self, id: SessionId) -> Password {
+        if id.0 & OWN_MARK != OWN_MARK {
+            return zookeeper_password(id);
+        }
+        let mac = hmac_sha256::HMAC::mac(id.0.to_be_bytes(), self.secret.0);
+        std::array::from_fn(|index| mac[index])
+    }
+
+    pub fn accepts(&self, id: SessionId, offered: &[u8]) -> bool {
+        // Hashes are compared, so that timing tells nothing about the password.
+        let expected = hmac_sha256::Hash::hash(&self.password(id));
+        let is_open = self.live.get(&id).is_some_and(|session| !session.is_closing);
+        is_open && hmac_sha256::Hash::verify(offered, &expected)
+    }
+}
+
+/// The bytes of `java.util.Random`, seeded from the id. Anyone can work them out.
+fn zookeeper_password(id: SessionId) -> Password {
+    const MULTIPLIER: u64 = 0x5_deec_e66d;
+    let mut state = id.0 as u64 ^ 0xb341_5c00 ^ MULTIPLIER;
+    let mut password = Password::default();
+    for bytes in password.chunks_mut(4) {
+        state = state.wrapping_mul(MULTIPLIER).wrapping_add(11);
+        bytes.copy_from_slice(&((state >> 16) as u32).to_le_bytes());
+    }
+    password
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const INHERITED: SessionId = SessionId(0x0100_0000_1234_0001);
+
+    fn sessions(key: u8) -> (Sessions, SessionId) {
+        let now = Instant::now();
+        let mut sessions = Sessions::new(&[(INHERITED, 4_000)].into(), Secret([key; 32]), 7, now);
+        let id = sessions.open(Session::new(Duration::MAX, now, None));
+        (sessions, id)
+    }
+
+    #[test]
+    fn a_password_needs_the_secret() {
+        let ((sessions, id), (other, same_id)) = (sessions(1), sessions(2));
+        assert_eq!(id, same_id);
+        assert!(sessions.accepts(id, &sessions.password(id)));
+        for guess in [&other.password(id)[..], &zookeeper_password(id), &[]] {
+            assert!(!sessions.accepts(id, guess));
+        }
+    }
+
+    #[test]
+    fn an_inherited_session_keeps_zookeepers_password() {
+        let from_java = 0x81f5_7888_03c4_b75b_f142_00df_b837_28d5_u128.to_be_bytes();
+        assert!(sessions(1).0.accepts(INHERITED, &from_java));
+        let never_opened = SessionId(INHERITED.0 + 1);
+        assert!(!sessions(1).0.accepts(never_opened, &zookeeper_password(never_opened)));
+    }
+}

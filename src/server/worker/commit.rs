@@ -1,0 +1,184 @@
+//! Applies committed transactions, and sends what was waiting for them.
+
+use std::time::Instant;
+
+use super::Worker;
+use crate::database::{Body, Change, Txn, TxnBatch};
+use crate::net::ConnectionId;
+use crate::protocol::{
+    MultiHeader, Notification, OpCode, Perms, Put, Reader, ReplyHeader, Request, RequestHeader,
+    Stat, Zxid,
+};
+use crate::server::connection::{Connection, Pending, Phase, Waiting};
+
+/// A larger batch's memory goes back to the system.
+const MAX_SPARE_BATCH_BYTES: usize = 256 << 10;
+
+impl Worker {
+    /// Returns how many transactions there were.
+    pub fn handle_committed(&mut self, mut batch: TxnBatch) -> u64 {
+        let mut count = 0;
+        for txn in batch.txns() {
+            self.database.apply(&txn, &mut self.effects);
+            // A client hears of a change before it gets any reply that shows it.
+            self.notify_watchers(txn.header.zxid);
+            self.answer_write(&txn);
+            self.pass_barriers();
+            count += 1;
+        }
+        if batch.byte_length() <= MAX_SPARE_BATCH_BYTES {
+            batch.clear();
+            self.spare_batch = batch;
+        }
+        count
+    }
+
+    #[inline]
+    fn notify_watchers(&mut self, zxid: Zxid) {
+        let mut overwhelmed = Vec::new();
+        for (event, path, acl) in self.effects.events() {
+            self.watches.trigger(event, path, &mut self.watchers);
+            for &id in &self.watchers {
+                let Some(connection) = self.connections.schedule(id) else { continue };
+                if overwhelmed.contains(&id)
+                    || connection.identities.check(acl, Perms::READ).is_err()
+                {
+                    continue;
+                }
+                self.traffic.notified += 1;
+                if !connection.notify(Notification { zxid, event, path }) {
+                    overwhelmed.push(id);
+                }
+            }
+        }
+        for id in overwhelmed {
+            self.evict(id, "it has left 64 MiB of notifications unread");
+        }
+    }
+
+    /// A session's new connection waits in its handshake until the old one's writes are applied, so
+    /// a write at the front of the queue is the one that this transaction came from.
+    #[inline]
+    fn answer_write(&mut self, txn: &Txn) {
+        let is_close = matches!(txn.body, Body::CloseSession { .. });
+        let id = self.sessions.connection_of(txn.header.session);
+        if is_close {
+            self.sessions.remove(txn.header.session);
+        }
+        let Some(connection) = id.and_then(|id| self.connections.schedule(id)) else { return };
+        let Some(write) = connection.pop_waiting_if(|reply| matches!(reply, Pending::Write)) else {
+            return;
+        };
+        connection.output.framed(|out| write_reply(txn, self.effects.stats(), out));
+        connection.last_heard = self.now.instant;
+        if is_close {
+            connection.phase = Phase::Ended;
+        }
+        if let Some(Waiting { reply: Pending::Read { .. }, .. }) = connection.waiting().front() {
+            let id = connection.id;
+            self.with_connection(id, Self::run_queued_reads);
+        }
+        self.note_answered(write.received);
+    }
+
+    #[inline]
+    pub(super) fn pass_barriers(&mut self) {
+        let applied = self.database.last_applied();
+        while let Some(&(_, id)) = self.barriers.front().filter(|&&(zxid, _)| zxid <= applied) {
+            self.barriers.pop_front();
+            self.with_connection(id, |worker, connection| {
+                let waiting = connection.pop_waiting_if(|_| true).expect("it set this barrier");
+                match waiting.reply {
+                    Pending::Handshake { read_only } => {
+                        worker.finish_handshake(connection, read_only)
+                    }
+                    Pending::Sync { xid, path } => {
+                        connection
+                            .output
+                            .put_frame((ReplyHeader::ok(xid, applied), path.as_deref()));
+                    }
+                    Pending::Write | Pending::Read { .. } => {
+                        unreachable!("those ahead are answered")
+                    }
+                }
+                connection.last_heard = worker.now.instant;
+                worker.note_answered(waiting.received);
+                worker.run_queued_reads(connection);
+            });
+        }
+    }
+
+    fn run_queued_reads(&mut self, connection: &mut Connection) {
+        while let Some(Waiting { reply: Pending::Read { frame }, received, .. }) =
+            connection.pop_waiting_if(|reply| matches!(reply, Pending::Read { .. }))
+        {
+            let mut reader = Reader::new(&frame);
+            let RequestHeader { xid, opcode } = reader.get().expect("it was decoded before");
+            let Some(Ok(Request::Read(read))) = Request::decode(opcode, reader) else {
+                unreachable!("it was decoded before");
+            };
+            self.read(connection, xid, &read);
+            self.note_answered(received);
+        }
+    }
+
+    /// Runs `work` on the connection, if it is still there, and sees that its output is sent.
+    fn with_connection(&mut self, id: ConnectionId, work: impl FnOnce(&mut Self, &mut Connection)) {
+        self.connections.schedule(id);
+        if let Some(mut connection) = self.connections.take(id) {
+            work(self, &mut connection);
+            self.connections.give_back(connection);
+        }
+    }
+
+    #[inline]
+    pub(super) fn note_answered(&mut self, received: Instant) {
+        self.traffic.latency.record(self.now.instant - received);
+    }
+}
+
+/// `stats` are those that applying `txn` gave.
+#[inline]
+fn write_reply(txn: &Txn, mut stats: &[Stat], out: &mut Vec<u8>) {
+    let header = ReplyHeader::ok(txn.header.xid, txn.header.zxid);
+    match &txn.body {
+        Body::Single(Change::Error(error)) => _ = out.put(ReplyHeader { error: *error, ..header }),
+        Body::Single(change) => write_result(change, &mut stats, out.put(header)),
+        Body::Multi(changes) => {
+            out.put(header);
+            for change in changes {
+                let opcode = match *change {
+                    Change::Error(code) => {
+                        out.put(MultiHeader::failure(code));
+                        continue;
+                    }
+                    Change::Create { wants_stat: false, .. } => OpCode::Create,
+                    Change::Create { .. } => OpCode::Create2,
+                    Change::Delete { .. } => OpCode::Delete,
+                    Change::SetData { .. } => OpCode::SetData,
+                    Change::SetAcl { .. } => OpCode::SetAcl,
+                    Change::Check { .. } => OpCode::Check,
+                };
+                write_result(change, &mut stats, out.put(MultiHeader::success(opcode)));
+            }
+            out.put(MultiHeader::END);
+        }
+        Body::OpenSession { .. } | Body::CloseSession { .. } => _ = out.put(header),
+    }
+}
+
+#[inline]
+fn write_result(change: &Change, stats: &mut &[Stat], out: &mut Vec<u8>) {
+    let mut next_stat = || stats.split_off_first().expect("a prepared change finds its node");
+    match *change {
+        Change::Create { path, wants_stat, .. } => {
+            let stat = next_stat();
+            out.put(path);
+            if wants_stat {
+                out.put(stat);
+            }
+        }
+        Change::SetData { .. } | Change::SetAcl { .. } => _ = out.put(next_stat()),
+        Change::Delete { .. } | Change::Check { .. } | Change::Error(_) => {}
+    }
+}

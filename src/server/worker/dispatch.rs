@@ -1,0 +1,244 @@
+//! Takes up a connection's requests, in order.
+//!
+//! Writes pipeline. A read that follows a write must see it, so it waits; a cheap one waits in the
+//! connection's queue, which lets the writes behind it go on to share the same sync.
+
+use std::mem;
+
+use log::warn;
+
+use super::Worker;
+use crate::admin::Word;
+use crate::database::Origin;
+use crate::net::{Command, InputEnd, split_frame};
+use crate::protocol::{
+    ErrorCode, Malformed, OpCode, Put, Read, Reader, ReplyHeader, Request, RequestHeader, Write,
+    Zxid,
+};
+use crate::server::auth::authenticate;
+use crate::server::connection::{Connection, MAX_LOAD_BYTES, Pending, Phase};
+use crate::server::reads::View;
+
+/// One connection's share of a turn, so that a busy one delays the others by little.
+const REQUESTS_PER_TURN: usize = 256;
+const BYTES_PER_TURN: usize = 64 << 10;
+
+/// The least that a queued read counts for. It will run whether or not there is room, and its node
+/// may have grown by then, so their number needs a bound too.
+const QUEUED_READ_BYTES: usize = MAX_LOAD_BYTES / 64;
+
+/// What became of a frame.
+pub enum Step {
+    Taken,
+    /// Taken, at a cost that its size does not show.
+    TakenAndYield,
+    /// Left until the requests ahead of it are answered.
+    Deferred,
+    /// Taken, and the connection is to close.
+    Last,
+}
+
+impl Worker {
+    pub(super) fn serve(&mut self, mut connection: Box<Connection>) {
+        let (id, start) = (connection.id, connection.input.start);
+        let step = self.take_up_requests(&mut connection);
+        let consumed_bytes = connection.input.start - start;
+        if consumed_bytes > 0 {
+            connection.last_heard = self.now.instant;
+        }
+        let is_over = matches!(step, Step::Last) || self.is_over(&mut connection);
+        let output = connection.end_turn(consumed_bytes, &mut self.connections.pool);
+        self.commands.extend(output.map(|command| (id, command)));
+        if is_over {
+            return self.retire(&connection, Command::Close);
+        }
+        self.connections.give_back(connection);
+        if let Step::TakenAndYield = step {
+            self.connections.schedule(id);
+        }
+    }
+
+    /// Returns the step that ended the connection's turn.
+    fn take_up_requests(&mut self, connection: &mut Connection) -> Step {
+        let frames = mem::take(&mut connection.input.frames);
+        let turn_end = connection.input.start + BYTES_PER_TURN;
+        let mut step = Step::Taken;
+        for taken in 0.. {
+            let Some((frame, rest)) = split_frame(&frames[connection.input.start..]) else { break };
+            step = match connection.phase {
+                _ if self.is_stopping || connection.is_full() => Step::Deferred,
+                _ if taken == REQUESTS_PER_TURN || connection.input.start > turn_end => {
+                    step = Step::TakenAndYield;
+                    break;
+                }
+                Phase::Serving => self.take_up(connection, frame),
+                Phase::Greeting => self.shake_hands(connection, frame),
+                Phase::Paused | Phase::Ended => Step::Deferred,
+            };
+            if let Step::Deferred = step {
+                break;
+            }
+            connection.input.start = frames.len() - rest.len();
+            self.traffic.received += 1;
+            if !matches!(step, Step::Taken) {
+                break;
+            }
+        }
+        connection.input.frames = frames;
+        step
+    }
+
+    #[inline]
+    fn take_up(&mut self, connection: &mut Connection, frame: &[u8]) -> Step {
+        let mut reader = Reader::new(frame);
+        let Ok(RequestHeader { xid, opcode }) = reader.get() else {
+            connection.blame(format_args!("a frame of {} bytes is no request", frame.len()));
+            return Step::Last;
+        };
+        let is_next = connection.waiting().is_empty();
+        let step = match Request::decode(opcode, reader) {
+            Some(Ok(Request::Write(write))) => return self.write(connection, xid, &write),
+            Some(Ok(Request::Sync { path })) => return self.sync(connection, xid, path),
+            Some(Ok(Request::Read(read))) if is_next => self.read(connection, xid, &read),
+            Some(Ok(Request::Read(read))) => return self.queue_read(connection, &read, frame),
+            _ if !is_next => return Step::Deferred,
+            Some(Ok(Request::Auth { scheme, credentials })) => {
+                self.authenticate(connection, xid, scheme, credentials)
+            }
+            // As from a ZooKeeper that has no SASL configured.
+            Some(Ok(Request::Sasl { .. })) => {
+                connection.output.put_frame((ReplyHeader::ok(xid, Zxid(0)), None::<&[u8]>));
+                Step::Taken
+            }
+            Some(Err(Malformed)) => self.refuse_malformed(connection, xid, opcode),
+            None => {
+                connection.blame(format_args!("opcode {opcode} is unknown"));
+                let header = ReplyHeader::failed(xid, Zxid::NONE, ErrorCode::Unimplemented);
+                connection.output.put_frame(header);
+                Step::Last
+            }
+        };
+        self.note_answered(connection.input.received);
+        step
+    }
+
+    #[inline]
+    pub(super) fn read(&mut self, connection: &mut Connection, xid: i32, read: &Read) -> Step {
+        let mut view = View {
+            tree: self.database.tree(),
+            zxid: self.database.last_applied(),
+            watches: &mut self.watches,
+            connection: connection.id,
+            session: connection.session,
+            identities: &connection.identities,
+        };
+        view.answer(xid, read, &mut connection.output);
+        match read {
+            Read::GetEphemerals { .. } => Step::TakenAndYield,
+            _ => Step::Taken,
+        }
+    }
+
+    fn queue_read(&mut self, connection: &mut Connection, read: &Read, frame: &[u8]) -> Step {
+        let data_bytes = match read {
+            Read::Ping | Read::Exists { .. } => 0,
+            Read::GetData { path, .. } => {
+                self.database.tree().get(path).map_or(0, |node| node.data_length())
+            }
+            _ => return Step::Deferred,
+        };
+        let load_bytes = QUEUED_READ_BYTES.max(frame.len() + data_bytes);
+        connection.wait(Pending::Read { frame: frame.into() }, load_bytes);
+        Step::Taken
+    }
+
+    #[inline]
+    fn write(&mut self, connection: &mut Connection, xid: i32, write: &Write) -> Step {
+        let (session, identities) = (connection.session, &connection.identities);
+        let origin = Origin { session, xid, identities, time_ms: self.now.wall_ms };
+        let start = self.prepared.byte_length();
+        self.database.prepare(origin, write, &mut self.prepared);
+        connection.wait(Pending::Write, self.prepared.byte_length() - start);
+        match write {
+            Write::CloseSession => {
+                self.sessions.begin_closing(session);
+                connection.phase = Phase::Paused;
+            }
+            Write::Malformed => note_garbage(connection, xid),
+            _ => {}
+        }
+        Step::Taken
+    }
+
+    fn sync(&mut self, connection: &mut Connection, xid: i32, path: Option<&[u8]>) -> Step {
+        let load_bytes = size_of::<Pending>() + path.map_or(0, <[u8]>::len);
+        connection.wait(Pending::Sync { xid, path: path.map(Box::from) }, load_bytes);
+        self.barriers.push_back((self.database.last_prepared(), connection.id));
+        Step::Taken
+    }
+
+    fn authenticate(
+        &mut self,
+        connection: &mut Connection,
+        xid: i32,
+        scheme: &str,
+        credentials: &[u8],
+    ) -> Step {
+        let super_digest = self.config.super_digest.as_deref();
+        match authenticate(&mut connection.identities, scheme, credentials, super_digest) {
+            Ok(()) => {
+                connection.output.put_frame(ReplyHeader::ok(xid, Zxid(0)));
+                Step::Taken
+            }
+            Err(why) => {
+                connection.blame(why);
+                connection.output.put_frame(ReplyHeader::failed(
+                    xid,
+                    Zxid(0),
+                    ErrorCode::AuthFailed,
+                ));
+                Step::Last
+            }
+        }
+    }
+
+    fn refuse_malformed(&mut self, connection: &mut Connection, xid: i32, opcode: i32) -> Step {
+        if let Some(OpCode::Auth | OpCode::Sasl) = OpCode::from_int(opcode) {
+            connection.blame("its credentials cannot be decoded");
+            return Step::Last;
+        }
+        note_garbage(connection, xid);
+        let zxid = self.database.last_applied();
+        connection.output.put_frame(ReplyHeader::failed(xid, zxid, ErrorCode::Marshalling));
+        Step::Taken
+    }
+
+    /// Whether the connection has had its last reply. This is where a four-letter word gets its.
+    fn is_over(&self, connection: &mut Connection) -> bool {
+        let is_drained = connection.input.is_empty() && connection.waiting().is_empty();
+        let Some(end) = connection.input.end.filter(|_| is_drained) else {
+            return connection.phase == Phase::Ended;
+        };
+        if let InputEnd::BadLength(bytes) = end {
+            match Word::parse(bytes).filter(|_| connection.phase == Phase::Greeting) {
+                Some(word) => {
+                    let answer = word.answer(&self.config.four_letter_words, &self.status());
+                    connection.output.extend_from_slice(answer.as_bytes());
+                }
+                None => connection.blame(format_args!(
+                    "a frame claims {} bytes, and the limit (jute.maxbuffer) is {}",
+                    i32::from_be_bytes(bytes),
+                    self.config.max_request_bytes,
+                )),
+            }
+        }
+        true
+    }
+}
+
+/// Logged once for each connection, so that no client can flood the log.
+fn note_garbage(connection: &mut Connection, xid: i32) {
+    if !mem::replace(&mut connection.has_sent_garbage, true) {
+        warn!("{connection}: its request with xid {xid} cannot be decoded");
+    }
+}

@@ -1,0 +1,182 @@
+//! The server's logic: events and committed transactions in, commands and prepared ones out.
+//!
+//! A turn is any number of `handle_*` calls and then [`Worker::take_turn`].
+
+mod commit;
+mod dispatch;
+mod handshake;
+#[cfg(test)]
+mod tests;
+mod timers;
+
+use std::collections::VecDeque;
+use std::fmt::Display;
+use std::mem;
+use std::net::SocketAddr;
+use std::time::Instant;
+
+use log::{debug, warn};
+
+use super::connection::{Connection, Connections};
+use super::sessions::Sessions;
+use super::watches::Watches;
+use crate::admin::{Status, Traffic};
+use crate::config::Config;
+use crate::database::{Effects, TxnBatch, ZkDatabase};
+use crate::net::{Command, Commands, ConnectionId, Event};
+use crate::protocol::Zxid;
+use timers::Timers;
+
+#[derive(Clone, Copy)]
+pub struct Now {
+    /// For timeouts.
+    pub instant: Instant,
+    /// For the times that nodes carry.
+    pub wall_ms: i64,
+}
+
+pub struct Worker {
+    config: Config,
+    database: ZkDatabase,
+    sessions: Sessions,
+    connections: Connections,
+    watches: Watches,
+    timers: Timers,
+    traffic: Traffic,
+    now: Now,
+    is_stopping: bool,
+    /// Syncs and handshakes, each waiting until the zxid beside it is applied. In zxid order.
+    barriers: VecDeque<(Zxid, ConnectionId)>,
+    /// This turn's output.
+    prepared: TxnBatch,
+    commands: Commands,
+    /// Kept for their memory.
+    spare_batch: TxnBatch,
+    effects: Effects,
+    watchers: Vec<ConnectionId>,
+}
+
+impl Worker {
+    pub fn new(config: Config, database: ZkDatabase, sessions: Sessions, now: Now) -> Self {
+        Self {
+            timers: Timers::new(&config, now.instant),
+            config,
+            database,
+            sessions,
+            connections: Connections::default(),
+            watches: Watches::default(),
+            traffic: Traffic::default(),
+            now,
+            is_stopping: false,
+            barriers: VecDeque::new(),
+            prepared: TxnBatch::default(),
+            commands: Vec::new(),
+            spare_batch: TxnBatch::default(),
+            effects: Effects::default(),
+            watchers: Vec::new(),
+        }
+    }
+
+    pub fn database(&self) -> &ZkDatabase {
+        &self.database
+    }
+
+    /// When the next turn is due if nothing happens sooner.
+    pub fn deadline(&self) -> Instant {
+        if self.connections.has_scheduled() { self.now.instant } else { self.timers.next() }
+    }
+
+    pub fn set_time(&mut self, now: Now) {
+        self.now = now;
+    }
+
+    /// From here on only what is already under way is answered.
+    pub fn stop_taking_requests(&mut self) {
+        self.is_stopping = true;
+    }
+
+    pub fn handle_event(&mut self, id: ConnectionId, event: Event) {
+        match event {
+            Event::Accepted(peer) => self.accept(id, peer),
+            Event::Frames(frames) => self.connections.receive(id, frames, self.now.instant),
+            Event::InputEnded(end) => {
+                self.connections.schedule(id).into_iter().for_each(|c| c.input.end = Some(end));
+            }
+            Event::Flushed(bytes) => {
+                self.connections.schedule(id).into_iter().for_each(|c| c.note_flushed(bytes));
+            }
+            Event::Lost => self.abort(id),
+        }
+    }
+
+    /// Meets the deadlines that have passed, and gives each connection with work its share.
+    pub fn take_turn(&mut self) -> Commands {
+        if !self.is_stopping {
+            self.meet_deadlines();
+        }
+        for id in self.connections.take_scheduled() {
+            if let Some(connection) = self.connections.take(id) {
+                self.serve(connection);
+            }
+        }
+        // Those with nothing ahead of them.
+        self.pass_barriers();
+        let capacity = self.commands.len();
+        mem::replace(&mut self.commands, Vec::with_capacity(capacity))
+    }
+
+    /// The transactions to commit, which must come back in order to `handle_committed`.
+    pub fn take_prepared(&mut self) -> Option<TxnBatch> {
+        let has_any = !self.prepared.is_empty();
+        has_any.then(|| mem::replace(&mut self.prepared, mem::take(&mut self.spare_batch)))
+    }
+
+    fn accept(&mut self, id: ConnectionId, peer: SocketAddr) {
+        let Config { max_connections, max_connections_per_address, skip_acl, .. } = self.config;
+        let limits = [
+            ("maxCnxns", max_connections, self.connections.count()),
+            ("maxClientCnxns", max_connections_per_address, self.connections.count_from(peer.ip())),
+        ];
+        match limits.into_iter().find(|&(_, max, count)| max.is_some_and(|max| count >= max)) {
+            Some((key, _, count)) => {
+                warn!("refusing {peer}: there are {count} connections, the most that {key} allows");
+                self.commands.push((id, Command::Abort));
+            }
+            None => self.connections.add(Connection::new(id, peer, skip_acl, self.now.instant)),
+        }
+    }
+
+    /// Drops the connection and its unsent output. Its session lives on.
+    fn abort(&mut self, id: ConnectionId) {
+        if let Some(connection) = self.connections.take(id) {
+            self.retire(&connection, Command::Abort);
+        }
+    }
+
+    fn evict(&mut self, id: ConnectionId, why: impl Display) {
+        self.connections.get(id).into_iter().for_each(|connection| connection.blame(&why));
+        self.abort(id);
+    }
+
+    /// The end of every connection, which the caller has taken from `connections`.
+    fn retire(&mut self, connection: &Connection, last_command: Command) {
+        debug!("{} has left", connection.peer);
+        self.connections.forget(connection);
+        self.watches.remove_all(connection.id);
+        let session = self.sessions.get_mut(connection.session);
+        if let Some(session) = session.filter(|session| session.connection == Some(connection.id)) {
+            (session.connection, session.last_heard) = (None, connection.last_heard);
+        }
+        self.commands.push((connection.id, last_command));
+    }
+
+    fn status(&self) -> Status {
+        Status {
+            traffic: self.traffic,
+            connections: self.connections.count(),
+            outstanding: self.connections.iter().map(|connection| connection.waiting().len()).sum(),
+            zxid: self.database.last_applied(),
+            nodes: self.database.tree().node_count(),
+        }
+    }
+}

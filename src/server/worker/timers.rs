@@ -1,0 +1,105 @@
+//! What the passing of time does: ends silent sessions and handshakes, and reaps nodes.
+
+use std::time::{Duration, Instant};
+
+use log::info;
+
+use super::Worker;
+use crate::config::Config;
+use crate::protocol::SessionId;
+use crate::server::connection::Phase;
+use crate::server::sessions::Session;
+
+/// Timeouts are found by a sweep, so that hearing from a client costs one store.
+const MAX_SWEEP_INTERVAL: Duration = Duration::from_secs(1);
+
+pub struct Timers {
+    sweep: Periodic,
+    reap: Periodic,
+}
+
+impl Timers {
+    pub fn new(config: &Config, now: Instant) -> Self {
+        let every = |interval| Periodic { interval, due: now + interval };
+        let sweep = every(config.tick.min(MAX_SWEEP_INTERVAL));
+        Self { sweep, reap: every(config.container_check_interval) }
+    }
+
+    pub fn next(&self) -> Instant {
+        self.sweep.due.min(self.reap.due)
+    }
+}
+
+struct Periodic {
+    interval: Duration,
+    due: Instant,
+}
+
+impl Periodic {
+    fn fire(&mut self, now: Instant) -> bool {
+        let is_due = self.due <= now;
+        if is_due {
+            self.due = now + self.interval;
+        }
+        is_due
+    }
+}
+
+impl Worker {
+    pub(super) fn meet_deadlines(&mut self) {
+        if self.timers.sweep.fire(self.now.instant) {
+            self.expire_sessions();
+            self.expire_handshakes();
+        }
+        if self.timers.reap.fire(self.now.instant) {
+            self.reap();
+        }
+    }
+
+    fn expire_sessions(&mut self) {
+        let lapsed = self.sessions.iter().filter(|(_, session)| self.has_lapsed(session));
+        for (id, timeout) in lapsed.map(|(id, session)| (id, session.timeout)).collect::<Vec<_>>() {
+            info!("session {id} has expired: nothing was heard of it for {timeout:?}");
+            self.expire(id);
+        }
+    }
+
+    /// A client that waits for our disk is not to blame for its silence.
+    fn has_lapsed(&self, session: &Session) -> bool {
+        let last_heard = match session.connection.and_then(|id| self.connections.get(id)) {
+            Some(connection) if !connection.waiting().is_empty() => return false,
+            Some(connection) => connection.last_heard,
+            None => session.last_heard,
+        };
+        self.now.instant - last_heard >= session.timeout
+    }
+
+    fn expire(&mut self, id: SessionId) {
+        if let Some(connection) = self.sessions.connection_of(id) {
+            match self.connections.get(connection).is_some_and(|connection| connection.is_full()) {
+                true => self.evict(connection, "it has stopped reading its replies"),
+                false => self.abort(connection),
+            }
+        }
+        self.sessions.begin_closing(id);
+        self.database.prepare_expiry(id, self.now.wall_ms, &mut self.prepared);
+    }
+
+    fn expire_handshakes(&mut self) {
+        let (now, timeout) = (self.now.instant, self.config.handshake_timeout);
+        let silent = self.connections.iter().filter(|connection| {
+            connection.phase == Phase::Greeting && now - connection.last_heard >= timeout
+        });
+        for id in silent.map(|connection| connection.id).collect::<Vec<_>>() {
+            self.evict(id, format_args!("no handshake came in {timeout:?}"));
+        }
+    }
+
+    fn reap(&mut self) {
+        let Config { container_check_interval, container_max_per_minute, .. } = self.config;
+        let limit = container_max_per_minute as f64 * container_check_interval.as_secs_f64() / 60.0;
+        let max_unused_ms = self.config.container_max_unused.map(|time| time.as_millis() as i64);
+        let (time_ms, limit) = (self.now.wall_ms, limit.ceil() as usize);
+        self.database.prepare_reaping(time_ms, max_unused_ms, limit, &mut self.prepared);
+    }
+}

@@ -1,0 +1,276 @@
+//! The layout of a data directory.
+
+use std::io::{self, ErrorKind, Read};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use super::folder::{DiskFile, Folder, RealFolder};
+use super::ledger::Ledger;
+use crate::error::{Error, FileContext, Result};
+use crate::protocol::Zxid;
+
+const VERSION_FOLDER: &str = "version-2";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum FileKind {
+    Log,
+    Snapshot,
+}
+
+impl FileKind {
+    fn prefix(self) -> &'static str {
+        match self {
+            Self::Log => "log.",
+            Self::Snapshot => "snapshot.",
+        }
+    }
+
+    /// A file is written under this name, which ZooKeeper ignores, until it is whole.
+    pub(super) fn unfinished_name(self) -> &'static str {
+        match self {
+            Self::Log => "paddock-log.tmp",
+            Self::Snapshot => "paddock-snapshot.tmp",
+        }
+    }
+}
+
+/// A log or a snapshot.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct DataFile {
+    pub kind: FileKind,
+    /// A log's first zxid; the last zxid applied when a snapshot began.
+    pub zxid: Zxid,
+    pub name: String,
+}
+
+impl DataFile {
+    pub fn new(kind: FileKind, zxid: Zxid) -> Self {
+        Self { kind, zxid, name: format!("{}{:x}", kind.prefix(), zxid.0) }
+    }
+
+    pub fn parse(name: &str) -> Option<Self> {
+        let (kind, digits) = match name.split('.').collect::<Vec<_>>()[..] {
+            ["log", digits] => (FileKind::Log, digits),
+            ["snapshot", digits] | ["snapshot", digits, "gz" | "snappy"] => {
+                (FileKind::Snapshot, digits)
+            }
+            _ => return None,
+        };
+        let zxid = i64::from_str_radix(digits, 16).ok().filter(|zxid| *zxid >= 0)?;
+        Some(Self { kind, zxid: Zxid(zxid), name: name.to_owned() })
+    }
+}
+
+pub struct DataDirectory {
+    /// `dataDir` itself, which holds Paddock's own small files.
+    root: Arc<dyn Folder>,
+    snapshots: Arc<dyn Folder>,
+    /// The same as `snapshots` unless there is a separate `dataLogDir`.
+    logs: Arc<dyn Folder>,
+    pub(super) ledger: Mutex<Ledger>,
+}
+
+impl DataDirectory {
+    /// Opens the directories for this process alone, creating those that are missing.
+    pub fn lock(data_dir: &Path, log_dir: Option<&Path>) -> Result<Self> {
+        Self::open_real(data_dir, log_dir, RealFolder::open_or_create, |folder| {
+            match folder.try_lock().during("lock", || folder.path().to_owned())? {
+                true => Ok(()),
+                false => Err(Error::Locked(folder.path().to_owned())),
+            }
+        })
+    }
+
+    fn open_real(
+        data_dir: &Path,
+        log_dir: Option<&Path>,
+        open: fn(&Path) -> io::Result<RealFolder>,
+        claim: fn(&RealFolder) -> Result,
+    ) -> Result<Self> {
+        let open = |path: &Path| open(path).map(Arc::new).during("open", || path.to_owned());
+        let root = open(data_dir)?;
+        let snapshots = open(&data_dir.join(VERSION_FOLDER))?;
+        let mut logs = open(&log_dir.unwrap_or(data_dir).join(VERSION_FOLDER))?;
+        claim(&snapshots)?;
+        if logs.is_same_as(&snapshots).during("examine", || logs.path().to_owned())? {
+            logs = snapshots.clone();
+        } else {
+            claim(&logs)?;
+        }
+        Self::new(root, snapshots, logs)
+    }
+
+    pub(super) fn new(
+        root: Arc<dyn Folder>,
+        snapshots: Arc<dyn Folder>,
+        logs: Arc<dyn Folder>,
+    ) -> Result<Self> {
+        let directory = Self { root, snapshots, logs, ledger: Mutex::default() };
+        Ok(Self { ledger: Mutex::new(Ledger::load(&directory)?), ..directory })
+    }
+
+    pub fn path(&self) -> &Path {
+        self.root.path()
+    }
+
+    pub fn path_of(&self, file: &DataFile) -> PathBuf {
+        self.folder(file.kind).path().join(&file.name)
+    }
+
+    /// The flags that point `paddock inspect` at this directory.
+    pub(super) fn inspect_flags(&self) -> String {
+        let mut flags = format!("--data-dir {}", self.path().display());
+        if let Some(log_dir) = self.logs.path().parent().filter(|_| self.has_separate_logs()) {
+            flags += &format!(" --data-log-dir {}", log_dir.display());
+        }
+        flags
+    }
+
+    pub(super) fn folder(&self, kind: FileKind) -> &dyn Folder {
+        match kind {
+            FileKind::Log => &*self.logs,
+            FileKind::Snapshot => &*self.snapshots,
+        }
+    }
+
+    fn has_separate_logs(&self) -> bool {
+        !Arc::ptr_eq(&self.logs, &self.snapshots)
+    }
+
+    /// Oldest first.
+    pub fn list(&self, kind: FileKind) -> Result<Vec<DataFile>> {
+        list(self.folder(kind), kind)
+    }
+
+    /// Fails if a log lies among the snapshots or the reverse, where recovery would overlook it.
+    pub(super) fn check_placement(&self) -> Result {
+        let wrong_places = [(FileKind::Log, &self.snapshots), (FileKind::Snapshot, &self.logs)];
+        for (kind, folder) in wrong_places.into_iter().filter(|_| self.has_separate_logs()) {
+            if let Some(file) = list(&**folder, kind)?.first() {
+                return Err(Error::Damaged {
+                    path: folder.path().join(&file.name),
+                    offset: 0,
+                    problem: "dataDir and dataLogDir differ, and this file is in the wrong one"
+                        .into(),
+                    remedy: format!(
+                        "Correct the settings, or move the {}* files to {}.",
+                        kind.prefix(),
+                        self.folder(kind).path().display()
+                    ),
+                });
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn open(&self, file: &DataFile) -> Result<Box<dyn DiskFile>> {
+        self.folder(file.kind).open(&file.name).during("open", || self.path_of(file))
+    }
+
+    pub(super) fn sync_file(&self, file: &DataFile) -> Result {
+        self.open(file)?.sync().during("sync", || self.path_of(file))
+    }
+
+    pub(super) fn sync_folders(&self) -> Result {
+        [&self.root, &self.snapshots, &self.logs].into_iter().try_for_each(|folder| sync(&**folder))
+    }
+
+    /// Starts a file under a temporary name, for `publish` to finish.
+    pub(super) fn create_unfinished(&self, kind: FileKind) -> io::Result<Box<dyn DiskFile>> {
+        self.folder(kind).remove_if_present(kind.unfinished_name())?;
+        self.folder(kind).create(kind.unfinished_name())
+    }
+
+    /// Gives a synced file its real name, durably.
+    pub(super) fn publish(&self, file: &DataFile) -> Result {
+        let folder = self.folder(file.kind);
+        let renamed = folder.rename(file.kind.unfinished_name(), &file.name);
+        renamed.during("create", || self.path_of(file))?;
+        sync(folder)
+    }
+
+    pub(super) fn remove_unfinished(&self) -> Result {
+        [FileKind::Log, FileKind::Snapshot].into_iter().try_for_each(|kind| {
+            let (folder, name) = (self.folder(kind), kind.unfinished_name());
+            folder.remove_if_present(name).during("remove", || folder.path().join(name))
+        })
+    }
+
+    pub(super) fn remove(&self, file: &DataFile) -> Result {
+        self.folder(file.kind).remove(&file.name).during("remove", || self.path_of(file))
+    }
+
+    /// Saves bytes that are about to be cut from `file`, and says where.
+    pub(super) fn keep_copy(&self, file: &DataFile, bytes: &[u8]) -> Result<PathBuf> {
+        let name = format!("paddock.torn-{}", file.name);
+        self.replace(&name, bytes)?;
+        Ok(self.path().join(name))
+    }
+
+    /// The lines of one of Paddock's own files, after the first, which gives its format.
+    pub(super) fn read_own(&self, format: &OwnFormat) -> Result<Option<Vec<String>>> {
+        let mut bytes = Vec::new();
+        match self.root.open(format.name).and_then(|mut file| file.read_to_end(&mut bytes)) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+            outcome => outcome.during("read", || self.path().join(format.name))?,
+        };
+        let text = String::from_utf8_lossy(&bytes);
+        let mut lines = text.lines().map(str::trim).filter(|line| !line.is_empty());
+        if lines.next() != Some(format.first_line) {
+            let problem = format!("it does not begin with `{}`", format.first_line);
+            return Err(self.own_file_damaged(format, problem));
+        }
+        Ok(Some(lines.map(String::from).collect()))
+    }
+
+    pub(super) fn write_own<'a>(
+        &self,
+        format: &OwnFormat,
+        lines: impl Iterator<Item = &'a str>,
+    ) -> Result {
+        let text = lines.fold(format!("{}\n", format.first_line), |text, line| text + line + "\n");
+        self.replace(format.name, text.as_bytes())
+    }
+
+    pub(super) fn own_file_damaged(&self, format: &OwnFormat, problem: String) -> Error {
+        let remedy = format!(
+            "If a newer Paddock wrote it, run that one. Otherwise delete it; {}.",
+            format.cost_of_loss
+        );
+        Error::Damaged { path: self.path().join(format.name), offset: 0, problem, remedy }
+    }
+
+    /// A crash leaves the old contents or the new.
+    fn replace(&self, name: &str, bytes: &[u8]) -> Result {
+        let temporary = format!("{name}.tmp");
+        let write = || {
+            self.root.remove_if_present(&temporary)?;
+            let mut file = self.root.create(&temporary)?;
+            file.write_at(0, bytes)?;
+            file.sync()?;
+            self.root.rename(&temporary, name)
+        };
+        write().during("write", || self.path().join(name))?;
+        sync(&*self.root)
+    }
+}
+
+/// A small text file of Paddock's own, beside `version-2`.
+pub struct OwnFormat {
+    pub name: &'static str,
+    /// Carries the version.
+    pub first_line: &'static str,
+    pub cost_of_loss: &'static str,
+}
+
+fn list(folder: &dyn Folder, kind: FileKind) -> Result<Vec<DataFile>> {
+    let names = folder.list().during("list", || folder.path().to_owned())?;
+    let mut files: Vec<_> =
+        names.iter().filter_map(|name| DataFile::parse(name)).filter(|f| f.kind == kind).collect();
+    files.sort();
+    Ok(files)
+}
+
+fn sync(folder: &dyn Folder) -> Result {
+    folder.sync().during("sync", || folder.path().to_owned())
+}

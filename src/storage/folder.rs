@@ -1,0 +1,144 @@
+//! All that storage asks of a file system, so that tests can supply one that loses power.
+
+use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, fchown};
+use std::path::{Path, PathBuf};
+
+/// One directory. A name that is added, renamed or removed is durable only after `sync`.
+pub trait Folder: Send + Sync {
+    fn path(&self) -> &Path;
+    fn list(&self) -> io::Result<Vec<String>>;
+    fn open(&self, name: &str) -> io::Result<Box<dyn DiskFile>>;
+    fn open_to_write(&self, name: &str) -> io::Result<Box<dyn DiskFile>>;
+    /// Fails if the name is taken.
+    fn create(&self, name: &str) -> io::Result<Box<dyn DiskFile>>;
+    fn rename(&self, from: &str, to: &str) -> io::Result<()>;
+    fn remove(&self, name: &str) -> io::Result<()>;
+    fn sync(&self) -> io::Result<()>;
+
+    fn remove_if_present(&self, name: &str) -> io::Result<()> {
+        match self.remove(name) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+            outcome => outcome,
+        }
+    }
+}
+
+/// An open file. Its contents and length are durable only after `sync`.
+pub trait DiskFile: io::Read + io::Seek + Send {
+    fn write_at(&mut self, offset: u64, bytes: &[u8]) -> io::Result<()>;
+    fn set_length(&mut self, length: u64) -> io::Result<()>;
+    fn sync(&mut self) -> io::Result<()>;
+}
+
+impl DiskFile for File {
+    fn write_at(&mut self, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        self.write_all_at(bytes, offset)
+    }
+
+    fn set_length(&mut self, length: u64) -> io::Result<()> {
+        self.set_len(length)
+    }
+
+    fn sync(&mut self) -> io::Result<()> {
+        self.sync_data()
+    }
+}
+
+pub struct RealFolder {
+    path: PathBuf,
+    /// Held open, for the lock and so that a sync needs no new descriptor.
+    handle: File,
+}
+
+impl RealFolder {
+    pub fn open(path: &Path) -> io::Result<Self> {
+        Ok(Self { path: path.to_owned(), handle: File::open(path)? })
+    }
+
+    /// Opens the directory, after creating it and its ancestors where they are missing.
+    pub fn open_or_create(path: &Path) -> io::Result<Self> {
+        match (Self::open(path), path.parent()) {
+            (Err(error), Some(parent)) if error.kind() == ErrorKind::NotFound => {
+                let here = parent.as_os_str().is_empty();
+                let parent =
+                    if here { Self::open(Path::new("."))? } else { Self::open_or_create(parent)? };
+                DirBuilder::new().recursive(true).mode(0o700).create(path)?;
+                let folder = Self::open(path)?;
+                parent.hand_to_owner(&folder.handle)?;
+                parent.sync()?;
+                Ok(folder)
+            }
+            (outcome, _) => outcome,
+        }
+    }
+
+    /// Returns whether the lock was free. It lasts as long as this value, or the process.
+    pub fn try_lock(&self) -> io::Result<bool> {
+        match self.handle.try_lock() {
+            Ok(()) => Ok(true),
+            Err(TryLockError::WouldBlock) => Ok(false),
+            Err(TryLockError::Error(error)) => Err(error),
+        }
+    }
+
+    pub fn is_same_as(&self, other: &Self) -> io::Result<bool> {
+        let (this, other) = (self.handle.metadata()?, other.handle.metadata()?);
+        Ok((this.dev(), this.ino()) == (other.dev(), other.ino()))
+    }
+
+    /// What root makes here must not lock out the user that ZooKeeper runs as.
+    fn hand_to_owner(&self, created: &File) -> io::Result<()> {
+        let folder = self.handle.metadata()?;
+        if created.metadata()?.uid() == 0 && folder.uid() != 0 {
+            fchown(created, Some(folder.uid()), Some(folder.gid()))?;
+        }
+        Ok(())
+    }
+}
+
+impl Drop for RealFolder {
+    /// Closing is not enough while a child that another thread is spawning shares the descriptor.
+    fn drop(&mut self) {
+        _ = self.handle.unlock();
+    }
+}
+
+impl Folder for RealFolder {
+    fn path(&self) -> &Path {
+        &self.path
+    }
+
+    fn list(&self) -> io::Result<Vec<String>> {
+        let entries = fs::read_dir(&self.path)?;
+        entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
+    }
+
+    fn open(&self, name: &str) -> io::Result<Box<dyn DiskFile>> {
+        Ok(Box::new(File::open(self.path.join(name))?))
+    }
+
+    fn open_to_write(&self, name: &str) -> io::Result<Box<dyn DiskFile>> {
+        Ok(Box::new(OpenOptions::new().read(true).write(true).open(self.path.join(name))?))
+    }
+
+    fn create(&self, name: &str) -> io::Result<Box<dyn DiskFile>> {
+        let path = self.path.join(name);
+        let file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(path)?;
+        self.hand_to_owner(&file)?;
+        Ok(Box::new(file))
+    }
+
+    fn rename(&self, from: &str, to: &str) -> io::Result<()> {
+        fs::rename(self.path.join(from), self.path.join(to))
+    }
+
+    fn remove(&self, name: &str) -> io::Result<()> {
+        fs::remove_file(self.path.join(name))
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        self.handle.sync_all()
+    }
+}

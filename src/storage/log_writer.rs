@@ -1,0 +1,144 @@
+//! Appends transactions to the log.
+
+use std::io::{self, SeekFrom};
+use std::sync::Arc;
+
+use adler32::RollingAdler32;
+use log::warn;
+
+use super::folder::DiskFile;
+use super::log_reader::END_OF_RECORD;
+use super::{DataDirectory, DataFile, FileHeader, FileKind, MAX_UNSYNCED_BYTES};
+use crate::database::TxnBatch;
+use crate::error::{FileContext, Result};
+use crate::protocol::{Put, Zxid};
+
+/// The file grows in sparse steps, which spares most syncs a change of length.
+const GROWTH_BYTES: u64 = 16 << 20;
+
+/// A write or sync that fails consumes the writer: the system may have dropped the data and would
+/// report the next sync as a success.
+pub struct LogWriter {
+    directory: Arc<DataDirectory>,
+    current: OpenLog,
+    next_zxid: Zxid,
+    sync: bool,
+    buffer: Vec<u8>,
+}
+
+struct OpenLog {
+    file: DataFile,
+    handle: Box<dyn DiskFile>,
+    written_bytes: u64,
+    allocated_bytes: u64,
+}
+
+impl LogWriter {
+    pub(super) fn start(
+        directory: Arc<DataDirectory>,
+        next_zxid: Zxid,
+        sync: bool,
+    ) -> Result<Self> {
+        let current = OpenLog::create_unfinished(&directory, next_zxid)?;
+        directory.publish(&current.file)?;
+        directory.remember(&current.file)?;
+        Ok(Self { directory, current, next_zxid, sync, buffer: Vec::new() })
+    }
+
+    /// Returns once every batch is durable.
+    pub fn commit(mut self, batches: &[TxnBatch]) -> Result<Self> {
+        self.buffer.clear();
+        for txn in batches.iter().flat_map(TxnBatch::encoded) {
+            let checksum = i64::from(RollingAdler32::from_buffer(txn).hash());
+            self.buffer.put((checksum, txn)).push(END_OF_RECORD);
+            self.next_zxid = self.next_zxid.next();
+        }
+        let (log, directory) = (&mut self.current, &self.directory);
+        for piece in self.buffer.chunks(MAX_UNSYNCED_BYTES) {
+            log.append(piece).during("write", || directory.path_of(&log.file))?;
+            if self.sync {
+                log.handle.sync().during("sync", || directory.path_of(&log.file))?;
+            }
+        }
+        Ok(self)
+    }
+
+    /// Goes on in a new file, so that the old one can be purged in time. Lacking the descriptor or
+    /// the space for one is no reason to stop serving.
+    pub fn roll(mut self) -> Result<Self> {
+        if self.current.file.zxid == self.next_zxid {
+            return Ok(self);
+        }
+        match OpenLog::create_unfinished(&self.directory, self.next_zxid) {
+            Ok(next) => {
+                self.current.finish(&self.directory)?;
+                self.current = next;
+                self.directory.publish(&self.current.file)?;
+                self.directory
+                    .remember(&self.current.file)
+                    .unwrap_or_else(|error| warn!("{error}"));
+            }
+            Err(error) => warn!("staying with {}: {error}", self.current.file.name),
+        }
+        Ok(self)
+    }
+
+    pub fn close(self) -> Result {
+        if self.current.file.zxid == self.next_zxid {
+            return self.directory.remove_empty_log(&self.current.file);
+        }
+        self.current.finish(&self.directory)
+    }
+}
+
+impl OpenLog {
+    fn create_unfinished(directory: &DataDirectory, first: Zxid) -> Result<Self> {
+        let file = DataFile::new(FileKind::Log, first);
+        let create = || {
+            let handle = directory.create_unfinished(FileKind::Log)?;
+            let mut log = Self { file: file.clone(), handle, written_bytes: 0, allocated_bytes: 0 };
+            log.append(Vec::new().put(FileHeader::LOG))?;
+            log.handle.sync()?;
+            Ok(log)
+        };
+        create().during("create", || directory.path_of(&file))
+    }
+
+    fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
+        let end = self.written_bytes + bytes.len() as u64;
+        self.handle.write_at(self.written_bytes, bytes)?;
+        self.written_bytes = end;
+        // A sync ahead of need, so that zeros follow whatever a power failure leaves.
+        if end + MAX_UNSYNCED_BYTES as u64 >= self.allocated_bytes {
+            self.allocated_bytes = end + GROWTH_BYTES;
+            // Near a limit on file size this fails while writes still fit.
+            _ = self.handle.set_length(self.allocated_bytes);
+        }
+        Ok(())
+    }
+
+    /// Cutting off the zeros also tells recovery that nothing here can be torn.
+    fn finish(mut self, directory: &DataDirectory) -> Result {
+        let finished = self.handle.sync().and_then(|()| self.handle.set_length(self.written_bytes));
+        finished.during("finish", || directory.path_of(&self.file))
+    }
+}
+
+/// Ends a recovered log at `length` and makes it durable.
+///
+/// After a failed sync, the page cache can hold bytes that are not on disk and that no sync will
+/// write. Writing the end of the log again makes them count as unsynced once more.
+pub fn seal(directory: &DataDirectory, file: &DataFile, length: u64) -> Result {
+    let rewrite = || {
+        let mut handle = directory.folder(file.kind).open_to_write(&file.name)?;
+        let start = length.saturating_sub(MAX_UNSYNCED_BYTES as u64);
+        let mut end_of_log = vec![0; (length - start) as usize];
+        handle.seek(SeekFrom::Start(start))?;
+        handle.read_exact(&mut end_of_log)?;
+        handle.write_at(start, &end_of_log)?;
+        handle.sync()?;
+        handle.set_length(length)?;
+        handle.sync()
+    };
+    rewrite().during("sync", || directory.path_of(file))
+}

@@ -1,0 +1,140 @@
+//! The transaction log and the snapshots, in ZooKeeper's formats, and recovery from them.
+
+mod directory;
+mod folder;
+mod ledger;
+mod log_reader;
+mod log_writer;
+mod purge;
+mod recovery;
+mod schedule;
+mod secret;
+mod snapshot_reader;
+mod snapshot_writer;
+mod torn_tail;
+mod window;
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::Instant;
+
+use log::{info, warn};
+
+pub use directory::{DataDirectory, DataFile, FileKind};
+pub use log_writer::LogWriter;
+pub use purge::{Retention, purge};
+pub use schedule::SnapshotSchedule;
+pub use secret::Secret;
+pub use snapshot_writer::write_snapshot;
+
+use crate::database::{Rules, ZkDatabase};
+use crate::error::Result;
+use crate::protocol::record;
+use recovery::{LogEnd, Recovery};
+
+/// The most that is ever written to the log between two syncs, and so the most that a power
+/// failure can tear.
+pub const MAX_UNSYNCED_BYTES: usize = 1 << 20;
+
+record! {
+    /// The start of a log or snapshot.
+    FileHeader {
+        magic: i32,
+        version: i32,
+        /// Unused.
+        database_id: i64,
+    }
+}
+
+impl FileHeader {
+    const BYTES: usize = 16;
+    const LOG: Self = Self { magic: i32::from_be_bytes(*b"ZKLG"), version: 2, database_id: 0 };
+    const SNAPSHOT: Self =
+        Self { magic: i32::from_be_bytes(*b"ZKSN"), version: 2, database_id: -1 };
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Options {
+    pub rules: Rules,
+    /// ZooKeeper's `forceSync`.
+    pub sync: bool,
+    /// ZooKeeper's `snapshot.trust.empty`.
+    pub trust_empty_snapshot: bool,
+}
+
+/// A data directory, recovered and ready for writes.
+pub struct Opened {
+    pub database: ZkDatabase,
+    pub log: LogWriter,
+    pub secret: Secret,
+    /// The work that the next start would have to do again.
+    pub schedule: SnapshotSchedule,
+}
+
+/// Recovers the database. Nothing is changed until the directory is known to be whole.
+pub fn open(directory: &Arc<DataDirectory>, options: Options) -> Result<Opened> {
+    let started = Instant::now();
+    let mut recovery = Recovery::run(directory, options)?;
+    if let Some(damage) = recovery.damage.take() {
+        return Err(damage);
+    }
+    let secret = Secret::load(directory)?;
+
+    make_durable(directory, &recovery)?;
+    let secret = secret.map_or_else(|| Secret::create(directory), Ok)?;
+    let Recovery { database, snapshot, bad_snapshots, mut schedule, replayed_txns, .. } = recovery;
+    // ZooKeeper needs a snapshot to start from, and we need no damaged one to be the newest.
+    if snapshot.is_none() || !bad_snapshots.is_empty() {
+        let bytes = write_snapshot(directory, &database.image(), &AtomicBool::new(false))?;
+        schedule = SnapshotSchedule::after_snapshot(bytes);
+    }
+    let log = LogWriter::start(directory.clone(), database.last_applied().next(), options.sync)?;
+    info!(
+        "loaded {} and {replayed_txns} transactions from {} in {} ms: zxid {}, {} nodes, {} sessions",
+        snapshot.as_ref().map_or("no snapshot", |file| &file.name),
+        directory.path().display(),
+        started.elapsed().as_millis(),
+        database.last_applied(),
+        database.tree().node_count(),
+        database.sessions().len(),
+    );
+    Ok(Opened { database, log, secret, schedule })
+}
+
+/// Clients are about to see what was recovered, which so far may be in the page cache alone.
+fn make_durable(directory: &DataDirectory, recovery: &Recovery) -> Result {
+    directory.remove_unfinished()?;
+    for (file, problem) in &recovery.bad_snapshots {
+        warn!("skipping {}: {problem}", directory.path_of(file).display());
+    }
+    if let Some(file) = &recovery.snapshot {
+        directory.sync_file(file)?;
+    }
+    for end in &recovery.logs {
+        settle_log(directory, end)?;
+    }
+    directory.forget_missing_files()?;
+    directory.sync_folders()
+}
+
+/// Leaves a log that ends cleanly and is all on disk, or none if it holds no record.
+fn settle_log(directory: &DataDirectory, end: &LogEnd) -> Result {
+    let LogEnd { file, whole_bytes, .. } = end;
+    if !end.torn_tail.is_empty() {
+        let copy = directory.keep_copy(file, &end.torn_tail)?;
+        warn!(
+            "{} ends in a write that a crash cut short: dropping {} bytes at offset {whole_bytes}, \
+             with a copy in {}",
+            directory.path_of(file).display(),
+            end.torn_tail.len(),
+            copy.display(),
+        );
+    }
+    if *whole_bytes <= FileHeader::BYTES as u64 {
+        directory.remove_empty_log(file)
+    } else if end.is_last || !end.torn_tail.is_empty() {
+        log_writer::seal(directory, file, *whole_bytes)
+    } else {
+        directory.sync_file(file)
+    }
+}

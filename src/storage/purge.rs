@@ -1,0 +1,43 @@
+//! Removes the snapshots and logs that recovery no longer needs.
+
+use log::{debug, warn};
+
+use super::snapshot_reader::verify_snapshot;
+use super::{DataDirectory, DataFile, FileKind};
+use crate::error::Result;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Retention {
+    /// How many snapshots to keep. Those that fail their checksum do not count.
+    pub snapshots: usize,
+    /// Whether files that Paddock did not write may go too.
+    pub purge_inherited: bool,
+}
+
+pub fn purge(directory: &DataDirectory, retention: Retention) -> Result {
+    let snapshots = directory.list(FileKind::Snapshot)?;
+    let logs = directory.list(FileKind::Log)?;
+    let needless = |oldest_kept: &DataFile| {
+        let first_log = logs.iter().rposition(|log| log.zxid <= oldest_kept.zxid).unwrap_or(0);
+        let older = snapshots.iter().filter(|file| file.zxid < oldest_kept.zxid);
+        let may_go = |file: &&DataFile| retention.purge_inherited || directory.is_own(file);
+        older.chain(&logs[..first_log]).filter(may_go).cloned().collect::<Vec<_>>()
+    };
+    // Verifying reads every kept snapshot, so first see whether anything could come of it.
+    if snapshots.iter().nth_back(retention.snapshots - 1).is_none_or(|s| needless(s).is_empty()) {
+        return Ok(());
+    }
+    let mut valid = snapshots.iter().rev().filter(|file| verifies(directory, file));
+    for file in valid.nth(retention.snapshots - 1).map(needless).unwrap_or_default() {
+        debug!("purging {}", file.name);
+        directory.remove(&file)?;
+    }
+    directory.sync_folders()?;
+    directory.forget_missing_files()
+}
+
+fn verifies(directory: &DataDirectory, file: &DataFile) -> bool {
+    let source = directory.open(file).map_err(|error| error.to_string());
+    let verdict = source.and_then(|source| verify_snapshot(source).map_err(|why| why.to_string()));
+    verdict.inspect_err(|why| warn!("{} does not count as kept: {why}", file.name)).is_ok()
+}

@@ -1,0 +1,213 @@
+//! Rebuilds the database from a directory, which it only reads.
+//!
+//! The rule is that no acknowledged write may be missing. docs/storage.md lists each kind of damage
+//! and the response, and the tests follow that table.
+
+use std::io;
+
+use log::warn;
+
+use super::log_reader::LogReader;
+use super::snapshot_reader::load_snapshot;
+use super::{DataDirectory, DataFile, FileKind, Options, SnapshotSchedule};
+use crate::database::{Effects, Txn, ZkDatabase};
+use crate::error::{Error, FileContext, Result};
+use crate::protocol::{Malformed, Reader, Zxid};
+
+pub struct Recovery<'a> {
+    directory: &'a DataDirectory,
+    options: Options,
+    /// As far as the files could be trusted.
+    pub database: ZkDatabase,
+    pub snapshot: Option<DataFile>,
+    /// Those newer than `snapshot`, newest first.
+    pub bad_snapshots: Vec<(DataFile, io::Error)>,
+    /// The logs that were read without damage.
+    pub logs: Vec<LogEnd>,
+    pub replayed_txns: u64,
+    pub schedule: SnapshotSchedule,
+    /// Why serving `database` would lose writes.
+    pub damage: Option<Error>,
+}
+
+/// Where the whole records of a log stop.
+pub struct LogEnd {
+    pub file: DataFile,
+    pub whole_bytes: u64,
+    /// What a crash left after them, if it is to be dropped.
+    pub torn_tail: Vec<u8>,
+    pub is_last: bool,
+}
+
+impl<'a> Recovery<'a> {
+    /// Fails only if the files cannot be read. What is wrong with them is left in `damage`.
+    pub fn run(directory: &'a DataDirectory, options: Options) -> Result<Self> {
+        directory.check_placement()?;
+        let mut recovery = Self {
+            directory,
+            options,
+            database: ZkDatabase::new(options.rules),
+            snapshot: None,
+            bad_snapshots: Vec::new(),
+            logs: Vec::new(),
+            replayed_txns: 0,
+            schedule: SnapshotSchedule::after_snapshot(0),
+            damage: None,
+        };
+        match recovery.load_and_replay() {
+            Err(damage @ Error::Damaged { .. }) => recovery.damage = Some(damage),
+            outcome => outcome?,
+        }
+        Ok(recovery)
+    }
+
+    fn load_and_replay(&mut self) -> Result {
+        let snapshots = self.directory.list(FileKind::Snapshot)?;
+        let logs = self.directory.list(FileKind::Log)?;
+        if snapshots.is_empty() && logs.is_empty() {
+            return Ok(());
+        }
+        let snapshot_reaches = self.load_newest_snapshot(snapshots)?;
+        self.check_starting_point(&logs)?;
+
+        let start = self.database.last_applied();
+        let needed = &logs[logs.iter().rposition(|log| log.zxid <= start).unwrap_or(0)..];
+        for (index, log) in needed.iter().enumerate() {
+            self.replay(log, needed.get(index + 1), start)?;
+        }
+        if logs.is_empty() && start > Zxid(0) {
+            warn!("there is a snapshot but no log: if ZooKeeper had a dataLogDir, stop and set it");
+        }
+        self.check_nothing_lies_ahead(snapshot_reaches)
+    }
+
+    /// Returns the last zxid that may show in it.
+    fn load_newest_snapshot(&mut self, snapshots: Vec<DataFile>) -> Result<Zxid> {
+        for file in snapshots.into_iter().rev() {
+            match load_snapshot(&file, self.directory.open(&file)?, self.options.rules) {
+                Ok(snapshot) => {
+                    self.database = snapshot.database;
+                    self.schedule = SnapshotSchedule::after_snapshot(snapshot.bytes);
+                    self.snapshot = Some(file);
+                    return Ok(snapshot.reaches);
+                }
+                Err(problem) => self.bad_snapshots.push((file, problem)),
+            }
+        }
+        Ok(Zxid(0))
+    }
+
+    /// Without a snapshot, replay starts from an empty tree, and that needs a reason.
+    fn check_starting_point(&self, logs: &[DataFile]) -> Result {
+        let began_empty = self.bad_snapshots.last().is_some_and(|(file, _)| file.zxid == Zxid(0));
+        if self.snapshot.is_some() || began_empty || self.options.trust_empty_snapshot {
+            return Ok(());
+        }
+        let (file, problem) = match (self.bad_snapshots.first(), logs.first()) {
+            (Some((file, why)), _) => {
+                (file, format!("no snapshot is valid, and of this one: {why}"))
+            }
+            (None, Some(log)) => (log, "there are logs but no snapshot".into()),
+            (None, None) => return Ok(()),
+        };
+        let remedy = "Restore a snapshot. If the logs hold the whole history, as after ZooKeeper \
+                      3.4, start once with -Dzookeeper.snapshot.trust.empty=true.";
+        let path = self.directory.path_of(file);
+        Err(Error::Damaged { path, offset: 0, problem, remedy: remedy.into() })
+    }
+
+    fn replay(&mut self, file: &DataFile, next_file: Option<&DataFile>, start: Zxid) -> Result {
+        let directory = self.directory;
+        let path = || directory.path_of(file);
+        let mut reader = LogReader::new(directory.open(file)?).during("read", path)?;
+        let mut effects = Effects::default();
+        if file.zxid > self.database.last_applied() {
+            self.check_follows(file.zxid, file, 0)?;
+        }
+        loop {
+            let offset = reader.offset();
+            let Some(bytes) = reader.next_txn().during("read", path)? else { break };
+            let txn: Txn = Reader::new(bytes).get().map_err(|Malformed| {
+                self.damaged(file, offset, "a transaction is of no known form".into())
+            })?;
+            // ZooKeeper logs an undecodable request as an error, under the zxid before it.
+            let is_repeat = txn.header.zxid == self.database.last_applied() && txn.is_error();
+            if txn.header.zxid > start && !is_repeat {
+                self.check_follows(txn.header.zxid, file, offset)?;
+                self.database.apply(&txn, &mut effects);
+                self.schedule.count(1, bytes.len());
+                self.replayed_txns += 1;
+            }
+        }
+
+        let (last, whole_bytes) = (self.database.last_applied(), reader.offset());
+        let mut torn_tail = Vec::new();
+        // ZooKeeper leaves torn tails behind. If the next log carries straight on, nothing is lost.
+        if next_file.is_none_or(|next| next.zxid > last.next()) {
+            let tail = reader.into_tail().during("read", path)?;
+            let mut verdict = tail.check_torn(last, self.options.rules.max_txn_bytes);
+            if next_file.is_some_and(|next| {
+                !tail.bytes.is_empty()
+                    && (epoch(next.zxid) == epoch(last)
+                        || tail.records_after(last).next().is_some())
+            }) {
+                verdict = verdict.and(Err("a record is broken, and a later log follows"));
+            }
+            verdict.map_err(|problem| self.damaged(file, whole_bytes, problem.into()))?;
+            torn_tail = tail.bytes;
+        }
+        let is_last = next_file.is_none();
+        self.logs.push(LogEnd { file: file.clone(), whole_bytes, torn_tail, is_last });
+        Ok(())
+    }
+
+    #[inline]
+    fn check_follows(&self, zxid: Zxid, file: &DataFile, offset: u64) -> Result {
+        let last = self.database.last_applied();
+        if zxid == last.next() || (epoch(zxid) > epoch(last) && counter(zxid) == 1) {
+            return Ok(());
+        }
+        let cause = if zxid > last { "a log is missing or cut" } else { "two logs disagree" };
+        Err(self.damaged(file, offset, format!("zxid {zxid} comes after {last}, so {cause}")))
+    }
+
+    /// Logs that are missing from the end leave no gap, but other files may show that they were.
+    fn check_nothing_lies_ahead(&self, snapshot_reaches: Zxid) -> Result {
+        let last = self.database.last_applied();
+        let ends = format!("and the logs end at zxid {last}");
+        // A new leader names its snapshot for its epoch, not for a transaction.
+        let is_ahead = |zxid: Zxid| zxid > last && counter(zxid) != 0;
+        if let Some((file, why)) = self.bad_snapshots.iter().find(|(file, _)| is_ahead(file.zxid)) {
+            return Err(self.damaged(file, 0, format!("{why}, {ends}")));
+        }
+        if let Some(file) = self.snapshot.as_ref().filter(|_| is_ahead(snapshot_reaches)) {
+            let problem = format!("it shows writes up to zxid {snapshot_reaches}, {ends}");
+            return Err(self.damaged(file, 0, problem));
+        }
+        let was_read = |file: &DataFile| self.logs.iter().any(|end| end.file == *file);
+        match self.directory.newest_own_log().filter(|file| file.zxid > last && !was_read(file)) {
+            Some(file) => Err(self.damaged(&file, 0, format!("this log is missing, {ends}"))),
+            None => Ok(()),
+        }
+    }
+
+    #[cold]
+    fn damaged(&self, file: &DataFile, offset: u64, problem: String) -> Error {
+        let remedy = format!(
+            "Starting would lose writes after zxid {}. Restore the files from a backup or another \
+             member, or run `paddock inspect repair {}` to see and accept the loss.",
+            self.database.last_applied(),
+            self.directory.inspect_flags(),
+        );
+        Error::Damaged { path: self.directory.path_of(file), offset, problem, remedy }
+    }
+}
+
+/// In an ensemble each leader numbers its transactions from 1, under an epoch of its own.
+fn epoch(zxid: Zxid) -> i64 {
+    zxid.0 >> 32
+}
+
+fn counter(zxid: Zxid) -> u32 {
+    zxid.0 as u32
+}

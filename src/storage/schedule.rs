@@ -1,0 +1,73 @@
+//! Decides when to take a snapshot.
+
+/// Below this, replay is so quick that a snapshot would save nothing.
+const MIN_LOG_BYTES: u64 = 128 << 20;
+
+/// A snapshot is due when the log since the last is this many times its size. Snapshots then add
+/// a fixed share to what is written, and replay a fixed multiple to the time a start takes.
+const LOG_BYTES_PER_SNAPSHOT_BYTE: u64 = 2;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct SnapshotSchedule {
+    /// ZooKeeper's `snapCount`, which replaces the rule above when it is set.
+    pub max_txns: Option<u64>,
+    /// ZooKeeper's `snapSizeLimitInKb`.
+    pub max_log_bytes: Option<u64>,
+    /// The size of the latest snapshot.
+    pub snapshot_bytes: u64,
+    txns: u64,
+    log_bytes: u64,
+}
+
+impl SnapshotSchedule {
+    pub fn after_snapshot(snapshot_bytes: u64) -> Self {
+        Self { snapshot_bytes, ..Self::default() }
+    }
+
+    pub fn count(&mut self, txns: u64, bytes: usize) {
+        self.txns += txns;
+        self.log_bytes += bytes as u64;
+    }
+
+    /// Says whether a snapshot is due, and if so starts counting towards the next.
+    pub fn take_due(&mut self) -> bool {
+        let by_size = MIN_LOG_BYTES.max(self.snapshot_bytes * LOG_BYTES_PER_SNAPSHOT_BYTE);
+        let is_due = self.max_txns.map_or(self.log_bytes >= by_size, |max| self.txns >= max)
+            || self.max_log_bytes.is_some_and(|max| self.log_bytes >= max);
+        if is_due {
+            (self.txns, self.log_bytes) = (0, 0);
+        }
+        is_due
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// How many transactions of 1 KiB pass before each of the first two snapshots.
+    fn intervals(mut schedule: SnapshotSchedule) -> [u64; 2] {
+        [(); 2].map(|()| {
+            let mut is_due = |_: &u64| {
+                schedule.count(1, 1024);
+                schedule.take_due()
+            };
+            (1..).find(&mut is_due).unwrap()
+        })
+    }
+
+    #[test]
+    fn a_larger_tree_is_written_less_often() {
+        assert_eq!(intervals(SnapshotSchedule::after_snapshot(1_000)), [128 << 10; 2]);
+        assert_eq!(intervals(SnapshotSchedule::after_snapshot(1 << 30)), [2 << 20; 2]);
+    }
+
+    #[test]
+    fn configured_limits_are_honoured() {
+        let by_count = |max| SnapshotSchedule { max_txns: Some(max), ..Default::default() };
+        assert_eq!(intervals(by_count(100)), [100; 2]);
+        assert_eq!(intervals(by_count(1 << 20)), [1 << 20; 2]);
+        let by_size = SnapshotSchedule { max_log_bytes: Some(10 << 10), ..by_count(100) };
+        assert_eq!(intervals(by_size), [10; 2]);
+    }
+}

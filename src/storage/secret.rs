@@ -1,0 +1,37 @@
+//! The key from which session passwords are derived.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
+
+use super::DataDirectory;
+use super::directory::OwnFormat;
+use crate::error::{Error, Result};
+
+const FORMAT: OwnFormat = OwnFormat {
+    name: "paddock.secret",
+    first_line: "paddock-secret 1",
+    cost_of_loss: "clients will have to open new sessions",
+};
+
+pub struct Secret(pub [u8; 32]);
+
+impl Secret {
+    pub fn random() -> Result<Self> {
+        let mut bytes = [0; _];
+        getrandom::fill(&mut bytes).map_err(|error| Error::System(error.into()))?;
+        Ok(Self(bytes))
+    }
+
+    pub(super) fn load(directory: &DataDirectory) -> Result<Option<Self>> {
+        let Some(lines) = directory.read_own(&FORMAT)? else { return Ok(None) };
+        let bytes = BASE64.decode(lines.concat()).ok().and_then(|bytes| bytes.try_into().ok());
+        let damaged = || directory.own_file_damaged(&FORMAT, "the key is not whole".into());
+        bytes.map(|bytes| Some(Self(bytes))).ok_or_else(damaged)
+    }
+
+    pub(super) fn create(directory: &DataDirectory) -> Result<Self> {
+        let secret = Self::random()?;
+        directory.write_own(&FORMAT, [BASE64.encode(secret.0).as_str()].into_iter())?;
+        Ok(secret)
+    }
+}

@@ -1,0 +1,49 @@
+//! Reads a file as slices, however its records fall across reads.
+
+use std::io::{self, Read};
+
+const READ_BYTES: usize = 256 << 10;
+
+pub struct Window<R> {
+    source: R,
+    buffer: Vec<u8>,
+    /// The bytes of `buffer` before this are consumed.
+    start: usize,
+    /// Where `start` lies in the source.
+    offset: u64,
+}
+
+impl<R: Read> Window<R> {
+    pub fn new(source: R) -> Self {
+        Self { source, buffer: Vec::new(), start: 0, offset: 0 }
+    }
+
+    pub fn offset(&self) -> u64 {
+        self.offset
+    }
+
+    /// The bytes read and not consumed: at least `length`, unless the source ends first. Memory
+    /// follows what is really there, so a damaged length costs no more than the file's size.
+    #[inline]
+    pub fn fill(&mut self, length: usize) -> io::Result<&[u8]> {
+        if self.buffer.len() - self.start < length {
+            self.buffer.drain(..self.start);
+            self.start = 0;
+            self.buffer.reserve(READ_BYTES);
+            let wanted = READ_BYTES.max(length - self.buffer.len());
+            self.source.by_ref().take(wanted as u64).read_to_end(&mut self.buffer)?;
+        }
+        Ok(&self.buffer[self.start..])
+    }
+
+    #[inline]
+    pub fn consume(&mut self, length: usize) -> &[u8] {
+        self.start += length;
+        self.offset += length as u64;
+        &self.buffer[self.start - length..self.start]
+    }
+
+    pub fn into_source(self) -> R {
+        self.source
+    }
+}
