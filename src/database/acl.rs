@@ -122,7 +122,7 @@ mod tests {
         let mut cache = AclCache::new();
         let kept = cache.share(AclList::READ_ONLY);
         for user in 0..50_000 {
-            let id = &format!("user{user}:hash");
+            let id = &format!("user{user}:hash").into_bytes();
             let mut encoded = Vec::new();
             encoded.put_all([AclEntry { perms: Perms::READ, scheme: "digest", id }]);
             cache.share(AclList::from_encoded(&encoded));

@@ -40,7 +40,9 @@ impl Identities {
     fn is(&self, entry: AclEntry) -> bool {
         match entry.scheme {
             "ip" => Subnet::parse(entry.id).is_some_and(|subnet| subnet.contains(self.address)),
-            scheme => self.proven.iter().any(|own| own.scheme == scheme && own.id == entry.id),
+            scheme => {
+                self.proven.iter().any(|own| own.scheme == scheme && own.id.as_bytes() == entry.id)
+            }
         }
     }
 
@@ -61,7 +63,7 @@ impl Identities {
         for entry in requested.entries().filter(|&entry| seen.insert(entry)) {
             if entry.scheme == "auth" && !self.proven.is_empty() {
                 for Identity { scheme, id } in &self.proven {
-                    resolved.push(AclEntry { perms: entry.perms, scheme, id });
+                    resolved.push(AclEntry { perms: entry.perms, scheme, id: id.as_bytes() });
                     expanded_bytes += id.len();
                 }
             } else if is_valid(entry) {
@@ -84,7 +86,7 @@ fn is_valid(entry: AclEntry) -> bool {
     match entry.scheme {
         "world" => entry.is_for_anyone(),
         // Java's `split` drops trailing empty parts.
-        "digest" => entry.id.trim_end_matches(':').split(':').count() == 2,
+        "digest" => String::from_utf8_lossy(entry.id).trim_end_matches(':').split(':').count() == 2,
         "ip" => Subnet::parse(entry.id).is_some(),
         _ => false,
     }
@@ -97,7 +99,8 @@ struct Subnet {
 }
 
 impl Subnet {
-    fn parse(id: &str) -> Option<Self> {
+    fn parse(id: &[u8]) -> Option<Self> {
+        let id = str::from_utf8(id).ok()?;
         let (address, prefix_bits) = match id.split_once('/') {
             Some((address, bits)) => (address, Some(bits.parse().ok()?)),
             None => (id, None),
@@ -138,7 +141,10 @@ mod tests {
         encoded.put_all(entries.iter().map(|(scheme, id)| (Perms::READ, scheme, id)));
         let scratch = &mut Vec::new();
         let list = caller.resolve(AclList::from_encoded(&encoded), 100, scratch)?;
-        Ok(list.entries().map(|entry| format!("{} {}", entry.scheme, entry.id)).collect())
+        Ok(list
+            .entries()
+            .map(|entry| format!("{} {}", entry.scheme, entry.id.escape_ascii()))
+            .collect())
     }
 
     #[test]
@@ -152,7 +158,7 @@ mod tests {
             ("0.0.0.0/0", "::1", false),
             ("2001:db8::/32", "2001:db8::7", true),
         ] {
-            let contains = Subnet::parse(id).unwrap().contains(address.parse().unwrap());
+            let contains = Subnet::parse(id.as_bytes()).unwrap().contains(address.parse().unwrap());
             assert_eq!(contains, expected, "{address} in {id}");
         }
     }

@@ -185,11 +185,11 @@ impl Draft<'_> {
     #[inline]
     fn op(&mut self, op: &Op, out: &mut Vec<u8>) -> Outcome {
         match *op {
-            Op::Create(create) => self.create(create, out),
-            Op::Delete { path, version } => self.delete(path, version, out),
-            Op::SetData { path, data, version } => self.set_data(path, data, version, out),
-            Op::SetAcl { path, acl, version } => self.set_acl(path, acl, version, out),
-            Op::Check { path, version } => self.check(path, version, out),
+            Op::Create(ref create) => self.create(create, out),
+            Op::Delete { ref path, version } => self.delete(path, version, out),
+            Op::SetData { ref path, data, version } => self.set_data(path, data, version, out),
+            Op::SetAcl { ref path, acl, version } => self.set_acl(path, acl, version, out),
+            Op::Check { ref path, version } => self.check(path, version, out),
         }?;
         require(
             out.len() - self.start <= self.database.rules.max_txn_bytes,
@@ -197,11 +197,11 @@ impl Draft<'_> {
         )
     }
 
-    fn create(&mut self, create: Create, out: &mut Vec<u8>) -> Outcome {
+    fn create(&mut self, create: &Create, out: &mut Vec<u8>) -> Outcome {
         let mode = CreateMode::from_int(create.flags).ok_or(ErrorCode::BadArguments)?;
         let lifetime = self.lifetime(create, mode)?;
         self.require_session()?;
-        let parent_key = self.database.tree.key(parent_of(create.path)?);
+        let parent_key = self.database.tree.key(parent_of(&create.path)?);
         let scratch = &mut Vec::new();
         let acl =
             self.identities.resolve(create.acl, self.database.rules.max_txn_bytes, scratch)?;
@@ -209,7 +209,7 @@ impl Draft<'_> {
         self.identities.check(&parent.acl, Perms::CREATE)?;
         let path = &match mode.is_sequential() {
             true => Cow::Owned(format!("{}{:010}", create.path, parent.cversion)),
-            false => Cow::Borrowed(create.path),
+            false => Cow::Borrowed(&*create.path),
         };
         let key = self.valid_key(path)?;
         require(self.database.planned(key).is_err(), ErrorCode::NodeExists)?;
@@ -231,7 +231,7 @@ impl Draft<'_> {
         Ok(())
     }
 
-    fn lifetime(&self, create: Create, mode: CreateMode) -> Outcome<Lifetime> {
+    fn lifetime(&self, create: &Create, mode: CreateMode) -> Outcome<Lifetime> {
         require(!mode.has_ttl() || self.database.rules.ttl_nodes, ErrorCode::Unimplemented)?;
         match (mode.has_ttl(), create.ttl_ms) {
             (true, Some(ttl_ms @ 1..=Lifetime::MAX_TTL_MS)) => Ok(Lifetime::Ttl(ttl_ms)),

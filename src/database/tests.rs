@@ -24,11 +24,18 @@ fn create(path: &str, mode: CreateMode) -> Op<'_> {
         CreateMode::Ttl => (OpCode::CreateTtl, Some(100)),
         _ => (OpCode::Create, None),
     };
-    Op::Create(Create { opcode, path, data: None, acl: AclList::OPEN, flags: mode as i32, ttl_ms })
+    Op::Create(Create {
+        opcode,
+        path: path.into(),
+        data: None,
+        acl: AclList::OPEN,
+        flags: mode as i32,
+        ttl_ms,
+    })
 }
 
 fn delete(path: &str) -> Op<'_> {
-    Op::Delete { path, version: ANY_VERSION }
+    Op::Delete { path: path.into(), version: ANY_VERSION }
 }
 
 /// The error code of each change, or zero.
@@ -45,7 +52,7 @@ fn run(database: &mut ZkDatabase, write: Write) -> Vec<i32> {
 }
 
 fn succeed(database: &mut ZkDatabase, ops: &[Op]) {
-    ops.iter().for_each(|&op| assert_eq!(run(database, Write::Single(op)), [0], "{op:?}"));
+    ops.iter().for_each(|op| assert_eq!(run(database, Write::Single(op.clone())), [0], "{op:?}"));
 }
 
 fn reap(database: &mut ZkDatabase, time_ms: i64) -> Vec<String> {
@@ -139,7 +146,7 @@ fn the_sequence_suffix_counts_creations_and_the_reported_cversion_deletions_too(
 fn the_sequence_goes_on_after_it_wraps() {
     let mut database = database();
     database.tree.node_mut(tree::ROOT).stat.cversion = i32::MAX;
-    succeed(&mut database, &[create("/n", CreateMode::PersistentSequential); 3]);
+    succeed(&mut database, &vec![create("/n", CreateMode::PersistentSequential); 3]);
     for path in ["/n2147483647", "/n-2147483648", "/n-2147483647"] {
         assert!(database.tree().get(path).is_some(), "{path}");
     }
@@ -158,10 +165,10 @@ fn the_first_failed_check_names_the_error() {
         (plain("/zookeeper/config/x"), ErrorCode::NoAuth),
         (delete("/zookeeper/quota"), ErrorCode::BadArguments),
         (delete("/e/"), ErrorCode::NoNode),
-        (Op::Delete { path: "/e", version: 1 }, ErrorCode::BadVersion),
-        (Op::SetData { path: "", data: None, version: 0 }, ErrorCode::BadArguments),
+        (Op::Delete { path: "/e".into(), version: 1 }, ErrorCode::BadVersion),
+        (Op::SetData { path: "".into(), data: None, version: 0 }, ErrorCode::BadArguments),
     ] {
-        assert_eq!(run(&mut database, Write::Single(op)), [code as i32], "{op:?}");
+        assert_eq!(run(&mut database, Write::Single(op.clone())), [code as i32], "{op:?}");
     }
 }
 
@@ -169,15 +176,18 @@ fn the_first_failed_check_names_the_error() {
 fn a_failed_multi_changes_nothing_and_marks_each_part() {
     let mut database = database();
     let new = create("/a", CreateMode::Persistent);
-    assert_eq!(run(&mut database, Write::Multi(vec![new, new, delete("/a")])), [0, -110, -2]);
+    assert_eq!(
+        run(&mut database, Write::Multi(vec![new.clone(), new.clone(), delete("/a")])),
+        [0, -110, -2]
+    );
     succeed(&mut database, &[new]);
 }
 
 #[test]
 fn a_transaction_too_long_for_zookeeper_is_refused() {
     let mut database = database();
-    let set = Op::SetData { path: "/", data: Some(&[0; 600_000]), version: ANY_VERSION };
-    assert_eq!(run(&mut database, Write::Multi(vec![set, set])), [0, -8]);
+    let set = Op::SetData { path: "/".into(), data: Some(&[0; 600_000]), version: ANY_VERSION };
+    assert_eq!(run(&mut database, Write::Multi(vec![set; 2])), [0, -8]);
 }
 
 #[test]
@@ -209,7 +219,8 @@ fn reaping_takes_emptied_containers_and_lapsed_ttl_nodes() {
 fn reaping_spares_a_node_with_a_write_on_its_way() {
     let mut database = database();
     succeed(&mut database, &[create("/ttl", CreateMode::Ttl)]);
-    let touch = Write::Single(Op::SetData { path: "/ttl", data: None, version: ANY_VERSION });
+    let touch =
+        Write::Single(Op::SetData { path: "/ttl".into(), data: None, version: ANY_VERSION });
     prepare(&mut database, SESSION, &touch, &mut TxnBatch::default());
     assert_eq!(reap(&mut database, 1_000), [""; 0]);
 }

@@ -53,13 +53,14 @@ record! {
     AclEntry<'a> {
         perms: Perms,
         scheme: &'a str,
-        id: &'a str,
+        /// Not always UTF-8: Jute writes each half of a surrogate pair on its own.
+        id: &'a [u8],
     }
 }
 
 impl AclEntry<'_> {
     pub fn is_for_anyone(&self) -> bool {
-        self.scheme == "world" && self.id == "anyone"
+        self.scheme == "world" && self.id == b"anyone"
     }
 }
 
@@ -78,6 +79,10 @@ impl<'a> AclList<'a> {
     /// Views bytes that were written as a vector of entries.
     pub fn from_encoded(bytes: &'a [u8]) -> Self {
         Self(bytes)
+    }
+
+    pub fn is_null(self) -> bool {
+        self.0 == (-1_i32).to_be_bytes()
     }
 
     pub fn as_bytes(self) -> &'a [u8] {
@@ -124,7 +129,7 @@ mod tests {
     fn the_constant_lists_hold_one_entry_for_anyone() {
         for (list, perms) in [(AclList::OPEN, 31), (AclList::READ_ONLY, 1), (AclList::CLOSED, 0)] {
             let entries: Vec<AclEntry> = Reader::new(list.as_bytes()).get().unwrap();
-            assert_eq!(entries, [AclEntry { perms: Perms(perms), scheme: "world", id: "anyone" }]);
+            assert_eq!(entries, [AclEntry { perms: Perms(perms), scheme: "world", id: b"anyone" }]);
             assert!(list.entries().eq(entries));
         }
     }

@@ -1,5 +1,7 @@
 //! Seeded requests over a few paths, so that they often collide, and seeded damage to bytes.
 
+use std::borrow::Cow;
+
 use fastrand::Rng;
 
 use super::*;
@@ -10,8 +12,8 @@ fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
     choices[rng.usize(..choices.len())]
 }
 
-pub fn path(rng: &mut Rng) -> &'static str {
-    pick(rng, &PATHS)
+fn path(rng: &mut Rng) -> Cow<'static, str> {
+    pick(rng, &PATHS).into()
 }
 
 fn data(rng: &mut Rng) -> Option<&'static [u8]> {
@@ -60,17 +62,20 @@ pub fn read(rng: &mut Rng) -> Read<'static> {
     let (path, watch) = (path(rng), rng.bool());
     let kind = pick(rng, &[WatchKind::Any, WatchKind::Data, WatchKind::Recursive]);
     let mode = pick(rng, &[AddWatchMode::Persistent, AddWatchMode::Recursive]);
-    let get_children = |with_stat| Read::GetChildren { path, watch, with_stat };
+    let get_children = |path, with_stat| Read::GetChildren { path, watch, with_stat };
     match rng.u8(..16) {
         0 => Read::Ping,
-        1 => get_children(rng.bool()),
+        1 => get_children(path, rng.bool()),
         2 => Read::GetAcl { path },
         3 => Read::GetAllChildrenNumber { path },
         4 => Read::GetEphemerals { prefix: path },
-        5 => Read::Multi(vec![Read::GetData { path, watch }, get_children(false)]),
+        5 => Read::Multi(vec![
+            Read::GetData { path: path.clone(), watch },
+            get_children(path, false),
+        ]),
         6 => Read::WhoAmI,
         7 => Read::SetWatches(Box::new(SetWatches {
-            data: vec![path],
+            data: vec![path.clone()],
             persistent: vec![path; rng.usize(..2)],
             ..SetWatches::default()
         })),
@@ -85,7 +90,7 @@ pub fn read(rng: &mut Rng) -> Read<'static> {
 /// A request that leaves the session and the connection open.
 pub fn request(rng: &mut Rng) -> Request<'static> {
     match rng.u8(..40) {
-        0 => Request::Sync { path: Some(path(rng).as_bytes()) },
+        0 => Request::Sync { path: Some(path(rng)) },
         1 => Request::Auth { scheme: "digest", credentials: b"user:password" },
         2 => Request::Sasl { token: b"" },
         3 => Request::Write(Write::Reconfig { joining: "a", leaving: "", members: "", version: 1 }),

@@ -1,5 +1,7 @@
 //! Jute, the big-endian encoding under ZooKeeper's messages and files.
 
+use std::borrow::Cow;
+
 use byteorder::{BigEndian, ByteOrder};
 
 /// The length that stands for Java's `null` in a buffer, string or vector.
@@ -200,6 +202,13 @@ impl Encode for str {
     #[inline]
     fn encode(&self, out: &mut Vec<u8>) {
         self.as_bytes().encode(out);
+    }
+}
+
+impl<T: Encode + ToOwned + ?Sized> Encode for Cow<'_, T> {
+    #[inline]
+    fn encode(&self, out: &mut Vec<u8>) {
+        (**self).encode(out);
     }
 }
 

@@ -1,9 +1,14 @@
 //! What a client can ask once its session is open.
 
+use std::borrow::Cow;
+
 use super::{
     AclList, AddWatchMode, CreateMode, Encode, Malformed, MultiHeader, OpCode, Put, Reader,
     WatchKind, Zxid,
 };
+
+/// Borrowed from the frame, unless it is not UTF-8.
+type Text<'a> = Cow<'a, str>;
 
 /// The expected version that matches every node.
 pub const ANY_VERSION: i32 = -1;
@@ -12,7 +17,7 @@ pub const ANY_VERSION: i32 = -1;
 pub enum Request<'a> {
     Read(Read<'a>),
     Write(Write<'a>),
-    Sync { path: Option<&'a [u8]> },
+    Sync { path: Option<Text<'a>> },
     Auth { scheme: &'a str, credentials: &'a [u8] },
     Sasl { token: &'a [u8] },
 }
@@ -22,41 +27,41 @@ pub enum Request<'a> {
 pub enum Read<'a> {
     Ping,
     Exists {
-        path: &'a str,
+        path: Text<'a>,
         watch: bool,
     },
     GetData {
-        path: &'a str,
+        path: Text<'a>,
         watch: bool,
     },
     GetChildren {
-        path: &'a str,
+        path: Text<'a>,
         watch: bool,
         with_stat: bool,
     },
     GetAcl {
-        path: &'a str,
+        path: Text<'a>,
     },
     GetAllChildrenNumber {
-        path: &'a str,
+        path: Text<'a>,
     },
     GetEphemerals {
-        prefix: &'a str,
+        prefix: Text<'a>,
     },
     /// Holds only `GetData`, and `GetChildren` without a stat.
     Multi(Vec<Read<'a>>),
     WhoAmI,
     SetWatches(Box<SetWatches<'a>>),
     AddWatch {
-        path: &'a str,
+        path: Text<'a>,
         mode: AddWatchMode,
     },
     CheckWatches {
-        path: &'a str,
+        path: Text<'a>,
         kind: WatchKind,
     },
     RemoveWatches {
-        path: &'a str,
+        path: Text<'a>,
         kind: WatchKind,
     },
 }
@@ -80,20 +85,20 @@ pub enum Write<'a> {
 }
 
 /// A write to one node.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Op<'a> {
     Create(Create<'a>),
-    Delete { path: &'a str, version: i32 },
-    SetData { path: &'a str, data: Option<&'a [u8]>, version: i32 },
-    SetAcl { path: &'a str, acl: AclList<'a>, version: i32 },
-    Check { path: &'a str, version: i32 },
+    Delete { path: Text<'a>, version: i32 },
+    SetData { path: Text<'a>, data: Option<&'a [u8]>, version: i32 },
+    SetAcl { path: Text<'a>, acl: AclList<'a>, version: i32 },
+    Check { path: Text<'a>, version: i32 },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Create<'a> {
     /// One of the four create opcodes. It, and not the flags, makes a container or a TTL node.
     pub opcode: OpCode,
-    pub path: &'a str,
+    pub path: Text<'a>,
     pub data: Option<&'a [u8]>,
     pub acl: AclList<'a>,
     /// A [`CreateMode`], unless the client erred.
@@ -106,11 +111,11 @@ pub struct Create<'a> {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct SetWatches<'a> {
     pub last_zxid_seen: Zxid,
-    pub data: Vec<&'a str>,
-    pub exists: Vec<&'a str>,
-    pub children: Vec<&'a str>,
-    pub persistent: Vec<&'a str>,
-    pub recursive: Vec<&'a str>,
+    pub data: Vec<Text<'a>>,
+    pub exists: Vec<Text<'a>>,
+    pub children: Vec<Text<'a>>,
+    pub persistent: Vec<Text<'a>>,
+    pub recursive: Vec<Text<'a>>,
 }
 
 impl<'a> Request<'a> {
@@ -126,7 +131,7 @@ impl<'a> Request<'a> {
             | SetAcl | Multi | Reconfig | CloseSession) => {
                 Write::decode(opcode, body).map(Self::Write)
             }
-            Sync => body.get().map(|path| Self::Sync { path }),
+            Sync => body.get::<Option<_>>().map(|path| Self::Sync { path: path.map(text) }),
             Auth => body
                 .get::<(i32, _, _)>()
                 .map(|(_unused, scheme, credentials)| Self::Auth { scheme, credentials }),
@@ -214,16 +219,37 @@ impl<'a> Write<'a> {
     #[inline]
     fn decode(opcode: OpCode, body: &mut Reader<'a>) -> Result<Self, Malformed> {
         Ok(match opcode {
-            OpCode::Multi => {
-                multi(body, Op::decode_within_multi).map_or(Self::Malformed, Self::Multi)
-            }
+            OpCode::Multi => Self::decode_multi(body)?,
             OpCode::Reconfig => {
                 let (joining, leaving, members, version) = body.get()?;
                 Self::Reconfig { joining, leaving, members, version }
             }
             OpCode::CloseSession => Self::CloseSession,
-            _ => Op::decode(opcode, body)?.map_or(Self::Malformed, Self::Single),
+            _ => match (has_null_path(body), Op::decode(opcode, body)?) {
+                (true, Op::Create(_) | Op::Delete { .. }) => Self::Malformed,
+                (_, op) => Self::Single(op),
+            },
         })
+    }
+
+    fn decode_multi(body: &mut Reader<'a>) -> Result<Self, Malformed> {
+        let (mut any_null_path, mut any_null_acl) = (false, false);
+        let ops = multi(body, |opcode, body| {
+            any_null_path |= has_null_path(body);
+            match Op::decode(opcode, body)? {
+                Op::Create(create) => {
+                    any_null_acl |= create.acl.is_null() && opcode != OpCode::CreateTtl;
+                    create.within_multi().map(Op::Create)
+                }
+                Op::SetAcl { .. } => Err(Malformed),
+                op => Ok(op),
+            }
+        });
+        match ops {
+            _ if any_null_acl => Err(Malformed),
+            Ok(ops) if !any_null_path => Ok(Self::Multi(ops)),
+            _ => Ok(Self::Malformed),
+        }
     }
 
     pub fn opcode(&self) -> OpCode {
@@ -253,12 +279,10 @@ impl<'a> Write<'a> {
 }
 
 impl<'a> Op<'a> {
-    /// `None` for a create or delete with a null path. The others call that a bad argument.
     #[inline]
-    fn decode(opcode: OpCode, body: &mut Reader<'a>) -> Result<Option<Self>, Malformed> {
-        let nullable_path: Option<&[u8]> = body.get()?;
-        let path = text(nullable_path.unwrap_or_default());
-        let op = match opcode {
+    fn decode(opcode: OpCode, body: &mut Reader<'a>) -> Result<Self, Malformed> {
+        let path = text(body.get()?);
+        Ok(match opcode {
             OpCode::Create | OpCode::Create2 | OpCode::CreateContainer | OpCode::CreateTtl => {
                 let (data, acl, flags) = body.get()?;
                 let ttl_ms = (opcode == OpCode::CreateTtl).then(|| body.get()).transpose()?;
@@ -269,17 +293,7 @@ impl<'a> Op<'a> {
             OpCode::SetAcl => Self::SetAcl { path, acl: body.get()?, version: body.get()? },
             OpCode::Check => Self::Check { path, version: body.get()? },
             _ => return Err(Malformed),
-        };
-        let needs_path = matches!(op, Self::Create(_) | Self::Delete { .. });
-        Ok((nullable_path.is_some() || !needs_path).then_some(op))
-    }
-
-    fn decode_within_multi(opcode: OpCode, body: &mut Reader<'a>) -> Result<Self, Malformed> {
-        match Self::decode(opcode, body)? {
-            Some(Self::Create(create)) => create.within_multi().map(Self::Create),
-            Some(Self::SetAcl { .. }) | None => Err(Malformed),
-            Some(op) => Ok(op),
-        }
+        })
     }
 
     pub fn opcode(&self) -> OpCode {
@@ -359,7 +373,7 @@ impl Encode for Request<'_> {
         match self {
             Self::Read(read) => read.encode_body(out.put(read.opcode())),
             Self::Write(write) => write.encode_body(out.put(write.opcode())),
-            Self::Sync { path } => (OpCode::Sync, path).encode(out),
+            Self::Sync { path } => (OpCode::Sync, path.as_deref().map(str::as_bytes)).encode(out),
             Self::Auth { scheme, credentials } => {
                 (OpCode::Auth, 0, scheme, credentials).encode(out)
             }
@@ -370,7 +384,7 @@ impl Encode for Request<'_> {
 
 fn multi<'a, T>(
     body: &mut Reader<'a>,
-    decode: impl Fn(OpCode, &mut Reader<'a>) -> Result<T, Malformed>,
+    mut decode: impl FnMut(OpCode, &mut Reader<'a>) -> Result<T, Malformed>,
 ) -> Result<Vec<T>, Malformed> {
     let mut parts = Vec::new();
     loop {
@@ -383,14 +397,19 @@ fn multi<'a, T>(
 }
 
 #[inline]
-fn path<'a>(body: &mut Reader<'a>) -> Result<&'a str, Malformed> {
+fn has_null_path(body: &Reader) -> bool {
+    matches!({ *body }.get::<Option<&[u8]>>(), Ok(None))
+}
+
+#[inline]
+fn path<'a>(body: &mut Reader<'a>) -> Result<Text<'a>, Malformed> {
     body.get::<Option<&[u8]>>()?.map(text).ok_or(Malformed)
 }
 
-/// Java reads bad UTF-8 as U+FFFD, which no node's path may hold. Any such path then fails alike.
+/// Java reads bad UTF-8 as U+FFFD. The strict check comes first because it is much the quicker.
 #[inline]
-fn text(path: &[u8]) -> &str {
-    str::from_utf8(path).unwrap_or("/\u{fffd}")
+fn text(path: &[u8]) -> Text<'_> {
+    str::from_utf8(path).map_or_else(|_| String::from_utf8_lossy(path), Cow::Borrowed)
 }
 
 #[cfg(test)]

@@ -1,5 +1,6 @@
 //! Answers the requests that need no transaction, one function for each.
 
+use std::borrow::Cow;
 use std::net::IpAddr;
 
 use log::warn;
@@ -17,6 +18,9 @@ use crate::protocol::{
 const MAX_MULTI_READ_BYTES: usize = 64 << 20;
 
 type Outcome<T = ()> = Result<T, ErrorCode>;
+
+/// Given a watched node as it is now, the event that its watcher has missed.
+type Missed<'a> = &'a dyn Fn(Option<&Node>) -> Option<EventType>;
 
 /// The committed state, as one connection may see it.
 pub struct View<'a> {
@@ -49,21 +53,21 @@ impl<'a> View<'a> {
         let found = |has_watch| if has_watch { Ok(()) } else { Err(ErrorCode::NoWatcher) };
         match *read {
             Read::Ping | Read::SetWatches(_) => Ok(()),
-            Read::Exists { path, watch } => self.exists(path, watch, out),
-            Read::GetData { path, watch } => self.get_data(path, watch, out),
-            Read::GetChildren { path, watch, with_stat } => {
+            Read::Exists { ref path, watch } => self.exists(path, watch, out),
+            Read::GetData { ref path, watch } => self.get_data(path, watch, out),
+            Read::GetChildren { ref path, watch, with_stat } => {
                 self.get_children(path, watch, with_stat, out)
             }
-            Read::GetAcl { path } => self.get_acl(path, out),
-            Read::GetAllChildrenNumber { path } => self.count_descendants(path, out),
-            Read::GetEphemerals { prefix } => self.get_ephemerals(prefix, out),
+            Read::GetAcl { ref path } => self.get_acl(path, out),
+            Read::GetAllChildrenNumber { ref path } => self.count_descendants(path, out),
+            Read::GetEphemerals { ref prefix } => self.get_ephemerals(prefix, out),
             Read::Multi(ref reads) => self.multi(reads, out),
             Read::WhoAmI => self.who_am_i(out),
-            Read::AddWatch { path, mode } => self.add_watch(path, mode, out),
-            Read::CheckWatches { path, kind } => {
+            Read::AddWatch { ref path, mode } => self.add_watch(path, mode, out),
+            Read::CheckWatches { ref path, kind } => {
                 found(self.watches.contains(self.connection, path, kind))
             }
-            Read::RemoveWatches { path, kind } => {
+            Read::RemoveWatches { ref path, kind } => {
                 found(self.watches.remove(self.connection, path, kind))
             }
         }
@@ -116,9 +120,10 @@ impl<'a> View<'a> {
         let node = self.node(path, Perms::READ | Perms::ADMIN)?;
         let is_admin = self.identities.check(&node.acl, Perms::ADMIN).is_ok();
         out.put_all(node.acl.list().entries().map(|entry| {
-            let id = match entry.scheme {
-                "digest" if !is_admin => format!("{}:x", user_name(entry.id)),
-                _ => entry.id.to_owned(),
+            let colon = entry.id.iter().position(|&byte| byte == b':');
+            let id = match colon.filter(|_| entry.scheme == "digest" && !is_admin) {
+                Some(colon) => Cow::Owned([&entry.id[..colon], b":x"].concat()),
+                None => Cow::Borrowed(entry.id),
             };
             (entry.perms, entry.scheme, id)
         }));
@@ -149,8 +154,8 @@ impl<'a> View<'a> {
             }
             out.put(MultiHeader::success(read.opcode()));
             let outcome = match *read {
-                Read::GetData { path, .. } => self.get_data(path, false, out),
-                Read::GetChildren { path, .. } => self.get_children(path, false, false, out),
+                Read::GetData { ref path, .. } => self.get_data(path, false, out),
+                Read::GetChildren { ref path, .. } => self.get_children(path, false, false, out),
                 _ => Err(ErrorCode::Marshalling),
             };
             if let Err(code) = outcome {
@@ -182,32 +187,32 @@ impl<'a> View<'a> {
         reply(out, 0_i32)
     }
 
-    /// A one-shot watch whose event the client has missed fires now. The others are set again.
+    /// A one-shot watch whose event the client has missed fires now, if the client may read the
+    /// node. The others are set again.
     fn set_watches(&mut self, watches: &SetWatches, out: &mut Vec<u8>) {
-        let Self { tree, connection, .. } = *self;
+        let Self { tree, connection, identities, .. } = *self;
         let Watches { data, children, persistent, recursive } = self.watches;
-        let mut restore = |table: &mut WatchTable, path, missed| match missed {
-            Some(event) => out.put_frame(Notification { zxid: Zxid::NONE, event, path }),
-            None => table.add(connection, path),
+        let is_unseen = |zxid: Zxid| zxid > watches.last_zxid_seen;
+        let is_hidden = |node: &Node| identities.check(&node.acl, Perms::READ).is_err();
+        let mut restore = |table: &mut WatchTable, paths: &[Cow<str>], missed: Missed| {
+            for path in paths {
+                let node = tree.get(path);
+                match missed(node) {
+                    None => table.add(connection, path),
+                    Some(_) if node.is_some_and(is_hidden) => {}
+                    Some(event) => out.put_frame(Notification { zxid: Zxid::NONE, event, path }),
+                }
+            }
         };
-        let missed_change = |path, changed_at: fn(&Node) -> Zxid, event| match tree.get(path) {
-            Some(node) => (changed_at(node) > watches.last_zxid_seen).then_some(event),
+        restore(data, &watches.data, &|node| match node {
+            Some(node) => is_unseen(node.stat.mzxid).then_some(EventType::DataChanged),
             None => Some(EventType::Deleted),
-        };
-        for &path in &watches.data {
-            restore(
-                data,
-                path,
-                missed_change(path, |node| node.stat.mzxid, EventType::DataChanged),
-            );
-        }
-        for &path in &watches.exists {
-            restore(data, path, tree.get(path).map(|_| EventType::Created));
-        }
-        for &path in &watches.children {
-            let missed = missed_change(path, |node| node.stat.pzxid, EventType::ChildrenChanged);
-            restore(children, path, missed);
-        }
+        });
+        restore(data, &watches.exists, &|node| node.map(|_| EventType::Created));
+        restore(children, &watches.children, &|node| match node {
+            Some(node) => is_unseen(node.stat.pzxid).then_some(EventType::ChildrenChanged),
+            None => Some(EventType::Deleted),
+        });
         watches.persistent.iter().for_each(|path| persistent.add(connection, path));
         watches.recursive.iter().for_each(|path| recursive.add(connection, path));
     }

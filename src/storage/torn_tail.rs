@@ -73,7 +73,8 @@ impl Tail {
         {
             return Some(0);
         }
-        let mut sectors = (to_boundary..extent).step_by(SECTOR_BYTES).zip(rest.chunks(SECTOR_BYTES));
+        let mut sectors =
+            (to_boundary..extent).step_by(SECTOR_BYTES).zip(rest.chunks(SECTOR_BYTES));
         // The last counts, because a long record may hold zeros of its own well before the tear.
         sectors.rfind(|(_, sector)| is_blank(sector)).map(|(start, _)| start)
     }

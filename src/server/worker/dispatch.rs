@@ -98,7 +98,9 @@ impl Worker {
         let is_next = connection.waiting().is_empty();
         let step = match Request::decode(opcode, reader) {
             Some(Ok(Request::Write(write))) => return self.write(connection, xid, &write),
-            Some(Ok(Request::Sync { path })) => return self.sync(connection, xid, path),
+            Some(Ok(Request::Sync { path })) => {
+                return self.sync(connection, xid, path.as_deref().map(str::as_bytes));
+            }
             Some(Ok(Request::Read(read))) if is_next => self.read(connection, xid, &read),
             Some(Ok(Request::Read(read))) => return self.queue_read(connection, &read, frame),
             _ if !is_next => return Step::Deferred,
@@ -111,6 +113,10 @@ impl Worker {
                 Step::Taken
             }
             Some(Err(Malformed)) => self.refuse_malformed(connection, xid, opcode),
+            None if opcode == OpCode::DeleteContainer as i32 => {
+                connection.blame("deleteContainer is not for clients");
+                return Step::Last;
+            }
             None => {
                 connection.blame(format_args!("opcode {opcode} is unknown"));
                 let header = ReplyHeader::failed(xid, Zxid::NONE, ErrorCode::Unimplemented);

@@ -14,8 +14,11 @@ Left out, because ZooKeeper's own answer is unspecified or depends on timing:
 Left out, because Paddock differs on purpose:
 
 - a wrong password for a session that is still connected;
-- opcodes 20 and -10 from a client;
+- opcode -10 from a client;
 - an auth pipelined behind other requests;
 - a null scheme or id in an ACL;
+- a create with both a null path and bad flags or a bad TTL, where the other error wins;
+- bytes that ZooKeeper leaves after the header when it refuses a multiRead;
+- how a character above U+FFFF is encoded when a request's text comes back;
 - quotas.
 """

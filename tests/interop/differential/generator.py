@@ -77,6 +77,8 @@ class Generator:
             if request.fields["flags"] in TTL_MODES:
                 ttls.append(-1)
             request.fields["ttl"] = self.random.choice(ttls)
+        if request.fields["path"] is None:
+            return Request(Op.CREATE, path=None, data=None, acl=[], flags=Mode.PERSISTENT)
         return request
 
     def delete(self) -> Request:

@@ -3,6 +3,7 @@
 Strings carry bytes that are not UTF-8 as lone surrogates, in both directions.
 """
 
+import re
 import struct
 from collections.abc import Callable, Sequence
 from typing import TypeVar
@@ -10,6 +11,14 @@ from typing import TypeVar
 T = TypeVar("T")
 
 NULL_LENGTH = -1
+
+# Java's Jute encodes each half of a pair on its own, where UTF-8 has one sequence.
+SURROGATE_PAIR = re.compile(rb"\xed[\xa0-\xaf][\x80-\xbf]\xed[\xb0-\xbf][\x80-\xbf]")
+
+
+def _join_pair(pair: re.Match[bytes]) -> bytes:
+    halves = pair[0].decode(errors="surrogatepass")
+    return halves.encode("utf-16", errors="surrogatepass").decode("utf-16").encode()
 
 
 def boolean(value: bool) -> bytes:
@@ -62,7 +71,9 @@ class Reader:
 
     def string(self) -> str | None:
         data = self.buffer()
-        return None if data is None else data.decode(errors="surrogateescape")
+        if data is None:
+            return None
+        return SURROGATE_PAIR.sub(_join_pair, data).decode(errors="surrogateescape")
 
     def vector(self, decode: Callable[[], T]) -> list[T] | None:
         count = self.int32()

@@ -116,8 +116,10 @@ class _MessageReader(Reader):
             return Notification(zxid, error, Event.named(self.int32()), self.int32(), self.string())
         if error == Error.OK:
             return Reply(xid, zxid, error, self.body(op))
-        # An error has no body, except that ZooKeeper's refusal of a multiRead may have one.
         surplus = self.rest()
+        if op == Op.MULTI_READ:
+            # An error has no body, but ZooKeeper leaves the results so far after this one.
+            surplus = b""
         return Reply(xid, zxid, error, {"surplus": surplus.hex()} if surplus else {})
 
     def body(self, op: int) -> Body:
