@@ -119,3 +119,8 @@ pub fn damage(rng: &mut Rng, bytes: &mut Vec<u8>) {
         }
     }
 }
+
+/// How many rounds a seeded test runs: `quick`, times `PADDOCK_FUZZ_SCALE` if that is set.
+pub fn rounds(quick: u64) -> u64 {
+    quick * std::env::var("PADDOCK_FUZZ_SCALE").map_or(1, |scale| scale.parse().unwrap())
+}

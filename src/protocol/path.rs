@@ -22,10 +22,16 @@ pub fn is_valid(path: &str) -> bool {
     let Some(names) = path.strip_prefix('/') else {
         return false;
     };
-    let is_name = |name: &[u8]| !matches!(name, b"" | b"." | b"..");
-    names.is_empty()
-        || (names.as_bytes().split(|&byte| byte == b'/').all(is_name)
-            && names.chars().all(is_allowed))
+    let bytes = path.as_bytes();
+    // Without branches, so that the usual path is cleared many bytes at a time.
+    let is_odd = |pair: &[u8]| {
+        !matches!(pair[1], b' '..=b'~') | ((pair[0] == b'/') & matches!(pair[1], b'/' | b'.'))
+    };
+    if !bytes.windows(2).fold(path.ends_with('/'), |any_odd, pair| any_odd | is_odd(pair)) {
+        return true;
+    }
+    let is_name = |name| !matches!(name, "" | "." | "..");
+    names.is_empty() || (names.split('/').all(is_name) && names.chars().all(is_allowed))
 }
 
 /// ZooKeeper tests UTF-16 units and forbids surrogates, so nothing above U+FFFF passes.

@@ -1,1 +1,336 @@
+//! The worker with the test as its network, its disk and its clock.
 
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
+
+use fastrand::Rng;
+
+use super::*;
+use crate::net::split_frame;
+use crate::protocol::{
+    ANY_VERSION, AclList, AddWatchMode, ConnectRequest, ConnectResponse, Create, Encode, ErrorCode,
+    Op, OpCode, Put, Read, Reader, ReplyHeader, Request, SessionId, Write, arbitrary, xid,
+};
+use crate::server::connection::MAX_LOAD_BYTES;
+use crate::storage::Secret;
+
+const TIMEOUT: Duration = Duration::from_secs(10);
+
+struct Rig {
+    worker: Worker,
+    uncommitted: VecDeque<TxnBatch>,
+    /// The frames sent to each connection and not yet looked at.
+    sent: BTreeMap<ConnectionId, VecDeque<Vec<u8>>>,
+    closed: Vec<ConnectionId>,
+    /// Connections whose peers read nothing.
+    deaf: Vec<ConnectionId>,
+}
+
+impl Rig {
+    fn new() -> Self {
+        let config = Config { extended_types: true, ..Config::in_memory() };
+        let now = Now { instant: Instant::now(), wall_ms: 1_000 };
+        let database = ZkDatabase::new(config.rules());
+        let sessions = Sessions::new(database.sessions(), Secret([7; 32]), 0, now.instant);
+        let worker = Worker::new(config, database, sessions, now);
+        let (uncommitted, sent, closed, deaf) = Default::default();
+        Self { worker, uncommitted, sent, closed, deaf }
+    }
+
+    fn turn(&mut self) {
+        for (id, command) in self.worker.take_turn() {
+            let Command::Send { bytes, .. } = command else {
+                self.closed.push(id);
+                continue;
+            };
+            let mut rest = bytes.as_slice();
+            while let Some((frame, after)) = split_frame(rest) {
+                self.sent.entry(id).or_default().push_back(frame.to_vec());
+                rest = after;
+            }
+            if !self.deaf.contains(&id) {
+                self.worker.handle_event(id, Event::Flushed(bytes.len()));
+            }
+        }
+        self.uncommitted.extend(self.worker.take_prepared());
+    }
+
+    /// Runs until the worker waits for the disk or a client.
+    fn idle(&mut self) {
+        self.turn();
+        while self.worker.connections.has_scheduled() {
+            self.turn();
+        }
+    }
+
+    fn settle(&mut self) {
+        self.idle();
+        while let Some(batch) = self.uncommitted.pop_front() {
+            self.worker.handle_committed(batch);
+            self.idle();
+        }
+    }
+
+    fn pass(&mut self, time: Duration) {
+        self.worker.set_time(Now { instant: self.worker.now.instant + time, ..self.worker.now });
+        self.idle();
+    }
+
+    fn accept(&mut self) -> ConnectionId {
+        let id = ConnectionId { slot: self.sent.len() as u32, generation: 0 };
+        self.sent.insert(id, VecDeque::new());
+        self.worker.handle_event(id, Event::Accepted(([127, 0, 0, 1], 1).into()));
+        id
+    }
+
+    fn send_frame(&mut self, id: ConnectionId, frame: impl Encode) {
+        let mut bytes = Vec::new();
+        bytes.put_frame(frame);
+        self.worker.handle_event(id, Event::Frames(bytes));
+    }
+
+    fn send(&mut self, id: ConnectionId, requests: impl IntoIterator<Item = Request<'static>>) {
+        (1..).zip(requests).for_each(|request: (i32, _)| self.send_frame(id, request));
+    }
+
+    fn greet(&mut self, session: SessionId, password: &[u8]) -> ConnectionId {
+        let (id, timeout_ms) = (self.accept(), TIMEOUT.as_millis() as i32);
+        let last_zxid_seen = Zxid(0);
+        self.send_frame(
+            id,
+            ConnectRequest { last_zxid_seen, timeout_ms, session, password, read_only: None },
+        );
+        id
+    }
+
+    fn welcome(&mut self, id: ConnectionId) -> (SessionId, Vec<u8>) {
+        let frame = self.sent.get_mut(&id).unwrap().pop_front().expect("a response");
+        let response: ConnectResponse = Reader::new(&frame).get().unwrap();
+        (response.session, response.password.to_vec())
+    }
+
+    fn open_session(&mut self) -> (ConnectionId, SessionId, Vec<u8>) {
+        let id = self.greet(SessionId::NONE, &[]);
+        self.settle();
+        let (session, password) = self.welcome(id);
+        (id, session, password)
+    }
+
+    fn connect(&mut self) -> ConnectionId {
+        self.open_session().0
+    }
+
+    fn replies(&mut self, id: ConnectionId) -> Vec<(ReplyHeader, Vec<u8>)> {
+        let frames = self.sent.get_mut(&id).unwrap().drain(..);
+        frames.map(|frame| (Reader::new(&frame).get().unwrap(), frame[16..].to_vec())).collect()
+    }
+
+    /// Each reply's xid and error code.
+    fn outcomes(&mut self, id: ConnectionId) -> Vec<(i32, i32)> {
+        self.replies(id).iter().map(|(header, _)| (header.xid, header.error)).collect()
+    }
+
+    fn has_node(&self, path: &str) -> bool {
+        self.worker.database.tree().get(path).is_some()
+    }
+}
+
+fn create(path: &'static str, flags: i32) -> Request<'static> {
+    let (path, acl) = (path.into(), AclList::OPEN);
+    let create = Create { opcode: OpCode::Create, path, data: None, acl, flags, ttl_ms: None };
+    Request::Write(Write::Single(Op::Create(create)))
+}
+
+fn set(path: &'static str, data: &'static [u8]) -> Request<'static> {
+    let op = Op::SetData { path: path.into(), data: Some(data), version: ANY_VERSION };
+    Request::Write(Write::Single(op))
+}
+
+fn get(path: &'static str, watch: bool) -> Request<'static> {
+    Request::Read(Read::GetData { path: path.into(), watch })
+}
+
+const NO_NODE: i32 = ErrorCode::NoNode as i32;
+
+#[test]
+fn a_write_is_neither_answered_nor_seen_before_it_is_committed() {
+    let mut rig = Rig::new();
+    let (writer, reader) = (rig.connect(), rig.connect());
+    rig.send(writer, [create("/a", 0), create("/a", 0), get("/a", false)]);
+    rig.send(reader, [get("/a", false), Request::Sync { path: None }, get("/a", false)]);
+    rig.idle();
+    assert_eq!(rig.outcomes(writer), []);
+    assert_eq!(rig.outcomes(reader), [(1, NO_NODE)]);
+    rig.settle();
+    assert_eq!(rig.outcomes(writer), [(1, 0), (2, ErrorCode::NodeExists as i32), (3, 0)]);
+    assert_eq!(rig.outcomes(reader), [(2, 0), (3, 0)]);
+}
+
+#[test]
+fn writes_on_both_sides_of_a_read_share_one_batch() {
+    let mut rig = Rig::new();
+    let id = rig.connect();
+    rig.send(id, [set("/", b"1"), get("/", false), set("/", b"2")]);
+    rig.idle();
+    assert_eq!(rig.uncommitted.iter().map(|batch| batch.txns().count()).collect::<Vec<_>>(), [2]);
+    rig.settle();
+    assert!(rig.replies(id)[1].1.starts_with(b"\0\0\0\x011"));
+}
+
+#[test]
+fn pipelining_changes_no_reply_and_no_notification() {
+    for seed in 0..100 {
+        let mut rng = Rng::with_seed(seed);
+        let (mut serial, mut pipelined) = (Rig::new(), Rig::new());
+        let (id, _) = (serial.connect(), pipelined.connect());
+        for xid in 1..300 {
+            let request = arbitrary::request(&mut rng);
+            serial.send_frame(id, (xid, &request));
+            serial.settle();
+            pipelined.send_frame(id, (xid, &request));
+            if rng.u8(..8) == 0 {
+                pipelined.turn();
+            }
+            if let Some(batch) = (rng.u8(..12) == 0).then(|| pipelined.uncommitted.pop_front()) {
+                batch.map(|batch| pipelined.worker.handle_committed(batch));
+            }
+        }
+        pipelined.settle();
+        assert_eq!(pipelined.replies(id), serial.replies(id), "seed {seed}");
+    }
+}
+
+#[test]
+fn a_notification_precedes_the_reply_that_shows_the_change() {
+    let mut rig = Rig::new();
+    let id = rig.connect();
+    rig.send(id, [get("/", true), set("/", b"1"), set("/", b"2")]);
+    rig.settle();
+    assert_eq!(rig.outcomes(id), [(1, 0), (xid::NOTIFICATION, 0), (2, 0), (3, 0)]);
+}
+
+#[test]
+fn a_resumed_session_sees_the_writes_of_its_old_connection() {
+    let mut rig = Rig::new();
+    let (old, session, password) = rig.open_session();
+    rig.send(old, [create("/a", 0)]);
+    rig.idle();
+    let new = rig.greet(session, &password);
+    rig.send(new, [set("/missing", b""), get("/a", false)]);
+    rig.idle();
+    assert_eq!((rig.closed.as_slice(), rig.sent[&new].len()), ([old].as_slice(), 0));
+    rig.settle();
+    assert_eq!(rig.welcome(new).0, session);
+    assert_eq!(rig.outcomes(new), [(1, NO_NODE), (2, 0)]);
+}
+
+#[test]
+fn a_session_expires_after_its_timeout_and_not_before() {
+    let mut rig = Rig::new();
+    let (id, session, password) = rig.open_session();
+    rig.send(id, [create("/e", 1)]);
+    rig.settle();
+    for _ in 0..3 {
+        rig.pass(TIMEOUT - Duration::from_millis(1));
+        rig.send(id, [Request::Read(Read::Ping)]);
+    }
+    rig.settle();
+    assert!(rig.has_node("/e") && rig.closed.is_empty());
+
+    rig.pass(TIMEOUT);
+    let late = rig.greet(session, &password);
+    rig.idle();
+    assert!(rig.sent[&late].is_empty(), "a crash could still undo the expiry");
+    rig.settle();
+    assert_eq!(rig.welcome(late).0, SessionId::NONE);
+    assert!(!rig.has_node("/e") && rig.closed == [id, late]);
+}
+
+#[test]
+fn a_stalled_disk_expires_no_session_that_waits_for_it() {
+    let mut rig = Rig::new();
+    let id = rig.connect();
+    rig.send(id, [create("/e", 1)]);
+    rig.idle();
+    rig.pass(TIMEOUT * 10);
+    rig.settle();
+    rig.pass(TIMEOUT / 2);
+    rig.settle();
+    assert!(rig.has_node("/e") && rig.closed.is_empty());
+}
+
+#[test]
+fn a_close_is_the_last_request_of_its_session() {
+    let mut rig = Rig::new();
+    let id = rig.connect();
+    rig.send(id, [create("/e", 1), Request::Write(Write::CloseSession), create("/late", 0)]);
+    rig.settle();
+    assert_eq!(rig.outcomes(id), [(1, 0), (2, 0)]);
+    assert!(!rig.has_node("/e") && !rig.has_node("/late") && rig.closed == [id]);
+}
+
+#[test]
+fn a_client_that_reads_nothing_gets_one_reply_past_the_bound() {
+    static VALUE: [u8; 100_000] = [0; _];
+    let mut rig = Rig::new();
+    let id = rig.connect();
+    rig.send(id, [set("/", &VALUE)]);
+    rig.settle();
+    rig.deaf.push(id);
+    rig.send(id, (0..100).flat_map(|_| [set("/zookeeper", b""), get("/", false)]));
+    rig.settle();
+    let sent_bytes: usize = rig.sent[&id].iter().map(Vec::len).sum();
+    assert!((MAX_LOAD_BYTES..MAX_LOAD_BYTES + 101_000).contains(&sent_bytes), "{sent_bytes}");
+}
+
+#[test]
+fn a_watcher_that_reads_nothing_is_closed_and_others_go_on() {
+    let mut rig = Rig::new();
+    let (watcher, writer) = (rig.connect(), rig.connect());
+    let path: &str = format!("/{}", "x".repeat(1_000_000)).leak();
+    let watch = Read::AddWatch { path: "/".into(), mode: AddWatchMode::Recursive };
+    rig.send(watcher, [Request::Read(watch), create(path, 0)]);
+    rig.settle();
+    rig.deaf.push(watcher);
+    rig.send(writer, (0..70).map(|_| set(path, b"")));
+    rig.settle();
+    assert_eq!((rig.outcomes(writer).len(), rig.closed), (70, vec![watcher]));
+}
+
+#[test]
+fn a_busy_connection_gets_only_its_share_of_a_turn() {
+    let mut rig = Rig::new();
+    let (busy, quiet) = (rig.connect(), rig.connect());
+    rig.send(busy, (0..5_000).map(|_| get("/", false)));
+    rig.send(quiet, [get("/", false)]);
+    rig.turn();
+    assert_eq!((rig.sent[&busy].len(), rig.sent[&quiet].len()), (256, 1));
+    rig.idle();
+    assert_eq!(rig.sent[&busy].len(), 5_000);
+}
+
+#[test]
+fn damaged_requests_never_panic_and_get_one_reply_each() {
+    let mut rng = Rng::with_seed(1);
+    let mut rig = Rig::new();
+    let mut id = rig.connect();
+    for _ in 0..arbitrary::rounds(30_000) {
+        let mut frame = Vec::new();
+        frame.put((1_i32, arbitrary::request(&mut rng)));
+        arbitrary::damage(&mut rng, &mut frame);
+        let mut bytes = Vec::new();
+        bytes.put(frame.as_slice());
+        rig.worker.handle_event(id, Event::Frames(bytes));
+        rig.settle();
+        let replies = rig.replies(id);
+        match rig.closed.pop() {
+            Some(_) => id = rig.connect(),
+            None => {
+                let xid = Reader::new(&frame).get::<i32>().unwrap();
+                let (last, earlier) = replies.split_last().unwrap();
+                assert_eq!(last.0.xid, xid);
+                assert!(earlier.iter().all(|(header, _)| header.xid == xid::NOTIFICATION));
+            }
+        }
+    }
+}
