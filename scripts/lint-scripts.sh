@@ -6,9 +6,7 @@ cd "$(dirname "$0")/.."
 scripts/peers.sh python
 PATH=$PWD/target/peers/python/bin:$PATH
 
-shell_scripts=(scripts/*.sh)
-[ ! -e .ci/run ] || shell_scripts+=(.ci/run)
-shellcheck "${shell_scripts[@]}"
+shellcheck scripts/*.sh .ci/run
 
 ruff check --quiet
 ruff format --check --quiet
