@@ -1,0 +1,189 @@
+//! Starting and stopping the program.
+
+use std::fs;
+use std::net::{Ipv4Addr, TcpListener};
+use std::process::Command;
+
+use tempfile::{TempDir, tempdir};
+
+use crate::assert_served;
+use crate::support::assert_contains;
+use crate::support::client::Client;
+use crate::support::process::{Paddock, Process, paddock};
+use crate::support::request::Request;
+
+/// The output of a run that must succeed quietly.
+#[track_caller]
+fn answer(args: &str) -> String {
+    let mut process = Process::spawn(&mut paddock(args));
+    assert_eq!((process.wait().code(), process.stderr().as_str()), (Some(0), ""));
+    process.stdout()
+}
+
+/// The one line with which a run must fail.
+#[track_caller]
+fn complaint(command: &mut Command) -> String {
+    let mut process = Process::spawn(command);
+    assert!(matches!(process.wait().code(), Some(1 | 2)));
+    let message = process.stderr();
+    assert_eq!((message.lines().count(), process.stdout().as_str()), (1, ""));
+    assert!(message.starts_with("paddock: "));
+    message
+}
+
+/// A directory with a `zoo.cfg` whose fourth line is `line`.
+fn directory_with_config(line: &str) -> TempDir {
+    let directory = tempdir().unwrap();
+    let text = format!("clientPort=0\nclientPortAddress=127.0.0.1\ndataDir=data\n{line}\n");
+    fs::write(directory.path().join("zoo.cfg"), text).unwrap();
+    directory
+}
+
+#[test]
+fn help_names_the_flags_and_their_config_keys() {
+    let help = answer("serve --help");
+    for part in ["Usage:", "--port", "--bind", "--data-dir", "--config", "--in-memory", "[dataDir]"]
+    {
+        assert_contains(&help, part);
+    }
+    assert_contains(&answer("--help"), "paddock bench");
+}
+
+#[test]
+fn version_is_the_crates() {
+    assert_eq!(answer("--version"), format!("paddock {}\n", env!("CARGO_PKG_VERSION")));
+}
+
+#[test]
+fn port_zero_picks_a_free_port_on_loopback() {
+    let servers = [Paddock::in_memory(""), Paddock::in_memory("")];
+    assert_ne!(servers[0].address, servers[1].address);
+    for server in &servers {
+        assert_eq!(server.address.ip(), Ipv4Addr::LOCALHOST);
+        assert_served(&mut server.client());
+    }
+}
+
+#[test]
+fn without_a_command_it_serves_from_paddock_data() {
+    let directory = tempdir().unwrap();
+    let server = Paddock::start(paddock("--port 0").current_dir(&directory));
+    assert_served(&mut server.client());
+    assert!(directory.path().join("paddock-data/version-2").is_dir());
+}
+
+#[test]
+fn in_memory_it_writes_no_file() {
+    let directory = tempdir().unwrap();
+    let mut server = Paddock::start(paddock("--port 0 --in-memory").current_dir(&directory));
+    assert_served(&mut server.client());
+    assert!(server.stop_with("TERM").success());
+    assert_eq!(fs::read_dir(&directory).unwrap().count(), 0);
+}
+
+#[test]
+fn a_flag_beats_a_definition_which_beats_the_file() {
+    let directory = directory_with_config("maxSessionTimeout=70000");
+    for (flags, timeout_ms) in [
+        ("", 70_000),
+        ("-DmaxSessionTimeout=80000", 80_000),
+        ("-Dzookeeper.maxSessionTimeout=80000", 80_000),
+        ("--max-session-timeout 90000 -DmaxSessionTimeout=80000", 90_000),
+    ] {
+        let mut command = paddock(&format!("serve {flags} --config zoo.cfg"));
+        let server = Paddock::start(command.current_dir(&directory));
+        assert_eq!(server.client().session.timeout_ms, timeout_ms, "with {flags:?}");
+    }
+}
+
+#[test]
+fn a_bad_flag_is_named() {
+    for (flags, culprit) in [
+        ("--prot 1", "prot"),
+        ("--tick-time soon", "--tick-time \"soon\""),
+        ("--tick-time", "tick-time"),
+        ("sevre", "sevre"),
+    ] {
+        let mut command = paddock(&format!("--port 0 --in-memory {flags}"));
+        assert_contains(&complaint(&mut command), culprit);
+    }
+}
+
+#[test]
+fn a_bad_config_line_is_named() {
+    let directory = directory_with_config("tickTime=soon");
+    let message = complaint(paddock("serve --config zoo.cfg").current_dir(&directory));
+    assert_contains(&message, "zoo.cfg, line 4: tickTime \"soon\"");
+}
+
+#[test]
+fn a_config_that_asks_for_missing_protection_stops_the_start() {
+    let directory = directory_with_config("audit.enable=true");
+    let message = complaint(paddock("serve --config zoo.cfg").current_dir(&directory));
+    assert_contains(&message, "line 4: audit.enable");
+}
+
+#[test]
+fn a_missing_config_file_is_named() {
+    let directory = tempdir().unwrap();
+    let message = complaint(paddock("serve --config absent.cfg").current_dir(&directory));
+    assert_contains(&message, "cannot read absent.cfg: No such file");
+}
+
+#[test]
+fn a_port_in_use_is_named() {
+    let (directory, holder) = (tempdir().unwrap(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let address = holder.local_addr().unwrap();
+    let message = complaint(paddock(&format!("--port {}", address.port())).current_dir(&directory));
+    assert_contains(&message, &format!("cannot listen on {address}: Address already in use"));
+}
+
+#[test]
+fn a_second_process_on_the_same_directory_is_refused() {
+    let directory = tempdir().unwrap();
+    let first = Paddock::on_disk(&directory, "");
+    let message = complaint(paddock("serve --port 0 --data-dir").arg(directory.path()));
+    assert_contains(&message, directory.path().to_str().unwrap());
+    assert_contains(&message, "in use by another process");
+    assert_served(&mut first.client());
+}
+
+#[test]
+fn a_second_process_on_the_same_log_directory_is_refused() {
+    let directory = tempdir().unwrap();
+    let serve = |data| paddock(&format!("serve --port 0 --data-dir {data} --data-log-dir logs"));
+    let first = Paddock::start(serve("first").current_dir(&directory));
+    let message = complaint(serve("second").current_dir(&directory));
+    assert_contains(&message, "logs/version-2 is in use by another process");
+    assert_served(&mut first.client());
+}
+
+#[test]
+fn the_log_says_what_was_loaded() {
+    let directory = tempdir().unwrap();
+    let mut server = Paddock::on_disk(&directory, "");
+    server.client().run(Request::create("/a", b""));
+    server.crash();
+
+    let line = Paddock::on_disk(&directory, "").wait_for_log("loaded ");
+    for part in ["snapshot.0", "2 transactions", "zxid 0x2", "5 nodes", "1 session"] {
+        assert_contains(&line, part);
+    }
+}
+
+#[test]
+fn a_signal_to_stop_exits_with_zero_and_keeps_everything() {
+    for signal in ["TERM", "INT"] {
+        let directory = tempdir().unwrap();
+        let mut server = Paddock::on_disk(&directory, "");
+        let mut client = server.client();
+        client.run(Request::create("/kept", b"data"));
+        client.run(Request::create_ephemeral("/member"));
+        assert_eq!(server.stop_with(signal).code(), Some(0));
+
+        let server = Paddock::on_disk(&directory, "");
+        let mut client = Client::resume(server.address, client.session).unwrap();
+        assert_eq!(client.data("/kept"), b"data");
+        assert_eq!(client.ephemeral_owner("/member"), client.session.id);
+    }
+}

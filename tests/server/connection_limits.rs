@@ -1,0 +1,64 @@
+//! More connections than the server may or can hold.
+
+use std::iter;
+use std::process::Command;
+
+use tempfile::tempdir;
+
+use crate::assert_served;
+use crate::durability::zxids_of;
+use crate::support::client::{Client, Session};
+use crate::support::process::{PROGRAM, Paddock};
+use crate::support::request::Request;
+use crate::support::{assert_contains, wait_for, wait_until};
+
+const DESCRIPTOR_LIMIT: usize = 48;
+
+fn try_connect(server: &Paddock) -> Option<Client> {
+    Client::shake_hands(server.address, Session::NEW).ok()
+}
+
+#[test]
+fn a_connection_over_the_limit_is_refused_until_another_leaves() {
+    for key in ["maxClientCnxns", "maxCnxns"] {
+        let server = Paddock::in_memory(&format!("-D{key}=2"));
+        let (mut staying, leaving) = (server.client(), server.client());
+        assert!(try_connect(&server).is_none());
+        assert_contains(&server.wait_for_log("refusing 127.0.0.1"), key);
+        assert_served(&mut staying);
+
+        drop(leaving);
+        assert_served(&mut wait_for("a free place", || try_connect(&server)));
+    }
+}
+
+#[test]
+fn running_out_of_descriptors_costs_only_new_connections() {
+    let directory = tempdir().unwrap();
+    let script = format!(
+        r#"ulimit -n {DESCRIPTOR_LIMIT} && exec "$0" serve --port 0 --snap-count 20 --data-dir "$1""#
+    );
+    let server =
+        Paddock::start(Command::new("sh").args(["-c", &script, PROGRAM]).arg(directory.path()));
+    let mut writer = server.client();
+
+    let crowd: Vec<_> = iter::from_fn(|| try_connect(&server)).take(DESCRIPTOR_LIMIT).collect();
+    assert!(crowd.len() < DESCRIPTOR_LIMIT);
+    server.wait_for_log("Too many open files");
+
+    let newest = |kind| zxids_of(kind, directory.path()).pop();
+    let mut latecomers = Vec::new();
+    for _ in 0..5 {
+        // A descriptor that a file gave back must not be lost to a connection for good.
+        latecomers.extend(iter::from_fn(|| try_connect(&server)).take(DESCRIPTOR_LIMIT));
+        let (log, snapshot) = (newest("log"), newest("snapshot"));
+        wait_until("a new log and snapshot", || {
+            writer.run(Request::set_data("/", b"data"));
+            newest("log") > log && newest("snapshot") > snapshot
+        });
+    }
+
+    drop((crowd, latecomers));
+    assert_served(&mut wait_for("a free descriptor", || try_connect(&server)));
+    assert_served(&mut writer);
+}

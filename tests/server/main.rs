@@ -1,0 +1,29 @@
+//! The server as its users meet it: through its command line, sockets, files and public API.
+//!
+//! What each request means is left to the differential test in `tests/interop`.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod bad_input;
+mod command_line;
+mod connection_limits;
+mod durability;
+mod four_letter_words;
+mod greedy_clients;
+mod library;
+mod reaping;
+mod sessions;
+
+use support::client::Client;
+use support::request::Request;
+
+/// Proves that the session can still write and read.
+#[track_caller]
+fn assert_served(client: &mut Client) {
+    let data = fastrand::u64(..).to_be_bytes();
+    let path = format!("/served-{:x}", client.session.id);
+    client.run(Request::create(&path, &data));
+    assert_eq!(client.data(&path), data);
+    client.run(Request::delete(&path));
+}

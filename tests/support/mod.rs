@@ -1,0 +1,40 @@
+//! What black-box tests share: a `paddock` process to run, and a client to talk to it.
+//!
+//! The client has its own Jute code, so that a mistake in the server's cannot cancel itself out.
+
+#![allow(dead_code, reason = "each test binary uses its own part")]
+
+pub mod client;
+pub mod jute;
+pub mod process;
+pub mod request;
+pub mod wire;
+
+use std::thread;
+use std::time::{Duration, Instant};
+
+/// How long anything may take. Only a failing test waits this long.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Tries until there is a value.
+#[track_caller]
+pub fn wait_for<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        if let Some(value) = attempt() {
+            return value;
+        }
+        assert!(Instant::now() < deadline, "gave up waiting for {what}");
+        thread::sleep(Duration::from_millis(2));
+    }
+}
+
+#[track_caller]
+pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
+    wait_for(what, || condition().then_some(()));
+}
+
+#[track_caller]
+pub fn assert_contains(text: &str, part: &str) {
+    assert!(text.contains(part), "{part:?} is not in {text:?}");
+}

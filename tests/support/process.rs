@@ -1,0 +1,136 @@
+//! The `paddock` program, run as a user runs it.
+
+use std::net::SocketAddr;
+use std::path::Path;
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::{fs, thread};
+
+use tempfile::NamedTempFile;
+
+use super::client::Client;
+use super::wait_for;
+
+pub const PROGRAM: &str = env!("CARGO_BIN_EXE_paddock");
+
+/// `paddock`, with arguments that are split at spaces.
+pub fn paddock(args: &str) -> Command {
+    let mut command = Command::new(PROGRAM);
+    command.args(args.split_whitespace());
+    command
+}
+
+/// A child that is killed on drop. Its output goes to files, which unlike pipes never fill.
+pub struct Process {
+    child: Child,
+    stdout: NamedTempFile,
+    stderr: NamedTempFile,
+}
+
+impl Process {
+    pub fn spawn(command: &mut Command) -> Self {
+        let [stdout, stderr] = [(); 2].map(|()| NamedTempFile::new().unwrap());
+        command.env_remove("RUST_LOG").stdin(Stdio::null());
+        command.stdout(stdout.reopen().unwrap()).stderr(stderr.reopen().unwrap());
+        Self { child: command.spawn().unwrap(), stdout, stderr }
+    }
+
+    pub fn stdout(&self) -> String {
+        fs::read_to_string(&self.stdout).unwrap()
+    }
+
+    pub fn stderr(&self) -> String {
+        fs::read_to_string(&self.stderr).unwrap()
+    }
+
+    #[track_caller]
+    pub fn wait(&mut self) -> ExitStatus {
+        wait_for("the process to exit", || self.child.try_wait().unwrap())
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        _ = self.child.kill();
+        _ = self.child.wait();
+        if thread::panicking() {
+            eprintln!("--- standard error of process {}\n{}", self.child.id(), self.stderr());
+        }
+    }
+}
+
+/// A `paddock` that is serving.
+///
+/// Once it has ended, another test may be given its port, so never connect to `address` again.
+pub struct Paddock {
+    pub address: SocketAddr,
+    process: Process,
+}
+
+impl Paddock {
+    pub fn in_memory(flags: &str) -> Self {
+        Self::start(&mut paddock(&format!("serve --port 0 --in-memory {flags}")))
+    }
+
+    pub fn on_disk(directory: impl AsRef<Path>, flags: &str) -> Self {
+        Self::start(paddock(&format!("serve --port 0 {flags} --data-dir")).arg(directory.as_ref()))
+    }
+
+    /// Returns once the server has said where it listens.
+    pub fn start(command: &mut Command) -> Self {
+        let mut process = Process::spawn(command);
+        let address = wait_for("the server to listen", || {
+            assert_eq!(process.child.try_wait().unwrap(), None, "the server has exited");
+            let stdout = process.stdout();
+            let (_, rest) = stdout.split_once("zookeeper listening on ")?;
+            Some(rest.split_once('\n')?.0.parse().unwrap())
+        });
+        Self { address, process }
+    }
+
+    #[track_caller]
+    pub fn client(&self) -> Client {
+        Client::connect(self.address)
+    }
+
+    pub fn log(&self) -> String {
+        self.process.stderr()
+    }
+
+    /// Returns the first whole line of the log that contains `part`.
+    #[track_caller]
+    pub fn wait_for_log(&self, part: &str) -> String {
+        wait_for(&format!("{part:?} in the log"), || {
+            let log = self.log();
+            let mut lines = log.split_inclusive('\n');
+            lines.find(|line| line.contains(part) && line.ends_with('\n')).map(String::from)
+        })
+    }
+
+    /// Sends a signal, named as `kill` names it, and waits for the exit.
+    #[track_caller]
+    pub fn stop_with(&mut self, signal: &str) -> ExitStatus {
+        // The shell's own `kill`, since small containers have no other.
+        let script = format!("kill -s {signal} {}", self.process.child.id());
+        assert!(Command::new("sh").args(["-c", &script]).status().unwrap().success());
+        self.process.wait()
+    }
+
+    /// `kill -9`.
+    pub fn crash(&mut self) {
+        assert_eq!(self.process.child.try_wait().unwrap(), None, "the server had already exited");
+        self.process.child.kill().unwrap();
+        self.process.child.wait().unwrap();
+    }
+
+    /// Checks the most memory that was ever resident. Only Linux tells, so elsewhere it passes.
+    #[track_caller]
+    pub fn assert_peak_memory_below(&self, limit_mib: u64) {
+        if cfg!(target_os = "linux") {
+            let path = format!("/proc/{}/status", self.process.child.id());
+            let status = fs::read_to_string(path).unwrap();
+            let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+            let peak_mib = peak.trim_end_matches("kB").trim().parse::<u64>().unwrap() / 1024;
+            assert!(peak_mib < limit_mib, "{peak_mib} MiB were resident");
+        }
+    }
+}
