@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 use std::path::Path;
-use std::thread;
+use std::{process, thread};
 
 use getopts::{Matches, Options};
 use log::{info, warn};
@@ -37,10 +37,13 @@ pub(super) fn run(args: &[String]) -> Result<(), Exit> {
     let server = Server::start(config)?;
     let stopper = server.stopper();
     thread::Builder::new().name("paddock-signals".into()).spawn(move || {
-        if signals.forever().any(|signal| signal != SIGXFSZ) {
-            info!("stopping");
-            stopper.stop();
-        }
+        let mut requests = signals.forever().filter(|&signal| signal != SIGXFSZ);
+        requests.next();
+        info!("stopping");
+        stopper.stop();
+        requests.next();
+        warn!("asked again, so not waiting for the disk");
+        process::exit(1);
     })?;
     // Nobody may be listening, and that is no reason to stop.
     _ = writeln!(io::stdout(), "zookeeper listening on {}", server.address());

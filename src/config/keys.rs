@@ -16,6 +16,9 @@ pub struct Key {
 
 pub const SUPER_DIGEST: &str = "DigestAuthenticationProvider.superDigest";
 
+/// These can give up a protection, so they count only as ZooKeeper spells them.
+pub const WAIVERS: [&str; 2] = ["skipACL", "forceSync"];
+
 pub const KEYS: &[Key] = &[
     Key {
         name: "clientPort",

@@ -144,6 +144,13 @@ impl Config {
             ("nio.sessionlessCnxnTimeout", self.handshake_timeout),
             ("znode.container.checkIntervalMs", self.container_check_interval),
         ];
+        let counts = [
+            ("maxCnxns", self.max_connections.map(|max| max as u64)),
+            ("maxClientCnxns", self.max_connections_per_address.map(|max| max as u64)),
+            ("znode.container.maxPerMinute", Some(self.container_max_per_minute)),
+            ("snapCount", self.snapshot_every_txns),
+            ("snapSizeLimitInKb", self.snapshot_every_bytes),
+        ];
         let problem = if let Some((key, _)) = times.iter().find(|(_, time)| !is_int_ms(time)) {
             format!("{key} must be between 1 and {} ms", i32::MAX)
         } else if min_timeout > max_timeout {
@@ -152,8 +159,10 @@ impl Config {
             )
         } else if !(64..=MAX_REQUEST_BYTES).contains(&self.max_request_bytes) {
             format!("jute.maxbuffer must be between 64 and {MAX_REQUEST_BYTES}")
-        } else if self.snapshot_every_txns == Some(0) || self.snapshot_every_bytes == Some(0) {
-            "the interval between snapshots must not be zero".into()
+        } else if let Some((key, _)) = counts.iter().find(|(_, count)| *count == Some(0)) {
+            format!("{key} must be above zero")
+        } else if self.data_dir.is_none() && self.data_log_dir.is_some() {
+            "dataLogDir needs a dataDir".into()
         } else {
             return Ok(());
         };

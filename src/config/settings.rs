@@ -7,7 +7,7 @@ use std::path::Path;
 
 use log::{info, warn};
 
-use super::keys::{KEYS, REFUSALS, SUPER_DIGEST, WITHOUT_EFFECT};
+use super::keys::{KEYS, REFUSALS, SUPER_DIGEST, WAIVERS, WITHOUT_EFFECT};
 use super::properties::{self, Property};
 use super::{Config, values};
 use crate::error::{Error, FileContext, Result};
@@ -51,11 +51,6 @@ impl Settings {
     pub fn from_zoo_cfg(path: &Path) -> Result<Self> {
         let mut settings = Self { file: Some(path.display().to_string()), ..Self::default() };
         settings.read(path)?;
-        if let Some(entry) = settings.take("dynamicConfigFile") {
-            settings.read(&values::path(&entry.value).map_err(|problem| entry.error(problem))?)?;
-            // The dynamic file's own version.
-            settings.take("version");
-        }
         Ok(settings)
     }
 
@@ -67,11 +62,16 @@ impl Settings {
     /// Takes `key=value` as the JVM's `-D` does, with or without the `zookeeper.` prefix.
     pub fn define(&mut self, definition: &str) {
         let (key, value) = definition.split_once('=').unwrap_or((definition, ""));
-        let source = format!("-D{}", key.escape_debug());
+        let source = format!("-D{}", printable(key));
         self.set(key.strip_prefix("zookeeper.").unwrap_or(key), value, source);
     }
 
     pub fn into_config(mut self) -> Result<Config> {
+        if let Some(entry) = self.take("dynamicConfigFile") {
+            self.read(&values::path(&entry.value).map_err(|problem| entry.error(problem))?)?;
+            // The dynamic file's own version.
+            self.take("version");
+        }
         self.adopt_server_line()?;
         let mut config = self.defaults()?;
         let mut without_effect = Vec::new();
@@ -81,6 +81,11 @@ impl Settings {
                 false => entry.is(refusal.name),
             });
             if let Some(key) = KEYS.iter().find(|key| entry.is(key.name)) {
+                if WAIVERS.contains(&key.name) && entry.key != key.name {
+                    return Err(
+                        entry.error(format!("ZooKeeper ignores it unless spelt {}", key.name))
+                    );
+                }
                 (key.apply)(&mut config, &entry.value).map_err(|problem| entry.error(problem))?;
             } else if let Some(refusal) = refusal {
                 if !refusal.unless.is_some_and(|value| entry.value.eq_ignore_ascii_case(value)) {
@@ -89,7 +94,7 @@ impl Settings {
                     );
                 }
             } else if WITHOUT_EFFECT.split(' ').any(|prefix| entry.begins(prefix)) {
-                without_effect.push(entry.key.escape_debug().to_string());
+                without_effect.push(printable(&entry.key));
             } else if entry.begins("zookeeper.") {
                 warn!("{}: ignored, as by ZooKeeper; leave `zookeeper.` out", entry.source);
             } else {
@@ -118,7 +123,7 @@ impl Settings {
         let properties = properties::parse(&String::from_utf8_lossy(&bytes))
             .map_err(|(line, problem)| Error::Config(format!("{name}, line {line}: {problem}")))?;
         for Property { line, key, value } in properties {
-            self.set(&key, &value, format!("{name}, line {line}: {}", key.escape_debug()));
+            self.set(&key, &value, format!("{name}, line {line}: {}", printable(&key)));
         }
         Ok(())
     }
@@ -163,4 +168,10 @@ impl Settings {
         }
         Ok(config)
     }
+}
+
+/// As much of a key as looks like one. The rest may be a secret behind a mistyped separator.
+fn printable(key: &str) -> &str {
+    let is_foreign = |character: char| !(character.is_alphanumeric() || "._-".contains(character));
+    key.trim().split(is_foreign).next().unwrap_or_default()
 }

@@ -75,6 +75,7 @@ fn a_bad_line_is_named_with_its_cause() {
         ("tickTime=2000 # ms", "a comment needs a line of its own"),
         ("clientPort=70000", "the number is out of range"),
         ("forceSync=false", "ZooKeeper reads all but `no` as `yes`"),
+        ("skipacl=yes", "ZooKeeper ignores it unless spelt skipACL"),
         ("minSessionTimeout=90000", "exceeds maxSessionTimeout"),
         ("secureClientPort=2281", "Paddock does not support TLS"),
         ("enforceQuota=true", "Paddock does not support quotas"),

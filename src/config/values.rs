@@ -72,6 +72,6 @@ pub fn digest_id(value: &str) -> Parsed<String> {
 }
 
 pub fn words(value: &str) -> Vec<String> {
-    let words = value.split([',', ' ', '\t']).filter(|word| !word.is_empty());
+    let words = value.split(',').flat_map(str::split_whitespace);
     words.map(str::to_ascii_lowercase).collect()
 }

@@ -1,10 +1,11 @@
 //! One shared copy of each distinct ACL.
 
 use std::borrow::Borrow;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
+use super::identity::{Identities, Identity, Subnet};
 use crate::protocol::{AclList, Perms};
 
 /// Unused lists are not looked for until the cache holds this much.
@@ -14,32 +15,45 @@ const MIN_SWEEP_BYTES: usize = 64 << 10;
 #[derive(Clone)]
 pub struct SharedAcl(Arc<Stored>);
 
+/// The list, and its entries sorted out once so that a check parses nothing.
 struct Stored {
     encoded: Box<[u8]>,
-    /// Settles most checks without a look at the entries.
-    granted_to_anyone: Perms,
+    for_anyone: Perms,
+    for_subnets: Vec<(Subnet, Perms)>,
+    for_identities: HashMap<Identity, Perms>,
 }
 
 impl SharedAcl {
     fn new(list: AclList) -> Self {
-        let granted_to_anyone = match list.entries().next() {
-            // No request can store an empty list, but ZooKeeper reads one in a file as open.
-            None => Perms(-1),
-            Some(_) => list
-                .entries()
-                .filter(|entry| entry.is_for_anyone())
-                .fold(Perms::NONE, |granted, entry| granted | entry.perms),
-        };
-        Self(Arc::new(Stored { encoded: list.as_bytes().into(), granted_to_anyone }))
+        // No request can store an empty list, but ZooKeeper reads one in a file as open.
+        let mut for_anyone = if list.entries().next().is_none() { Perms(-1) } else { Perms::NONE };
+        let (mut for_subnets, mut for_identities) = (Vec::new(), HashMap::new());
+        for entry in list.entries() {
+            if entry.is_for_anyone() {
+                for_anyone = for_anyone | entry.perms;
+            } else if entry.scheme == "ip" {
+                for_subnets.extend(Subnet::parse(entry.id).map(|subnet| (subnet, entry.perms)));
+            } else if let Some(identity) = Identity::named_by(entry) {
+                let perms = for_identities.entry(identity).or_insert(Perms::NONE);
+                *perms = *perms | entry.perms;
+            }
+        }
+        let encoded = list.as_bytes().into();
+        Self(Arc::new(Stored { encoded, for_anyone, for_subnets, for_identities }))
     }
 
     pub fn list(&self) -> AclList<'_> {
         AclList::from_encoded(&self.0.encoded)
     }
 
+    /// Whether the list gives `caller` any of `wanted`.
     #[inline]
-    pub fn granted_to_anyone(&self) -> Perms {
-        self.0.granted_to_anyone
+    pub(super) fn grants(&self, caller: &Identities, wanted: Perms) -> bool {
+        let Stored { for_anyone, for_subnets, for_identities, .. } = &*self.0;
+        let suffice = |perms: &Perms| perms.intersects(wanted);
+        suffice(for_anyone)
+            || caller.proven.iter().filter_map(|identity| for_identities.get(identity)).any(suffice)
+            || for_subnets.iter().any(|(net, perms)| suffice(perms) && net.contains(caller.address))
     }
 
     /// Equal for two handles exactly when they share one list.

@@ -9,6 +9,9 @@ use std::ops::Range;
 use super::{Body, Change, Node, SharedAcl, StoredStat, Txn, TxnHeader, ZkDatabase};
 use crate::protocol::{EventType, Stat, Zxid, path};
 
+/// The memory that a large close took goes back to the system.
+const MAX_KEPT_EVENTS: usize = 4096;
+
 /// What one transaction did. Reused from one to the next.
 #[derive(Default)]
 pub struct Effects {
@@ -39,6 +42,9 @@ impl Effects {
         self.paths.clear();
         self.events.clear();
         self.stats.clear();
+        if self.events.capacity() > MAX_KEPT_EVENTS {
+            *self = Self::default();
+        }
     }
 }
 

@@ -6,11 +6,22 @@ use std::net::{IpAddr, Ipv4Addr};
 use super::SharedAcl;
 use crate::protocol::{AclEntry, AclList, ErrorCode, Perms, Put};
 
+/// A check may have to look at each, and one request can ask for thousands of checks.
+const MAX_ACL_ENTRIES: usize = 4096;
+
 /// Something that a caller has proved with credentials.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Identity {
     pub scheme: &'static str,
     pub id: String,
+}
+
+impl Identity {
+    /// `None` if no caller can prove it.
+    pub(super) fn named_by(entry: AclEntry) -> Option<Self> {
+        let id = str::from_utf8(entry.id).ok()?;
+        (entry.scheme == "digest").then(|| Self { scheme: "digest", id: id.to_owned() })
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -30,20 +41,8 @@ impl Identities {
     /// Succeeds if `acl` grants the caller any of `wanted`.
     #[inline]
     pub fn check(&self, acl: &SharedAcl, wanted: Perms) -> Result<(), ErrorCode> {
-        let allowed = acl.granted_to_anyone().intersects(wanted)
-            || self.is_super_user
-            || self.skip_acl
-            || acl.list().entries().any(|entry| entry.perms.intersects(wanted) && self.is(entry));
+        let allowed = acl.grants(self, wanted) || self.is_super_user || self.skip_acl;
         if allowed { Ok(()) } else { Err(ErrorCode::NoAuth) }
-    }
-
-    fn is(&self, entry: AclEntry) -> bool {
-        match entry.scheme {
-            "ip" => Subnet::parse(entry.id).is_some_and(|subnet| subnet.contains(self.address)),
-            scheme => {
-                self.proven.iter().any(|own| own.scheme == scheme && own.id.as_bytes() == entry.id)
-            }
-        }
     }
 
     /// The list to store for one that the caller sent: valid, without repeats, and with the `auth`
@@ -71,7 +70,7 @@ impl Identities {
             } else {
                 return Err(ErrorCode::InvalidAcl);
             }
-            if expanded_bytes > max_bytes {
+            if resolved.len() > MAX_ACL_ENTRIES || expanded_bytes > max_bytes {
                 return Err(ErrorCode::InvalidAcl);
             }
         }
@@ -93,13 +92,13 @@ fn is_valid(entry: AclEntry) -> bool {
 }
 
 /// The id of an `ip` entry: an address, with or without a prefix length.
-struct Subnet {
+pub struct Subnet {
     address: IpAddr,
     prefix_bits: u32,
 }
 
 impl Subnet {
-    fn parse(id: &[u8]) -> Option<Self> {
+    pub fn parse(id: &[u8]) -> Option<Self> {
         let id = str::from_utf8(id).ok()?;
         let (address, prefix_bits) = match id.split_once('/') {
             Some((address, bits)) => (address, Some(bits.parse().ok()?)),
@@ -114,7 +113,7 @@ impl Subnet {
         (prefix_bits <= width).then_some(Self { address, prefix_bits })
     }
 
-    fn contains(&self, other: IpAddr) -> bool {
+    pub fn contains(&self, other: IpAddr) -> bool {
         let common_bits = match (self.address, other) {
             (IpAddr::V4(a), IpAddr::V4(b)) => (a.to_bits() ^ b.to_bits()).leading_zeros(),
             (IpAddr::V6(a), IpAddr::V6(b)) => (a.to_bits() ^ b.to_bits()).leading_zeros(),
@@ -179,6 +178,15 @@ mod tests {
         ] {
             assert_eq!(resolve(&caller, &[entry]), Err(ErrorCode::InvalidAcl), "{entry:?}");
         }
+    }
+
+    #[test]
+    fn an_acl_has_a_bounded_number_of_entries() {
+        let caller = Identities::of(Ipv4Addr::LOCALHOST.into());
+        let ids: Vec<_> = (0..=MAX_ACL_ENTRIES).map(|user| format!("{user}:hash")).collect();
+        let entries: Vec<_> = ids.iter().map(|id| ("digest", id.as_str())).collect();
+        assert_eq!(resolve(&caller, &entries), Err(ErrorCode::InvalidAcl));
+        assert_eq!(resolve(&caller, &entries[1..]).unwrap().len(), MAX_ACL_ENTRIES);
     }
 
     #[test]

@@ -20,6 +20,9 @@ pub struct NodeState {
     pub acl: SharedAcl,
 }
 
+/// The memory that a burst took goes back to the system.
+const MAX_KEPT_UPDATES: usize = 16 << 10;
+
 /// Numbers the updates since the start.
 type Serial = usize;
 
@@ -119,6 +122,9 @@ impl Overlay {
         }
         while self.new_ephemerals.front().is_some_and(|&(zxid, ..)| zxid <= applied) {
             self.new_ephemerals.pop_front();
+        }
+        if self.updates.is_empty() && self.updates.capacity() > MAX_KEPT_UPDATES {
+            (self.updates, self.latest) = Default::default();
         }
     }
 

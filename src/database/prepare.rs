@@ -248,13 +248,11 @@ impl Draft<'_> {
         require(path != path::ROOT && !BUILT_INS.contains(&path), ErrorCode::BadArguments)?;
         let parent = self.database.planned(parent_key)?;
         self.identities.check(&parent.acl, Perms::DELETE)?;
-        let key = self.database.tree.key(path);
-        let node = self.database.planned(key)?;
+        let node = self.database.planned(self.database.tree.key(path))?;
         next_version(node.version, version)?;
         require(node.children == 0, ErrorCode::NotEmpty)?;
 
-        self.database.plan(parent_key, Some(NodeState { children: parent.children - 1, ..parent }));
-        self.database.plan(key, None);
+        self.database.plan_delete(path);
         out.put(Change::Delete { path });
         Ok(())
     }

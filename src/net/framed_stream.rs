@@ -59,8 +59,8 @@ impl FramedStream {
         self.readable
     }
 
-    pub fn has_unsent(&self) -> bool {
-        !self.unsent.is_empty()
+    pub fn unsent_bytes(&self) -> usize {
+        self.unsent.len() - self.unsent_start
     }
 
     pub fn note_readiness(&mut self, event: &Event) {

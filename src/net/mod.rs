@@ -39,7 +39,7 @@ pub enum Event {
     InputEnded(InputEnd),
     /// This many more bytes have left.
     Flushed(usize),
-    /// The connection broke. It takes no more commands.
+    /// The connection is gone. It takes no more commands.
     Lost,
 }
 

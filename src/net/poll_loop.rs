@@ -27,8 +27,11 @@ const LISTENER: Token = Token(usize::MAX - 1);
 const READ_BYTES_PER_TURN: usize = 64 << 10;
 const ACCEPTS_PER_TURN: usize = 64;
 
-/// How long a closing connection has to take its last bytes.
+/// How long a closing connection may go without taking any of its last bytes.
 const LINGER: Duration = Duration::from_secs(5);
+/// A stopping loop waits this long at most for output to leave, and then for peers to fall quiet.
+const STOP_PATIENCE: Duration = Duration::from_secs(2);
+const STOP_QUIET: Duration = Duration::from_millis(20);
 const ACCEPT_RETRY: Duration = Duration::from_millis(500);
 
 /// Commands a [`PollLoop`]. Dropping it ends the loop.
@@ -65,7 +68,7 @@ impl Drop for PollHandle {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Phase {
     Open,
     /// No more input, but output may follow.
@@ -79,6 +82,7 @@ enum Phase {
 
 struct Connection {
     id: ConnectionId,
+    peer: SocketAddr,
     stream: FramedStream,
     phase: Phase,
     unconsumed_bytes: usize,
@@ -109,8 +113,8 @@ pub struct PollLoop {
     next_generation: u32,
     /// The slots that may have something to read or write.
     active: Vec<usize>,
-    /// When to give up on each closing connection, soonest first.
-    close_deadlines: VecDeque<(Instant, ConnectionId)>,
+    /// When to look at each closing connection, soonest first, and what it had left to send.
+    close_deadlines: VecDeque<(Instant, ConnectionId, usize)>,
     events: Events,
     pool: BufferPool,
     scratch: Box<[u8]>,
@@ -149,14 +153,9 @@ impl PollLoop {
             // Lowered before the last look at the commands, so that none is slept through.
             self.alarm.is_awake.swap(false, Ordering::AcqRel);
             if !self.obey_commands() {
-                self.serve_active();
-                return Ok(());
+                return self.close_all(&mut readiness);
             }
-            match self.poll.poll(&mut readiness, self.timeout()) {
-                Err(error) if error.kind() != ErrorKind::Interrupted => return Err(error),
-                _ => self.alarm.is_awake.store(true, Ordering::Release),
-            }
-            readiness.iter().for_each(|event| self.note_readiness(event));
+            self.wait(&mut readiness, self.timeout())?;
             self.obey_commands();
             self.serve_active();
             self.meet_deadlines();
@@ -167,11 +166,41 @@ impl PollLoop {
         }
     }
 
+    /// Lets the last replies reach their clients.
+    fn close_all(mut self, readiness: &mut mio::Events) -> io::Result<()> {
+        let ids: Vec<_> = self.connections.iter().map(|(_, connection)| connection.id).collect();
+        ids.into_iter().for_each(|id| self.obey(id, Command::Close));
+        let deadline = Instant::now() + STOP_PATIENCE;
+        loop {
+            self.serve_active();
+            if self.connections.is_empty() || Instant::now() >= deadline {
+                return Ok(());
+            }
+            self.wait(
+                readiness,
+                Some(if self.active.is_empty() { STOP_QUIET } else { Duration::ZERO }),
+            )?;
+            let all_is_sent = self.connections.iter().all(|(_, c)| c.stream.unsent_bytes() == 0);
+            if all_is_sent && self.active.is_empty() && readiness.is_empty() {
+                return Ok(());
+            }
+        }
+    }
+
+    fn wait(&mut self, readiness: &mut mio::Events, timeout: Option<Duration>) -> io::Result<()> {
+        match self.poll.poll(readiness, timeout) {
+            Err(error) if error.kind() != ErrorKind::Interrupted => return Err(error),
+            _ => self.alarm.is_awake.store(true, Ordering::Release),
+        }
+        readiness.iter().for_each(|event| self.note_readiness(event));
+        Ok(())
+    }
+
     fn timeout(&self) -> Option<Duration> {
         if !self.active.is_empty() {
             return Some(Duration::ZERO);
         }
-        let close_at = self.close_deadlines.front().map(|&(deadline, _)| deadline);
+        let close_at = self.close_deadlines.front().map(|&(deadline, ..)| deadline);
         let deadline = close_at.into_iter().chain(self.accept_at).min()?;
         Some(deadline.saturating_duration_since(Instant::now()))
     }
@@ -216,8 +245,9 @@ impl PollLoop {
                 connection.unconsumed_bytes -= consumed_bytes;
             }
             Command::Close => {
-                connection.phase = Phase::Closing;
-                self.close_deadlines.push_back((Instant::now() + LINGER, id));
+                connection.phase = connection.phase.max(Phase::Closing);
+                let unsent_bytes = connection.stream.unsent_bytes();
+                self.close_deadlines.push_back((Instant::now() + LINGER, id, unsent_bytes));
             }
             Command::Abort => return drop(self.connections.remove(slot)),
         }
@@ -230,8 +260,8 @@ impl PollLoop {
         active.retain(|&slot| {
             self.connections.contains(slot)
                 && self.serve(slot).unwrap_or_else(|error| {
-                    let id = self.connections.remove(slot).id;
-                    debug!("connection {} ended: {error}", id.generation);
+                    let Connection { id, peer, .. } = self.connections.remove(slot);
+                    debug!("lost {peer}: {error}");
                     self.events.push((id, Event::Lost));
                     false
                 })
@@ -241,38 +271,47 @@ impl PollLoop {
 
     /// Returns whether the connection has more to do at once.
     fn serve(&mut self, slot: usize) -> io::Result<bool> {
+        let written = self.write(slot);
+        // Even after a failed write, since a peer's last request can come just before its reset.
+        if self.connections[slot].wants_to_read() {
+            self.read(slot)?;
+        }
+        written?;
         let connection = &mut self.connections[slot];
-        let Connection { id, stream, unreported_flushed_bytes: flushed, .. } = connection;
-        let id = *id;
-        *flushed += stream.flush(&mut self.pool)?;
-        if *flushed >= FLUSH_REPORT_BYTES {
-            self.events.push((id, Event::Flushed(mem::take(flushed))));
-        }
-        if connection.phase == Phase::Closing && !stream.has_unsent() {
-            stream.socket().shutdown(Shutdown::Write)?;
-            connection.phase = Phase::Lingering;
-        }
-        if !connection.wants_to_read() {
-            // Nothing to read.
-        } else if connection.phase == Phase::Lingering {
-            if let Some([]) = connection.stream.read(&mut self.scratch)? {
-                self.connections.remove(slot);
-                return Ok(false);
-            }
-        } else {
-            let Received { frames, end } =
-                connection.stream.receive(&mut self.scratch, &mut self.pool)?;
-            if !frames.is_empty() {
-                connection.unconsumed_bytes += frames.len();
-                self.events.push((id, Event::Frames(frames)));
-            }
-            if let Some(end) = end {
-                connection.phase = Phase::InputEnded;
-                self.events.push((id, Event::InputEnded(end)));
-            }
-        }
         connection.is_listed_as_active = connection.wants_to_read();
         Ok(connection.is_listed_as_active)
+    }
+
+    fn write(&mut self, slot: usize) -> io::Result<()> {
+        let Connection { id, stream, phase, unreported_flushed_bytes: flushed, .. } =
+            &mut self.connections[slot];
+        *flushed += stream.flush(&mut self.pool)?;
+        if *flushed >= FLUSH_REPORT_BYTES {
+            self.events.push((*id, Event::Flushed(mem::take(flushed))));
+        }
+        if *phase == Phase::Closing && stream.unsent_bytes() == 0 {
+            stream.socket().shutdown(Shutdown::Write)?;
+            *phase = Phase::Lingering;
+        }
+        Ok(())
+    }
+
+    fn read(&mut self, slot: usize) -> io::Result<()> {
+        let Connection { id, stream, phase, unconsumed_bytes, .. } = &mut self.connections[slot];
+        if *phase == Phase::Lingering {
+            let has_ended = matches!(stream.read(&mut self.scratch)?, Some([]));
+            return if has_ended { Err(ErrorKind::UnexpectedEof.into()) } else { Ok(()) };
+        }
+        let Received { frames, end } = stream.receive(&mut self.scratch, &mut self.pool)?;
+        if !frames.is_empty() {
+            *unconsumed_bytes += frames.len();
+            self.events.push((*id, Event::Frames(frames)));
+        }
+        if let Some(end) = end {
+            *phase = Phase::InputEnded;
+            self.events.push((*id, Event::InputEnded(end)));
+        }
+        Ok(())
     }
 
     fn meet_deadlines(&mut self) {
@@ -283,9 +322,20 @@ impl PollLoop {
         if self.accept_at.is_some_and(|at| at <= now) {
             self.accept_at = self.accept(now);
         }
-        while let Some(&(_, id)) = self.close_deadlines.front().filter(|(at, _)| *at <= now) {
+        while let Some(&(_, id, unsent_before)) =
+            self.close_deadlines.front().filter(|d| d.0 <= now)
+        {
             self.close_deadlines.pop_front();
-            self.obey(id, Command::Abort);
+            let found = self.connections.get(id.slot as usize).filter(|found| found.id == id);
+            let Some(Connection { peer, stream, .. }) = found else { continue };
+            let unsent_bytes = stream.unsent_bytes();
+            if unsent_bytes == unsent_before && unsent_bytes > 0 {
+                warn!("dropping {unsent_bytes} bytes that {peer} is not reading");
+            }
+            self.obey(
+                id,
+                if unsent_bytes < unsent_before { Command::Close } else { Command::Abort },
+            );
         }
     }
 
@@ -317,6 +367,7 @@ impl PollLoop {
         self.next_generation = self.next_generation.wrapping_add(1);
         entry.insert(Connection {
             id,
+            peer,
             stream: FramedStream::new(socket, self.max_frame_bytes),
             phase: Phase::Open,
             unconsumed_bytes: 0,

@@ -5,8 +5,8 @@ use base64::engine::general_purpose::STANDARD as BASE64;
 
 use crate::database::{Identities, Identity};
 
-/// About two thousand users with short names.
-const MAX_IDENTITY_BYTES: usize = 64 << 10;
+/// About 400 users with short names. Each can cost a lookup in every ACL check.
+const MAX_IDENTITY_BYTES: usize = 16 << 10;
 
 /// A wrong digest password is no failure: it proves an identity that no ACL names.
 pub fn authenticate(
@@ -28,7 +28,7 @@ pub fn authenticate(
     }
     match identities.proven.iter().map(|identity| identity.id.len()).sum() {
         0..=MAX_IDENTITY_BYTES => Ok(()),
-        _ => Err("its identities exceed 64 KiB"),
+        _ => Err("it has added too many identities"),
     }
 }
 

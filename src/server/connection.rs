@@ -66,7 +66,7 @@ pub struct Connection {
     pub session: SessionId,
     /// When it last showed life, or last waited on us.
     pub last_heard: Instant,
-    pub has_sent_garbage: bool,
+    has_been_warned_of: bool,
     pub input: Input,
     /// The front is never a read.
     waiting: VecDeque<Waiting>,
@@ -84,7 +84,7 @@ pub struct Input {
     pub frames: Vec<u8>,
     /// The frames before this are consumed.
     pub start: usize,
-    /// When the oldest came.
+    /// When the latest came.
     pub received: Instant,
     pub end: Option<InputEnd>,
 }
@@ -98,12 +98,11 @@ impl Input {
     fn extend(&mut self, frames: &mut Vec<u8>, now: Instant) {
         if self.is_empty() {
             mem::swap(&mut self.frames, frames);
-            self.received = now;
         } else {
             self.frames.drain(..self.start);
             self.frames.extend_from_slice(frames);
         }
-        self.start = 0;
+        (self.start, self.received) = (0, now);
     }
 }
 
@@ -116,7 +115,7 @@ impl Connection {
             phase: Phase::Greeting,
             session: SessionId::NONE,
             last_heard: now,
-            has_sent_garbage: false,
+            has_been_warned_of: false,
             input: Input { frames: Vec::new(), start: 0, received: now, end: None },
             waiting: VecDeque::new(),
             waiting_bytes: 0,
@@ -130,6 +129,14 @@ impl Connection {
     /// Logs why the connection is about to be closed.
     pub fn blame(&self, why: impl fmt::Display) {
         warn!("closing {self}: {why}");
+    }
+
+    /// Logs a refusal that leaves the connection open. Only its first, so that no client can flood
+    /// the log.
+    pub fn warn_once(&mut self, why: impl fmt::Display) {
+        if !mem::replace(&mut self.has_been_warned_of, true) {
+            warn!("{self}: {why}");
+        }
     }
 
     #[inline]
@@ -163,7 +170,12 @@ impl Connection {
         self.excess_notification_bytes <= MAX_EXCESS_NOTIFICATION_BYTES
     }
 
-    pub fn note_flushed(&mut self, bytes: usize) {
+    pub fn note_flushed(&mut self, bytes: usize, now: Instant) {
+        // Its pings may be stuck behind requests that we hold back. Otherwise this shows no life:
+        // the kernel takes bytes for a hung client too.
+        if self.is_full() && !self.input.is_empty() {
+            self.last_heard = now;
+        }
         self.unflushed_bytes -= bytes;
         self.excess_notification_bytes = self.excess_notification_bytes.saturating_sub(bytes);
     }

@@ -14,9 +14,6 @@ use crate::error::{Error, Result};
 use crate::net::{Events, Listener, PollHandle};
 use crate::storage::{self, DataDirectory, Opened, Secret, SnapshotSchedule};
 
-/// A turn takes no more messages than this before it answers some.
-const MESSAGES_PER_TURN: usize = 64;
-
 /// The worker's queue. Flow control on each connection bounds it.
 pub enum Message {
     Net(Events),
@@ -48,6 +45,9 @@ impl Driver {
         listener: Listener,
         inbox: &mpsc::Sender<Message>,
     ) -> Result<Self> {
+        if config.skip_acl {
+            warn!("skipACL is on, so every client may do anything");
+        }
         let (database, secret, disk) = match &config.data_dir {
             Some(data_dir) => {
                 let directory = DataDirectory::lock(data_dir, config.data_log_dir.as_deref())?;
@@ -72,7 +72,8 @@ impl Driver {
             let wait = self.worker.deadline().saturating_duration_since(Instant::now());
             let first = inbox.recv_timeout(wait).ok();
             self.worker.set_time(now());
-            for message in first.into_iter().chain(inbox.try_iter()).take(MESSAGES_PER_TURN) {
+            // All of them, so that no session is judged while its ping lies in the queue.
+            for message in first.into_iter().chain(inbox.try_iter()) {
                 is_stopping |= matches!(message, Message::Stop);
                 self.handle(message);
             }

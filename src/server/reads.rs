@@ -3,8 +3,6 @@
 use std::borrow::Cow;
 use std::net::IpAddr;
 
-use log::warn;
-
 use super::auth::user_name;
 use super::watches::{WatchTable, Watches};
 use crate::database::{DataTree, Identities, Node};
@@ -13,9 +11,6 @@ use crate::protocol::{
     AddWatchMode, Encode, ErrorCode, EventType, MultiHeader, Notification, Perms, Put, Read,
     ReplyHeader, SessionId, SetWatches, Zxid, path,
 };
-
-/// A short multiRead could otherwise ask for gigabytes.
-const MAX_MULTI_READ_BYTES: usize = 64 << 20;
 
 type Outcome<T = ()> = Result<T, ErrorCode>;
 
@@ -30,22 +25,23 @@ pub struct View<'a> {
     pub connection: ConnectionId,
     pub session: SessionId,
     pub identities: &'a Identities,
+    pub max_multi_read_bytes: usize,
 }
 
 impl<'a> View<'a> {
     /// Appends the reply to `out`, after any notifications that must precede it.
     #[inline]
-    pub fn answer(&mut self, xid: i32, read: &Read, out: &mut Vec<u8>) {
+    pub fn answer(&mut self, xid: i32, read: &Read, out: &mut Vec<u8>) -> Outcome {
         if let Read::SetWatches(watches) = read {
             self.set_watches(watches, out);
         }
         out.framed(|out| {
             let start = out.len();
-            if let Err(code) = self.body(read, out.put(ReplyHeader::ok(xid, self.zxid))) {
+            self.body(read, out.put(ReplyHeader::ok(xid, self.zxid))).inspect_err(|&code| {
                 out.truncate(start);
                 out.put(ReplyHeader::failed(xid, self.zxid, code));
-            }
-        });
+            })
+        })
     }
 
     #[inline]
@@ -148,8 +144,7 @@ impl<'a> View<'a> {
         let first = out.len();
         for read in reads {
             let start = out.len();
-            if start - first > MAX_MULTI_READ_BYTES {
-                warn!("refusing a multiRead of session {}: its reply exceeds 64 MiB", self.session);
+            if start - first > self.max_multi_read_bytes {
                 return Err(ErrorCode::Marshalling);
             }
             out.put(MultiHeader::success(read.opcode()));

@@ -48,6 +48,7 @@ impl LogWriter {
     /// Returns once every batch is durable.
     pub fn commit(mut self, batches: &[TxnBatch]) -> Result<Self> {
         self.buffer.clear();
+        self.buffer.shrink_to(4 * MAX_UNSYNCED_BYTES);
         for txn in batches.iter().flat_map(TxnBatch::encoded) {
             let checksum = i64::from(RollingAdler32::from_buffer(txn).hash());
             self.buffer.put((checksum, txn)).push(END_OF_RECORD);

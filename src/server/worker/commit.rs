@@ -9,7 +9,9 @@ use crate::protocol::{
     MultiHeader, Notification, OpCode, Perms, Put, Reader, ReplyHeader, Request, RequestHeader,
     Stat, Zxid,
 };
-use crate::server::connection::{Connection, Pending, Phase, Waiting};
+use crate::server::connection::{
+    Connection, MAX_EXCESS_NOTIFICATION_BYTES, Pending, Phase, Waiting,
+};
 
 /// A larger batch's memory goes back to the system.
 const MAX_SPARE_BATCH_BYTES: usize = 256 << 10;
@@ -52,7 +54,8 @@ impl Worker {
             }
         }
         for id in overwhelmed {
-            self.evict(id, "it has left 64 MiB of notifications unread");
+            let mib = MAX_EXCESS_NOTIFICATION_BYTES >> 20;
+            self.evict(id, format_args!("it has left {mib} MiB of notifications unread"));
         }
     }
 

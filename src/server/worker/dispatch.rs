@@ -5,12 +5,10 @@
 
 use std::mem;
 
-use log::warn;
-
 use super::Worker;
 use crate::admin::Word;
 use crate::database::Origin;
-use crate::net::{Command, InputEnd, split_frame};
+use crate::net::{Command, ConnectionId, InputEnd, split_frame};
 use crate::protocol::{
     ErrorCode, Malformed, OpCode, Put, Read, Reader, ReplyHeader, Request, RequestHeader, Write,
     Zxid,
@@ -27,6 +25,9 @@ const BYTES_PER_TURN: usize = 64 << 10;
 /// may have grown by then, so their number needs a bound too.
 const QUEUED_READ_BYTES: usize = MAX_LOAD_BYTES / 64;
 
+/// A short multiRead could ask for gigabytes. Its reply may be this many times the longest request.
+const MULTI_READ_REPLY_FACTOR: usize = 16;
+
 /// What became of a frame.
 pub enum Step {
     Taken,
@@ -39,8 +40,9 @@ pub enum Step {
 }
 
 impl Worker {
-    pub(super) fn serve(&mut self, mut connection: Box<Connection>) {
-        let (id, start) = (connection.id, connection.input.start);
+    pub(super) fn serve(&mut self, id: ConnectionId) {
+        let Some(mut connection) = self.connections.take(id) else { return };
+        let start = connection.input.start;
         let step = self.take_up_requests(&mut connection);
         let consumed_bytes = connection.input.start - start;
         if consumed_bytes > 0 {
@@ -130,6 +132,7 @@ impl Worker {
 
     #[inline]
     pub(super) fn read(&mut self, connection: &mut Connection, xid: i32, read: &Read) -> Step {
+        let max_multi_read_bytes = self.config.max_request_bytes * MULTI_READ_REPLY_FACTOR;
         let mut view = View {
             tree: self.database.tree(),
             zxid: self.database.last_applied(),
@@ -137,10 +140,16 @@ impl Worker {
             connection: connection.id,
             session: connection.session,
             identities: &connection.identities,
+            max_multi_read_bytes,
         };
-        view.answer(xid, read, &mut connection.output);
-        match read {
-            Read::GetEphemerals { .. } => Step::TakenAndYield,
+        match (read, view.answer(xid, read, &mut connection.output)) {
+            (Read::GetEphemerals { .. }, _) => Step::TakenAndYield,
+            (Read::Multi(_), Err(_)) => {
+                let limit = max_multi_read_bytes;
+                connection
+                    .warn_once(format_args!("the reply to a multiRead exceeds {limit} bytes"));
+                Step::TakenAndYield
+            }
             _ => Step::Taken,
         }
     }
@@ -242,9 +251,6 @@ impl Worker {
     }
 }
 
-/// Logged once for each connection, so that no client can flood the log.
 fn note_garbage(connection: &mut Connection, xid: i32) {
-    if !mem::replace(&mut connection.has_sent_garbage, true) {
-        warn!("{connection}: its request with xid {xid} cannot be decoded");
-    }
+    connection.warn_once(format_args!("its request with xid {xid} cannot be decoded"));
 }

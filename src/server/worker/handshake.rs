@@ -25,7 +25,9 @@ impl Worker {
             connection.blame(format_args!("it has seen zxid {seen}, and ours is {applied}"));
             return Step::Last;
         }
-        if prepared.0 - applied.0 > MAX_UNCOMMITTED_TXNS_FOR_NEW_SESSION {
+        if request.session == SessionId::NONE
+            && prepared.0 - applied.0 > MAX_UNCOMMITTED_TXNS_FOR_NEW_SESSION
+        {
             connection.blame("too many writes are waiting for the disk");
             return Step::Last;
         }

@@ -103,21 +103,24 @@ impl Worker {
                 self.connections.schedule(id).into_iter().for_each(|c| c.input.end = Some(end));
             }
             Event::Flushed(bytes) => {
-                self.connections.schedule(id).into_iter().for_each(|c| c.note_flushed(bytes));
+                let now = self.now.instant;
+                self.connections.schedule(id).into_iter().for_each(|c| c.note_flushed(bytes, now));
             }
-            Event::Lost => self.abort(id),
+            Event::Lost => {
+                // Its last request may be the close that frees a lock.
+                self.serve(id);
+                self.abort(id);
+            }
         }
     }
 
-    /// Meets the deadlines that have passed, and gives each connection with work its share.
+    /// Gives each connection with work its share, and then meets the deadlines that have passed.
     pub fn take_turn(&mut self) -> Commands {
+        for id in self.connections.take_scheduled() {
+            self.serve(id);
+        }
         if !self.is_stopping {
             self.meet_deadlines();
-        }
-        for id in self.connections.take_scheduled() {
-            if let Some(connection) = self.connections.take(id) {
-                self.serve(connection);
-            }
         }
         // Those with nothing ahead of them.
         self.pass_barriers();

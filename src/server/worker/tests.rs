@@ -72,6 +72,11 @@ impl Rig {
     }
 
     fn pass(&mut self, time: Duration) {
+        (0..time.as_secs()).for_each(|_| self.jump(Duration::from_secs(1)));
+        self.jump(Duration::from_nanos(time.subsec_nanos().into()));
+    }
+
+    fn jump(&mut self, time: Duration) {
         self.worker.set_time(Now { instant: self.worker.now.instant + time, ..self.worker.now });
         self.idle();
     }
@@ -237,7 +242,7 @@ fn a_session_expires_after_its_timeout_and_not_before() {
     rig.settle();
     assert!(rig.has_node("/e") && rig.closed.is_empty());
 
-    rig.pass(TIMEOUT);
+    rig.pass(TIMEOUT + Duration::from_secs(1));
     let late = rig.greet(session, &password);
     rig.idle();
     assert!(rig.sent[&late].is_empty(), "a crash could still undo the expiry");
@@ -257,6 +262,44 @@ fn a_stalled_disk_expires_no_session_that_waits_for_it() {
     rig.pass(TIMEOUT / 2);
     rig.settle();
     assert!(rig.has_node("/e") && rig.closed.is_empty());
+}
+
+#[test]
+fn after_a_pause_clients_are_heard_before_they_are_judged() {
+    let mut rig = Rig::new();
+    let (alive, dead) = (rig.connect(), rig.connect());
+    rig.jump(TIMEOUT * 2);
+    rig.send(alive, [Request::Read(Read::Ping)]);
+    rig.pass(Duration::from_secs(1));
+    assert_eq!(rig.closed, [dead]);
+}
+
+#[test]
+fn a_slow_reader_whose_requests_are_held_back_keeps_its_session() {
+    static VALUE: [u8; 1_000_000] = [0; _];
+    let mut rig = Rig::new();
+    let id = rig.connect();
+    rig.send(id, [set("/", &VALUE)]);
+    rig.settle();
+    rig.deaf.push(id);
+    rig.send(id, [get("/", false), get("/", false)]);
+    for _ in 0..5 {
+        rig.pass(TIMEOUT / 2);
+        rig.worker.handle_event(id, Event::Flushed(64 << 10));
+    }
+    assert_eq!(rig.closed, []);
+    rig.pass(TIMEOUT * 2);
+    assert_eq!(rig.closed, [id]);
+}
+
+#[test]
+fn a_close_that_comes_with_a_reset_still_ends_the_session() {
+    let mut rig = Rig::new();
+    let id = rig.connect();
+    rig.send(id, [create("/e", 1), Request::Write(Write::CloseSession)]);
+    rig.worker.handle_event(id, Event::Lost);
+    rig.settle();
+    assert!(!rig.has_node("/e") && rig.worker.database.sessions().is_empty());
 }
 
 #[test]
@@ -307,6 +350,20 @@ fn a_busy_connection_gets_only_its_share_of_a_turn() {
     assert_eq!((rig.sent[&busy].len(), rig.sent[&quiet].len()), (256, 1));
     rig.idle();
     assert_eq!(rig.sent[&busy].len(), 5_000);
+}
+
+#[test]
+fn a_refused_multi_read_ends_its_connections_turn() {
+    static VALUE: [u8; 1_000_000] = [0; _];
+    let mut rig = Rig::new();
+    let id = rig.connect();
+    rig.send(id, [set("/", &VALUE)]);
+    rig.settle();
+    rig.replies(id);
+    let too_much = Read::Multi(vec![Read::GetData { path: "/".into(), watch: false }; 20]);
+    rig.send(id, vec![Request::Read(too_much); 3]);
+    rig.turn();
+    assert_eq!(rig.outcomes(id), [(1, ErrorCode::Marshalling as i32)]);
 }
 
 #[test]

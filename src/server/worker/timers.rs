@@ -16,17 +16,29 @@ const MAX_SWEEP_INTERVAL: Duration = Duration::from_secs(1);
 pub struct Timers {
     sweep: Periodic,
     reap: Periodic,
+    has_skipped_sweep: bool,
 }
 
 impl Timers {
     pub fn new(config: &Config, now: Instant) -> Self {
         let every = |interval| Periodic { interval, due: now + interval };
         let sweep = every(config.tick.min(MAX_SWEEP_INTERVAL));
-        Self { sweep, reap: every(config.container_check_interval) }
+        Self { sweep, reap: every(config.container_check_interval), has_skipped_sweep: false }
     }
 
     pub fn next(&self) -> Instant {
         self.sweep.due.min(self.reap.due)
+    }
+
+    /// A late sweep means that the whole process may have been paused, with pings still unread in
+    /// the sockets. It is skipped, though never twice in a row.
+    fn should_sweep(&mut self, now: Instant) -> bool {
+        let is_late = now > self.sweep.due + self.sweep.interval;
+        if !self.sweep.fire(now) {
+            return false;
+        }
+        self.has_skipped_sweep = is_late && !self.has_skipped_sweep;
+        !self.has_skipped_sweep
     }
 }
 
@@ -47,7 +59,7 @@ impl Periodic {
 
 impl Worker {
     pub(super) fn meet_deadlines(&mut self) {
-        if self.timers.sweep.fire(self.now.instant) {
+        if self.timers.should_sweep(self.now.instant) {
             self.expire_sessions();
             self.expire_handshakes();
         }
@@ -75,11 +87,12 @@ impl Worker {
     }
 
     fn expire(&mut self, id: SessionId) {
-        if let Some(connection) = self.sessions.connection_of(id) {
-            match self.connections.get(connection).is_some_and(|connection| connection.is_full()) {
-                true => self.evict(connection, "it has stopped reading its replies"),
-                false => self.abort(connection),
+        match self.sessions.connection_of(id).and_then(|id| self.connections.get(id)) {
+            Some(full) if full.is_full() => {
+                self.evict(full.id, "it has stopped reading its replies")
             }
+            Some(silent) => self.abort(silent.id),
+            None => {}
         }
         self.sessions.begin_closing(id);
         self.database.prepare_expiry(id, self.now.wall_ms, &mut self.prepared);
