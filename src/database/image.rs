@@ -9,10 +9,10 @@ use super::tree::ROOT;
 use super::{DataTree, Node, Rules, SharedAcl, StoredStat, ZkDatabase};
 use crate::protocol::{AclList, Malformed, SessionId, Zxid, path};
 
-const CONFIG: &str = "/zookeeper/config";
+pub const CONFIG_PATH: &str = "/zookeeper/config";
 
 /// The nodes that always exist besides the root, parents first.
-pub const BUILT_INS: [&str; 3] = ["/zookeeper", "/zookeeper/quota", CONFIG];
+pub const BUILT_INS: [&str; 3] = ["/zookeeper", "/zookeeper/quota", CONFIG_PATH];
 
 /// An exact copy that another thread can read while the database goes on changing.
 pub struct Image {
@@ -121,7 +121,7 @@ impl Loader {
         for path in BUILT_INS {
             if self.0.tree.get(path).is_none() {
                 let (acl, aversion) =
-                    if path == CONFIG { (AclList::READ_ONLY, -1) } else { (AclList::OPEN, 0) };
+                    if path == CONFIG_PATH { (AclList::READ_ONLY, -1) } else { (AclList::OPEN, 0) };
                 let (acl, stat) =
                     (self.share_acl(acl), StoredStat { aversion, ..Default::default() });
                 self.add_node(path, Some(b""), acl, stat).expect("parents come first");

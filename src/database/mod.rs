@@ -25,7 +25,7 @@ use std::collections::BTreeMap;
 pub use acl::SharedAcl;
 pub use apply::Effects;
 pub use identity::{Identities, Identity};
-pub use image::{Image, Loader};
+pub use image::{CONFIG_PATH, Image, Loader};
 pub use node::{Lifetime, Node, StoredStat};
 pub use prepare::Origin;
 pub use tree::DataTree;

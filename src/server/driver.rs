@@ -120,7 +120,8 @@ impl Driver {
         {
             disk.is_snapshotting = true;
             _ = disk.log.input.send(LogJob::Roll);
-            _ = disk.snapshots.input.images.send(self.worker.database().image());
+            let (started, image) = (Instant::now(), self.worker.database().image());
+            _ = disk.snapshots.input.images.send((image, started.elapsed()));
         }
     }
 

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use std::{io, iter};
 
 use log::{info, warn};
@@ -113,7 +113,8 @@ pub fn start_logging(
 
 /// Dropping it abandons the snapshot being written.
 pub struct SnapshotJobs {
-    pub images: mpsc::Sender<Image>,
+    /// Each with how long the worker took to make it.
+    pub images: mpsc::Sender<(Image, Duration)>,
     cancelled: Arc<AtomicBool>,
 }
 
@@ -129,7 +130,7 @@ pub fn start_snapshotting(
     retention: Option<Retention>,
     reporter: &Reporter,
 ) -> Result<Helper<SnapshotJobs>> {
-    let (sender, images) = mpsc::channel::<Image>();
+    let (sender, images) = mpsc::channel();
     let cancelled = Arc::new(AtomicBool::new(false));
     let jobs = SnapshotJobs { images: sender, cancelled: cancelled.clone() };
     Helper::spawn("paddock-snapshot", jobs, reporter, move |reporter| {
@@ -139,14 +140,17 @@ pub fn start_snapshotting(
             }
         };
         purge();
-        for image in images {
+        for (image, pause) in images {
             let (started, zxid) = (Instant::now(), image.zxid);
             let outcome = storage::write_snapshot(&directory, &image, &cancelled);
             drop(image);
             match &outcome {
                 Ok(bytes) => {
-                    let time_ms = started.elapsed().as_millis();
-                    info!("wrote a snapshot of zxid {zxid}: {bytes} bytes in {time_ms} ms");
+                    let (time_ms, pause_us) = (started.elapsed().as_millis(), pause.as_micros());
+                    info!(
+                        "wrote a snapshot of zxid {zxid}: {bytes} bytes in {time_ms} ms, \
+                         after a pause of {pause_us} us"
+                    );
                     purge();
                 }
                 Err(_) if cancelled.load(Ordering::Relaxed) => {}

@@ -81,6 +81,12 @@ impl DataDirectory {
         })
     }
 
+    /// Opens the directories as they are, beside any server that is using them.
+    #[cfg(feature = "inspect")]
+    pub fn open_to_read(data_dir: &Path, log_dir: Option<&Path>) -> Result<Self> {
+        Self::open_real(data_dir, log_dir, RealFolder::open, |_| Ok(()))
+    }
+
     fn open_real(
         data_dir: &Path,
         log_dir: Option<&Path>,

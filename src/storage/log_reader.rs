@@ -1,6 +1,6 @@
 //! Reads the records of one log, as far as they are whole.
 
-use std::io::{self, Read};
+use std::io::{self, Read, Seek, SeekFrom};
 
 use adler32::RollingAdler32;
 
@@ -69,6 +69,15 @@ impl<R: Read> LogReader<R> {
             window.consume(FileHeader::BYTES);
         }
         Ok(Self { window, has_header })
+    }
+
+    /// Reads on from a record that is known to begin at `offset`.
+    pub fn resume(mut source: R, offset: u64) -> io::Result<Self>
+    where
+        R: Seek,
+    {
+        source.seek(SeekFrom::Start(offset))?;
+        Ok(Self { window: Window::at(offset, source), has_header: true })
     }
 
     /// Where the next record begins. Zero if the file has no header.

@@ -107,14 +107,15 @@ impl OpenLog {
 
     fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
         let end = self.written_bytes + bytes.len() as u64;
+        // A sync ahead of need, so that zeros follow whatever a power failure leaves. Near a limit
+        // on file size this fails while writes still fit.
+        if end + MAX_UNSYNCED_BYTES as u64 >= self.allocated_bytes
+            && self.handle.set_length(end + GROWTH_BYTES).is_ok()
+        {
+            self.allocated_bytes = end + GROWTH_BYTES;
+        }
         self.handle.write_at(self.written_bytes, bytes)?;
         self.written_bytes = end;
-        // A sync ahead of need, so that zeros follow whatever a power failure leaves.
-        if end + MAX_UNSYNCED_BYTES as u64 >= self.allocated_bytes {
-            self.allocated_bytes = end + GROWTH_BYTES;
-            // Near a limit on file size this fails while writes still fit.
-            _ = self.handle.set_length(self.allocated_bytes);
-        }
         Ok(())
     }
 

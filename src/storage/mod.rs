@@ -1,5 +1,6 @@
 //! The transaction log and the snapshots, in ZooKeeper's formats, and recovery from them.
 
+mod compression;
 mod directory;
 mod folder;
 mod ledger;
@@ -7,10 +8,14 @@ mod log_reader;
 mod log_writer;
 mod purge;
 mod recovery;
+#[cfg(feature = "inspect")]
+mod repair;
 mod schedule;
 mod secret;
 mod snapshot_reader;
 mod snapshot_writer;
+#[cfg(test)]
+mod tests;
 mod torn_tail;
 mod window;
 
@@ -23,6 +28,8 @@ use log::{info, warn};
 pub use directory::{DataDirectory, DataFile, FileKind};
 pub use log_writer::LogWriter;
 pub use purge::{Retention, purge};
+#[cfg(feature = "inspect")]
+pub use repair::Repair;
 pub use schedule::SnapshotSchedule;
 pub use secret::Secret;
 pub use snapshot_writer::write_snapshot;
@@ -74,7 +81,7 @@ pub struct Opened {
 /// Recovers the database. Nothing is changed until the directory is known to be whole.
 pub fn open(directory: &Arc<DataDirectory>, options: Options) -> Result<Opened> {
     let started = Instant::now();
-    let mut recovery = Recovery::run(directory, options)?;
+    let mut recovery = Recovery::run(directory, options, None)?;
     if let Some(damage) = recovery.damage.take() {
         return Err(damage);
     }

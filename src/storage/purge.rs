@@ -38,6 +38,7 @@ pub fn purge(directory: &DataDirectory, retention: Retention) -> Result {
 
 fn verifies(directory: &DataDirectory, file: &DataFile) -> bool {
     let source = directory.open(file).map_err(|error| error.to_string());
-    let verdict = source.and_then(|source| verify_snapshot(source).map_err(|why| why.to_string()));
+    let verdict =
+        source.and_then(|source| verify_snapshot(file, source).map_err(|why| why.to_string()));
     verdict.inspect_err(|why| warn!("{} does not count as kept: {why}", file.name)).is_ok()
 }

@@ -7,7 +7,7 @@ use std::io;
 
 use log::warn;
 
-use super::log_reader::LogReader;
+use super::log_reader::{LogReader, Tail};
 use super::snapshot_reader::load_snapshot;
 use super::{DataDirectory, DataFile, FileKind, Options, SnapshotSchedule};
 use crate::database::{Effects, Txn, ZkDatabase};
@@ -17,9 +17,13 @@ use crate::protocol::{Malformed, Reader, Zxid};
 pub struct Recovery<'a> {
     directory: &'a DataDirectory,
     options: Options,
+    /// Nothing after this is loaded or looked at.
+    until: Zxid,
     /// As far as the files could be trusted.
     pub database: ZkDatabase,
     pub snapshot: Option<DataFile>,
+    /// The last zxid that may show in `snapshot`.
+    pub snapshot_reaches: Zxid,
     /// Those newer than `snapshot`, newest first.
     pub bad_snapshots: Vec<(DataFile, io::Error)>,
     /// The logs that were read without damage.
@@ -41,13 +45,19 @@ pub struct LogEnd {
 
 impl<'a> Recovery<'a> {
     /// Fails only if the files cannot be read. What is wrong with them is left in `damage`.
-    pub fn run(directory: &'a DataDirectory, options: Options) -> Result<Self> {
+    pub fn run(
+        directory: &'a DataDirectory,
+        options: Options,
+        until: Option<Zxid>,
+    ) -> Result<Self> {
         directory.check_placement()?;
         let mut recovery = Self {
             directory,
             options,
+            until: until.unwrap_or(Zxid(i64::MAX)),
             database: ZkDatabase::new(options.rules),
             snapshot: None,
+            snapshot_reaches: Zxid(0),
             bad_snapshots: Vec::new(),
             logs: Vec::new(),
             replayed_txns: 0,
@@ -67,34 +77,44 @@ impl<'a> Recovery<'a> {
         if snapshots.is_empty() && logs.is_empty() {
             return Ok(());
         }
-        let snapshot_reaches = self.load_newest_snapshot(snapshots)?;
+        self.load_newest_snapshot(snapshots)?;
         self.check_starting_point(&logs)?;
 
         let start = self.database.last_applied();
         let needed = &logs[logs.iter().rposition(|log| log.zxid <= start).unwrap_or(0)..];
         for (index, log) in needed.iter().enumerate() {
+            if self.is_done() {
+                break;
+            }
             self.replay(log, needed.get(index + 1), start)?;
+        }
+        if self.is_done() {
+            return Ok(());
         }
         if logs.is_empty() && start > Zxid(0) {
             warn!("there is a snapshot but no log: if ZooKeeper had a dataLogDir, stop and set it");
         }
-        self.check_nothing_lies_ahead(snapshot_reaches)
+        self.check_nothing_lies_ahead()
     }
 
-    /// Returns the last zxid that may show in it.
-    fn load_newest_snapshot(&mut self, snapshots: Vec<DataFile>) -> Result<Zxid> {
-        for file in snapshots.into_iter().rev() {
+    fn is_done(&self) -> bool {
+        self.database.last_applied() >= self.until
+    }
+
+    fn load_newest_snapshot(&mut self, snapshots: Vec<DataFile>) -> Result {
+        for file in snapshots.into_iter().rev().filter(|file| file.zxid <= self.until) {
             match load_snapshot(&file, self.directory.open(&file)?, self.options.rules) {
+                Ok(snapshot) if snapshot.reaches > self.until => {}
                 Ok(snapshot) => {
-                    self.database = snapshot.database;
+                    (self.database, self.snapshot_reaches) = (snapshot.database, snapshot.reaches);
                     self.schedule = SnapshotSchedule::after_snapshot(snapshot.bytes);
                     self.snapshot = Some(file);
-                    return Ok(snapshot.reaches);
+                    break;
                 }
                 Err(problem) => self.bad_snapshots.push((file, problem)),
             }
         }
-        Ok(Zxid(0))
+        Ok(())
     }
 
     /// Without a snapshot, replay starts from an empty tree, and that needs a reason.
@@ -116,49 +136,90 @@ impl<'a> Recovery<'a> {
         Err(Error::Damaged { path, offset: 0, problem, remedy: remedy.into() })
     }
 
+    /// `start` is the zxid of the snapshot.
     fn replay(&mut self, file: &DataFile, next_file: Option<&DataFile>, start: Zxid) -> Result {
         let directory = self.directory;
         let path = || directory.path_of(file);
-        let mut reader = LogReader::new(directory.open(file)?).during("read", path)?;
-        let mut effects = Effects::default();
         if file.zxid > self.database.last_applied() {
             self.check_follows(file.zxid, file, 0)?;
         }
-        loop {
-            let offset = reader.offset();
-            let Some(bytes) = reader.next_txn().during("read", path)? else { break };
-            let txn: Txn = Reader::new(bytes).get().map_err(|Malformed| {
-                self.damaged(file, offset, "a transaction is of no known form".into())
-            })?;
-            // ZooKeeper logs an undecodable request as an error, under the zxid before it.
-            let is_repeat = txn.header.zxid == self.database.last_applied() && txn.is_error();
-            if txn.header.zxid > start && !is_repeat {
-                self.check_follows(txn.header.zxid, file, offset)?;
-                self.database.apply(&txn, &mut effects);
-                self.schedule.count(1, bytes.len());
-                self.replayed_txns += 1;
+        let mut reader = LogReader::new(directory.open(file)?).during("read", path)?;
+        let (whole_bytes, torn_tail) = loop {
+            self.apply_whole_records(&mut reader, file, start)?;
+            let last = self.database.last_applied();
+            // ZooKeeper leaves torn tails behind, but if the next log carries on, none matters.
+            if self.is_done() || next_file.is_some_and(|next| next.zxid <= last.next()) {
+                break (reader.offset(), Vec::new());
             }
-        }
-
-        let (last, whole_bytes) = (self.database.last_applied(), reader.offset());
-        let mut torn_tail = Vec::new();
-        // ZooKeeper leaves torn tails behind. If the next log carries straight on, nothing is lost.
-        if next_file.is_none_or(|next| next.zxid > last.next()) {
             let tail = reader.into_tail().during("read", path)?;
-            let mut verdict = tail.check_torn(last, self.options.rules.max_txn_bytes);
-            if next_file.is_some_and(|next| {
-                !tail.bytes.is_empty()
-                    && (epoch(next.zxid) == epoch(last)
-                        || tail.records_after(last).next().is_some())
-            }) {
-                verdict = verdict.and(Err("a record is broken, and a later log follows"));
+            let survivor =
+                tail.records_after(Zxid(0)).next().map(|record| (record.start, record.zxid));
+            match survivor {
+                Some((skip, zxid)) if last == start && zxid <= start.next() => {
+                    warn!(
+                        "{}: the snapshot covers damage at offset {}",
+                        path().display(),
+                        tail.offset
+                    );
+                    let offset = tail.offset + skip as u64;
+                    reader =
+                        LogReader::resume(directory.open(file)?, offset).during("read", path)?;
+                }
+                _ => {
+                    let verdict = self.check_tail(&tail, next_file);
+                    verdict.map_err(|problem| self.damaged(file, tail.offset, problem.into()))?;
+                    break (tail.offset, tail.bytes);
+                }
             }
-            verdict.map_err(|problem| self.damaged(file, whole_bytes, problem.into()))?;
-            torn_tail = tail.bytes;
-        }
+        };
         let is_last = next_file.is_none();
         self.logs.push(LogEnd { file: file.clone(), whole_bytes, torn_tail, is_last });
         Ok(())
+    }
+
+    fn apply_whole_records(
+        &mut self,
+        reader: &mut LogReader<impl io::Read>,
+        file: &DataFile,
+        start: Zxid,
+    ) -> Result {
+        let mut effects = Effects::default();
+        while !self.is_done() {
+            let offset = reader.offset();
+            let next = reader.next_txn().during("read", || self.directory.path_of(file))?;
+            let Some(bytes) = next else { break };
+            let txn: Txn = Reader::new(bytes).get().map_err(|Malformed| {
+                self.damaged(file, offset, "a transaction is of no known form".into())
+            })?;
+            let zxid = txn.header.zxid;
+            // ZooKeeper logs an undecodable request as an error, under the zxid before it.
+            if zxid <= start || (zxid == self.database.last_applied() && txn.is_error()) {
+                continue;
+            }
+            self.check_follows(zxid, file, offset)?;
+            if zxid > self.until {
+                // It falls between two epochs, so the state is already the one asked for.
+                self.until = self.database.last_applied();
+                break;
+            }
+            self.database.apply(&txn, &mut effects);
+            self.schedule.count(1, bytes.len());
+            self.replayed_txns += 1;
+        }
+        Ok(())
+    }
+
+    /// Only the last log may be torn, or the last of an epoch, where ZooKeeper was killed.
+    fn check_tail(&self, tail: &Tail, next_file: Option<&DataFile>) -> Result<(), &'static str> {
+        let last = self.database.last_applied();
+        tail.check_torn(last, self.options.rules.max_txn_bytes)?;
+        let ends_epoch = |next: &DataFile| {
+            epoch(next.zxid) > epoch(last) && tail.records_after(last).next().is_none()
+        };
+        match tail.bytes.is_empty() || next_file.is_none_or(ends_epoch) {
+            true => Ok(()),
+            false => Err("a record is broken, and a later log follows"),
+        }
     }
 
     #[inline]
@@ -172,8 +233,8 @@ impl<'a> Recovery<'a> {
     }
 
     /// Logs that are missing from the end leave no gap, but other files may show that they were.
-    fn check_nothing_lies_ahead(&self, snapshot_reaches: Zxid) -> Result {
-        let last = self.database.last_applied();
+    fn check_nothing_lies_ahead(&self) -> Result {
+        let (last, snapshot_reaches) = (self.database.last_applied(), self.snapshot_reaches);
         let ends = format!("and the logs end at zxid {last}");
         // A new leader names its snapshot for its epoch, not for a transaction.
         let is_ahead = |zxid: Zxid| zxid > last && counter(zxid) != 0;
@@ -204,7 +265,7 @@ impl<'a> Recovery<'a> {
 }
 
 /// In an ensemble each leader numbers its transactions from 1, under an epoch of its own.
-fn epoch(zxid: Zxid) -> i64 {
+pub fn epoch(zxid: Zxid) -> i64 {
     zxid.0 >> 32
 }
 

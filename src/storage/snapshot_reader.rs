@@ -5,9 +5,10 @@ use std::io::{self, ErrorKind, Read};
 
 use adler32::RollingAdler32;
 
+use super::compression::decompress;
 use super::window::Window;
 use super::{DataFile, FileHeader};
-use crate::database::{Loader, Rules, ZkDatabase};
+use crate::database::{CONFIG_PATH, Loader, Rules, StoredStat, ZkDatabase};
 use crate::protocol::{AclList, Malformed, Put, Reader, Zxid};
 
 /// Ends the nodes, and each seal.
@@ -27,7 +28,7 @@ pub struct Snapshot {
 }
 
 pub fn load_snapshot(file: &DataFile, source: impl Read, rules: Rules) -> io::Result<Snapshot> {
-    let mut input = Input(Window::new(Sealed::new(source)));
+    let mut input = Input(Window::new(Sealed::new(decompress(file, source)?)));
     let mut loader = Loader::new(rules);
     if input.record(|reader| reader.get::<FileHeader>())?.magic != FileHeader::SNAPSHOT.magic {
         return Err(invalid("it does not begin as a snapshot does".into()));
@@ -36,24 +37,26 @@ pub fn load_snapshot(file: &DataFile, source: impl Read, rules: Rules) -> io::Re
         let (session, timeout_ms) = input.record(|reader| reader.get())?;
         loader.add_session(session, timeout_ms);
     }
-    input.acls_and_nodes(&mut loader)?;
+    let newest_in_nodes = input.acls_and_nodes(&mut loader)?;
 
     // Each of the optional blocks that follow the first seal begins with a zxid.
     let trailer = input.0.fill(SEAL_BYTES + 8)?.get(SEAL_BYTES..).unwrap_or_default();
-    let reaches = file.zxid.max(Reader::new(trailer).get().unwrap_or_default());
+    let reaches =
+        file.zxid.max(newest_in_nodes).max(Reader::new(trailer).get().unwrap_or_default());
     let bytes = input.0.into_source().finish()?;
     Ok(Snapshot { database: loader.finish(file.zxid), reaches, bytes })
 }
 
 /// Checks the checksum without building the tree.
-pub fn verify_snapshot(source: impl Read) -> io::Result<()> {
-    Sealed::new(source).finish().map(drop)
+pub fn verify_snapshot(file: &DataFile, source: impl Read) -> io::Result<()> {
+    Sealed::new(decompress(file, source)?).finish().map(drop)
 }
 
 struct Input<R>(Window<R>);
 
 impl<R: Read> Input<R> {
-    fn acls_and_nodes(&mut self, loader: &mut Loader) -> io::Result<()> {
+    /// Returns the newest zxid that a node carries.
+    fn acls_and_nodes(&mut self, loader: &mut Loader) -> io::Result<Zxid> {
         let mut acls = HashMap::new();
         for _ in 0..self.record(|reader| reader.get::<i32>())? {
             let (id, acl) =
@@ -63,6 +66,7 @@ impl<R: Read> Input<R> {
         let open = loader.share_acl(AclList::OPEN);
         // A fuzzy snapshot can name an ACL that it does not list. The log then sets it.
         let unlisted = loader.share_acl(AclList::CLOSED);
+        let mut newest = Zxid(0);
         loop {
             let offset = self.0.offset();
             let added = self.record(|reader| {
@@ -70,14 +74,18 @@ impl<R: Read> Input<R> {
                 if path == END_MARK {
                     return Ok(None);
                 }
-                let (data, acl_id, stat) = reader.get()?;
+                let (data, acl_id, stat): (_, _, StoredStat) = reader.get()?;
+                // An ensemble's configuration carries its own version in place of a zxid.
+                if path != CONFIG_PATH {
+                    newest = newest.max(stat.mzxid).max(stat.pzxid);
+                }
                 let acl = match acl_id {
                     OPEN_ACL_ID => &open,
                     _ => acls.get(&acl_id).unwrap_or(&unlisted),
                 };
                 Ok(Some(loader.add_node(path, data, acl.clone(), stat)))
             })?;
-            let Some(added) = added else { return Ok(()) };
+            let Some(added) = added else { return Ok(newest) };
             added.map_err(|_| invalid(format!("the node at offset {offset} fits nowhere")))?;
         }
     }

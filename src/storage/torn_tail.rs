@@ -15,6 +15,14 @@ const SECTOR_BYTES: usize = 512;
 /// A 32-bit checksum is stored as a long, so these leading zeros prove nothing.
 const ALWAYS_ZERO_BYTES: usize = 4;
 
+/// A whole record that lies beyond a break.
+pub struct Survivor<'a> {
+    /// Where it begins in the tail.
+    pub start: usize,
+    pub zxid: Zxid,
+    pub txn: &'a [u8],
+}
+
 impl Tail {
     /// Succeeds if a crash explains the tail, and otherwise says what is wrong with it.
     pub fn check_torn(&self, last: Zxid, max_txn_bytes: usize) -> Result<(), &'static str> {
@@ -26,7 +34,7 @@ impl Tail {
             return if is_torn { Ok(()) } else { Err("the file does not begin as a log does") };
         }
         let Some(head) = RecordHead::parse(bytes) else { return Ok(()) };
-        let next_record = self.records_after(last).next().map(|(start, _)| start);
+        let next_record = self.records_after(last).next().map(|record| record.start);
         let hole = self.hole_within(head.extent().min(next_record.unwrap_or(usize::MAX)));
         let has_recent_hole = hole.is_some_and(|start| bytes.len() - start <= MAX_UNSYNCED_BYTES);
         if head.framed_txn(bytes).is_some() {
@@ -47,19 +55,19 @@ impl Tail {
         }
     }
 
-    /// The whole records that lie beyond the break, each with its place in `bytes`.
-    pub fn records_after(&self, mut last: Zxid) -> impl Iterator<Item = (usize, &[u8])> {
+    /// The whole records beyond the break whose zxids rise from `last`.
+    pub fn records_after(&self, mut last: Zxid) -> impl Iterator<Item = Survivor<'_>> {
         let mut from = 0;
         iter::from_fn(move || {
-            let (start, txn, zxid) = (from..self.bytes.len()).find_map(|start| {
+            let record = (from..self.bytes.len()).find_map(|start| {
                 let bytes = &self.bytes[start..];
                 let head = RecordHead::parse(bytes)?;
                 let txn = head.framed_txn(bytes)?;
                 let zxid = Reader::new(txn).get::<TxnHeader>().ok()?.zxid;
-                (zxid > last && head.vouches_for(txn)).then_some((start, txn, zxid))
+                (zxid > last && head.vouches_for(txn)).then_some(Survivor { start, zxid, txn })
             })?;
-            (from, last) = (start + RECORD_HEAD_BYTES + txn.len(), zxid);
-            Some((start, txn))
+            (from, last) = (record.start + RECORD_HEAD_BYTES + record.txn.len(), record.zxid);
+            Some(record)
         })
     }
 

@@ -15,7 +15,12 @@ pub struct Window<R> {
 
 impl<R: Read> Window<R> {
     pub fn new(source: R) -> Self {
-        Self { source, buffer: Vec::new(), start: 0, offset: 0 }
+        Self::at(0, source)
+    }
+
+    /// For a source that stands at `offset` already.
+    pub fn at(offset: u64, source: R) -> Self {
+        Self { source, buffer: Vec::new(), start: 0, offset }
     }
 
     pub fn offset(&self) -> u64 {

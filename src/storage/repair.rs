@@ -1,0 +1,110 @@
+//! Makes a damaged directory start again, by giving up the writes from the damage on.
+//!
+//! What came after a lost write was checked against it, so none of that can be kept either. The
+//! rest becomes a new snapshot, and the files that held the loss are renamed, not changed.
+
+use std::path::PathBuf;
+use std::sync::atomic::AtomicBool;
+
+use super::log_reader::LogReader;
+use super::recovery::{Recovery, epoch};
+use super::{DataDirectory, DataFile, FileKind, Options, write_snapshot};
+use crate::database::{Image, Txn};
+use crate::error::{Error, FileContext, Result};
+use crate::protocol::{Reader, Zxid};
+
+/// A repair, worked out and not yet made.
+pub struct Repair<'a> {
+    directory: &'a DataDirectory,
+    /// Why the directory does not start.
+    pub damage: Error,
+    /// The last transaction that survives.
+    pub keeps_through: Zxid,
+    /// The files to rename.
+    pub set_aside: Vec<DataFile>,
+    /// What survives, under its new zxid.
+    image: Image,
+}
+
+impl<'a> Repair<'a> {
+    /// `None` if the directory starts as it is. Fails if nothing of it could be kept.
+    pub fn plan(directory: &'a DataDirectory, options: Options) -> Result<Option<Self>> {
+        let mut recovery = Recovery::run(directory, options, None)?;
+        let Some(damage) = recovery.damage.take() else { return Ok(None) };
+        let keeps_through = recovery.database.last_applied();
+        // A fuzzy snapshot may show some of the lost writes. An older one gives the exact state.
+        if recovery.snapshot_reaches > keeps_through {
+            let exact = Recovery::run(directory, options, Some(keeps_through))?;
+            if exact.snapshot.is_some() && exact.database.last_applied() == keeps_through {
+                recovery = exact;
+            }
+        }
+        if recovery.snapshot.is_none() && recovery.replayed_txns == 0 {
+            return Err(damage);
+        }
+        let (logs, snapshots) =
+            (directory.list(FileKind::Log)?, directory.list(FileKind::Snapshot)?);
+        let first_log = logs.iter().rposition(|log| log.zxid <= keeps_through).unwrap_or(0);
+        let is_lost = |file: &DataFile| file.zxid > keeps_through;
+        let set_aside =
+            logs[first_log..].iter().cloned().chain(snapshots.into_iter().filter(is_lost));
+
+        let image = recovery.database.image();
+        let mut repair =
+            Self { directory, damage, keeps_through, set_aside: set_aside.collect(), image };
+        repair.image.zxid = repair.unused_zxid()?;
+        Ok(Some(repair))
+    }
+
+    /// The zxid of the repaired directory.
+    pub fn new_zxid(&self) -> Zxid {
+        self.image.zxid
+    }
+
+    /// Visits each lost transaction that can still be read. There may be others.
+    pub fn visit_lost(&self, mut visit: impl FnMut(&Txn)) -> Result {
+        let mut visit_if_lost = |bytes: &[u8]| match Reader::new(bytes).get::<Txn>() {
+            Ok(txn) if txn.header.zxid > self.keeps_through => visit(&txn),
+            _ => {}
+        };
+        for file in self.set_aside.iter().filter(|file| file.kind == FileKind::Log) {
+            let path = || self.directory.path_of(file);
+            let mut reader = LogReader::new(self.directory.open(file)?).during("read", path)?;
+            while let Some(bytes) = reader.next_txn().during("read", path)? {
+                visit_if_lost(bytes);
+            }
+            let tail = reader.into_tail().during("read", path)?;
+            tail.records_after(Zxid(0)).for_each(|record| visit_if_lost(record.txn));
+        }
+        Ok(())
+    }
+
+    /// Where `file`, one of `set_aside`, goes. Neither server reads it there.
+    pub fn destination(&self, file: &DataFile) -> PathBuf {
+        self.directory.path_of(file).with_file_name(self.new_name(file))
+    }
+
+    /// The snapshot comes first, so a crash part of the way loses nothing more.
+    pub fn apply(&self) -> Result {
+        write_snapshot(self.directory, &self.image, &AtomicBool::new(false))?;
+        for file in &self.set_aside {
+            let renamed = self.directory.folder(file.kind).rename(&file.name, &self.new_name(file));
+            renamed.during("rename", || self.directory.path_of(file))?;
+        }
+        self.directory.sync_folders()?;
+        self.directory.forget_missing_files()
+    }
+
+    fn new_name(&self, file: &DataFile) -> String {
+        format!("paddock-before-repair-{:x}.{}", self.image.zxid.0, file.name)
+    }
+
+    /// Clients have seen the lost zxids, and may hold them as fencing tokens. Nobody can tell how
+    /// far those went, so the directory moves on to a new epoch.
+    fn unused_zxid(&self) -> Result<Zxid> {
+        let named = self.set_aside.iter().cloned().chain(self.directory.newest_own_log());
+        let mut highest = named.map(|file| file.zxid).fold(self.keeps_through, Zxid::max);
+        self.visit_lost(|txn| highest = highest.max(txn.header.zxid))?;
+        Ok(Zxid((epoch(highest) + 1).min(i32::MAX.into()) << 32 | 1))
+    }
+}

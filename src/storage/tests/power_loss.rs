@@ -1,0 +1,149 @@
+//! Fails each step of starting, appending, rolling, snapshotting, purging and stopping.
+
+use super::simulated_disk::Fault;
+use super::*;
+use crate::database::testing::prepare;
+use crate::protocol::{ANY_VERSION, Op, SessionId, Write, arbitrary};
+
+const RETENTION: Retention = Retention { snapshots: 3, purge_inherited: false };
+
+/// A disk, and what its server has told clients over all of its lives.
+#[derive(Default)]
+struct World {
+    disk: SimulatedDisk,
+    history: History,
+    promised: Zxid,
+}
+
+impl World {
+    /// What a start recovers is served, and so promised too.
+    fn start(&mut self) -> Result<Store> {
+        let store = Store::open(&self.disk)?;
+        let recovered = store.database.last_applied();
+        assert!(recovered >= self.promised, "{} was lost", self.promised);
+        assert_eq!(contents(&store.database), self.history.contents_at(recovered));
+        self.history.0.truncate(recovered.0 as usize);
+        self.promised = recovered;
+        Ok(store)
+    }
+
+    fn commit(&mut self, store: &mut Store, batch: &TxnBatch) -> Result {
+        self.history.record(batch);
+        store.commit(batch)?;
+        self.promised = store.database.last_applied();
+        Ok(())
+    }
+
+    /// Like the server, it outlives a failed snapshot or purge, and nothing else.
+    fn live(&mut self, rng: &mut Rng, snapshots: usize) -> Result {
+        let mut store = self.start()?;
+        for _ in 0..snapshots {
+            // The snapshot may lag behind the log when that rolls.
+            let mut image = store.database.image();
+            for _ in 0..2 {
+                let txns = rng.usize(1..40);
+                let batch = advance(&mut store.database, rng, txns);
+                self.commit(&mut store, &batch)?;
+                if rng.bool() {
+                    image = store.database.image();
+                }
+            }
+            store.with_log(LogWriter::roll)?;
+            if write_snapshot(&store.directory, &image, &AtomicBool::new(false)).is_ok() {
+                _ = purge(&store.directory, RETENTION);
+            }
+        }
+        store.close()
+    }
+
+    fn live_until(&mut self, step: usize, fault: Fault, rng: &mut Rng, snapshots: usize) {
+        self.disk.fail_at(step, fault);
+        if let Err(damage @ crate::Error::Damaged { .. }) = self.live(rng, snapshots) {
+            panic!("{damage}");
+        }
+        self.disk.stop_failing();
+    }
+}
+
+/// Says which case failed.
+struct Case(String);
+
+impl Drop for Case {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("failed with {}", self.0);
+        }
+    }
+}
+
+fn fail_every_step(fault: Fault) {
+    for seed in 0..arbitrary::rounds(2) {
+        let mut whole_life = World::default();
+        whole_life.live(&mut Rng::with_seed(seed), 5).unwrap();
+        assert!(!whole_life.disk.names().contains(&"snapshot.0".into()), "nothing was purged");
+        for step in 1..=whole_life.disk.steps() {
+            let _case = Case(format!("seed {seed}, {fault:?} at step {step}"));
+            let mut world = World::default();
+            world.live_until(step, fault, &mut Rng::with_seed(seed), 5);
+            // Later lives meet what the first left, with or without a power failure between, and
+            // fail in their turn, often while they recover.
+            let mut rng = Rng::with_seed(seed << 32 | step as u64);
+            for _ in 0..3 {
+                if rng.bool() {
+                    world.disk.lose_power(&mut rng);
+                }
+                let fault = if rng.bool() { Fault::Crash } else { Fault::Error };
+                world.live_until(rng.usize(1..40), fault, &mut rng, 1);
+            }
+            world.disk.lose_power(&mut rng);
+            world.start().unwrap();
+        }
+    }
+}
+
+#[test]
+fn a_crash_at_any_step_loses_no_acknowledged_write() {
+    fail_every_step(Fault::Crash);
+}
+
+#[test]
+fn an_error_at_any_step_loses_no_acknowledged_write() {
+    fail_every_step(Fault::Error);
+}
+
+#[test]
+fn a_batch_beyond_the_unsynced_bound_may_be_torn_at_any_step() {
+    let mut rng = Rng::with_seed(1);
+    // Zeros, since those are what a hole looks like.
+    for value in [vec![0; 700_000], vec![7; 700_000]] {
+        for step in (1..=8).flat_map(|step| [step; 3]) {
+            let _case = Case(format!("step {step}"));
+            let mut world = World::default();
+            let (mut store, mut batch) = (world.start().unwrap(), TxnBatch::default());
+            store.database.prepare_open_session(SessionId(1), 4_000, 0, &mut batch);
+            let set = Op::SetData { path: "/".into(), data: Some(&value), version: ANY_VERSION };
+            for _ in 0..5 {
+                prepare(&mut store.database, SessionId(1), &Write::Single(set.clone()), &mut batch);
+            }
+            apply_all(&mut store.database, &batch);
+            world.disk.fail_at(step, Fault::Crash);
+            assert!(world.commit(&mut store, &batch).is_err());
+            world.disk.stop_failing();
+            world.disk.lose_power(&mut rng);
+            world.start().unwrap();
+        }
+    }
+}
+
+/// Shows that the simulation can lose what is not synced.
+#[test]
+fn without_syncing_a_power_failure_does_lose_writes() {
+    let loses = |seed| {
+        let (disk, mut rng) = (SimulatedDisk::default(), Rng::with_seed(seed));
+        let mut store = Store::open_with(&disk, Options { sync: false, ..OPTIONS }).unwrap();
+        store.write(&mut rng, 50);
+        disk.lose_power(&mut rng);
+        Store::open(&disk).unwrap().database.last_applied() < Zxid(50)
+    };
+    assert!((0..10).any(loses));
+}

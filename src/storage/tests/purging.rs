@@ -1,0 +1,49 @@
+//! Which files a purge leaves.
+
+use super::*;
+
+/// Takes a snapshot every 0x10 transactions.
+fn run(disk: &SimulatedDisk, snapshots: usize) -> Store {
+    let (mut store, mut rng) = (Store::open(disk).unwrap(), Rng::with_seed(1));
+    for _ in 0..snapshots {
+        store.write(&mut rng, 0x10);
+        store.roll_and_snapshot();
+    }
+    store
+}
+
+fn purged(disk: &SimulatedDisk, store: &Store, purge_inherited: bool) -> String {
+    purge(&store.directory, Retention { snapshots: 3, purge_inherited }).unwrap();
+    disk.names().join(" ")
+}
+
+#[test]
+fn three_snapshots_stay_and_the_oldest_of_them_is_enough() {
+    let disk = SimulatedDisk::default();
+    let store = run(&disk, 5);
+    let kept = "log.21 log.31 log.41 log.51 snapshot.30 snapshot.40 snapshot.50";
+    assert_eq!(purged(&disk, &store, false), kept);
+    disk.remove(&["snapshot.40", "snapshot.50"]);
+    assert_eq!(contents(&Store::open(&disk).unwrap().database), contents(&store.database));
+}
+
+#[test]
+fn a_snapshot_that_fails_its_checksum_does_not_count() {
+    let disk = SimulatedDisk::default();
+    let store = run(&disk, 5);
+    disk.edit("snapshot.40", |bytes| bytes[40] ^= 1);
+    let kept = "log.11 log.21 log.31 log.41 log.51 snapshot.20 snapshot.30 snapshot.40 snapshot.50";
+    assert_eq!(purged(&disk, &store, false), kept);
+}
+
+#[test]
+fn inherited_files_go_only_on_request() {
+    let disk = SimulatedDisk::default();
+    run(&disk, 1).close().unwrap();
+    disk.disown_files();
+    let store = run(&disk, 4);
+    let own = ["log.21 log.31 log.41 log.51", "snapshot.30 snapshot.40 snapshot.50"];
+    let with_inherited = format!("log.1 {} snapshot.0 snapshot.10 {}", own[0], own[1]);
+    assert_eq!(purged(&disk, &store, false), with_inherited);
+    assert_eq!(purged(&disk, &store, true), own.join(" "));
+}
