@@ -34,19 +34,21 @@ impl World {
         Ok(())
     }
 
+    fn commit_some(&mut self, store: &mut Store, rng: &mut Rng) -> Result {
+        let txns = rng.usize(1..40);
+        let batch = advance(&mut store.database, rng, txns);
+        self.commit(store, &batch)
+    }
+
     /// Like the server, it outlives a failed snapshot or purge, and nothing else.
     fn live(&mut self, rng: &mut Rng, snapshots: usize) -> Result {
         let mut store = self.start()?;
         for _ in 0..snapshots {
-            // The snapshot may lag behind the log when that rolls.
-            let mut image = store.database.image();
-            for _ in 0..2 {
-                let txns = rng.usize(1..40);
-                let batch = advance(&mut store.database, rng, txns);
-                self.commit(&mut store, &batch)?;
-                if rng.bool() {
-                    image = store.database.image();
-                }
+            self.commit_some(&mut store, rng)?;
+            let image = store.database.image();
+            // The log may be ahead of the snapshot when it rolls.
+            for _ in 0..rng.u8(..3) {
+                self.commit_some(&mut store, rng)?;
             }
             store.with_log(LogWriter::roll)?;
             if write_snapshot(&store.directory, &image, &AtomicBool::new(false)).is_ok() {
