@@ -1,6 +1,8 @@
 //! The subcommands of the `paddock` program.
 
 mod bench;
+#[cfg(feature = "inspect")]
+mod inspect;
 mod serve;
 
 use std::ffi::OsString;
@@ -48,6 +50,10 @@ pub fn main() -> ExitCode {
 fn run(args: &[String]) -> Result<(), Exit> {
     match args.split_first().map(|(command, rest)| (command.as_str(), rest)) {
         Some(("bench", rest)) => bench::run(rest),
+        #[cfg(feature = "inspect")]
+        Some(("inspect", rest)) => inspect::run(rest),
+        #[cfg(not(feature = "inspect"))]
+        Some(("inspect", _)) => Err(Exit::Failed("this build lacks the inspect feature".into())),
         Some(("serve", rest)) => serve::run(rest),
         _ => serve::run(args),
     }

@@ -15,6 +15,7 @@ use crate::{Config, Server};
 
 const BRIEF: &str = "\
 Usage: paddock [serve] [OPTIONS]
+       paddock inspect COMMAND      read or repair a data directory, offline
        paddock bench [OPTIONS]      load any ZooKeeper server
 
 Runs a ZooKeeper server until SIGTERM or Ctrl-C. Once serving, it prints

@@ -6,6 +6,8 @@ use std::sync::{Arc, Mutex};
 
 use super::folder::{DiskFile, Folder, RealFolder};
 use super::ledger::Ledger;
+#[cfg(feature = "inspect")]
+use super::observed::{ObservedFile, ReadObserver};
 use crate::error::{Error, FileContext, Result};
 use crate::protocol::Zxid;
 
@@ -68,6 +70,8 @@ pub struct DataDirectory {
     /// The same as `snapshots` unless there is a separate `dataLogDir`.
     logs: Arc<dyn Folder>,
     pub(super) ledger: Mutex<Ledger>,
+    #[cfg(feature = "inspect")]
+    pub observer: Option<Arc<dyn ReadObserver>>,
 }
 
 impl DataDirectory {
@@ -111,7 +115,14 @@ impl DataDirectory {
         snapshots: Arc<dyn Folder>,
         logs: Arc<dyn Folder>,
     ) -> Result<Self> {
-        let directory = Self { root, snapshots, logs, ledger: Mutex::default() };
+        let directory = Self {
+            root,
+            snapshots,
+            logs,
+            ledger: Mutex::default(),
+            #[cfg(feature = "inspect")]
+            observer: None,
+        };
         Ok(Self { ledger: Mutex::new(Ledger::load(&directory)?), ..directory })
     }
 
@@ -170,7 +181,13 @@ impl DataDirectory {
     }
 
     pub(super) fn open(&self, file: &DataFile) -> Result<Box<dyn DiskFile>> {
-        self.folder(file.kind).open(&file.name).during("open", || self.path_of(file))
+        let opened = self.folder(file.kind).open(&file.name);
+        #[cfg(feature = "inspect")]
+        let opened = match &self.observer {
+            Some(observer) => opened.and_then(|handle| ObservedFile::wrap(handle, file, observer)),
+            None => opened,
+        };
+        opened.during("open", || self.path_of(file))
     }
 
     pub(super) fn sync_file(&self, file: &DataFile) -> Result {

@@ -15,7 +15,7 @@ pub const END_OF_RECORD: u8 = b'B';
 /// What the head of a record claims.
 #[derive(Clone, Copy)]
 pub struct RecordHead {
-    checksum: i64,
+    pub checksum: i64,
     txn_bytes: usize,
 }
 

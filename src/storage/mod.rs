@@ -5,7 +5,11 @@ mod directory;
 mod folder;
 mod ledger;
 mod log_reader;
+#[cfg(feature = "inspect")]
+mod log_scan;
 mod log_writer;
+#[cfg(feature = "inspect")]
+mod observed;
 mod purge;
 mod recovery;
 #[cfg(feature = "inspect")]
@@ -26,8 +30,15 @@ use std::time::Instant;
 use log::{info, warn};
 
 pub use directory::{DataDirectory, DataFile, FileKind};
+#[cfg(feature = "inspect")]
+pub use log_scan::{Flaw, Found, LogScan};
 pub use log_writer::LogWriter;
+#[cfg(feature = "inspect")]
+pub use observed::ReadObserver;
 pub use purge::{Retention, purge};
+pub use recovery::Recovery;
+#[cfg(feature = "inspect")]
+pub use recovery::epoch;
 #[cfg(feature = "inspect")]
 pub use repair::Repair;
 pub use schedule::SnapshotSchedule;
@@ -37,7 +48,7 @@ pub use snapshot_writer::write_snapshot;
 use crate::database::{Rules, ZkDatabase};
 use crate::error::Result;
 use crate::protocol::record;
-use recovery::{LogEnd, Recovery};
+use recovery::LogEnd;
 
 /// The most that is ever written to the log between two syncs, and so the most that a power
 /// failure can tear.

@@ -6,12 +6,12 @@
 use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
 
-use super::log_reader::LogReader;
+use super::log_scan::{Found, LogScan};
 use super::recovery::{Recovery, epoch};
 use super::{DataDirectory, DataFile, FileKind, Options, write_snapshot};
 use crate::database::{Image, Txn};
 use crate::error::{Error, FileContext, Result};
-use crate::protocol::{Reader, Zxid};
+use crate::protocol::Zxid;
 
 /// A repair, worked out and not yet made.
 pub struct Repair<'a> {
@@ -20,6 +20,8 @@ pub struct Repair<'a> {
     pub damage: Error,
     /// The last transaction that survives.
     pub keeps_through: Zxid,
+    /// False if the only snapshot to start from is fuzzy, and shows some of the lost writes.
+    pub is_exact: bool,
     /// The files to rename.
     pub set_aside: Vec<DataFile>,
     /// What survives, under its new zxid.
@@ -50,8 +52,9 @@ impl<'a> Repair<'a> {
             logs[first_log..].iter().cloned().chain(snapshots.into_iter().filter(is_lost));
 
         let image = recovery.database.image();
-        let mut repair =
-            Self { directory, damage, keeps_through, set_aside: set_aside.collect(), image };
+        let (is_exact, set_aside) =
+            (recovery.snapshot_reaches <= keeps_through, set_aside.collect());
+        let mut repair = Self { directory, damage, keeps_through, is_exact, set_aside, image };
         repair.image.zxid = repair.unused_zxid()?;
         Ok(Some(repair))
     }
@@ -63,18 +66,14 @@ impl<'a> Repair<'a> {
 
     /// Visits each lost transaction that can still be read. There may be others.
     pub fn visit_lost(&self, mut visit: impl FnMut(&Txn)) -> Result {
-        let mut visit_if_lost = |bytes: &[u8]| match Reader::new(bytes).get::<Txn>() {
-            Ok(txn) if txn.header.zxid > self.keeps_through => visit(&txn),
-            _ => {}
-        };
         for file in self.set_aside.iter().filter(|file| file.kind == FileKind::Log) {
-            let path = || self.directory.path_of(file);
-            let mut reader = LogReader::new(self.directory.open(file)?).during("read", path)?;
-            while let Some(bytes) = reader.next_txn().during("read", path)? {
-                visit_if_lost(bytes);
+            let mut scan = LogScan::open(self.directory, file, None)?;
+            while let Some((_, found)) = scan.next()? {
+                match found {
+                    Found::Txn(txn) if txn.header.zxid > self.keeps_through => visit(&txn),
+                    _ => {}
+                }
             }
-            let tail = reader.into_tail().during("read", path)?;
-            tail.records_after(Zxid(0)).for_each(|record| visit_if_lost(record.txn));
         }
         Ok(())
     }

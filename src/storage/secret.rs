@@ -22,7 +22,7 @@ impl Secret {
         Ok(Self(bytes))
     }
 
-    pub(super) fn load(directory: &DataDirectory) -> Result<Option<Self>> {
+    pub fn load(directory: &DataDirectory) -> Result<Option<Self>> {
         let Some(lines) = directory.read_own(&FORMAT)? else { return Ok(None) };
         let bytes = BASE64.decode(lines.concat()).ok().and_then(|bytes| bytes.try_into().ok());
         let damaged = || directory.own_file_damaged(&FORMAT, "the key is not whole".into());

@@ -47,6 +47,14 @@ pub fn load_snapshot(file: &DataFile, source: impl Read, rules: Rules) -> io::Re
     Ok(Snapshot { database: loader.finish(file.zxid), reaches, bytes })
 }
 
+#[cfg(feature = "inspect")]
+impl super::DataDirectory {
+    /// Loads one snapshot, whether or not recovery would.
+    pub fn load_snapshot(&self, file: &DataFile, rules: Rules) -> io::Result<Snapshot> {
+        load_snapshot(file, self.open(file).map_err(io::Error::other)?, rules)
+    }
+}
+
 /// Checks the checksum without building the tree.
 pub fn verify_snapshot(file: &DataFile, source: impl Read) -> io::Result<()> {
     Sealed::new(decompress(file, source)?).finish().map(drop)

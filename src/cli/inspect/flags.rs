@@ -1,0 +1,76 @@
+//! The flags that several commands share.
+
+use std::str::FromStr;
+
+use getopts::{Matches, Options};
+
+use crate::cli::{Exit, flag_value};
+use crate::config::{Config, KEYS, Settings};
+use crate::protocol::{Zxid, path};
+
+/// The server's settings that bear on reading its files.
+const SETTINGS: [&str; 3] = ["dataDir", "dataLogDir", "snapshot.trust.empty"];
+
+pub fn with_common(mut options: Options) -> Options {
+    for key in KEYS.iter().filter(|key| SETTINGS.contains(&key.name)) {
+        match key.hint {
+            Some(hint) => options.optopt("", key.flag, key.help, hint),
+            None => options.optflag("", key.flag, key.help),
+        };
+    }
+    options.optopt("", "config", "take the directories from a zoo.cfg", "FILE");
+    options.optmulti("D", "", "set a zoo.cfg key, as for the server", "KEY=VALUE");
+    options.optflag("", "json", "print a JSON object on each line");
+    options
+}
+
+/// The configuration that the server would have with these flags.
+pub fn config(matches: &Matches) -> Result<Config, Exit> {
+    let mut settings = match matches.opt_str("config") {
+        Some(path) => Settings::from_zoo_cfg(path.as_ref())?,
+        None => Settings::default(),
+    };
+    matches.opt_strs("D").iter().for_each(|definition| settings.define(definition));
+    for key in KEYS.iter().filter(|key| SETTINGS.contains(&key.name)) {
+        if let Some(value) = matches.opt_default(key.flag, "true") {
+            settings.set(key.name, &value, format!("--{}", key.flag));
+        }
+    }
+    match (&matches.free[..], matches.opt_present("data-dir")) {
+        ([], _) => {}
+        ([directory], false) => settings.set("dataDir", directory, "DIR".into()),
+        ([.., extra], _) => return Err(Exit::Usage(format!("{extra:?} is a second directory"))),
+    }
+    Ok(settings.into_config()?)
+}
+
+/// `--path`, if it was given.
+pub fn node_path(matches: &Matches) -> Result<Option<String>, Exit> {
+    let Some(mut text) = matches.opt_str("path") else { return Ok(None) };
+    if text.len() > 1 && text.ends_with('/') {
+        text.pop();
+    }
+    match path::is_valid(&text) {
+        true => Ok(Some(text)),
+        false => Err(Exit::Usage(format!("--path {text:?}: expected a path such as /app/locks"))),
+    }
+}
+
+pub fn zxid(matches: &Matches, name: &str) -> Result<Option<Zxid>, Exit> {
+    Ok(flag_value(matches, name)?.map(|Id(id)| Zxid(id)))
+}
+
+/// A zxid or a session id.
+pub struct Id(pub i64);
+
+impl FromStr for Id {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let id = match text.strip_prefix("0x") {
+            Some(digits) => u64::from_str_radix(digits, 16).map(u64::cast_signed),
+            None => text.parse(),
+        };
+        id.map(Self).map_err(|_| "expected a decimal number, or 0x and a hexadecimal one")
+    }
+}

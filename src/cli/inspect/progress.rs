@@ -1,0 +1,63 @@
+//! One line on standard error that shows how far slow work has come, if that is a terminal.
+
+use std::fmt::Display;
+use std::io::{self, IsTerminal, Write};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use super::text::Size;
+use crate::storage::{DataFile, ReadObserver};
+
+/// Work that is quicker than this shows nothing.
+const INTERVAL: Duration = Duration::from_millis(150);
+const ERASE_LINE: &str = "\x1b[K";
+
+pub struct Progress(Mutex<Line>);
+
+struct Line {
+    /// When it may next be drawn, if ever.
+    due: Option<Instant>,
+    is_shown: bool,
+}
+
+impl Progress {
+    pub fn new() -> Self {
+        let due = io::stderr().is_terminal().then(|| Instant::now() + INTERVAL);
+        Self(Mutex::new(Line { due, is_shown: false }))
+    }
+
+    pub fn observer(self: &Arc<Self>) -> Option<Arc<dyn ReadObserver>> {
+        self.line().due.map(|_| self.clone() as _)
+    }
+
+    pub fn show(&self, text: impl Display) {
+        let mut line = self.line();
+        if line.due.is_some_and(|due| due <= Instant::now()) {
+            // The cursor goes back, so that a warning overwrites the line.
+            _ = io::stderr().write_all(format!("{text}{ERASE_LINE}\r").as_bytes());
+            *line = Line { due: Some(Instant::now() + INTERVAL), is_shown: true };
+        }
+    }
+
+    pub fn clear(&self) {
+        if std::mem::take(&mut self.line().is_shown) {
+            _ = io::stderr().write_all(ERASE_LINE.as_bytes());
+        }
+    }
+
+    pub fn stop(&self) {
+        self.clear();
+        self.line().due = None;
+    }
+
+    fn line(&self) -> MutexGuard<'_, Line> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl ReadObserver for Progress {
+    fn has_read(&self, file: &DataFile, offset: u64, length: u64) {
+        let percent = (offset.saturating_mul(100) / length.max(1)).min(100);
+        self.show(format_args!("reading {}: {percent}% of {}", file.name, Size(length)));
+    }
+}

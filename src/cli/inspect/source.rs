@@ -1,0 +1,98 @@
+//! Finds the directory that a command line names, and loads the database from it.
+
+use std::path::{Path, PathBuf};
+
+use getopts::Matches;
+use log::warn;
+
+use super::flags;
+use super::output::Output;
+use crate::cli::Exit;
+use crate::database::ZkDatabase;
+use crate::error::{Error, FileContext, Result};
+use crate::protocol::Zxid;
+use crate::storage::{self, DataDirectory, FileKind, Recovery};
+
+const VERSION_FOLDER: &str = "version-2";
+
+/// A data directory that is known to exist.
+pub struct Source {
+    data_dir: PathBuf,
+    log_dir: Option<PathBuf>,
+    pub options: storage::Options,
+}
+
+impl Source {
+    pub fn from_flags(matches: &Matches) -> Result<Self, Exit> {
+        let config = flags::config(matches)?;
+        let mut options = config.storage_options();
+        // The files do not say whether TTL nodes were enabled, but no real session looks like one.
+        options.rules.ttl_nodes = true;
+        Ok(Self {
+            data_dir: above_version_folder(&config.data_dir.unwrap_or_default())?,
+            log_dir: config.data_log_dir.as_deref().map(above_version_folder).transpose()?,
+            options,
+        })
+    }
+
+    pub fn open(&self, out: &Output) -> Result<DataDirectory> {
+        let mut directory = DataDirectory::open_to_read(&self.data_dir, self.log_dir.as_deref())?;
+        directory.observer = out.progress().observer();
+        Ok(directory)
+    }
+
+    pub fn lock(&self, out: &Output) -> Result<DataDirectory> {
+        let mut directory = DataDirectory::lock(&self.data_dir, self.log_dir.as_deref())?;
+        directory.observer = out.progress().observer();
+        Ok(directory)
+    }
+
+    /// The database exactly as it was after `zxid`, or at the end.
+    pub fn database(&self, zxid: Option<Zxid>, out: &Output) -> Result<ZkDatabase, Exit> {
+        let directory = self.open(out)?;
+        let recovery = Recovery::run(&directory, self.options, zxid)?;
+        for (file, problem) in &recovery.bad_snapshots {
+            warn!("skipping {}: {problem}", directory.path_of(file).display());
+        }
+        let reached = recovery.database.last_applied();
+        let has_start = recovery.snapshot.is_some() || recovery.replayed_txns > 0;
+        let oldest = directory.list(FileKind::Snapshot)?.into_iter().next();
+        let why = match (recovery.damage, zxid, oldest) {
+            (None, ..) if has_start && zxid.is_none_or(|zxid| zxid == reached) => {
+                return Ok(recovery.database);
+            }
+            (_, Some(_), Some(oldest)) if !has_start && recovery.bad_snapshots.is_empty() => {
+                format!("it is before the end of the oldest snapshot, {}", oldest.name)
+            }
+            (Some(Error::Damaged { path, offset, problem, .. }), ..) if has_start => format!(
+                "{}, offset {offset}: {problem}. The history before that ends at --zxid {reached}",
+                path.display()
+            ),
+            (Some(damage), ..) => damage.to_string(),
+            (None, ..) if has_start => format!("the last transaction before it is {reached}"),
+            (None, ..) => format!("{} holds no data", self.data_dir.display()),
+        };
+        Err(Exit::Failed(match zxid {
+            Some(zxid) => format!("the files do not cover zxid {zxid}: {why}"),
+            None => why,
+        }))
+    }
+}
+
+/// Takes a data directory or its `version-2`, and returns the data directory.
+fn above_version_folder(path: &Path) -> Result<PathBuf, Exit> {
+    let real = path.canonicalize().during("open", || path.to_owned())?;
+    let inner = path.join(VERSION_FOLDER);
+    if real.is_dir() && inner.try_exists().during("open", || inner.clone())? {
+        return Ok(path.to_owned());
+    }
+    // The name as given comes first, since `version-2` may be a link to another disk.
+    match [path, &real].into_iter().find(|path| path.ends_with(VERSION_FOLDER)).map(Path::parent) {
+        Some(Some(parent)) if !parent.as_os_str().is_empty() => Ok(parent.to_owned()),
+        Some(_) => Ok(".".into()),
+        None => Err(Exit::Failed(format!(
+            "{} is not a data directory: it has no {VERSION_FOLDER} folder",
+            path.display()
+        ))),
+    }
+}

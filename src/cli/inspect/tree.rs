@@ -1,0 +1,137 @@
+//! `paddock inspect tree`.
+
+use std::fmt::{self, Display, Formatter};
+
+use getopts::{Matches, Options};
+use serde_json::{Value, json};
+
+use super::output::Output;
+use super::source::Source;
+use super::text::{Acl, Count, Data, Escaped, Mode, Time};
+use super::walk::{self, Walk};
+use super::{Exit, export, flags, json};
+use crate::cli::flag_value;
+use crate::database::{DataTree, Node, ZkDatabase};
+use crate::protocol::{Stat, path};
+
+pub const BRIEF: &str = "\
+Usage: paddock inspect tree [DIR] [OPTIONS]
+
+Prints each node with its data, stat and ACL, as it is at the end of the logs or
+as it was just after --zxid (0x1f or 31). --json loses nothing: data is null, a
+string, or {\"base64\": ...} where it is not UTF-8. --export writes a new data
+directory, on which Paddock or ZooKeeper can start.";
+
+const NODES_PER_PROGRESS: u64 = 4096;
+
+pub fn options() -> Options {
+    let mut options = Options::new();
+    options.optopt("", "path", "only this node and those below it", "PATH");
+    options.optopt("", "zxid", "as it was just after this transaction", "ZXID");
+    options.optopt("", "depth", "go no more than this many levels down", "N");
+    options.optflag("", "brief", "leave out stats and ACLs");
+    options.optflag("", "full", "print all of the data, not its first 64 bytes");
+    options.optopt("", "export", "write a snapshot into this new directory", "DIR");
+    options
+}
+
+pub fn run(matches: &Matches, out: &mut Output) -> Result<(), Exit> {
+    let top_path = flags::node_path(matches)?.unwrap_or(path::ROOT.into());
+    let (zxid, max_depth) = (flags::zxid(matches, "zxid")?, flag_value(matches, "depth")?);
+    let source = Source::from_flags(matches)?;
+    if let Some(target) = matches.opt_str("export") {
+        if max_depth.is_some() {
+            return Err(Exit::Usage("--depth cannot go with --export".into()));
+        }
+        return export::run(&source, zxid, &top_path, target.as_ref(), out);
+    }
+    let database = source.database(zxid, out)?;
+    let (tree, top) = (database.tree(), walk::find(&database, &top_path)?);
+    let nodes = u64::from(top.descendant_count()) + 1;
+    print_heading(&database, &top_path, nodes, out);
+
+    let (is_brief, in_full) = (matches.opt_present("brief"), matches.opt_present("full"));
+    let mut walk = Walk::new(tree, &top_path, top, max_depth.unwrap_or(usize::MAX));
+    let mut printed = 0;
+    while let Some((path, node)) = walk.next().filter(|_| out.is_open()) {
+        let entry = Entry { tree, path, node, is_brief, in_full };
+        out.print(|| &entry, || entry.json());
+        printed += 1;
+        if printed % NODES_PER_PROGRESS == 0 {
+            out.progress()
+                .show(format_args!("printing: {}% of {nodes} nodes", printed * 100 / nodes));
+        }
+    }
+    Ok(())
+}
+
+fn print_heading(database: &ZkDatabase, path: &str, nodes: u64, out: &mut Output) {
+    let zxid = database.last_applied();
+    out.print(
+        || format!("{} at zxid {zxid}", Count(nodes, "node")),
+        || json!({ "type": "tree", "zxid": zxid.to_string(), "nodes": nodes }),
+    );
+    for (session, timeout_ms) in database.sessions().iter().filter(|_| path == path::ROOT) {
+        let session = session.to_string();
+        out.print(
+            || format!("session {session} timeout {timeout_ms} ms"),
+            || json!({ "type": "session", "session": session, "timeout_ms": timeout_ms }),
+        );
+    }
+}
+
+struct Entry<'a> {
+    tree: &'a DataTree,
+    path: &'a str,
+    node: &'a Node,
+    is_brief: bool,
+    in_full: bool,
+}
+
+impl Display for Entry<'_> {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        let Self { tree, path, node, is_brief, in_full } = *self;
+        let data = Data { bytes: node.data(), in_full };
+        write!(f, "{} {data}{}", Escaped(path), Mode(tree.lifetime(node)))?;
+        if is_brief {
+            return Ok(());
+        }
+        let stat @ Stat { czxid, mzxid, pzxid, version, cversion, aversion, .. } = tree.stat(node);
+        let (ctime, mtime, children) = (Time(stat.ctime), Time(stat.mtime), stat.num_children);
+        write!(f, "\n    created  {czxid} {ctime}")?;
+        write!(f, "\n    modified {mzxid} {mtime}, version {version}")?;
+        write!(f, "\n    children {children}, pzxid {pzxid}, cversion {cversion}")?;
+        write!(f, "\n    acl      {}, aversion {aversion}", Acl(node.acl.list()))
+    }
+}
+
+impl Entry<'_> {
+    fn json(&self) -> Value {
+        let Self { tree, path, node, is_brief, .. } = *self;
+        let mut fields = json::mode(tree.lifetime(node));
+        fields["type"] = "node".into();
+        fields["path"] = path.into();
+        fields["data"] = node.data().map(json::bytes).into();
+        if !is_brief {
+            fields["acl"] = json::acl(node.acl.list());
+            fields["stat"] = stat_json(tree.stat(node));
+        }
+        fields
+    }
+}
+
+fn stat_json(stat: Stat) -> Value {
+    json!({
+        "czxid": stat.czxid.to_string(),
+        "mzxid": stat.mzxid.to_string(),
+        "pzxid": stat.pzxid.to_string(),
+        "ctime": stat.ctime,
+        "mtime": stat.mtime,
+        "version": stat.version,
+        "cversion": stat.cversion,
+        "aversion": stat.aversion,
+        "ephemeral_owner": stat.ephemeral_owner.to_string(),
+        "data_length": stat.data_length,
+        "num_children": stat.num_children,
+    })
+}

@@ -1,0 +1,179 @@
+//! `paddock inspect verify`.
+
+use getopts::Matches;
+use serde_json::{Value, json};
+
+use super::output::Output;
+use super::source::Source;
+use super::text::Count;
+use super::transaction::{flaw_json, flaw_text};
+use super::{Exit, json};
+use crate::database::Rules;
+use crate::error::{Error, Result};
+use crate::protocol::Zxid;
+use crate::storage::{DataDirectory, DataFile, FileKind, Flaw, Found, LogScan, Recovery, Secret};
+
+pub const BRIEF: &str = "\
+Usage: paddock inspect verify [DIR] [OPTIONS]
+
+Checks every snapshot and log, also those that the server no longer needs, and
+says whether Paddock would start and at which zxid. The exit code is 0 only if
+it would.";
+
+/// `paddock inspect log` shows them all.
+const MAX_LISTED_FLAWS: usize = 10;
+
+pub fn run(matches: &Matches, out: &mut Output) -> Result<(), Exit> {
+    let Err(error) = verify(&Source::from_flags(matches)?, out) else { return Ok(()) };
+    let verdict = json!({ "type": "verdict", "starts": false });
+    out.print(
+        || format!("\nPaddock would not start: {error}"),
+        || json::merge(verdict, json::error(&error)),
+    );
+    Err(Exit::Failed("the directory fails verification".into()))
+}
+
+/// Fails as the server would.
+fn verify(source: &Source, out: &mut Output) -> Result {
+    let directory = source.open(out)?;
+    for file in directory.list(FileKind::Snapshot)? {
+        check_snapshot(&directory, &file, source.options.rules, out);
+    }
+    let mut previous = None;
+    for file in directory.list(FileKind::Log)? {
+        let mut summary = LogSummary::default();
+        summary.failure = summary.read(&directory, &file, previous).err();
+        previous = summary.zxids.map(|(_, last)| last).or(previous);
+        out.print(|| summary.text(&file), || summary.json(&file));
+    }
+    let mut recovery = Recovery::run(&directory, source.options, None)?;
+    recovery.damage.take().map_or(Ok(()), Err)?;
+    Secret::load(&directory)?;
+    print_start(&recovery, out);
+    Ok(())
+}
+
+fn row(file: &DataFile, status: &str, details: &str) -> String {
+    format!("{:<21} {status:<8} {details}", file.name)
+}
+
+fn check_snapshot(directory: &DataDirectory, file: &DataFile, rules: Rules, out: &mut Output) {
+    let (status, text, fields) = match directory.load_snapshot(file, rules) {
+        Ok(snapshot) => {
+            let nodes = snapshot.database.tree().node_count() as u64;
+            let sessions = snapshot.database.sessions().len() as u64;
+            let mut text = format!("{}, {}", Count(nodes, "node"), Count(sessions, "session"));
+            if snapshot.reaches > file.zxid {
+                text += &format!(", fuzzy up to zxid {}", snapshot.reaches);
+            }
+            let reaches = snapshot.reaches.to_string();
+            ("ok", text, json!({ "nodes": nodes, "sessions": sessions, "last_zxid": reaches }))
+        }
+        Err(problem) => ("damaged", problem.to_string(), json!({ "problem": problem.to_string() })),
+    };
+    let head = json!({ "type": "snapshot", "file": file.name, "status": status });
+    out.print(|| row(file, status, &text), || json::merge(head, fields));
+}
+
+#[derive(Default)]
+struct LogSummary {
+    txns: u64,
+    /// The first and the last.
+    zxids: Option<(Zxid, Zxid)>,
+    flaws: Vec<(u64, Flaw)>,
+    unlisted_flaws: u64,
+    /// Why it could not be read to its end.
+    failure: Option<Error>,
+}
+
+impl LogSummary {
+    fn read(
+        &mut self,
+        directory: &DataDirectory,
+        file: &DataFile,
+        previous: Option<Zxid>,
+    ) -> Result {
+        let mut scan = LogScan::open(directory, file, previous)?;
+        while let Some((offset, found)) = scan.next()? {
+            match found {
+                Found::Txn(txn) => {
+                    let zxid = txn.header.zxid;
+                    self.txns += 1;
+                    self.zxids.get_or_insert((zxid, zxid)).1 = zxid;
+                }
+                Found::Flaw(_) if self.flaws.len() == MAX_LISTED_FLAWS => self.unlisted_flaws += 1,
+                Found::Flaw(flaw) => self.flaws.push((offset, flaw)),
+            }
+        }
+        Ok(())
+    }
+
+    fn status(&self) -> &'static str {
+        let has = |is_kind: fn(&Flaw) -> bool| self.flaws.iter().any(|(_, flaw)| is_kind(flaw));
+        let is_damage = |flaw: &Flaw| matches!(flaw, Flaw::Broken { .. } | Flaw::Misnamed { .. });
+        if self.failure.is_some() || has(is_damage) {
+            "damaged"
+        } else if has(|flaw| matches!(flaw, Flaw::Gap { .. })) {
+            "gap"
+        } else if has(|flaw| matches!(flaw, Flaw::Cut { .. })) {
+            "cut"
+        } else {
+            "ok"
+        }
+    }
+
+    fn text(&self, file: &DataFile) -> String {
+        let mut details = Count(self.txns, "transaction").to_string();
+        if let Some((first, last)) = self.zxids {
+            details += &format!(", {first} to {last}");
+        }
+        let notes = (self.flaws.iter().map(|&(offset, flaw)| flaw_text(offset, flaw)))
+            .chain((self.unlisted_flaws > 0).then(|| format!("and {} more", self.unlisted_flaws)))
+            .chain(self.failure.as_ref().map(Error::to_string));
+        notes.fold(row(file, self.status(), &details), |text, note| text + "\n    " + &note)
+    }
+
+    fn json(&self, file: &DataFile) -> Value {
+        let flaws = self.flaws.iter().map(|&(offset, flaw)| flaw_json(offset, flaw));
+        json!({
+            "type": "log",
+            "file": file.name,
+            "status": self.status(),
+            "transactions": self.txns,
+            "first_zxid": self.zxids.map(|(first, _)| first.to_string()),
+            "last_zxid": self.zxids.map(|(_, last)| last.to_string()),
+            "flaws": Value::from_iter(flaws),
+            "unlisted_flaws": self.unlisted_flaws,
+            "problem": self.failure.as_ref().map(Error::to_string),
+        })
+    }
+}
+
+fn print_start(recovery: &Recovery, out: &mut Output) {
+    let Recovery { database, replayed_txns, .. } = recovery;
+    let (zxid, snapshot) = (database.last_applied(), recovery.snapshot.as_ref());
+    let (nodes, sessions) = (database.tree().node_count(), database.sessions().len());
+    let text = format!(
+        "\nPaddock would start at zxid {zxid} with {} and {}, from {} and {}.",
+        Count(nodes as u64, "node"),
+        Count(sessions as u64, "session"),
+        snapshot.map_or("no snapshot", |file| &file.name),
+        Count(*replayed_txns, "transaction"),
+    );
+    let verdict = json!({
+        "type": "verdict",
+        "starts": true,
+        "zxid": zxid.to_string(),
+        "nodes": nodes,
+        "sessions": sessions,
+        "snapshot": snapshot.map(|file| &file.name),
+        "replayed": replayed_txns,
+    });
+    out.print(|| text, || verdict);
+    for end in recovery.logs.iter().filter(|end| !end.torn_tail.is_empty()) {
+        out.remark(format_args!(
+            "It would cut {} at offset {}, dropping a write that a crash left unfinished.",
+            end.file.name, end.whole_bytes
+        ));
+    }
+}
