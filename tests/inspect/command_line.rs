@@ -33,6 +33,7 @@ fn the_directory_can_be_named_in_several_ways() {
         assert_eq!(outcome.succeeded().column("zxid"), "0x2", "with {flags}");
     }
     inspect_in(home.path(), "log").failed("--data-log-dir");
+    inspect_in(home.path(), "repair").failed("give --data-log-dir");
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! `paddock inspect repair`.
 
 use getopts::{Matches, Options};
+use log::warn;
 use serde_json::json;
 
 use super::output::Output;
@@ -37,6 +38,9 @@ pub fn run(matches: &Matches, out: &mut Output) -> Result<(), Exit> {
         );
         return Ok(());
     };
+    if directory.list(FileKind::Log)?.is_empty() {
+        warn!("there is no log at all: if the server had a dataLogDir, give --data-log-dir");
+    }
     print_damage(&repair, out);
     print_loss(&repair, matches.opt_present("full"), out)?;
     print_originals(&repair, &directory, out);
