@@ -9,12 +9,13 @@ usage() {
     cat >&2 <<'END'
 usage: scripts/peers.sh NAME...
 
-  zookeeper  Apache ZooKeeper's server       needs java, mvn
-  curator    the Java client and Curator     needs java, mvn
-  python     kazoo, pytest and the linters   needs python3
-  c          the C client                    needs Debian's apt-get, dpkg-deb
-  go         go-zookeeper                    needs go
-  node       node-zookeeper-client           needs npm
+  zookeeper        Apache ZooKeeper's server       needs java, mvn
+  zookeeper-X.Y.Z  an earlier release of it        needs java, mvn
+  curator          the Java client and Curator     needs java, mvn
+  python           kazoo, pytest and the linters   needs python3
+  c                the C client                    needs Debian's apt-get, dpkg-deb
+  go               go-zookeeper                    needs go
+  node             node-zookeeper-client           needs npm
 END
     exit 2
 }
@@ -42,10 +43,11 @@ from_maven() {
         done
         echo '</dependencies></project>'
     } >pom.xml
-    # Logback would compete with slf4j-simple, which needs no configuration file.
+    # Logback and Log4j would compete with slf4j-simple, which needs no configuration file.
     mvn --batch-mode --quiet \
         org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies \
-        -DoutputDirectory=lib -DincludeScope=runtime -DexcludeGroupIds=ch.qos.logback
+        -DoutputDirectory=lib -DincludeScope=runtime -DexcludeGroupIds=ch.qos.logback \
+        -DexcludeArtifactIds=log4j,reload4j,slf4j-log4j12,slf4j-reload4j
 }
 
 from_pypi() {
@@ -98,21 +100,22 @@ provide() {
     echo "$*" >"$directory/.installed"
 }
 
-zookeeper=(
-    org.apache.zookeeper:zookeeper:3.9.6
-    org.slf4j:slf4j-api:2.0.13
-    org.slf4j:slf4j-simple:2.0.13
-)
+zookeeper=org.apache.zookeeper:zookeeper
+newest=3.9.6
+logging=(org.slf4j:slf4j-api:2.0.13 org.slf4j:slf4j-simple:2.0.13)
+for_the_server=(io.dropwizard.metrics:metrics-core:4.1.12.1 org.xerial.snappy:snappy-java:1.1.10.5)
 
 [ $# -gt 0 ] || usage
 for name in "$@"; do
     case $name in
     zookeeper)
-        provide zookeeper from_maven "${zookeeper[@]}" \
-            io.dropwizard.metrics:metrics-core:4.1.12.1 org.xerial.snappy:snappy-java:1.1.10.5
+        provide zookeeper from_maven "$zookeeper:$newest" "${logging[@]}" "${for_the_server[@]}"
+        ;;
+    zookeeper-[0-9]*)
+        provide "$name" from_maven "$zookeeper:${name#*-}" "${logging[@]}" "${for_the_server[@]}"
         ;;
     curator)
-        provide curator from_maven "${zookeeper[@]}" \
+        provide curator from_maven "$zookeeper:$newest" "${logging[@]}" \
             org.apache.curator:curator-recipes:5.9.0 org.apache.curator:curator-x-discovery:5.9.0
         ;;
     python)

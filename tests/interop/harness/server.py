@@ -4,7 +4,7 @@ import os
 import random
 import socket
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from enum import Enum
 from pathlib import Path
 
@@ -15,6 +15,8 @@ HOST = "127.0.0.1"
 
 # Below the ephemeral range, so that no outgoing connection takes the port during a restart.
 PORTS = range(20_000, 32_000)
+# None is handed out twice, since its server may be stopped or not yet started.
+_UNUSED_PORTS = iter(random.sample(PORTS, len(PORTS)))
 
 DEFAULT_SETTINGS = {
     "clientPortAddress": HOST,
@@ -32,20 +34,12 @@ class Product(Enum):
     PADDOCK = "paddock"
     ZOOKEEPER = "zookeeper"
 
-    def command(self, config: Path, properties: Mapping[str, str]) -> list[str]:
-        defines = [f"-D{key}={value}" for key, value in properties.items()]
-        if self is Product.PADDOCK:
-            binary = os.environ.get("PADDOCK") or str(peers.ROOT / "target/release/paddock")
-            return [binary, "serve", "--config", str(config), *defines]
-        # Installing may take longer than a start is allowed to.
-        peers.install("zookeeper")
-        return [str(peers.ROOT / "scripts/zookeeper.sh"), str(config), *peers.LIGHT_JVM, *defines]
-
 
 class Server:
     """`settings` are lines of zoo.cfg, and `properties` are -D flags.
 
     Every start uses the same port and files. To swap servers, set `product` between two runs.
+    `release` picks an earlier ZooKeeper, and `wrapper` is a command that execs the server.
     """
 
     def __init__(
@@ -54,9 +48,13 @@ class Server:
         directory: Path,
         settings: Mapping[str, str] | None = None,
         properties: Mapping[str, str] | None = None,
+        release: str | None = None,
+        wrapper: Sequence[str] = (),
     ) -> None:
         self.product = product
-        self.port = _free_port()
+        self.release = release
+        self.wrapper = wrapper
+        self.port = free_port()
         self.address = f"{HOST}:{self.port}"
         self.data_directory = directory / "data"
         self.settings = {
@@ -72,13 +70,19 @@ class Server:
 
     def start(self) -> None:
         """Returns once the server is serving."""
+        self.launch()
+        self.wait_until_serving()
+
+    def launch(self) -> None:
         assert self._process is None, "already running"
         self._config.write_text("".join(f"{key}={value}\n" for key, value in self.settings.items()))
-        command = self.product.command(self._config, self.properties)
+        command = [*self.wrapper, *self._command()]
         with self._log.open("ab") as log:
             self._process = subprocess.Popen(
                 command, stdin=subprocess.DEVNULL, stdout=log, stderr=log
             )
+
+    def wait_until_serving(self) -> None:
         try:
             wait_until(self._is_serving, f"{self.product.value} serves")
         except BaseException:
@@ -105,6 +109,13 @@ class Server:
             self._process.wait()
             self._process = None
 
+    def wait_for_exit(self) -> int:
+        """The status of a server that ends by itself."""
+        assert self._process is not None
+        status = self._process.wait(PATIENCE_SECONDS)
+        self._process = None
+        return status
+
     def ask(self, word: str, timeout_seconds: float = PATIENCE_SECONDS) -> str:
         """The answer to a four-letter word."""
         with socket.create_connection((HOST, self.port), timeout_seconds) as connection:
@@ -115,6 +126,18 @@ class Server:
     def log_tail(self, lines: int = 20) -> str:
         tail = self._log.read_text(errors="replace").splitlines()[-lines:]
         return "\n".join([f"--- the end of {self._log}", *tail])
+
+    def _command(self) -> list[str]:
+        config = str(self._config)
+        defines = [f"-D{key}={value}" for key, value in self.properties.items()]
+        if self.product is Product.PADDOCK:
+            binary = os.environ.get("PADDOCK") or str(peers.ROOT / "target/release/paddock")
+            return [binary, "serve", "--config", config, *defines]
+        # Installing may take longer than a start is allowed to.
+        peers.install(f"zookeeper-{self.release}" if self.release else "zookeeper")
+        release = f"ZOOKEEPER_RELEASE={self.release or ''}"
+        script = str(peers.ROOT / "scripts/zookeeper.sh")
+        return ["env", release, script, config, *peers.LIGHT_JVM, *defines]
 
     def _is_serving(self) -> bool:
         assert self._process is not None
@@ -130,8 +153,8 @@ class Server:
         return RuntimeError(f"{self.product.value} exited with {status}\n{self.log_tail()}")
 
 
-def _free_port() -> int:
-    for port in random.sample(PORTS, 100):
+def free_port() -> int:
+    for port in _UNUSED_PORTS:
         with socket.socket() as probe:
             try:
                 probe.bind((HOST, port))

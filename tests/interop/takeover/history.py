@@ -1,0 +1,187 @@
+"""Writes that leave every kind of record in a server's files."""
+
+from collections.abc import Callable
+from itertools import count
+from pathlib import Path
+from random import Random
+from typing import NamedTuple
+
+from differential.values import digest
+from harness.server import Product, Server
+from harness.waiting import wait_until
+from takeover.files import is_fuzzy, listed
+from takeover.session import Session, create, delete, multi, set_acl, set_data
+from wire import jute
+from wire.codes import Error, Mode, Op
+from wire.connection import Credentials
+from wire.requests import ALL_PERMISSIONS, OPEN_ACL, Acl, Request
+
+GUARDED = [Acl(ALL_PERMISSIONS, "digest", digest("ann:secret")), Acl(1, "ip", "192.0.2.1")]
+LONGEST_TTL_MS = 2**40 - 1
+BATCH = 100
+
+
+class Member(NamedTuple):
+    """A session that is still open, and its ephemeral node."""
+
+    credentials: Credentials
+    path: str
+
+
+def write_every_transaction(server: Server, root: str) -> Member:
+    with Session(server) as session:
+        session.run(create(root))
+        _write_nodes(session, root)
+        _write_multis(session, root)
+        _write_errors(session, root)
+        if has_containers(server):
+            _write_containers(session, root)
+        with Session(server) as leaver:
+            leaver.run(*(create(f"{root}/left-{n}", mode=Mode.EPHEMERAL) for n in range(3)))
+            leaver.end()
+        session.run(create(f"{root}/member", b"here", Mode.EPHEMERAL))
+        return Member(session.credentials, f"{root}/member")
+
+
+def send_undecodable_request(server: Server, member: Member) -> None:
+    """A single ZooKeeper logs this under the zxid before it. An ensemble never answers."""
+    with Session(server, member.credentials) as session:
+        (reply,) = session.call(Request(Op.CREATE, raw=jute.int32(100)))
+        assert reply.error == Error.MARSHALLING, reply
+
+
+def has_containers(server: Server) -> bool:
+    return server.product is Product.PADDOCK or not (server.release or "").startswith("3.4.")
+
+
+def _write_nodes(session: Session, root: str) -> None:
+    session.run(
+        create(f"{root}/null", None),
+        create(f"{root}/empty", b""),
+        create(f"{root}/bytes", bytes(range(256))),
+        create(f"{root}/größe-名前", b"text"),
+        create(f"{root}/nulled", b"data"),
+        set_data(f"{root}/nulled", None),
+        create(f"{root}/emptied", None),
+        set_data(f"{root}/emptied", b""),
+        create(f"{root}/guarded", acl=GUARDED),
+        create(f"{root}/opened", acl=GUARDED),
+        set_acl(f"{root}/opened", OPEN_ACL),
+        set_acl(f"{root}/empty", GUARDED[::-1]),
+        create(f"{root}/queue"),
+        *[create(f"{root}/queue/item-", mode=Mode.PERSISTENT_SEQUENTIAL)] * 3,
+        delete(f"{root}/queue/item-0000000001"),
+        set_data("/", root.encode()),
+    )
+
+
+def _write_multis(session: Session, root: str) -> None:
+    session.run(
+        multi(
+            create(f"{root}/multi"),
+            create(f"{root}/multi/brief"),
+            Request(Op.CHECK, path=f"{root}/multi", version=0),
+            set_data(f"{root}/multi", b"set"),
+            delete(f"{root}/multi/brief"),
+        ),
+        multi(),
+    )
+    # The log keeps the operations that came before the failure.
+    session.call(multi(create(f"{root}/undone"), delete(f"{root}/missing"), delete(f"{root}/null")))
+    assert not session.exists(f"{root}/undone")
+
+
+def _write_errors(session: Session, root: str) -> None:
+    errors = [reply.error for reply in session.call(create(root), delete(root))]
+    assert errors == [Error.NODE_EXISTS, Error.NOT_EMPTY], errors
+
+
+def _write_containers(session: Session, root: str) -> None:
+    for name in ["container", "reaped"]:
+        container = create(f"{root}/{name}", mode=Mode.CONTAINER, op=Op.CREATE_CONTAINER)
+        session.run(container, create(f"{root}/{name}/child", op=Op.CREATE2))
+    session.run(
+        delete(f"{root}/reaped/child"),
+        create(f"{root}/lasting", mode=Mode.TTL, op=Op.CREATE_TTL, ttl=LONGEST_TTL_MS),
+        create(f"{root}/lapsed", mode=Mode.TTL, op=Op.CREATE_TTL, ttl=1),
+    )
+    wait_until(lambda: not session.exists(f"{root}/reaped"), "the container is reaped")
+    wait_until(lambda: not session.exists(f"{root}/lapsed"), "the TTL node is reaped")
+
+
+def plant(server: Server, nodes: int) -> list[str]:
+    """Creates about that many nodes, and returns the parents among them."""
+    parents = [f"/churn/{n}" for n in range(nodes // 10)]
+    children = [f"{parent}/{n}" for parent in parents for n in range(9)]
+    with Session(server) as session:
+        session.run(*map(create, ["/churn", *parents, *children]))
+        session.end()
+    return parents
+
+
+def churn(server: Server, parents: list[str], until: Callable[[], object]) -> None:
+    """Deletes, re-creates and changes nodes all over a planted tree."""
+    random = Random(0)
+
+    def change() -> Request:
+        parent = random.choice(parents)
+        child = f"{parent}/{random.randrange(10)}"
+        # An ACL that is new during a snapshot is missing from that snapshot's table.
+        acl = [*OPEN_ACL, Acl(1, "digest", f"{random.randrange(10**6)}:x")]
+        family = [f"{parent}/family", f"{parent}/family/child"]
+        return random.choice(
+            [
+                create(child, random.randbytes(4), acl=acl),
+                create(child, None, Mode.EPHEMERAL),
+                delete(child),
+                set_data(child, random.randbytes(4)),
+                set_acl(child, acl),
+                multi(delete(child), create(child)),
+                multi(*map(create, family)),
+                multi(*map(delete, reversed(family))),
+            ]
+        )
+
+    def load() -> object:
+        with Session(server) as session:
+            session.call(*(change() for _ in range(max(BATCH, 2 * len(parents)))))
+            session.end()
+        return until()
+
+    wait_until(load, "the load has had its effect")
+
+
+def kill_under_load(server: Server, batches: int = 5) -> set[str]:
+    """Kills the server with writes in flight, and returns the paths that it acknowledged."""
+    numbers = count()
+    acknowledged = set()
+    with Session(server) as session:
+
+        def send() -> None:
+            session.send([create(f"/load-{next(numbers)}") for _ in range(BATCH)])
+
+        send()
+        for _ in range(batches):
+            send()
+            acknowledged |= {session.receive().body.string() or "" for _ in range(BATCH)}
+        send()
+        server.kill()
+    return acknowledged
+
+
+def churn_until_fuzzy(server: Server, nodes: int, snapshots: int) -> list[Path]:
+    """Returns that many snapshots that the churn has made fuzzy, newest first."""
+    fuzzy: list[Path] = []
+    parents = plant(server, nodes)
+    seen = set(listed("snapshot", server.data_directory))
+
+    def has_enough() -> bool:
+        # The newest may still be being written.
+        for snapshot in listed("snapshot", server.data_directory)[:-1]:
+            if snapshot not in seen and is_fuzzy(snapshot):
+                fuzzy.insert(0, snapshot)
+            seen.add(snapshot)
+        return len(fuzzy) >= snapshots
+
+    churn(server, parents, until=has_enough)
+    return fuzzy[:snapshots]

@@ -1,0 +1,143 @@
+"""Paddock on a disk that is slow, failing, full, or someone else's."""
+
+import os
+import stat
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from harness.server import Product
+from harness.waiting import wait_until
+from takeover.files import listed
+from takeover.session import PROPERTIES, Session, create, set_data
+from wire.codes import Error
+
+NOBODY = 65534
+
+
+@pytest.fixture
+def trace(tmp_path):
+    return tmp_path / "syncs"
+
+
+@pytest.fixture
+def start_tampered(start_server, trace):
+    """Starts a Paddock whose syncs strace records and tampers with."""
+
+    def start(tampering):
+        # With -D the server, and not strace, is the child that gets our signals.
+        strace = ["strace", "-D", "-f", "-qq", "--seccomp-bpf", "-o", trace]
+        wrapper = [*strace, "-e", "trace=fdatasync", "-e", f"inject=fdatasync:{tampering}"]
+        return start_server(Product.PADDOCK, properties=PROPERTIES, wrapper=wrapper)
+
+    return start
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    """A tmpfs in a mount namespace that ends with the test."""
+    script = 'mount -t tmpfs -o size=2m tmpfs "$0" && echo mounted && exec cat'
+    command = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, tmp_path]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+        if not holder.stdout.readline():
+            pytest.skip("mount namespaces are not allowed here")
+        yield Path(f"/proc/{holder.pid}/root{tmp_path}")
+
+
+def write_until_cut_off(server, data):
+    """Writes one node at a time, and returns the paths that were acknowledged."""
+    acknowledged = []
+    with Session(server) as session, suppress(ConnectionError):
+        for path in (f"/n{number}" for number in range(1000)):
+            session.run(create(path, data))
+            acknowledged.append(path)
+    return acknowledged
+
+
+def assert_all_present(server, paths, data):
+    with Session(server) as session:
+        assert all(session.data(path) == data for path in paths)
+        session.run(create("/afterwards", data))
+
+
+def test_a_write_waits_for_its_sync_and_reads_do_not(start_tampered, trace):
+    server = start_tampered("delay_enter=200ms")
+
+    def begun():
+        return trace.read_text().count("fdatasync(")
+
+    def ended():
+        return trace.read_text().count(" = 0")
+
+    def reads_overtake_a_write():
+        old, syncs = reader.data("/a"), ended()
+        writer.send([set_data("/a", old + b"+")])
+        wait_until(lambda: begun() > syncs, "the sync begins")
+        seen = {reader.data("/a") for _ in range(20)}
+        # On a busy machine the sync may end first, which proves nothing either way.
+        overtook = ended() == syncs
+        assert seen == {old} or not overtook
+        assert writer.receive().error == Error.OK
+        assert ended() == syncs + 1
+        return overtook
+
+    with Session(server) as writer, Session(server) as reader:
+        writer.run(create("/a"))
+        for _ in range(3):
+            wait_until(reads_overtake_a_write, "reads complete during a sync")
+
+
+def test_a_failed_sync_is_neither_acknowledged_nor_retried(start_tampered, trace):
+    server = start_tampered("error=EIO:when=20")
+    acknowledged = write_until_cut_off(server, b"data")
+    assert server.wait_for_exit() == 1
+    (log,) = listed("log", server.data_directory)
+    assert f"cannot sync {log}: Input/output error" in server.log_tail()
+    # strace counts by thread. The log's first sync opened the session, and its twentieth failed.
+    assert len(acknowledged) == 18
+    assert "fdatasync(" not in trace.read_text().partition("EIO")[2]
+
+    server.wrapper = []
+    server.start()
+    assert_all_present(server, acknowledged, b"data")
+
+
+def test_a_full_disk_stops_the_server_and_loses_nothing(small_disk, start_server):
+    ballast = small_disk / "ballast"
+    ballast.write_bytes(bytes(1 << 20))
+    server = start_server(Product.PADDOCK, settings={"dataDir": small_disk}, properties=PROPERTIES)
+    data = b"x" * 10_000
+    acknowledged = write_until_cut_off(server, data)
+    assert server.wait_for_exit() == 1
+    (log,) = listed("log", small_disk)
+    assert f"cannot write {log}: No space left on device" in server.log_tail()
+    assert len(acknowledged) > 50
+
+    # A supervisor tries again before anyone has made room.
+    server.launch()
+    assert server.wait_for_exit() == 1
+    assert "No space left on device" in server.log_tail(lines=1)
+
+    ballast.unlink()
+    server.start()
+    assert_all_present(server, acknowledged, data)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give files away")
+def test_root_leaves_private_files_that_belong_to_the_directorys_owner(start_server, tmp_path):
+    os.chown(tmp_path, NOBODY, NOBODY)
+    data = tmp_path / "data"
+    settings = {"dataDir": data, "dataLogDir": tmp_path / "logs", "snapCount": "10"}
+    server = start_server(Product.PADDOCK, settings=settings, properties=PROPERTIES)
+    with Session(server) as session:
+        session.run(*(create(f"/n{number}") for number in range(20)))
+    wait_until(lambda: len(listed("snapshot", data)) > 1, "a snapshot is taken")
+    server.stop()
+
+    found = {path: path.stat() for path in tmp_path.rglob("*")}
+    assert data / "paddock.secret" in found
+    for path, status in found.items():
+        expected = (NOBODY, NOBODY, 0o700 if path.is_dir() else 0o600)
+        assert (status.st_uid, status.st_gid, stat.S_IMODE(status.st_mode)) == expected, path
