@@ -8,12 +8,14 @@ mod support;
 mod bad_input;
 mod command_line;
 mod connection_limits;
+mod data_directory;
 mod durability;
 mod four_letter_words;
 mod greedy_clients;
 mod library;
 mod reaping;
 mod sessions;
+mod takeover;
 
 use support::client::Client;
 use support::request::Request;

@@ -67,8 +67,16 @@ impl Fields {
 
     /// Null reads as empty.
     pub fn buffer(&mut self) -> &[u8] {
-        let length = self.int().max(0);
-        self.raw(length as usize)
+        self.nullable_buffer().unwrap_or_default()
+    }
+
+    pub fn nullable_buffer(&mut self) -> Option<&[u8]> {
+        let length = usize::try_from(self.int()).ok()?;
+        Some(self.raw(length))
+    }
+
+    pub fn vector<T>(&mut self, mut item: impl FnMut(&mut Self) -> T) -> Vec<T> {
+        (0..self.int()).map(|_| item(self)).collect()
     }
 
     pub fn string(&mut self) -> String {

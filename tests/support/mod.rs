@@ -5,6 +5,7 @@
 #![allow(dead_code, reason = "each test binary uses its own part")]
 
 pub mod client;
+pub mod files;
 pub mod jute;
 pub mod process;
 pub mod request;

@@ -115,6 +115,12 @@ impl Paddock {
         self.process.wait()
     }
 
+    /// Waits for a server that ends by itself.
+    #[track_caller]
+    pub fn wait(&mut self) -> ExitStatus {
+        self.process.wait()
+    }
+
     /// `kill -9`.
     pub fn crash(&mut self) {
         assert_eq!(self.process.child.try_wait().unwrap(), None, "the server had already exited");

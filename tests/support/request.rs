@@ -8,12 +8,14 @@ pub mod opcode {
     pub const EXISTS: i32 = 3;
     pub const GET_DATA: i32 = 4;
     pub const SET_DATA: i32 = 5;
+    pub const GET_ACL: i32 = 6;
     pub const GET_CHILDREN: i32 = 8;
     pub const CREATE_CONTAINER: i32 = 19;
     pub const CREATE_TTL: i32 = 21;
     pub const MULTI_READ: i32 = 22;
     pub const SET_WATCHES: i32 = 101;
     pub const ADD_WATCH: i32 = 106;
+    pub const CLOSE_SESSION: i32 = -11;
 }
 
 pub mod mode {
@@ -75,6 +77,18 @@ impl Request {
 
     pub fn get_data(path: &str) -> Self {
         Self::read(opcode::GET_DATA, path, false)
+    }
+
+    pub fn get_acl(path: &str) -> Self {
+        Self::new(opcode::GET_ACL, Record::new().string(path))
+    }
+
+    pub fn get_children(path: &str) -> Self {
+        Self::read(opcode::GET_CHILDREN, path, false)
+    }
+
+    pub fn close_session() -> Self {
+        Self::new(opcode::CLOSE_SESSION, Record::new())
     }
 
     pub fn watch_node(path: &str) -> Self {

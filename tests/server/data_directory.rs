@@ -1,0 +1,143 @@
+//! How the server keeps its directory: snapshots, purging, modes, lack of room, and damage.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::process::Command;
+
+use tempfile::tempdir;
+
+use crate::durability::zxids_of;
+use crate::support::files::{contents_of, copy_of_fixture, paths_below};
+use crate::support::process::{PROGRAM, Paddock, Process, paddock};
+use crate::support::request::Request;
+use crate::support::{assert_contains, wait_until};
+
+const SNAPSHOTS: usize = 6;
+
+/// Runs a server until it has taken `SNAPSHOTS` snapshots or more, and returns how many.
+fn take_snapshots(directory: &Path, flags: &str) -> usize {
+    let mut server = Paddock::on_disk(directory, &format!("--snap-count 10 {flags}"));
+    let taken = |server: &Paddock| server.log().matches("wrote a snapshot").count();
+    let mut client = server.client();
+    wait_until("snapshots", || {
+        client.run(Request::set_data("/", b"data"));
+        taken(&server) >= SNAPSHOTS
+    });
+    // A stop waits for the purge that follows a snapshot.
+    assert!(server.stop_with("TERM").success());
+    taken(&server)
+}
+
+fn start_after(shell_command: &str, directory: &Path) -> Paddock {
+    let script = format!(r#"{shell_command} && exec "$0" serve --port 0 --data-dir "$1""#);
+    Paddock::start(Command::new("sh").args(["-c", &script, PROGRAM]).arg(directory))
+}
+
+#[test]
+fn snap_count_is_the_number_of_transactions_between_snapshots() {
+    let directory = tempdir().unwrap();
+    let server = Paddock::on_disk(&directory, "--snap-count 25");
+    let mut client = server.client();
+    // Opening the session was the first.
+    for _ in 1..25 {
+        client.run(Request::set_data("/", b"data"));
+    }
+    server.wait_for_log("wrote a snapshot");
+    assert_eq!(zxids_of("snapshot", directory.path()), [0, 25]);
+}
+
+#[test]
+fn by_default_three_snapshots_are_kept_with_the_logs_that_they_need() {
+    let directory = tempdir().unwrap();
+    take_snapshots(directory.path(), "");
+    let [snapshots, logs] = ["snapshot", "log"].map(|kind| zxids_of(kind, directory.path()));
+    assert_eq!(snapshots.len(), 3);
+    assert!(1 < logs[0] && logs[0] <= snapshots[0] + 1, "{logs:?} for {snapshots:?}");
+    assert!(logs[1] > snapshots[0], "{logs:?} for {snapshots:?}");
+}
+
+#[test]
+fn a_purge_interval_of_zero_keeps_everything() {
+    let directory = tempdir().unwrap();
+    let taken = take_snapshots(directory.path(), "--purge-interval 0");
+    assert_eq!(zxids_of("snapshot", directory.path()).len(), 1 + taken);
+    assert_eq!(zxids_of("log", directory.path())[0], 1);
+}
+
+#[test]
+fn inherited_files_are_purged_only_on_request() {
+    let fixture = copy_of_fixture("zookeeper-3.9");
+    let data = fixture.path().join("data");
+    let inherited = paths_below(&data.join("version-2"));
+    let inherited_snapshots = zxids_of("snapshot", &data).len();
+
+    take_snapshots(&data, "--extended-types");
+    assert!(inherited.iter().all(|file| file.exists()));
+    assert_eq!(zxids_of("snapshot", &data).len(), inherited_snapshots + 3);
+
+    take_snapshots(&data, "--extended-types --purge-interval 1");
+    assert!(!inherited.iter().any(|file| file.exists()));
+}
+
+#[test]
+fn new_files_are_private_whatever_the_umask() {
+    let directory = tempdir().unwrap();
+    let data = directory.path().join("data");
+    let _server = start_after("umask 0", &data);
+    let paths = paths_below(directory.path());
+    for name in ["paddock.secret", "paddock.files", "version-2/log.1", "version-2/snapshot.0"] {
+        assert!(paths.contains(&data.join(name)), "{name} is not in {paths:?}");
+    }
+    for path in paths {
+        let mode = path.metadata().unwrap().permissions().mode() & 0o777;
+        assert_eq!(mode, if path.is_dir() { 0o700 } else { 0o600 }, "of {path:?}");
+    }
+}
+
+#[test]
+fn a_log_that_cannot_grow_stops_the_server_and_loses_nothing() {
+    let directory = tempdir().unwrap();
+    // In blocks of 512 or 1,024 bytes, depending on the shell.
+    let mut server = start_after("ulimit -f 128", directory.path());
+    let mut client = server.client();
+    let data = [7; 1_000];
+    let acknowledged: Vec<_> = (0..1_000)
+        .map(|number| format!("/{number}"))
+        .take_while(|path| {
+            client.try_call(Request::create(path, &data)).map(Result::unwrap).is_ok()
+        })
+        .collect();
+    assert_eq!(server.wait().code(), Some(1));
+    let log = directory.path().join("version-2/log.1");
+    assert_contains(&server.log(), &format!("cannot write {}: File too large", log.display()));
+    assert!(acknowledged.len() > 50);
+
+    let server = Paddock::on_disk(&directory, "");
+    let mut client = server.client();
+    for path in acknowledged {
+        assert_eq!(client.data(&path), data);
+    }
+    client.run(Request::create("/afterwards", &data));
+}
+
+#[test]
+fn a_damaged_log_is_refused_with_a_way_out_and_left_alone() {
+    const HEADER_BYTES: usize = 16;
+    const CHECKSUM_AND_LENGTH_BYTES: usize = 12;
+
+    let fixture = copy_of_fixture("zookeeper-3.9");
+    let data = fixture.path().join("data");
+    let log = data.join(format!("version-2/log.{:x}", zxids_of("log", &data).pop().unwrap()));
+    let mut bytes = fs::read(&log).unwrap();
+    bytes[HEADER_BYTES + CHECKSUM_AND_LENGTH_BYTES] ^= 1;
+    fs::write(&log, bytes).unwrap();
+    let before = contents_of(&data);
+
+    let mut process = Process::spawn(paddock("serve --port 0 --data-dir").arg(&data));
+    assert_eq!(process.wait().code(), Some(1));
+    assert_contains(&process.stderr(), &format!("{}, offset {HEADER_BYTES}: ", log.display()));
+    assert_contains(&process.stderr(), "paddock inspect repair");
+    assert_eq!(process.stdout(), "");
+    assert!(contents_of(&data) == before, "the directory has changed");
+}

@@ -1,0 +1,128 @@
+//! Directories that real servers wrote. `tests/fixtures/README.md` describes them.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::Path;
+
+use crate::support::client::{Client, Session};
+use crate::support::files::copy_of_fixture;
+use crate::support::jute::Fields;
+use crate::support::process::{Paddock, paddock};
+use crate::support::request::Request;
+
+/// For each path, the rest of its line in `tree.tsv`.
+type Tree = BTreeMap<String, String>;
+
+fn recorded_tree(fixture: &Path) -> Tree {
+    let text = fs::read_to_string(fixture.join("tree.tsv")).unwrap();
+    let lines = text.lines().map(|line| line.split_once('\t').unwrap());
+    lines.map(|(path, node)| (path.into(), node.into())).collect()
+}
+
+/// A session that was open, and its ephemeral node.
+fn recorded_session(fixture: &Path) -> (Session, String) {
+    let text = fs::read_to_string(fixture.join("session.tsv")).unwrap();
+    let fields: Vec<_> = text.split_whitespace().collect();
+    let id = i64::from_str_radix(fields[0], 16).unwrap();
+    let password = u128::from_str_radix(fields[1], 16).unwrap().to_be_bytes();
+    (Session { id, password, ..Session::NEW }, fields[2].into())
+}
+
+fn served_tree(client: &mut Client) -> Tree {
+    let (mut tree, mut paths) = (Tree::new(), vec!["/".to_owned()]);
+    while let Some(path) = paths.pop() {
+        let names = client.run(Request::get_children(&path)).vector(Fields::string);
+        paths.extend(names.iter().map(|name| format!("{}/{name}", path.trim_end_matches('/'))));
+        let node = describe(client, &path);
+        tree.insert(path, node);
+    }
+    tree
+}
+
+fn describe(client: &mut Client, path: &str) -> String {
+    let entry = |acl: &mut Fields| format!("{}:{}:{}", acl.int(), acl.string(), acl.string());
+    let acl = client.run(Request::get_acl(path)).vector(entry).join(",");
+    let mut reply = client.run(Request::get_data(path));
+    let data = reply.nullable_buffer().map_or("null".into(), |bytes| {
+        bytes.iter().fold("0x".to_owned(), |hex, byte| hex + &format!("{byte:02x}"))
+    });
+    let stat_widths = [8, 8, 8, 8, 4, 4, 4, 8, 4, 4, 8];
+    let stat = stat_widths.map(|width| if width == 8 { reply.long() } else { reply.int().into() });
+    format!("{data}\t{acl}\t{}", stat.map(|field| field.to_string()).join("\t"))
+}
+
+fn assert_same(mut served: Tree, mut recorded: Tree) {
+    // 3.4 has no such node, and Paddock adds it.
+    if !recorded.contains_key("/zookeeper/config") {
+        served.remove("/zookeeper/config").unwrap();
+        recorded.insert("/zookeeper".into(), served["/zookeeper"].clone());
+    }
+    assert_eq!(Vec::from_iter(served.keys()), Vec::from_iter(recorded.keys()));
+    for (path, node) in served {
+        assert_eq!(node, recorded[&path], "at {path}");
+    }
+}
+
+fn assert_taken_over(name: &str, flags: &str) {
+    let fixture = copy_of_fixture(name);
+    let (session, ephemeral) = recorded_session(fixture.path());
+    // The flags let the test read guarded nodes, and keep TTL nodes what they are.
+    let args = format!("serve --port 0 --data-dir data --skip-acl yes --extended-types {flags}");
+    let start = || Paddock::start(paddock(&args).current_dir(&fixture));
+
+    // The second start finds whatever the first has made of the files.
+    let mut server = start();
+    assert_same(served_tree(&mut server.client()), recorded_tree(fixture.path()));
+    // Falling back on an older snapshot would give the same tree, but not in silence.
+    assert!(!server.log().contains("skipping"));
+    server.crash();
+    let server = start();
+    let mut client = Client::resume(server.address, session).expect("the session is refused");
+    assert_same(served_tree(&mut client), recorded_tree(fixture.path()));
+
+    assert_eq!(client.ephemeral_owner(&ephemeral), session.id);
+    client.run(Request::close_session());
+    assert!(!server.client().exists(&ephemeral));
+}
+
+#[test]
+fn the_oldest_release_with_logs_alone() {
+    assert_taken_over("zookeeper-3.4", "--trust-empty-snapshot");
+}
+
+#[test]
+fn the_newest_release() {
+    assert_taken_over("zookeeper-3.9", "");
+}
+
+#[test]
+fn a_fuzzy_snapshot() {
+    assert_taken_over("fuzzy", "");
+}
+
+#[test]
+#[cfg(feature = "compression")]
+fn a_gzip_snapshot() {
+    assert_taken_over("gzip", "");
+}
+
+#[test]
+#[cfg(feature = "compression")]
+fn a_snappy_snapshot() {
+    assert_taken_over("snappy", "");
+}
+
+#[test]
+fn a_separate_log_directory() {
+    assert_taken_over("separate-logs", "--data-log-dir logs");
+}
+
+#[test]
+fn an_ensemble_member() {
+    assert_taken_over("follower", "");
+}
+
+#[test]
+fn the_first_version_of_paddock() {
+    assert_taken_over("paddock-0.1", "");
+}
