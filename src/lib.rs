@@ -15,6 +15,7 @@
 mod admin;
 #[doc(hidden)]
 pub mod cli;
+pub mod client;
 mod config;
 mod database;
 mod error;
@@ -23,6 +24,7 @@ mod protocol;
 mod server;
 mod storage;
 
+pub use client::Client;
 pub use config::{Config, Purge};
 pub use error::Error;
 pub use server::{Server, Stopper};

@@ -63,6 +63,11 @@ impl FramedStream {
         self.unsent.len() - self.unsent_start
     }
 
+    /// How much has come of a frame that is not yet whole.
+    pub fn partial_bytes(&self) -> usize {
+        self.framer.partial.len()
+    }
+
     pub fn note_readiness(&mut self, event: &Event) {
         self.peer_has_closed |= event.is_read_closed() || event.is_error();
         self.readable |= event.is_readable() || self.peer_has_closed;

@@ -8,13 +8,15 @@
 mod buffer_pool;
 mod framed_stream;
 mod listener;
+mod mailbox;
 mod poll_loop;
 
 use std::net::SocketAddr;
 
 pub use buffer_pool::BufferPool;
-pub use framed_stream::split_frame;
+pub use framed_stream::{FramedStream, Received, split_frame};
 pub use listener::Listener;
+pub use mailbox::{Mailbox, Postbox, mailbox};
 pub use poll_loop::{PollHandle, PollLoop};
 
 /// A connection is not read while this much of its input is unconsumed. One frame may exceed it.

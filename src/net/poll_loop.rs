@@ -4,17 +4,17 @@ use std::collections::VecDeque;
 use std::io::{self, ErrorKind};
 use std::mem;
 use std::net::{Shutdown, SocketAddr};
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, mpsc};
+use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use log::{debug, warn};
 use mio::net::TcpStream;
-use mio::{Interest, Poll, Token, Waker};
+use mio::{Interest, Poll, Token};
 use slab::Slab;
 
 use super::framed_stream::{FramedStream, Received};
 use super::listener::{Accept, Listener};
+use super::mailbox::{Mailbox, Postbox, mailbox};
 use super::{
     BufferPool, Command, Commands, ConnectionId, Event, Events, FLUSH_REPORT_BYTES,
     INPUT_WINDOW_BYTES,
@@ -35,38 +35,7 @@ const STOP_QUIET: Duration = Duration::from_millis(20);
 const ACCEPT_RETRY: Duration = Duration::from_millis(500);
 
 /// Commands a [`PollLoop`]. Dropping it ends the loop.
-pub struct PollHandle {
-    /// `None` only while being dropped.
-    commands: Option<mpsc::Sender<Commands>>,
-    alarm: Arc<Alarm>,
-}
-
-struct Alarm {
-    waker: Waker,
-    /// While set, the loop will look for commands before it sleeps, and needs no system call.
-    is_awake: AtomicBool,
-}
-
-impl PollHandle {
-    pub fn send(&self, commands: Commands) {
-        if self.commands.as_ref().is_some_and(|sender| sender.send(commands).is_ok()) {
-            self.wake();
-        }
-    }
-
-    fn wake(&self) {
-        if !self.alarm.is_awake.swap(true, Ordering::AcqRel) {
-            self.alarm.waker.wake().expect("the waker's descriptor is open");
-        }
-    }
-}
-
-impl Drop for PollHandle {
-    fn drop(&mut self) {
-        self.commands = None;
-        self.wake();
-    }
-}
+pub type PollHandle = Postbox<Commands>;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Phase {
@@ -103,8 +72,7 @@ impl Connection {
 
 pub struct PollLoop {
     poll: Poll,
-    alarm: Arc<Alarm>,
-    commands: mpsc::Receiver<Commands>,
+    commands: Mailbox<Commands>,
     listener: Listener,
     /// When to try accepting, if connections may be waiting.
     accept_at: Option<Instant>,
@@ -124,13 +92,9 @@ impl PollLoop {
     pub fn new(mut listener: Listener, max_frame_bytes: usize) -> io::Result<(Self, PollHandle)> {
         let poll = Poll::new()?;
         poll.registry().register(listener.socket_mut(), LISTENER, Interest::READABLE)?;
-        let waker = Waker::new(poll.registry(), WAKER)?;
-        let alarm = Arc::new(Alarm { waker, is_awake: AtomicBool::new(true) });
-        let (sender, commands) = mpsc::channel();
-        let handle = PollHandle { commands: Some(sender), alarm: alarm.clone() };
+        let (handle, commands) = mailbox(poll.registry(), WAKER)?;
         let poll_loop = Self {
             poll,
-            alarm,
             commands,
             listener,
             accept_at: None,
@@ -150,8 +114,7 @@ impl PollLoop {
     pub fn run(mut self, mut report: impl FnMut(Events)) -> io::Result<()> {
         let mut readiness = mio::Events::with_capacity(1024);
         loop {
-            // Lowered before the last look at the commands, so that none is slept through.
-            self.alarm.is_awake.swap(false, Ordering::AcqRel);
+            self.commands.prepare_to_sleep();
             if !self.obey_commands() {
                 return self.close_all(&mut readiness);
             }
@@ -190,7 +153,7 @@ impl PollLoop {
     fn wait(&mut self, readiness: &mut mio::Events, timeout: Option<Duration>) -> io::Result<()> {
         match self.poll.poll(readiness, timeout) {
             Err(error) if error.kind() != ErrorKind::Interrupted => return Err(error),
-            _ => self.alarm.is_awake.store(true, Ordering::Release),
+            _ => self.commands.note_awake(),
         }
         readiness.iter().for_each(|event| self.note_readiness(event));
         Ok(())
@@ -227,7 +190,7 @@ impl PollLoop {
     /// Returns whether more commands can come.
     fn obey_commands(&mut self) -> bool {
         loop {
-            match self.commands.try_recv() {
+            match self.commands.try_receive() {
                 Ok(batch) => batch.into_iter().for_each(|(id, command)| self.obey(id, command)),
                 Err(error) => return error == mpsc::TryRecvError::Empty,
             }

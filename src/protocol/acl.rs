@@ -2,6 +2,9 @@
 
 use std::{fmt, iter, ops};
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
+
 use super::{Decode, Encode, Malformed, Reader};
 
 /// A set of permissions on a node.
@@ -21,6 +24,8 @@ impl Perms {
     pub const DELETE: Self = Self(8);
     /// Set the node's ACL.
     pub const ADMIN: Self = Self(16);
+    /// Every permission.
+    pub const ALL: Self = Self(31);
 
     /// Whether the two sets share a permission.
     pub fn intersects(self, other: Self) -> bool {
@@ -119,6 +124,17 @@ impl<'a> Decode<'a> for AclList<'a> {
         }
         Ok(Self(&start[..start.len() - reader.remaining().len()]))
     }
+}
+
+/// The id that the `digest` scheme gives to `user:password`.
+pub fn digest_id(user_and_password: &str) -> String {
+    let hash = sha1_smol::Sha1::from(user_and_password).digest().bytes();
+    format!("{}:{}", user_name(user_and_password), BASE64.encode(hash))
+}
+
+/// The part of a digest id or credential that is no secret.
+pub fn user_name(text: &str) -> &str {
+    text.split_once(':').map_or(text, |(user, _)| user)
 }
 
 #[cfg(test)]

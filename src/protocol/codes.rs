@@ -3,6 +3,9 @@
 /// Xids that mark a message as outside the ordinary sequence of requests.
 pub mod xid {
     pub const NOTIFICATION: i32 = -1;
+    pub const PING: i32 = -2;
+    pub const AUTH: i32 = -4;
+    pub const SET_WATCHES: i32 = -8;
 }
 
 int_enum! {

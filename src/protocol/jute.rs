@@ -226,6 +226,12 @@ impl<'a> Decode<'a> for &'a str {
     }
 }
 
+impl Decode<'_> for String {
+    fn decode(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
+        Ok(Self::from_utf8_lossy(reader.get()?).into_owned())
+    }
+}
+
 impl<T: Encode> Encode for Vec<T> {
     fn encode(&self, out: &mut Vec<u8>) {
         out.put_all(self);

@@ -80,7 +80,7 @@ pub mod path;
 mod records;
 mod request;
 
-pub use acl::{AclEntry, AclList, Perms};
+pub use acl::{AclEntry, AclList, Perms, digest_id, user_name};
 pub use codes::{AddWatchMode, CreateMode, ErrorCode, EventType, OpCode, WatchKind, xid};
 pub use handshake::{ConnectRequest, ConnectResponse, Password};
 pub use jute::{Decode, Encode, Malformed, Put, Reader};

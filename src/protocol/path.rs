@@ -17,6 +17,11 @@ pub fn parent(path: &str) -> &str {
     }
 }
 
+/// The path of the child `name`.
+pub fn join(parent: &str, name: &str) -> String {
+    [parent.trim_end_matches('/'), "/", name].concat()
+}
+
 /// Whether ZooKeeper allows a node at this path.
 pub fn is_valid(path: &str) -> bool {
     let Some(names) = path.strip_prefix('/') else {

@@ -1,9 +1,7 @@
 //! Turns credentials into identities.
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD as BASE64;
-
 use crate::database::{Identities, Identity};
+use crate::protocol::digest_id;
 
 /// About 400 users with short names. Each can cost a lookup in every ACL check.
 const MAX_IDENTITY_BYTES: usize = 16 << 10;
@@ -30,16 +28,6 @@ pub fn authenticate(
         0..=MAX_IDENTITY_BYTES => Ok(()),
         _ => Err("it has added too many identities"),
     }
-}
-
-fn digest_id(user_and_password: &str) -> String {
-    let hash = sha1_smol::Sha1::from(user_and_password).digest().bytes();
-    format!("{}:{}", user_name(user_and_password), BASE64.encode(hash))
-}
-
-/// The part of a digest id or credential that is no secret.
-pub fn user_name(text: &str) -> &str {
-    text.split_once(':').map_or(text, |(user, _)| user)
 }
 
 #[cfg(test)]

@@ -12,6 +12,7 @@ use crate::config::Config;
 use crate::database::{TxnBatch, ZkDatabase};
 use crate::error::{Error, Result};
 use crate::net::{Events, Listener, PollHandle};
+use crate::protocol::{SessionId, Zxid};
 use crate::storage::{self, DataDirectory, Opened, Secret, SnapshotSchedule};
 
 /// The worker's queue. Flow control on each connection bounds it.
@@ -22,7 +23,21 @@ pub enum Message {
     SnapshotEnded {
         bytes: Option<u64>,
     },
+    /// Answered, with whether it found its target, once its effect is committed.
+    Fault(Fault, mpsc::Sender<bool>),
     Stop,
+}
+
+pub enum Fault {
+    ExpireSession(SessionId),
+    DropConnections,
+}
+
+/// What a stopped server hands to its next start.
+pub struct Remains {
+    pub inbox: mpsc::Receiver<Message>,
+    /// Its data, if it has no directory.
+    pub memory: Option<(ZkDatabase, Secret)>,
 }
 
 pub struct Driver {
@@ -30,6 +45,8 @@ pub struct Driver {
     poll: Helper<PollHandle>,
     /// `None` in memory.
     disk: Option<Disk>,
+    /// Each waits for the zxid beside it.
+    faults: Vec<(Zxid, bool, mpsc::Sender<bool>)>,
 }
 
 struct Disk {
@@ -43,18 +60,20 @@ impl Driver {
     pub fn start(
         config: Config,
         listener: Listener,
+        memory: Option<(ZkDatabase, Secret)>,
         inbox: &mpsc::Sender<Message>,
     ) -> Result<Self> {
         if config.skip_acl {
             warn!("skipACL is on, so every client may do anything");
         }
-        let (database, secret, disk) = match &config.data_dir {
-            Some(data_dir) => {
+        let (database, secret, disk) = match (&config.data_dir, memory) {
+            (None, Some((database, secret))) => (database, secret, None),
+            (Some(data_dir), _) => {
                 let directory = DataDirectory::lock(data_dir, config.data_log_dir.as_deref())?;
                 let (database, secret, disk) = Disk::open(directory, &config, inbox)?;
                 (database, secret, Some(disk))
             }
-            None => {
+            (None, None) => {
                 info!("keeping data in memory alone");
                 (ZkDatabase::new(config.rules()), Secret::random()?, None)
             }
@@ -63,10 +82,15 @@ impl Driver {
         let first_id = getrandom::u64().map_err(|error| Error::System(error.into()))?;
         let now = now();
         let sessions = Sessions::new(database.sessions(), secret, first_id, now.instant);
-        Ok(Self { worker: Worker::new(config, database, sessions, now), poll, disk })
+        Ok(Self {
+            worker: Worker::new(config, database, sessions, now),
+            poll,
+            disk,
+            faults: Vec::new(),
+        })
     }
 
-    pub fn run(mut self, inbox: &mpsc::Receiver<Message>) -> Result {
+    pub fn run(mut self, inbox: mpsc::Receiver<Message>) -> Result<Remains> {
         let mut is_stopping = false;
         while !is_stopping {
             let wait = self.worker.deadline().saturating_duration_since(Instant::now());
@@ -98,6 +122,13 @@ impl Driver {
                 disk.is_snapshotting = false;
                 disk.schedule.snapshot_bytes = bytes.unwrap_or(disk.schedule.snapshot_bytes);
             }
+            (Message::Fault(fault, done), _) => {
+                let has_hit = match fault {
+                    Fault::ExpireSession(session) => self.worker.expire_now(session),
+                    Fault::DropConnections => self.worker.drop_connections(),
+                };
+                self.faults.push((self.worker.database().last_prepared(), has_hit, done));
+            }
             (Message::SnapshotEnded { .. }, None) | (Message::Stop, _) => {}
         }
     }
@@ -114,6 +145,10 @@ impl Driver {
         if !commands.is_empty() {
             self.poll.input.send(commands);
         }
+        let applied = self.worker.database().last_applied();
+        for (_, has_hit, done) in self.faults.extract_if(.., |(zxid, ..)| *zxid <= applied) {
+            _ = done.send(has_hit);
+        }
         if let Some(disk) = &mut self.disk
             && !disk.is_snapshotting
             && disk.schedule.take_due()
@@ -126,7 +161,8 @@ impl Driver {
     }
 
     /// Answers the writes that reach the disk, so that a clean stop leaves none in doubt.
-    fn shut_down(mut self, inbox: &mpsc::Receiver<Message>) -> Result {
+    fn shut_down(mut self, inbox: mpsc::Receiver<Message>) -> Result<Remains> {
+        let is_in_memory = self.disk.is_none();
         self.worker.stop_taking_requests();
         let stored = self.disk.take().map_or(Ok(()), |disk| {
             let snapshotted = disk.snapshots.finish();
@@ -136,7 +172,8 @@ impl Driver {
             self.handle(message);
         }
         self.poll.input.send(self.worker.take_turn());
-        stored.and(self.poll.finish())
+        stored.and(self.poll.finish())?;
+        Ok(Remains { inbox, memory: is_in_memory.then(|| self.worker.into_data()) })
     }
 }
 

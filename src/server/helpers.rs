@@ -16,14 +16,14 @@ use crate::storage::{self, DataDirectory, LogWriter, Retention};
 
 type Reporter = mpsc::Sender<Message>;
 
-pub fn spawn(
+pub fn spawn<T: Send + 'static>(
     name: &str,
-    work: impl FnOnce() -> Result + Send + 'static,
-) -> Result<JoinHandle<Result>> {
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<JoinHandle<T>> {
     thread::Builder::new().name(name.into()).spawn(work).map_err(Error::System)
 }
 
-pub fn join(thread: JoinHandle<Result>) -> Result {
+pub fn join<T>(thread: JoinHandle<Result<T>>) -> Result<T> {
     let name = thread.thread().name().unwrap_or_default().to_owned();
     thread.join().unwrap_or_else(|_| Err(Error::System(io::Error::other(name + " panicked"))))
 }

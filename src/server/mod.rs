@@ -12,14 +12,17 @@ mod sessions;
 mod watches;
 mod worker;
 
+use std::io;
 use std::net::SocketAddr;
 use std::sync::mpsc;
 use std::thread::JoinHandle;
+use std::time::Duration;
 
 use crate::config::Config;
 use crate::error::{Error, Result};
 use crate::net::Listener;
-use driver::{Driver, Message};
+use crate::protocol::SessionId;
+use driver::{Driver, Fault, Message, Remains};
 
 /// A running server. Dropping it stops it.
 ///
@@ -39,21 +42,30 @@ pub struct Server {
     address: SocketAddr,
     stopper: Stopper,
     /// Ends after the server's other threads. `None` once joined.
-    worker: Option<JoinHandle<Result>>,
+    worker: Option<JoinHandle<Result<Remains>>>,
+    config: Config,
 }
 
 impl Server {
     /// Recovers the data and starts serving. Clients can connect as soon as this returns.
     pub fn start(config: Config) -> Result<Self, Error> {
         config.validate()?;
-        // First, so that a server that cannot listen leaves the data directory alone.
-        let cannot_listen = |cause| Error::Listen { address: config.address, cause };
-        let listener = Listener::bind(config.address).map_err(cannot_listen)?;
-        let address = listener.local_address().map_err(cannot_listen)?;
         let (sender, inbox) = mpsc::channel();
-        let driver = Driver::start(config, listener, &sender)?;
-        let worker = helpers::spawn("paddock-worker", move || driver.run(&inbox))?;
-        Ok(Self { address, stopper: Stopper(sender), worker: Some(worker) })
+        let mut server =
+            Self { address: config.address, stopper: Stopper(sender), worker: None, config };
+        server.launch(Remains { inbox, memory: None })?;
+        Ok(server)
+    }
+
+    fn launch(&mut self, Remains { inbox, memory }: Remains) -> Result {
+        // First, so that a server that cannot listen leaves the data directory alone.
+        let address = self.address;
+        let cannot_listen = |cause| Error::Listen { address, cause };
+        let listener = Listener::bind(address).map_err(cannot_listen)?;
+        self.address = listener.local_address().map_err(cannot_listen)?;
+        let driver = Driver::start(self.config.clone(), listener, memory, &self.stopper.0)?;
+        self.worker = Some(helpers::spawn("paddock-worker", move || driver.run(inbox))?);
+        Ok(())
     }
 
     /// Where it listens for clients.
@@ -77,7 +89,64 @@ impl Server {
 
     /// Blocks until a [`Stopper`] stops the server, or an error does, such as a full disk.
     pub fn wait(mut self) -> Result<(), Error> {
-        self.worker.take().map_or(Ok(()), helpers::join)
+        self.worker.take().map_or(Ok(()), |worker| helpers::join(worker).map(drop))
+    }
+}
+
+/// Faults on demand, for testing programs that use ZooKeeper.
+///
+/// ```
+/// use paddock::client::op::Create;
+/// use paddock::{Client, Config, Server};
+///
+/// let server = Server::start(Config::in_memory())?;
+/// let hosts = server.address().to_string();
+/// let (owner, other) = (Client::connect(&hosts)?, Client::connect(&hosts)?);
+/// owner.run(Create::new("/owned").ephemeral())?;
+///
+/// assert!(server.expire_session(owner.session().unwrap().id));
+/// assert_eq!(other.exists("/owned")?, None);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+impl Server {
+    /// Expires a session now, and returns whether it was open. On return its ephemeral nodes are
+    /// gone.
+    pub fn expire_session(&self, session: SessionId) -> bool {
+        self.inject(Fault::ExpireSession(session))
+    }
+
+    /// Closes every client's connection. Their sessions live on.
+    pub fn drop_connections(&self) {
+        self.inject(Fault::DropConnections);
+    }
+
+    /// Stops the server and starts it on the same port. Nodes and sessions are kept, even by a
+    /// server in memory. After an error it stays stopped.
+    pub fn restart(&mut self) -> Result<(), Error> {
+        self.restart_after(|| {})
+    }
+
+    /// As [`restart`](Self::restart), with the server down while `downtime` runs.
+    pub fn restart_after(&mut self, downtime: impl FnOnce()) -> Result<(), Error> {
+        self.stopper.stop();
+        let stopped = || Error::System(io::Error::other("the server has stopped on an error"));
+        let remains = helpers::join(self.worker.take().ok_or_else(stopped)?)?;
+        remains.inbox.try_iter().for_each(drop);
+        downtime();
+        self.launch(remains)
+    }
+
+    fn inject(&self, fault: Fault) -> bool {
+        let (done, outcome) = mpsc::channel();
+        _ = self.stopper.0.send(Message::Fault(fault, done));
+        // A worker that has ended leaves its queue unread.
+        let has_ended = || self.worker.as_ref().is_none_or(JoinHandle::is_finished);
+        loop {
+            match outcome.recv_timeout(Duration::from_millis(50)) {
+                Err(mpsc::RecvTimeoutError::Timeout) if !has_ended() => {}
+                outcome => return outcome == Ok(true),
+            }
+        }
     }
 }
 

@@ -3,13 +3,12 @@
 use std::borrow::Cow;
 use std::net::IpAddr;
 
-use super::auth::user_name;
 use super::watches::{WatchTable, Watches};
 use crate::database::{DataTree, Identities, Node};
 use crate::net::ConnectionId;
 use crate::protocol::{
     AddWatchMode, Encode, ErrorCode, EventType, MultiHeader, Notification, Perms, Put, Read,
-    ReplyHeader, SessionId, SetWatches, Zxid, path,
+    ReplyHeader, SessionId, SetWatches, Zxid, path, user_name,
 };
 
 type Outcome<T = ()> = Result<T, ErrorCode>;

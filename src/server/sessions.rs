@@ -65,6 +65,14 @@ impl Sessions {
         }
     }
 
+    pub fn into_secret(self) -> Secret {
+        self.secret
+    }
+
+    pub fn is_open(&self, id: SessionId) -> bool {
+        self.live.get(&id).is_some_and(|session| !session.is_closing)
+    }
+
     pub fn get_mut(&mut self, id: SessionId) -> Option<&mut Session> {
         self.live.get_mut(&id)
     }
@@ -105,8 +113,7 @@ impl Sessions {
     pub fn accepts(&self, id: SessionId, offered: &[u8]) -> bool {
         // Hashes are compared, so that timing tells nothing about the password.
         let expected = hmac_sha256::Hash::hash(&self.password(id));
-        let is_open = self.live.get(&id).is_some_and(|session| !session.is_closing);
-        is_open && hmac_sha256::Hash::verify(offered, &expected)
+        self.is_open(id) && hmac_sha256::Hash::verify(offered, &expected)
     }
 }
 

@@ -25,6 +25,7 @@ use crate::config::Config;
 use crate::database::{Effects, TxnBatch, ZkDatabase};
 use crate::net::{Command, Commands, ConnectionId, Event};
 use crate::protocol::Zxid;
+use crate::storage::Secret;
 use timers::Timers;
 
 #[derive(Clone, Copy)]
@@ -81,6 +82,10 @@ impl Worker {
         &self.database
     }
 
+    pub fn into_data(self) -> (ZkDatabase, Secret) {
+        (self.database, self.sessions.into_secret())
+    }
+
     /// When the next turn is due if nothing happens sooner.
     pub fn deadline(&self) -> Instant {
         if self.connections.has_scheduled() { self.now.instant } else { self.timers.next() }
@@ -132,6 +137,13 @@ impl Worker {
     pub fn take_prepared(&mut self) -> Option<TxnBatch> {
         let has_any = !self.prepared.is_empty();
         has_any.then(|| mem::replace(&mut self.prepared, mem::take(&mut self.spare_batch)))
+    }
+
+    /// Returns whether there was any.
+    pub fn drop_connections(&mut self) -> bool {
+        let ids: Vec<_> = self.connections.iter().map(|connection| connection.id).collect();
+        ids.iter().for_each(|&id| self.abort(id));
+        !ids.is_empty()
     }
 
     fn accept(&mut self, id: ConnectionId, peer: SocketAddr) {

@@ -12,7 +12,6 @@ use crate::protocol::{
     Op, OpCode, Put, Read, Reader, ReplyHeader, Request, SessionId, Write, arbitrary, xid,
 };
 use crate::server::connection::MAX_LOAD_BYTES;
-use crate::storage::Secret;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 

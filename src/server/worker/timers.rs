@@ -86,6 +86,16 @@ impl Worker {
         self.now.instant - last_heard >= session.timeout
     }
 
+    /// Returns whether the session was open.
+    pub fn expire_now(&mut self, id: SessionId) -> bool {
+        let is_open = !self.is_stopping && self.sessions.is_open(id);
+        if is_open {
+            info!("session {id} has expired on request");
+            self.expire(id);
+        }
+        is_open
+    }
+
     fn expire(&mut self, id: SessionId) {
         match self.sessions.connection_of(id).and_then(|id| self.connections.get(id)) {
             Some(full) if full.is_full() => {

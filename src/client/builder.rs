@@ -1,0 +1,111 @@
+//! A client's settings.
+
+use std::time::Duration;
+
+use super::op::AddAuth;
+use super::{Client, Error, Result, SessionKey, Watcher};
+
+/// A client's settings. [`Client::builder`] makes one.
+///
+/// ```
+/// # let server = paddock::Server::start(paddock::Config::in_memory())?;
+/// # let hosts = &server.address().to_string();
+/// use std::time::Duration;
+/// use paddock::client::{Client, op::AddAuth};
+///
+/// let client = Client::builder(hosts)
+///     .session_timeout(Duration::from_secs(10))
+///     .auth(AddAuth::digest("ann", "secret"))
+///     .connect()?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Builder {
+    pub(super) connect_string: String,
+    pub(super) session_timeout: Duration,
+    pub(super) session: Option<SessionKey>,
+    pub(super) credentials: Vec<AddAuth>,
+    pub(super) allow_read_only: bool,
+    pub(super) restore_watches: bool,
+    pub(super) state_watchers: Vec<Watcher>,
+    connect_timeout: Option<Duration>,
+}
+
+impl Builder {
+    pub(super) fn new(connect_string: &str) -> Self {
+        Self {
+            connect_string: connect_string.to_owned(),
+            session_timeout: Duration::from_secs(30),
+            session: None,
+            credentials: Vec::new(),
+            allow_read_only: false,
+            restore_watches: true,
+            state_watchers: Vec::new(),
+            connect_timeout: None,
+        }
+    }
+
+    /// The timeout to ask for; 30 s by default. The server may grant another.
+    pub fn session_timeout(mut self, timeout: Duration) -> Self {
+        let (min, max) = (Duration::from_millis(100), Duration::from_millis(i32::MAX as u64));
+        self.session_timeout = timeout.clamp(min, max);
+        self
+    }
+
+    /// How long [`connect`](Self::connect) keeps trying; by default the session timeout.
+    pub fn connect_timeout(mut self, timeout: Duration) -> Self {
+        self.connect_timeout = Some(timeout);
+        self
+    }
+
+    /// Resumes a session, in place of opening one. Its watches and credentials do not come with it.
+    pub fn resume(mut self, session: SessionKey) -> Self {
+        self.session = Some(session);
+        self
+    }
+
+    /// Credentials to present on every connection, ahead of any request.
+    pub fn auth(mut self, credentials: AddAuth) -> Self {
+        self.credentials.push(credentials);
+        self
+    }
+
+    /// Accepts a server that has lost its quorum, while searching for one that has not.
+    ///
+    /// A session that begins on such a server is known only there. It gives way to a real one when
+    /// the state becomes [`Connected`](super::State::Connected).
+    pub fn allow_read_only(mut self, allow: bool) -> Self {
+        self.allow_read_only = allow;
+        self
+    }
+
+    /// Whether watches are set again after a break, as they are by default. If not, each ends with
+    /// the event that the client is [`Connecting`](super::State::Connecting).
+    pub fn restore_watches(mut self, restore: bool) -> Self {
+        self.restore_watches = restore;
+        self
+    }
+
+    /// Tells `watcher` of every change of state, the first connection included.
+    pub fn watch_state(mut self, watcher: &Watcher) -> Self {
+        self.state_watchers.push(watcher.clone());
+        self
+    }
+
+    /// Returns at once, with a client that is connecting.
+    pub fn start(self) -> Result<Client> {
+        Client::start(&self).map_err(|cause| Error::new("connect", &self.connect_string, cause))
+    }
+
+    /// Returns once there is a session and the server has taken the credentials.
+    pub fn connect(self) -> Result<Client> {
+        let timeout = self.connect_timeout.unwrap_or(self.session_timeout);
+        let last_credentials = self.credentials.last().cloned();
+        let client = self.start()?;
+        client.wait_until_connected(timeout)?;
+        // Their replies come in order, so this one's vouches for them all.
+        last_credentials.map(|credentials| client.run(credentials)).transpose()?;
+        Ok(client)
+    }
+}

@@ -1,0 +1,231 @@
+//! A local copy of a subtree.
+
+use std::collections::{BTreeMap, HashSet};
+use std::fmt;
+use std::sync::{Arc, Mutex, mpsc};
+use std::thread::{self, JoinHandle};
+
+use log::warn;
+
+use super::unless;
+use crate::client::op::{AddWatch, GetData, RemoveWatches};
+use crate::client::{
+    Client, Error, ErrorCode, Event, Result, Stat, State, WatchKind, Watcher, lock,
+};
+use crate::protocol::path;
+
+/// A node that the client may not read is treated as missing.
+const UNSEEN: &[ErrorCode] = &[ErrorCode::NoNode, ErrorCode::NoAuth];
+
+/// A node as it was last read.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct CachedNode {
+    /// Its path.
+    pub path: String,
+    /// Its data.
+    pub data: Vec<u8>,
+    /// Its metadata. What concerns its children or its ACL is not kept current.
+    pub stat: Stat,
+}
+
+/// A change to a [`Cache`]. Several quick changes to one node may come as one.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Change {
+    /// A node has appeared.
+    Created(Arc<CachedNode>),
+    /// A node's data was set.
+    Updated(Arc<CachedNode>),
+    /// A node has gone. This is how it was last seen.
+    Deleted(Arc<CachedNode>),
+}
+
+#[derive(Default)]
+struct Contents {
+    nodes: BTreeMap<String, Arc<CachedNode>>,
+    subscribers: Vec<mpsc::Sender<Change>>,
+    /// Whether the copy was whole at the last event, and no break has come since.
+    is_following: bool,
+    has_ended: bool,
+}
+
+/// A copy of a subtree that follows the server, on a thread of its own. After a break it reads the
+/// subtree again and reports the differences. It ends with the session, or when dropped.
+///
+/// ```
+/// # let server = paddock::Server::start(paddock::Config::in_memory())?;
+/// # let client = paddock::Client::connect(&server.address().to_string())?;
+/// use paddock::client::recipes::{Cache, Change};
+///
+/// let cache = Cache::start(&client, "/config")?;
+/// let changes = cache.subscribe();
+/// client.create("/config", "v1")?;
+/// assert!(matches!(changes.recv()?, Change::Created(_)));
+/// assert_eq!(cache.get("/config").unwrap().data, b"v1");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub struct Cache {
+    client: Client,
+    contents: Arc<Mutex<Contents>>,
+    /// Reaches the thread, as the client's events do.
+    events: mpsc::Sender<Event>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Cache {
+    /// Returns once the subtree at `root`, which need not exist, has been read.
+    pub fn start(client: &Client, root: &str) -> Result<Self> {
+        let (sender, events) = mpsc::channel();
+        let (contents, watcher) = (Arc::default(), Watcher::from(sender.clone()));
+        let follower = Follower {
+            client: client.clone(),
+            root: root.to_owned(),
+            contents: Arc::clone(&contents),
+            watcher,
+        };
+        while unless(follower.read_all(), &[ErrorCode::ConnectionLoss])?.is_none() {
+            client.wait_until_connected(client.session_timeout() * 2)?;
+        }
+        let thread = thread::Builder::new().name("paddock-cache".into());
+        let thread = thread.spawn(move || follower.follow(&events));
+        let thread = Some(thread.map_err(|error| Error::new("cache", root, error))?);
+        Ok(Self { client: client.clone(), contents, events: sender, thread })
+    }
+
+    /// The node at `path`.
+    pub fn get(&self, path: &str) -> Option<Arc<CachedNode>> {
+        lock(&self.contents).nodes.get(path).cloned()
+    }
+
+    /// The children of the node at `path`, by name.
+    pub fn children(&self, path: &str) -> Vec<Arc<CachedNode>> {
+        let (prefix, contents) = (path::join(path, ""), lock(&self.contents));
+        let from_prefix = contents.nodes.range(prefix.clone()..);
+        let below = from_prefix.map_while(|(path, node)| Some((path.strip_prefix(&prefix)?, node)));
+        let children = below.filter(|(rest, _)| !rest.is_empty() && !rest.contains('/'));
+        children.map(|(_, node)| node.clone()).collect()
+    }
+
+    /// Every node, by path.
+    pub fn nodes(&self) -> Vec<Arc<CachedNode>> {
+        lock(&self.contents).nodes.values().cloned().collect()
+    }
+
+    /// Gives [`Change::Created`] for each node now there, and then every change. The channel closes
+    /// when the cache ends.
+    pub fn subscribe(&self) -> mpsc::Receiver<Change> {
+        let ((sender, receiver), mut contents) = (mpsc::channel(), lock(&self.contents));
+        contents.nodes.values().for_each(|node| _ = sender.send(Change::Created(node.clone())));
+        if !contents.has_ended {
+            contents.subscribers.push(sender);
+        }
+        receiver
+    }
+
+    /// False from a break until the copy has caught up, and for good once the session has ended.
+    pub fn is_following(&self) -> bool {
+        let is_connected = matches!(self.client.state(), State::Connected | State::ReadOnly);
+        is_connected && lock(&self.contents).is_following
+    }
+}
+
+impl Drop for Cache {
+    fn drop(&mut self) {
+        _ = self.events.send(Event::State(State::Closed));
+        self.thread.take().map(JoinHandle::join);
+    }
+}
+
+impl fmt::Debug for Cache {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let nodes = lock(&self.contents).nodes.len();
+        f.debug_struct("Cache").field("nodes", &nodes).finish_non_exhaustive()
+    }
+}
+
+/// Reads a node whenever its watch fires. A read may show a later change than the event, but that
+/// change has an event of its own to come, so the copy always catches up.
+struct Follower {
+    client: Client,
+    root: String,
+    contents: Arc<Mutex<Contents>>,
+    watcher: Watcher,
+}
+
+impl Follower {
+    fn follow(self, events: &mpsc::Receiver<Event>) {
+        loop {
+            let is_following = lock(&self.contents).is_following;
+            // A failed read has waited for a round of attempts to connect, so this does not spin.
+            let first = is_following.then(|| events.recv().ok()).flatten();
+            let (mut changed, mut has_gap) = (Vec::new(), !is_following);
+            for event in first.into_iter().chain(events.try_iter()) {
+                match event {
+                    Event::Node { path, .. } => changed.push(path),
+                    Event::State(state) if state.is_final() => return,
+                    Event::State(state) => has_gap |= state == State::Connecting,
+                }
+            }
+            let outcome = if has_gap { self.read_all() } else { self.read(changed) };
+            if let Err(error) = outcome {
+                if error.code() != ErrorCode::ConnectionLoss {
+                    return warn!("the cache of {} has ended: {error}", self.root);
+                }
+                lock(&self.contents).is_following = false;
+            }
+        }
+    }
+
+    fn read_all(&self) -> Result<()> {
+        lock(&self.contents).is_following = false;
+        self.client.run(AddWatch::recursive(&self.root, &self.watcher))?;
+        let found = unless(self.client.walk(&self.root, UNSEEN), UNSEEN)?.unwrap_or_default();
+        let is_found: HashSet<_> = found.iter().collect();
+        let known: Vec<_> = lock(&self.contents).nodes.keys().rev().cloned().collect();
+        let mut paths: Vec<_> = known.into_iter().filter(|path| !is_found.contains(path)).collect();
+        paths.extend(found);
+        self.read(paths)?;
+        lock(&self.contents).is_following = true;
+        Ok(())
+    }
+
+    fn read(&self, mut paths: Vec<String>) -> Result<()> {
+        let mut seen = HashSet::new();
+        paths.retain(|path| seen.insert(path.clone()));
+        let reads: Vec<_> =
+            paths.iter().map(|path| self.client.submit(GetData::new(path))).collect();
+        for (path, read) in paths.into_iter().zip(reads) {
+            let found = unless(read.wait(), UNSEEN)?;
+            lock(&self.contents).update(path, found);
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Follower {
+    fn drop(&mut self) {
+        let remove = RemoveWatches::new(&self.root, WatchKind::Recursive).only(&self.watcher);
+        drop(self.client.submit(remove));
+        let mut contents = lock(&self.contents);
+        (contents.is_following, contents.has_ended, contents.subscribers) =
+            (false, true, Vec::new());
+    }
+}
+
+impl Contents {
+    fn update(&mut self, path: String, found: Option<(Vec<u8>, Stat)>) {
+        let new = found.map(|(data, stat)| Arc::new(CachedNode { path: path.clone(), data, stat }));
+        let old = match &new {
+            Some(node) => self.nodes.insert(path, node.clone()),
+            None => self.nodes.remove(&path),
+        };
+        let changes = match (old, new) {
+            (Some(old), Some(new)) if old.stat.czxid == new.stat.czxid => {
+                [(old.stat.mzxid != new.stat.mzxid).then_some(Change::Updated(new)), None]
+            }
+            (old, new) => [old.map(Change::Deleted), new.map(Change::Created)],
+        };
+        for change in changes.into_iter().flatten() {
+            self.subscribers.retain(|subscriber| subscriber.send(change.clone()).is_ok());
+        }
+    }
+}

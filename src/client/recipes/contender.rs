@@ -1,0 +1,221 @@
+//! One place in a queue of ephemeral sequential nodes, whose head holds the lock or leads.
+
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
+
+use super::sweep::sweep;
+use super::unless;
+use crate::client::op::{self, Create, Exists, GetChildren, GetData};
+use crate::client::{Client, Error, ErrorCode, Event, Result, State, Watcher, Zxid};
+use crate::protocol::path;
+
+const RECHECK: Duration = Duration::from_millis(50);
+
+/// Whether a lock, or leadership, is still ours.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standing {
+    /// It is.
+    Held,
+    /// The connection is broken, and the session may expire at any moment. Stop acting on it. It is
+    /// held again if the client reconnects in time.
+    InDoubt,
+    /// The session has ended or the node was deleted. Another may hold it.
+    Lost,
+}
+
+struct Node {
+    name: String,
+    czxid: Zxid,
+}
+
+/// Dropping it leaves the queue.
+pub struct Contender {
+    client: Client,
+    parent: String,
+    /// What precedes the sequence number, such as `lock-`.
+    marker: &'static str,
+    /// Begins our node's name, so that we can find the node when its creation goes unanswered.
+    tag: String,
+    data: Vec<u8>,
+    node: Option<Node>,
+    /// Whether a node with our tag may exist, known to us or not.
+    may_have_node: bool,
+    /// Whether we have been found at the head, and a watch since then would have told us otherwise.
+    is_confirmed: bool,
+    watcher: Watcher,
+    events: mpsc::Receiver<Event>,
+}
+
+impl Contender {
+    pub fn new(client: &Client, parent: &str, marker: &'static str, data: Vec<u8>) -> Result<Self> {
+        let mut random = [0; 16];
+        let fail = |error| Error::new("create", parent, std::io::Error::from(error));
+        getrandom::fill(&mut random).map_err(fail)?;
+        let hex = format!("{:032x}", u128::from_be_bytes(random));
+        let uuid = [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-");
+        let (watcher, events) = Watcher::channel();
+        Ok(Self {
+            client: client.clone(),
+            parent: parent.to_owned(),
+            marker,
+            tag: format!("_c_{uuid}-"),
+            data,
+            node: None,
+            may_have_node: false,
+            is_confirmed: false,
+            watcher,
+            events,
+        })
+    }
+
+    /// The zxid that created our node. Nodes reach the head in the order of theirs.
+    pub fn token(&self) -> Option<Zxid> {
+        self.node.as_ref().map(|node| node.czxid)
+    }
+
+    /// The names in the queue, head first.
+    pub fn queue(&self) -> Result<Vec<String>> {
+        let listing =
+            unless(self.client.run(GetChildren::new(&self.parent)), &[ErrorCode::NoNode])?;
+        let mut names = listing.map(|(names, _)| names).unwrap_or_default();
+        // As text, like Curator, so that both agree on the head even among foreign names.
+        let sequence = |name: &str| name.rsplit(self.marker).next().unwrap_or_default().to_owned();
+        names.sort_by_cached_key(|name| sequence(name));
+        Ok(names)
+    }
+
+    pub fn read(&self, name: &str) -> Result<Option<Vec<u8>>> {
+        let read = self.client.get_data(&path::join(&self.parent, name));
+        Ok(unless(read, &[ErrorCode::NoNode])?.map(|(data, _)| data))
+    }
+
+    /// Takes a place in the queue, unless we have one.
+    pub fn enter(&mut self) -> Result<()> {
+        if self.node.is_none() && self.may_have_node {
+            self.node = self.find_own_node()?;
+        }
+        if self.node.is_none() {
+            self.may_have_node = true;
+            let path = path::join(&self.parent, &[&self.tag, self.marker].concat());
+            let create = Create::new(path).data(self.data.clone()).ephemeral().sequential();
+            let created =
+                self.client.create_with_ancestors(&create, |up| Create::new(up).container())?;
+            let name = path::split(&created.path).unwrap_or_default().1.to_owned();
+            self.node = Some(Node { name, czxid: created.stat.czxid });
+        }
+        Ok(())
+    }
+
+    fn find_own_node(&self) -> Result<Option<Node>> {
+        // This server may be behind the one that took the create.
+        self.client.run(op::Sync::new(&self.parent))?;
+        let Some(name) = self.queue()?.into_iter().find(|name| name.starts_with(&self.tag)) else {
+            return Ok(None);
+        };
+        let stat = self.client.exists(&path::join(&self.parent, &name))?;
+        Ok(stat.map(|stat| Node { name, czxid: stat.czxid }))
+    }
+
+    /// Returns whether we reached the head in time. A node that someone deletes is made again, at
+    /// the back.
+    pub fn wait_for_head(&mut self, timeout: Duration) -> Result<bool> {
+        let started = Instant::now();
+        loop {
+            self.events.try_iter().for_each(drop);
+            let is_head = unless(self.advance(), &[ErrorCode::ConnectionLoss])?;
+            match (is_head, timeout.checked_sub(started.elapsed())) {
+                (Some(true), _) => return Ok(true),
+                (Some(false), Some(rest)) if self.events.recv_timeout(rest).is_ok() => {}
+                (None, Some(_)) => {}
+                (Some(false) | None, _) => return Ok(false),
+            }
+        }
+    }
+
+    /// Returns whether we are at the head. Either way, a watch will tell when that may change.
+    fn advance(&mut self) -> Result<bool> {
+        loop {
+            self.is_confirmed = false;
+            self.enter()?;
+            let queue = self.queue()?;
+            let own =
+                self.node.as_ref().and_then(|own| queue.iter().position(|name| *name == own.name));
+            let Some(place) = own else {
+                self.node = None;
+                continue;
+            };
+            // Only the one before us, so that a release wakes one contender and not all.
+            let watched = path::join(&self.parent, &queue[place.saturating_sub(1)]);
+            let read = self.client.run(GetData::new(watched).watch(&self.watcher));
+            if unless(read, &[ErrorCode::NoNode])?.is_some() {
+                self.is_confirmed = place == 0;
+                return Ok(place == 0);
+            }
+        }
+    }
+
+    /// For a contender that has reached the head. It asks the server only after an event.
+    pub fn standing(&mut self) -> Standing {
+        self.is_confirmed &= self.events.try_iter().count() == 0;
+        let (Some(node), state) = (&self.node, self.client.state()) else { return Standing::Lost };
+        match state {
+            State::Connected if self.is_confirmed => return Standing::Held,
+            State::Connected => {}
+            state if state.is_final() => return Standing::Lost,
+            _ => return Standing::InDoubt,
+        }
+        let exists = Exists::new(path::join(&self.parent, &node.name)).watch(&self.watcher);
+        match self.client.run(exists) {
+            Ok(Some(stat)) if stat.czxid == node.czxid => {
+                self.is_confirmed = true;
+                Standing::Held
+            }
+            Err(_) if !self.client.state().is_final() => Standing::InDoubt,
+            _ => {
+                self.node = None;
+                Standing::Lost
+            }
+        }
+    }
+
+    /// Returns as soon as the standing is not `current`, or at the end of `timeout`.
+    pub fn wait_while(&mut self, current: Standing, timeout: Duration) -> Standing {
+        let started = Instant::now();
+        loop {
+            let standing = self.standing();
+            match timeout.checked_sub(started.elapsed()) {
+                Some(rest) if standing == current && standing != Standing::Lost => {
+                    // Without a watch there would be no event, so look again now and then.
+                    let pause = if self.is_confirmed { rest } else { rest.min(RECHECK) };
+                    self.is_confirmed &= self.events.recv_timeout(pause).is_err();
+                }
+                _ => return standing,
+            }
+        }
+    }
+
+    /// If no server is in reach, the node is removed in the background once one is.
+    pub fn leave(&mut self) -> Result<()> {
+        if !std::mem::take(&mut self.may_have_node) {
+            return Ok(());
+        }
+        let node = self.node.take().filter(|_| self.client.state() == State::Connected);
+        let deleted = node.map(|node| self.client.delete(&path::join(&self.parent, &node.name)));
+        match deleted
+            .map(|outcome| unless(outcome, &[ErrorCode::NoNode, ErrorCode::SessionExpired]))
+        {
+            Some(Ok(_)) => {}
+            Some(Err(error)) if error.code() != ErrorCode::ConnectionLoss => return Err(error),
+            _ => sweep(&self.client, &self.parent, &self.tag),
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Contender {
+    fn drop(&mut self) {
+        if let Err(error) = self.leave() {
+            log::warn!("{error}");
+        }
+    }
+}

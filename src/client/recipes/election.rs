@@ -1,0 +1,83 @@
+//! Leader election.
+
+use std::fmt;
+use std::time::Duration;
+
+use super::contender::{Contender, Standing};
+use super::unless;
+use crate::client::{Client, ErrorCode, Result, Zxid};
+
+/// One candidate in an election, shared with Curator's `LeaderLatch` on the same path. The one that
+/// has stood longest leads. Dropping it resigns.
+///
+/// ```
+/// # let server = paddock::Server::start(paddock::Config::in_memory())?;
+/// # let client = paddock::Client::connect(&server.address().to_string())?;
+/// use std::time::Duration;
+/// use paddock::client::recipes::Election;
+///
+/// let mut first = Election::join(&client, "/leader", "first")?;
+/// let mut second = Election::join(&client, "/leader", "second")?;
+/// assert!(first.wait_for_leadership(Duration::from_secs(60))?.is_some());
+/// assert_eq!(second.candidates()?, [b"first".to_vec(), b"second".to_vec()]);
+///
+/// first.resign()?;
+/// assert!(second.wait_for_leadership(Duration::from_secs(60))?.is_some());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub struct Election {
+    contender: Contender,
+    /// The token with which we last took the lead.
+    term: Option<Zxid>,
+}
+
+impl Election {
+    /// Stands under `path`, which is created as a container if it is missing. Others see `id`.
+    pub fn join(client: &Client, path: &str, id: impl Into<Vec<u8>>) -> Result<Self> {
+        let mut contender = Contender::new(client, path, "latch-", id.into())?;
+        while unless(contender.enter(), &[ErrorCode::ConnectionLoss])?.is_none() {
+            client.wait_until_connected(client.session_timeout() * 2)?;
+        }
+        Ok(Self { contender, term: None })
+    }
+
+    /// Returns a fencing token, higher than every earlier leader's, once this candidate leads, or
+    /// `None` after `timeout`. It stands again if its node was deleted, and fails if its session
+    /// has ended.
+    pub fn wait_for_leadership(&mut self, timeout: Duration) -> Result<Option<Zxid>> {
+        let leads = self.contender.wait_for_head(timeout)?;
+        self.term = self.contender.token().filter(|_| leads).or(self.term);
+        Ok(self.term.filter(|_| leads))
+    }
+
+    /// Whether the lead that [`wait_for_leadership`](Self::wait_for_leadership) gave is still ours.
+    /// Without one it is [`Standing::Lost`].
+    pub fn standing(&mut self) -> Standing {
+        self.wait_while(Standing::Lost, Duration::ZERO)
+    }
+
+    /// Waits for the standing to differ from `current`, for at most `timeout`, and returns it.
+    pub fn wait_while(&mut self, current: Standing, timeout: Duration) -> Standing {
+        match self.term.is_some() && self.term == self.contender.token() {
+            true => self.contender.wait_while(current, timeout),
+            false => Standing::Lost,
+        }
+    }
+
+    /// The ids of all candidates, the leader's first.
+    pub fn candidates(&self) -> Result<Vec<Vec<u8>>> {
+        let names = self.contender.queue()?;
+        names.iter().filter_map(|name| self.contender.read(name).transpose()).collect()
+    }
+
+    /// During a break this returns at once, and takes effect when the client reconnects.
+    pub fn resign(mut self) -> Result<()> {
+        self.contender.leave()
+    }
+}
+
+impl fmt::Debug for Election {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Election").field("term", &self.term).finish_non_exhaustive()
+    }
+}

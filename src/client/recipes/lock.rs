@@ -1,0 +1,93 @@
+//! A lock with a fencing token.
+
+use std::fmt;
+use std::time::Duration;
+
+use super::contender::{Contender, Standing};
+use crate::client::{Client, Result, Zxid};
+
+/// A fair lock, shared with Curator's `InterProcessMutex` on the same path. It is not reentrant.
+///
+/// A holder can lose it without knowing, as during a long pause. Pass the guard's
+/// [`token`](LockGuard::token) to whatever the lock protects, and have that refuse any token lower
+/// than the highest it has seen.
+///
+/// ```
+/// # let server = paddock::Server::start(paddock::Config::in_memory())?;
+/// # let client = paddock::Client::connect(&server.address().to_string())?;
+/// use std::time::Duration;
+/// use paddock::client::recipes::Lock;
+///
+/// let lock = Lock::new(&client, "/locks/report");
+/// let first = lock.acquire()?;
+/// assert!(lock.try_acquire(Duration::ZERO)?.is_none());
+///
+/// let first_token = first.token();
+/// first.release()?;
+/// assert!(lock.acquire()?.token() > first_token);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Lock {
+    client: Client,
+    path: String,
+}
+
+impl Lock {
+    /// Contenders queue under `path`, which is created as a container if it is missing.
+    pub fn new(client: &Client, path: impl Into<String>) -> Self {
+        Self { client: client.clone(), path: path.into() }
+    }
+
+    /// Waits for the lock, through any break that the session survives.
+    pub fn acquire(&self) -> Result<LockGuard> {
+        loop {
+            if let Some(guard) = self.try_acquire(Duration::MAX)? {
+                return Ok(guard);
+            }
+        }
+    }
+
+    /// As [`acquire`](Self::acquire), but leaves the queue after `timeout`. A request under way is
+    /// waited for, so with a zero timeout it gets a lock that is free.
+    pub fn try_acquire(&self, timeout: Duration) -> Result<Option<LockGuard>> {
+        let mut contender = Contender::new(&self.client, &self.path, "lock-", Vec::new())?;
+        let is_held = contender.wait_for_head(timeout)?;
+        Ok(contender.token().filter(|_| is_held).map(|token| LockGuard { contender, token }))
+    }
+}
+
+/// A lock that was acquired. Dropping it releases the lock.
+#[must_use = "dropping it releases the lock"]
+pub struct LockGuard {
+    contender: Contender,
+    token: Zxid,
+}
+
+impl LockGuard {
+    /// Higher than that of every earlier holder.
+    pub fn token(&self) -> Zxid {
+        self.token
+    }
+
+    /// Whether the lock is still ours. Cheap, unless something has happened since the last call.
+    pub fn standing(&mut self) -> Standing {
+        self.contender.standing()
+    }
+
+    /// Waits for the standing to differ from `current`, for at most `timeout`, and returns it.
+    pub fn wait_while(&mut self, current: Standing, timeout: Duration) -> Standing {
+        self.contender.wait_while(current, timeout)
+    }
+
+    /// During a break this returns at once, and the lock is released when the client reconnects.
+    pub fn release(mut self) -> Result<()> {
+        self.contender.leave()
+    }
+}
+
+impl fmt::Debug for LockGuard {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("LockGuard").field("token", &self.token).finish_non_exhaustive()
+    }
+}

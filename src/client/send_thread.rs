@@ -1,0 +1,244 @@
+//! The thread that owns the socket, and does what the [`Session`] asks.
+
+use std::io::{self, ErrorKind, Read, Write};
+use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
+use std::time::{Duration, Instant};
+use std::{mem, thread};
+
+use mio::net::TcpStream;
+use mio::{Events, Interest, Poll, Token};
+
+use super::hosts::Host;
+use super::session::{Action, Command, Session};
+use crate::net::{
+    BufferPool, FramedStream, InputEnd, Mailbox, Postbox, Received, mailbox, split_frame,
+};
+
+const MAIL: Token = Token(0);
+const SOCKET: Token = Token(1);
+
+/// Above any real reply, and below what the text of another protocol reads as.
+const MAX_REPLY_BYTES: usize = 512 << 20;
+const READ_BYTES: usize = 64 << 10;
+/// So that callers who never pause cannot keep replies and pings waiting.
+const MESSAGES_PER_TURN: usize = 1024;
+const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
+
+pub enum Message {
+    Command(Command),
+    Resolved { attempt: u64, addresses: io::Result<Vec<SocketAddr>> },
+    TakesWrites(Host),
+}
+
+struct Connection {
+    stream: FramedStream,
+    /// The host's other addresses, until this one has answered.
+    fallbacks: Option<Vec<SocketAddr>>,
+}
+
+pub struct SendThread {
+    session: Session,
+    poll: Poll,
+    mailbox: Mailbox<Message>,
+    /// For the threads that do what would block this one.
+    postbox: Postbox<Message>,
+    /// Tells the lookup that is awaited from those that were given up on.
+    attempt: u64,
+    connection: Option<Connection>,
+    pool: BufferPool,
+    scratch: Box<[u8]>,
+}
+
+impl SendThread {
+    pub fn new(session: Session) -> io::Result<(Self, Postbox<Message>)> {
+        let poll = Poll::new()?;
+        let (postbox, mailbox) = mailbox(poll.registry(), MAIL)?;
+        let (pool, scratch) = (BufferPool::default(), vec![0; READ_BYTES].into());
+        let own = postbox.clone();
+        let thread = Self {
+            session,
+            poll,
+            mailbox,
+            postbox: own,
+            attempt: 0,
+            connection: None,
+            pool,
+            scratch,
+        };
+        Ok((thread, postbox))
+    }
+
+    /// Runs until the client is closed.
+    pub fn run(mut self) {
+        let mut events = Events::with_capacity(4);
+        loop {
+            self.mailbox.prepare_to_sleep();
+            let has_more_mail = self.read_mail(Instant::now());
+            self.try_io(Self::write);
+            if self.session.is_closed() {
+                return;
+            }
+            let is_readable =
+                established(&mut self.connection).is_some_and(|stream| stream.is_readable());
+            let deadline = self.session.deadline();
+            let timeout = match has_more_mail || is_readable {
+                true => Some(Duration::ZERO),
+                false => deadline.map(|at| at.saturating_duration_since(Instant::now())),
+            };
+            // It fails only when a signal interrupts it.
+            _ = self.poll.poll(&mut events, timeout);
+            self.mailbox.note_awake();
+            // The time first: what lay in the socket during a long pause proves nothing about now.
+            self.session.handle_time(Instant::now());
+            for event in events.iter().filter(|event| event.token() == SOCKET) {
+                self.connection
+                    .iter_mut()
+                    .for_each(|connection| connection.stream.note_readiness(event));
+            }
+            self.try_io(Self::finish_dialling);
+            self.try_io(Self::read);
+        }
+    }
+
+    /// Returns whether there may be more.
+    fn read_mail(&mut self, now: Instant) -> bool {
+        for _ in 0..MESSAGES_PER_TURN {
+            match self.mailbox.try_receive() {
+                Ok(Message::Command(command)) => self.session.handle_command(command, now),
+                Ok(Message::TakesWrites(host)) => self.session.handle_writable_host(host, now),
+                Ok(Message::Resolved { attempt, addresses }) => self.try_io(|thread| {
+                    if attempt == thread.attempt { thread.connect(addresses?) } else { Ok(()) }
+                }),
+                Err(_) => return false,
+            }
+        }
+        true
+    }
+
+    /// Carries out the session's wishes, then `work`, and tells the session of any failure.
+    fn try_io(&mut self, work: impl FnOnce(&mut Self) -> io::Result<()>) {
+        if let Err(error) = self.perform_actions().and_then(|()| work(self)) {
+            self.session.handle_failure(error, Instant::now());
+        }
+    }
+
+    fn perform_actions(&mut self) -> io::Result<()> {
+        while let Some(action) = self.session.next_action() {
+            match action {
+                Action::HangUp => (self.connection, self.attempt) = (None, self.attempt + 1),
+                Action::Dial(host) => match host.name.parse::<IpAddr>() {
+                    Ok(address) => self.connect(vec![(address, host.port).into()])?,
+                    Err(_) => {
+                        let attempt = self.attempt;
+                        self.delegate(move || {
+                            Some(Message::Resolved { attempt, addresses: resolve(&host) })
+                        })?;
+                    }
+                },
+                Action::Probe(host) => {
+                    _ = self.delegate(|| takes_writes(&host).then_some(Message::TakesWrites(host)));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The thread is not joined, since a lookup cannot be cancelled.
+    fn delegate(&self, work: impl FnOnce() -> Option<Message> + Send + 'static) -> io::Result<()> {
+        let postbox = self.postbox.clone();
+        let thread = thread::Builder::new().name("paddock-lookup".into());
+        thread.spawn(move || work().map(|message| postbox.send(message))).map(drop)
+    }
+
+    /// Starts connecting to the last of `addresses` that is not refused at once.
+    fn connect(&mut self, mut addresses: Vec<SocketAddr>) -> io::Result<()> {
+        let mut socket = loop {
+            match TcpStream::connect(addresses.pop().ok_or(ErrorKind::AddrNotAvailable)?) {
+                Err(_) if !addresses.is_empty() => {}
+                socket => break socket?,
+            }
+        };
+        self.poll.registry().register(
+            &mut socket,
+            SOCKET,
+            Interest::READABLE | Interest::WRITABLE,
+        )?;
+        let stream = FramedStream::new(socket, MAX_REPLY_BYTES);
+        self.connection = Some(Connection { stream, fallbacks: Some(addresses) });
+        Ok(())
+    }
+
+    fn finish_dialling(&mut self) -> io::Result<()> {
+        let Some(Connection { stream, fallbacks: fallbacks @ Some(_) }) = &mut self.connection
+        else {
+            return Ok(());
+        };
+        let socket = stream.socket();
+        match socket.take_error()? {
+            Some(error) => match fallbacks.take().filter(|addresses| !addresses.is_empty()) {
+                Some(addresses) => self.connect(addresses),
+                None => Err(error),
+            },
+            None if socket.peer_addr().is_ok() => {
+                *fallbacks = None;
+                socket.set_nodelay(true)
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn write(&mut self) -> io::Result<()> {
+        let Some(stream) = established(&mut self.connection) else { return Ok(()) };
+        if !self.session.output.is_empty() {
+            let output = mem::replace(&mut self.session.output, self.pool.take());
+            stream.queue(output, &mut self.pool);
+        }
+        stream.flush(&mut self.pool).map(drop)
+    }
+
+    fn read(&mut self) -> io::Result<()> {
+        let stream = established(&mut self.connection).filter(|stream| stream.is_readable());
+        let Some(stream) = stream else { return Ok(()) };
+        let partial_bytes = stream.partial_bytes();
+        let Received { frames, end } = stream.receive(&mut self.scratch, &mut self.pool)?;
+        let now = Instant::now();
+        if frames.is_empty() && stream.partial_bytes() > partial_bytes {
+            self.session.handle_progress(now);
+        }
+        let mut rest = frames.as_slice();
+        while let Some((frame, after)) = split_frame(rest) {
+            self.session.handle_frame(frame, now);
+            rest = after;
+        }
+        self.pool.give(frames);
+        match end {
+            None => Ok(()),
+            Some(InputEnd::Eof) => Err(io::Error::other("it closed the connection")),
+            Some(InputEnd::BadLength(_)) => {
+                Err(io::Error::other("it does not speak ZooKeeper's protocol"))
+            }
+        }
+    }
+}
+
+fn established(connection: &mut Option<Connection>) -> Option<&mut FramedStream> {
+    connection.as_mut().filter(|connection| connection.fallbacks.is_none()).map(|c| &mut c.stream)
+}
+
+/// In random order, so that clients spread over a name's addresses.
+fn resolve(host: &Host) -> io::Result<Vec<SocketAddr>> {
+    let mut addresses: Vec<_> = (host.name.as_str(), host.port).to_socket_addrs()?.collect();
+    fastrand::shuffle(&mut addresses);
+    Ok(addresses)
+}
+
+fn takes_writes(host: &Host) -> bool {
+    let ask = |address| -> io::Result<[u8; 2]> {
+        let mut socket = std::net::TcpStream::connect_timeout(address, PROBE_TIMEOUT)?;
+        let mut answer = [0; 2];
+        socket.set_read_timeout(Some(PROBE_TIMEOUT))?;
+        socket.write_all(b"isro")?;
+        socket.read_exact(&mut answer).map(|()| answer)
+    };
+    resolve(host).unwrap_or_default().iter().find_map(|address| ask(address).ok()) == Some(*b"rw")
+}

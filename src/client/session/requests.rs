@@ -1,0 +1,165 @@
+//! Sends calls, and matches replies and notifications to those who wait for them.
+
+use std::mem;
+use std::time::Instant;
+
+use super::link::Link;
+use super::{Call, Effect, Reply, Session, Watch};
+use crate::client::error::Cause;
+use crate::client::{ErrorCode, Event, State};
+use crate::protocol::{
+    Encode, EventType, Malformed, Put, Read, Reader, ReplyHeader, Request, WatchKind, Write, Zxid,
+    xid,
+};
+
+/// Bytes that are encoded already.
+struct Raw(Vec<u8>);
+
+impl Encode for Raw {
+    fn encode(&self, out: &mut Vec<u8>) {
+        out.extend_from_slice(&self.0);
+    }
+}
+
+/// A call whose result nobody wants.
+fn own_call(request: Request, effect: Effect) -> Call {
+    Call::new(mem::take(Vec::new().put(request)), effect, |_| {})
+}
+
+impl Session {
+    pub(super) fn submit(&mut self, mut call: Call, now: Instant) {
+        if let Some(cause) = self.state.end().or_else(|| self.is_closing.then(Cause::closed)) {
+            return call.finish(Err(cause));
+        }
+        if let Effect::Authenticate(credentials) = &call.effect
+            && !self.credentials.contains(credentials)
+        {
+            self.credentials.push(credentials.clone());
+        }
+        if !matches!(self.link, Link::Up { .. }) {
+            return self.unsent.push_back(call);
+        }
+        let request = Raw(mem::take(&mut call.request));
+        if let Effect::Authenticate(_) = call.effect {
+            self.send((xid::AUTH, request), now);
+            self.sent_credentials.push_back(call);
+        } else {
+            self.last_xid = self.last_xid.checked_add(1).unwrap_or(1);
+            self.send((self.last_xid, request), now);
+            self.sent.push_back((self.last_xid, call));
+        }
+    }
+
+    pub(super) fn send(&mut self, request: impl Encode, now: Instant) {
+        self.output.put_frame(request);
+        if let Link::Up { last_sent, .. } = &mut self.link {
+            *last_sent = now;
+        }
+    }
+
+    /// Credentials go first, since they decide which missed events the server reports.
+    pub(super) fn restore_and_send(&mut self, now: Instant) {
+        for credentials in self.credentials.clone() {
+            self.submit(
+                own_call(credentials.request(), Effect::Authenticate(credentials.clone())),
+                now,
+            );
+        }
+        for batch in self.watches.restore(self.last_zxid) {
+            self.output
+                .put_frame((xid::SET_WATCHES, Request::Read(Read::SetWatches(batch.into()))));
+        }
+        mem::take(&mut self.unsent).into_iter().for_each(|call| self.submit(call, now));
+    }
+
+    pub(super) fn request_close(&mut self, now: Instant) {
+        self.submit(own_call(Request::Write(Write::CloseSession), Effect::Close), now);
+        self.is_closing = true;
+    }
+
+    pub(super) fn handle_reply(&mut self, frame: &[u8], now: Instant) -> Result<(), Malformed> {
+        let mut body = Reader::new(frame);
+        let ReplyHeader { xid, zxid, error } = body.get()?;
+        // A notification does not show that the server hears us, and so that the session is safe.
+        if xid == xid::NOTIFICATION {
+            return self.handle_notification(zxid, body);
+        }
+        self.note_heard(now);
+        let reply = if error == 0 { Ok(body) } else { Err(Cause::from_int(error)) };
+        match ErrorCode::from_int(error) {
+            Some(ErrorCode::AuthFailed | ErrorCode::AuthRequired) => self.end(State::AuthFailed),
+            Some(ErrorCode::SessionExpired) => self.end(State::Expired),
+            _ if xid == xid::PING => {}
+            // Going on without the watches would lose events in silence.
+            _ if xid == xid::SET_WATCHES => _ = reply.map_err(|_| Malformed)?,
+            _ if xid == xid::AUTH => {
+                self.sent_credentials.pop_front().ok_or(Malformed)?.finish(reply)
+            }
+            _ => {
+                self.sent.front().filter(|(expected, _)| *expected == xid).ok_or(Malformed)?;
+                let (_, call) = self.sent.pop_front().ok_or(Malformed)?;
+                self.last_zxid = self.last_zxid.max(zxid);
+                self.conclude(call, reply, Some(now));
+            }
+        }
+        Ok(())
+    }
+
+    fn handle_notification(&mut self, zxid: Zxid, mut body: Reader) -> Result<(), Malformed> {
+        let (kind, _state, server_path): (i32, i32, &str) = body.get()?;
+        if let (Some(kind), Some(path)) =
+            (EventType::from_int(kind), self.chroot.strip(server_path))
+        {
+            let zxid = (zxid > Zxid(0)).then_some(zxid);
+            let event = Event::Node { kind, path: path.to_owned(), zxid };
+            self.watches.trigger(kind, server_path, |listener| listener.deliver(event.clone()));
+        }
+        Ok(())
+    }
+
+    /// In the order they were made, as far as credentials allow.
+    pub(super) fn fail_all(&mut self, cause: &Cause) {
+        let sent = mem::take(&mut self.sent).into_iter().map(|(_, call)| call);
+        let calls = mem::take(&mut self.sent_credentials).into_iter().chain(sent);
+        for call in calls.chain(mem::take(&mut self.unsent)) {
+            self.conclude(call, Err(cause.clone()), None);
+        }
+    }
+
+    /// `answered_at` is `None` if the reply is our own.
+    fn conclude(&mut self, mut call: Call, mut reply: Reply, answered_at: Option<Instant>) {
+        let code = reply.as_ref().err().map(|cause| cause.code);
+        match (mem::take(&mut call.effect), code) {
+            (Effect::Watch(Watch::Exists, path, listener), None) => {
+                self.watches.add(Watch::Data, path, listener);
+            }
+            (Effect::Watch(watch, path, listener), None)
+            | (Effect::Watch(watch @ Watch::Exists, path, listener), Some(ErrorCode::NoNode)) => {
+                self.watches.add(watch, path, listener);
+            }
+            (Effect::Unwatch { path, kind, only }, _) if !self.state.is_final() => {
+                reply = match self.watches.remove(&path, kind, only) {
+                    true => Ok(Reader::new(&[])),
+                    false => Err(ErrorCode::NoWatcher.into()),
+                };
+                if let Some(now) = answered_at.filter(|_| only.is_some() && code.is_none()) {
+                    self.release_if_unused(path, kind, now);
+                }
+            }
+            (Effect::Close, _) => self.end(State::Closed),
+            _ => {}
+        }
+        call.finish(reply);
+    }
+
+    /// Tells the server to drop a watch whose last listener has gone, unless another is coming.
+    fn release_if_unused(&mut self, path: String, kind: WatchKind, now: Instant) {
+        let is_coming = self.sent.iter().any(|(_, call)| {
+            matches!(&call.effect, Effect::Watch(watch, other, _) if watch.is_of(kind) && *other == path)
+        });
+        if !is_coming && !self.watches.contains(&path, kind) {
+            let request = Request::Read(Read::RemoveWatches { path: path.into(), kind });
+            self.submit(own_call(request, Effect::None), now);
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! A channel into a thread that sleeps in `poll`.
+
+use std::io;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, mpsc};
+
+use mio::{Registry, Token, Waker};
+
+pub fn mailbox<T>(registry: &Registry, token: Token) -> io::Result<(Postbox<T>, Mailbox<T>)> {
+    let waker = Waker::new(registry, token)?;
+    let alarm = Arc::new(Alarm { waker, is_awake: AtomicBool::new(true) });
+    let (sender, receiver) = mpsc::channel();
+    Ok((Postbox { sender, alarm: RingOnDrop(alarm.clone()) }, Mailbox { receiver, alarm }))
+}
+
+struct Alarm {
+    waker: Waker,
+    /// While set, the thread will look at its mail before it sleeps, and needs no system call.
+    is_awake: AtomicBool,
+}
+
+impl Alarm {
+    fn ring(&self) {
+        if !self.is_awake.swap(true, Ordering::AcqRel) {
+            self.waker.wake().expect("the waker's descriptor is open");
+        }
+    }
+}
+
+struct RingOnDrop(Arc<Alarm>);
+
+impl Drop for RingOnDrop {
+    fn drop(&mut self) {
+        self.0.ring();
+    }
+}
+
+/// The sending end.
+pub struct Postbox<T> {
+    sender: mpsc::Sender<T>,
+    /// Dropped after `sender`, so that the thread wakes to find it gone.
+    alarm: RingOnDrop,
+}
+
+impl<T> Postbox<T> {
+    /// Drops the message if the thread has ended.
+    pub fn send(&self, message: T) {
+        if self.sender.send(message).is_ok() {
+            self.alarm.0.ring();
+        }
+    }
+}
+
+impl<T> Clone for Postbox<T> {
+    fn clone(&self) -> Self {
+        Self { sender: self.sender.clone(), alarm: RingOnDrop(self.alarm.0.clone()) }
+    }
+}
+
+pub struct Mailbox<T> {
+    receiver: mpsc::Receiver<T>,
+    alarm: Arc<Alarm>,
+}
+
+impl<T> Mailbox<T> {
+    /// Comes before the last look at the mail, so that no message is slept through.
+    pub fn prepare_to_sleep(&self) {
+        self.alarm.is_awake.swap(false, Ordering::AcqRel);
+    }
+
+    pub fn note_awake(&self) {
+        self.alarm.is_awake.store(true, Ordering::Release);
+    }
+
+    pub fn try_receive(&self) -> Result<T, mpsc::TryRecvError> {
+        self.receiver.try_recv()
+    }
+}
