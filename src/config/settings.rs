@@ -66,6 +66,13 @@ impl Settings {
         self.set(key.strip_prefix("zookeeper.").unwrap_or(key), value, source);
     }
 
+    /// Drops all but these keys, and with them any reason to refuse the others.
+    #[cfg(feature = "inspect")]
+    pub fn keep_only(&mut self, keys: &[&str]) {
+        self.entries.retain(|entry| keys.iter().any(|key| entry.is(key)));
+        self.set("clientPort", "0", String::new());
+    }
+
     pub fn into_config(mut self) -> Result<Config> {
         if let Some(entry) = self.take("dynamicConfigFile") {
             self.read(&values::path(&entry.value).map_err(|problem| entry.error(problem))?)?;

@@ -51,6 +51,8 @@ pub struct Tail {
     pub offset: u64,
     /// Up to the last byte that is not zero.
     pub bytes: Vec<u8>,
+    /// Whether `bytes` stop short of that, at the limit that was asked for.
+    pub is_longer: bool,
     /// Whether zeros follow, as they do in a log that is still being written.
     pub is_padded: bool,
 }
@@ -97,18 +99,21 @@ impl<R: Read> LogReader<R> {
         Ok(head.framed_txn(self.window.consume(head.extent())))
     }
 
-    pub fn into_tail(mut self) -> io::Result<Tail> {
+    pub fn into_tail(mut self, max_bytes: usize) -> io::Result<Tail> {
         static ZEROS: [u8; 4096] = [0; _];
         let (offset, mut bytes, mut zeros) = (self.offset(), Vec::new(), 0);
         loop {
             let length = self.window.fill(1)?.len().min(ZEROS.len());
             if length == 0 {
-                return Ok(Tail { offset, bytes, is_padded: zeros > 0 });
+                return Ok(Tail { offset, bytes, is_longer: false, is_padded: zeros > 0 });
             }
             let block = self.window.consume(length);
             // The comparison is many times quicker than the search, and zeros are the rule.
             let is_blank = *block == ZEROS[..length];
             match (!is_blank).then(|| block.iter().rposition(|&byte| byte != 0)).flatten() {
+                Some(_) if bytes.len() + zeros > max_bytes => {
+                    return Ok(Tail { offset, bytes, is_longer: true, is_padded: false });
+                }
                 Some(last) => {
                     bytes.resize(bytes.len() + zeros, 0);
                     bytes.extend_from_slice(&block[..=last]);

@@ -10,6 +10,7 @@ use adler32::RollingAdler32;
 use super::folder::DiskFile;
 use super::log_reader::{END_OF_RECORD, RECORD_HEAD_BYTES, RecordHead};
 use super::recovery::epoch;
+use super::torn_tail::{BAD_CHECKSUM, BAD_FRAMING};
 use super::window::Window;
 use super::{DataDirectory, DataFile, FileHeader};
 use crate::database::{Txn, TxnHeader};
@@ -110,16 +111,15 @@ impl LogScan {
 
     /// The zxid of the record that begins here, or why none does.
     fn examine(&mut self) -> io::Result<Result<Zxid, &'static str>> {
-        const BROKEN: &str = "a record's framing is broken";
         let Some(head) = RecordHead::parse(self.window.fill(RECORD_HEAD_BYTES)?) else {
-            return Ok(Err(BROKEN));
+            return Ok(Err(BAD_FRAMING));
         };
         if head.extent() > TRUSTED_BYTES && !self.is_whole_on_disk(head)? {
-            return Ok(Err(BROKEN));
+            return Ok(Err(BAD_FRAMING));
         }
         Ok(match head.framed_txn(self.window.fill(head.extent())?) {
-            None => Err(BROKEN),
-            Some(txn) if !head.vouches_for(txn) => Err("a record fails its checksum"),
+            None => Err(BAD_FRAMING),
+            Some(txn) if !head.vouches_for(txn) => Err(BAD_CHECKSUM),
             Some(txn) => (Reader::new(txn).get::<TxnHeader>().map(|header| header.zxid))
                 .map_err(|_| "a transaction is of no known form"),
         })

@@ -91,7 +91,8 @@ impl<'a> Recovery<'a> {
         if self.is_done() {
             return Ok(());
         }
-        if logs.is_empty() && start > Zxid(0) {
+        let is_inherited = self.snapshot.as_ref().is_some_and(|file| !self.directory.is_own(file));
+        if logs.is_empty() && start > Zxid(0) && is_inherited {
             warn!("there is a snapshot but no log: if ZooKeeper had a dataLogDir, stop and set it");
         }
         self.check_nothing_lies_ahead()
@@ -151,7 +152,8 @@ impl<'a> Recovery<'a> {
             if self.is_done() || next_file.is_some_and(|next| next.zxid <= last.next()) {
                 break (reader.offset(), Vec::new());
             }
-            let tail = reader.into_tail().during("read", path)?;
+            let max_bytes = Tail::max_torn_bytes(self.options.rules.max_txn_bytes);
+            let tail = reader.into_tail(max_bytes).during("read", path)?;
             let survivor =
                 tail.records_after(Zxid(0)).next().map(|record| (record.start, record.zxid));
             match survivor {
@@ -247,7 +249,11 @@ impl<'a> Recovery<'a> {
         }
         let was_read = |file: &DataFile| self.logs.iter().any(|end| end.file == *file);
         match self.directory.newest_own_log().filter(|file| file.zxid > last && !was_read(file)) {
-            Some(file) => Err(self.damaged(&file, 0, format!("this log is missing, {ends}"))),
+            Some(file) => Err(self.damaged(
+                &file,
+                0,
+                format!("this log is missing or in another dataLogDir, {ends}"),
+            )),
             None => Ok(()),
         }
     }

@@ -10,6 +10,9 @@ use super::{FileHeader, MAX_UNSYNCED_BYTES};
 use crate::database::TxnHeader;
 use crate::protocol::{Put, Reader, Zxid};
 
+pub const BAD_CHECKSUM: &str = "a record fails its checksum";
+pub const BAD_FRAMING: &str = "a record's framing is broken";
+
 const SECTOR_BYTES: usize = 512;
 
 /// A 32-bit checksum is stored as a long, so these leading zeros prove nothing.
@@ -24,9 +27,19 @@ pub struct Survivor<'a> {
 }
 
 impl Tail {
+    /// No crash leaves a longer one: a broken record, and the rest of what was unsynced.
+    pub fn max_torn_bytes(max_txn_bytes: usize) -> usize {
+        RECORD_HEAD_BYTES + max_txn_bytes + MAX_UNSYNCED_BYTES
+    }
+
     /// Succeeds if a crash explains the tail, and otherwise says what is wrong with it.
     pub fn check_torn(&self, last: Zxid, max_txn_bytes: usize) -> Result<(), &'static str> {
         let bytes = self.bytes.as_slice();
+        if self.is_longer {
+            let is_framed =
+                RecordHead::parse(bytes).and_then(|head| head.framed_txn(bytes)).is_some();
+            return Err(if is_framed { BAD_CHECKSUM } else { BAD_FRAMING });
+        }
         if self.offset == 0 {
             let is_cut = Vec::new().put(FileHeader::LOG).starts_with(bytes);
             let is_unwritten = bytes.starts_with(&[0; FileHeader::BYTES]);
@@ -40,7 +53,7 @@ impl Tail {
         if head.framed_txn(bytes).is_some() {
             // These zeros could be the node's own data, so a log that was closed gets no credit.
             let is_torn = has_recent_hole && self.is_padded;
-            return if is_torn { Ok(()) } else { Err("a record fails its checksum") };
+            return if is_torn { Ok(()) } else { Err(BAD_CHECKSUM) };
         }
         let only_its_length_is_wrong = || {
             let txn = bytes[RECORD_HEAD_BYTES..].strip_suffix(&[END_OF_RECORD]);
@@ -51,7 +64,7 @@ impl Tail {
             && next_record.is_none();
         match (has_recent_hole || is_cut) && !only_its_length_is_wrong() {
             true => Ok(()),
-            false => Err("a record's framing is broken"),
+            false => Err(BAD_FRAMING),
         }
     }
 

@@ -41,6 +41,7 @@ pub fn config(matches: &Matches) -> Result<Config, Exit> {
         ([directory], false) => settings.set("dataDir", directory, "DIR".into()),
         ([.., extra], _) => return Err(Exit::Usage(format!("{extra:?} is a second directory"))),
     }
+    settings.keep_only(&[&SETTINGS[..], &["jute.maxbuffer"]].concat());
     Ok(settings.into_config()?)
 }
 

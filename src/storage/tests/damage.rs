@@ -216,6 +216,11 @@ const TABLE: &[(&str, &[Damage])] = &[
                 append(disk, &[7; 100_000], 12);
                 break_record(disk, "log.301", 0x301, |record| record.fill(0))
             },
+            // More than recovery cares to look at.
+            |disk| {
+                append(disk, &[7; 100_000], 50);
+                break_record(disk, "log.301", 0x301, |record| record.fill(0))
+            },
         ],
     ),
     (
