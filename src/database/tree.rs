@@ -90,6 +90,12 @@ impl DataTree {
         self.ephemerals.get(&session).into_iter().flatten().map(|&id| self.path_of(id))
     }
 
+    /// Whether any node that counts as ephemeral would be a TTL node if those were allowed.
+    pub fn has_dormant_ttl_nodes(&self) -> bool {
+        let as_ttl = |owner: &SessionId| Lifetime::from_owner(owner.0, true);
+        self.ephemerals.keys().any(|owner| matches!(as_ttl(owner), Lifetime::Ttl(_)))
+    }
+
     pub(super) fn perishables(&self) -> impl Iterator<Item = NodeId> {
         self.perishables.iter().copied()
     }

@@ -116,6 +116,9 @@ pub fn open(directory: &Arc<DataDirectory>, options: Options) -> Result<Opened> 
         database.tree().node_count(),
         database.sessions().len(),
     );
+    if !options.rules.ttl_nodes && database.tree().has_dormant_ttl_nodes() {
+        warn!("there are TTL nodes, which never expire without extendedTypesEnabled");
+    }
     Ok(Opened { database, log, secret, schedule })
 }
 

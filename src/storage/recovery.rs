@@ -92,7 +92,7 @@ impl<'a> Recovery<'a> {
             return Ok(());
         }
         let is_inherited = self.snapshot.as_ref().is_some_and(|file| !self.directory.is_own(file));
-        if logs.is_empty() && start > Zxid(0) && is_inherited {
+        if logs.is_empty() && is_inherited {
             warn!("there is a snapshot but no log: if ZooKeeper had a dataLogDir, stop and set it");
         }
         self.check_nothing_lies_ahead()
