@@ -16,6 +16,10 @@ usage: scripts/peers.sh NAME...
   c                the C client                    needs Debian's apt-get, dpkg-deb
   go               go-zookeeper                    needs go
   node             node-zookeeper-client           needs npm
+  eureka           Spring Cloud's Eureka server    needs javac, mvn
+  eureka-spring    Spring Cloud's Eureka client    needs java, mvn
+  eureka-python    py-eureka-client                needs python3
+  eureka-node      eureka-js-client                needs npm
 END
     exit 2
 }
@@ -48,6 +52,47 @@ from_maven() {
         org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies \
         -DoutputDirectory=lib -DincludeScope=runtime -DexcludeGroupIds=ch.qos.logback \
         -DexcludeArtifactIds=log4j,reload4j,slf4j-log4j12,slf4j-reload4j
+}
+
+# Takes Spring Boot's version, Spring Cloud's, and starters, whose versions follow from those.
+from_spring() {
+    need java mvn
+    local boot=$1 cloud=$2
+    shift 2
+    {
+        echo '<project><modelVersion>4.0.0</modelVersion><artifactId>peer</artifactId>'
+        echo '<parent><groupId>org.springframework.boot</groupId>'
+        echo "<artifactId>spring-boot-starter-parent</artifactId><version>$boot</version></parent>"
+        echo '<dependencyManagement><dependencies><dependency>'
+        echo '<groupId>org.springframework.cloud</groupId>'
+        echo "<artifactId>spring-cloud-dependencies</artifactId><version>$cloud</version>"
+        echo '<type>pom</type><scope>import</scope>'
+        echo '</dependency></dependencies></dependencyManagement><dependencies>'
+        printf '%s\n' "$@" | while IFS=: read -r group artifact; do
+            echo "<dependency><groupId>$group</groupId>"
+            echo "<artifactId>$artifact</artifactId></dependency>"
+        done
+        echo '</dependencies></project>'
+    } >pom.xml
+    mvn --batch-mode --quiet \
+        org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies \
+        -DoutputDirectory=lib -DincludeScope=runtime
+}
+
+# Spring Cloud ships its Eureka server as a library, for which each user writes this class.
+eureka_from_spring() {
+    need javac
+    from_spring "$@"
+    cat >Eureka.java <<'END'
+@org.springframework.boot.autoconfigure.EnableAutoConfiguration
+@org.springframework.cloud.netflix.eureka.server.EnableEurekaServer
+public class Eureka {
+    public static void main(String[] arguments) {
+        org.springframework.boot.SpringApplication.run(Eureka.class, arguments);
+    }
+}
+END
+    javac -proc:none -cp 'lib/*' -d classes Eureka.java
 }
 
 from_pypi() {
@@ -104,6 +149,8 @@ zookeeper=org.apache.zookeeper:zookeeper
 newest=3.9.6
 logging=(org.slf4j:slf4j-api:2.0.13 org.slf4j:slf4j-simple:2.0.13)
 for_the_server=(io.dropwizard.metrics:metrics-core:4.1.12.1 org.xerial.snappy:snappy-java:1.1.10.5)
+spring=(4.1.3 2025.1.5)
+netflix=org.springframework.cloud:spring-cloud-starter-netflix
 
 [ $# -gt 0 ] || usage
 for name in "$@"; do
@@ -125,6 +172,13 @@ for name in "$@"; do
     c) provide c from_debian libzookeeper-mt-dev libzookeeper-mt2 ;;
     go) provide go from_go_proxy github.com/go-zookeeper/zk@v1.0.4 ;;
     node) provide node from_npm node-zookeeper-client@1.1.3 async@3.2.6 underscore@1.13.7 ;;
+    eureka) provide eureka eureka_from_spring "${spring[@]}" "$netflix-eureka-server" ;;
+    eureka-spring)
+        provide eureka-spring from_spring "${spring[@]}" "$netflix-eureka-client" \
+            org.springframework.boot:spring-boot-starter-webmvc
+        ;;
+    eureka-python) provide eureka-python from_pypi py-eureka-client==0.13.2 ;;
+    eureka-node) provide eureka-node from_npm eureka-js-client@4.5.0 ;;
     *) usage ;;
     esac
 done
