@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::sync::{Arc, Mutex};
-use std::thread::{self, JoinHandle};
+use std::thread::{self, JoinHandle, ThreadId};
 use std::time::{Duration, Instant};
 
 use super::budget::Budget;
@@ -62,7 +62,8 @@ impl Client {
         let named = |name: &str| thread::Builder::new().name(name.into());
         let event = named("paddock-events").spawn(run_callbacks)?;
         let send = named("paddock-send").spawn(|| send_thread.run())?;
-        let threads = Threads { send: Mutex::new(Some(send)), event: Some(event) };
+        let send_id = send.thread().id();
+        let threads = Threads { send_id, send: Mutex::new(Some(send)), event: Some(event) };
         let (connect_string, budget) = (settings.connect_string.clone(), Arc::default());
         Ok(Self(Arc::new(Shared {
             connect_string,
@@ -222,13 +223,15 @@ impl Drop for Shared {
 }
 
 struct Threads {
+    send_id: ThreadId,
     send: Mutex<Option<JoinHandle<()>>>,
     event: Option<JoinHandle<()>>,
 }
 
 impl Drop for Threads {
     fn drop(&mut self) {
-        join(self.event.take());
+        // A waker may drop the last clone on the send thread, which the event thread outlives.
+        join(self.event.take().filter(|_| thread::current().id() != self.send_id));
     }
 }
 

@@ -1,5 +1,6 @@
 //! A result that is on its way.
 
+use std::panic::catch_unwind;
 use std::pin::{Pin, pin};
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Wake, Waker};
@@ -27,8 +28,11 @@ impl<T: Send + 'static> Pending<T> {
         let pending = Self(slot.clone());
         let complete = move |result| {
             let before = mem::replace(&mut *lock(&slot), Slot::Done(result));
-            if let Slot::Waiting(Some(waker)) = before {
-                waker.wake();
+            // This is the send thread, which has other callers to serve.
+            if let Slot::Waiting(Some(waker)) = before
+                && catch_unwind(|| waker.wake()).is_err()
+            {
+                log::error!("a waker panicked; the client goes on");
             }
         };
         (pending, complete)
