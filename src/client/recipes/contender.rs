@@ -196,7 +196,8 @@ impl Contender {
 
     /// If no server is in reach, the node is removed in the background once one is.
     pub fn leave(&mut self) -> Result<()> {
-        if !std::mem::take(&mut self.may_have_node) {
+        // Without a session nothing was sent, and no expiry would ever end a sweep.
+        if !std::mem::take(&mut self.may_have_node) || self.client.session().is_none() {
             return Ok(());
         }
         let node = self.node.take().filter(|_| self.client.state() == State::Connected);
