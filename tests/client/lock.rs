@@ -1,0 +1,154 @@
+//! The lock recipe.
+
+use std::sync::{Mutex, mpsc};
+use std::thread;
+use std::time::Duration;
+
+use paddock::client::recipes::{Lock, Standing};
+use paddock::client::{Client, ErrorCode};
+
+use crate::fixture::{Direction, Site, code};
+use crate::support::{PATIENCE, wait_until};
+
+fn queue(client: &Client) -> Vec<String> {
+    client.get_children("/lock").unwrap()
+}
+
+/// With a persistent parent, which is still there to be listed when it is empty.
+fn site_and_observer() -> (Site, Client) {
+    let site = Site::new();
+    let observer = site.connect();
+    observer.create("/lock", "").unwrap();
+    (site, observer)
+}
+
+#[test]
+fn under_random_cuts_the_lock_is_exclusive_and_its_tokens_rise() {
+    const THREADS: usize = 4;
+    const ROUNDS: usize = 25;
+    let (site, observer) = site_and_observer();
+    let (proxies, clients): (Vec<_>, Vec<_>) =
+        (0..THREADS).map(|_| site.connect_through_proxy()).unzip();
+    let (tokens, (sender, turns)) = (Mutex::new(Vec::new()), mpsc::channel());
+    thread::scope(|scope| {
+        for (client, sender) in clients.iter().zip(vec![sender; THREADS]) {
+            let (lock, tokens, observer) = (Lock::new(client, "/lock"), &tokens, &observer);
+            scope.spawn(move || {
+                for _ in 0..ROUNDS {
+                    let guard = lock.try_acquire(PATIENCE).unwrap().unwrap();
+                    let mut inside = tokens.try_lock().expect("two hold the lock");
+                    inside.push(guard.token());
+                    // A round trip, in which a second holder would show.
+                    assert!(!queue(observer).is_empty());
+                    drop(inside);
+                    sender.send(()).unwrap();
+                    guard.release().unwrap();
+                }
+            });
+        }
+        // One cut for each turn, so that the cuts keep pace with the machine.
+        for () in turns {
+            thread::sleep(Duration::from_micros(fastrand::u64(..1000)));
+            proxies[fastrand::usize(..THREADS)].cut();
+        }
+    });
+    let tokens = tokens.into_inner().unwrap();
+    assert_eq!(tokens.len(), THREADS * ROUNDS);
+    assert!(tokens.is_sorted_by(|earlier, later| earlier < later), "{tokens:?}");
+    wait_until("every node to go", || queue(&observer).is_empty());
+}
+
+#[test]
+fn a_contender_that_gives_up_leaves_the_queue() {
+    let (site, observer) = site_and_observer();
+    let _guard = Lock::new(&observer, "/lock").acquire().unwrap();
+    let rival = Lock::new(&site.connect(), "/lock");
+    assert!(rival.try_acquire(Duration::from_millis(10)).unwrap().is_none());
+    assert_eq!(queue(&observer).len(), 1);
+}
+
+#[test]
+fn a_create_whose_reply_is_lost_leaves_no_orphan() {
+    let (site, observer) = site_and_observer();
+    let (proxy, client) = site.connect_through_proxy();
+    proxy.stall(Direction::Replies);
+    let lock = Lock::new(&client, "/lock");
+    let contender = thread::spawn(move || lock.try_acquire(PATIENCE));
+    wait_until("the create to land", || !queue(&observer).is_empty());
+    let landed = queue(&observer);
+    proxy.cut();
+    let guard = contender.join().unwrap().unwrap().unwrap();
+    assert_eq!(queue(&observer), landed);
+    guard.release().unwrap();
+    assert!(queue(&observer).is_empty());
+}
+
+#[test]
+fn giving_up_after_a_lost_reply_leaves_no_orphan() {
+    let (site, observer) = site_and_observer();
+    let (proxy, client) = site.connect_through_proxy();
+    proxy.stall(Direction::Replies);
+    let lock = Lock::new(&client, "/lock");
+    let contender = thread::spawn(move || lock.try_acquire(Duration::ZERO));
+    wait_until("the create to land", || !queue(&observer).is_empty());
+    proxy.outage(&client, || assert!(contender.join().unwrap().unwrap().is_none()));
+    wait_until("the node to go", || queue(&observer).is_empty());
+}
+
+#[test]
+fn a_release_during_a_break_takes_effect_after_it() {
+    let (site, observer) = site_and_observer();
+    let (proxy, client) = site.connect_through_proxy();
+    let guard = Lock::new(&client, "/lock").acquire().unwrap();
+    let rival = Lock::new(&observer, "/lock");
+    proxy.outage(&client, || {
+        guard.release().unwrap();
+        assert!(rival.try_acquire(Duration::ZERO).unwrap().is_none());
+    });
+    assert!(rival.try_acquire(PATIENCE).unwrap().is_some());
+}
+
+#[test]
+fn a_lock_is_in_doubt_during_a_break_and_held_after_it() {
+    let (proxy, client) = Site::new().connect_through_proxy();
+    let mut guard = Lock::new(&client, "/made/on/demand").acquire().unwrap();
+    assert_eq!(guard.standing(), Standing::Held);
+    proxy.outage(&client, || {
+        assert_eq!(guard.wait_while(Standing::Held, PATIENCE), Standing::InDoubt);
+    });
+    assert_eq!(guard.standing(), Standing::Held);
+}
+
+#[test]
+fn an_expired_holder_loses_the_lock_to_a_higher_token() {
+    let (site, observer) = site_and_observer();
+    let (proxy, client) = site.connect_through_proxy();
+    let mut guard = Lock::new(&client, "/lock").acquire().unwrap();
+    let rival = Lock::new(&observer, "/lock");
+    let rival = thread::spawn(move || rival.try_acquire(PATIENCE));
+    wait_until("the rival to queue", || queue(&observer).len() == 2);
+    site.expire(&client, &proxy);
+    assert_eq!(guard.standing(), Standing::Lost);
+    assert!(rival.join().unwrap().unwrap().unwrap().token() > guard.token());
+    assert_eq!(guard.release(), Ok(()));
+}
+
+#[test]
+fn an_expired_waiter_is_told_so() {
+    let (site, observer) = site_and_observer();
+    let _guard = Lock::new(&observer, "/lock").acquire().unwrap();
+    let (proxy, client) = site.connect_through_proxy();
+    let lock = Lock::new(&client, "/lock");
+    let waiter = thread::spawn(move || lock.try_acquire(PATIENCE));
+    wait_until("the waiter to queue", || queue(&observer).len() == 2);
+    site.expire(&client, &proxy);
+    assert_eq!(code(waiter.join().unwrap()), ErrorCode::SessionExpired);
+}
+
+#[test]
+fn a_holder_whose_node_is_deleted_has_lost_the_lock() {
+    let (site, observer) = site_and_observer();
+    let mut guard = Lock::new(&site.connect(), "/lock").acquire().unwrap();
+    observer.delete_all("/lock").unwrap();
+    assert_eq!(guard.wait_while(Standing::Held, PATIENCE), Standing::Lost);
+}

@@ -1,0 +1,90 @@
+//! However a client ends, it leaves no thread or descriptor behind. Only Linux tells.
+
+#![cfg(target_os = "linux")]
+
+use std::process::Command;
+use std::sync::mpsc;
+use std::time::Duration;
+use std::{env, fs, thread};
+
+use paddock::client::op::{AddWatch, Exists};
+use paddock::client::recipes::{Cache, Lock};
+use paddock::client::{Client, Watcher};
+
+use crate::fixture::{Site, builder, connect, next, reserve_address};
+use crate::support::process::Process;
+use crate::support::{assert_contains, wait_until};
+
+/// Names the server to the process in which a test runs alone.
+const HOSTS: &str = "PADDOCK_TEST_HOSTS";
+
+/// Runs the calling test again, in a process with no other test and no server, and `work` there.
+fn assert_nothing_is_left_by(work: impl FnOnce(&str)) {
+    if let Ok(hosts) = env::var(HOSTS) {
+        let count =
+            || ["task", "fd"].map(|of| fs::read_dir(format!("/proc/self/{of}")).unwrap().count());
+        let before = count();
+        work(&hosts);
+        // The kernel lists a thread for a moment after it has been joined.
+        return wait_until("threads and descriptors to go", || count() == before);
+    }
+    let (site, test) = (Site::new(), thread::current().name().unwrap().to_owned());
+    let mut command = Command::new(env::current_exe().unwrap());
+    command.args(["--exact", &test, "--nocapture"]).env(HOSTS, site.via(site.address));
+    let mut process = Process::spawn(&mut command);
+    assert!(process.wait().success());
+    assert_contains(&process.stdout(), "1 passed");
+}
+
+fn watch_with_a_clone(client: &Client) {
+    let own = client.clone();
+    let watcher = Watcher::callback(move |_| _ = own.state());
+    client.run(AddWatch::persistent("/", &watcher)).unwrap();
+}
+
+#[test]
+fn dropping_a_client_and_its_recipes_leaves_nothing() {
+    assert_nothing_is_left_by(|hosts| {
+        let client = connect(hosts);
+        let _cache = Cache::start(&client, "/").unwrap();
+        let _guard = Lock::new(&client, "/lock").acquire().unwrap();
+    });
+}
+
+#[test]
+fn closing_leaves_nothing_though_a_watcher_held_a_clone() {
+    assert_nothing_is_left_by(|hosts| {
+        let client = connect(hosts);
+        watch_with_a_clone(&client);
+        client.close();
+    });
+}
+
+#[test]
+fn dropping_the_last_clone_in_a_callback_leaves_nothing() {
+    assert_nothing_is_left_by(|hosts| {
+        let (client, (hand_over, handed)) = (connect(hosts), mpsc::channel());
+        client.submit_with(Exists::new("/"), move |_| drop(next(&handed)));
+        hand_over.send(client).unwrap();
+    });
+}
+
+#[test]
+fn a_client_that_never_connected_leaves_nothing() {
+    // Outside, since the reservation is a descriptor that stays.
+    let dead = reserve_address();
+    assert_nothing_is_left_by(|_| {
+        let client = builder(format!("localhost:{}", dead.port())).start().unwrap();
+        client.exists("/").unwrap_err();
+    });
+}
+
+#[test]
+fn a_lock_tried_on_a_client_that_never_connected_leaves_nothing() {
+    let dead = reserve_address();
+    assert_nothing_is_left_by(|_| {
+        let client = builder(dead).start().unwrap();
+        let guard = Lock::new(&client, "/lock").try_acquire(Duration::ZERO);
+        assert!(guard.unwrap().is_none());
+    });
+}
