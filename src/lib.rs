@@ -28,3 +28,7 @@ pub use client::Client;
 pub use config::{Config, Purge};
 pub use error::Error;
 pub use server::{Server, Stopper};
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/embedding.md")]
+mod embedding {}
