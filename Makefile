@@ -15,6 +15,9 @@ lint:
 
 interop: build
 	scripts/interop.sh
+	cargo test --locked --test client -- --ignored curator
+	PADDOCK_TEST_SERVER=zookeeper cargo test --locked --test client -- --include-ignored
+	scripts/check-embedding.sh
 
 bench:
 	scripts/bench.sh
