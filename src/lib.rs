@@ -19,6 +19,8 @@ pub mod client;
 mod config;
 mod database;
 mod error;
+#[cfg(feature = "eureka")]
+pub mod eureka;
 mod net;
 mod protocol;
 mod server;

@@ -28,6 +28,11 @@ const MAX_REQUEST_BYTES: usize = 512 << 20;
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct Config {
+    /// Whether ZooKeeper's clients are served. Most of the other fields are for them.
+    pub zookeeper: bool,
+    /// The Eureka server, if there is to be one. Its registry is saved in `data_dir`.
+    #[cfg(feature = "eureka")]
+    pub eureka: Option<crate::eureka::ServerConfig>,
     /// Where to listen for clients. Port 0 picks a free one. `clientPortAddress`, `clientPort`.
     pub address: SocketAddr,
     /// Where data is kept, or `None` to keep it in memory alone. `dataDir`.
@@ -96,6 +101,9 @@ impl Config {
     /// A server on a free loopback port that writes nothing to disk.
     pub fn in_memory() -> Self {
         Self {
+            zookeeper: true,
+            #[cfg(feature = "eureka")]
+            eureka: None,
             address: (Ipv4Addr::LOCALHOST, 0).into(),
             data_dir: None,
             data_log_dir: None,
@@ -135,6 +143,8 @@ impl Config {
     }
 
     pub(crate) fn validate(&self) -> Result {
+        #[cfg(feature = "eureka")]
+        self.eureka.iter().try_for_each(|eureka| eureka.validate())?;
         let (min_timeout, max_timeout) = self.session_timeouts();
         let is_int_ms = |time: &Duration| (1..=i32::MAX as u128).contains(&time.as_millis());
         let times = [

@@ -73,6 +73,12 @@ impl Server {
         self.address
     }
 
+    /// Where it listens for HTTP, if [`Config::eureka`] is set.
+    #[cfg(feature = "eureka")]
+    pub fn http_address(&self) -> Option<SocketAddr> {
+        self.config.eureka.as_ref().map(|eureka| eureka.address)
+    }
+
     /// A handle with which another thread can stop the server.
     pub fn stopper(&self) -> Stopper {
         self.stopper.clone()

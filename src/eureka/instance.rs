@@ -1,0 +1,238 @@
+//! What the registry knows of one instance.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+/// Declares an enum that travels as text.
+macro_rules! named_enum {
+    ($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $variant:ident = $text:literal,)+ }) => {
+        $(#[$meta])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub enum $name {
+            $($(#[$doc])* $variant,)+
+        }
+
+        impl $name {
+            /// As Eureka writes it.
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $text,)+
+                }
+            }
+
+            /// The reverse of [`name`](Self::name), in any letter case.
+            pub fn from_name(name: &str) -> Option<Self> {
+                [$(Self::$variant),+].into_iter().find(|known| known.name().eq_ignore_ascii_case(name))
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str(self.name())
+            }
+        }
+    };
+}
+
+named_enum! {
+    /// Whether an instance takes traffic. They sort by name, as the registry's hash needs.
+    Status {
+        /// Its health check fails.
+        Down = "DOWN",
+        /// An operator has taken it out.
+        OutOfService = "OUT_OF_SERVICE",
+        /// It is not ready yet.
+        Starting = "STARTING",
+        /// Nobody knows. As an override, there is none.
+        Unknown = "UNKNOWN",
+        /// It is ready.
+        Up = "UP",
+    }
+}
+
+named_enum! {
+    /// The last thing that happened to an instance in the registry.
+    Action {
+        /// It registered.
+        Added = "ADDED",
+        /// Its status changed.
+        Modified = "MODIFIED",
+        /// It left, or was evicted.
+        Deleted = "DELETED",
+    }
+}
+
+/// A port of an instance.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Port {
+    /// Eureka takes any int.
+    pub number: i32,
+    /// Whether it is in use.
+    pub enabled: bool,
+}
+
+/// Where an instance runs.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum DataCenter {
+    /// Anywhere but the other two.
+    MyOwn,
+    /// Netflix's own.
+    Netflix,
+    /// EC2, with what the instance reports of it.
+    Amazon(BTreeMap<String, String>),
+}
+
+/// The terms of a registration, and its history. Times are milliseconds since 1970, or zero.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Lease {
+    /// How often the instance sends a heartbeat.
+    pub renewal_interval_secs: u32,
+    /// How long it stays registered without one.
+    pub duration_secs: u32,
+    /// When it registered.
+    pub registered_ms: i64,
+    /// When it last renewed.
+    pub renewed_ms: i64,
+    /// When it left.
+    pub evicted_ms: i64,
+    /// When it was first up.
+    pub up_since_ms: i64,
+}
+
+/// One running copy of an application: Eureka's `InstanceInfo`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Instance {
+    /// If it gave one. [`id`](Self::id) is what it is known by.
+    pub instance_id: Option<String>,
+    /// Its application's name, in upper case.
+    pub app: String,
+    /// The group of that application.
+    pub app_group_name: Option<String>,
+    /// The name to reach it by.
+    pub host_name: String,
+    /// Its address.
+    pub ip_address: String,
+    /// Its plain port.
+    pub port: Port,
+    /// Its TLS port.
+    pub secure_port: Port,
+    /// The comma-separated names that clients look it up by.
+    pub vip_address: Option<String>,
+    /// The same, for TLS.
+    pub secure_vip_address: Option<String>,
+    /// Its status, with any override applied.
+    pub status: Status,
+    /// The operator's override, or [`Status::Unknown`].
+    pub overridden_status: Status,
+    /// Whatever else it wants known.
+    pub metadata: BTreeMap<String, String>,
+    /// Its lease.
+    pub lease: Lease,
+    /// Where it runs.
+    pub data_center: DataCenter,
+    /// Its home page.
+    pub home_page_url: Option<String>,
+    /// Its status page.
+    pub status_page_url: Option<String>,
+    /// Its health check.
+    pub health_check_url: Option<String>,
+    /// The same, over TLS.
+    pub secure_health_check_url: Option<String>,
+    /// Its auto-scaling group.
+    pub asg_name: Option<String>,
+    /// Obsolete, and passed on.
+    pub sid: Option<String>,
+    /// Obsolete, and passed on.
+    pub country_id: i32,
+    /// Whether it is the server that gave this record.
+    pub is_coordinating_server: bool,
+    /// When the registry last changed this record, in milliseconds since 1970.
+    pub last_updated_ms: i64,
+    /// When the instance last changed it. Of two records, the later wins.
+    pub last_dirty_ms: i64,
+    /// What last happened to it.
+    pub action: Option<Action>,
+}
+
+impl Instance {
+    /// With Eureka's defaults: up, on port 7001, with a lease of 90 s renewed every 30.
+    pub fn new(app: &str, host_name: impl Into<String>, ip_address: impl Into<String>) -> Self {
+        Self {
+            instance_id: None,
+            app: app.to_uppercase(),
+            app_group_name: None,
+            host_name: host_name.into(),
+            ip_address: ip_address.into(),
+            port: Port { number: 7001, enabled: true },
+            secure_port: Port { number: 7002, enabled: false },
+            vip_address: None,
+            secure_vip_address: None,
+            status: Status::Up,
+            overridden_status: Status::Unknown,
+            metadata: BTreeMap::new(),
+            lease: Lease {
+                renewal_interval_secs: 30,
+                duration_secs: 90,
+                registered_ms: 0,
+                renewed_ms: 0,
+                evicted_ms: 0,
+                up_since_ms: 0,
+            },
+            data_center: DataCenter::MyOwn,
+            home_page_url: None,
+            status_page_url: None,
+            health_check_url: None,
+            secure_health_check_url: None,
+            asg_name: None,
+            sid: None,
+            country_id: 1,
+            is_coordinating_server: false,
+            last_updated_ms: 0,
+            last_dirty_ms: 0,
+            action: None,
+        }
+    }
+
+    /// Its own id, or else its EC2 id, or else its host name.
+    pub fn id(&self) -> &str {
+        let ec2_id = match &self.data_center {
+            DataCenter::Amazon(metadata) => metadata.get("instance-id"),
+            _ => None,
+        };
+        let given = self.instance_id.iter().chain(ec2_id).find(|id| !id.is_empty());
+        given.unwrap_or(&self.host_name)
+    }
+}
+
+/// How many instances have each status: Eureka's `apps__hashcode`, by which a client can tell that
+/// its copy has drifted.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct StatusCounts(BTreeMap<Status, usize>);
+
+impl StatusCounts {
+    pub fn add(&mut self, status: Status) {
+        *self.0.entry(status).or_default() += 1;
+    }
+
+    pub fn remove(&mut self, status: Status) {
+        self.0.entry(status).and_modify(|count| *count -= 1);
+    }
+
+    pub fn total(&self) -> usize {
+        self.0.values().sum()
+    }
+
+    pub fn hash_code(&self) -> String {
+        let present = self.0.iter().filter(|(_, count)| **count > 0);
+        present.map(|(status, count)| format!("{status}_{count}_")).collect()
+    }
+}
+
+impl FromIterator<Status> for StatusCounts {
+    fn from_iter<I: IntoIterator<Item = Status>>(statuses: I) -> Self {
+        let mut counts = Self::default();
+        statuses.into_iter().for_each(|status| counts.add(status));
+        counts
+    }
+}

@@ -1,0 +1,13 @@
+//! Eureka: the settings of Paddock's registry, and a discovery client for it and for Netflix's.
+//!
+//! To serve the registry, set [`Config::eureka`](crate::Config::eureka).
+
+mod instance;
+mod remote;
+mod service_url;
+mod settings;
+pub(crate) mod wire;
+
+pub use instance::{Action, DataCenter, Instance, Lease, Port, Status};
+pub use service_url::ServiceUrl;
+pub use settings::{Credentials, PeerSource, ServerConfig};

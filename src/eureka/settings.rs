@@ -1,0 +1,165 @@
+//! How the registry runs.
+
+use std::fmt;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
+
+use super::ServiceUrl;
+use crate::Error;
+
+/// Gives the cluster's service URLs as they are now. It may block.
+pub type PeerSource = Arc<dyn Fn() -> Result<Vec<ServiceUrl>, Error> + Send + Sync>;
+
+/// How the Eureka server runs. Each field names the Eureka setting that it stands for.
+///
+/// ```
+/// let mut config = paddock::Config::in_memory();
+/// config.eureka = Some(paddock::eureka::ServerConfig::default());
+/// let server = paddock::Server::start(config)?;
+/// println!("http://{}/eureka/", server.http_address().unwrap());
+/// # Ok::<(), paddock::Error>(())
+/// ```
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct ServerConfig {
+    /// Where to listen. By default a free loopback port. `server.address`, `server.port`.
+    pub address: SocketAddr,
+    /// What every request but the health check must present. `spring.security.user.*`.
+    pub credentials: Option<Credentials>,
+    /// The cluster's service URLs. This server's own may be among them. `serviceUrl.*`.
+    pub peers: Vec<ServiceUrl>,
+    /// Asked every `peer_refresh_interval` for a new `peers`.
+    pub peer_source: Option<PeerSource>,
+    /// `peerEurekaNodesUpdateIntervalMs`.
+    pub peer_refresh_interval: Duration,
+    /// This server's own URL, where its host and port do not give it away. `myUrl`.
+    pub own_url: Option<ServiceUrl>,
+    /// `peerNodeConnectTimeoutMs`.
+    pub peer_connect_timeout: Duration,
+    /// `peerNodeReadTimeoutMs`.
+    pub peer_read_timeout: Duration,
+    /// How long a change waits for a peer that is away. `maxTimeForReplication`.
+    pub max_replication_delay: Duration,
+    /// How many changes wait for each peer. `maxElementsInPeerReplicationPool`.
+    pub max_queued_changes: usize,
+    /// Whether the server lists itself. If `None`, it does when it has peers. `registerWithEureka`.
+    pub registers_itself: Option<bool>,
+    /// The application that it lists itself under. `spring.application.name`.
+    pub app_name: String,
+    /// The name that it lists itself by. If `None`, the one in its own URL among `peers`, or else
+    /// its address or the machine's name. `eureka.instance.hostname`.
+    pub host_name: Option<String>,
+    /// The id that it lists itself by; `host:app:port` if `None`. `eureka.instance.instanceId`.
+    pub instance_id: Option<String>,
+    /// How long list reads are refused when nothing is saved and no peer answers.
+    /// `waitTimeInMsWhenSyncEmpty`.
+    pub wait_when_empty: Duration,
+    /// Whether eviction pauses when many leases are overdue at once. `enableSelfPreservation`.
+    pub self_preservation: bool,
+    /// The share of leases that must be renewing for eviction to go on. `renewalPercentThreshold`.
+    pub renewal_threshold: f64,
+    /// How long a change stays in the delta. `retentionTimeInMSInDeltaQueue`.
+    pub delta_retention: Duration,
+    /// Whether delta fetches are refused. `disableDelta`.
+    pub disable_delta: bool,
+    /// Whether a heartbeat's `lastDirtyTimestamp` is compared. `syncWhenTimestampDiffers`.
+    pub sync_when_timestamp_differs: bool,
+    /// Shown in the status. `eureka.environment`.
+    pub environment: String,
+    /// Shown in the status. `eureka.datacenter`.
+    pub data_center: String,
+}
+
+impl Default for ServerConfig {
+    fn default() -> Self {
+        Self {
+            address: (Ipv4Addr::LOCALHOST, 0).into(),
+            credentials: None,
+            peers: Vec::new(),
+            peer_source: None,
+            peer_refresh_interval: Duration::from_secs(600),
+            own_url: None,
+            peer_connect_timeout: Duration::from_secs(1),
+            peer_read_timeout: Duration::from_secs(5),
+            max_replication_delay: Duration::from_secs(30),
+            max_queued_changes: 10_000,
+            registers_itself: None,
+            app_name: "eureka".into(),
+            host_name: None,
+            instance_id: None,
+            wait_when_empty: Duration::from_secs(90),
+            self_preservation: true,
+            renewal_threshold: 0.85,
+            delta_retention: Duration::from_secs(180),
+            disable_delta: false,
+            sync_when_timestamp_differs: true,
+            environment: "test".into(),
+            data_center: "default".into(),
+        }
+    }
+}
+
+impl ServerConfig {
+    pub(crate) fn validate(&self) -> Result<(), Error> {
+        const YEAR: Duration = Duration::from_secs(365 * 86_400);
+        let is_odd = |time: Duration| time.is_zero() || time > YEAR;
+        let times = [
+            ("peerEurekaNodesUpdateIntervalMs", self.peer_refresh_interval),
+            ("peerNodeConnectTimeoutMs", self.peer_connect_timeout),
+            ("peerNodeReadTimeoutMs", self.peer_read_timeout),
+            ("maxTimeForReplication", self.max_replication_delay),
+            ("retentionTimeInMSInDeltaQueue", self.delta_retention),
+        ];
+        let problem = match times.into_iter().find(|&(_, time)| is_odd(time)) {
+            Some((key, _)) => format!("{key} must be above zero and at most a year"),
+            None if self.wait_when_empty > YEAR => {
+                "waitTimeInMsWhenSyncEmpty exceeds a year".into()
+            }
+            None if !(0.0..=1.0).contains(&self.renewal_threshold) => {
+                "renewalPercentThreshold must be between 0 and 1".into()
+            }
+            None if self.max_queued_changes == 0 => {
+                "maxElementsInPeerReplicationPool must be above zero".into()
+            }
+            None if self.app_name.trim().is_empty() => "the application's name is empty".into(),
+            None => return Ok(()),
+        };
+        Err(Error::Config(problem))
+    }
+}
+
+impl fmt::Debug for ServerConfig {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut config = f.debug_struct("ServerConfig");
+        config.field("address", &self.address).field("peers", &self.peers).finish_non_exhaustive()
+    }
+}
+
+/// A user and password for HTTP Basic authentication. It prints without the password.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Credentials {
+    user: String,
+    password: String,
+}
+
+impl Credentials {
+    /// Both as plain text.
+    pub fn new(user: impl Into<String>, password: impl Into<String>) -> Self {
+        Self { user: user.into(), password: password.into() }
+    }
+
+    /// What follows `Basic` in an `Authorization` header.
+    pub(crate) fn token(&self) -> String {
+        BASE64.encode(format!("{}:{}", self.user, self.password))
+    }
+}
+
+impl fmt::Debug for Credentials {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Credentials").field("user", &self.user).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,189 @@
+//! Reads instances as leniently as Eureka does, since each client writes them a little differently.
+
+use std::collections::BTreeMap;
+use std::str::FromStr;
+
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::{Decoded, Format, xml};
+use crate::eureka::{Action, DataCenter, Instance, Lease, Port, Status};
+
+/// Gives an object that holds the root.
+pub(super) fn parse(bytes: &[u8], format: Format) -> Decoded<Value> {
+    let text = str::from_utf8(bytes).map_err(|_| "the body is not UTF-8")?;
+    let text = text.trim_start_matches('\u{feff}');
+    match format {
+        Format::Json => serde_json::from_str(text).map_err(malformed_json),
+        Format::Xml => xml::parse(text),
+    }
+}
+
+fn malformed_json(error: serde_json::Error) -> String {
+    format!("the JSON is malformed: {error}")
+}
+
+/// Reads a document whose root is `instance`. Without a `lastDirtyTimestamp` it gets `now_ms`.
+pub fn decode_instance(bytes: &[u8], format: Format, now_ms: i64) -> Decoded<Instance> {
+    instance(&parse(bytes, format)?["instance"], now_ms)
+}
+
+/// The registry, or its delta, as another server gave it.
+pub struct Listing {
+    pub version: i64,
+    pub hash_code: String,
+    pub instances: Vec<Instance>,
+}
+
+/// Reads JSON. Only one instance at a time is a tree, which would be many times its text's size.
+pub fn decode_listing(bytes: &[u8]) -> Decoded<Listing> {
+    let root = members(serde_json::from_slice(bytes).map_err(malformed_json)?)?;
+    let listing = members(root.get("applications").ok_or("there is no `applications`")?)?;
+    let tree = |raw: &RawValue| Value::from_str(raw.get()).map_err(malformed_json);
+    let mut instances = Vec::new();
+    for application in items(listing.get("application"))? {
+        for raw in items(members(application)?.get("instance"))? {
+            instances.push(instance(&tree(raw)?, 0)?);
+        }
+    }
+    let scalar =
+        |name| listing.get(name).map_or(Ok(None), |raw| tree(raw).map(|value| text(&value)));
+    let version = scalar("versions__delta")?.and_then(|text| text.parse().ok()).unwrap_or(-1);
+    Ok(Listing { version, hash_code: scalar("apps__hashcode")?.unwrap_or_default(), instances })
+}
+
+fn members(raw: &RawValue) -> Decoded<BTreeMap<String, &RawValue>> {
+    serde_json::from_str(raw.get()).map_err(malformed_json)
+}
+
+/// A lone object counts as a list of one.
+fn items<'a>(raw: Option<&&'a RawValue>) -> Decoded<Vec<&'a RawValue>> {
+    match raw {
+        Some(list) if list.get().starts_with('[') => {
+            serde_json::from_str(list.get()).map_err(malformed_json)
+        }
+        lone => Ok(lone.into_iter().copied().filter(|raw| raw.get() != "null").collect()),
+    }
+}
+
+pub(super) fn instance(tree: &Value, now_ms: i64) -> Decoded<Instance> {
+    if !tree.is_object() {
+        return Err("there is no `instance`".into());
+    }
+    let optional = |name| text(&tree[name]);
+    let required = |name| {
+        optional(name).filter(|text| !text.trim().is_empty()).ok_or(format!("`{name}` is missing"))
+    };
+    let status =
+        |name| optional(name).map(|text| Status::from_name(text.trim()).unwrap_or(Status::Unknown));
+    let defaults = Instance::new(&required("app")?, required("hostName")?, required("ipAddr")?);
+    let metadata = text_map(&tree["metadata"])?;
+    // As Spring's server does for clients that predate the field.
+    let id_in_metadata = metadata.get("instanceId").filter(|id| !id.trim().is_empty()).map(|id| {
+        let host = &defaults.host_name;
+        if id.starts_with(host) { id.clone() } else { format!("{host}:{id}") }
+    });
+    Ok(Instance {
+        instance_id: optional("instanceId").or(id_in_metadata),
+        app_group_name: optional("appGroupName").map(|name| name.to_uppercase()),
+        port: port(tree, "port", defaults.port)?,
+        secure_port: port(tree, "securePort", defaults.secure_port)?,
+        vip_address: optional("vipAddress"),
+        secure_vip_address: optional("secureVipAddress"),
+        status: status("status").unwrap_or(Status::Up),
+        overridden_status: status("overriddenStatus")
+            .or(status("overriddenstatus"))
+            .unwrap_or(Status::Unknown),
+        metadata,
+        lease: lease(&tree["leaseInfo"], defaults.lease)?,
+        data_center: data_center(&tree["dataCenterInfo"])?,
+        home_page_url: optional("homePageUrl"),
+        status_page_url: optional("statusPageUrl"),
+        health_check_url: optional("healthCheckUrl"),
+        secure_health_check_url: optional("secureHealthCheckUrl"),
+        asg_name: optional("asgName"),
+        sid: optional("sid").filter(|sid| !["na", "unknown"].contains(&sid.as_str())),
+        country_id: number(tree, "countryId")?.unwrap_or(1),
+        is_coordinating_server: flag(&tree["isCoordinatingDiscoveryServer"]).unwrap_or(false),
+        last_updated_ms: number(tree, "lastUpdatedTimestamp")?.unwrap_or(now_ms),
+        last_dirty_ms: number(tree, "lastDirtyTimestamp")?.unwrap_or(now_ms),
+        action: optional("actionType").and_then(|name| Action::from_name(&name)),
+        ..defaults
+    })
+}
+
+/// Any scalar, as text.
+pub(super) fn text(value: &Value) -> Option<String> {
+    match value {
+        Value::String(text) => Some(text.clone()),
+        Value::Number(_) | Value::Bool(_) => Some(value.to_string()),
+        Value::Null | Value::Array(_) | Value::Object(_) => None,
+    }
+}
+
+fn flag(value: &Value) -> Option<bool> {
+    text(value).map(|text| text.trim().eq_ignore_ascii_case("true"))
+}
+
+/// Quoted or bare. Some clients write an unset one as empty.
+pub(super) fn number<T: FromStr>(tree: &Value, name: &str) -> Decoded<Option<T>> {
+    let given = text(&tree[name]).filter(|text| !text.trim().is_empty());
+    let parsed = given.map(|text| text.trim().parse()).transpose();
+    parsed.map_err(|_| format!("`{name}` is not a whole number in range"))
+}
+
+fn port(instance: &Value, name: &str, default: Port) -> Decoded<Port> {
+    let tree = &instance[name];
+    let number = match tree.is_object() {
+        true => {
+            number(tree, "$").map_err(|_| format!("`{name}` is not a whole number in range"))?
+        }
+        false => number(instance, name)?,
+    };
+    let enabled = flag(&tree["@enabled"]).unwrap_or(default.enabled);
+    Ok(Port { number: number.unwrap_or(default.number), enabled })
+}
+
+fn lease(tree: &Value, default: Lease) -> Decoded<Lease> {
+    let seconds = |name, default| {
+        number::<i32>(tree, name)
+            .map(|given| given.filter(|&secs| secs > 0).map_or(default, i32::cast_unsigned))
+    };
+    let time = |name| number(tree, name).map(Option::unwrap_or_default);
+    Ok(Lease {
+        renewal_interval_secs: seconds("renewalIntervalInSecs", default.renewal_interval_secs)?,
+        duration_secs: seconds("durationInSecs", default.duration_secs)?,
+        registered_ms: time("registrationTimestamp")?,
+        renewed_ms: time("lastRenewalTimestamp")?,
+        evicted_ms: time("evictionTimestamp")?,
+        up_since_ms: time("serviceUpTimestamp")?,
+    })
+}
+
+fn data_center(tree: &Value) -> Decoded<DataCenter> {
+    match text(&tree["name"]).as_deref().map(str::trim) {
+        Some("MyOwn") => Ok(DataCenter::MyOwn),
+        Some("Netflix") => Ok(DataCenter::Netflix),
+        Some("Amazon") => text_map(&tree["metadata"]).map(DataCenter::Amazon),
+        _ => Err("`dataCenterInfo` needs the name MyOwn, Amazon or Netflix".into()),
+    }
+}
+
+fn text_map(tree: &Value) -> Decoded<BTreeMap<String, String>> {
+    let entries = tree.as_object().into_iter().flatten();
+    let entries = entries.filter(|(key, _)| *key != "@class").map(|(key, value)| {
+        let value = text(value)
+            .or(value.is_null().then(|| "null".into()))
+            .ok_or("a metadata value is a list or an object")?;
+        check_metadata_key(key).map(|()| (key.clone(), value))
+    });
+    entries.collect()
+}
+
+/// A key must be able to stand as an XML name, and must not be one that clients take for markup.
+pub fn check_metadata_key(key: &str) -> Decoded<()> {
+    match key {
+        "" | "@class" => Err(format!("{key:?} cannot be a metadata key")),
+        _ => Ok(()),
+    }
+}
