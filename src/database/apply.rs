@@ -81,6 +81,12 @@ impl ZkDatabase {
         self.last_prepared = self.last_prepared.max(zxid);
     }
 
+    /// Whether `txn` creates a node whose parent is missing.
+    pub fn is_orphaned(&self, txn: &Txn) -> bool {
+        let Body::Single(Change::Create { path, .. }) = txn.body else { return false };
+        self.tree.get(path::parent(path)).is_none()
+    }
+
     /// `None` if the node, or for a create its parent, is missing.
     #[inline]
     fn change(&mut self, change: &Change, header: TxnHeader, effects: &mut Effects) -> Option<()> {

@@ -63,6 +63,11 @@ impl DataFile {
     }
 }
 
+/// Where among `logs` replay over a snapshot of `zxid` begins.
+pub fn first_log_needed(logs: &[DataFile], zxid: Zxid) -> usize {
+    logs.partition_point(|log| log.zxid <= zxid).saturating_sub(1)
+}
+
 pub struct DataDirectory {
     /// `dataDir` itself, which holds Paddock's own small files.
     root: Arc<dyn Folder>,

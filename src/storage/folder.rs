@@ -64,9 +64,17 @@ impl RealFolder {
                 let here = parent.as_os_str().is_empty();
                 let parent =
                     if here { Self::open(Path::new("."))? } else { Self::open_or_create(parent)? };
-                DirBuilder::new().recursive(true).mode(0o700).create(path)?;
-                let folder = Self::open(path)?;
-                parent.hand_to_owner(&folder.handle)?;
+                match DirBuilder::new().mode(0o700).create(path) {
+                    Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+                        return Self::open(path);
+                    }
+                    outcome => outcome?,
+                }
+                // The parent's owner may have put a link in its place, to be given what it leads to.
+                let flags = libc::O_NOFOLLOW | libc::O_DIRECTORY;
+                let handle = OpenOptions::new().read(true).custom_flags(flags).open(path)?;
+                parent.hand_to_owner(&handle)?;
+                let folder = Self { path: path.to_owned(), handle };
                 parent.sync()?;
                 Ok(folder)
             }
@@ -86,6 +94,21 @@ impl RealFolder {
     pub fn is_same_as(&self, other: &Self) -> io::Result<bool> {
         let (this, other) = (self.handle.metadata()?, other.handle.metadata()?);
         Ok((this.dev(), this.ino()) == (other.dev(), other.ino()))
+    }
+
+    /// A link is followed only to a file of the directory's owner, who could otherwise have root
+    /// read or cut any file.
+    fn open_file(&self, name: &str, options: &mut OpenOptions) -> io::Result<Box<dyn DiskFile>> {
+        let path = self.path.join(name);
+        match options.clone().custom_flags(libc::O_NOFOLLOW).open(&path) {
+            Err(error) if error.raw_os_error() == Some(libc::ELOOP) => {}
+            outcome => return Ok(Box::new(outcome?)),
+        }
+        let (file, owner) = (options.open(path)?, self.handle.metadata()?.uid());
+        match owner == 0 || file.metadata()?.uid() == owner {
+            true => Ok(Box::new(file)),
+            false => Err(io::Error::other("it is a link to another user's file")),
+        }
     }
 
     /// What root makes here must not lock out the user that ZooKeeper runs as.
@@ -116,11 +139,11 @@ impl Folder for RealFolder {
     }
 
     fn open(&self, name: &str) -> io::Result<Box<dyn DiskFile>> {
-        Ok(Box::new(File::open(self.path.join(name))?))
+        self.open_file(name, OpenOptions::new().read(true))
     }
 
     fn open_to_write(&self, name: &str) -> io::Result<Box<dyn DiskFile>> {
-        Ok(Box::new(OpenOptions::new().read(true).write(true).open(self.path.join(name))?))
+        self.open_file(name, OpenOptions::new().read(true).write(true))
     }
 
     fn create(&self, name: &str) -> io::Result<Box<dyn DiskFile>> {
@@ -140,5 +163,26 @@ impl Folder for RealFolder {
 
     fn sync(&self) -> io::Result<()> {
         self.handle.sync_all()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::{chown, symlink};
+
+    use super::*;
+
+    #[test]
+    fn a_link_is_followed_only_to_the_owners_files() {
+        let directory = tempfile::tempdir().unwrap();
+        let own = directory.path().join("own");
+        fs::write(&own, "").unwrap();
+        // Only root can give them away, and only root needs to.
+        [directory.path(), &own].iter().for_each(|path| _ = chown(path, Some(1234), None));
+        symlink(&own, directory.path().join("near")).unwrap();
+        symlink("/dev/null", directory.path().join("far")).unwrap();
+        let folder = RealFolder::open(directory.path()).unwrap();
+        assert!(folder.open("near").is_ok());
+        assert!(folder.open("far").is_err() && folder.open_to_write("far").is_err());
     }
 }

@@ -1,7 +1,7 @@
 //! The list of the logs and snapshots that Paddock wrote.
 //!
 //! It tells them from inherited files, which are not purged unasked, and it shows when the newest
-//! log has gone missing, which nothing in ZooKeeper's own files can.
+//! log has gone missing or been cut, which nothing in ZooKeeper's own files can.
 
 use std::collections::BTreeSet;
 use std::sync::{MutexGuard, PoisonError};
@@ -9,6 +9,7 @@ use std::sync::{MutexGuard, PoisonError};
 use super::directory::OwnFormat;
 use super::{DataDirectory, DataFile, FileKind};
 use crate::error::Result;
+use crate::protocol::Zxid;
 
 const FORMAT: OwnFormat = OwnFormat {
     name: "paddock.files",
@@ -16,42 +17,57 @@ const FORMAT: OwnFormat = OwnFormat {
     cost_of_loss: "the files now there will count as inherited",
 };
 
+const CLOSED_AT: &str = "closed-at 0x";
+
 /// A log is listed only once it is durable, and is struck off before it is removed, unless newer
 /// files make it needless.
 #[derive(Default)]
-pub struct Ledger(BTreeSet<DataFile>);
+pub struct Ledger {
+    files: BTreeSet<DataFile>,
+    /// The last zxid, from a clean stop until the next start.
+    closed_at: Option<Zxid>,
+}
 
 impl Ledger {
     pub fn load(directory: &DataDirectory) -> Result<Self> {
-        let lines = directory.read_own(&FORMAT)?.unwrap_or_default();
-        let files = lines.iter().map(|line| {
-            let problem = || format!("{line:?} is not the name of a log or snapshot");
-            DataFile::parse(line).ok_or_else(|| directory.own_file_damaged(&FORMAT, problem()))
-        });
-        files.collect::<Result<_>>().map(Self)
+        let mut ledger = Self::default();
+        for line in directory.read_own(&FORMAT)?.unwrap_or_default() {
+            let closed_at =
+                line.strip_prefix(CLOSED_AT).and_then(|hex| i64::from_str_radix(hex, 16).ok());
+            match (DataFile::parse(&line), closed_at) {
+                (Some(file), _) => _ = ledger.files.insert(file),
+                (_, Some(zxid)) => ledger.closed_at = Some(Zxid(zxid)),
+                _ => {
+                    return Err(
+                        directory.own_file_damaged(&FORMAT, format!("{line:?} makes no sense"))
+                    );
+                }
+            }
+        }
+        Ok(ledger)
     }
 }
 
 impl DataDirectory {
     pub(super) fn is_own(&self, file: &DataFile) -> bool {
-        self.ledger().0.contains(file)
+        self.ledger().files.contains(file)
     }
 
     pub(super) fn newest_own_log(&self) -> Option<DataFile> {
-        self.ledger().0.iter().rfind(|file| file.kind == FileKind::Log).cloned()
+        self.ledger().files.iter().rfind(|file| file.kind == FileKind::Log).cloned()
     }
 
     pub(super) fn remember(&self, file: &DataFile) -> Result {
-        self.amend(|files| Ok(files.insert(file.clone())))
+        self.amend(|Ledger { files, .. }| Ok(files.insert(file.clone())))
     }
 
     pub(super) fn remove_empty_log(&self, file: &DataFile) -> Result {
-        self.amend(|files| Ok(files.remove(file)))?;
+        self.amend(|Ledger { files, .. }| Ok(files.remove(file)))?;
         self.remove(file)
     }
 
     pub(super) fn forget_missing_files(&self) -> Result {
-        self.amend(|files| {
+        self.amend(|Ledger { files, .. }| {
             let present = [self.list(FileKind::Log)?, self.list(FileKind::Snapshot)?].concat();
             let count = files.len();
             files.retain(|file| present.binary_search(file).is_ok());
@@ -59,11 +75,21 @@ impl DataDirectory {
         })
     }
 
-    /// Saves the list if `change` says that it changed.
-    fn amend(&self, change: impl FnOnce(&mut BTreeSet<DataFile>) -> Result<bool>) -> Result {
+    pub(super) fn closed_at(&self) -> Option<Zxid> {
+        self.ledger().closed_at
+    }
+
+    pub(super) fn set_closed_at(&self, zxid: Option<Zxid>) -> Result {
+        self.amend(|ledger| Ok(std::mem::replace(&mut ledger.closed_at, zxid) != zxid))
+    }
+
+    /// Saves the ledger if `change` says that it changed.
+    fn amend(&self, change: impl FnOnce(&mut Ledger) -> Result<bool>) -> Result {
         let mut ledger = self.ledger();
-        if change(&mut ledger.0)? {
-            self.write_own(&FORMAT, ledger.0.iter().map(|file| file.name.as_str()))?;
+        if change(&mut ledger)? {
+            let closed_at = ledger.closed_at.map(|zxid| format!("{CLOSED_AT}{:x}", zxid.0));
+            let names = ledger.files.iter().map(|file| file.name.as_str());
+            self.write_own(&FORMAT, names.chain(closed_at.as_deref()))?;
         }
         Ok(())
     }

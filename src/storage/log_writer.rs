@@ -85,10 +85,14 @@ impl LogWriter {
     }
 
     pub fn close(self) -> Result {
-        if self.current.file.zxid == self.next_zxid {
-            return self.directory.remove_empty_log(&self.current.file);
+        match self.current.file.zxid == self.next_zxid {
+            true => self.directory.remove_empty_log(&self.current.file)?,
+            false => self.current.finish(&self.directory)?,
         }
-        self.current.finish(&self.directory)
+        // Everything is safe without it, so a full disk is no failure here.
+        let noted = self.directory.set_closed_at(Some(Zxid(self.next_zxid.0 - 1)));
+        noted.unwrap_or_else(|error| warn!("{error}"));
+        Ok(())
     }
 }
 
@@ -119,7 +123,7 @@ impl OpenLog {
         Ok(())
     }
 
-    /// Cutting off the zeros also tells recovery that nothing here can be torn.
+    /// Cutting off the zeros also tells recovery that no hole here is a crash's.
     fn finish(mut self, directory: &DataDirectory) -> Result {
         let finished = self.handle.sync().and_then(|()| self.handle.set_length(self.written_bytes));
         finished.during("finish", || directory.path_of(&self.file))

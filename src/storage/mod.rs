@@ -125,6 +125,7 @@ pub fn open(directory: &Arc<DataDirectory>, options: Options) -> Result<Opened> 
 /// Clients are about to see what was recovered, which so far may be in the page cache alone.
 fn make_durable(directory: &DataDirectory, recovery: &Recovery) -> Result {
     directory.remove_unfinished()?;
+    directory.set_closed_at(None)?;
     for (file, problem) in &recovery.bad_snapshots {
         warn!("skipping {}: {problem}", directory.path_of(file).display());
     }
@@ -152,6 +153,7 @@ fn settle_log(directory: &DataDirectory, end: &LogEnd) -> Result {
         );
     }
     if *whole_bytes <= FileHeader::BYTES as u64 {
+        info!("removing {}, which holds no transaction", directory.path_of(file).display());
         directory.remove_empty_log(file)
     } else if end.is_last || !end.torn_tail.is_empty() {
         log_writer::seal(directory, file, *whole_bytes)

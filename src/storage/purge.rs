@@ -2,6 +2,7 @@
 
 use log::{debug, warn};
 
+use super::directory::first_log_needed;
 use super::snapshot_reader::verify_snapshot;
 use super::{DataDirectory, DataFile, FileKind};
 use crate::error::Result;
@@ -18,7 +19,7 @@ pub fn purge(directory: &DataDirectory, retention: Retention) -> Result {
     let snapshots = directory.list(FileKind::Snapshot)?;
     let logs = directory.list(FileKind::Log)?;
     let needless = |oldest_kept: &DataFile| {
-        let first_log = logs.iter().rposition(|log| log.zxid <= oldest_kept.zxid).unwrap_or(0);
+        let first_log = first_log_needed(&logs, oldest_kept.zxid);
         let older = snapshots.iter().filter(|file| file.zxid < oldest_kept.zxid);
         let may_go = |file: &&DataFile| retention.purge_inherited || directory.is_own(file);
         older.chain(&logs[..first_log]).filter(may_go).cloned().collect::<Vec<_>>()

@@ -7,6 +7,7 @@ use std::io;
 
 use log::warn;
 
+use super::directory::first_log_needed;
 use super::log_reader::{LogReader, Tail};
 use super::snapshot_reader::load_snapshot;
 use super::{DataDirectory, DataFile, FileKind, Options, SnapshotSchedule};
@@ -74,14 +75,11 @@ impl<'a> Recovery<'a> {
     fn load_and_replay(&mut self) -> Result {
         let snapshots = self.directory.list(FileKind::Snapshot)?;
         let logs = self.directory.list(FileKind::Log)?;
-        if snapshots.is_empty() && logs.is_empty() {
-            return Ok(());
-        }
         self.load_newest_snapshot(snapshots)?;
         self.check_starting_point(&logs)?;
 
         let start = self.database.last_applied();
-        let needed = &logs[logs.iter().rposition(|log| log.zxid <= start).unwrap_or(0)..];
+        let needed = &logs[first_log_needed(&logs, start)..];
         for (index, log) in needed.iter().enumerate() {
             if self.is_done() {
                 break;
@@ -147,31 +145,31 @@ impl<'a> Recovery<'a> {
         let mut reader = LogReader::new(directory.open(file)?).during("read", path)?;
         let (whole_bytes, torn_tail) = loop {
             self.apply_whole_records(&mut reader, file, start)?;
-            let last = self.database.last_applied();
-            // ZooKeeper leaves torn tails behind, but if the next log carries on, none matters.
-            if self.is_done() || next_file.is_some_and(|next| next.zxid <= last.next()) {
-                break (reader.offset(), Vec::new());
+            if self.is_done() {
+                return Ok(());
             }
+            let last = self.database.last_applied();
             let max_bytes = Tail::max_torn_bytes(self.options.rules.max_txn_bytes);
             let tail = reader.into_tail(max_bytes).during("read", path)?;
-            let survivor =
-                tail.records_after(Zxid(0)).next().map(|record| (record.start, record.zxid));
-            match survivor {
-                Some((skip, zxid)) if last == start && zxid <= start.next() => {
-                    warn!(
-                        "{}: the snapshot covers damage at offset {}",
-                        path().display(),
-                        tail.offset
-                    );
-                    let offset = tail.offset + skip as u64;
+            let Err(problem) = self.check_tail(&tail, next_file) else {
+                break (tail.offset, tail.bytes);
+            };
+            let survivor = tail.records_after(Zxid(0)).next();
+            let survivor = survivor.filter(|record| last == start && record.zxid <= start.next());
+            let is_superseded = next_file.is_some_and(|next| next.zxid <= last.next());
+            if survivor.is_none() && !is_superseded {
+                return Err(self.damaged(file, tail.offset, problem.into()));
+            }
+            warn!("{}, offset {}: {problem}, but nothing is lost", path().display(), tail.offset);
+            // ZooKeeper would stop here, until a newer snapshot spares it this log.
+            self.schedule.want_soon();
+            match survivor.filter(|_| !is_superseded) {
+                Some(record) => {
+                    let offset = tail.offset + record.start as u64;
                     reader =
                         LogReader::resume(directory.open(file)?, offset).during("read", path)?;
                 }
-                _ => {
-                    let verdict = self.check_tail(&tail, next_file);
-                    verdict.map_err(|problem| self.damaged(file, tail.offset, problem.into()))?;
-                    break (tail.offset, tail.bytes);
-                }
+                None => return Ok(()),
             }
         };
         let is_last = next_file.is_none();
@@ -204,58 +202,89 @@ impl<'a> Recovery<'a> {
                 self.until = self.database.last_applied();
                 break;
             }
+            // A create finds no parent only where a fuzzy snapshot has missed that parent.
+            if self.snapshot.is_none() && self.database.is_orphaned(&txn) {
+                let problem = "a node's parent was never created, so earlier logs are missing";
+                return Err(self.damaged(file, offset, problem.into()));
+            }
             self.database.apply(&txn, &mut effects);
-            self.schedule.count(1, bytes.len());
+            self.schedule.count_replayed(bytes.len());
             self.replayed_txns += 1;
         }
         Ok(())
     }
 
-    /// Only the last log may be torn, or the last of an epoch, where ZooKeeper was killed.
+    /// ZooKeeper does not mend a torn tail, so one may also end a log that the next carries on from,
+    /// or the last log of an epoch.
     fn check_tail(&self, tail: &Tail, next_file: Option<&DataFile>) -> Result<(), &'static str> {
         let last = self.database.last_applied();
         tail.check_torn(last, self.options.rules.max_txn_bytes)?;
-        let ends_epoch = |next: &DataFile| {
-            epoch(next.zxid) > epoch(last) && tail.records_after(last).next().is_none()
+        let may_follow =
+            |next: &DataFile| next.zxid <= last.next() || epoch(next.zxid) > epoch(last);
+        let survivor = tail.records_after(Zxid(0)).next();
+        let is_torn = match next_file {
+            _ if tail.bytes.is_empty() => true,
+            Some(next) => may_follow(next) && survivor.is_none(),
+            // Otherwise the broken record is older than the snapshot.
+            None => survivor.is_none_or(|record| record.zxid > last.next()),
         };
-        match tail.bytes.is_empty() || next_file.is_none_or(ends_epoch) {
-            true => Ok(()),
-            false => Err("a record is broken, and a later log follows"),
-        }
+        if is_torn { Ok(()) } else { Err("a record is broken, and later ones follow") }
     }
 
     #[inline]
     fn check_follows(&self, zxid: Zxid, file: &DataFile, offset: u64) -> Result {
         let last = self.database.last_applied();
-        if zxid == last.next() || (epoch(zxid) > epoch(last) && counter(zxid) == 1) {
+        if zxid == last.next() {
             return Ok(());
+        }
+        if epoch(zxid) > epoch(last) && counter(zxid) == 1 {
+            return self.check_no_snapshot_shows_more(zxid);
         }
         let cause = if zxid > last { "a log is missing or cut" } else { "two logs disagree" };
         Err(self.damaged(file, offset, format!("zxid {zxid} comes after {last}, so {cause}")))
     }
 
-    /// Logs that are missing from the end leave no gap, but other files may show that they were.
-    fn check_nothing_lies_ahead(&self) -> Result {
-        let (last, snapshot_reaches) = (self.database.last_applied(), self.snapshot_reaches);
-        let ends = format!("and the logs end at zxid {last}");
-        // A new leader names its snapshot for its epoch, not for a transaction.
-        let is_ahead = |zxid: Zxid| zxid > last && counter(zxid) != 0;
-        if let Some((file, why)) = self.bad_snapshots.iter().find(|(file, _)| is_ahead(file.zxid)) {
-            return Err(self.damaged(file, 0, format!("{why}, {ends}")));
+    /// Fails if a snapshot knows of a zxid between ours and `before`. A member that was sent a
+    /// snapshot has writes that are in no log.
+    fn check_no_snapshot_shows_more(&self, before: Zxid) -> Result {
+        let (last, reaches) = (self.database.last_applied(), self.snapshot_reaches);
+        let is_skipped = |zxid: Zxid| last < zxid && zxid < before;
+        if let Some((file, why)) = self.bad_snapshots.iter().find(|(file, _)| is_skipped(file.zxid))
+        {
+            return Err(self.damaged(file, 0, format!("{why}, and the logs stop at zxid {last}")));
         }
-        if let Some(file) = self.snapshot.as_ref().filter(|_| is_ahead(snapshot_reaches)) {
-            let problem = format!("it shows writes up to zxid {snapshot_reaches}, {ends}");
-            return Err(self.damaged(file, 0, problem));
-        }
-        let was_read = |file: &DataFile| self.logs.iter().any(|end| end.file == *file);
-        match self.directory.newest_own_log().filter(|file| file.zxid > last && !was_read(file)) {
-            Some(file) => Err(self.damaged(
-                &file,
-                0,
-                format!("this log is missing or in another dataLogDir, {ends}"),
-            )),
+        // A new epoch's number is no transaction.
+        match self.snapshot.as_ref().filter(|_| is_skipped(reaches) && counter(reaches) != 0) {
+            Some(file) => {
+                let problem =
+                    format!("it shows writes up to zxid {reaches}, and the logs stop at {last}");
+                Err(self.damaged(file, 0, problem))
+            }
             None => Ok(()),
         }
+    }
+
+    /// Logs that are missing from the end leave no gap, but other files may show that they were.
+    fn check_nothing_lies_ahead(&self) -> Result {
+        self.check_no_snapshot_shows_more(Zxid(i64::MAX))?;
+        let (last, Some(file)) = (self.database.last_applied(), self.directory.newest_own_log())
+        else {
+            return Ok(());
+        };
+        let end = self.logs.iter().find(|end| end.file == file);
+        // A cut within the very last record looks like a crash, and is taken for one.
+        let accounted =
+            if end.is_some_and(|end| !end.torn_tail.is_empty()) { last.next() } else { last };
+        let problem = match self.directory.closed_at() {
+            _ if file.zxid > last && end.is_none() => "is missing or in another dataLogDir".into(),
+            Some(closed_at) if closed_at > accounted => format!("was closed at zxid {closed_at}"),
+            _ => return Ok(()),
+        };
+        let problem = format!(
+            "this log {problem}, and the logs stop at zxid {last} (if you emptied the directory or \
+             restored a backup on purpose, delete paddock.files)"
+        );
+        Err(self.damaged(&file, end.map_or(0, |end| end.whole_bytes), problem))
     }
 
     #[cold]

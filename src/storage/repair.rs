@@ -3,9 +3,11 @@
 //! What came after a lost write was checked against it, so none of that can be kept either. The
 //! rest becomes a new snapshot, and the files that held the loss are renamed, not changed.
 
+use std::io::{self, Read};
 use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
 
+use super::directory::first_log_needed;
 use super::log_scan::{Found, LogScan};
 use super::recovery::{Recovery, epoch};
 use super::{DataDirectory, DataFile, FileKind, Options, write_snapshot};
@@ -46,7 +48,7 @@ impl<'a> Repair<'a> {
         }
         let (logs, snapshots) =
             (directory.list(FileKind::Log)?, directory.list(FileKind::Snapshot)?);
-        let first_log = logs.iter().rposition(|log| log.zxid <= keeps_through).unwrap_or(0);
+        let first_log = first_log_needed(&logs, keeps_through);
         let is_lost = |file: &DataFile| file.zxid > keeps_through;
         let set_aside =
             logs[first_log..].iter().cloned().chain(snapshots.into_iter().filter(is_lost));
@@ -80,22 +82,39 @@ impl<'a> Repair<'a> {
 
     /// Where `file`, one of `set_aside`, goes. Neither server reads it there.
     pub fn destination(&self, file: &DataFile) -> PathBuf {
-        self.directory.path_of(file).with_file_name(self.new_name(file))
+        self.directory.path_of(file).with_file_name(self.new_name(&file.name))
     }
 
     /// The snapshot comes first, so a crash part of the way loses nothing more.
     pub fn apply(&self) -> Result {
         write_snapshot(self.directory, &self.image, &AtomicBool::new(false))?;
         for file in &self.set_aside {
-            let renamed = self.directory.folder(file.kind).rename(&file.name, &self.new_name(file));
+            let renamed =
+                self.directory.folder(file.kind).rename(&file.name, &self.new_name(&file.name));
             renamed.during("rename", || self.directory.path_of(file))?;
+        }
+        for (name, _) in self.epoch_files() {
+            let folder = self.directory.folder(FileKind::Snapshot);
+            folder
+                .rename(name, &self.new_name(name))
+                .during("rename", || folder.path().join(name))?;
         }
         self.directory.sync_folders()?;
         self.directory.forget_missing_files()
     }
 
-    fn new_name(&self, file: &DataFile) -> String {
-        format!("paddock-before-repair-{:x}.{}", self.image.zxid.0, file.name)
+    fn new_name(&self, name: &str) -> String {
+        format!("paddock-before-repair-{:x}.{name}", self.image.zxid.0)
+    }
+
+    /// An ensemble member's. ZooKeeper refuses them once they are older than the last zxid, and
+    /// makes them anew if they are missing.
+    fn epoch_files(&self) -> impl Iterator<Item = (&'static str, i64)> {
+        ["currentEpoch", "acceptedEpoch"].into_iter().filter_map(|name| {
+            let file = self.directory.folder(FileKind::Snapshot).open(name).ok()?;
+            let text = io::read_to_string(file.take(64)).unwrap_or_default();
+            Some((name, text.trim().parse().unwrap_or(0)))
+        })
     }
 
     /// Clients have seen the lost zxids, and may hold them as fencing tokens. Nobody can tell how
@@ -104,6 +123,7 @@ impl<'a> Repair<'a> {
         let named = self.set_aside.iter().cloned().chain(self.directory.newest_own_log());
         let mut highest = named.map(|file| file.zxid).fold(self.keeps_through, Zxid::max);
         self.visit_lost(|txn| highest = highest.max(txn.header.zxid))?;
-        Ok(Zxid((epoch(highest) + 1).min(i32::MAX.into()) << 32 | 1))
+        let used = self.epoch_files().map(|(_, epoch)| epoch).fold(epoch(highest), i64::max);
+        Ok(Zxid(used.saturating_add(1).min(i32::MAX.into()) << 32 | 1))
     }
 }

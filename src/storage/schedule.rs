@@ -17,6 +17,8 @@ pub struct SnapshotSchedule {
     pub snapshot_bytes: u64,
     txns: u64,
     log_bytes: u64,
+    is_wanted_soon: bool,
+    is_due: bool,
 }
 
 impl SnapshotSchedule {
@@ -24,7 +26,19 @@ impl SnapshotSchedule {
         Self { snapshot_bytes, ..Self::default() }
     }
 
+    /// Makes a snapshot due with the first write after recovery.
+    pub fn want_soon(&mut self) {
+        self.is_wanted_soon = true;
+    }
+
+    /// For what recovery has replayed.
+    pub fn count_replayed(&mut self, bytes: usize) {
+        self.txns += 1;
+        self.log_bytes += bytes as u64;
+    }
+
     pub fn count(&mut self, txns: u64, bytes: usize) {
+        self.is_due |= std::mem::take(&mut self.is_wanted_soon);
         self.txns += txns;
         self.log_bytes += bytes as u64;
     }
@@ -32,7 +46,8 @@ impl SnapshotSchedule {
     /// Says whether a snapshot is due, and if so starts counting towards the next.
     pub fn take_due(&mut self) -> bool {
         let by_size = MIN_LOG_BYTES.max(self.snapshot_bytes * LOG_BYTES_PER_SNAPSHOT_BYTE);
-        let is_due = self.max_txns.map_or(self.log_bytes >= by_size, |max| self.txns >= max)
+        let is_due = std::mem::take(&mut self.is_due)
+            || self.max_txns.map_or(self.log_bytes >= by_size, |max| self.txns >= max)
             || self.max_log_bytes.is_some_and(|max| self.log_bytes >= max);
         if is_due {
             (self.txns, self.log_bytes) = (0, 0);

@@ -49,11 +49,11 @@ impl Tail {
         let Some(head) = RecordHead::parse(bytes) else { return Ok(()) };
         let next_record = self.records_after(last).next().map(|record| record.start);
         let hole = self.hole_within(head.extent().min(next_record.unwrap_or(usize::MAX)));
-        let has_recent_hole = hole.is_some_and(|start| bytes.len() - start <= MAX_UNSYNCED_BYTES);
+        // A log that was closed has no padding, and had nothing unsynced.
+        let has_recent_hole =
+            self.is_padded && hole.is_some_and(|start| bytes.len() - start <= MAX_UNSYNCED_BYTES);
         if head.framed_txn(bytes).is_some() {
-            // These zeros could be the node's own data, so a log that was closed gets no credit.
-            let is_torn = has_recent_hole && self.is_padded;
-            return if is_torn { Ok(()) } else { Err(BAD_CHECKSUM) };
+            return if has_recent_hole { Ok(()) } else { Err(BAD_CHECKSUM) };
         }
         let only_its_length_is_wrong = || {
             let txn = bytes[RECORD_HEAD_BYTES..].strip_suffix(&[END_OF_RECORD]);

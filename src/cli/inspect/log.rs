@@ -41,6 +41,7 @@ pub fn run(matches: &Matches, out: &mut Output) -> Result<(), Exit> {
         let path = directory.path().display();
         return Err(Exit::Failed(format!("{path} has no logs; is there a --data-log-dir?")));
     }
+    let newest_snapshot = directory.list(FileKind::Snapshot)?.pop().map(|file| file.zxid);
     let (mut previous, mut is_damaged) = (None, false);
     for file in filter.logs_in_range(&logs) {
         let mut scan = LogScan::open(&directory, file, previous)?;
@@ -54,7 +55,14 @@ pub fn run(matches: &Matches, out: &mut Output) -> Result<(), Exit> {
                 }
                 Found::Txn(_) => {}
                 Found::Flaw(flaw) => {
-                    is_damaged |= !matches!(flaw, Flaw::Cut { .. });
+                    is_damaged |= match flaw {
+                        Flaw::Cut { .. } => false,
+                        // Purging leaves one between inherited logs and Paddock's own.
+                        Flaw::Gap { last, .. } => {
+                            offset > FIRST_RECORD_OFFSET || Some(last) > newest_snapshot
+                        }
+                        _ => true,
+                    };
                     out.print(
                         || format!("! {}, {}", file.name, flaw_text(offset, flaw)),
                         || json::merge(flaw_json(offset, flaw), place()),
@@ -69,6 +77,8 @@ pub fn run(matches: &Matches, out: &mut Output) -> Result<(), Exit> {
         false => Ok(()),
     }
 }
+
+const FIRST_RECORD_OFFSET: u64 = 16;
 
 struct Filter {
     zxids: RangeInclusive<Zxid>,

@@ -5,8 +5,9 @@ use std::ops::Range;
 use super::log_reader::LogReader;
 use super::*;
 use crate::Error;
+use crate::database::TxnHeader;
 use crate::database::testing::prepare;
-use crate::protocol::{ANY_VERSION, Op, SessionId, Write};
+use crate::protocol::{ANY_VERSION, AclList, Op, OpCode, Put, SessionId, Write};
 
 // 0x100 transactions in each. The second snapshot lags a little behind the roll.
 const FIRST_LOG: &str = "log.1";
@@ -116,6 +117,7 @@ const TABLE: &[(&str, &[Damage])] = &[
             },
             |disk| {
                 disk.edit(LAST_LOG, |bytes| bytes[4096..4608].fill(0));
+                disk.edit(LAST_LOG, pad);
                 let first_hit =
                     (0x201..).find(|&zxid| record(&killed_server().0, LAST_LOG, zxid).end > 4096);
                 Starts(first_hit.unwrap() - 1)
@@ -147,8 +149,16 @@ const TABLE: &[(&str, &[Damage])] = &[
         }],
     ),
     (
-        "A record that the snapshot covers is damaged",
+        "A record that the snapshot covers is damaged, and whole ones follow",
         &[
+            // Its very first, which must not make it look empty.
+            |disk| {
+                disk.remove(&[NEWEST_SNAPSHOT]);
+                break_record(disk, FIRST_LOG, 1, |record| record[30] ^= 1);
+                Store::open(disk).unwrap().close().unwrap();
+                assert!(disk.names().contains(&FIRST_LOG.into()));
+                Starts(END)
+            },
             |disk| {
                 break_record(disk, MIDDLE_LOG, 0x180, |record| record[30] ^= 1);
                 Starts(END)
@@ -260,6 +270,28 @@ const TABLE: &[(&str, &[Damage])] = &[
         ],
     ),
     (
+        "A log that Paddock closed has a hole, or has lost whole records",
+        &[
+            |disk| {
+                append(disk, &[7; 2_000], 3).close().unwrap();
+                let start = record(disk, "log.301", 0x302).start;
+                disk.edit("log.301", |bytes| bytes[512..1024].fill(0));
+                Refuses("log.301", start)
+            },
+            |disk| {
+                append(disk, &[7; 2_000], 3).close().unwrap();
+                let start = record(disk, "log.301", 0x302).start;
+                disk.edit("log.301", |bytes| bytes[start + 40..].fill(0));
+                Refuses("log.301", start)
+            },
+            |disk| {
+                append(disk, &[7; 2_000], 3).close().unwrap();
+                disk.edit("log.301", Vec::clear);
+                Refuses("log.301", 0)
+            },
+        ],
+    ),
+    (
         "There are logs and no snapshot, and `snapshot.trust.empty` is not set",
         &[|disk| {
             disk.remove(&["snapshot.0", "snapshot.100", NEWEST_SNAPSHOT]);
@@ -322,6 +354,46 @@ fn logs_alone_start_when_an_empty_snapshot_is_trusted() {
     Store::open_with(&disk, Options { trust_empty_snapshot: true, ..OPTIONS }).unwrap();
     // The flag is needed only once.
     assert_eq!(contents(&Store::open(&disk).unwrap().database), history.contents_at(Zxid(END)));
+}
+
+/// A log whose one transaction opens epoch 2 by creating `path`.
+fn put_log_of_later_epoch(disk: &SimulatedDisk, path: &str) {
+    let (zxid, opcode) = (Zxid(2 << 32 | 1), OpCode::Create);
+    let header = TxnHeader { session: SessionId(9), xid: 1, zxid, time_ms: 0, opcode };
+    let (mut txn, mut log) = (Vec::new(), Vec::new());
+    txn.put((header, (path, "", AclList::OPEN), false, 1_i32));
+    let checksum = i64::from(adler32::RollingAdler32::from_buffer(&txn).hash());
+    log.put((FileHeader::LOG, checksum, txn.as_slice())).push(b'B');
+    disk.put("log.200000001", log);
+}
+
+#[test]
+fn a_new_epoch_is_no_gap_unless_it_skips_a_damaged_snapshot() {
+    for (damaged, starts) in
+        [(None, true), (Some("snapshot.350"), false), (Some("snapshot.200000000"), false)]
+    {
+        let (disk, _) = killed_server();
+        put_log_of_later_epoch(&disk, "/new");
+        damaged.into_iter().for_each(|name| disk.put(name, b"cut".into()));
+        assert_eq!(Store::open(&disk).is_ok(), starts, "{damaged:?}");
+    }
+}
+
+#[test]
+fn an_empty_snapshot_is_not_trusted_against_the_evidence() {
+    let disk = SimulatedDisk::default();
+    put_log_of_later_epoch(&disk, "/parent/child");
+    let outcome = Store::open_with(&disk, Options { trust_empty_snapshot: true, ..OPTIONS });
+    assert!(outcome.err().unwrap().to_string().contains("earlier logs are missing"));
+}
+
+#[test]
+fn a_directory_that_has_lost_every_file_does_not_start_empty() {
+    let (disk, _) = killed_server();
+    disk.names().iter().for_each(|name| disk.remove(&[name]));
+    assert!(Store::open(&disk).err().unwrap().to_string().contains("delete paddock.files"));
+    disk.disown_files();
+    assert_eq!(Store::open(&disk).unwrap().database.last_applied(), Zxid(0));
 }
 
 #[test]
