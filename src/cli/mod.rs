@@ -3,7 +3,13 @@
 mod bench;
 #[cfg(feature = "inspect")]
 mod inspect;
+#[cfg(any(feature = "inspect", feature = "shell"))]
+mod json;
 mod serve;
+#[cfg(feature = "shell")]
+mod shell;
+#[cfg(any(feature = "inspect", feature = "shell"))]
+mod text;
 
 use std::ffi::OsString;
 use std::fmt::Display;
@@ -32,7 +38,6 @@ impl<E: std::error::Error> From<E> for Exit {
 
 /// Runs the program with the process's arguments.
 pub fn main() -> ExitCode {
-    install_logger();
     let args: Result<Vec<_>, _> = std::env::args_os().skip(1).map(OsString::into_string).collect();
     let outcome = args
         .map_err(|arg| Exit::Usage(format!("the argument {arg:?} is not UTF-8")))
@@ -48,6 +53,9 @@ pub fn main() -> ExitCode {
 }
 
 fn run(args: &[String]) -> Result<(), Exit> {
+    // The shell tells of its connection in its own words.
+    let is_shell = args.first().is_some_and(|command| command == "shell");
+    install_logger(if is_shell { "error" } else { "info" });
     match args.split_first().map(|(command, rest)| (command.as_str(), rest)) {
         Some(("bench", rest)) => bench::run(rest),
         #[cfg(feature = "inspect")]
@@ -55,6 +63,10 @@ fn run(args: &[String]) -> Result<(), Exit> {
         #[cfg(not(feature = "inspect"))]
         Some(("inspect", _)) => Err(Exit::Failed("this build lacks the inspect feature".into())),
         Some(("serve", rest)) => serve::run(rest),
+        #[cfg(feature = "shell")]
+        Some(("shell", rest)) => shell::run(rest),
+        #[cfg(not(feature = "shell"))]
+        Some(("shell", _)) => Err(Exit::Failed("this build lacks the shell feature".into())),
         _ => serve::run(args),
     }
 }
@@ -77,8 +89,8 @@ fn flag_value<T: FromStr<Err: Display>>(matches: &Matches, name: &str) -> Result
     })
 }
 
-fn install_logger() {
-    env_logger::Builder::from_env(env_logger::Env::default().default_filter_or("info"))
+fn install_logger(default_level: &str) {
+    env_logger::Builder::from_env(env_logger::Env::default().default_filter_or(default_level))
         .format(|out, record| {
             let time = humantime::format_rfc3339_millis(SystemTime::now());
             writeln!(out, "{time} {:5} {}", record.level(), record.args())

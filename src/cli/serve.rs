@@ -15,6 +15,7 @@ use crate::{Config, Server};
 
 const BRIEF: &str = "\
 Usage: paddock [serve] [OPTIONS]
+       paddock shell [COMMAND]      browse and change the nodes of any server
        paddock inspect COMMAND      read or repair a data directory, offline
        paddock bench [OPTIONS]      load any ZooKeeper server
 

@@ -114,24 +114,8 @@ impl Entry<'_> {
         fields["data"] = node.data().map(json::bytes).into();
         if !is_brief {
             fields["acl"] = json::acl(node.acl.list());
-            fields["stat"] = stat_json(tree.stat(node));
+            fields["stat"] = json::stat(tree.stat(node));
         }
         fields
     }
-}
-
-fn stat_json(stat: Stat) -> Value {
-    json!({
-        "czxid": stat.czxid.to_string(),
-        "mzxid": stat.mzxid.to_string(),
-        "pzxid": stat.pzxid.to_string(),
-        "ctime": stat.ctime,
-        "mtime": stat.mtime,
-        "version": stat.version,
-        "cversion": stat.cversion,
-        "aversion": stat.aversion,
-        "ephemeral_owner": stat.ephemeral_owner.to_string(),
-        "data_length": stat.data_length,
-        "num_children": stat.num_children,
-    })
 }

@@ -1,0 +1,140 @@
+//! Commands that list nodes.
+
+use getopts::Matches;
+use serde_json::{Value, json};
+use wildmatch::WildMatch;
+
+use super::read::{STAT_FLAG, print_stat_if_asked};
+use super::{Command, path_or_root, value};
+use crate::cli::shell::Shell;
+use crate::cli::shell::walk::{Node, Scope, Walk};
+use crate::cli::text::Data;
+use crate::cli::{Exit, json};
+use crate::client::SessionId;
+use crate::client::op::GetChildren;
+
+pub const LS: Command = Command {
+    name: "ls",
+    arguments: "[PATH]",
+    about: "List a node's children, one a line.",
+    flags: &[
+        STAT_FLAG,
+        ("w", "", "watch, once, for a child to come or go"),
+        ("R", "", "list the paths of the whole subtree"),
+    ],
+    writes: false,
+    run: ls,
+};
+
+fn ls(shell: &mut Shell, flags: &Matches) -> Result<(), Exit> {
+    let (path, watcher) = (path_or_root(flags), shell.watcher_if_asked(flags));
+    if flags.opt_present("R") {
+        print_paths(shell, path, Scope { watcher, ..Scope::default() }, |_| true)?;
+        if flags.opt_present("s") {
+            super::read::print_stat_of(shell, path, None)?;
+        }
+        return Ok(());
+    }
+    let list = watcher.iter().fold(GetChildren::new(path), GetChildren::watch);
+    let (mut names, stat) = shell.session.run(list)?;
+    names.sort_unstable();
+    shell.out.list(&names, || json!({ "path": path, "children": names, "stat": json::stat(stat) }));
+    print_stat_if_asked(&mut shell.out, flags, stat);
+    Ok(())
+}
+
+pub const TREE: Command = Command {
+    name: "tree",
+    arguments: "[PATH]",
+    about: "Draw a subtree.",
+    flags: &[
+        ("d", "", "show the start of each node's data"),
+        ("L", "DEPTH", "go at most this many levels down"),
+    ],
+    writes: false,
+    run: tree,
+};
+
+fn tree(shell: &mut Shell, flags: &Matches) -> Result<(), Exit> {
+    let (max_depth, with_data) = (value(flags, "L")?, flags.opt_present("d"));
+    let scope = Scope { max_depth, with_data, watcher: None };
+    let mut walk = Walk::new(&shell.session, path_or_root(flags), scope);
+    let mut margin = Vec::new();
+    while shell.out.is_open()
+        && let Some(node) = walk.next()?
+    {
+        shell.out.print(|| draw(&node, &mut margin), || node_json(&node));
+    }
+    walk.finish()
+}
+
+/// `margin` holds what is drawn under each node on the way to this one, the top excepted.
+fn draw(node: &Node, margin: &mut Vec<&str>) -> String {
+    let data = match &node.content {
+        Some((data, _)) if !data.is_empty() => {
+            format!(" {}", Data { bytes: Some(data), in_full: false })
+        }
+        _ => String::new(),
+    };
+    if node.depth == 0 {
+        return format!("{}{data}", node.path);
+    }
+    let (branch, under) =
+        if node.is_last_child { ("└── ", "    ") } else { ("├── ", "│   ") };
+    margin.truncate(node.depth - 1);
+    let line = format!("{}{branch}{}{data}", margin.concat(), node.name());
+    margin.push(under);
+    line
+}
+
+pub const FIND: Command = Command {
+    name: "find",
+    arguments: "[PATH]",
+    about: "List the paths in a subtree that pass every test.",
+    flags: &[
+        ("name", "PATTERN", "the node's name matches, with * and ? as wildcards"),
+        ("data", "TEXT", "its data contains this"),
+        ("ephemeral", "", "it is ephemeral"),
+        ("maxdepth", "DEPTH", "it is at most this many levels down"),
+    ],
+    writes: false,
+    run: find,
+};
+
+fn find(shell: &mut Shell, flags: &Matches) -> Result<(), Exit> {
+    let pattern = WildMatch::new(flags.opt_str("name").as_deref().unwrap_or("*"));
+    let (text, must_be_ephemeral) = (flags.opt_str("data"), flags.opt_present("ephemeral"));
+    let with_data = text.is_some() || must_be_ephemeral;
+    let scope = Scope { max_depth: value(flags, "maxdepth")?, with_data, watcher: None };
+    print_paths(shell, path_or_root(flags), scope, |node| {
+        let content_passes = node.content.as_ref().map_or(!with_data, |(data, stat)| {
+            text.as_ref().is_none_or(|text| String::from_utf8_lossy(data).contains(text))
+                && (!must_be_ephemeral || stat.ephemeral_owner != SessionId::NONE)
+        });
+        content_passes && pattern.matches(node.name())
+    })
+}
+
+fn print_paths(
+    shell: &mut Shell,
+    top: &str,
+    scope: Scope,
+    is_wanted: impl Fn(&Node) -> bool,
+) -> Result<(), Exit> {
+    let mut walk = Walk::new(&shell.session, top, scope);
+    while shell.out.is_open()
+        && let Some(node) = walk.next()?
+    {
+        if is_wanted(&node) {
+            shell.out.print(|| &node.path, || node_json(&node));
+        }
+    }
+    walk.finish()
+}
+
+fn node_json(Node { path, content, .. }: &Node) -> Value {
+    match content {
+        Some((data, stat)) => super::read::data_json(path, data, *stat),
+        None => json!({ "path": path }),
+    }
+}

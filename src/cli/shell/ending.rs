@@ -1,0 +1,63 @@
+//! The way out. However the shell ends, its session is closed, so its ephemeral nodes go at once.
+
+use std::io::{self, Write};
+use std::thread;
+
+use nix::sys::termios::{self, SetArg};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::iterator::{Handle, Signals};
+use signal_hook::low_level::emulate_default_handler;
+
+use super::Source;
+use super::session::Session;
+use crate::cli::Exit;
+
+const BRACKETED_PASTE_OFF: &str = "\x1b[?2004l";
+
+pub enum Ending {
+    Finished,
+    /// The process dies of this signal, which tells its parent that the work was cut short.
+    Signal(i32),
+}
+
+/// Runs `work` on a thread of its own, since a signal may find it blocked on a pipe or a key.
+pub fn supervise(
+    session: &Session,
+    source: Source,
+    work: impl FnOnce() -> Result<Ending, Exit> + Send + 'static,
+) -> Result<(), Exit> {
+    let is_prompt = source == Source::Prompt;
+    let terminal_modes = termios::tcgetattr(io::stdin()).ok().filter(|_| is_prompt);
+    // Elsewhere, catching a hang-up would defeat nohup.
+    let mut signals = Signals::new([SIGINT, SIGTERM].iter().chain(is_prompt.then_some(&SIGHUP)))?;
+    let stop_waiting = CloseOnDrop(signals.handle());
+    let worker = thread::Builder::new().name("paddock-shell".into()).spawn(move || {
+        let _stop_waiting = stop_waiting;
+        work()
+    })?;
+    let ending = loop {
+        match signals.forever().next() {
+            Some(SIGINT) if is_prompt => session.set_interrupted(true),
+            Some(signal) => break Ok(Ending::Signal(signal)),
+            None => break worker.join().unwrap_or(Err(Exit::Failed("the shell panicked".into()))),
+        }
+    };
+    session.client().close();
+    if let Ending::Signal(signal) = ending? {
+        // The line editor gets no chance to do this itself.
+        if let Some(modes) = terminal_modes {
+            _ = termios::tcsetattr(io::stdin(), SetArg::TCSANOW, &modes);
+            _ = writeln!(io::stderr(), "{BRACKETED_PASTE_OFF}");
+        }
+        emulate_default_handler(signal)?;
+    }
+    Ok(())
+}
+
+struct CloseOnDrop(Handle);
+
+impl Drop for CloseOnDrop {
+    fn drop(&mut self) {
+        self.0.close();
+    }
+}

@@ -1,0 +1,72 @@
+//! The lines typed at the prompt, kept between runs without their secrets.
+
+use std::env;
+use std::path::PathBuf;
+
+use rustyline::error::ReadlineError;
+use rustyline::history::{FileHistory, History};
+
+use super::output::remark;
+use super::words;
+
+/// The editor creates it for its owner's eyes only, and locks it against other shells.
+pub struct HistoryFile(Option<PathBuf>);
+
+impl HistoryFile {
+    pub fn load(history: &mut FileHistory) -> Self {
+        let path = env::var_os("PADDOCK_HISTORY").map(PathBuf::from);
+        let path = path.or_else(|| Some(env::home_dir()?.join(".paddock_history")));
+        let mut file = Self(path.filter(|path| !path.as_os_str().is_empty()));
+        if let Some(Err(error)) = file.0.as_ref().filter(|p| p.exists()).map(|p| history.load(p)) {
+            file.give_up(&error);
+        }
+        file
+    }
+
+    /// Saves at once, since a signal may end the shell at any time.
+    pub fn add(&mut self, history: &mut FileHistory, line: &str) {
+        _ = history.add(without_secrets(line).trim());
+        if let Some(Err(error)) = self.0.as_ref().map(|path| history.append(path)) {
+            self.give_up(&error);
+        }
+    }
+
+    fn give_up(&mut self, error: &ReadlineError) {
+        if let Some(path) = self.0.take() {
+            remark(format_args!("cannot keep the history in {}: {error}", path.display()));
+        }
+    }
+}
+
+/// Cuts the line after `addauth`, even a mistyped one, or before an ACL that follows the common
+/// habit of `auth:user:password:cdrwa`.
+fn without_secrets(line: &str) -> &str {
+    let has_password = |acl: &str| acl.starts_with("auth:") && acl.matches(':').count() > 2;
+    let end = words::scan(line).enumerate().find_map(|(index, word)| {
+        let text = word.text.to_ascii_lowercase();
+        if text == "addauth" || (index == 0 && text.contains("auth")) {
+            return Some(word.end);
+        }
+        text.split(',').any(has_password).then_some(word.start)
+    });
+    &line[..end.unwrap_or(line.len())]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn passwords_are_cut_and_nothing_else_is() {
+        for (line, kept) in [
+            ("addauth digest ann:secret", "addauth"),
+            (" adAuth ann:secret", " adAuth"),
+            ("# addauth digest ann:secret", "# addauth"),
+            ("setAcl /a world:anyone:r,auth:ann:secret:rw", "setAcl /a "),
+            ("setAcl /auth auth::rw", "setAcl /auth auth::rw"),
+            ("create /a author", "create /a author"),
+        ] {
+            assert_eq!(without_secrets(line), kept);
+        }
+    }
+}

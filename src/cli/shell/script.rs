@@ -1,0 +1,100 @@
+//! Commands with nobody at the keyboard: one from the arguments, or many from a pipe.
+
+use std::io::{self, BufRead, Read};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::thread;
+use std::time::Duration;
+
+use signal_hook::consts::SIGPIPE;
+
+use super::Shell;
+use super::commands::{Invocation, MAX_INPUT_BYTES};
+use super::ending::Ending;
+use super::events::{Report, Reporter};
+use super::output::{Output, remark};
+use crate::cli::Exit;
+use crate::client::Event;
+
+/// How long an event may wait to be printed while the pipe is silent.
+const EVENT_CHECK: Duration = Duration::from_millis(50);
+
+pub fn run_one(
+    shell: &mut Shell,
+    invocation: &Invocation,
+    events: Receiver<Event>,
+) -> Result<Ending, Exit> {
+    let mut reporter = Reporter::new(&shell.out);
+    shell.run(invocation)?;
+    while shell.events_due > 0 && shell.out.is_open() {
+        let event = events.recv()?;
+        shell.events_due -= usize::from(matches!(event, Event::Node { .. }));
+        show(reporter.report(event), &mut shell.out)?;
+    }
+    Ok(Ending::Finished)
+}
+
+/// Events are printed between commands, so those that a command causes come right after it.
+pub fn run_piped(shell: &mut Shell, events: Receiver<Event>) -> Result<Ending, Exit> {
+    let mut reporter = Reporter::new(&shell.out);
+    let lines = read_lines()?;
+    while !shell.has_quit {
+        events.try_iter().try_for_each(|event| show(reporter.report(event), &mut shell.out))?;
+        match lines.recv_timeout(EVENT_CHECK) {
+            // Part of the script has not run, which must not pass for success.
+            Ok(_) if !shell.out.is_open() => return Ok(Ending::Signal(SIGPIPE)),
+            Ok((number, line)) => {
+                line.and_then(|line| shell.run_line(&line))
+                    .map_err(|exit| on_line(number, exit))?;
+            }
+            Err(RecvTimeoutError::Timeout) if shell.out.is_open() => {}
+            Err(RecvTimeoutError::Timeout) => return Ok(Ending::Signal(SIGPIPE)),
+            Err(RecvTimeoutError::Disconnected) => break,
+        }
+    }
+    Ok(Ending::Finished)
+}
+
+fn show(report: Option<Report>, out: &mut Output) -> Result<(), Exit> {
+    match report {
+        Some(Report::Node(line)) => out.line(line),
+        Some(Report::Notice(news)) => remark(format_args!("paddock: {news}")),
+        Some(Report::End(why)) => return Err(Exit::Failed(why.into())),
+        None => {}
+    }
+    out.flush()
+}
+
+fn on_line(number: u64, exit: Exit) -> Exit {
+    match exit {
+        Exit::Usage(why) => Exit::Usage(format!("line {number}: {why}")),
+        Exit::Failed(why) => Exit::Failed(format!("line {number}: {why}")),
+        Exit::Answer(_) => exit,
+    }
+}
+
+type NumberedLine = (u64, Result<String, Exit>);
+
+fn read_lines() -> io::Result<Receiver<NumberedLine>> {
+    let (sender, lines) = mpsc::sync_channel(1);
+    thread::Builder::new().name("paddock-input".into()).spawn(move || {
+        let mut stdin = io::stdin().lock();
+        let lines = std::iter::from_fn(|| read_line(&mut stdin).transpose());
+        _ = (1..).zip(lines).try_for_each(|line| sender.send(line));
+    })?;
+    Ok(lines)
+}
+
+fn read_line(input: &mut impl BufRead) -> Result<Option<String>, Exit> {
+    let mut bytes = Vec::new();
+    match input.take(MAX_INPUT_BYTES).read_until(b'\n', &mut bytes)? as u64 {
+        0 => return Ok(None),
+        MAX_INPUT_BYTES => return Err(Exit::Failed("the line is too long".into())),
+        _ => {}
+    }
+    let not_text = |_| Exit::Failed("this is not UTF-8; binary data needs -b or -f".into());
+    let line = str::from_utf8(&bytes).map_err(not_text)?.trim_start_matches('\u{feff}');
+    if line.trim_ascii_end().contains('\r') {
+        return Err(Exit::Failed("a line must end with LF or CRLF, not with CR alone".into()));
+    }
+    Ok(Some(line.to_owned()))
+}

@@ -1,0 +1,88 @@
+//! A server, and shells that are connected to it.
+
+use std::io::{Seek, Write};
+use std::process::{Child, Command, Output};
+
+use paddock::{Client, Config, Server};
+
+use crate::support::process::paddock;
+use crate::support::{assert_contains, wait_for};
+
+pub struct Fixture {
+    pub client: Client,
+    pub server: Server,
+}
+
+impl Fixture {
+    pub fn new() -> Self {
+        let server = Server::start(Config::in_memory()).unwrap();
+        Self { client: Client::connect(&server.address().to_string()).unwrap(), server }
+    }
+
+    pub fn shell(&self, args: &str) -> Command {
+        let server = self.server.address();
+        let mut command = paddock(&format!("shell --server {server} --connect-timeout 1m {args}"));
+        command.env_remove("RUST_LOG").env_remove("PADDOCK_AUTH").env("PADDOCK_HISTORY", "");
+        command
+    }
+
+    pub fn run(&self, args: &str, input: impl AsRef<[u8]>) -> Output {
+        let mut file = tempfile::tempfile().unwrap();
+        file.write_all(input.as_ref()).unwrap();
+        file.rewind().unwrap();
+        self.shell(args).stdin(file).output().unwrap()
+    }
+
+    /// What a command prints, which must succeed without a remark.
+    #[track_caller]
+    pub fn ok(&self, args: &str) -> String {
+        success(self.run(args, ""))
+    }
+
+    #[track_caller]
+    pub fn script(&self, lines: &str) -> String {
+        success(self.run("", lines))
+    }
+
+    #[track_caller]
+    pub fn fails(&self, args: &str, status: i32, message: &str) {
+        let output = self.run(args, "");
+        assert_contains(text(&output.stderr), message);
+        assert_eq!((output.status.code(), text(&output.stdout)), (Some(status), ""));
+    }
+
+    pub fn data(&self, path: &str) -> Vec<u8> {
+        self.client.get_data(path).unwrap().0
+    }
+}
+
+pub fn text(bytes: &[u8]) -> &str {
+    str::from_utf8(bytes).unwrap()
+}
+
+#[track_caller]
+pub fn success(output: Output) -> String {
+    assert_eq!((output.status.code(), text(&output.stderr)), (Some(0), ""));
+    text(&output.stdout).into()
+}
+
+/// A child that is killed on drop.
+pub struct Running(pub Child);
+
+impl Running {
+    pub fn signal(&self, name: &str) {
+        let script = format!("kill -s {name} {}", self.0.id());
+        assert!(Command::new("sh").args(["-c", &script]).status().unwrap().success());
+    }
+
+    pub fn wait(&mut self) -> std::process::ExitStatus {
+        wait_for("the shell to exit", || self.0.try_wait().unwrap())
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        _ = self.0.kill();
+        _ = self.0.wait();
+    }
+}

@@ -1,0 +1,12 @@
+//! `paddock shell`, run against an embedded server.
+
+#![cfg(feature = "shell")]
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod commands;
+mod fixture;
+mod scripts;
+mod terminal;
+mod waiting;
