@@ -1,6 +1,7 @@
 //! The subcommands of the `paddock` program.
 
 mod bench;
+mod http_flags;
 #[cfg(feature = "inspect")]
 mod inspect;
 #[cfg(any(feature = "inspect", feature = "shell"))]

@@ -1,6 +1,6 @@
 //! `paddock serve`.
 
-use std::io::{self, Write};
+use std::io::{self, ErrorKind, Write};
 use std::path::Path;
 use std::{process, thread};
 
@@ -9,9 +9,9 @@ use log::{info, warn};
 use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::iterator::Signals;
 
-use super::{Exit, parse_flags};
-use crate::config::{KEYS, Settings};
-use crate::{Config, Server};
+use super::{Exit, http_flags, parse_flags};
+use crate::config::{KEYS, Settings, is_eureka_key};
+use crate::{Config, Error, Server};
 
 const BRIEF: &str = "\
 Usage: paddock [serve] [OPTIONS]
@@ -19,10 +19,11 @@ Usage: paddock [serve] [OPTIONS]
        paddock inspect COMMAND      read or repair a data directory, offline
        paddock bench [OPTIONS]      load any ZooKeeper server
 
-Runs a ZooKeeper server until SIGTERM or Ctrl-C. Once serving, it prints
-`zookeeper listening on ADDRESS:PORT`. It logs to standard error; RUST_LOG
-sets the level. A flag beats -D, which beats the config file. Each flag's
-name in a zoo.cfg is in brackets.";
+Runs a ZooKeeper and Eureka server until SIGTERM or Ctrl-C. Once serving, it
+prints `zookeeper listening on ADDRESS:PORT` and `http listening on
+ADDRESS:PORT`. It logs to standard error; RUST_LOG sets the level. A flag
+beats -D, which beats the config files. Each flag's name in a file is in
+brackets.";
 
 pub(super) fn run(args: &[String]) -> Result<(), Exit> {
     let matches = parse_flags(options(), args, BRIEF)?;
@@ -30,13 +31,14 @@ pub(super) fn run(args: &[String]) -> Result<(), Exit> {
         return Err(Exit::Answer(format!("paddock {}", env!("CARGO_PKG_VERSION"))));
     }
     let config = config(&matches)?;
+    let serves_zookeeper = config.zookeeper;
     // The JVM does the same, so deployments count on the hard limit.
     if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
         warn!("cannot raise the limit on open files: {error}");
     }
     // Catching SIGXFSZ turns a limit on file size into an ordinary write error.
     let mut signals = Signals::new([SIGTERM, SIGINT, SIGXFSZ])?;
-    let server = Server::start(config)?;
+    let server = start(config)?;
     let stopper = server.stopper();
     thread::Builder::new().name("paddock-signals".into()).spawn(move || {
         let mut requests = signals.forever().filter(|&signal| signal != SIGXFSZ);
@@ -48,15 +50,38 @@ pub(super) fn run(args: &[String]) -> Result<(), Exit> {
         process::exit(1);
     })?;
     // Nobody may be listening, and that is no reason to stop.
-    _ = writeln!(io::stdout(), "zookeeper listening on {}", server.address());
+    if serves_zookeeper {
+        _ = writeln!(io::stdout(), "zookeeper listening on {}", server.address());
+    }
+    #[cfg(feature = "eureka")]
+    if let Some(address) = server.http_address() {
+        _ = writeln!(io::stdout(), "http listening on {address}");
+    }
     Ok(server.wait()?)
+}
+
+/// Starts the server, or says which flag moves the address that it cannot have.
+fn start(config: Config) -> Result<Server, Exit> {
+    let zookeeper = config.zookeeper.then_some(config.address);
+    Server::start(config).map_err(|error| {
+        let Error::Listen { address, cause } = &error else { return error.into() };
+        let remedy = match (zookeeper == Some(*address), cause.kind()) {
+            (true, ErrorKind::AddrNotAvailable) => "--bind moves it",
+            (true, _) => "--port moves it",
+            (false, ErrorKind::AddrNotAvailable) => "--http-bind moves it",
+            (false, _) if zookeeper.is_none() => "--http-port moves it",
+            (false, _) => "--http-port moves it, and --no-http does without it",
+        };
+        Exit::Failed(format!("{error}; {remedy}"))
+    })
 }
 
 fn options() -> Options {
     let mut options = Options::new();
     options.optopt("", "config", "read settings from a zoo.cfg", "FILE");
     options.optflag("", "in-memory", "keep nothing on disk");
-    options.optmulti("D", "", "set a zoo.cfg key or a ZooKeeper system property", "KEY=VALUE");
+    options.optmulti("D", "", "set a key of ZooKeeper, Eureka or Spring", "KEY=VALUE");
+    http_flags::declare(&mut options);
     for key in KEYS {
         let help = format!("{} [{}]", key.help, key.name);
         match key.hint {
@@ -72,11 +97,14 @@ fn config(matches: &Matches) -> Result<Config, Exit> {
     if let Some(word) = matches.free.first() {
         return Err(Exit::Usage(format!("{word:?} is neither a command nor a flag")));
     }
+    let serves_http = http_flags::is_wanted(matches)?;
     let mut settings = match matches.opt_str("config") {
         Some(path) => Settings::from_zoo_cfg(Path::new(&path))?,
         None => Settings::default(),
     };
-    matches.opt_strs("D").iter().for_each(|definition| settings.define(definition));
+    for definition in matches.opt_strs("D").iter().filter(|text| !is_eureka_key(text)) {
+        settings.define(definition);
+    }
     for key in KEYS {
         if let Some(value) = matches.opt_default(key.flag, "true") {
             settings.set(key.name, &value, format!("--{}", key.flag));
@@ -86,5 +114,6 @@ fn config(matches: &Matches) -> Result<Config, Exit> {
     if settings.in_memory && ["data-dir", "data-log-dir"].iter().any(|f| matches.opt_present(f)) {
         return Err(Exit::Usage("--in-memory cannot go with a data directory".into()));
     }
-    Ok(settings.into_config()?)
+    let config = settings.into_config()?;
+    if serves_http { http_flags::apply(matches, config) } else { Ok(config) }
 }

@@ -256,3 +256,12 @@ pub const WITHOUT_EFFECT: &str = "\
     portUnification preAllocSize quorum readonlymode.enabled request_ serializeLastProcessedZxid. \
     serverCnxnFactory snapshot.compression.method snapshotSizeFactor ssl standaloneEnabled \
     syncEnabled syncLimit tcpKeepAlive txnLogSizeLimitInKb watcherClean watchManagerName";
+
+/// Whether `key` is Eureka's or Spring's. Of `server.*`, ZooKeeper has only `server.N`.
+pub fn is_eureka_key(key: &str) -> bool {
+    match key.trim().to_ascii_lowercase().split_once('.') {
+        Some(("server", rest)) => rest.starts_with(char::is_alphabetic),
+        Some(("archaius" | "eureka" | "management" | "security" | "spring", _)) => true,
+        _ => false,
+    }
+}

@@ -1,5 +1,8 @@
 //! Flags and files, turned into one validated value.
 
+#[cfg(feature = "eureka")]
+pub mod eureka;
+mod file;
 mod keys;
 mod properties;
 mod settings;
@@ -12,7 +15,8 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-pub use keys::KEYS;
+pub use keys::{KEYS, is_eureka_key};
+pub use properties::printable;
 pub use settings::Settings;
 
 use crate::database::Rules;

@@ -2,9 +2,11 @@
 
 use std::str::Chars;
 
+use super::file::{Mistake, NOT_UTF8};
+
 const BLANKS: [char; 3] = [' ', '\t', '\x0c'];
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Property {
     /// Where it begins, counting from 1.
     pub line: usize,
@@ -12,14 +14,13 @@ pub struct Property {
     pub value: String,
 }
 
-/// Fails with the number of the line and what is wrong with it.
-pub fn parse(text: &str) -> Result<Vec<Property>, (usize, &'static str)> {
+pub fn parse(text: &str) -> Result<Vec<Property>, Mistake> {
     let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
     let mut lines = (1..).zip(text.split(['\n', '\r']).map(|line| line.trim_start_matches(BLANKS)));
     let mut properties = Vec::new();
     while let Some((number, first)) = lines.next() {
         if first.contains('\0') {
-            return Err((number, "this is not UTF-8 text; if it is UTF-16, save it as UTF-8"));
+            return Err((number, NOT_UTF8.into()));
         }
         if first.is_empty() || first.starts_with(['#', '!']) {
             continue;
@@ -30,11 +31,17 @@ pub fn parse(text: &str) -> Result<Vec<Property>, (usize, &'static str)> {
             line.extend(lines.next().map(|(_, continued)| continued));
         }
         let (key, value) = split(&line);
-        let bad_escape = (number, r"\u must be followed by four hexadecimal digits");
-        let (key, value) = unescape(key).zip(unescape(value)).ok_or(bad_escape)?;
+        let bad_escape = || (number, r"\u must be followed by four hexadecimal digits".into());
+        let (key, value) = unescape(key).zip(unescape(value)).ok_or_else(bad_escape)?;
         properties.push(Property { line: number, key, value });
     }
     Ok(properties)
+}
+
+/// As much of a key as looks like one. The rest may be a secret behind a mistyped separator.
+pub fn printable(key: &str) -> &str {
+    let is_foreign = |character: char| !(character.is_alphanumeric() || "._-".contains(character));
+    key.trim().split(is_foreign).next().unwrap_or_default()
 }
 
 fn split(line: &str) -> (&str, &str) {

@@ -1,18 +1,14 @@
 //! Settings as they were written, gathered from a file and from flags.
 
-use std::fs::File;
-use std::io::Read;
 use std::net::Ipv6Addr;
 use std::path::Path;
 
 use log::{info, warn};
 
 use super::keys::{KEYS, REFUSALS, SUPER_DIGEST, WAIVERS, WITHOUT_EFFECT};
-use super::properties::{self, Property};
-use super::{Config, values};
-use crate::error::{Error, FileContext, Result};
-
-const MAX_FILE_BYTES: u64 = 1 << 20;
+use super::properties::{self, Property, printable};
+use super::{Config, file, values};
+use crate::error::{Error, Result};
 
 struct Entry {
     key: String,
@@ -119,17 +115,8 @@ impl Settings {
     }
 
     fn read(&mut self, path: &Path) -> Result {
-        let mut bytes = Vec::new();
-        let file = File::open(path).map(|file| file.take(MAX_FILE_BYTES));
-        file.and_then(|mut file| file.read_to_end(&mut bytes))
-            .during("read", || path.to_owned())?;
         let name = path.display();
-        if bytes.len() as u64 == MAX_FILE_BYTES {
-            return Err(Error::Config(format!("{name}: a config file must be under 1 MiB")));
-        }
-        let properties = properties::parse(&String::from_utf8_lossy(&bytes))
-            .map_err(|(line, problem)| Error::Config(format!("{name}, line {line}: {problem}")))?;
-        for Property { line, key, value } in properties {
+        for Property { line, key, value } in file::parse(path, properties::parse)? {
             self.set(&key, &value, format!("{name}, line {line}: {}", printable(&key)));
         }
         Ok(())
@@ -175,10 +162,4 @@ impl Settings {
         }
         Ok(config)
     }
-}
-
-/// As much of a key as looks like one. The rest may be a secret behind a mistyped separator.
-fn printable(key: &str) -> &str {
-    let is_foreign = |character: char| !(character.is_alphanumeric() || "._-".contains(character));
-    key.trim().split(is_foreign).next().unwrap_or_default()
 }

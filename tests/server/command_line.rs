@@ -22,7 +22,7 @@ fn answer(args: &str) -> String {
 
 /// The one line with which a run must fail.
 #[track_caller]
-fn complaint(command: &mut Command) -> String {
+pub fn complaint(command: &mut Command) -> String {
     let mut process = Process::spawn(command);
     assert!(matches!(process.wait().code(), Some(1 | 2)));
     let message = process.stderr();
@@ -32,7 +32,7 @@ fn complaint(command: &mut Command) -> String {
 }
 
 /// A directory with a `zoo.cfg` whose fourth line is `line`.
-fn directory_with_config(line: &str) -> TempDir {
+pub fn directory_with_config(line: &str) -> TempDir {
     let directory = tempdir().unwrap();
     let text = format!("clientPort=0\nclientPortAddress=127.0.0.1\ndataDir=data\n{line}\n");
     fs::write(directory.path().join("zoo.cfg"), text).unwrap();
@@ -134,8 +134,10 @@ fn a_missing_config_file_is_named() {
 fn a_port_in_use_is_named() {
     let (directory, holder) = (tempdir().unwrap(), TcpListener::bind("127.0.0.1:0").unwrap());
     let address = holder.local_addr().unwrap();
-    let message = complaint(paddock(&format!("--port {}", address.port())).current_dir(&directory));
+    let message =
+        complaint(paddock(&format!("--no-http --port {}", address.port())).current_dir(&directory));
     assert_contains(&message, &format!("cannot listen on {address}: Address already in use"));
+    assert_contains(&message, "; --port moves it");
 }
 
 #[test]

@@ -12,6 +12,7 @@ mod data_directory;
 mod durability;
 mod four_letter_words;
 mod greedy_clients;
+mod http_flags;
 mod library;
 mod reaping;
 mod sessions;

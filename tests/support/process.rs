@@ -92,6 +92,10 @@ impl Paddock {
         Client::connect(self.address)
     }
 
+    pub fn stdout(&self) -> String {
+        self.process.stdout()
+    }
+
     pub fn log(&self) -> String {
         self.process.stderr()
     }

@@ -1,0 +1,107 @@
+//! The flags of `paddock serve` for the HTTP port and the Eureka server behind it.
+
+use getopts::{Matches, Options};
+
+use super::Exit;
+use crate::Config;
+use crate::config::{is_eureka_key, printable};
+
+/// Each asks for the HTTP port. Name, form of the value, help.
+const FLAGS: [(&str, &str, &str); 7] = [
+    (
+        "http-port",
+        "PORT",
+        "port for Eureka; 0 picks a free one (default 8761; with --port 0, 0; with --config \
+         alone, none) [server.port]",
+    ),
+    (
+        "http-bind",
+        "ADDRESS",
+        "address for Eureka (default 127.0.0.1; with a Spring file, all) [server.address]",
+    ),
+    ("http-user", "NAME", "the user that HTTP requests must name [spring.security.user.name]"),
+    ("http-password-file", "FILE", "holds that user's password [spring.security.user.password]"),
+    (
+        "eureka-config",
+        "FILE",
+        "read an eureka-server.properties, or Spring's application.yml or application.properties",
+    ),
+    ("eureka-environment", "ENV", "the overlay of that file to read, or its Spring profiles"),
+    (PEER, "URL", "a server to replicate with; repeatable [eureka.client.serviceUrl.*]"),
+];
+
+const PEER: &str = "eureka-peer";
+
+pub fn declare(options: &mut Options) {
+    options.optflag("", "no-zookeeper", "serve Eureka alone");
+    options.optflag("", "no-http", "serve ZooKeeper alone");
+    for (name, hint, help) in FLAGS {
+        match name {
+            PEER => options.optmulti("", name, help, hint),
+            _ => options.optopt("", name, help, hint),
+        };
+    }
+}
+
+/// Whether the HTTP port is to be open. Fails if the flags disagree.
+pub fn is_wanted(matches: &Matches) -> Result<bool, Exit> {
+    let has = |flag: &str| matches.opt_present(flag);
+    let mut flags = FLAGS.iter().map(|(name, ..)| *name).chain(["no-zookeeper"]);
+    let request = flags.find(|flag| has(flag)).map(|flag| format!("--{flag}")).or_else(|| {
+        let definition = matches.opt_strs("D").into_iter().find(|text| is_eureka_key(text))?;
+        Some(format!("-D{}", printable(&definition)))
+    });
+    let Some(request) = request else {
+        // A zoo.cfg opens no port that ZooKeeper would not.
+        return Ok(cfg!(feature = "eureka") && !has("no-http") && !has("config"));
+    };
+    if has("no-http") {
+        return Err(Exit::Usage(format!("--no-http cannot go with {request}")));
+    }
+    if cfg!(not(feature = "eureka")) {
+        return Err(Exit::Failed(format!("{request}: this build lacks the eureka feature")));
+    }
+    match ["port", "bind"].into_iter().find(|flag| has(flag) && has("no-zookeeper")) {
+        Some(flag) => Err(Exit::Usage(format!(
+            "--no-zookeeper cannot go with --{flag}; Eureka's flag is --http-{flag}"
+        ))),
+        None => Ok(true),
+    }
+}
+
+/// Adds the Eureka server to `config`.
+#[cfg(feature = "eureka")]
+pub fn apply(matches: &Matches, mut config: Config) -> Result<Config, Exit> {
+    let variables = std::env::vars_os()
+        .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+    let sources = crate::config::eureka::Sources {
+        file: matches.opt_str("eureka-config").map(Into::into),
+        environment: matches.opt_str("eureka-environment"),
+        variables: variables.collect(),
+        definitions: matches.opt_strs("D"),
+        port: matches.opt_str("http-port"),
+        bind: matches.opt_str("http-bind"),
+        user: matches.opt_str("http-user"),
+        password_file: matches.opt_str("http-password-file").map(Into::into),
+        peers: matches.opt_strs(PEER),
+        prefers_free_port: config.address.port() == 0,
+    };
+    let eureka = sources.into_config()?;
+    config.zookeeper = !matches.opt_present("no-zookeeper");
+    let (ours, theirs) = (eureka.address, config.address);
+    let overlap =
+        ours.ip() == theirs.ip() || ours.ip().is_unspecified() || theirs.ip().is_unspecified();
+    if config.zookeeper && overlap && ours.port() == theirs.port() && ours.port() != 0 {
+        return Err(Exit::Failed(format!(
+            "ZooKeeper and Eureka cannot share port {}; --port moves one, --http-port the other",
+            ours.port()
+        )));
+    }
+    config.eureka = Some(eureka);
+    Ok(config)
+}
+
+#[cfg(not(feature = "eureka"))]
+pub fn apply(_: &Matches, config: Config) -> Result<Config, Exit> {
+    Ok(config)
+}

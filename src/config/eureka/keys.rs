@@ -1,0 +1,173 @@
+//! The settings that each fill one field, under Spring's names and Netflix's.
+
+use std::time::Duration;
+
+use super::layers::Layers;
+use super::peers::url;
+use super::placeholders::machine_address;
+use crate::config::values::{Parsed, host, milliseconds, number};
+use crate::error::Result;
+use crate::eureka::ServerConfig;
+
+pub const PORT: &str = "server.port";
+pub const ADDRESS: &str = "server.address";
+pub const ENVIRONMENT: &str = "eureka.environment";
+
+struct Key {
+    spring: &'static str,
+    netflix: Option<&'static str>,
+    apply: fn(&mut ServerConfig, &str) -> Parsed<()>,
+}
+
+/// Of two keys for one field, the later wins.
+const KEYS: &[Key] = &[
+    Key {
+        spring: PORT,
+        netflix: Some("eureka.port"),
+        apply: |config, value| number(value).map(|port| config.address.set_port(port)),
+    },
+    Key {
+        spring: ADDRESS,
+        netflix: None,
+        apply: |config, value| host(value).map(|ip| config.address.set_ip(ip)),
+    },
+    Key {
+        spring: ENVIRONMENT,
+        netflix: None,
+        apply: |config, value| text(value).map(|name| config.environment = name),
+    },
+    Key {
+        spring: "eureka.datacenter",
+        netflix: None,
+        apply: |config, value| text(value).map(|name| config.data_center = name),
+    },
+    Key {
+        spring: "spring.application.name",
+        netflix: Some("eureka.name"),
+        apply: |config, value| text(value).map(|name| config.app_name = name),
+    },
+    Key {
+        spring: "eureka.instance.appname",
+        netflix: None,
+        apply: |config, value| text(value).map(|name| config.app_name = name),
+    },
+    Key {
+        spring: "eureka.instance.hostname",
+        netflix: None,
+        apply: |config, value| text(value).map(|name| config.host_name = Some(name)),
+    },
+    Key {
+        spring: "eureka.instance.instance-id",
+        netflix: Some("eureka.instanceId"),
+        apply: |config, value| text(value).map(|id| config.instance_id = Some(id)),
+    },
+    Key {
+        spring: "eureka.client.register-with-eureka",
+        netflix: Some("eureka.registration.enabled"),
+        apply: |config, value| switch(value).map(|on| config.registers_itself = Some(on)),
+    },
+    Key {
+        spring: "eureka.server.my-url",
+        netflix: Some("eureka.myUrl"),
+        apply: |config, value| url(value).map(|url| config.own_url = Some(url)),
+    },
+    Key {
+        spring: "eureka.server.peer-eureka-nodes-update-interval-ms",
+        netflix: Some("eureka.peerEurekaNodesUpdateIntervalMs"),
+        apply: |config, value| milliseconds(value).map(|t| config.peer_refresh_interval = t),
+    },
+    Key {
+        spring: "eureka.server.peer-node-connect-timeout-ms",
+        netflix: Some("eureka.peerNodeConnectTimeoutMs"),
+        apply: |config, value| milliseconds(value).map(|t| config.peer_connect_timeout = t),
+    },
+    Key {
+        spring: "eureka.server.peer-node-read-timeout-ms",
+        netflix: Some("eureka.peerNodeReadTimeoutMs"),
+        apply: |config, value| milliseconds(value).map(|t| config.peer_read_timeout = t),
+    },
+    Key {
+        spring: "eureka.server.max-time-for-replication",
+        netflix: Some("eureka.maxTimeForReplication"),
+        apply: |config, value| milliseconds(value).map(|t| config.max_replication_delay = t),
+    },
+    Key {
+        spring: "eureka.server.max-elements-in-peer-replication-pool",
+        netflix: Some("eureka.maxElementsInPeerReplicationPool"),
+        apply: |config, value| number(value).map(|max| config.max_queued_changes = max),
+    },
+    Key {
+        spring: "eureka.server.wait-time-in-ms-when-sync-empty",
+        netflix: Some("eureka.waitTimeInMsWhenSyncEmpty"),
+        apply: |config, value| {
+            number(value).map(|ms| config.wait_when_empty = Duration::from_millis(ms))
+        },
+    },
+    Key {
+        spring: "eureka.server.enable-self-preservation",
+        netflix: Some("eureka.enableSelfPreservation"),
+        apply: |config, value| switch(value).map(|on| config.self_preservation = on),
+    },
+    Key {
+        spring: "eureka.server.renewal-percent-threshold",
+        netflix: Some("eureka.renewalPercentThreshold"),
+        apply: |config, value| share(value).map(|share| config.renewal_threshold = share),
+    },
+    Key {
+        spring: "eureka.server.retention-time-in-m-s-in-delta-queue",
+        netflix: Some("eureka.retentionTimeInMSInDeltaQueue"),
+        apply: |config, value| milliseconds(value).map(|time| config.delta_retention = time),
+    },
+    Key {
+        spring: "eureka.server.disable-delta",
+        netflix: Some("eureka.disableDelta"),
+        apply: |config, value| switch(value).map(|on| config.disable_delta = on),
+    },
+    Key {
+        spring: "eureka.server.sync-when-timestamp-differs",
+        netflix: Some("eureka.syncWhenTimestampDiffers"),
+        apply: |config, value| switch(value).map(|on| config.sync_when_timestamp_differs = on),
+    },
+];
+
+pub fn apply(layers: &Layers, config: &mut ServerConfig) -> Result {
+    for key in KEYS {
+        let entry = match key.netflix {
+            Some(netflix) => layers.find_either(key.spring, netflix),
+            None => layers.find(key.spring),
+        };
+        layers.parse(entry, |value| (key.apply)(config, value))?;
+    }
+    prefer_ip_address(layers, config)
+}
+
+fn prefer_ip_address(layers: &Layers, config: &mut ServerConfig) -> Result {
+    let Some(entry) = layers.find("eureka.instance.prefer-ip-address") else { return Ok(()) };
+    if layers.parse(Some(entry), switch)? == Some(true) {
+        let stated = layers.parse(layers.find("eureka.instance.ip-address"), host)?;
+        let bound = Some(config.address.ip()).filter(|ip| !ip.is_unspecified());
+        let ip = stated.or(bound).or_else(machine_address).ok_or_else(|| {
+            entry.error("this machine's name has no address; set eureka.instance.ip-address")
+        })?;
+        config.host_name = Some(ip.to_string());
+    }
+    Ok(())
+}
+
+fn text(value: &str) -> Parsed<String> {
+    Ok(value.into())
+}
+
+/// Spring's words for a boolean.
+pub fn switch(value: &str) -> Parsed<bool> {
+    match value.to_ascii_lowercase().as_str() {
+        "true" | "yes" | "on" | "1" => Ok(true),
+        "false" | "no" | "off" | "0" => Ok(false),
+        _ => Err("expected true or false".into()),
+    }
+}
+
+fn share(value: &str) -> Parsed<f64> {
+    let share = value.parse().ok().filter(|share| (0.0..=1.0).contains(share));
+    share.ok_or_else(|| "expected a number from 0 to 1, such as 0.85".into())
+}

@@ -1,0 +1,150 @@
+//! Settings as they were written, under Spring's relaxed names.
+
+use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::fmt::Display;
+
+use super::placeholders;
+use crate::config::values::Parsed;
+use crate::config::{is_eureka_key, printable};
+use crate::error::{Error, Result};
+
+/// From the weakest to the strongest.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Origin {
+    File,
+    Variable,
+    Definition,
+    Flag,
+}
+
+#[derive(Clone)]
+pub struct Entry {
+    /// As it was spelt.
+    pub key: String,
+    /// With its placeholders.
+    pub value: String,
+    pub origin: Origin,
+    /// Within an origin, the later wins.
+    order: usize,
+    /// Where it was written, as an error should say it.
+    source: String,
+    is_read: Cell<bool>,
+}
+
+impl Entry {
+    pub fn error(&self, problem: impl Display) -> Error {
+        Error::Config(format!("{}: {problem}", self.source))
+    }
+
+    pub fn mark_read(&self) {
+        self.is_read.set(true);
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Layers {
+    /// Keys are in `canonical` form, and variables in upper case.
+    entries: BTreeMap<String, Entry>,
+    next_order: usize,
+    pub is_spring: bool,
+    /// The names of the files that were read.
+    pub files: Vec<String>,
+    /// Whether the environment or a profile selected anything.
+    pub has_overlay: bool,
+}
+
+impl Layers {
+    pub fn set(&mut self, origin: Origin, key: &str, value: &str, source: String) {
+        let name = match origin {
+            Origin::Variable if !key.contains('.') => key.to_ascii_uppercase(),
+            _ => canonical(key),
+        };
+        if self.entries.get(&name).is_none_or(|old| old.origin <= origin) {
+            let (key, value, order) = (key.into(), value.into(), self.next_order);
+            let entry = Entry { key, value, origin, order, source, is_read: Cell::new(false) };
+            self.entries.insert(name, entry);
+            self.next_order += 1;
+        }
+    }
+
+    /// The entry in force for `key`, which is given in Spring's kebab case.
+    pub fn find(&self, key: &str) -> Option<&Entry> {
+        strongest(spellings(key).iter().filter_map(|name| self.entries.get(name)))
+    }
+
+    /// The same for a setting that Netflix has another name for. Beside a Spring file that name
+    /// counts only with `-D`: Kubernetes, for one, has its own use for `EUREKA_PORT`.
+    pub fn find_either(&self, spring: &str, netflix: &str) -> Option<&Entry> {
+        let netflix = self.entries.get(&canonical(netflix));
+        let netflix = netflix.filter(|entry| !self.is_spring || entry.origin > Origin::Variable);
+        strongest(self.find(spring).into_iter().chain(netflix))
+    }
+
+    /// The entries at and below `prefixes`, grouped by the rest of the key. That is given without
+    /// separators, since a variable's underscore may stand for a dot or a dash.
+    pub fn under(&self, prefixes: &[&str]) -> BTreeMap<String, Vec<&Entry>> {
+        let mut groups = BTreeMap::<_, Vec<_>>::new();
+        for prefix in prefixes.iter().flat_map(|prefix| spellings(prefix)) {
+            for (name, entry) in self.entries.range(prefix.clone()..) {
+                let Some(rest) = name.strip_prefix(&prefix) else { break };
+                if rest.is_empty() || rest.starts_with(['.', '_']) {
+                    groups.entry(canonical(rest).replace('.', "")).or_default().push(entry);
+                }
+            }
+        }
+        groups
+    }
+
+    /// An entry's value, without placeholders or padding. An empty one means "not set".
+    pub fn parse<T>(
+        &self,
+        entry: Option<&Entry>,
+        parser: impl FnOnce(&str) -> Parsed<T>,
+    ) -> Result<Option<T>> {
+        let Some(entry) = entry else { return Ok(None) };
+        let value = placeholders::resolve(self, entry)?;
+        let value = Some(value.trim()).filter(|value| !value.is_empty());
+        value.map(parser).transpose().map_err(|problem| entry.error(problem))
+    }
+
+    pub fn text(&self, entry: Option<&Entry>) -> Result<Option<String>> {
+        self.parse(entry, |value| Ok(value.into()))
+    }
+
+    /// The items between an entry's commas.
+    pub fn list(&self, entry: Option<&Entry>) -> Result<Vec<String>> {
+        let text = self.text(entry)?.unwrap_or_default();
+        Ok(text.split(',').map(str::trim).filter(|item| !item.is_empty()).map(Into::into).collect())
+    }
+
+    /// The keys that nothing has asked for. A lone word is left out, as it may be a stray secret.
+    pub fn unread_keys(&self) -> Vec<&str> {
+        let unread = self.entries.values().filter(|entry| match entry.origin {
+            _ if entry.is_read.get() => false,
+            Origin::File => printable(&entry.key).contains('.'),
+            Origin::Definition => is_eureka_key(&entry.key),
+            Origin::Variable | Origin::Flag => false,
+        });
+        let mut keys: Vec<_> = unread.map(|entry| printable(&entry.key)).collect();
+        keys.dedup();
+        keys
+    }
+}
+
+/// Picks among the entries for one setting, which all count as read.
+pub fn strongest<'a>(entries: impl Iterator<Item = &'a Entry>) -> Option<&'a Entry> {
+    entries.inspect(|entry| entry.mark_read()).max_by_key(|entry| (entry.origin, entry.order))
+}
+
+/// One form for `serviceUrl.zone`, `service-url.zone`, `service_url[zone]` and the like.
+pub fn canonical(key: &str) -> String {
+    let key = key.trim().replace(".[", ".").replace('[', ".").replace(['-', '_', ']'], "");
+    key.trim_start_matches('.').to_ascii_lowercase()
+}
+
+/// `a.b-c` is also the variables `A_BC` and `A_B_C`.
+fn spellings(key: &str) -> [String; 3] {
+    let variable = key.trim().replace('.', "_").to_ascii_uppercase();
+    [canonical(key), variable.replace('-', ""), variable.replace('-', "_")]
+}

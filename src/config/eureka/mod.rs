@@ -1,0 +1,151 @@
+//! Eureka's settings, from Netflix's files or Spring's, the environment and flags.
+//!
+//! Every source is poured into one set of [`Layers`], which is then asked for the keys that
+//! Paddock honours. What nobody asked for is either refused or logged. Any value may hold a
+//! secret, so messages say where a value was written and never what it is.
+
+mod credentials;
+mod files;
+mod keys;
+mod layers;
+mod peers;
+mod placeholders;
+mod profiles;
+mod refusals;
+#[cfg(test)]
+mod tests;
+mod yaml;
+
+use std::net::Ipv6Addr;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use log::{info, warn};
+
+use super::properties::printable;
+use crate::error::{Error, Result};
+use crate::eureka::ServerConfig;
+use layers::{Layers, Origin};
+
+const EUREKA_PORT: u16 = 8761;
+const SPRING_PORT: u16 = 8080;
+
+/// Everywhere that settings come from. The flags are as they were typed.
+#[derive(Default)]
+pub struct Sources {
+    pub file: Option<PathBuf>,
+    /// Names Netflix's overlay or Spring's profiles.
+    pub environment: Option<String>,
+    /// The process's environment. Only Spring reads it.
+    pub variables: Vec<(String, String)>,
+    /// Each `key=value`.
+    pub definitions: Vec<String>,
+    pub port: Option<String>,
+    pub bind: Option<String>,
+    pub user: Option<String>,
+    pub password_file: Option<PathBuf>,
+    pub peers: Vec<String>,
+    /// Whether the port is 0 unless something sets it.
+    pub prefers_free_port: bool,
+}
+
+impl ServerConfig {
+    /// Reads an `eureka-server.properties`, or Spring's `application.yml` or
+    /// `application.properties`, with the files beside it for `environment`, which to Spring is the
+    /// profile. A Spring file keeps Spring's meaning: it sees `variables`, and without
+    /// `server.address` the server listens on every interface.
+    ///
+    /// ```no_run
+    /// use paddock::eureka::ServerConfig;
+    ///
+    /// let config = ServerConfig::from_file("application.yml", Some("peer1"), std::env::vars())?;
+    /// # Ok::<(), paddock::Error>(())
+    /// ```
+    pub fn from_file(
+        path: impl AsRef<Path>,
+        environment: Option<&str>,
+        variables: impl IntoIterator<Item = (String, String)>,
+    ) -> Result<Self, Error> {
+        let sources = Sources {
+            file: Some(path.as_ref().into()),
+            environment: environment.map(Into::into),
+            variables: variables.into_iter().collect(),
+            ..Sources::default()
+        };
+        sources.into_config()
+    }
+}
+
+impl Sources {
+    pub fn into_config(self) -> Result<ServerConfig> {
+        let layers = self.layers()?;
+        let mut config = self.defaults(&layers);
+        keys::apply(&layers, &mut config)?;
+        config.credentials = credentials::read(&layers, self.password_file.as_deref())?;
+        refusals::check(&layers)?;
+        config.peers = match self.peers.is_empty() {
+            true => peers::from_zones(&layers)?,
+            false => peers::from_flags(&self.peers)?,
+        };
+        config.validate()?;
+        self.report(&layers);
+        if self.file.is_some() && self.peers.is_empty() {
+            config.peer_source = Some(Arc::new(move || peers::from_zones(&self.layers()?)));
+        }
+        Ok(config)
+    }
+
+    fn layers(&self) -> Result<Layers> {
+        let mut layers = Layers::default();
+        for definition in &self.definitions {
+            let (key, value) = definition.split_once('=').unwrap_or((definition, ""));
+            layers.set(Origin::Definition, key, value, format!("-D{}", printable(key)));
+        }
+        for (flag, key, value) in [
+            ("--http-port", keys::PORT, &self.port),
+            ("--http-bind", keys::ADDRESS, &self.bind),
+            ("--http-user", credentials::USER, &self.user),
+        ] {
+            match value.as_deref() {
+                // Most likely a shell variable that is not set.
+                Some("") => return Err(Error::Config(format!("{flag} is empty"))),
+                Some(value) => layers.set(Origin::Flag, key, value, flag.into()),
+                None => {}
+            }
+        }
+        files::read(self, &mut layers)?;
+        Ok(layers)
+    }
+
+    fn defaults(&self, layers: &Layers) -> ServerConfig {
+        let mut config = ServerConfig::default();
+        config.address.set_port(if layers.is_spring { SPRING_PORT } else { EUREKA_PORT });
+        if self.prefers_free_port {
+            config.address.set_port(0);
+        }
+        if self.file.is_some() {
+            config.registers_itself = Some(true);
+        }
+        if layers.is_spring {
+            config.address.set_ip(Ipv6Addr::UNSPECIFIED.into());
+            config.app_name = "unknown".into();
+        }
+        if let Some(environment) = &self.environment {
+            config.environment.clone_from(environment);
+        }
+        config
+    }
+
+    fn report(&self, layers: &Layers) {
+        if !layers.files.is_empty() {
+            info!("Eureka's settings are from {}", layers.files.join(", "));
+        }
+        if self.file.is_some() && self.environment.is_some() && !layers.has_overlay {
+            warn!("--eureka-environment matches no file and no document");
+        }
+        let unread = layers.unread_keys();
+        if !unread.is_empty() {
+            info!("these Eureka settings have no effect on Paddock: {}", unread.join(", "));
+        }
+    }
+}
