@@ -16,11 +16,14 @@ mod admin;
 #[doc(hidden)]
 pub mod cli;
 pub mod client;
+mod clock;
 mod config;
 mod database;
 mod error;
 #[cfg(feature = "eureka")]
 pub mod eureka;
+#[cfg(feature = "eureka")]
+mod http;
 mod net;
 mod protocol;
 mod server;

@@ -3,7 +3,9 @@
 //! To serve the registry, set [`Config::eureka`](crate::Config::eureka).
 
 mod instance;
+mod registry;
 mod remote;
+pub(crate) mod server;
 mod service_url;
 mod settings;
 pub(crate) mod wire;

@@ -28,7 +28,8 @@ pub struct Received {
 
 pub struct FramedStream {
     socket: TcpStream,
-    framer: Framer,
+    /// `None` passes bytes on as they come.
+    framer: Option<Framer>,
     /// The bytes from `unsent_start` on wait for room in the socket.
     unsent: Vec<u8>,
     unsent_start: usize,
@@ -39,10 +40,12 @@ pub struct FramedStream {
 }
 
 impl FramedStream {
-    pub fn new(socket: TcpStream, max_frame_bytes: usize) -> Self {
+    pub fn new(socket: TcpStream, max_frame_bytes: impl Into<Option<usize>>) -> Self {
         Self {
             socket,
-            framer: Framer { max_frame_bytes, partial: Vec::new() },
+            framer: max_frame_bytes
+                .into()
+                .map(|max_frame_bytes| Framer { max_frame_bytes, partial: Vec::new() }),
             unsent: Vec::new(),
             unsent_start: 0,
             readable: false,
@@ -65,7 +68,7 @@ impl FramedStream {
 
     /// How much has come of a frame that is not yet whole.
     pub fn partial_bytes(&self) -> usize {
-        self.framer.partial.len()
+        self.framer.as_ref().map_or(0, |framer| framer.partial.len())
     }
 
     pub fn note_readiness(&mut self, event: &Event) {
@@ -78,7 +81,10 @@ impl FramedStream {
     pub fn receive(&mut self, scratch: &mut [u8], pool: &mut BufferPool) -> io::Result<Received> {
         Ok(match self.read(scratch)? {
             Some([]) => Received { frames: Vec::new(), end: Some(InputEnd::Eof) },
-            Some(bytes) => self.framer.feed(bytes, pool),
+            Some(bytes) => match &mut self.framer {
+                Some(framer) => framer.feed(bytes, pool),
+                None => Received { frames: bytes.to_vec(), end: None },
+            },
             None => Received::default(),
         })
     }

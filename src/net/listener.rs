@@ -7,12 +7,23 @@ use std::os::fd::{AsFd, OwnedFd};
 use mio::net::{TcpListener, TcpStream};
 use socket2::{Domain, Socket, Type};
 
+use super::Events;
+
 /// The kernel lowers this to its own limit. The standard 128 drops connections when every client
 /// comes back at once.
 const BACKLOG: i32 = 65_535;
 
 /// Enough to start a log and write a snapshot.
 const RESERVED_DESCRIPTORS: usize = 8;
+
+/// A listener, and the worker that its connections belong to.
+pub struct Service {
+    pub listener: Listener,
+    /// `None` for a protocol without length prefixes.
+    pub max_frame_bytes: Option<usize>,
+    /// Takes each turn's events.
+    pub report: Box<dyn FnMut(Events) + Send>,
+}
 
 pub struct Listener {
     socket: TcpListener,

@@ -15,7 +15,7 @@ use std::net::SocketAddr;
 
 pub use buffer_pool::BufferPool;
 pub use framed_stream::{FramedStream, Received, split_frame};
-pub use listener::Listener;
+pub use listener::{Listener, Service};
 pub use mailbox::{Mailbox, Postbox, mailbox};
 pub use poll_loop::{PollHandle, PollLoop};
 
@@ -35,7 +35,7 @@ pub struct ConnectionId {
 #[derive(Debug, PartialEq, Eq)]
 pub enum Event {
     Accepted(SocketAddr),
-    /// One or more whole frames, each with its length prefix.
+    /// One or more whole frames, each with its length prefix. Without framing, whatever has come.
     Frames(Vec<u8>),
     /// The input ends here.
     InputEnded(InputEnd),

@@ -13,7 +13,7 @@ use mio::{Interest, Poll, Token};
 use slab::Slab;
 
 use super::framed_stream::{FramedStream, Received};
-use super::listener::{Accept, Listener};
+use super::listener::{Accept, Service};
 use super::mailbox::{Mailbox, Postbox, mailbox};
 use super::{
     BufferPool, Command, Commands, ConnectionId, Event, Events, FLUSH_REPORT_BYTES,
@@ -21,7 +21,8 @@ use super::{
 };
 
 const WAKER: Token = Token(usize::MAX);
-const LISTENER: Token = Token(usize::MAX - 1);
+/// A listener's token is this plus its index, and a connection's is its slot.
+const FIRST_LISTENER: usize = usize::MAX / 2;
 
 /// What one connection or the listener may take of a turn.
 const READ_BYTES_PER_TURN: usize = 64 << 10;
@@ -34,7 +35,7 @@ const STOP_PATIENCE: Duration = Duration::from_secs(2);
 const STOP_QUIET: Duration = Duration::from_millis(20);
 const ACCEPT_RETRY: Duration = Duration::from_millis(500);
 
-/// Commands a [`PollLoop`]. Dropping it ends the loop.
+/// Commands a [`PollLoop`]. Dropping the last clone ends the loop.
 pub type PollHandle = Postbox<Commands>;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -51,6 +52,7 @@ enum Phase {
 
 struct Connection {
     id: ConnectionId,
+    port: usize,
     peer: SocketAddr,
     stream: FramedStream,
     phase: Phase,
@@ -70,48 +72,51 @@ impl Connection {
     }
 }
 
+struct Port {
+    service: Service,
+    /// When to try accepting, if connections may be waiting.
+    accept_at: Option<Instant>,
+    events: Events,
+}
+
 pub struct PollLoop {
     poll: Poll,
     commands: Mailbox<Commands>,
-    listener: Listener,
-    /// When to try accepting, if connections may be waiting.
-    accept_at: Option<Instant>,
-    max_frame_bytes: usize,
+    ports: Vec<Port>,
     connections: Slab<Connection>,
     next_generation: u32,
     /// The slots that may have something to read or write.
     active: Vec<usize>,
     /// When to look at each closing connection, soonest first, and what it had left to send.
     close_deadlines: VecDeque<(Instant, ConnectionId, usize)>,
-    events: Events,
     pool: BufferPool,
     scratch: Box<[u8]>,
 }
 
 impl PollLoop {
-    pub fn new(mut listener: Listener, max_frame_bytes: usize) -> io::Result<(Self, PollHandle)> {
-        let poll = Poll::new()?;
-        poll.registry().register(listener.socket_mut(), LISTENER, Interest::READABLE)?;
+    pub fn new(services: Vec<Service>) -> io::Result<(Self, PollHandle)> {
+        let (poll, mut ports) = (Poll::new()?, Vec::new());
+        for mut service in services {
+            let token = Token(FIRST_LISTENER + ports.len());
+            poll.registry().register(service.listener.socket_mut(), token, Interest::READABLE)?;
+            ports.push(Port { service, accept_at: None, events: Vec::new() });
+        }
         let (handle, commands) = mailbox(poll.registry(), WAKER)?;
         let poll_loop = Self {
             poll,
             commands,
-            listener,
-            accept_at: None,
-            max_frame_bytes,
+            ports,
             connections: Slab::new(),
             next_generation: 0,
             active: Vec::new(),
             close_deadlines: VecDeque::new(),
-            events: Vec::new(),
             pool: BufferPool::default(),
             scratch: vec![0; READ_BYTES_PER_TURN].into(),
         };
         Ok((poll_loop, handle))
     }
 
-    /// Runs until the handle is dropped, passing each turn's events to `report`.
-    pub fn run(mut self, mut report: impl FnMut(Events)) -> io::Result<()> {
+    pub fn run(mut self) -> io::Result<()> {
         let mut readiness = mio::Events::with_capacity(1024);
         loop {
             self.commands.prepare_to_sleep();
@@ -122,9 +127,11 @@ impl PollLoop {
             self.obey_commands();
             self.serve_active();
             self.meet_deadlines();
-            if !self.events.is_empty() {
-                let capacity = self.events.len();
-                report(mem::replace(&mut self.events, Vec::with_capacity(capacity)));
+            for Port { service, events, .. } in
+                self.ports.iter_mut().filter(|p| !p.events.is_empty())
+            {
+                let capacity = events.len();
+                (service.report)(mem::replace(events, Vec::with_capacity(capacity)));
             }
         }
     }
@@ -164,14 +171,16 @@ impl PollLoop {
             return Some(Duration::ZERO);
         }
         let close_at = self.close_deadlines.front().map(|&(deadline, ..)| deadline);
-        let deadline = close_at.into_iter().chain(self.accept_at).min()?;
+        let deadline = self.ports.iter().filter_map(|port| port.accept_at).chain(close_at).min()?;
         Some(deadline.saturating_duration_since(Instant::now()))
     }
 
     fn note_readiness(&mut self, event: &mio::event::Event) {
         match event.token() {
             WAKER => {}
-            LISTENER => _ = self.accept_at.get_or_insert_with(Instant::now),
+            Token(token @ FIRST_LISTENER..) => {
+                self.ports[token - FIRST_LISTENER].accept_at.get_or_insert_with(Instant::now);
+            }
             Token(slot) => {
                 if let Some(connection) = self.connections.get_mut(slot) {
                     connection.stream.note_readiness(event);
@@ -223,9 +232,9 @@ impl PollLoop {
         active.retain(|&slot| {
             self.connections.contains(slot)
                 && self.serve(slot).unwrap_or_else(|error| {
-                    let Connection { id, peer, .. } = self.connections.remove(slot);
+                    let Connection { id, port, peer, .. } = self.connections.remove(slot);
                     debug!("lost {peer}: {error}");
-                    self.events.push((id, Event::Lost));
+                    self.ports[port].events.push((id, Event::Lost));
                     false
                 })
         });
@@ -246,11 +255,11 @@ impl PollLoop {
     }
 
     fn write(&mut self, slot: usize) -> io::Result<()> {
-        let Connection { id, stream, phase, unreported_flushed_bytes: flushed, .. } =
+        let Connection { id, port, stream, phase, unreported_flushed_bytes: flushed, .. } =
             &mut self.connections[slot];
         *flushed += stream.flush(&mut self.pool)?;
         if *flushed >= FLUSH_REPORT_BYTES {
-            self.events.push((*id, Event::Flushed(mem::take(flushed))));
+            self.ports[*port].events.push((*id, Event::Flushed(mem::take(flushed))));
         }
         if *phase == Phase::Closing && stream.unsent_bytes() == 0 {
             stream.socket().shutdown(Shutdown::Write)?;
@@ -260,7 +269,8 @@ impl PollLoop {
     }
 
     fn read(&mut self, slot: usize) -> io::Result<()> {
-        let Connection { id, stream, phase, unconsumed_bytes, .. } = &mut self.connections[slot];
+        let Connection { id, port, stream, phase, unconsumed_bytes, .. } =
+            &mut self.connections[slot];
         if *phase == Phase::Lingering {
             let has_ended = matches!(stream.read(&mut self.scratch)?, Some([]));
             return if has_ended { Err(ErrorKind::UnexpectedEof.into()) } else { Ok(()) };
@@ -268,22 +278,25 @@ impl PollLoop {
         let Received { frames, end } = stream.receive(&mut self.scratch, &mut self.pool)?;
         if !frames.is_empty() {
             *unconsumed_bytes += frames.len();
-            self.events.push((*id, Event::Frames(frames)));
+            self.ports[*port].events.push((*id, Event::Frames(frames)));
         }
         if let Some(end) = end {
             *phase = Phase::InputEnded;
-            self.events.push((*id, Event::InputEnded(end)));
+            self.ports[*port].events.push((*id, Event::InputEnded(end)));
         }
         Ok(())
     }
 
     fn meet_deadlines(&mut self) {
-        if self.accept_at.is_none() && self.close_deadlines.is_empty() {
+        if self.close_deadlines.is_empty() && self.ports.iter().all(|port| port.accept_at.is_none())
+        {
             return;
         }
         let now = Instant::now();
-        if self.accept_at.is_some_and(|at| at <= now) {
-            self.accept_at = self.accept(now);
+        for port in 0..self.ports.len() {
+            if self.ports[port].accept_at.is_some_and(|at| at <= now) {
+                self.ports[port].accept_at = self.accept(port, now);
+            }
         }
         while let Some(&(_, id, unsent_before)) =
             self.close_deadlines.front().filter(|d| d.0 <= now)
@@ -303,10 +316,10 @@ impl PollLoop {
     }
 
     /// Returns when to go on, if connections may still be waiting.
-    fn accept(&mut self, now: Instant) -> Option<Instant> {
+    fn accept(&mut self, port: usize, now: Instant) -> Option<Instant> {
         for _ in 0..ACCEPTS_PER_TURN {
-            let (peer, outcome) = match self.listener.accept() {
-                Accept::Connection(socket, peer) => (peer, self.admit(socket, peer)),
+            let (peer, outcome) = match self.ports[port].service.listener.accept() {
+                Accept::Connection(socket, peer) => (peer, self.admit(port, socket, peer)),
                 Accept::Refused(peer, error) => (peer, Err(error)),
                 Accept::Stalled(error) => {
                     warn!("cannot accept connections for now: {error}");
@@ -321,7 +334,7 @@ impl PollLoop {
         Some(now)
     }
 
-    fn admit(&mut self, mut socket: TcpStream, peer: SocketAddr) -> io::Result<()> {
+    fn admit(&mut self, port: usize, mut socket: TcpStream, peer: SocketAddr) -> io::Result<()> {
         let entry = self.connections.vacant_entry();
         let interest = Interest::READABLE | Interest::WRITABLE;
         socket.set_nodelay(true)?;
@@ -330,14 +343,15 @@ impl PollLoop {
         self.next_generation = self.next_generation.wrapping_add(1);
         entry.insert(Connection {
             id,
+            port,
             peer,
-            stream: FramedStream::new(socket, self.max_frame_bytes),
+            stream: FramedStream::new(socket, self.ports[port].service.max_frame_bytes),
             phase: Phase::Open,
             unconsumed_bytes: 0,
             unreported_flushed_bytes: 0,
             is_listed_as_active: false,
         });
-        self.events.push((id, Event::Accepted(peer)));
+        self.ports[port].events.push((id, Event::Accepted(peer)));
         Ok(())
     }
 }

@@ -1,17 +1,21 @@
 //! The worker thread: feeds the [`Worker`] messages and the time, and carries out its wishes.
 
+use std::net::SocketAddr;
 use std::sync::{Arc, mpsc};
-use std::time::{Instant, SystemTime, UNIX_EPOCH};
+use std::time::Instant;
 
 use log::{info, warn};
 
 use super::helpers::{self, Helper, LogJob, SnapshotJobs};
 use super::sessions::Sessions;
-use super::worker::{Now, Worker};
+use super::worker::Worker;
+use crate::clock::Now;
 use crate::config::Config;
 use crate::database::{TxnBatch, ZkDatabase};
 use crate::error::{Error, Result};
-use crate::net::{Events, Listener, PollHandle};
+#[cfg(feature = "eureka")]
+use crate::eureka;
+use crate::net::{Events, Listener, PollHandle, Service};
 use crate::protocol::{SessionId, Zxid};
 use crate::storage::{self, DataDirectory, Opened, Secret, SnapshotSchedule};
 
@@ -42,6 +46,9 @@ pub struct Remains {
 
 pub struct Driver {
     worker: Worker,
+    /// Before `poll`, which runs until this has let go of it too.
+    #[cfg(feature = "eureka")]
+    eureka: Option<Helper<eureka::server::Running>>,
     poll: Helper<PollHandle>,
     /// `None` in memory.
     disk: Option<Disk>,
@@ -57,33 +64,35 @@ struct Disk {
 }
 
 impl Driver {
+    /// Without ZooKeeper's clients to serve, the worker only holds the other threads. Leaves in
+    /// `config` the ports that were bound.
     pub fn start(
-        config: Config,
-        listener: Listener,
+        config: &mut Config,
         memory: Option<(ZkDatabase, Secret)>,
         inbox: &mpsc::Sender<Message>,
     ) -> Result<Self> {
-        if config.skip_acl {
-            warn!("skipACL is on, so every client may do anything");
-        }
-        let (database, secret, disk) = match (&config.data_dir, memory) {
-            (None, Some((database, secret))) => (database, secret, None),
-            (Some(data_dir), _) => {
-                let directory = DataDirectory::lock(data_dir, config.data_log_dir.as_deref())?;
-                let (database, secret, disk) = Disk::open(directory, &config, inbox)?;
-                (database, secret, Some(disk))
-            }
-            (None, None) => {
-                info!("keeping data in memory alone");
-                (ZkDatabase::new(config.rules()), Secret::random()?, None)
-            }
-        };
-        let poll = helpers::start_polling(listener, config.max_request_bytes, inbox)?;
+        // First, so that a server that cannot listen leaves the data directory alone.
+        let listener = config.zookeeper.then(|| listen(&mut config.address)).transpose()?;
+        #[cfg(feature = "eureka")]
+        let http = config.eureka.as_mut().map(|eureka| listen(&mut eureka.address)).transpose()?;
+        let (database, secret, disk) = load(config, memory, inbox)?;
+
+        let services = Vec::from_iter(listener.map(|listener| {
+            let inbox = inbox.clone();
+            let report = Box::new(move |events| _ = inbox.send(Message::Net(events)));
+            Service { listener, max_frame_bytes: Some(config.max_request_bytes), report }
+        }));
+        #[cfg(not(feature = "eureka"))]
+        let poll = helpers::start_polling(services, inbox)?;
+        #[cfg(feature = "eureka")]
+        let (poll, eureka) = start_polling_with_eureka(services, http, config, inbox)?;
         let first_id = getrandom::u64().map_err(|error| Error::System(error.into()))?;
-        let now = now();
+        let now = Now::read();
         let sessions = Sessions::new(database.sessions(), secret, first_id, now.instant);
         Ok(Self {
-            worker: Worker::new(config, database, sessions, now),
+            worker: Worker::new(config.clone(), database, sessions, now),
+            #[cfg(feature = "eureka")]
+            eureka,
             poll,
             disk,
             faults: Vec::new(),
@@ -95,7 +104,7 @@ impl Driver {
         while !is_stopping {
             let wait = self.worker.deadline().saturating_duration_since(Instant::now());
             let first = inbox.recv_timeout(wait).ok();
-            self.worker.set_time(now());
+            self.worker.set_time(Now::read());
             // All of them, so that no session is judged while its ping lies in the queue.
             for message in first.into_iter().chain(inbox.try_iter()) {
                 is_stopping |= matches!(message, Message::Stop);
@@ -172,9 +181,59 @@ impl Driver {
             self.handle(message);
         }
         self.poll.input.send(self.worker.take_turn());
+        #[cfg(feature = "eureka")]
+        let stored = stored.and(self.eureka.map_or(Ok(()), Helper::finish));
         stored.and(self.poll.finish())?;
         Ok(Remains { inbox, memory: is_in_memory.then(|| self.worker.into_data()) })
     }
+}
+
+fn listen(address: &mut SocketAddr) -> Result<Listener> {
+    let asked = *address;
+    let cannot_listen = |cause| Error::Listen { address: asked, cause };
+    let listener = Listener::bind(asked).map_err(cannot_listen)?;
+    *address = listener.local_address().map_err(cannot_listen)?;
+    Ok(listener)
+}
+
+fn load(
+    config: &Config,
+    memory: Option<(ZkDatabase, Secret)>,
+    inbox: &mpsc::Sender<Message>,
+) -> Result<(ZkDatabase, Secret, Option<Disk>)> {
+    if config.skip_acl {
+        warn!("skipACL is on, so every client may do anything");
+    }
+    if config.data_dir.is_none() {
+        info!("keeping data in memory alone");
+    }
+    Ok(match (config.data_dir.as_ref().filter(|_| config.zookeeper), memory) {
+        (Some(data_dir), _) => {
+            let directory = DataDirectory::lock(data_dir, config.data_log_dir.as_deref())?;
+            let (database, secret, disk) = Disk::open(directory, config, inbox)?;
+            (database, secret, Some(disk))
+        }
+        (None, Some((database, secret))) => (database, secret, None),
+        (None, None) => (ZkDatabase::new(config.rules()), Secret::random()?, None),
+    })
+}
+
+#[cfg(feature = "eureka")]
+fn start_polling_with_eureka(
+    mut services: Vec<Service>,
+    http: Option<Listener>,
+    config: &Config,
+    inbox: &mpsc::Sender<Message>,
+) -> Result<(Helper<PollHandle>, Option<Helper<eureka::server::Running>>)> {
+    let Some((listener, settings)) = http.zip(config.eureka.clone()) else {
+        return Ok((helpers::start_polling(services, inbox)?, None));
+    };
+    let (registry, running) = eureka::server::Driver::open(settings, config.data_dir.as_deref())?;
+    services.push(registry.service(listener));
+    let poll = helpers::start_polling(services, inbox)?;
+    let handle = poll.input.clone();
+    let eureka = Helper::spawn("paddock-eureka", running, inbox, move |_| registry.run(&handle))?;
+    Ok((poll, Some(eureka)))
 }
 
 impl Disk {
@@ -195,9 +254,4 @@ impl Disk {
         let snapshots = helpers::start_snapshotting(directory, config.retention(), inbox)?;
         Ok((database, secret, Self { log, snapshots, schedule, is_snapshotting: false }))
     }
-}
-
-fn now() -> Now {
-    let since_1970 = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-    Now { instant: Instant::now(), wall_ms: since_1970.as_millis() as i64 }
 }

@@ -11,7 +11,7 @@ use log::{info, warn};
 use super::driver::Message;
 use crate::database::{Image, TxnBatch};
 use crate::error::{Error, Result};
-use crate::net::{Listener, PollHandle, PollLoop};
+use crate::net::{PollHandle, PollLoop, Service};
 use crate::storage::{self, DataDirectory, LogWriter, Retention};
 
 type Reporter = mpsc::Sender<Message>;
@@ -44,7 +44,7 @@ impl Drop for Joined {
 }
 
 impl<I> Helper<I> {
-    fn spawn(
+    pub fn spawn(
         name: &str,
         input: I,
         reporter: &Reporter,
@@ -70,15 +70,9 @@ impl<I> Helper<I> {
     }
 }
 
-pub fn start_polling(
-    listener: Listener,
-    max_frame_bytes: usize,
-    reporter: &Reporter,
-) -> Result<Helper<PollHandle>> {
-    let (poll_loop, handle) = PollLoop::new(listener, max_frame_bytes).map_err(Error::System)?;
-    Helper::spawn("paddock-poll", handle, reporter, |reporter| {
-        poll_loop.run(|events| _ = reporter.send(Message::Net(events))).map_err(Error::System)
-    })
+pub fn start_polling(services: Vec<Service>, reporter: &Reporter) -> Result<Helper<PollHandle>> {
+    let (poll_loop, handle) = PollLoop::new(services).map_err(Error::System)?;
+    Helper::spawn("paddock-poll", handle, reporter, |_| poll_loop.run().map_err(Error::System))
 }
 
 pub enum LogJob {

@@ -20,7 +20,6 @@ use std::time::Duration;
 
 use crate::config::Config;
 use crate::error::{Error, Result};
-use crate::net::Listener;
 use crate::protocol::SessionId;
 use driver::{Driver, Fault, Message, Remains};
 
@@ -39,10 +38,10 @@ use driver::{Driver, Fault, Message, Remains};
 /// ```
 #[derive(Debug)]
 pub struct Server {
-    address: SocketAddr,
     stopper: Stopper,
     /// Ends after the server's other threads. `None` once joined.
     worker: Option<JoinHandle<Result<Remains>>>,
+    /// With the ports that were bound.
     config: Config,
 }
 
@@ -51,26 +50,20 @@ impl Server {
     pub fn start(config: Config) -> Result<Self, Error> {
         config.validate()?;
         let (sender, inbox) = mpsc::channel();
-        let mut server =
-            Self { address: config.address, stopper: Stopper(sender), worker: None, config };
+        let mut server = Self { stopper: Stopper(sender), worker: None, config };
         server.launch(Remains { inbox, memory: None })?;
         Ok(server)
     }
 
     fn launch(&mut self, Remains { inbox, memory }: Remains) -> Result {
-        // First, so that a server that cannot listen leaves the data directory alone.
-        let address = self.address;
-        let cannot_listen = |cause| Error::Listen { address, cause };
-        let listener = Listener::bind(address).map_err(cannot_listen)?;
-        self.address = listener.local_address().map_err(cannot_listen)?;
-        let driver = Driver::start(self.config.clone(), listener, memory, &self.stopper.0)?;
+        let driver = Driver::start(&mut self.config, memory, &self.stopper.0)?;
         self.worker = Some(helpers::spawn("paddock-worker", move || driver.run(inbox))?);
         Ok(())
     }
 
-    /// Where it listens for clients.
+    /// Where it listens for ZooKeeper's clients, unless [`Config::zookeeper`] is off.
     pub fn address(&self) -> SocketAddr {
-        self.address
+        self.config.address
     }
 
     /// Where it listens for HTTP, if [`Config::eureka`] is set.

@@ -268,18 +268,8 @@ impl DataDirectory {
         Error::Damaged { path: self.path().join(format.name), offset: 0, problem, remedy }
     }
 
-    /// A crash leaves the old contents or the new.
     fn replace(&self, name: &str, bytes: &[u8]) -> Result {
-        let temporary = format!("{name}.tmp");
-        let write = || {
-            self.root.remove_if_present(&temporary)?;
-            let mut file = self.root.create(&temporary)?;
-            file.write_at(0, bytes)?;
-            file.sync()?;
-            self.root.rename(&temporary, name)
-        };
-        write().during("write", || self.path().join(name))?;
-        sync(&*self.root)
+        self.root.replace(name, [bytes].into_iter()).during("write", || self.path().join(name))
     }
 }
 

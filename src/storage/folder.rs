@@ -25,6 +25,22 @@ pub trait Folder: Send + Sync {
     }
 }
 
+impl dyn Folder {
+    /// Writes a file durably. A crash leaves the old contents or the new.
+    pub fn replace(&self, name: &str, parts: impl Iterator<Item: AsRef<[u8]>>) -> io::Result<()> {
+        let temporary = format!("{name}.tmp");
+        self.remove_if_present(&temporary)?;
+        let (mut file, mut length) = (self.create(&temporary)?, 0);
+        for part in parts {
+            file.write_at(length, part.as_ref())?;
+            length += part.as_ref().len() as u64;
+        }
+        file.sync()?;
+        self.rename(&temporary, name)?;
+        self.sync()
+    }
+}
+
 /// An open file. Its contents and length are durable only after `sync`.
 pub trait DiskFile: io::Read + io::Seek + Send {
     fn write_at(&mut self, offset: u64, bytes: &[u8]) -> io::Result<()>;

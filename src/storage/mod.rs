@@ -30,6 +30,8 @@ use std::time::Instant;
 use log::{info, warn};
 
 pub use directory::{DataDirectory, DataFile, FileKind};
+#[cfg(feature = "eureka")]
+pub use folder::{Folder, RealFolder};
 #[cfg(feature = "inspect")]
 pub use log_scan::{Flaw, Found, LogScan};
 pub use log_writer::LogWriter;

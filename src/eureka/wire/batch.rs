@@ -56,6 +56,12 @@ impl Change {
         }
     }
 
+    /// Once encoded. Only metadata makes an instance large.
+    pub fn approximate_bytes(&self) -> usize {
+        let metadata = self.instance.iter().flat_map(|instance| &instance.metadata);
+        1024 + metadata.map(|(key, value)| key.len() + value.len() + 6).sum::<usize>()
+    }
+
     /// With what a peer needs to know of `instance` as it is now.
     pub fn about(kind: ChangeKind, instance: &Arc<Instance>) -> Self {
         Self {
@@ -134,13 +140,26 @@ pub fn decode_batch(bytes: &[u8], now_ms: i64) -> Decoded<Vec<Decoded<Change>>> 
         let known = ChangeKind::NAMES.into_iter().find(|(_, name)| *name == action);
         let (kind, _) = known.ok_or("the action is unknown")?;
         let status = |name| text(&tree[name]).and_then(|text| Status::from_name(&text));
-        Ok(Change {
+        let change = Change {
             last_dirty_ms: number(tree, "lastDirtyTimestamp")?,
             status: status("status"),
             overridden_status: status("overriddenStatus"),
-            instance: read_instance(&tree["instanceInfo"], now_ms)?,
             ..Change::new(kind, &required("appName")?, &required("id")?)
-        })
+        };
+        match kind {
+            ChangeKind::Register => {
+                let instance = read_instance(&tree["instanceInfo"], now_ms)?;
+                let instance = instance.filter(|instance| instance.app == change.app);
+                Ok(Change::about(
+                    kind,
+                    &instance.ok_or("`instanceInfo` is missing, or of another app")?,
+                ))
+            }
+            ChangeKind::StatusUpdate if change.status.is_none() => {
+                Err("`status` is missing".into())
+            }
+            _ => Ok(change),
+        }
     };
     Ok(read_list(bytes, "replicationList")?.iter().map(change).collect())
 }

@@ -21,20 +21,13 @@ use super::connection::{Connection, Connections};
 use super::sessions::Sessions;
 use super::watches::Watches;
 use crate::admin::{Status, Traffic};
+use crate::clock::Now;
 use crate::config::Config;
 use crate::database::{Effects, TxnBatch, ZkDatabase};
 use crate::net::{Command, Commands, ConnectionId, Event};
 use crate::protocol::Zxid;
 use crate::storage::Secret;
 use timers::Timers;
-
-#[derive(Clone, Copy)]
-pub struct Now {
-    /// For timeouts.
-    pub instant: Instant,
-    /// For the times that nodes carry.
-    pub wall_ms: i64,
-}
 
 pub struct Worker {
     config: Config,

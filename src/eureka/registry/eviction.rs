@@ -1,0 +1,79 @@
+//! Ends leases that have lapsed, unless so many have that the fault is probably ours.
+
+use std::time::{Duration, Instant};
+
+use log::{info, warn};
+
+use super::Registry;
+use super::catalog::Entry;
+use crate::clock::Now;
+use crate::eureka::ServerConfig;
+
+/// Fewer than this are never a mass loss.
+const MIN_OVERDUE: usize = 3;
+const MAX_SUSPENSION: Duration = Duration::from_secs(15 * 60);
+
+pub struct Preservation {
+    /// The share of leases that may be overdue, if there is a limit.
+    max_overdue_share: Option<f64>,
+    /// Since when more have been.
+    since: Option<Instant>,
+}
+
+impl Preservation {
+    pub fn new(config: &ServerConfig) -> Self {
+        let max_overdue_share = config.self_preservation.then_some(1.0 - config.renewal_threshold);
+        Self { max_overdue_share, since: None }
+    }
+
+    fn observe(&mut self, overdue: usize, leases: usize, now: Instant) {
+        let is_mass_loss = overdue >= MIN_OVERDUE
+            && self.max_overdue_share.is_some_and(|share| overdue as f64 > leases as f64 * share);
+        match (is_mass_loss, self.since) {
+            (true, None) => warn!("suspending eviction: {overdue} of {leases} leases are overdue"),
+            (false, Some(_)) => info!("eviction is no longer suspended"),
+            _ => return,
+        }
+        self.since = is_mass_loss.then_some(now);
+    }
+}
+
+impl Entry {
+    fn interval(&self) -> Duration {
+        Duration::from_secs(self.instance.lease.renewal_interval_secs.into())
+    }
+
+    fn is_overdue(&self, now: Instant) -> bool {
+        now - self.since >= self.interval() * 3 / 2
+    }
+
+    /// One late heartbeat never ends a lease.
+    fn has_lapsed(&self, now: Instant) -> bool {
+        let duration = Duration::from_secs(self.instance.lease.duration_secs.into());
+        now - self.since >= duration.max(self.interval() * 2)
+    }
+}
+
+impl Registry {
+    pub fn is_preserving(&self, now: Instant) -> bool {
+        self.preservation.since.is_some_and(|since| now - since < MAX_SUSPENSION)
+    }
+
+    /// Evicts, and drops old changes from the delta. Peers do the same for themselves.
+    pub fn sweep(&mut self, now: Now) {
+        let overdue: Vec<_> =
+            self.live.entries().filter(|entry| entry.is_overdue(now.instant)).collect();
+        self.preservation.observe(overdue.len(), self.counts.total(), now.instant);
+        let may_evict = !self.is_preserving(now.instant);
+        let lapsed = overdue.into_iter().filter(|entry| may_evict && entry.has_lapsed(now.instant));
+        for entry in lapsed.cloned().collect::<Vec<_>>() {
+            info!("evicting {:?} of {:?}", entry.instance.id(), entry.instance.app);
+            self.remove(entry, now);
+        }
+        let stale =
+            self.delta.entries().filter(|entry| now.instant - entry.since >= self.delta_retention);
+        for instance in stale.map(|entry| entry.instance.clone()).collect::<Vec<_>>() {
+            self.delta.remove(&instance.app, instance.id());
+        }
+    }
+}

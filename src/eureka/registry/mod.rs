@@ -1,0 +1,302 @@
+//! The registry: leases, statuses and the delta. It touches no socket and no clock.
+
+mod assembly;
+mod catalog;
+mod eviction;
+#[cfg(test)]
+mod tests;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+pub use assembly::Encoding;
+
+use super::instance::StatusCounts;
+use super::wire::{Change, ChangeKind, Verdict};
+use super::{Action, Instance, ServerConfig, Status};
+use crate::clock::Now;
+use crate::http::Body;
+use assembly::Assembly;
+use catalog::{Catalog, Entry};
+use eviction::Preservation;
+
+const MAX_INSTANCES: usize = 1_000_000;
+const HISTORY_LENGTH: usize = 1_000;
+
+/// When an instance came or went, with its application and id.
+pub type History = VecDeque<(i64, String, String)>;
+
+pub struct Registry {
+    live: Catalog,
+    counts: StatusCounts,
+    /// Each instance's latest change. An entry's `since` is when that was.
+    delta: Catalog,
+    /// Starts from the clock, since some clients skip a delta whose version they have seen.
+    version: i64,
+    delta_retention: Duration,
+    compares_timestamps: bool,
+    preservation: Preservation,
+    pub registrations: History,
+    pub cancellations: History,
+}
+
+impl Registry {
+    pub fn new(config: &ServerConfig, now: Now) -> Self {
+        Self {
+            live: Catalog::default(),
+            counts: StatusCounts::default(),
+            delta: Catalog::default(),
+            version: now.wall_ms * 1000,
+            delta_retention: config.delta_retention,
+            compares_timestamps: config.sync_when_timestamp_differs,
+            preservation: Preservation::new(config),
+            registrations: History::new(),
+            cancellations: History::new(),
+        }
+    }
+
+    /// Rises with every change but a renewal.
+    pub fn version(&self) -> i64 {
+        self.version
+    }
+
+    pub fn len(&self) -> usize {
+        self.counts.total()
+    }
+
+    /// Whether nothing in it can lapse.
+    pub fn is_idle(&self) -> bool {
+        self.live.is_empty() && self.delta.is_empty()
+    }
+
+    pub fn instances(&self) -> impl Iterator<Item = &Arc<Instance>> {
+        self.live.entries().map(|entry| &entry.instance)
+    }
+
+    /// With the time of its last renewal.
+    pub fn get(&self, app: &str, id: &str) -> Option<(&Arc<Instance>, i64)> {
+        self.live.get(app, id).map(|entry| (&entry.instance, entry.renewed_ms))
+    }
+
+    /// The first application that has this id.
+    pub fn app_of(&self, id: &str) -> Option<&str> {
+        self.live.find(id).map(|entry| entry.instance.app.as_str())
+    }
+
+    /// `is_replication` says that a peer has decided already, and so has the last word on status.
+    pub fn apply(&mut self, change: &Change, is_replication: bool, now: Now) -> Verdict {
+        let Some(entry) = self.live.get(&change.app, &change.id) else {
+            return match &change.instance {
+                Some(_) if self.len() >= MAX_INSTANCES => 429.into(),
+                Some(instance) => self.register(instance, None, is_replication, now),
+                None => 404.into(),
+            };
+        };
+        let entry = entry.clone();
+        match (change.kind, &change.instance) {
+            (ChangeKind::Register, Some(new)) => {
+                self.register(new, Some(entry), is_replication, now)
+            }
+            (ChangeKind::Register, None) => 400.into(),
+            (ChangeKind::Heartbeat, _) => self.heartbeat(entry, change, is_replication, now),
+            (ChangeKind::Cancel, _) => self.remove(entry, now),
+            (ChangeKind::StatusUpdate | ChangeKind::DeleteStatusOverride, _) => {
+                self.change_override(entry, change, now)
+            }
+        }
+    }
+
+    /// Takes a record that a peer holds, or that was saved, with its override.
+    pub fn adopt(&mut self, instance: Arc<Instance>, now: Now) {
+        let change = Change::about(ChangeKind::Register, &instance);
+        let stored = self.live.get(&change.app, &change.id).cloned();
+        if let Some(stored) =
+            stored.filter(|old| old.instance.last_dirty_ms < instance.last_dirty_ms)
+        {
+            self.store_override(stored, instance.overridden_status, now);
+        }
+        self.apply(&change, true, now);
+    }
+
+    fn register(
+        &mut self,
+        new: &Instance,
+        old: Option<Entry>,
+        is_replication: bool,
+        now: Now,
+    ) -> Verdict {
+        let old_instance = old.as_ref().map(|old| &*old.instance);
+        let newest =
+            old_instance.filter(|old| old.last_dirty_ms > new.last_dirty_ms).unwrap_or(new);
+        let mut instance = newest.clone();
+        let own_override = Some(instance.overridden_status).filter(|own| *own != Status::Unknown);
+        let status_override = old.as_ref().and_then(|old| old.status_override).or(own_override);
+        let old_status = old_instance.map(|old| old.status).filter(|_| !is_replication);
+        instance.status = decide_status(instance.status, status_override, old_status);
+        instance.overridden_status = status_override.unwrap_or(Status::Unknown);
+        (instance.lease.registered_ms, instance.lease.evicted_ms) = (now.wall_ms, 0);
+        instance.lease.up_since_ms = old_instance.map_or(0, |old| old.lease.up_since_ms);
+        remember(&mut self.registrations, &instance, now);
+        self.store(instance, status_override, Action::Added, now);
+        200.into()
+    }
+
+    fn heartbeat(
+        &mut self,
+        entry: Entry,
+        change: &Change,
+        is_replication: bool,
+        now: Now,
+    ) -> Verdict {
+        let status = decide_status(entry.instance.status, entry.status_override, None);
+        if status == Status::Unknown {
+            return 404.into();
+        }
+        let instance = entry.instance.clone();
+        if status == instance.status {
+            self.live.renew(&change.app, &change.id, now);
+        } else {
+            let changed = Instance { status, ..Instance::clone(&instance) };
+            self.store(changed, entry.status_override, Action::Modified, now);
+        }
+        match change.last_dirty_ms.filter(|_| self.compares_timestamps) {
+            Some(theirs) if theirs > instance.last_dirty_ms => {
+                let stored = self.live.get(&change.app, &change.id).cloned();
+                if let (Some(stored), Some(status), true) =
+                    (stored, change.overridden_status, is_replication)
+                {
+                    self.store_override(stored, status, now);
+                }
+                404.into()
+            }
+            Some(theirs) if theirs < instance.last_dirty_ms && is_replication => Verdict {
+                status: 409,
+                instance: self.get(&change.app, &change.id).map(|(now, _)| now.clone()),
+            },
+            _ => 200.into(),
+        }
+    }
+
+    /// An override that a peer knows of. It takes effect at the next registration or heartbeat.
+    fn store_override(&mut self, entry: Entry, status: Status, now: Now) {
+        if status != Status::Unknown && entry.status_override != Some(status) {
+            let instance =
+                Instance { overridden_status: status, ..Instance::clone(&entry.instance) };
+            self.store(instance, Some(status), Action::Modified, now);
+        }
+    }
+
+    fn change_override(&mut self, entry: Entry, change: &Change, now: Now) -> Verdict {
+        let status = change.status.unwrap_or(Status::Unknown);
+        let (status_override, changes_anything) = match change.kind {
+            ChangeKind::StatusUpdate => (Some(status), status != entry.instance.status),
+            _ => (None, entry.status_override.is_some()),
+        };
+        if changes_anything {
+            let old = Instance::clone(&entry.instance);
+            let last_dirty_ms = old.last_dirty_ms.max(change.last_dirty_ms.unwrap_or(i64::MIN));
+            let overridden_status = status_override.unwrap_or(Status::Unknown);
+            let instance = Instance { status, overridden_status, last_dirty_ms, ..old };
+            self.store(instance, status_override, Action::Modified, now);
+        } else {
+            self.live.renew(&change.app, &change.id, now);
+        }
+        200.into()
+    }
+
+    /// Every change renews the lease too.
+    fn store(
+        &mut self,
+        mut instance: Instance,
+        status_override: Option<Status>,
+        action: Action,
+        now: Now,
+    ) {
+        if instance.status == Status::Up && instance.lease.up_since_ms == 0 {
+            instance.lease.up_since_ms = now.wall_ms;
+        }
+        instance.lease.renewed_ms = now.wall_ms;
+        self.counts.add(instance.status);
+        let entry = Entry { status_override, ..self.publish(instance, action, now) };
+        if let Some(old) = self.live.insert(entry) {
+            self.counts.remove(old.instance.status);
+        }
+    }
+
+    fn remove(&mut self, entry: Entry, now: Now) -> Verdict {
+        let mut instance = Instance::clone(&entry.instance);
+        (instance.lease.renewed_ms, instance.lease.evicted_ms) = (entry.renewed_ms, now.wall_ms);
+        self.live.remove(&instance.app, instance.id());
+        self.counts.remove(instance.status);
+        remember(&mut self.cancellations, &instance, now);
+        self.publish(instance, Action::Deleted, now);
+        200.into()
+    }
+
+    fn publish(&mut self, instance: Instance, action: Action, now: Now) -> Entry {
+        let instance = Instance { action: Some(action), last_updated_ms: now.wall_ms, ..instance };
+        let (renewed_ms, since) = (instance.lease.renewed_ms, now.instant);
+        let entry =
+            Entry { instance: Arc::new(instance), status_override: None, renewed_ms, since };
+        self.version += 1;
+        self.delta.insert(entry.clone());
+        entry
+    }
+
+    pub fn listing(&mut self, encoding: Encoding, now: Instant) -> Body {
+        let fresh_since = self.renewals_due(now);
+        self.live.listing(1, &self.counts, encoding, fresh_since, now)
+    }
+
+    pub fn delta_listing(&mut self, encoding: Encoding, now: Instant) -> Body {
+        self.delta.listing(self.version, &self.counts, encoding, now, now)
+    }
+
+    pub fn application(&mut self, name: &str, encoding: Encoding, now: Instant) -> Option<Body> {
+        let fresh_since = self.renewals_due(now);
+        self.live.application(name, encoding, fresh_since, now)
+    }
+
+    pub fn vip_listing(&self, vip: &str, is_secure: bool, encoding: Encoding) -> Body {
+        let serves = |entry: &&Entry| {
+            let Instance { vip_address, secure_vip_address, .. } = &*entry.instance;
+            let addresses = if is_secure { secure_vip_address } else { vip_address };
+            addresses
+                .iter()
+                .flat_map(|addresses| addresses.split(','))
+                .any(|address| address == vip)
+        };
+        let entries: Vec<_> = self.live.entries().filter(serves).collect();
+        let counts = entries.iter().map(|entry| entry.instance.status).collect();
+        let applications = entries.chunk_by(|a, b| a.instance.app == b.instance.app);
+        Assembly::listing(encoding, -1, &counts, applications, |assembly, entries| {
+            assembly.application(
+                &entries[0].instance.app,
+                [&assembly::page(entries.iter().copied(), encoding)],
+            );
+        })
+    }
+
+    /// A renewal changes only a timestamp, so a large registry is not encoded again for each. What
+    /// was encoded before the time returned must show its renewals.
+    fn renewals_due(&self, now: Instant) -> Instant {
+        let lag = Duration::from_millis(self.len() as u64 / 6).min(Duration::from_secs(15));
+        now.checked_sub(lag).unwrap_or(now)
+    }
+}
+
+/// Eureka's rules, of which the first that applies wins.
+fn decide_status(own: Status, status_override: Option<Status>, before: Option<Status>) -> Status {
+    let is_in_service_or_out =
+        |status: &Status| matches!(status, Status::Up | Status::OutOfService);
+    match is_in_service_or_out(&own) {
+        true => status_override.or(before.filter(is_in_service_or_out)).unwrap_or(own),
+        false => own,
+    }
+}
+
+fn remember(history: &mut History, instance: &Instance, now: Now) {
+    history.push_front((now.wall_ms, instance.app.clone(), instance.id().to_owned()));
+    history.truncate(HISTORY_LENGTH);
+}

@@ -1,0 +1,207 @@
+use std::collections::BTreeMap;
+use std::io::Read;
+
+use fastrand::Rng;
+
+use super::*;
+use crate::eureka::wire::{Format, decode_listing};
+use Status::*;
+
+const JSON: Encoding = Encoding { format: Format::Json, gzip: false };
+
+struct Rig {
+    registry: Registry,
+    now: Now,
+}
+
+fn instance(id: impl ToString, status: Status, last_dirty_ms: i64) -> Arc<Instance> {
+    Arc::new(Instance {
+        status,
+        last_dirty_ms,
+        ..Instance::new("app", id.to_string(), "127.0.0.1")
+    })
+}
+
+fn text(body: &Body, encoding: Encoding) -> Vec<u8> {
+    let (bytes, mut text) = (body.pieces.concat(), Vec::new());
+    if !encoding.gzip {
+        return bytes;
+    }
+    flate2::read::GzDecoder::new(bytes.as_slice()).read_to_end(&mut text).unwrap();
+    text
+}
+
+impl Rig {
+    fn new() -> Self {
+        let now = Now { instant: Instant::now(), wall_ms: 1_000_000 };
+        Self { registry: Registry::new(&ServerConfig::default(), now), now }
+    }
+
+    fn with_instances(count: usize) -> Self {
+        let mut rig = Self::new();
+        (0..count).for_each(|id| _ = rig.register(&instance(id, Up, 1)));
+        rig
+    }
+
+    fn register(&mut self, instance: &Arc<Instance>) -> Status {
+        self.registry.apply(&Change::about(ChangeKind::Register, instance), false, self.now);
+        self.registry.get(&instance.app, instance.id()).unwrap().0.status
+    }
+
+    fn send(&mut self, kind: ChangeKind, id: impl ToString, status: Option<Status>) -> u16 {
+        let change = Change { status, ..Change::new(kind, "app", &id.to_string()) };
+        self.registry.apply(&change, false, self.now).status
+    }
+
+    /// The instances in `alive` renew every second.
+    fn pass(&mut self, seconds: u64, alive: std::ops::Range<usize>) {
+        for _ in 0..seconds {
+            self.now.instant += Duration::from_secs(1);
+            self.now.wall_ms += 1000;
+            alive.clone().for_each(|id| _ = self.send(ChangeKind::Heartbeat, id, None));
+            self.registry.sweep(self.now);
+        }
+    }
+}
+
+#[test]
+fn a_lease_ends_at_its_duration_but_not_before_two_intervals() {
+    for (interval, duration, lasts) in [(30, 90, 90), (30, 10, 60), (1, 3, 3)] {
+        let (mut rig, mut instance) = (Rig::new(), Instance::clone(&instance(0, Up, 1)));
+        (instance.lease.renewal_interval_secs, instance.lease.duration_secs) = (interval, duration);
+        rig.register(&Arc::new(instance));
+        rig.pass(200, 0..1);
+        rig.pass(lasts - 1, 0..0);
+        assert_eq!(rig.registry.len(), 1);
+        rig.pass(1, 0..0);
+        assert_eq!((rig.registry.len(), rig.registry.cancellations.len()), (0, 1));
+    }
+}
+
+#[test]
+fn only_a_mass_loss_suspends_eviction() {
+    for (leases, dead, is_evicted) in
+        [(1, 1, true), (2, 2, true), (3, 3, false), (20, 3, true), (20, 4, false)]
+    {
+        let mut rig = Rig::with_instances(leases);
+        rig.pass(120, dead..leases);
+        assert_eq!(rig.registry.len() < leases, is_evicted, "{dead} of {leases}");
+    }
+}
+
+#[test]
+fn a_suspension_ends_when_leases_return_or_after_fifteen_minutes() {
+    let mut rig = Rig::with_instances(10);
+    rig.pass(120, 0..0);
+    rig.pass(1, 1..10);
+    assert_eq!(rig.registry.len(), 9);
+    rig.pass(45 + 15 * 60 - 1, 0..0);
+    assert_eq!(rig.registry.len(), 9);
+    rig.pass(1, 0..0);
+    assert_eq!(rig.registry.len(), 0);
+}
+
+#[test]
+fn an_override_outlasts_registrations_until_it_is_removed() {
+    let mut rig = Rig::with_instances(1);
+    rig.send(ChangeKind::StatusUpdate, 0, Some(OutOfService));
+    assert_eq!(rig.register(&instance(0, Up, 2)), OutOfService);
+    assert_eq!(rig.register(&instance(0, Down, 3)), Down);
+    assert_eq!(rig.register(&instance(0, Up, 4)), OutOfService);
+    rig.send(ChangeKind::DeleteStatusOverride, 0, None);
+    assert_eq!(rig.send(ChangeKind::Heartbeat, 0, None), 404);
+    assert_eq!(rig.register(&instance(0, Up, 5)), Up);
+}
+
+#[test]
+fn the_later_dirty_timestamp_wins() {
+    let mut rig = Rig::new();
+    rig.register(&instance(0, Starting, 10));
+    assert_eq!(rig.register(&instance(0, Up, 9)), Starting);
+    for (theirs, is_replication, status) in
+        [(10, true, 200), (11, false, 404), (9, false, 200), (9, true, 409)]
+    {
+        let heartbeat = Change::about(ChangeKind::Heartbeat, &instance(0, Up, theirs));
+        let verdict = rig.registry.apply(&heartbeat, is_replication, rig.now);
+        assert_eq!((verdict.status, verdict.instance.is_some()), (status, status == 409));
+    }
+}
+
+#[test]
+fn the_history_keeps_the_latest_thousand() {
+    let history = Rig::with_instances(1_001).registry.registrations;
+    assert_eq!(
+        (history.len(), history[0].2.as_str(), history[999].2.as_str()),
+        (1_000, "1000", "1")
+    );
+}
+
+#[test]
+fn a_renewal_shows_at_once_in_a_small_listing_and_soon_in_a_large_one() {
+    for (count, lag_seconds) in [(1, 0), (12_000, 4)] {
+        let mut rig = Rig::with_instances(count);
+        let renewed_ms = |rig: &mut Rig| {
+            let body = rig.registry.listing(JSON, rig.now.instant);
+            decode_listing(&text(&body, JSON)).unwrap().instances[0].lease.renewed_ms
+        };
+        renewed_ms(&mut rig);
+        rig.pass(1, 0..1);
+        let expected = rig.now.wall_ms;
+        renewed_ms(&mut rig);
+        rig.pass(lag_seconds, 0..0);
+        assert_eq!(renewed_ms(&mut rig), expected);
+    }
+}
+
+/// Also shows that kept pages never go stale, and that a client can follow by deltas alone.
+#[test]
+fn every_write_shows_in_the_next_listing_and_delta() {
+    let (mut rig, mut rng) = (Rig::new(), Rng::with_seed(1));
+    let mut follower = BTreeMap::new();
+    for round in 0..150 {
+        for _ in 0..rng.usize(..60) {
+            let (app, id) = (format!("APP{}", rng.u8(..2)), rng.u8(..).to_string());
+            let status = [Up, Down, OutOfService][rng.usize(..3)];
+            // It fills and drains by turns, so that pages split and vanish.
+            let change = match (rng.u8(..10), round / 50 == 1) {
+                (0, _) => Change {
+                    status: Some(status),
+                    ..Change::new(ChangeKind::StatusUpdate, &app, &id)
+                },
+                (1, _) | (_, true) => Change::new(ChangeKind::Cancel, &app, &id),
+                _ => Change::about(
+                    ChangeKind::Register,
+                    &Arc::new(Instance { status, ..Instance::new(&app, id, "1") }),
+                ),
+            };
+            rig.registry.apply(&change, false, rig.now);
+        }
+        rig.pass(rng.u64(..2), 0..0);
+        let encoding = Encoding { gzip: rng.bool(), ..JSON };
+        let decode = |body| decode_listing(&text(&body, encoding)).unwrap();
+        let full = decode(rig.registry.listing(encoding, rig.now.instant));
+        assert!(full.instances.iter().eq(rig.registry.instances().map(|instance| &**instance)));
+
+        let delta = decode(rig.registry.delta_listing(encoding, rig.now.instant));
+        for instance in delta.instances {
+            let key = (instance.app.clone(), instance.id().to_owned());
+            match instance.action {
+                Some(Action::Deleted) => follower.remove(&key),
+                _ => follower.insert(key, instance),
+            };
+        }
+        assert!(follower.values().eq(&full.instances));
+        let counts: StatusCounts = follower.values().map(|instance| instance.status).collect();
+        assert_eq!([delta.hash_code, full.hash_code], [counts.hash_code(), counts.hash_code()]);
+    }
+}
+
+#[test]
+fn a_change_leaves_the_delta_after_three_minutes() {
+    let mut rig = Rig::with_instances(1);
+    for (seconds, expected) in [(179, 1), (1, 0)] {
+        rig.pass(seconds, 0..1);
+        let delta = rig.registry.delta_listing(JSON, rig.now.instant);
+        assert_eq!(decode_listing(&text(&delta, JSON)).unwrap().instances.len(), expected);
+    }
+}

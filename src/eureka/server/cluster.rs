@@ -1,0 +1,169 @@
+//! Who the peers are, who this server is among them, and the copy of their registry at the start.
+
+use std::net::{IpAddr, Ipv4Addr, ToSocketAddrs, UdpSocket};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+use log::{debug, warn};
+
+use super::{Joined, Message, peer};
+use crate::error::Result;
+use crate::eureka::remote::Method;
+use crate::eureka::{Instance, Port, ServerConfig, ServiceUrl, wire};
+
+const COPY_RETRY: Duration = Duration::from_millis(500);
+
+pub struct Members {
+    own: Option<ServiceUrl>,
+    pub others: Vec<ServiceUrl>,
+}
+
+impl Members {
+    /// Looks names up, and so may block.
+    pub fn sort_out(config: &ServerConfig, urls: Vec<ServiceUrl>) -> Self {
+        let mut members = Self { own: config.own_url.clone(), others: Vec::new() };
+        for url in urls {
+            if is_own(config, &url) {
+                members.own.get_or_insert(url);
+            } else if !members.others.contains(&url) {
+                members.others.push(url);
+            }
+        }
+        members
+    }
+}
+
+/// By host and port, so that several servers can share a machine.
+fn is_own(config: &ServerConfig, url: &ServiceUrl) -> bool {
+    let names_host = |host: &str| host.eq_ignore_ascii_case(url.host());
+    let listens_on = |address: IpAddr| match config.address.ip() {
+        // Only this machine's own addresses can be bound.
+        any if any.is_unspecified() => UdpSocket::bind((address, 0)).is_ok(),
+        bound => bound == address,
+    };
+    config.own_url.as_ref().is_some_and(|own| names_host(own.host()) && own.port() == url.port())
+        || (url.port() == config.address.port()
+            && (config.host_name.as_deref().is_some_and(names_host)
+                || resolve(url.host()).any(listens_on)))
+}
+
+fn resolve(host: &str) -> impl Iterator<Item = IpAddr> + use<> {
+    (host, 0).to_socket_addrs().into_iter().flatten().map(|address| address.ip())
+}
+
+/// A real peer counts this server as available if it lists an instance of the peer's own
+/// application whose host name is the one in our URL.
+pub fn own_instance(config: &ServerConfig, members: &Members, now_ms: i64) -> Instance {
+    let bound = Some(config.address.ip()).filter(|address| !address.is_unspecified());
+    let named = config.host_name.clone().or(members.own.as_ref().map(|url| url.host().to_owned()));
+    let host = named.or(bound.map(|address| address.to_string()));
+    let host = host.unwrap_or_else(|| gethostname::gethostname().to_string_lossy().into_owned());
+    let address = bound.or_else(|| resolve(&host).next()).unwrap_or(Ipv4Addr::LOCALHOST.into());
+    let (name, port) = (&config.app_name, config.address.port());
+    let url = if host.contains(':') {
+        format!("http://[{host}]:{port}")
+    } else {
+        format!("http://{host}:{port}")
+    };
+    Instance {
+        instance_id: config.instance_id.clone().or_else(|| Some(format!("{host}:{name}:{port}"))),
+        port: Port { number: port.into(), enabled: true },
+        vip_address: Some(name.clone()),
+        secure_vip_address: Some(name.clone()),
+        home_page_url: Some(format!("{url}/")),
+        status_page_url: Some(format!("{url}/eureka/status")),
+        health_check_url: Some(format!("{url}/actuator/health")),
+        is_coordinating_server: true,
+        last_dirty_ms: now_ms,
+        last_updated_ms: now_ms,
+        ..Instance::new(name, &host, address.to_string())
+    }
+}
+
+/// Dropping it ends the thread.
+pub struct Watcher {
+    _alive: mpsc::Sender<()>,
+    _thread: Joined,
+}
+
+/// Copies a peer's registry, and from then on reads the list of peers again now and then.
+pub fn watch(
+    config: &ServerConfig,
+    peers: Vec<ServiceUrl>,
+    has_saved_state: bool,
+    reporter: &mpsc::Sender<Message>,
+) -> Result<Option<Watcher>> {
+    if peers.is_empty() && config.peer_source.is_none() {
+        return Ok(None);
+    }
+    let (config, reporter, (_alive, dropped)) = (config.clone(), reporter.clone(), mpsc::channel());
+    let _thread = Joined::spawn("paddock-cluster", move || {
+        let outlasts = |time| dropped.recv_timeout(time) == Err(RecvTimeoutError::Timeout);
+        let give_up_at = Instant::now() + config.wait_when_empty;
+        while !peers.is_empty() {
+            let copied = copy(&config, &peers);
+            let is_done = copied.is_some() || has_saved_state || Instant::now() >= give_up_at;
+            _ = reporter.send(Message::Copied(copied));
+            if is_done || !outlasts(COPY_RETRY) {
+                break;
+            }
+        }
+        while let Some(source) =
+            config.peer_source.as_ref().filter(|_| outlasts(config.peer_refresh_interval))
+        {
+            match source() {
+                Ok(urls) => {
+                    _ = reporter.send(Message::Peers(Members::sort_out(&config, urls).others))
+                }
+                Err(error) => warn!("keeping the peers as they are: {error}"),
+            }
+        }
+    })?;
+    Ok(Some(Watcher { _alive, _thread }))
+}
+
+/// The registry of the first peer that lists more than Eureka servers. `None` if none answers.
+fn copy(config: &ServerConfig, peers: &[ServiceUrl]) -> Option<Vec<Instance>> {
+    let own_app = config.app_name.to_uppercase();
+    let mut copied = None;
+    for url in peers {
+        let answer = peer::remote(config, url).request(Method::GET, &["apps", ""], &[], &[]);
+        let listed =
+            answer.map_err(|error| error.to_string()).and_then(|answer| match answer.status {
+                200 => wire::decode_listing(&answer.body).map(|listing| listing.instances),
+                // It is new too.
+                403 => Ok(Vec::new()),
+                status => Err(format!("it answers {status}")),
+            });
+        match listed {
+            Ok(instances) => copied.get_or_insert_with(Vec::new).extend(instances),
+            Err(why) => debug!("cannot copy the registry of {url}: {why}"),
+        }
+        if copied.iter().flatten().any(|instance: &Instance| instance.app != own_app) {
+            break;
+        }
+    }
+    copied
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn it_knows_itself_by_host_and_port() {
+        let urls = [
+            "http://127.0.0.1:1/",
+            "http://127.0.0.1:2/",
+            "http://[::1]:2/",
+            "http://127.0.0.1:1/x/",
+        ];
+        for bound in ["127.0.0.1:1", "0.0.0.0:1"] {
+            let config =
+                ServerConfig { address: bound.parse().unwrap(), ..ServerConfig::default() };
+            let members = Members::sort_out(&config, urls.map(|url| url.parse().unwrap()).to_vec());
+            assert!(members.others.iter().map(ToString::to_string).eq(urls[1..3].iter().copied()));
+            assert_eq!(own_instance(&config, &members, 0).id(), "127.0.0.1:eureka:1");
+        }
+    }
+}

@@ -1,0 +1,279 @@
+//! The REST API.
+
+use std::sync::Arc;
+
+use hmac_sha256::Hash;
+use percent_encoding::percent_decode_str;
+
+use super::node::Node;
+use crate::eureka::registry::Encoding;
+use crate::eureka::wire::{self, Change, ChangeKind, Format, Verdict};
+use crate::eureka::{Instance, Status};
+use crate::http::{Body, Handler, Request, Response};
+
+const MAX_BODY_BYTES: usize = 256 << 10;
+/// Eureka sends up to 250 changes at a time.
+const MAX_BATCH_BYTES: usize = 16 << 20;
+const HEALTH_PATH: &str = "/actuator/health";
+
+/// An error is a response too.
+type Answer = Result<Response, Response>;
+
+impl Handler for Node {
+    fn admit(&self, request: &Request) -> Result<usize, Response> {
+        let is_probe =
+            request.path.strip_prefix(HEALTH_PATH).is_some_and(|rest| !rest.contains(['.', '%']));
+        if let Some(credentials) = self.config.credentials.as_ref().filter(|_| !is_probe) {
+            let offered = request.header("Authorization").and_then(|value| value.split_once(' '));
+            let offered = offered.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("Basic"));
+            // Hashes are compared, so that timing tells nothing about the password.
+            let expected = Hash::hash(credentials.token().as_bytes());
+            if !offered.is_some_and(|(_, token)| Hash::verify(token.trim(), &expected)) {
+                let refusal = Response::refusal(401, "the user or password is missing or wrong");
+                return Err(refusal.with("WWW-Authenticate", "Basic realm=\"Paddock\""));
+            }
+        }
+        Ok(if request.path.contains("/peerreplication/") {
+            MAX_BATCH_BYTES
+        } else {
+            MAX_BODY_BYTES
+        })
+    }
+
+    fn respond(&mut self, request: &Request) -> Response {
+        let path = request.path.strip_suffix('/').unwrap_or(request.path);
+        let decoded: Vec<_> = path
+            .split('/')
+            .skip(1)
+            .map(|part| percent_decode_str(part).decode_utf8_lossy())
+            .collect();
+        let path: Vec<&str> = decoded.iter().map(AsRef::as_ref).collect();
+        let method = if request.method == "HEAD" { "GET" } else { request.method };
+        let answer = match path[..] {
+            ["eureka", "v2", ref rest @ ..] | ["eureka", ref rest @ ..] => {
+                self.route(method, rest, request)
+            }
+            ["actuator", "health"] | ["actuator", "health", "liveness" | "readiness"] => {
+                only(method, "GET").map(|()| self.health(path.last() == Some(&"readiness")))
+            }
+            ["lastn"] => only(method, "GET").map(|()| self.history()),
+            _ => Err(Response::refusal(404, "the API is under /eureka/")),
+        };
+        answer.unwrap_or_else(|refusal| refusal)
+    }
+}
+
+impl Node {
+    fn route(&mut self, method: &str, path: &[&str], request: &Request) -> Answer {
+        let now = self.now.instant;
+        let plain = Encoding { format: listing_format(request), gzip: false };
+        let compressed = Encoding { gzip: accepts_gzip(request), ..plain };
+        match (method, path) {
+            ("GET", ["apps"]) => {
+                self.list(request, compressed, |node| Some(node.registry.listing(compressed, now)))
+            }
+            ("GET", ["apps", "delta"]) if self.config.disable_delta => Ok(Response::empty(403)),
+            ("GET", ["apps", "delta"]) => self.list(request, compressed, |node| {
+                Some(node.registry.delta_listing(compressed, now))
+            }),
+            ("GET", ["apps", app]) => self.list(request, plain, |node| {
+                node.registry.application(&app.to_uppercase(), plain, now)
+            }),
+            ("GET", [kind @ ("vips" | "svips"), vip]) => self.list(request, plain, |node| {
+                Some(node.registry.vip_listing(vip, *kind == "svips", plain))
+            }),
+            ("GET", ["apps", app, id]) => Ok(self.show(&app.to_uppercase(), id, request)),
+            ("GET", ["instances", id]) => {
+                Ok(self.show(self.registry.app_of(id).unwrap_or_default(), id, request))
+            }
+            ("GET", ["status"]) => Ok(self.status(preferred_format(request))),
+            ("POST", ["apps", app]) => self.register(app, request),
+            ("PUT", ["apps", app, id]) => self.change(ChangeKind::Heartbeat, app, id, request),
+            ("DELETE", ["apps", app, id]) => self.change(ChangeKind::Cancel, app, id, request),
+            ("PUT", ["apps", app, id, "status"]) => {
+                self.change(ChangeKind::StatusUpdate, app, id, request)
+            }
+            ("DELETE", ["apps", app, id, "status"]) => {
+                self.change(ChangeKind::DeleteStatusOverride, app, id, request)
+            }
+            ("PUT", ["apps", app, id, "metadata"]) => self.merge_metadata(app, id, request),
+            ("POST", ["peerreplication", "batch"]) => self.batch(request),
+            ("PUT", ["asg", _, "status"]) => {
+                Err(Response::refusal(400, "auto-scaling groups need AWS"))
+            }
+            (_, ["apps" | "status"] | ["vips" | "svips" | "instances", _]) => {
+                Err(not_allowed("GET"))
+            }
+            (_, ["apps", _]) => Err(not_allowed("GET, POST")),
+            (_, ["apps", _, _]) => Err(not_allowed("GET, PUT, DELETE")),
+            (_, ["apps", _, _, "status"]) => Err(not_allowed("PUT, DELETE")),
+            (_, ["apps", _, _, "metadata"] | ["asg", _, "status"]) => Err(not_allowed("PUT")),
+            (_, ["peerreplication", "batch"]) => Err(not_allowed("POST")),
+            _ => Err(Response::refusal(404, "there is no such route")),
+        }
+    }
+
+    /// A peer that starts is given what there is, or two that start together would wait for each
+    /// other.
+    fn list(
+        &mut self,
+        request: &Request,
+        encoding: Encoding,
+        body: impl FnOnce(&mut Self) -> Option<Body>,
+    ) -> Answer {
+        if !self.is_open() && !is_replication(request) {
+            return Ok(Response::empty(403));
+        }
+        let body = body(self).ok_or_else(|| Response::empty(404))?;
+        let response = Response::new(200, encoding.format.media_type(), body);
+        Ok(if encoding.gzip { response.with("Content-Encoding", "gzip") } else { response })
+    }
+
+    fn show(&self, app: &str, id: &str, request: &Request) -> Response {
+        self.registry.get(app, id).map_or(Response::empty(404), |(instance, renewed_ms)| {
+            instance_response(200, instance, renewed_ms, request)
+        })
+    }
+
+    fn register(&mut self, app: &str, request: &Request) -> Answer {
+        let instance = wire::decode_instance(request.body, body_format(request)?, self.now.wall_ms);
+        let instance = instance.map_err(|cause| bad_request(&cause))?;
+        if instance.app != app.to_uppercase() {
+            return Err(bad_request("`app` is not the application in the path"));
+        }
+        match self
+            .write(Change::about(ChangeKind::Register, &instance.into()), is_replication(request))
+            .status
+        {
+            200 => Ok(Response::empty(204)),
+            status => Err(Response::refusal(status, "the registry is full")),
+        }
+    }
+
+    /// Only a conflict has a body: clients would read any other as an instance.
+    fn change(&mut self, kind: ChangeKind, app: &str, id: &str, request: &Request) -> Answer {
+        let mut change = Change::new(kind, app, id);
+        self.registry.get(&change.app, id).ok_or_else(|| Response::empty(404))?;
+        let time = request.parameter("lastDirtyTimestamp").filter(|_| kind != ChangeKind::Cancel);
+        let time = time.map(|time| {
+            time.parse().map_err(|_| bad_request("lastDirtyTimestamp is not a number"))
+        });
+        change.last_dirty_ms = time.transpose()?;
+        change.overridden_status =
+            request.parameter("overriddenstatus").and_then(|name| Status::from_name(&name));
+        change.status =
+            match (kind, request.parameter("value")) {
+                (ChangeKind::Heartbeat | ChangeKind::Cancel, _)
+                | (ChangeKind::DeleteStatusOverride, None) => None,
+                (_, name) => {
+                    let status =
+                        name.and_then(|name| Status::from_name(&name).filter(|s| s.name() == name));
+                    Some(status.ok_or_else(|| {
+                        bad_request("value must be a status, such as OUT_OF_SERVICE")
+                    })?)
+                }
+            };
+        Ok(match self.write(change, is_replication(request)) {
+            Verdict { status, instance: Some(ours) } => {
+                instance_response(status, &ours, ours.lease.renewed_ms, request)
+            }
+            Verdict { status, instance: None } => Response::empty(status),
+        })
+    }
+
+    fn merge_metadata(&mut self, app: &str, id: &str, request: &Request) -> Answer {
+        let (stored, _) =
+            self.registry.get(&app.to_uppercase(), id).ok_or_else(|| Response::empty(404))?;
+        let mut instance = Instance::clone(stored);
+        // Of a repeated key the first wins.
+        for (key, value) in request.parameters().collect::<Vec<_>>().into_iter().rev() {
+            wire::check_metadata_key(&key).map_err(|cause| bad_request(&cause))?;
+            instance.metadata.insert(key.into(), value.into());
+        }
+        if instance.metadata.iter().map(|(key, value)| key.len() + value.len()).sum::<usize>()
+            > MAX_BODY_BYTES
+        {
+            return Err(Response::refusal(
+                413,
+                &format!("the metadata would exceed {MAX_BODY_BYTES} bytes"),
+            ));
+        }
+        self.write(Change::about(ChangeKind::Register, &Arc::new(instance)), false);
+        Ok(Response::empty(200))
+    }
+
+    fn batch(&mut self, request: &Request) -> Answer {
+        if body_format(request)? != Format::Json {
+            return Err(Response::refusal(415, "a batch must be JSON"));
+        }
+        let changes = wire::decode_batch(request.body, self.now.wall_ms)
+            .map_err(|cause| bad_request(&cause))?;
+        let verdict = |change: wire::Decoded<Change>| {
+            change.map_or(400.into(), |change| self.write(change, true))
+        };
+        let verdicts: Vec<_> = changes.into_iter().map(verdict).collect();
+        Ok(Response::new(200, Format::Json.media_type(), wire::encode_verdicts(&verdicts)))
+    }
+}
+
+fn instance_response(
+    status: u16,
+    instance: &Instance,
+    renewed_ms: i64,
+    request: &Request,
+) -> Response {
+    let format = preferred_format(request);
+    let body = wire::document(format, "instance", |writer| writer.instance(instance, renewed_ms));
+    Response::new(status, format.media_type(), body)
+}
+
+fn bad_request(cause: &str) -> Response {
+    Response::refusal(400, cause)
+}
+
+fn not_allowed(allowed: &'static str) -> Response {
+    Response::refusal(405, "the route does not take this method").with("Allow", allowed)
+}
+
+fn only(method: &str, allowed: &'static str) -> Result<(), Response> {
+    if method == allowed { Ok(()) } else { Err(not_allowed(allowed)) }
+}
+
+fn is_replication(request: &Request) -> bool {
+    request.header_has("x-netflix-discovery-replication", "true")
+}
+
+fn accepts_gzip(request: &Request) -> bool {
+    request.header_items("Accept-Encoding").any(|item| {
+        let (coding, weight) = item.split_once(';').unwrap_or((item, ""));
+        coding.trim().eq_ignore_ascii_case("gzip")
+            && weight.trim().strip_prefix("q=").is_none_or(|q| q.parse() != Ok(0.0))
+    })
+}
+
+/// JSON if it is mentioned at all.
+fn listing_format(request: &Request) -> Format {
+    if request.header_items("Accept").any(|item| item.contains("json")) {
+        Format::Json
+    } else {
+        Format::Xml
+    }
+}
+
+/// Whichever is mentioned first.
+fn preferred_format(request: &Request) -> Format {
+    let named =
+        request.header_items("Accept").find(|item| item.contains("json") || item.contains("xml"));
+    if named.is_some_and(|item| item.contains("json")) { Format::Json } else { Format::Xml }
+}
+
+/// A browser can send no such body to another site unasked, so no page can register an instance.
+fn body_format(request: &Request) -> Result<Format, Response> {
+    let media_type = request.header("Content-Type").and_then(|value| value.split(';').next());
+    let is_named = |format: &Format| {
+        media_type.is_some_and(|name| name.trim().eq_ignore_ascii_case(format.media_type()))
+    };
+    let refusal =
+        || Response::refusal(415, "Content-Type must be application/json or application/xml");
+    [Format::Json, Format::Xml].into_iter().find(is_named).ok_or_else(refusal)
+}

@@ -1,0 +1,71 @@
+//! What the server says of itself.
+
+use super::node::Node;
+use crate::eureka::ServiceUrl;
+use crate::eureka::registry::History;
+use crate::eureka::wire::{self, Format, Writer};
+use crate::http::Response;
+
+impl Node {
+    pub fn status(&self, format: Format) -> Response {
+        let minutes = (self.now.instant - self.started).as_secs() / 60;
+        // As Eureka judges it: by whether the peer's own instance is listed here.
+        let is_available = |peer: &&ServiceUrl| {
+            let mut servers =
+                self.registry.instances().filter(|instance| instance.app == self.own.app);
+            servers.any(|server| server.host_name == peer.host() && server.id() != self.own.id())
+        };
+        let urls =
+            |peers: Vec<&ServiceUrl>| peers.iter().map(|url| format!("{url},")).collect::<String>();
+        let (available, unavailable) = self.peers.iter().partition(is_available);
+        let body = wire::document(format, "com.netflix.eureka.util.StatusInfo", |status| {
+            status.object("generalStats", None, |general| {
+                general.text("environment", &self.config.environment);
+                general.text("datacenter", &self.config.data_center);
+                general.text("server-uptime", &format!("{:02}:{:02}", minutes / 60, minutes % 60));
+                general.text("instances", &self.registry.len().to_string());
+                general.text(
+                    "self-preservation",
+                    &self.registry.is_preserving(self.now.instant).to_string(),
+                );
+            });
+            status.object("applicationStats", None, |replicas| {
+                replicas.text("registered-replicas", &urls(self.peers.iter().collect()));
+                replicas.text("available-replicas", &urls(available));
+                replicas.text("unavailable-replicas", &urls(unavailable));
+            });
+            status.object("instanceInfo", None, |own| own.instance(&self.own, 0));
+        });
+        Response::new(200, format.media_type(), body)
+    }
+
+    /// A server that refuses lists is alive, and must go on getting registrations.
+    pub fn health(&self, needs_lists: bool) -> Response {
+        let (code, status) =
+            if needs_lists && !self.is_open() { (503, "OUT_OF_SERVICE") } else { (200, "UP") };
+        Response::new(
+            code,
+            Format::Json.media_type(),
+            format!(r#"{{"status":"{status}"}}"#).into_bytes(),
+        )
+    }
+
+    pub fn history(&self) -> Response {
+        let list = |writer: &mut Writer, name, history: &History| {
+            writer.begin_list(name);
+            for (time_ms, app, id) in history {
+                writer.begin_item("");
+                writer.number("timestamp", time_ms);
+                writer.text("app", app);
+                writer.text("id", id);
+                writer.end_item("");
+            }
+            writer.end_list();
+        };
+        let body = wire::document(Format::Json, "lastn", |writer| {
+            list(writer, "registered", &self.registry.registrations);
+            list(writer, "cancelled", &self.registry.cancellations);
+        });
+        Response::new(200, Format::Json.media_type(), body)
+    }
+}

@@ -1,0 +1,249 @@
+//! Each connection's requests, one after another, and its responses, no faster than it reads.
+
+use std::collections::BTreeMap;
+use std::mem::{self, MaybeUninit};
+use std::net::SocketAddr;
+use std::time::{Duration, Instant};
+
+use log::info;
+
+use super::request::{BodyReader, MAX_HEADERS};
+use super::{Body, Request, Response};
+use crate::net::{Command, Commands, ConnectionId, Event, FLUSH_REPORT_BYTES};
+
+/// From a request's first byte to its last.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+/// Between requests, and for a reader that takes nothing.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
+/// How far a response may run ahead of its reader.
+const MAX_UNFLUSHED_BYTES: usize = 4 * FLUSH_REPORT_BYTES;
+const REQUESTS_PER_TURN: usize = 64;
+
+pub trait Handler {
+    /// The longest body that the request may have. Or its refusal, which spares reading the body.
+    fn admit(&self, request: &Request) -> Result<usize, Response>;
+
+    fn respond(&mut self, request: &Request) -> Response;
+}
+
+#[derive(Default)]
+pub struct Connections {
+    open: BTreeMap<ConnectionId, Connection>,
+    scheduled: Vec<ConnectionId>,
+}
+
+struct Connection {
+    peer: SocketAddr,
+    input: Vec<u8>,
+    has_input_ended: bool,
+    /// Received, and not yet made room for again.
+    uncredited_bytes: usize,
+    /// The head of a request whose body is still coming.
+    unfinished: Option<(Vec<u8>, BodyReader)>,
+    /// When the request now coming began.
+    request_began: Option<Instant>,
+    /// The body being sent, with the piece and the offset in it that come next.
+    sending: Option<(Body, usize, usize)>,
+    unflushed_bytes: usize,
+    is_closing: bool,
+    last_active: Instant,
+}
+
+/// Why a connection's turn ended.
+#[derive(PartialEq, Eq)]
+enum Pause {
+    NeedsInput,
+    NeedsRoom,
+    HadItsShare,
+    Finished,
+}
+
+impl Connections {
+    pub fn is_empty(&self) -> bool {
+        self.open.is_empty()
+    }
+
+    pub fn has_work(&self) -> bool {
+        !self.scheduled.is_empty()
+    }
+
+    pub fn handle_event(&mut self, id: ConnectionId, event: Event, now: Instant) {
+        match (event, self.open.get_mut(&id)) {
+            (Event::Accepted(peer), _) => _ = self.open.insert(id, Connection::new(peer, now)),
+            (Event::Lost, _) => _ = self.open.remove(&id),
+            (_, None) => {}
+            (event, Some(connection)) => {
+                connection.handle(event, now);
+                self.scheduled.push(id);
+            }
+        }
+    }
+
+    pub fn take_turn(&mut self, handler: &mut impl Handler, now: Instant) -> Commands {
+        let (mut ids, mut commands) = (mem::take(&mut self.scheduled), Vec::new());
+        ids.sort_unstable();
+        ids.dedup();
+        for id in ids {
+            let Some(connection) = self.open.get_mut(&id) else { continue };
+            let mut bytes = Vec::new();
+            let pause = connection.serve(handler, &mut bytes, now);
+            connection.unflushed_bytes += bytes.len();
+            // Only a connection that waits for input gets more, which bounds what it holds.
+            let is_hungry = pause == Pause::NeedsInput;
+            let consumed_bytes =
+                if is_hungry { mem::take(&mut connection.uncredited_bytes) } else { 0 };
+            if bytes.len() + consumed_bytes > 0 {
+                commands.push((id, Command::Send { bytes, consumed_bytes }));
+            }
+            match pause {
+                Pause::NeedsInput | Pause::NeedsRoom => {}
+                Pause::HadItsShare => self.scheduled.push(id),
+                Pause::Finished => {
+                    self.open.remove(&id);
+                    commands.push((id, Command::Close));
+                }
+            }
+        }
+        commands
+    }
+
+    /// Ends the connections that have been slow or silent for too long.
+    pub fn sweep(&mut self, now: Instant) -> Commands {
+        let mut commands = Vec::new();
+        self.open.retain(|&id, connection| {
+            let is_slow = connection.request_began.is_some_and(|at| now - at >= REQUEST_TIMEOUT);
+            if is_slow && !connection.is_closing {
+                let mut bytes = Vec::new();
+                let cause = format!("the request did not arrive within {REQUEST_TIMEOUT:?}");
+                connection.refuse(Response::refusal(408, &cause), &mut bytes);
+                connection.send_body(&mut bytes);
+                commands.push((id, Command::Send { bytes, consumed_bytes: 0 }));
+            } else if now - connection.last_active < IDLE_TIMEOUT {
+                return true;
+            }
+            commands.push((id, Command::Close));
+            false
+        });
+        commands
+    }
+}
+
+impl Connection {
+    fn new(peer: SocketAddr, now: Instant) -> Self {
+        Self {
+            peer,
+            input: Vec::new(),
+            has_input_ended: false,
+            uncredited_bytes: 0,
+            unfinished: None,
+            request_began: None,
+            sending: None,
+            unflushed_bytes: 0,
+            is_closing: false,
+            last_active: now,
+        }
+    }
+
+    fn handle(&mut self, event: Event, now: Instant) {
+        self.last_active = now;
+        match event {
+            Event::Frames(bytes) => {
+                self.uncredited_bytes += bytes.len();
+                if self.input.is_empty() { self.input = bytes } else { self.input.extend(bytes) }
+            }
+            Event::Flushed(bytes) => self.unflushed_bytes -= bytes,
+            Event::InputEnded(_) => self.has_input_ended = true,
+            Event::Accepted(_) | Event::Lost => {}
+        }
+    }
+
+    fn serve(&mut self, handler: &mut impl Handler, out: &mut Vec<u8>, now: Instant) -> Pause {
+        let buffer = mem::take(&mut self.input);
+        let (mut input, mut share) = (buffer.as_slice(), 0..REQUESTS_PER_TURN);
+        let pause = loop {
+            self.send_body(out);
+            if self.is_closing && self.sending.is_none() {
+                break Pause::Finished;
+            } else if self.unflushed_bytes + out.len() >= MAX_UNFLUSHED_BYTES {
+                break Pause::NeedsRoom;
+            } else if share.next().is_none() {
+                break Pause::HadItsShare;
+            }
+            match self.answer_next(&mut input, handler, out) {
+                Ok(true) => self.request_began = None,
+                Ok(false) if self.has_input_ended => break Pause::Finished,
+                Ok(false) => break Pause::NeedsInput,
+                Err(refusal) => self.refuse(refusal, out),
+            }
+        };
+        if pause == Pause::NeedsInput && (self.unfinished.is_some() || !input.is_empty()) {
+            self.request_began.get_or_insert(now);
+        }
+        self.input = input.to_vec();
+        pause
+    }
+
+    /// Returns whether a whole request was there.
+    fn answer_next(
+        &mut self,
+        input: &mut &[u8],
+        handler: &mut impl Handler,
+        out: &mut Vec<u8>,
+    ) -> Result<bool, Response> {
+        let (earlier_head, reader) = self.unfinished.take().unzip();
+        let bytes = earlier_head.as_deref().unwrap_or(input);
+        let mut headers = [const { MaybeUninit::uninit() }; MAX_HEADERS];
+        let Some((mut request, length)) = Request::parse_head(bytes, &mut headers)? else {
+            return Ok(false);
+        };
+        let (is_new, mut reader) = match reader {
+            Some(reader) => (false, reader),
+            None => {
+                *input = &input[length..];
+                (true, request.body_reader(handler.admit(&request)?)?)
+            }
+        };
+        if !reader.read(input)? {
+            if is_new && request.header_has("Expect", "100-continue") {
+                out.extend_from_slice(b"HTTP/1.1 100 Continue\r\n\r\n");
+            }
+            self.unfinished = Some((bytes[..length].to_vec(), reader));
+            return Ok(false);
+        }
+        request.body = &reader.body;
+        let mut response = handler.respond(&request);
+        response.headers.extend(request.connection().map(|value| ("Connection", value)));
+        response.write_head(out);
+        self.is_closing = request.connection() == Some("close");
+        self.sending = (request.method != "HEAD").then_some((response.body, 0, 0));
+        Ok(true)
+    }
+
+    /// Where the next request would begin is no longer known, so the connection ends.
+    fn refuse(&mut self, refusal: Response, out: &mut Vec<u8>) {
+        let cause = refusal.body.pieces.concat();
+        info!("refusing {}: {} {}", self.peer, refusal.status, cause.trim_ascii().escape_ascii());
+        let refusal = refusal.with("Connection", "close");
+        refusal.write_head(out);
+        (self.sending, self.is_closing) = (Some((refusal.body, 0, 0)), true);
+    }
+
+    /// Until it is all out, or there is no room.
+    fn send_body(&mut self, out: &mut Vec<u8>) {
+        while let Some((body, piece, offset)) = &mut self.sending {
+            let room = MAX_UNFLUSHED_BYTES.saturating_sub(self.unflushed_bytes + out.len());
+            match body.pieces.get(*piece).map(|bytes| &bytes[*offset..]) {
+                None => self.sending = None,
+                Some(rest) if rest.len() <= room => {
+                    out.extend_from_slice(rest);
+                    (*piece, *offset) = (*piece + 1, 0);
+                }
+                Some(rest) => {
+                    out.extend_from_slice(&rest[..room]);
+                    *offset += room;
+                    return;
+                }
+            }
+        }
+    }
+}

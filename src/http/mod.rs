@@ -1,0 +1,11 @@
+//! An HTTP/1.1 server over `net`'s events and commands. It touches no socket and no clock.
+
+mod connections;
+mod request;
+mod response;
+#[cfg(test)]
+mod tests;
+
+pub use connections::{Connections, Handler};
+pub use request::Request;
+pub use response::{Body, Response};

@@ -1,0 +1,200 @@
+//! Requests, and where each one ends.
+
+use std::borrow::Cow;
+use std::mem::MaybeUninit;
+
+use httparse::{Header, Status};
+
+use super::Response;
+
+const MAX_HEAD_BYTES: usize = 16 << 10;
+pub const MAX_HEADERS: usize = 100;
+/// Of a chunk's size line, or of the trailers.
+const MAX_LINE_BYTES: usize = 1 << 10;
+
+pub struct Request<'a> {
+    pub method: &'a str,
+    /// Still percent-encoded.
+    pub path: &'a str,
+    query: &'a str,
+    is_http_10: bool,
+    headers: &'a [Header<'a>],
+    pub body: &'a [u8],
+}
+
+impl<'a> Request<'a> {
+    /// Gives the request, without its body, and the length of its head, once that is whole.
+    pub(super) fn parse_head(
+        bytes: &'a [u8],
+        headers: &'a mut [MaybeUninit<Header<'a>>],
+    ) -> Result<Option<(Self, usize)>, Response> {
+        let mut head = httparse::Request::new(&mut []);
+        let within_limit = &bytes[..bytes.len().min(MAX_HEAD_BYTES)];
+        let length = match head.parse_with_uninit_headers(within_limit, headers) {
+            Ok(Status::Complete(length)) => length,
+            Ok(Status::Partial) if bytes.len() < MAX_HEAD_BYTES => return Ok(None),
+            Ok(Status::Partial) | Err(httparse::Error::TooManyHeaders) => {
+                let limits = format!("{MAX_HEAD_BYTES} bytes or {MAX_HEADERS} fields");
+                return Err(Response::refusal(
+                    431,
+                    &format!("the request's head exceeds {limits}"),
+                ));
+            }
+            Err(error) => {
+                return Err(Response::refusal(400, &format!("this is not HTTP: {error}")));
+            }
+        };
+        let target = head.path.unwrap_or_default();
+        // A proxy may send the whole URL.
+        let target = match target.strip_prefix("http://") {
+            Some(rest) => rest.find('/').map_or("/", |slash| &rest[slash..]),
+            None => target,
+        };
+        let (path, query) = target.split_once('?').unwrap_or((target, ""));
+        let (method, is_http_10) = (head.method.unwrap_or_default(), head.version == Some(0));
+        Ok(Some((
+            Self { method, path, query, is_http_10, headers: head.headers, body: &[] },
+            length,
+        )))
+    }
+
+    /// The items of every field with this name, which may each hold a list.
+    pub fn header_items(&self, name: &'static str) -> impl Iterator<Item = &'a str> {
+        let fields =
+            self.headers.iter().filter(move |header| header.name.eq_ignore_ascii_case(name));
+        fields
+            .flat_map(|header| str::from_utf8(header.value).unwrap_or_default().split(','))
+            .map(str::trim)
+    }
+
+    pub fn header(&self, name: &'static str) -> Option<&'a str> {
+        self.header_items(name).next()
+    }
+
+    pub fn header_has(&self, name: &'static str, item: &str) -> bool {
+        self.header_items(name).any(|other| other.eq_ignore_ascii_case(item))
+    }
+
+    pub fn parameters(&self) -> impl Iterator<Item = (Cow<'a, str>, Cow<'a, str>)> {
+        form_urlencoded::parse(self.query.as_bytes())
+    }
+
+    pub fn parameter(&self, name: &str) -> Option<Cow<'a, str>> {
+        self.parameters().find(|(key, _)| key == name).map(|(_, value)| value)
+    }
+
+    /// The value for the response's `Connection` field, if it needs one.
+    pub(super) fn connection(&self) -> Option<&'static str> {
+        match self.is_http_10 {
+            _ if self.header_has("Connection", "close") => Some("close"),
+            true if self.header_has("Connection", "keep-alive") => Some("keep-alive"),
+            true => Some("close"),
+            false => None,
+        }
+    }
+
+    /// Anything that a proxy in front might read another way is refused.
+    pub(super) fn body_reader(&self, max_bytes: usize) -> Result<BodyReader, Response> {
+        let mut lengths = self.header_items("Content-Length");
+        let mut codings = self.header_items("Transfer-Encoding");
+        let stage = match (lengths.next(), codings.next()) {
+            (None, None) => Stage::Done,
+            (None, Some(coding))
+                if coding.eq_ignore_ascii_case("chunked") && codings.next().is_none() =>
+            {
+                Stage::ChunkSize
+            }
+            (None, Some(_)) => {
+                return Err(Response::refusal(400, "the only transfer coding is chunked"));
+            }
+            (Some(length), None) if lengths.all(|other| other == length) => {
+                if length.is_empty() || !length.bytes().all(|byte| byte.is_ascii_digit()) {
+                    return Err(Response::refusal(400, "Content-Length is not a number"));
+                }
+                let length = length.parse().ok().filter(|length| *length <= max_bytes);
+                Stage::Whole(length.ok_or_else(|| too_large(max_bytes))?)
+            }
+            (Some(_), _) => {
+                return Err(Response::refusal(400, "the request gives conflicting lengths"));
+            }
+        };
+        Ok(BodyReader { stage, max_bytes, body: Vec::new() })
+    }
+}
+
+fn too_large(max_bytes: usize) -> Response {
+    Response::refusal(413, &format!("the body exceeds {max_bytes} bytes"))
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stage {
+    /// Each with the bytes that are still to come.
+    Whole(usize),
+    Chunk(usize),
+    ChunkSize,
+    ChunkEnd,
+    Trailers,
+    Done,
+}
+
+pub struct BodyReader {
+    stage: Stage,
+    max_bytes: usize,
+    pub body: Vec<u8>,
+}
+
+impl BodyReader {
+    /// Takes what belongs to the body from the front of `input`. Returns whether it is whole.
+    pub fn read(&mut self, input: &mut &[u8]) -> Result<bool, Response> {
+        let malformed = || Response::refusal(400, "the body's chunks are malformed");
+        loop {
+            self.stage = match self.stage {
+                Stage::Done | Stage::Whole(0) => return Ok(true),
+                Stage::Chunk(0) => Stage::ChunkEnd,
+                _ if input.is_empty() => return Ok(false),
+                Stage::Whole(rest) => Stage::Whole(self.copy(input, rest)),
+                Stage::Chunk(rest) => Stage::Chunk(self.copy(input, rest)),
+                stage => {
+                    let Some(line) = take_line(input).ok_or_else(malformed)? else {
+                        return Ok(false);
+                    };
+                    match (stage, line) {
+                        (Stage::ChunkEnd, b"\r\n") => Stage::ChunkSize,
+                        (Stage::Trailers, b"\r\n") => Stage::Done,
+                        (Stage::Trailers, _) => Stage::Trailers,
+                        (Stage::ChunkSize, _) => self.begin_chunk(line).ok_or_else(malformed)??,
+                        _ => return Err(malformed()),
+                    }
+                }
+            };
+        }
+    }
+
+    fn begin_chunk(&self, line: &[u8]) -> Option<Result<Stage, Response>> {
+        line.first().filter(|first| first.is_ascii_hexdigit())?;
+        let Status::Complete((_, size)) = httparse::parse_chunk_size(line).ok()? else {
+            return None;
+        };
+        Some(match size {
+            0 => Ok(Stage::Trailers),
+            _ if size > (self.max_bytes - self.body.len()) as u64 => Err(too_large(self.max_bytes)),
+            _ => Ok(Stage::Chunk(size as usize)),
+        })
+    }
+
+    /// Returns how much of `wanted` is still to come.
+    fn copy(&mut self, input: &mut &[u8], wanted: usize) -> usize {
+        let (taken, rest) = input.split_at(wanted.min(input.len()));
+        self.body.extend_from_slice(taken);
+        *input = rest;
+        wanted - taken.len()
+    }
+}
+
+/// `None` if the line is too long, and `Some(None)` if it is not whole yet.
+fn take_line<'a>(input: &mut &'a [u8]) -> Option<Option<&'a [u8]>> {
+    match input.iter().take(MAX_LINE_BYTES).position(|&byte| byte == b'\n') {
+        Some(end) => Some(input.split_off(..=end)),
+        None => (input.len() < MAX_LINE_BYTES).then_some(None),
+    }
+}
