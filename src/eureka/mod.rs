@@ -2,6 +2,7 @@
 //!
 //! To serve the registry, set [`Config::eureka`](crate::Config::eureka).
 
+mod client;
 mod instance;
 mod registry;
 mod remote;
@@ -10,6 +11,9 @@ mod service_url;
 mod settings;
 pub(crate) mod wire;
 
+pub use client::{
+    Change, ClientBuilder, ClientError, ClientErrorKind, DiscoveryClient, InstanceBuilder,
+};
 pub use instance::{Action, DataCenter, Instance, Lease, Port, Status};
 pub use service_url::ServiceUrl;
 pub use settings::{Credentials, PeerSource, ServerConfig};

@@ -1,0 +1,130 @@
+//! Keeps the cache up to date, and tells the listeners.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
+use std::time::{Duration, Instant, SystemTime};
+
+use fastrand::Rng;
+use log::{debug, error};
+
+use super::cache::{Cache, Change};
+use super::failover::Backoff;
+use super::freshness::Freshness;
+use super::servers::{Server, Servers};
+use super::worker::Task;
+use super::{ClientError, ClientErrorKind, Result};
+use crate::eureka::remote::Method;
+use crate::eureka::wire::decode_listing;
+
+/// What a server says that has deltas turned off, or is still starting.
+const NO_DELTA: [u16; 2] = [403, 404];
+
+pub type Listener = Box<dyn FnMut(&[Change]) + Send>;
+
+/// Only the fetcher writes.
+#[derive(Clone, Default)]
+pub struct SharedCache(Arc<RwLock<Cache>>);
+
+impl SharedCache {
+    pub fn read(&self) -> RwLockReadGuard<'_, Cache> {
+        self.0.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn apply(&self, changes: &[Change]) {
+        self.0.write().unwrap_or_else(PoisonError::into_inner).apply(changes);
+    }
+}
+
+pub struct Fetcher {
+    servers: Servers,
+    cache: SharedCache,
+    freshness: Freshness,
+    listeners: Vec<Listener>,
+    interval: Duration,
+    backoff: Backoff,
+    due: Instant,
+}
+
+impl Fetcher {
+    pub fn new(
+        servers: Servers,
+        cache: SharedCache,
+        freshness: Freshness,
+        listeners: Vec<Listener>,
+        interval: Duration,
+    ) -> Self {
+        let backoff = Backoff::new(interval, Rng::new());
+        Self { servers, cache, freshness, listeners, interval, backoff, due: Instant::now() }
+    }
+
+    fn fetch(&mut self) -> Result<Vec<Change>> {
+        self.servers.ask("fetch the registry", |server| {
+            let began = SystemTime::now();
+            let changes = match fetch_delta(server, &self.cache, &mut self.freshness)? {
+                Some(changes) => changes,
+                None => fetch_full(server, &self.cache)?,
+            };
+            self.freshness.fetched(server.number, began);
+            Ok(changes)
+        })
+    }
+
+    fn publish(&mut self, changes: &[Change]) {
+        self.cache.apply(changes);
+        for listener in &mut self.listeners {
+            if catch_unwind(AssertUnwindSafe(|| listener(changes))).is_err() {
+                error!("a registry listener panicked; it will still be told of later changes");
+            }
+        }
+    }
+}
+
+impl Task for Fetcher {
+    const THREAD_NAME: &str = "paddock-fetch";
+
+    fn due(&self) -> Instant {
+        self.due
+    }
+
+    fn run(&mut self) -> Result {
+        let changes =
+            self.fetch().inspect_err(|_| self.due = Instant::now() + self.backoff.next_pause())?;
+        self.backoff.reset();
+        self.due = Instant::now() + self.interval;
+        if !changes.is_empty() {
+            self.publish(&changes);
+        }
+        Ok(())
+    }
+}
+
+/// `None` if it takes a full fetch.
+fn fetch_delta(
+    server: Server,
+    cache: &SharedCache,
+    freshness: &mut Freshness,
+) -> Result<Option<Vec<Change>>> {
+    if !freshness.allows_delta(server.number, SystemTime::now()) {
+        return Ok(None);
+    }
+    let answer = server.request(Method::GET, &["apps", "delta"], &[], &[], &NO_DELTA)?;
+    if NO_DELTA.contains(&answer.status) {
+        return Ok(None);
+    }
+    let changes = decode_listing(&answer.body)
+        .ok()
+        .filter(|delta| freshness.accepts_delta(server.number, delta.version, SystemTime::now()))
+        .and_then(|delta| cache.read().diff_delta(delta.instances, &delta.hash_code));
+    if changes.is_none() {
+        debug!("the delta does not fit the cache; fetching the whole registry");
+    }
+    Ok(changes)
+}
+
+fn fetch_full(server: Server, cache: &SharedCache) -> Result<Vec<Change>> {
+    let answer = server.request(Method::GET, &["apps", ""], &[], &[], &[])?;
+    let listing = decode_listing(&answer.body).map_err(|problem| {
+        ClientError::new(ClientErrorKind::Malformed, format!("unreadable answer: {problem}"))
+    })?;
+    Ok(cache.read().diff_full(listing.instances))
+}

@@ -1,0 +1,34 @@
+//! The discovery client, after Netflix's `DiscoveryClient`.
+//!
+//! Two tasks block on the network, each on a [`worker`] thread with connections of its own, so that
+//! neither delays the other: the [`registrar`] keeps the lease, and the [`fetcher`] keeps the
+//! [`cache`]. What they do next is decided in [`schedule`], [`freshness`] and [`failover`], which
+//! touch no socket or clock.
+
+mod builder;
+mod cache;
+mod error;
+mod failover;
+mod fetcher;
+mod freshness;
+mod handle;
+mod instance_builder;
+mod registrar;
+mod schedule;
+mod servers;
+mod worker;
+
+pub use builder::ClientBuilder;
+pub use cache::Change;
+pub use error::{ClientError, ClientErrorKind};
+pub use handle::DiscoveryClient;
+pub use instance_builder::InstanceBuilder;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+type Result<T = (), E = ClientError> = std::result::Result<T, E>;
+
+/// No lock here is held while a caller's code runs.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

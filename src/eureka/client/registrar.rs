@@ -1,0 +1,124 @@
+//! Registers the instance, keeps its lease, and cancels it at the end.
+
+use std::time::{Duration, Instant, SystemTime};
+
+use fastrand::Rng;
+
+use super::Result;
+use super::schedule::{Schedule, Step};
+use super::servers::Servers;
+use super::worker::Task;
+use crate::eureka::remote::Method;
+use crate::eureka::wire::{Format, encode_instance};
+use crate::eureka::{Instance, Status};
+
+const NOT_FOUND: u16 = 404;
+
+pub struct Registrar {
+    servers: Servers,
+    instance: Instance,
+    schedule: Schedule,
+    /// The `lastDirtyTimestamp` of the last record that a server took.
+    accepted_ms: i64,
+    /// `UP` or `OUT_OF_SERVICE`, if a server may have that. It would keep either of the two when
+    /// sent the other, so the way between them leads through `DOWN`.
+    sticky_status: Option<Status>,
+}
+
+impl Registrar {
+    pub fn new(servers: Servers, instance: Instance) -> Self {
+        let interval = Duration::from_secs(instance.lease.renewal_interval_secs.into());
+        let schedule = Schedule::new(interval, Rng::new(), Instant::now());
+        Self { servers, instance, schedule, accepted_ms: 0, sticky_status: None }
+    }
+
+    /// Sends the changed record at once.
+    pub fn update(&mut self, change: impl FnOnce(&mut Instance)) -> Result {
+        change(&mut self.instance);
+        self.register()
+    }
+
+    fn register(&mut self) -> Result {
+        let (began, status) = (Instant::now(), self.instance.status);
+        let detour = match self.sticky_status {
+            Some(held) if held != status && is_sticky(status) => self.send_record(Status::Down),
+            _ => Ok(()),
+        };
+        let result = detour.and_then(|()| self.send_record(status));
+        self.settle(Step::Register, began, result)
+    }
+
+    fn send_record(&mut self, status: Status) -> Result {
+        // Of two records the later wins, even if they come within a millisecond.
+        self.instance.last_dirty_ms = now_ms().max(self.instance.last_dirty_ms.saturating_add(1));
+        let record = Instance { status, ..self.instance.clone() };
+        let (path, json) = (["apps", &record.app], encode_instance(&record, Format::Json));
+        let sticky_status = is_sticky(status).then_some(status);
+        // A request that fails may still have arrived.
+        self.sticky_status = sticky_status.or(self.sticky_status);
+        let action = self.action("register");
+        self.servers.ask(&action, |server| server.request(Method::POST, &path, &[], &json, &[]))?;
+        (self.accepted_ms, self.sticky_status) = (record.last_dirty_ms, sticky_status);
+        Ok(())
+    }
+
+    fn renew(&mut self) -> Result {
+        let (began, action) = (Instant::now(), self.action("renew the lease of"));
+        let path = ["apps", &self.instance.app, self.instance.id()];
+        let accepted_ms = self.accepted_ms.to_string();
+        let query = [("status", self.instance.status.name()), ("lastDirtyTimestamp", &accepted_ms)];
+        let answer = (self.servers)
+            .ask(&action, |server| server.request(Method::PUT, &path, &query, &[], &[NOT_FOUND]));
+        if answer.as_ref().is_ok_and(|answer| answer.status == NOT_FOUND) {
+            self.schedule.forgotten(began);
+            return self.register();
+        }
+        self.settle(Step::Renew, began, answer.map(drop))
+    }
+
+    fn settle(&mut self, step: Step, began: Instant, result: Result) -> Result {
+        match result {
+            Ok(()) => self.schedule.succeeded(step, began),
+            Err(_) => self.schedule.failed(step, Instant::now()),
+        }
+        result
+    }
+
+    fn action(&self, verb: &str) -> String {
+        format!("{verb} {}/{}", self.instance.app, self.instance.id())
+    }
+}
+
+impl Task for Registrar {
+    const THREAD_NAME: &str = "paddock-lease";
+
+    fn due(&self) -> Instant {
+        self.schedule.next().0
+    }
+
+    fn run(&mut self) -> Result {
+        match self.schedule.next().1 {
+            Step::Register => self.register(),
+            Step::Renew => self.renew(),
+        }
+    }
+
+    fn finish(&mut self) -> Result {
+        let (action, path) =
+            (self.action("deregister"), ["apps", &self.instance.app, self.instance.id()]);
+        let cancelled = self.servers.ask_while(
+            &action,
+            |server| server.request(Method::DELETE, &path, &[], &[], &[NOT_FOUND]),
+            || true,
+        );
+        cancelled.map(drop)
+    }
+}
+
+fn is_sticky(status: Status) -> bool {
+    matches!(status, Status::Up | Status::OutOfService)
+}
+
+fn now_ms() -> i64 {
+    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_millis() as i64)
+}
