@@ -1,4 +1,4 @@
-//! `paddock bench`: load for any server that speaks ZooKeeper's protocol.
+//! `paddock bench`: load for any server that speaks ZooKeeper's protocol or, in `eureka`, Eureka's.
 //!
 //! A run is a series of jobs, each a stream of calls that a [`Pool`] spreads over its connections:
 //! create the nodes, warm up, measure, delete the nodes.
@@ -11,7 +11,10 @@
 
 mod call;
 mod connection;
+#[cfg(feature = "eureka")]
+mod eureka;
 mod fault;
+mod flags;
 mod histogram;
 mod job;
 mod plan;
@@ -41,9 +44,18 @@ const CHORES_IN_FLIGHT: usize = 1024;
 const SPARE_DESCRIPTORS: u64 = 64;
 
 pub(super) fn run(args: &[String]) -> Result<(), Exit> {
-    let plan = Plan::from_args(args)?;
-    // If the limit stays too low, the connection that runs into it says so.
-    let _ = rlimit::increase_nofile_limit(plan.connections as u64 + SPARE_DESCRIPTORS);
+    let flags = flags::parse(args)?;
+    match flags.opt_str("server").filter(|server| server.contains("://")) {
+        #[cfg(feature = "eureka")]
+        Some(url) => eureka::run(&url, &flags),
+        #[cfg(not(feature = "eureka"))]
+        Some(_) => Err(Exit::Failed("this build lacks the eureka feature".into())),
+        None => load_zookeeper(Plan::from_flags(&flags)?),
+    }
+}
+
+fn load_zookeeper(plan: Plan) -> Result<(), Exit> {
+    allow_connections(plan.connections);
     let nodes = Nodes::new(getrandom::u64()?, plan.value_bytes);
     let mut bench = Bench {
         plan: &plan,
@@ -61,6 +73,11 @@ pub(super) fn run(args: &[String]) -> Result<(), Exit> {
     });
     let closed = bench.pool.call_on_each(Call::Close);
     outcome.and(closed).map_err(Exit::Failed)
+}
+
+/// If the limit stays too low, the connection that runs into it says so.
+fn allow_connections(count: usize) {
+    let _ = rlimit::increase_nofile_limit(count as u64 + SPARE_DESCRIPTORS);
 }
 
 /// The first signal sets the flag, so that the run can clean up. A second one ends the process.

@@ -23,21 +23,16 @@ impl Report {
             Workload::Mixed => format!("{workload}, {read_percent}% reads, {nodes} nodes"),
             Workload::Read | Workload::Write => format!("{workload}, {nodes} nodes"),
         };
-        let (requests, seconds) = (self.latencies.count(), self.elapsed.as_secs_f64());
-        let latencies = self.percentiles(|name, micros| format!("{name} {:.3}", micros / 1e3));
         [
             format!("workload     {work} of {value_bytes} bytes"),
             format!("connections  {connections}, each with {depth} in flight"),
-            format!("requests     {requests} in {seconds:.3} s"),
-            format!("rate         {:.0} a second", self.rate()),
-            format!("latency, ms  {}", latencies.join("   ")),
+            self.figures_as_text(),
         ]
         .join("\n")
     }
 
     /// Holds no text from outside, so nothing needs escaping.
     pub fn to_json(&self, plan: &Plan) -> String {
-        let latencies = self.percentiles(|name, micros| format!(r#""{name}":{micros:.1}"#));
         let fields = [
             format!(r#""workload":"{}""#, plan.workload),
             format!(r#""read_percent":{}"#, plan.read_percent),
@@ -45,12 +40,32 @@ impl Report {
             format!(r#""depth":{}"#, plan.depth),
             format!(r#""value_bytes":{}"#, plan.value_bytes),
             format!(r#""nodes":{}"#, plan.nodes),
+            self.figures_as_json(),
+        ];
+        format!("{{{}}}", fields.join(","))
+    }
+
+    pub fn figures_as_text(&self) -> String {
+        let (requests, seconds) = (self.latencies.count(), self.elapsed.as_secs_f64());
+        let latencies = self.percentiles(|name, micros| format!("{name} {:.3}", micros / 1e3));
+        [
+            format!("requests     {requests} in {seconds:.3} s"),
+            format!("rate         {:.0} a second", self.rate()),
+            format!("latency, ms  {}", latencies.join("   ")),
+        ]
+        .join("\n")
+    }
+
+    /// Members of an object, without its braces.
+    pub fn figures_as_json(&self) -> String {
+        let latencies = self.percentiles(|name, micros| format!(r#""{name}":{micros:.1}"#));
+        [
             format!(r#""requests":{}"#, self.latencies.count()),
             format!(r#""seconds":{:.6}"#, self.elapsed.as_secs_f64()),
             format!(r#""requests_per_second":{:.0}"#, self.rate()),
             format!(r#""latency_us":{{{}}}"#, latencies.join(",")),
-        ];
-        format!("{{{}}}", fields.join(","))
+        ]
+        .join(",")
     }
 
     fn rate(&self) -> f64 {

@@ -1,0 +1,79 @@
+//! Decides whether a reply is the right one.
+
+use std::io::Read;
+
+use flate2::read::GzDecoder;
+
+use super::fleet::{Call, Fleet};
+use super::reply::Reply;
+use crate::eureka::wire::decode_listing;
+
+/// After decompression.
+const MAX_LISTING_BYTES: u64 = 16 << 30;
+
+pub struct Checker<'a> {
+    fleet: &'a Fleet,
+    instances: u32,
+    /// The last listing, as it came. Decoding costs far more than serving, so a repeat is only
+    /// compared with this.
+    listing: Option<Vec<u8>>,
+    has_seen_the_fleet: bool,
+}
+
+impl<'a> Checker<'a> {
+    pub fn new(fleet: &'a Fleet, instances: u32) -> Self {
+        Self { fleet, instances, listing: None, has_seen_the_fleet: false }
+    }
+
+    pub fn has_seen_the_fleet(&self) -> bool {
+        self.has_seen_the_fleet
+    }
+
+    pub fn listing_bytes(&self) -> usize {
+        self.listing.as_ref().map_or(0, Vec::len)
+    }
+
+    pub fn check(&mut self, call: Call, reply: &Reply) -> Result<(), String> {
+        match (call, reply.status) {
+            // A registration that was sent may have failed.
+            (Call::Register(_), 204) | (Call::Heartbeat(_), 200) | (Call::Cancel(_), 200 | 404) => {
+                Ok(())
+            }
+            (Call::Delta | Call::Full, 200) if self.listing.as_deref() == Some(reply.body) => {
+                Ok(())
+            }
+            (Call::Delta | Call::Full, 200) => self.check_listing(call, reply),
+            (_, status) => Err(format!("the reply has status {status}")),
+        }
+    }
+
+    fn check_listing(&mut self, call: Call, reply: &Reply) -> Result<(), String> {
+        let mut inflated = Vec::new();
+        if reply.is_gzip {
+            let mut decoder = GzDecoder::new(reply.body).take(MAX_LISTING_BYTES);
+            decoder.read_to_end(&mut inflated).map_err(|error| format!("bad gzip: {error}"))?;
+        }
+        let listing = decode_listing(if reply.is_gzip { &inflated } else { reply.body })?;
+        let prefix = self.fleet.app_prefix();
+        let own = listing.instances.iter().filter(|found| found.app.starts_with(prefix)).count();
+        // A delta forgets the instances in time, but its hash goes on counting them.
+        let shown = if call == Call::Delta && (own > 0 || self.has_seen_the_fleet) {
+            count_up(&listing.hash_code).min(self.instances as usize)
+        } else {
+            own
+        };
+        if shown == self.instances as usize {
+            self.has_seen_the_fleet = true;
+        } else if self.has_seen_the_fleet {
+            return Err(format!("the listing shows {shown} of {} instances", self.instances));
+        }
+        self.listing = Some(reply.body.to_vec());
+        Ok(())
+    }
+}
+
+/// `UP` is the last status in a hash code.
+fn count_up(hash_code: &str) -> usize {
+    let count = hash_code.rsplit_once("UP_").map(|(_, count)| count.trim_end_matches('_'));
+    count.and_then(|count| count.parse().ok()).unwrap_or(0)
+}

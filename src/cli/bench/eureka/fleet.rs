@@ -1,0 +1,142 @@
+//! The run's instances, and the requests about them, as a Spring Boot application would send them.
+
+use std::fmt::{self, Display};
+use std::io::{self, Write};
+use std::net::Ipv4Addr;
+use std::time::{Duration, SystemTime};
+
+use super::plan::{Plan, Workload};
+
+const INSTANCES_PER_APP: u32 = 20;
+/// Beyond the load's duration. Only the heartbeat workload renews, and nothing may expire.
+const LEASE_MARGIN: Duration = Duration::from_secs(3600);
+/// 198.18.0.0/15 is set aside for benchmarks, so nobody who finds an instance calls a real host.
+const FIRST_ADDRESS: Ipv4Addr = Ipv4Addr::new(198, 18, 0, 0);
+const ADDRESSES: u32 = 1 << 17;
+
+/// A request, with the number of its instance.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Call {
+    Register(u32),
+    Heartbeat(u32),
+    Cancel(u32),
+    Delta,
+    Full,
+}
+
+pub struct Fleet {
+    /// That of `apps/`.
+    path: String,
+    /// Those that every request has.
+    headers: String,
+    /// In upper case.
+    app_prefix: String,
+    vip_prefix: String,
+    lease_secs: u64,
+    /// The instances' first `lastDirtyTimestamp`.
+    started_ms: u64,
+    /// Whether each record is newer than the last. If not, heartbeats match what is stored.
+    keeps_changing: bool,
+}
+
+impl Fleet {
+    pub fn new(plan: &Plan, run_id: u32) -> Self {
+        let url = plan.url.to_string();
+        let (host, path) = url.trim_start_matches("http://").split_once('/').unwrap_or_default();
+        let mut headers =
+            format!("Host: {host}\r\nAccept: application/json\r\nAccept-Encoding: gzip\r\n");
+        if let Some(credentials) = plan.url.credentials() {
+            headers += &format!("Authorization: Basic {}\r\n", credentials.token());
+        }
+        let load = plan.warm_up.saturating_add(plan.limit.duration.unwrap_or_default());
+        let vip_prefix = format!("paddock-bench-{run_id:08x}-");
+        Self {
+            path: format!("/{path}apps/"),
+            headers,
+            app_prefix: vip_prefix.to_uppercase(),
+            vip_prefix,
+            lease_secs: load.saturating_add(LEASE_MARGIN).as_secs().min(1_000_000),
+            started_ms: SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_millis() as u64),
+            keeps_changing: plan.workload == Workload::Register,
+        }
+    }
+
+    pub fn app_prefix(&self) -> &str {
+        &self.app_prefix
+    }
+
+    /// Appends the request. `serial` grows with each.
+    pub fn encode(&self, call: Call, serial: u64, out: &mut Vec<u8>) -> io::Result<()> {
+        let dirty_ms = self.started_ms + if self.keeps_changing { serial } else { 0 };
+        write!(out, "{}", self.describe(call))?;
+        if let Call::Heartbeat(_) = call {
+            write!(out, "?status=UP&lastDirtyTimestamp={dirty_ms}")?;
+        }
+        write!(out, " HTTP/1.1\r\n{}", self.headers)?;
+        match call {
+            Call::Register(number) => {
+                let head_end = out.len();
+                self.record(number, dirty_ms, out)?;
+                let length = out.len() - head_end;
+                write!(out, "Content-Type: application/json\r\nContent-Length: {length}\r\n\r\n")?;
+                // The body had to be written first, to learn its length.
+                out[head_end..].rotate_left(length);
+                Ok(())
+            }
+            Call::Heartbeat(_) => write!(out, "Content-Length: 0\r\n\r\n"),
+            Call::Cancel(_) | Call::Delta | Call::Full => write!(out, "\r\n"),
+        }
+    }
+
+    /// The method and the path.
+    pub fn describe(&self, call: Call) -> impl Display {
+        Target(self, call)
+    }
+
+    fn record(&self, number: u32, dirty_ms: u64, out: &mut Vec<u8>) -> io::Result<()> {
+        write!(
+            out,
+            concat!(
+                r#"{{"instance":{{"instanceId":"node-{number}.bench.invalid:8080","#,
+                r#""hostName":"node-{number}.bench.invalid","app":"{apps}{app}","ipAddr":"{ip}","#,
+                r#""status":"UP","overriddenStatus":"UNKNOWN","port":{{"$":8080,"@enabled":"true"}},"#,
+                r#""securePort":{{"$":443,"@enabled":"false"}},"countryId":1,"dataCenterInfo":"#,
+                r#"{{"@class":"com.netflix.appinfo.InstanceInfo$DefaultDataCenterInfo","#,
+                r#""name":"MyOwn"}},"leaseInfo":{{"renewalIntervalInSecs":{lease},"#,
+                r#""durationInSecs":{lease}}},"metadata":{{"management.port":"8080"}},"#,
+                r#""homePageUrl":"http://node-{number}.bench.invalid:8080/","#,
+                r#""statusPageUrl":"http://node-{number}.bench.invalid:8080/actuator/info","#,
+                r#""healthCheckUrl":"http://node-{number}.bench.invalid:8080/actuator/health","#,
+                r#""vipAddress":"{vips}{app}","secureVipAddress":"{vips}{app}","#,
+                r#""lastDirtyTimestamp":"{dirty_ms}"}}}}"#,
+            ),
+            number = number,
+            app = number / INSTANCES_PER_APP,
+            apps = self.app_prefix,
+            vips = self.vip_prefix,
+            ip = Ipv4Addr::from_bits(FIRST_ADDRESS.to_bits() + number % ADDRESSES),
+            lease = self.lease_secs,
+            dirty_ms = dirty_ms,
+        )
+    }
+}
+
+struct Target<'a>(&'a Fleet, Call);
+
+impl Display for Target<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Fleet { path, app_prefix, .. } = self.0;
+        let (method, number) = match self.1 {
+            Call::Full => return write!(f, "GET {path}"),
+            Call::Delta => return write!(f, "GET {path}delta"),
+            Call::Register(number) => ("POST", number),
+            Call::Heartbeat(number) => ("PUT", number),
+            Call::Cancel(number) => ("DELETE", number),
+        };
+        write!(f, "{method} {path}{app_prefix}{}", number / INSTANCES_PER_APP)?;
+        match self.1 {
+            Call::Register(_) => Ok(()),
+            _ => write!(f, "/node-{number}.bench.invalid:8080"),
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! The command line, and what it means for either kind of server.
+
+use std::fmt::Display;
+use std::ops::RangeInclusive;
+use std::str::FromStr;
+use std::time::Duration;
+
+use getopts::{Matches, Options};
+
+use super::job::Limit;
+use crate::cli::{Exit, flag_value, parse_flags};
+
+const BRIEF: &str = "\
+Usage: paddock bench [OPTIONS]
+
+Loads any ZooKeeper or Eureka server, checks every reply, and prints the rate and
+latency percentiles. It works under a new node, /paddock-bench-ID, or in new
+applications, PADDOCK-BENCH-ID-N, and removes them afterwards, also on Ctrl-C.
+A TIME has a unit: 500ms, 10s, 2m.
+
+Workloads for ZooKeeper, with --server HOST:PORT[,...]:
+    read       getData on nodes picked at random
+    write      setData on nodes picked at random
+    mixed      both, in the proportion that --read-percent gives
+    create     ever more persistent nodes under one parent
+
+Workloads for Eureka, with --server http://[USER:PASSWORD@]HOST:PORT/eureka/:
+    heartbeat  renews each instance in turn
+    register   registers each instance anew in turn
+    delta      fetches the recent changes, as gzipped JSON
+    full       fetches the whole registry, as gzipped JSON
+
+Defaults are in parentheses.";
+
+#[rustfmt::skip]
+const FLAGS: [(&str, &str, &str); 12] = [
+    ("server", "ADDRESS", "ZooKeeper servers, or a Eureka URL (127.0.0.1:2181)"),
+    ("workload", "NAME", "one of the above (read, or heartbeat)"),
+    ("connections", "N", "connections (32, or 1 for full fetches)"),
+    ("duration", "TIME", "stop after this long (10s, or no limit with --requests)"),
+    ("requests", "N", "stop after this many requests (no limit)"),
+    ("warm-up", "TIME", "load the server for this long before measuring (1s)"),
+    ("timeout", "TIME", "fail if a connection waits this long for a reply (15s)"),
+    ("read-percent", "N", "ZooKeeper: the share of reads in the mixed workload (90)"),
+    ("depth", "N", "ZooKeeper: requests in flight on each connection (32)"),
+    ("value-size", "BYTES", "ZooKeeper: the size of each node's data (100)"),
+    ("nodes", "N", "ZooKeeper: how many nodes to read and write (1000)"),
+    ("instances", "N", "Eureka: how many instances to register first (1000)"),
+];
+
+pub fn parse(args: &[String]) -> Result<Matches, Exit> {
+    let mut options = Options::new();
+    for (name, hint, help) in FLAGS {
+        options.optopt("", name, help, hint);
+    }
+    options.optflag("", "json", "print the result as one line of JSON");
+    let flags = parse_flags(options, args, BRIEF)?;
+    match flags.free.first() {
+        Some(stray) => Err(Exit::Usage(format!("unexpected argument {stray:?}"))),
+        None => Ok(flags),
+    }
+}
+
+/// Fails if any of `names` was given, since they mean nothing to this kind of `server`.
+pub fn refuse(flags: &Matches, server: &str, names: &[&str]) -> Result<(), Exit> {
+    match names.iter().find(|name| flags.opt_present(name)) {
+        Some(name) => Err(Exit::Usage(format!("a {server} server takes no --{name}"))),
+        None => Ok(()),
+    }
+}
+
+pub fn connections(flags: &Matches, default: usize) -> Result<usize, Exit> {
+    Ok(number(flags, "connections", 1..=1_000_000)?.unwrap_or(default))
+}
+
+pub fn limit(flags: &Matches) -> Result<Limit, Exit> {
+    let requests = number(flags, "requests", 1..=u64::MAX)?;
+    let default_duration = requests.is_none().then_some(Duration::from_secs(10));
+    Ok(Limit { duration: positive_time(flags, "duration")?.or(default_duration), requests })
+}
+
+pub fn warm_up(flags: &Matches) -> Result<Duration, Exit> {
+    Ok(time(flags, "warm-up")?.unwrap_or(Duration::from_secs(1)))
+}
+
+pub fn timeout(flags: &Matches) -> Result<Duration, Exit> {
+    Ok(positive_time(flags, "timeout")?.unwrap_or(Duration::from_secs(15)))
+}
+
+pub fn number<T>(flags: &Matches, name: &str, range: RangeInclusive<T>) -> Result<Option<T>, Exit>
+where
+    T: FromStr<Err: Display> + PartialOrd + Display,
+{
+    match flag_value(flags, name)? {
+        Some(value) if value < *range.start() => {
+            Err(Exit::Usage(format!("--{name} must be at least {}", range.start())))
+        }
+        Some(value) if value > *range.end() => {
+            Err(Exit::Usage(format!("--{name} must be at most {}", range.end())))
+        }
+        value => Ok(value),
+    }
+}
+
+fn time(flags: &Matches, name: &str) -> Result<Option<Duration>, Exit> {
+    Ok(flag_value::<humantime::Duration>(flags, name)?.map(Into::into))
+}
+
+fn positive_time(flags: &Matches, name: &str) -> Result<Option<Duration>, Exit> {
+    match time(flags, name)? {
+        Some(Duration::ZERO) => Err(Exit::Usage(format!("--{name} must be more than zero"))),
+        time => Ok(time),
+    }
+}
