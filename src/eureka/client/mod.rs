@@ -32,3 +32,7 @@ type Result<T = (), E = ClientError> = std::result::Result<T, E>;
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/eureka-client.md")]
+mod guide {}
