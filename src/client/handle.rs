@@ -1,7 +1,7 @@
 //! The client as its callers hold it.
 
 use std::fmt;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 use std::thread::{self, JoinHandle, ThreadId};
 use std::time::{Duration, Instant};
 
@@ -27,6 +27,16 @@ const CALL_OVERHEAD_BYTES: usize = 256;
 /// callback that holds a clone keeps the session open until [`close`](Self::close).
 #[derive(Clone)]
 pub struct Client(Arc<Shared>);
+
+/// Keeps no session open.
+#[derive(Clone)]
+pub(super) struct WeakClient(Weak<Shared>);
+
+impl WeakClient {
+    pub fn upgrade(&self) -> Option<Client> {
+        self.0.upgrade().map(Client)
+    }
+}
 
 struct Shared {
     connect_string: String,
@@ -74,6 +84,10 @@ impl Client {
             callbacks,
             threads,
         })))
+    }
+
+    pub(super) fn downgrade(&self) -> WeakClient {
+        WeakClient(Arc::downgrade(&self.0))
     }
 
     /// Makes a request and waits for its result.

@@ -91,6 +91,13 @@ record! {
     }
 }
 
+impl Stat {
+    /// Whether the node ends with a session.
+    pub fn is_ephemeral(&self) -> bool {
+        self.ephemeral_owner != SessionId::NONE
+    }
+}
+
 record! {
     RequestHeader {
         xid: i32,

@@ -18,7 +18,7 @@ fn every_read_gives_what_was_created() {
     assert_eq!(client.exists(&path), Ok(Some(stat)));
     assert_eq!(client.run(GetChildren::new(&path)), Ok((vec![], stat)));
     assert_eq!(client.run(GetAcl::new(&path)).unwrap().1, stat);
-    assert_eq!(client.run(Sync::new(&path)), Ok(()));
+    assert_eq!(client.run(SyncPath::new(&path)), Ok(()));
 }
 
 #[test]

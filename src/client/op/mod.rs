@@ -11,7 +11,7 @@ mod write;
 
 pub use multi::{Check, Multi, MultiRead, Outcome, Part, ReadOutcome};
 pub use read::{Exists, GetAcl, GetAllChildrenNumber, GetChildren, GetData, GetEphemerals};
-pub use session::{AddAuth, AddWatch, Identity, RemoveWatches, Sync, WhoAmI};
+pub use session::{AddAuth, AddWatch, Identity, RemoveWatches, SyncPath, WhoAmI};
 pub use write::{Create, Created, Delete, SetAcl, SetData};
 
 pub(super) use sealed::Context;

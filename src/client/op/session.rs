@@ -10,16 +10,16 @@ use crate::protocol::{AddWatchMode, Read, Request};
 /// Waits until the server has caught up with its ensemble, so that the next read is not stale.
 #[derive(Clone, Debug)]
 #[must_use]
-pub struct Sync(String);
+pub struct SyncPath(String);
 
-impl Sync {
+impl SyncPath {
     /// Servers catch up on the whole tree, whatever the `path`.
     pub fn new(path: impl Into<String>) -> Self {
         Self(path.into())
     }
 }
 
-impl Operation for Sync {
+impl Operation for SyncPath {
     type Output = ();
 
     fn describe(&self, _: Option<usize>) -> (&'static str, &str) {

@@ -108,7 +108,7 @@ impl Contender {
 
     fn find_own_node(&self) -> Result<Option<Node>> {
         // This server may be behind the one that took the create.
-        self.client.run(op::Sync::new(&self.parent))?;
+        self.client.run(op::SyncPath::new(&self.parent))?;
         let Some(name) = self.queue()?.into_iter().find(|name| name.starts_with(&self.tag)) else {
             return Ok(None);
         };

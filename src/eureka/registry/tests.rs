@@ -178,7 +178,12 @@ fn every_write_shows_in_the_next_listing_and_delta() {
         }
         rig.pass(rng.u64(..2), 0..0);
         let encoding = Encoding { gzip: rng.bool(), ..JSON };
-        let decode = |body| decode_listing(&text(&body, encoding)).unwrap();
+        let decode = |body| {
+            let mut listing = decode_listing(&text(&body, encoding)).unwrap();
+            // A renewal is no change, and has a test of its own.
+            listing.instances.iter_mut().for_each(|it| it.lease.renewed_ms = it.last_updated_ms);
+            listing
+        };
         let full = decode(rig.registry.listing(encoding, rig.now.instant));
         assert!(full.instances.iter().eq(rig.registry.instances().map(|instance| &**instance)));
 

@@ -11,7 +11,7 @@ pub const SYNC: Command = Command {
     about: "Wait until the server has caught up with its ensemble.",
     flags: &[],
     writes: false,
-    run: |shell, flags| shell.session.run(op::Sync::new(path_or_root(flags))),
+    run: |shell, flags| shell.session.run(op::SyncPath::new(path_or_root(flags))),
 };
 
 pub const CONNECT: Command = Command {
