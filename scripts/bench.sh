@@ -53,7 +53,7 @@ clean_up() {
 
 # await NAME PID COMMAND...: retries the command for as long as the server may yet come up.
 await() {
-    local name=$1 pid=$2 deadline=$((SECONDS + 60))
+    local name=$1 pid=$2 deadline=$((SECONDS + 180))
     shift 2
     until "$@" >/dev/null 2>&1; do
         if ! kill -0 "$pid" 2>/dev/null || [ "$SECONDS" -ge "$deadline" ]; then
