@@ -119,6 +119,18 @@ impl Registry {
         self.apply(&change, true, now);
     }
 
+    /// As `adopt`, from a peer that has been up while this server was not. It may have seen an
+    /// override change or go, which no timestamp shows.
+    pub fn catch_up(&mut self, instance: Arc<Instance>, now: Now) {
+        match self.live.get(&instance.app, instance.id()) {
+            Some(old) if old.instance.last_dirty_ms <= instance.last_dirty_ms => {
+                let old = Entry { status_override: None, ..old.clone() };
+                self.register(&instance, Some(old), true, now);
+            }
+            _ => self.adopt(instance, now),
+        }
+    }
+
     fn register(
         &mut self,
         new: &Instance,

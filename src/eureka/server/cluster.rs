@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 
 use log::{debug, warn};
 
-use super::{Joined, Message, peer};
+use super::{Joined, Message};
 use crate::error::Result;
-use crate::eureka::remote::Method;
+use crate::eureka::remote::{Method, Remote};
 use crate::eureka::{Instance, Port, ServerConfig, ServiceUrl, wire};
 
 const COPY_RETRY: Duration = Duration::from_millis(500);
@@ -101,7 +101,8 @@ pub fn watch(
         let outlasts = |time| dropped.recv_timeout(time) == Err(RecvTimeoutError::Timeout);
         let give_up_at = Instant::now() + config.wait_when_empty;
         while !peers.is_empty() {
-            let copied = copy(&config, &peers);
+            // So that a stop waits for one silent peer at most.
+            let copied = copy(&config, peers.iter().take_while(|_| outlasts(Duration::ZERO)));
             let is_done = copied.is_some() || has_saved_state || Instant::now() >= give_up_at;
             _ = reporter.send(Message::Copied(copied));
             if is_done || !outlasts(COPY_RETRY) {
@@ -122,28 +123,49 @@ pub fn watch(
     Ok(Some(Watcher { _alive, _thread }))
 }
 
-/// The registry of the first peer that lists more than Eureka servers. `None` if none answers.
-fn copy(config: &ServerConfig, peers: &[ServiceUrl]) -> Option<Vec<Instance>> {
+/// What the peers hold, up to the first that serves lists and has more than Eureka servers in them.
+/// `None` if none answers.
+fn copy<'a>(
+    config: &ServerConfig,
+    peers: impl Iterator<Item = &'a ServiceUrl>,
+) -> Option<Vec<Instance>> {
     let own_app = config.app_name.to_uppercase();
-    let mut copied = None;
+    let mut copied: Option<Vec<_>> = None;
     for url in peers {
-        let answer = peer::remote(config, url).request(Method::GET, &["apps", ""], &[], &[]);
-        let listed =
-            answer.map_err(|error| error.to_string()).and_then(|answer| match answer.status {
-                200 => wire::decode_listing(&answer.body).map(|listing| listing.instances),
-                // It is new too.
-                403 => Ok(Vec::new()),
-                status => Err(format!("it answers {status}")),
-            });
-        match listed {
-            Ok(instances) => copied.get_or_insert_with(Vec::new).extend(instances),
+        // A server that is starting refuses a client. It gives a peer what it has, which may be part.
+        let (listed, is_whole) = match fetch(config, url, false) {
+            Ok(None) => (fetch(config, url, true), false),
+            listed => (listed, true),
+        };
+        match listed.map(Option::unwrap_or_default) {
+            Ok(instances) => {
+                let is_enough = is_whole && instances.iter().any(|other| other.app != own_app);
+                copied.get_or_insert_default().extend(instances);
+                if is_enough {
+                    break;
+                }
+            }
             Err(why) => debug!("cannot copy the registry of {url}: {why}"),
-        }
-        if copied.iter().flatten().any(|instance: &Instance| instance.app != own_app) {
-            break;
         }
     }
     copied
+}
+
+/// `None` if it refuses lists.
+fn fetch(
+    config: &ServerConfig,
+    url: &ServiceUrl,
+    as_peer: bool,
+) -> wire::Decoded<Option<Vec<Instance>>> {
+    let (connect, read) = (config.peer_connect_timeout, config.peer_read_timeout);
+    let remote = Remote::new(url.clone(), connect, read, as_peer);
+    let answer = remote.request(Method::GET, &["apps", ""], &[], &[]);
+    let answer = answer.map_err(|error| error.to_string())?;
+    match answer.status {
+        200 => wire::decode_listing(&answer.body).map(|listing| Some(listing.instances)),
+        403 => Ok(None),
+        status => Err(format!("it answers {status}")),
+    }
 }
 
 #[cfg(test)]

@@ -24,7 +24,7 @@ use crate::net::{Events, Listener, PollHandle, Service};
 use cluster::Members;
 use node::Node;
 use peer::Peers;
-use store::{Saver, Store};
+use store::{Loaded, Saver, Store};
 
 /// Half of the second within which a lapsed lease goes.
 const SWEEP_INTERVAL: Duration = Duration::from_millis(500);
@@ -42,7 +42,9 @@ enum Message {
         id: String,
     },
     PeerHasNewer(Arc<Instance>),
-    Saved,
+    SaveEnded {
+        has_failed: bool,
+    },
     Stop,
 }
 
@@ -67,7 +69,7 @@ impl Driver {
     /// Loads the saved registry, and finds itself among the service URLs.
     pub fn open(config: ServerConfig, data_dir: Option<&Path>) -> Result<(Self, Running)> {
         let store = data_dir.map(Store::lock).transpose()?;
-        let saved = store.as_ref().map(Store::load).transpose()?.flatten();
+        let saved = store.as_ref().map_or(Ok(Loaded::Nothing), Store::load)?;
         let members = Members::sort_out(&config, config.peers.clone());
         let own = cluster::own_instance(&config, &members, Now::read().wall_ms);
         let node = Node::new(config, own, members.others.clone(), saved, Now::read());
@@ -116,8 +118,8 @@ impl Driver {
                         peers.send_to(&peer, node.registration_of(&app, &id), now.instant);
                     }
                     Message::PeerHasNewer(instance) => node.handle_newer(instance),
-                    Message::Saved => {
-                        saver.iter_mut().for_each(|saver| saver.note_saved(now.instant))
+                    Message::SaveEnded { has_failed } => {
+                        saver.iter_mut().for_each(|saver| saver.note_ended(has_failed, now.instant))
                     }
                     Message::Stop => is_stopping = true,
                 }

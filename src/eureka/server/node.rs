@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use log::{info, warn};
 
+use super::store::Loaded;
 use crate::clock::Now;
 use crate::eureka::registry::Registry;
 use crate::eureka::wire::{Change, ChangeKind, Verdict};
@@ -41,23 +42,34 @@ impl Node {
         config: ServerConfig,
         own: Instance,
         peers: Vec<ServiceUrl>,
-        saved: Option<Vec<Instance>>,
+        saved: Loaded,
         now: Now,
     ) -> Self {
         let lists_itself = config.registers_itself.unwrap_or(!peers.is_empty());
+        let gate = match saved {
+            _ if !peers.is_empty() => Gate::Copying,
+            // This is no first start, so clients have caches to lose.
+            Loaded::Damaged if !config.wait_when_empty.is_zero() => {
+                warn!("lists are refused for {:?}, while clients register", config.wait_when_empty);
+                Gate::Waiting(now.instant + config.wait_when_empty)
+            }
+            _ => Gate::Open,
+        };
         let mut node = Self {
             registry: Registry::new(&config, now),
             config,
             own: Arc::new(own),
-            gate: if peers.is_empty() { Gate::Open } else { Gate::Copying },
+            gate,
             peers,
-            has_saved_state: saved.is_some(),
+            has_saved_state: matches!(saved, Loaded::Whole(_)),
             started: now.instant,
             now,
             renew_at: lists_itself.then_some(now.instant),
             changes: Vec::new(),
         };
-        saved.into_iter().flatten().for_each(|instance| node.registry.adopt(instance.into(), now));
+        if let Loaded::Whole(instances) = saved {
+            instances.into_iter().for_each(|instance| node.registry.adopt(instance.into(), now));
+        }
         if lists_itself {
             node.write(Change::about(ChangeKind::Register, &node.own), false);
         }
@@ -98,7 +110,7 @@ impl Node {
 
     pub fn handle_newer(&mut self, instance: Arc<Instance>) {
         if self.registry.get(&instance.app, instance.id()).is_some() {
-            self.adopt(Arc::unwrap_or_clone(instance));
+            self.registry.adopt(self.as_listed_here(Arc::unwrap_or_clone(instance)), self.now);
         }
     }
 
@@ -106,7 +118,9 @@ impl Node {
         match instances {
             Some(instances) => {
                 info!("copied {} instances from a peer", instances.len());
-                instances.into_iter().for_each(|instance| self.adopt(instance));
+                for instance in instances {
+                    self.registry.catch_up(self.as_listed_here(instance), self.now);
+                }
                 self.gate = Gate::Open;
             }
             None if self.has_saved_state || self.config.wait_when_empty.is_zero() => {
@@ -123,9 +137,9 @@ impl Node {
         }
     }
 
-    fn adopt(&mut self, instance: Instance) {
+    fn as_listed_here(&self, instance: Instance) -> Arc<Instance> {
         let is_coordinating_server = instance.id() == self.own.id();
-        self.registry.adopt(Instance { is_coordinating_server, ..instance }.into(), self.now);
+        Instance { is_coordinating_server, ..instance }.into()
     }
 
     pub fn sweep(&mut self) {
@@ -160,7 +174,7 @@ mod tests {
             ServerConfig::default(),
             Instance::new("eureka", "me", "1"),
             peers,
-            saved,
+            saved.map_or(Loaded::Nothing, Loaded::Whole),
             Now::read(),
         )
     }

@@ -22,7 +22,15 @@ const FIRST_LINE: &str = "paddock-eureka 1";
 /// A save is followed by a pause this many times as long, so saving takes little of the disk.
 const PAUSE_FACTOR: u32 = 10;
 const MIN_PAUSE: Duration = Duration::from_millis(200);
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
 const INSTANCES_PER_WRITE: usize = 256;
+
+pub enum Loaded {
+    Nothing,
+    /// Clients register again, so this is no reason to stop.
+    Damaged,
+    Whole(Vec<Instance>),
+}
 
 #[derive(Clone)]
 pub struct Store(Arc<dyn Folder>);
@@ -41,10 +49,9 @@ impl Store {
         self.0.path().join(FILE)
     }
 
-    /// `None` if nothing whole is saved. Clients register again, so damage is no reason to stop.
-    pub fn load(&self) -> Result<Option<Vec<Instance>>> {
+    pub fn load(&self) -> Result<Loaded> {
         let file = match self.0.open(FILE) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Loaded::Nothing),
             file => file.during("open", || self.path())?,
         };
         let mut lines = BufReader::new(file).split(b'\n');
@@ -65,7 +72,8 @@ impl Store {
         let shown = self.path().display().to_string();
         let instances =
             instances.inspect(|all| info!("loaded {} instances from {shown}", all.len()));
-        Ok(instances.inspect_err(|why| warn!("ignoring {shown}: {why}")).ok())
+        let instances = instances.inspect_err(|why| warn!("ignoring {shown}: {why}"));
+        Ok(instances.map_or(Loaded::Damaged, Loaded::Whole))
     }
 
     fn save(&self, instances: &[Arc<Instance>]) -> Result {
@@ -83,7 +91,8 @@ impl Store {
 /// Saves in the background, soon after each change.
 pub struct Saver {
     store: Store,
-    saved_version: i64,
+    /// `None` if the file is behind, whatever the version.
+    saved_version: Option<i64>,
     /// When the save under way began.
     saving_since: Option<Instant>,
     next_at: Instant,
@@ -100,29 +109,38 @@ impl Saver {
         let ((jobs, queue), own, reporter) =
             (mpsc::channel::<Vec<_>>(), store.clone(), reporter.clone());
         let thread = Joined::spawn("paddock-save", move || {
+            let mut has_failed = false;
             for instances in queue {
-                own.save(&instances).unwrap_or_else(|error| warn!("{error}"));
-                _ = reporter.send(Message::Saved);
+                let outcome = own.save(&instances);
+                match (&outcome, has_failed) {
+                    (Err(error), false) => warn!("{error}; trying again until it works"),
+                    (Ok(()), true) => info!("the registry is saved again"),
+                    _ => {}
+                }
+                has_failed = outcome.is_err();
+                _ = reporter.send(Message::SaveEnded { has_failed });
             }
         })?;
         // What was loaded or registered before the start counts as a change.
-        let saved_version = registry.version() - i64::from(registry.len() > 0);
+        let saved_version = (registry.len() == 0).then(|| registry.version());
         Ok(Self { store, saved_version, saving_since: None, next_at: Instant::now(), jobs, thread })
     }
 
     pub fn save_if_due(&mut self, registry: &Registry, now: Instant) {
-        if self.saved_version != registry.version()
+        if self.saved_version != Some(registry.version())
             && self.saving_since.is_none()
             && now >= self.next_at
         {
-            (self.saved_version, self.saving_since) = (registry.version(), Some(now));
+            (self.saved_version, self.saving_since) = (Some(registry.version()), Some(now));
             _ = self.jobs.send(registry.instances().cloned().collect());
         }
     }
 
-    pub fn note_saved(&mut self, now: Instant) {
+    pub fn note_ended(&mut self, has_failed: bool, now: Instant) {
         let took = now - self.saving_since.take().unwrap_or(now);
-        self.next_at = now + MIN_PAUSE.max(took * PAUSE_FACTOR);
+        let pause = if has_failed { RETRY_PAUSE } else { MIN_PAUSE };
+        self.next_at = now + pause.max(took * PAUSE_FACTOR);
+        self.saved_version.take_if(|_| has_failed);
     }
 
     pub fn finish(self, registry: &Registry) -> Result {
