@@ -14,7 +14,8 @@ use crate::eureka::wire::{self, Change, ChangeKind};
 use crate::eureka::{ServerConfig, ServiceUrl};
 
 const MAX_BATCH_CHANGES: usize = 250;
-const MAX_BATCH_BYTES: usize = 4 << 20;
+/// Escaping can make text six times as long, which a peer must still take.
+const MAX_BATCH_BYTES: usize = 1 << 20;
 /// Between batches that are not full, so that changes gather.
 const BATCH_PAUSE: Duration = Duration::from_millis(20);
 const FIRST_RETRY: Duration = Duration::from_millis(100);
@@ -127,7 +128,7 @@ impl Drop for Peers {
     }
 }
 
-pub fn remote(config: &ServerConfig, url: &ServiceUrl) -> Remote {
+fn remote(config: &ServerConfig, url: &ServiceUrl) -> Remote {
     Remote::new(url.clone(), config.peer_connect_timeout, config.peer_read_timeout, true)
 }
 

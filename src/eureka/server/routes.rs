@@ -14,6 +14,8 @@ use crate::http::{Body, Handler, Request, Response};
 const MAX_BODY_BYTES: usize = 256 << 10;
 /// Eureka sends up to 250 changes at a time.
 const MAX_BATCH_BYTES: usize = 16 << 20;
+const BATCH_PATHS: [&str; 2] =
+    ["/eureka/peerreplication/batch", "/eureka/v2/peerreplication/batch"];
 const HEALTH_PATH: &str = "/actuator/health";
 
 /// An error is a response too.
@@ -33,11 +35,8 @@ impl Handler for Node {
                 return Err(refusal.with("WWW-Authenticate", "Basic realm=\"Paddock\""));
             }
         }
-        Ok(if request.path.contains("/peerreplication/") {
-            MAX_BATCH_BYTES
-        } else {
-            MAX_BODY_BYTES
-        })
+        let is_batch = BATCH_PATHS.contains(&request.path.trim_end_matches('/'));
+        Ok(if is_batch { MAX_BATCH_BYTES } else { MAX_BODY_BYTES })
     }
 
     fn respond(&mut self, request: &Request) -> Response {

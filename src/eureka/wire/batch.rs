@@ -4,9 +4,14 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::decode::{instance, number, parse, text};
-use super::{Decoded, Format, Writer};
-use crate::eureka::{Instance, Status};
+use super::decode::{instance, number, text};
+use super::{Decoded, Format, Writer, json};
+use crate::eureka::{DataCenter, Instance, Status};
+
+/// Eureka sends up to 250.
+const MAX_ITEMS: usize = 10_000;
+/// Enough for the largest registration, escaped.
+const MAX_ITEM_BYTES: usize = 2 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum ChangeKind {
@@ -56,10 +61,10 @@ impl Change {
         }
     }
 
-    /// Once encoded. Only metadata makes an instance large.
+    /// Once encoded, if nothing needs escaping.
     pub fn approximate_bytes(&self) -> usize {
-        let metadata = self.instance.iter().flat_map(|instance| &instance.metadata);
-        1024 + metadata.map(|(key, value)| key.len() + value.len() + 6).sum::<usize>()
+        let instance = self.instance.iter().flat_map(|instance| texts(instance));
+        1024 + instance.chain([&self.app, &self.id]).map(|text| text.len() + 3).sum::<usize>()
     }
 
     /// With what a peer needs to know of `instance` as it is now.
@@ -72,6 +77,29 @@ impl Change {
             ..Self::new(kind, &instance.app, instance.id())
         }
     }
+}
+
+/// All in an instance whose length its owner chooses.
+fn texts(instance: &Instance) -> impl Iterator<Item = &String> {
+    let optional = [
+        &instance.instance_id,
+        &instance.app_group_name,
+        &instance.vip_address,
+        &instance.secure_vip_address,
+        &instance.home_page_url,
+        &instance.status_page_url,
+        &instance.health_check_url,
+        &instance.secure_health_check_url,
+        &instance.asg_name,
+        &instance.sid,
+    ];
+    let amazon = match &instance.data_center {
+        DataCenter::Amazon(metadata) => Some(metadata),
+        _ => None,
+    };
+    let entries = instance.metadata.iter().chain(amazon.into_iter().flatten());
+    let required = [&instance.app, &instance.host_name, &instance.ip_address];
+    entries.flat_map(<[_; 2]>::from).chain(optional.into_iter().flatten()).chain(required)
 }
 
 /// The answer to a change.
@@ -113,11 +141,20 @@ fn read_instance(tree: &Value, now_ms: i64) -> Decoded<Option<Arc<Instance>>> {
     (!tree.is_null()).then(|| instance(tree, now_ms).map(Arc::new)).transpose()
 }
 
-fn read_list(bytes: &[u8], name: &str) -> Decoded<Vec<Value>> {
-    match parse(bytes, Format::Json)?.get_mut(name).map(Value::take) {
-        Some(Value::Array(items)) => Ok(items),
-        _ => Err(format!("there is no list `{name}`")),
+/// Only one item at a time is a tree, which can be eighty times the size of its text.
+fn read_list(bytes: &[u8], name: &str) -> Decoded<impl Iterator<Item = Decoded<Value>>> {
+    let list = json::members(json::root(bytes)?)?.remove(name);
+    let list = list.filter(|list| list.get().starts_with('['));
+    let items = json::items(Some(list.ok_or(format!("there is no list `{name}`"))?))?;
+    if items.len() > MAX_ITEMS {
+        return Err(format!("`{name}` has more than {MAX_ITEMS} items"));
     }
+    Ok(items.into_iter().map(|item| match item.get() {
+        text if text.len() > MAX_ITEM_BYTES => {
+            Err(format!("an item exceeds {MAX_ITEM_BYTES} bytes"))
+        }
+        text => json::parse(text),
+    }))
 }
 
 pub fn encode_batch(changes: &[Change]) -> Vec<u8> {
@@ -161,7 +198,7 @@ pub fn decode_batch(bytes: &[u8], now_ms: i64) -> Decoded<Vec<Decoded<Change>>> 
             _ => Ok(change),
         }
     };
-    Ok(read_list(bytes, "replicationList")?.iter().map(change).collect())
+    Ok(read_list(bytes, "replicationList")?.map(|tree| change(&tree?)).collect())
 }
 
 pub fn encode_verdicts(verdicts: &[Verdict]) -> Vec<u8> {
@@ -176,5 +213,5 @@ pub fn decode_verdicts(bytes: &[u8]) -> Decoded<Vec<Verdict>> {
         let status = number(tree, "statusCode")?.ok_or("`statusCode` is missing")?;
         Ok(Verdict { status, instance: read_instance(&tree["responseEntity"], 0)? })
     };
-    read_list(bytes, "responseList")?.iter().map(verdict).collect()
+    read_list(bytes, "responseList")?.map(|tree| verdict(&tree?)).collect()
 }

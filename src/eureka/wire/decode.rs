@@ -6,21 +6,18 @@ use std::str::FromStr;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::json::{self, items, members};
 use super::{Decoded, Format, xml};
 use crate::eureka::{Action, DataCenter, Instance, Lease, Port, Status};
 
 /// Gives an object that holds the root.
-pub(super) fn parse(bytes: &[u8], format: Format) -> Decoded<Value> {
+fn parse(bytes: &[u8], format: Format) -> Decoded<Value> {
     let text = str::from_utf8(bytes).map_err(|_| "the body is not UTF-8")?;
     let text = text.trim_start_matches('\u{feff}');
     match format {
-        Format::Json => serde_json::from_str(text).map_err(malformed_json),
+        Format::Json => json::parse(text),
         Format::Xml => xml::parse(text),
     }
-}
-
-fn malformed_json(error: serde_json::Error) -> String {
-    format!("the JSON is malformed: {error}")
 }
 
 /// Reads a document whose root is `instance`. Without a `lastDirtyTimestamp` it gets `now_ms`.
@@ -37,12 +34,12 @@ pub struct Listing {
 
 /// Reads JSON. Only one instance at a time is a tree, which would be many times its text's size.
 pub fn decode_listing(bytes: &[u8]) -> Decoded<Listing> {
-    let root = members(serde_json::from_slice(bytes).map_err(malformed_json)?)?;
+    let root = members(json::root(bytes)?)?;
     let listing = members(root.get("applications").ok_or("there is no `applications`")?)?;
-    let tree = |raw: &RawValue| Value::from_str(raw.get()).map_err(malformed_json);
+    let tree = |raw: &RawValue| json::parse(raw.get());
     let mut instances = Vec::new();
-    for application in items(listing.get("application"))? {
-        for raw in items(members(application)?.get("instance"))? {
+    for application in items(listing.get("application").copied())? {
+        for raw in items(members(application)?.remove("instance"))? {
             instances.push(instance(&tree(raw)?, 0)?);
         }
     }
@@ -50,20 +47,6 @@ pub fn decode_listing(bytes: &[u8]) -> Decoded<Listing> {
         |name| listing.get(name).map_or(Ok(None), |raw| tree(raw).map(|value| text(&value)));
     let version = scalar("versions__delta")?.and_then(|text| text.parse().ok()).unwrap_or(-1);
     Ok(Listing { version, hash_code: scalar("apps__hashcode")?.unwrap_or_default(), instances })
-}
-
-fn members(raw: &RawValue) -> Decoded<BTreeMap<String, &RawValue>> {
-    serde_json::from_str(raw.get()).map_err(malformed_json)
-}
-
-/// A lone object counts as a list of one.
-fn items<'a>(raw: Option<&&'a RawValue>) -> Decoded<Vec<&'a RawValue>> {
-    match raw {
-        Some(list) if list.get().starts_with('[') => {
-            serde_json::from_str(list.get()).map_err(malformed_json)
-        }
-        lone => Ok(lone.into_iter().copied().filter(|raw| raw.get() != "null").collect()),
-    }
 }
 
 pub(super) fn instance(tree: &Value, now_ms: i64) -> Decoded<Instance> {
@@ -183,7 +166,10 @@ fn text_map(tree: &Value) -> Decoded<BTreeMap<String, String>> {
 /// A key must be able to stand as an XML name, and must not be one that clients take for markup.
 pub fn check_metadata_key(key: &str) -> Decoded<()> {
     match key {
-        "" | "@class" => Err(format!("{key:?} cannot be a metadata key")),
+        // The last is serde_json's own marker, and it fails on any document that holds one.
+        "" | "@class" | "$serde_json::private::RawValue" => {
+            Err(format!("{key:?} cannot be a metadata key"))
+        }
         _ => Ok(()),
     }
 }

@@ -6,6 +6,7 @@
 mod batch;
 mod decode;
 mod encode;
+mod json;
 #[cfg(test)]
 mod tests;
 mod xml;
