@@ -92,6 +92,8 @@ fn flag_value<T: FromStr<Err: Display>>(matches: &Matches, name: &str) -> Result
 
 fn install_logger(default_level: &str) {
     env_logger::Builder::from_env(env_logger::Env::default().default_filter_or(default_level))
+        // Its trace shows the bytes of each request, credentials and all.
+        .filter_module("ureq_proto", log::LevelFilter::Off)
         .format(|out, record| {
             let time = humantime::format_rfc3339_millis(SystemTime::now());
             writeln!(out, "{time} {:5} {}", record.level(), record.args())
