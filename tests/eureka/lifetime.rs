@@ -1,0 +1,77 @@
+//! Starting and stopping, alone and beside ZooKeeper.
+
+use std::net::TcpListener;
+
+use crate::fixture::{Api, Node, settings};
+use crate::port::{reserve_address, wait_until_free};
+use crate::support::assert_contains;
+use crate::support::process::{Paddock, Process, paddock};
+use crate::support::request::Request;
+
+#[test]
+fn one_process_serves_and_keeps_both_zookeepers_data_and_eurekas() {
+    let directory = tempfile::tempdir().unwrap();
+    let mut server = Paddock::on_disk(&directory, "");
+    server.client().run(Request::create("/node", b"data"));
+    Api::of(&server).register("a");
+    assert!(server.stop_with("TERM").success());
+    let server = Paddock::on_disk(&directory, "");
+    assert_eq!(server.client().data("/node"), b"data");
+    assert_eq!(Api::of(&server).ids(), ["a"]);
+}
+
+#[test]
+fn an_http_port_in_use_stops_the_start() {
+    let taken = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = taken.local_addr().unwrap();
+    let flags = format!("--port 0 --in-memory --http-port {}", address.port());
+    let mut process = Process::spawn(&mut paddock(&flags));
+    assert_eq!((process.wait().code(), process.stdout().as_str()), (Some(1), ""));
+    assert_contains(&process.stderr(), &format!("cannot listen on {address}"));
+}
+
+#[test]
+fn a_stop_closes_the_connections_and_frees_the_port() {
+    let address = reserve_address();
+    let node = Node::at(address, settings(&[]));
+    let mut connection = node.connect();
+    connection.send("GET /lastn HTTP/1.1\r\n\r\nGET /unfinished").reply();
+    node.server.stop().unwrap();
+    connection.assert_closed();
+    wait_until_free(address);
+}
+
+/// Only Linux tells.
+#[cfg(target_os = "linux")]
+#[test]
+fn a_stop_leaves_no_thread_or_descriptor_even_with_a_hung_peer() {
+    use std::process::Command;
+    use std::time::Duration;
+    use std::{env, fs, thread};
+
+    use crate::fixture::hung_peer;
+    use crate::support::wait_until;
+
+    // It counts in a process of its own, where no other test runs.
+    const IS_ALONE: &str = "PADDOCK_TEST_ALONE";
+    if env::var_os(IS_ALONE).is_none() {
+        let mut command = Command::new(env::current_exe().unwrap());
+        command.args(["--exact", thread::current().name().unwrap(), "--nocapture"]);
+        let mut process = Process::spawn(command.env(IS_ALONE, "1"));
+        assert!(process.wait().success());
+        return assert_contains(&process.stdout(), "1 passed");
+    }
+    let (directory, dead, hung) =
+        (tempfile::tempdir().unwrap(), reserve_address(), reserve_address());
+    let _hung = hung_peer(hung);
+    let count =
+        || ["task", "fd"].map(|of| fs::read_dir(format!("/proc/self/{of}")).unwrap().count());
+    let before = count();
+    let mut settings = settings(&[dead, hung]);
+    settings.peer_read_timeout = Duration::from_millis(200);
+    let node = Node::on_disk(&directory, settings);
+    node.register("a");
+    node.server.stop().unwrap();
+    // The kernel lists a thread for a moment after it has been joined.
+    wait_until("threads and descriptors to go", || count() == before);
+}

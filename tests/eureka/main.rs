@@ -1,0 +1,21 @@
+//! The Eureka server as its users meet it: through sockets, files, the program and the library.
+//!
+//! Agreement with Eureka itself is left to the differential test in `tests/interop`.
+
+#![cfg(feature = "eureka")]
+
+#[path = "../client/fixture/port.rs"]
+mod port;
+#[path = "../support/mod.rs"]
+mod support;
+
+mod api;
+mod bad_input;
+mod credentials;
+mod fixture;
+mod http;
+mod lifetime;
+mod peers;
+mod saving;
+mod start_up;
+mod transport;

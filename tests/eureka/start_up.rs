@@ -1,0 +1,118 @@
+//! A server that starts hands out no list that could be partial.
+
+use std::fs;
+use std::time::Duration;
+
+use serde_json::json;
+use tempfile::tempdir;
+
+use crate::fixture::{Api, Node, cluster, hung_peer, settings};
+use crate::port::reserve_address;
+use crate::support::files::{copy_of_fixture, paths_below};
+use crate::support::process::Paddock;
+
+#[test]
+fn a_first_start_alone_opens_at_once() {
+    let directory = tempdir().unwrap();
+    assert!(Node::on_disk(&directory, settings(&[])).ids().is_empty());
+}
+
+#[test]
+fn new_peers_do_not_wait_for_each_other() {
+    assert!(cluster::<3>(|_| {}).iter().all(|node| node.ids().is_empty()));
+}
+
+#[test]
+fn the_first_list_is_a_whole_copy_of_a_peers() {
+    let peer = Node::alone();
+    (0..100).for_each(|id| peer.register(&id.to_string()));
+    peer.run("PUT /eureka/apps/SHOP/7/status?value=OUT_OF_SERVICE");
+    let node = Node::start(settings(&[reserve_address(), peer.address]));
+    node.wait_until_open();
+    let members = ["instanceId", "status", "overriddenStatus", "lastDirtyTimestamp"];
+    assert_eq!(node.list("apps", &members), peer.list("apps", &members));
+}
+
+#[test]
+fn what_a_waiting_peer_has_is_not_taken_for_the_whole() {
+    let (waiting, whole) = (Node::start(settings(&[reserve_address()])), Node::alone());
+    waiting.register("a");
+    whole.register("b");
+    let node = Node::start(settings(&[waiting.address, whole.address]));
+    node.wait_until_open();
+    assert_eq!(node.ids(), ["a", "b"]);
+}
+
+#[test]
+fn with_nothing_saved_and_no_peer_it_takes_registrations_and_refuses_lists() {
+    let server = Paddock::in_memory(&format!("--eureka-peer http://{}/eureka/", reserve_address()));
+    let api = Api::of(&server);
+    server.wait_for_log("lists are refused");
+    api.register("a");
+    api.run("PUT /eureka/apps/SHOP/a");
+    for path in ["apps", "apps/delta", "apps/SHOP", "vips/shop", "svips/shop"] {
+        assert_eq!(api.call(&format!("GET /eureka/{path}")).status, 403, "{path}");
+    }
+    assert_eq!(api.call("GET /actuator/health").status, 200);
+    assert_eq!(api.call("GET /actuator/health/readiness").status, 503);
+}
+
+#[test]
+fn the_wait_ends_by_itself() {
+    let mut settings = settings(&[reserve_address()]);
+    settings.wait_when_empty = Duration::from_millis(100);
+    let node = Node::start(settings);
+    node.register("a");
+    node.wait_until_open();
+    assert_eq!(node.ids(), ["a"]);
+}
+
+#[test]
+fn the_wait_ends_when_a_peer_answers() {
+    let late = reserve_address();
+    let node = Node::start(settings(&[late]));
+    node.register("a");
+    assert!(!node.is_open());
+    let _peer = Node::at(late, settings(&[]));
+    node.wait_until_open();
+    assert_eq!(node.ids(), ["a"]);
+}
+
+#[test]
+fn what_was_saved_is_served_once_the_copy_has_failed() {
+    let (directory, address) = (copy_of_fixture("paddock-eureka-1"), reserve_address());
+    let node;
+    let hung = hung_peer(address);
+    node = Node::on_disk(&directory, settings(&[address]));
+    let copying = hung.accept().unwrap();
+    assert!(!node.is_open());
+    drop((copying, hung));
+    node.wait_until_open();
+    assert_eq!(node.list("apps", &["app"]), ["CLOUD", "SHOP", "SHOP"]);
+}
+
+#[test]
+fn an_override_that_went_during_the_downtime_stays_gone() {
+    let (directory, peer) = (copy_of_fixture("paddock-eureka-1"), Node::alone());
+    peer.register_with("overridden", json!({"lastDirtyTimestamp": "100"}));
+    let node = Node::on_disk(&directory, settings(&[peer.address]));
+    node.wait_until_open();
+    node.run("PUT /eureka/apps/SHOP/overridden");
+    assert_eq!(node.get("overridden")["status"], "UP");
+}
+
+#[test]
+fn a_server_that_never_opened_saves_nothing_to_pass_for_the_whole() {
+    let directory = tempdir().unwrap();
+    let node = Node::on_disk(&directory, settings(&[reserve_address()]));
+    node.register("a");
+    node.server.stop().unwrap();
+    assert_eq!(paths_below(directory.path()), [directory.path().join("eureka")]);
+}
+
+#[test]
+fn a_damaged_file_is_not_served_as_an_empty_list() {
+    let directory = copy_of_fixture("paddock-eureka-1");
+    fs::write(directory.path().join("eureka/registry"), [0; 100]).unwrap();
+    assert!(!Node::on_disk(&directory, settings(&[])).is_open());
+}
