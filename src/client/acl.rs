@@ -83,7 +83,8 @@ impl FromStr for Acl {
             Some(Self::new(scheme, id, perms))
         };
         let expected = Cause::bad_argument("expected scheme:id: and then any of cdrwa");
-        parse().ok_or_else(|| Error::new("parse the ACL", text, expected))
+        // The text is left out of the error, since it may hold a password.
+        parse().ok_or_else(|| Error::new("parse an ACL", "", expected))
     }
 }
 

@@ -9,7 +9,7 @@ use super::budget::Budget;
 use super::callbacks::Callbacks;
 use super::error::Cause;
 use super::hosts::{Chroot, Rotation, parse_connect_string};
-use super::op::{Context, Operation};
+use super::op::{AddAuth, Context, Operation};
 use super::send_thread::{Message, SendThread};
 use super::session::{Call, Command, Reply, Session};
 use super::status::StatusCell;
@@ -64,6 +64,7 @@ impl Client {
 
     pub(super) fn start(settings: &Builder) -> Result<Self, Cause> {
         let (hosts, chroot) = parse_connect_string(&settings.connect_string)?;
+        settings.credentials.iter().try_for_each(AddAuth::check)?;
         let (callbacks, run_callbacks) = Callbacks::new();
         let rotation = Rotation::new(hosts, fastrand::Rng::new());
         let session = Session::new(settings, rotation, chroot.clone(), &callbacks, Instant::now());
@@ -155,11 +156,15 @@ impl Client {
         self.0.status.lock().state_at(Instant::now())
     }
 
+    pub(super) fn is_vouched_for(&self) -> bool {
+        Instant::now() < self.0.status.lock().vouched_until
+    }
+
     /// Tells `watcher` the state now, and every change from now on.
     pub fn watch_state(&self, watcher: &Watcher) {
         let listener = Listener::new(watcher.clone(), &self.0.callbacks);
         match self.state() {
-            State::Closed => listener.deliver(Event::State(State::Closed)),
+            state if state.is_final() => listener.deliver(Event::State(state)),
             _ => self.0.command(Command::WatchState(listener)),
         }
     }
@@ -198,12 +203,14 @@ impl Client {
     }
 
     /// Ends the session for every clone, after the requests already made. Its ephemeral nodes are
-    /// gone on return, unless no server was in reach; they then go when it expires.
+    /// gone on return, unless no server was in reach or the credentials were refused; they then go
+    /// when it expires.
     pub fn close(&self) {
         self.0.end(Command::Close);
     }
 
     /// Hangs up and leaves the session open, for [`Builder::resume`] to take up within its timeout.
+    /// Release locks and resign from elections first, or their nodes stay as long as the session.
     pub fn detach(&self) -> Option<SessionKey> {
         self.0.end(Command::Detach);
         self.session()

@@ -65,6 +65,8 @@ pub struct Status {
     pub timeout: Duration,
     /// When the connection counts as broken, unless the server is heard from.
     pub trusted_until: Instant,
+    /// No server can have expired the session before this, with a sixth of its timeout to spare.
+    pub vouched_until: Instant,
     pub last_failure: Option<String>,
 }
 

@@ -34,6 +34,8 @@ type Callback = Box<dyn FnMut(Event) + Send>;
 
 enum Sink {
     Channel(mpsc::Sender<Event>),
+    /// A recipe's channel, whose watches only the recipe can remove.
+    Pinned(mpsc::Sender<Event>),
     Callback(Mutex<Callback>),
 }
 
@@ -51,6 +53,10 @@ impl Watcher {
         Self(Arc::new(Sink::Callback(Mutex::new(Box::new(callback)))))
     }
 
+    pub(super) fn pinned(sender: mpsc::Sender<Event>) -> Self {
+        Self(Arc::new(Sink::Pinned(sender)))
+    }
+
     pub(super) fn identity(&self) -> usize {
         Arc::as_ptr(&self.0).addr()
     }
@@ -61,7 +67,7 @@ impl Watcher {
 
     fn receive(&self, event: Event) {
         match &*self.0 {
-            Sink::Channel(sender) => _ = sender.send(event),
+            Sink::Channel(sender) | Sink::Pinned(sender) => _ = sender.send(event),
             Sink::Callback(callback) => lock(callback)(event),
         }
     }
@@ -82,6 +88,10 @@ impl Listener {
 
     pub fn identity(&self) -> usize {
         self.watcher.as_ref().map_or(0, Watcher::identity)
+    }
+
+    pub fn is_pinned(&self) -> bool {
+        self.watcher.as_ref().is_some_and(|watcher| matches!(*watcher.0, Sink::Pinned(_)))
     }
 
     pub fn deliver(&self, event: Event) {

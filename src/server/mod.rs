@@ -88,7 +88,7 @@ impl Server {
 
     /// Blocks until a [`Stopper`] stops the server, or an error does, such as a full disk.
     pub fn wait(mut self) -> Result<(), Error> {
-        self.worker.take().map_or(Ok(()), |worker| helpers::join(worker).map(drop))
+        helpers::join(self.worker.take().ok_or_else(has_stopped)?).map(drop)
     }
 }
 
@@ -128,8 +128,7 @@ impl Server {
     /// As [`restart`](Self::restart), with the server down while `downtime` runs.
     pub fn restart_after(&mut self, downtime: impl FnOnce()) -> Result<(), Error> {
         self.stopper.stop();
-        let stopped = || Error::System(io::Error::other("the server has stopped on an error"));
-        let remains = helpers::join(self.worker.take().ok_or_else(stopped)?)?;
+        let remains = helpers::join(self.worker.take().ok_or_else(has_stopped)?)?;
         remains.inbox.try_iter().for_each(drop);
         downtime();
         self.launch(remains)
@@ -167,4 +166,9 @@ impl Stopper {
     pub fn stop(&self) {
         _ = self.0.send(Message::Stop);
     }
+}
+
+/// For a server whose restart has failed.
+fn has_stopped() -> Error {
+    Error::System(io::Error::other("the server has stopped on an error"))
 }

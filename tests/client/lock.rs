@@ -4,8 +4,9 @@ use std::sync::{Mutex, mpsc};
 use std::thread;
 use std::time::Duration;
 
+use paddock::client::op::RemoveWatches;
 use paddock::client::recipes::{Lock, Standing};
-use paddock::client::{Client, ErrorCode};
+use paddock::client::{Client, ErrorCode, WatchKind, Watcher};
 
 use crate::fixture::{Direction, Site, code};
 use crate::support::{PATIENCE, wait_until};
@@ -65,6 +66,37 @@ fn a_contender_that_gives_up_leaves_the_queue() {
     let rival = Lock::new(&site.connect(), "/lock");
     assert!(rival.try_acquire(Duration::from_millis(10)).unwrap().is_none());
     assert_eq!(queue(&observer).len(), 1);
+}
+
+#[test]
+fn a_path_that_could_never_work_is_refused() {
+    let client = Site::new().connect();
+    for path in ["/lock/".to_owned(), "/x".repeat(1 << 20)] {
+        assert_eq!(code(Lock::new(&client, path).acquire()), ErrorCode::BadArguments);
+    }
+}
+
+#[test]
+fn removing_a_clients_watches_spares_its_lock() {
+    let (site, observer) = site_and_observer();
+    let client = site.connect();
+    let mut guard = Lock::new(&client, "/lock").acquire().unwrap();
+    let node = format!("/lock/{}", queue(&client)[0]);
+    assert_eq!(code(client.run(RemoveWatches::new(&node, WatchKind::Any))), ErrorCode::NoWatcher);
+    observer.delete(&node).unwrap();
+    assert_eq!(guard.wait_while(Standing::Held, PATIENCE), Standing::Lost);
+}
+
+#[test]
+fn a_blocked_callback_does_not_hold_up_a_release() {
+    let (site, observer) = site_and_observer();
+    let (proxy, client) = site.connect_through_proxy();
+    let guard = Lock::new(&client, "/lock").acquire().unwrap();
+    let (unblock, blocked) = mpsc::channel::<()>();
+    client.watch_state(&Watcher::callback(move |_| _ = blocked.recv()));
+    proxy.outage(&client, || guard.release().unwrap());
+    wait_until("the node to go", || queue(&observer).is_empty());
+    drop(unblock);
 }
 
 #[test]

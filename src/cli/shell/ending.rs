@@ -1,10 +1,12 @@
 //! The way out. However the shell ends, its session is closed, so its ephemeral nodes go at once.
 
 use std::io::{self, Write};
+use std::sync::Arc;
 use std::thread;
 
 use nix::sys::termios::{self, SetArg};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::flag::register_conditional_default;
 use signal_hook::iterator::{Handle, Signals};
 use signal_hook::low_level::emulate_default_handler;
 
@@ -42,13 +44,17 @@ pub fn supervise(
             None => break worker.join().unwrap_or(Err(Exit::Failed("the shell panicked".into()))),
         }
     };
+    // The line editor gets no chance to do this itself.
+    if let (Ok(Ending::Signal(_)), Some(modes)) = (&ending, terminal_modes) {
+        _ = termios::tcsetattr(io::stdin(), SetArg::TCSANOW, &modes);
+        _ = writeln!(io::stderr(), "{BRACKETED_PASTE_OFF}");
+    }
+    // A silent server holds the close up, so another signal ends the process at once.
+    for signal in [SIGINT, SIGTERM] {
+        register_conditional_default(signal, Arc::new(true.into()))?;
+    }
     session.client().close();
     if let Ending::Signal(signal) = ending? {
-        // The line editor gets no chance to do this itself.
-        if let Some(modes) = terminal_modes {
-            _ = termios::tcsetattr(io::stdin(), SetArg::TCSANOW, &modes);
-            _ = writeln!(io::stderr(), "{BRACKETED_PASTE_OFF}");
-        }
         emulate_default_handler(signal)?;
     }
     Ok(())

@@ -7,6 +7,8 @@ use crate::client::session::Watch;
 use crate::client::{WatchKind, Watcher};
 use crate::protocol::{AddWatchMode, Read, Request};
 
+const MAX_CREDENTIALS_BYTES: usize = 64 << 10;
+
 /// Waits until the server has caught up with its ensemble, so that the next read is not stale.
 #[derive(Clone, Debug)]
 #[must_use]
@@ -57,6 +59,14 @@ impl AddAuth {
         Self::new("digest", format!("{user}:{password}"))
     }
 
+    /// Credentials that a server hangs up on would cost every later connection too.
+    pub(in crate::client) fn check(&self) -> Result<(), Cause> {
+        match self.scheme.len() + self.credentials.len() {
+            ..=MAX_CREDENTIALS_BYTES => Ok(()),
+            _ => Err(Cause::bad_argument("the credentials are longer than 64 KiB")),
+        }
+    }
+
     pub(in crate::client) fn request(&self) -> Request<'_> {
         Request::Auth { scheme: &self.scheme, credentials: &self.credentials }
     }
@@ -77,6 +87,7 @@ impl Operation for AddAuth {
     }
 
     fn plan(&mut self, _: Context) -> Plan<'_> {
+        self.check()?;
         Ok((self.request(), Effect::Authenticate(self.clone())))
     }
 
@@ -163,7 +174,7 @@ impl Operation for AddWatch {
 }
 
 /// Removes watches from a path, and fails with [`NoWatcher`](crate::client::ErrorCode::NoWatcher)
-/// if there is none. It needs no server, so a broken connection does not make it fail.
+/// if there is none. During a break it waits as any request does, and then succeeds either way.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct RemoveWatches {
@@ -173,8 +184,8 @@ pub struct RemoveWatches {
 }
 
 impl RemoveWatches {
-    /// All of this client's watches of that kind. Servers before 3.9 know only `Data`, `Children`
-    /// and `Any`.
+    /// All of this client's watches of that kind, except those of recipes. Servers before 3.9 know
+    /// only `Data`, `Children` and `Any`.
     pub fn new(path: impl Into<String>, kind: WatchKind) -> Self {
         Self { path: path.into(), kind, only: None }
     }
@@ -196,11 +207,7 @@ impl Operation for RemoveWatches {
         let (path, kind, only) = (context.chroot.resolve(&self.path)?, self.kind, self.only);
         let effect = Effect::Unwatch { path: path.clone(), kind, only };
         // The server keeps one watch for all of a client's watchers, so a check only marks the place.
-        let read = match only {
-            Some(_) => Read::CheckWatches { path: path.into(), kind },
-            None => Read::RemoveWatches { path: path.into(), kind },
-        };
-        Ok((Request::Read(read), effect))
+        Ok((Request::Read(Read::CheckWatches { path: path.into(), kind }), effect))
     }
 
     fn decode(&self, reply: Reply, _: &Chroot) -> Result<Self::Output, Cause> {

@@ -7,7 +7,7 @@ use std::thread::{self, JoinHandle};
 
 use log::warn;
 
-use super::unless;
+use super::{persist, unless, unless_passing};
 use crate::client::op::{AddWatch, GetData, RemoveWatches};
 use crate::client::{
     Client, Error, ErrorCode, Event, Result, Stat, State, WatchKind, Watcher, lock,
@@ -51,6 +51,10 @@ struct Contents {
 /// A copy of a subtree that follows the server, on a thread of its own. After a break it reads the
 /// subtree again and reports the differences. It ends with the session, or when dropped.
 ///
+/// Servers send no event for a change of ACL, so a node that one hides or reveals stays as it was
+/// until the next break. Use ZooKeeper 3.9 or later: before it, a one-shot watch on the root, from
+/// the same client, replaces the cache's.
+///
 /// ```
 /// # let server = paddock::Server::start(paddock::Config::in_memory())?;
 /// # let client = paddock::Client::connect(&server.address().to_string())?;
@@ -75,16 +79,14 @@ impl Cache {
     /// Returns once the subtree at `root`, which need not exist, has been read.
     pub fn start(client: &Client, root: &str) -> Result<Self> {
         let (sender, events) = mpsc::channel();
-        let (contents, watcher) = (Arc::default(), Watcher::from(sender.clone()));
+        let (contents, watcher) = (Arc::default(), Watcher::pinned(sender.clone()));
         let follower = Follower {
             client: client.clone(),
             root: root.to_owned(),
             contents: Arc::clone(&contents),
             watcher,
         };
-        while unless(follower.read_all(), &[ErrorCode::ConnectionLoss])?.is_none() {
-            client.wait_until_connected(client.session_timeout() * 2)?;
-        }
+        persist(client, || follower.read_all())?;
         let thread = thread::Builder::new().name("paddock-cache".into());
         let thread = thread.spawn(move || follower.follow(&events));
         let thread = Some(thread.map_err(|error| Error::new("cache", root, error))?);
@@ -155,7 +157,6 @@ impl Follower {
     fn follow(self, events: &mpsc::Receiver<Event>) {
         loop {
             let is_following = lock(&self.contents).is_following;
-            // A failed read has waited for a round of attempts to connect, so this does not spin.
             let first = is_following.then(|| events.recv().ok()).flatten();
             let (mut changed, mut has_gap) = (Vec::new(), !is_following);
             for event in first.into_iter().chain(events.try_iter()) {
@@ -166,11 +167,9 @@ impl Follower {
                 }
             }
             let outcome = if has_gap { self.read_all() } else { self.read(changed) };
-            if let Err(error) = outcome {
-                if error.code() != ErrorCode::ConnectionLoss {
-                    return warn!("the cache of {} has ended: {error}", self.root);
-                }
-                lock(&self.contents).is_following = false;
+            lock(&self.contents).is_following = outcome.is_ok();
+            if let Err(error) = unless_passing(outcome) {
+                return warn!("the cache of {} has ended: {error}", self.root);
             }
         }
     }

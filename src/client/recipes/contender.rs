@@ -4,20 +4,23 @@ use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use super::sweep::sweep;
-use super::unless;
-use crate::client::op::{self, Create, Exists, GetChildren, GetData};
-use crate::client::{Client, Error, ErrorCode, Event, Result, State, Watcher, Zxid};
+use super::{PASSING, RECHECK, unless, unless_passing};
+use crate::client::error::Cause;
+use crate::client::op::{self, Create, Exists, GetChildren, GetData, RemoveWatches};
+use crate::client::{Client, Error, ErrorCode, Event, Result, State, WatchKind, Watcher, Zxid};
 use crate::protocol::path;
 
-const RECHECK: Duration = Duration::from_millis(50);
+/// For the path and for the data. A server hangs up on a request past its limit, and one that is
+/// tried again would cost the connection each time.
+const MAX_FIELD_BYTES: usize = 64 << 10;
 
 /// Whether a lock, or leadership, is still ours.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Standing {
     /// It is.
     Held,
-    /// The connection is broken, and the session may expire at any moment. Stop acting on it. It is
-    /// held again if the client reconnects in time.
+    /// The connection is broken or far behind, and the session may expire at any moment. Stop
+    /// acting on it. It is held again if the client is back in touch in time.
     InDoubt,
     /// The session has ended or the node was deleted. Another may hold it.
     Lost,
@@ -42,18 +45,27 @@ pub struct Contender {
     may_have_node: bool,
     /// Whether we have been found at the head, and a watch since then would have told us otherwise.
     is_confirmed: bool,
+    /// The node before ours, while we wait for it to go.
+    awaited: Option<String>,
     watcher: Watcher,
     events: mpsc::Receiver<Event>,
 }
 
 impl Contender {
     pub fn new(client: &Client, parent: &str, marker: &'static str, data: Vec<u8>) -> Result<Self> {
+        let refuse = |why| Err(Error::new("create", parent, Cause::bad_argument(why)));
+        if !path::is_valid(parent) {
+            return refuse("not a valid path");
+        }
+        if parent.len().max(data.len()) > MAX_FIELD_BYTES {
+            return refuse("the path or the id is longer than 64 KiB");
+        }
         let mut random = [0; 16];
         let fail = |error| Error::new("create", parent, std::io::Error::from(error));
         getrandom::fill(&mut random).map_err(fail)?;
         let hex = format!("{:032x}", u128::from_be_bytes(random));
         let uuid = [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-");
-        let (watcher, events) = Watcher::channel();
+        let (sender, events) = mpsc::channel();
         Ok(Self {
             client: client.clone(),
             parent: parent.to_owned(),
@@ -63,7 +75,8 @@ impl Contender {
             node: None,
             may_have_node: false,
             is_confirmed: false,
-            watcher,
+            awaited: None,
+            watcher: Watcher::pinned(sender),
             events,
         })
     }
@@ -122,12 +135,16 @@ impl Contender {
         let started = Instant::now();
         loop {
             self.events.try_iter().for_each(drop);
-            let is_head = unless(self.advance(), &[ErrorCode::ConnectionLoss])?;
-            match (is_head, timeout.checked_sub(started.elapsed())) {
-                (Some(true), _) => return Ok(true),
-                (Some(false), Some(rest)) if self.events.recv_timeout(rest).is_ok() => {}
-                (None, Some(_)) => {}
-                (Some(false) | None, _) => return Ok(false),
+            let is_head = unless_passing(self.advance())?;
+            // A read-only server may still show the head to a session that the others have expired.
+            if is_head == Some(true) && self.standing() == Standing::Held {
+                return Ok(true);
+            }
+            let Some(rest) = timeout.checked_sub(started.elapsed()) else { return Ok(false) };
+            match is_head {
+                Some(false) if self.events.recv_timeout(rest).is_err() => return Ok(false),
+                Some(true) => _ = self.events.recv_timeout(rest.min(RECHECK)),
+                Some(false) | None => {}
             }
         }
     }
@@ -146,9 +163,9 @@ impl Contender {
             };
             // Only the one before us, so that a release wakes one contender and not all.
             let watched = path::join(&self.parent, &queue[place.saturating_sub(1)]);
-            let read = self.client.run(GetData::new(watched).watch(&self.watcher));
+            let read = self.client.run(GetData::new(&watched).watch(&self.watcher));
             if unless(read, &[ErrorCode::NoNode])?.is_some() {
-                self.is_confirmed = place == 0;
+                (self.is_confirmed, self.awaited) = (place == 0, (place > 0).then_some(watched));
                 return Ok(place == 0);
             }
         }
@@ -159,6 +176,7 @@ impl Contender {
         self.is_confirmed &= self.events.try_iter().count() == 0;
         let (Some(node), state) = (&self.node, self.client.state()) else { return Standing::Lost };
         match state {
+            State::Connected if !self.client.is_vouched_for() => return Standing::InDoubt,
             State::Connected if self.is_confirmed => return Standing::Held,
             State::Connected => {}
             state if state.is_final() => return Standing::Lost,
@@ -168,7 +186,7 @@ impl Contender {
         match self.client.run(exists) {
             Ok(Some(stat)) if stat.czxid == node.czxid => {
                 self.is_confirmed = true;
-                Standing::Held
+                self.standing()
             }
             Err(_) if !self.client.state().is_final() => Standing::InDoubt,
             _ => {
@@ -185,9 +203,12 @@ impl Contender {
             let standing = self.standing();
             match timeout.checked_sub(started.elapsed()) {
                 Some(rest) if standing == current && standing != Standing::Lost => {
-                    // Without a watch there would be no event, so look again now and then.
-                    let pause = if self.is_confirmed { rest } else { rest.min(RECHECK) };
-                    self.is_confirmed &= self.events.recv_timeout(pause).is_err();
+                    // No event tells of late replies, or of anything while there is no watch.
+                    let pause = match standing {
+                        Standing::Held => self.client.session_timeout() / 12,
+                        _ => RECHECK,
+                    };
+                    self.is_confirmed &= self.events.recv_timeout(pause.min(rest)).is_err();
                 }
                 _ => return standing,
             }
@@ -196,6 +217,9 @@ impl Contender {
 
     /// If no server is in reach, the node is removed in the background once one is.
     pub fn leave(&mut self) -> Result<()> {
+        if let Some(path) = self.awaited.take() {
+            drop(self.client.submit(RemoveWatches::new(path, WatchKind::Data).only(&self.watcher)));
+        }
         // Without a session nothing was sent, and no expiry would ever end a sweep.
         if !std::mem::take(&mut self.may_have_node) || self.client.session().is_none() {
             return Ok(());
@@ -205,11 +229,11 @@ impl Contender {
         match deleted
             .map(|outcome| unless(outcome, &[ErrorCode::NoNode, ErrorCode::SessionExpired]))
         {
-            Some(Ok(_)) => {}
-            Some(Err(error)) if error.code() != ErrorCode::ConnectionLoss => return Err(error),
+            Some(Ok(_)) => Ok(()),
+            Some(Err(error)) if !PASSING.contains(&error.code()) => Err(error),
+            _ if self.client.state().is_final() => Ok(()),
             _ => sweep(&self.client, &self.parent, &self.tag),
         }
-        Ok(())
     }
 }
 

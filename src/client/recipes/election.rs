@@ -4,8 +4,8 @@ use std::fmt;
 use std::time::Duration;
 
 use super::contender::{Contender, Standing};
-use super::unless;
-use crate::client::{Client, ErrorCode, Result, Zxid};
+use super::persist;
+use crate::client::{Client, Result, Zxid};
 
 /// One candidate in an election, shared with Curator's `LeaderLatch` on the same path. The one that
 /// has stood longest leads. Dropping it resigns.
@@ -32,12 +32,11 @@ pub struct Election {
 }
 
 impl Election {
-    /// Stands under `path`, which is created as a container if it is missing. Others see `id`.
+    /// Stands under `path`, which is created as a container if it is missing. Others see `id`, of
+    /// at most 64 KiB.
     pub fn join(client: &Client, path: &str, id: impl Into<Vec<u8>>) -> Result<Self> {
         let mut contender = Contender::new(client, path, "latch-", id.into())?;
-        while unless(contender.enter(), &[ErrorCode::ConnectionLoss])?.is_none() {
-            client.wait_until_connected(client.session_timeout() * 2)?;
-        }
+        persist(client, || contender.enter())?;
         Ok(Self { contender, term: None })
     }
 

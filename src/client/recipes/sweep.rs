@@ -1,18 +1,25 @@
 //! Removes an abandoned node, which would otherwise block its queue for as long as the session
-//! lives.
+//! lives. It has a thread of its own, so that no blocked callback can hold up a release.
 
+use std::thread;
+
+use log::warn;
+
+use super::unless_passing;
+use crate::client::error::Cause;
 use crate::client::handle::WeakClient;
-use crate::client::op::{self, Delete, GetChildren};
-use crate::client::{Client, ErrorCode, Event, State, Watcher};
+use crate::client::op::{Delete, GetChildren, Operation, SyncPath};
+use crate::client::{Client, Error, ErrorCode, Result};
 use crate::protocol::path;
 
 /// Returns at once, and keeps trying to delete the children of `parent` whose names begin with
 /// `tag` until they are gone, or the session or the client is.
-pub fn sweep(client: &Client, parent: &str, tag: &str) {
-    Sweep { client: client.downgrade(), parent: parent.to_owned(), tag: tag.to_owned() }.start();
+pub fn sweep(client: &Client, parent: &str, tag: &str) -> Result<()> {
+    let sweep = Sweep { client: client.downgrade(), parent: parent.into(), tag: tag.into() };
+    let thread = thread::Builder::new().name("paddock-sweep".into()).spawn(move || sweep.finish());
+    thread.map(drop).map_err(|error| Error::new("delete", parent, error))
 }
 
-#[derive(Clone)]
 struct Sweep {
     client: WeakClient,
     parent: String,
@@ -20,32 +27,26 @@ struct Sweep {
 }
 
 impl Sweep {
-    fn start(self) {
-        self.then(op::SyncPath::new(&self.parent), |sweep, ()| {
-            sweep.then(GetChildren::new(&sweep.parent), |sweep, (names, _)| {
-                for name in names.iter().filter(|name| name.starts_with(&sweep.tag)) {
-                    sweep.then(Delete::new(path::join(&sweep.parent, name)), |_, ()| {});
-                }
-            });
-        });
+    fn finish(self) {
+        let outcome = std::iter::repeat_with(|| unless_passing(self.attempt()));
+        if let Some(Err(error)) = outcome.filter_map(Result::transpose).next()
+            && !matches!(error.code(), ErrorCode::NoNode | ErrorCode::SessionExpired)
+        {
+            warn!("a node stays in its queue until the session ends: {error}");
+        }
     }
 
-    fn then<O: op::Operation>(&self, operation: O, next: fn(Self, O::Output)) {
-        let (sweep, Some(client)) = (self.clone(), self.client.upgrade()) else { return };
-        client.submit_with(operation, move |result| match result {
-            Ok(output) => next(sweep, output),
-            Err(error) if error.code() == ErrorCode::ConnectionLoss => sweep.start(),
-            Err(error) if error.code() == ErrorCode::NotReadOnly => sweep.start_when_writable(),
-            Err(_) => {}
-        });
+    fn attempt(&self) -> Result<()> {
+        // This server may be behind the one that took the create.
+        self.run(SyncPath::new(&self.parent))?;
+        let (names, _) = self.run(GetChildren::new(&self.parent))?;
+        let mut ours = names.iter().filter(|name| name.starts_with(&self.tag));
+        ours.try_for_each(|name| self.run(Delete::new(path::join(&self.parent, name))))
     }
 
-    fn start_when_writable(self) {
-        let (Some(client), mut sweep) = (self.client.upgrade(), Some(self)) else { return };
-        client.watch_state(&Watcher::callback(move |event| {
-            if event == Event::State(State::Connected) {
-                sweep.take().into_iter().for_each(Self::start);
-            }
-        }));
+    /// Lets go of the client before waiting, so as not to keep its session open.
+    fn run<O: Operation>(&self, operation: O) -> Result<O::Output> {
+        let pending = self.client.upgrade().map(|client| client.submit(operation));
+        pending.ok_or_else(|| Error::new("delete", &self.parent, Cause::closed()))?.wait()
     }
 }

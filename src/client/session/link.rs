@@ -111,6 +111,7 @@ impl Session {
             password,
             read_only: Some(self.allow_read_only),
         });
+        self.unanswered.push_back(now);
         let give_up_at = now + self.timeout / self.rotation.hosts().len() as u32;
         self.actions.push_back(Action::Dial(host.clone()));
         self.link = Link::Dialling { host, give_up_at };
@@ -134,10 +135,19 @@ impl Session {
         }
     }
 
-    pub(super) fn note_heard(&mut self, now: Instant) {
+    fn note_heard(&mut self, now: Instant) {
         if self.last_heard != now {
             self.last_heard = now;
             self.status.lock().trusted_until = self.silence_limit();
+        }
+    }
+
+    /// A server reads in order, so its nth reply shows that the session was alive when the nth
+    /// frame was sent. It shows no more, however late it comes.
+    pub(super) fn note_answer(&mut self, now: Instant) {
+        self.note_heard(now);
+        if let Some(sent) = self.unanswered.pop_front() {
+            self.status.lock().vouched_until = sent + self.timeout * 5 / 6;
         }
     }
 
@@ -164,6 +174,7 @@ impl Session {
         (status.session, status.timeout) = (Some(key), self.timeout);
         status.trusted_until = self.silence_limit();
         drop(status);
+        self.note_answer(now);
 
         let search = Search { probe_at: now + FIRST_PROBE_DELAY, delay: FIRST_PROBE_DELAY };
         self.link = Link::Up { host, last_sent: now, search: is_read_only.then_some(search) };
@@ -208,6 +219,7 @@ impl Session {
     pub(super) fn hang_up(&mut self, next: Link) {
         self.link = next;
         self.output.clear();
+        self.unanswered.clear();
         self.actions.push_back(Action::HangUp);
     }
 

@@ -75,6 +75,8 @@ pub struct Session {
     sent: VecDeque<(i32, Call)>,
     /// Credentials are answered out of turn, so they queue apart.
     sent_credentials: VecDeque<Call>,
+    /// When each frame that is still to be answered was sent.
+    unanswered: VecDeque<Instant>,
     last_xid: i32,
     /// For the connection being dialled or in use.
     pub output: Vec<u8>,
@@ -91,7 +93,9 @@ impl Session {
     ) -> Self {
         let (state, timeout) = (State::Connecting, settings.session_timeout);
         let session = settings.session.clone();
-        let status = Status { state, session, timeout, trusted_until: now, last_failure: None };
+        let (trusted_until, vouched_until) = (now, now);
+        let status =
+            Status { state, session, timeout, trusted_until, vouched_until, last_failure: None };
         let listen = |watcher: &super::Watcher| Listener::new(watcher.clone(), callbacks);
         Self {
             allow_read_only: settings.allow_read_only,
@@ -113,6 +117,7 @@ impl Session {
             unsent: VecDeque::new(),
             sent: VecDeque::new(),
             sent_credentials: VecDeque::new(),
+            unanswered: VecDeque::new(),
             last_xid: 0,
             output: Vec::new(),
             actions: VecDeque::new(),

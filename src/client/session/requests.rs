@@ -52,6 +52,7 @@ impl Session {
 
     pub(super) fn send(&mut self, request: impl Encode, now: Instant) {
         self.output.put_frame(request);
+        self.unanswered.push_back(now);
         if let Link::Up { last_sent, .. } = &mut self.link {
             *last_sent = now;
         }
@@ -68,6 +69,7 @@ impl Session {
         for batch in self.watches.restore(self.last_zxid) {
             self.output
                 .put_frame((xid::SET_WATCHES, Request::Read(Read::SetWatches(batch.into()))));
+            self.unanswered.push_back(now);
         }
         mem::take(&mut self.unsent).into_iter().for_each(|call| self.submit(call, now));
     }
@@ -84,7 +86,7 @@ impl Session {
         if xid == xid::NOTIFICATION {
             return self.handle_notification(zxid, body);
         }
-        self.note_heard(now);
+        self.note_answer(now);
         let reply = if error == 0 { Ok(body) } else { Err(Cause::from_int(error)) };
         match ErrorCode::from_int(error) {
             Some(ErrorCode::AuthFailed | ErrorCode::AuthRequired) => self.end(State::AuthFailed),
@@ -142,7 +144,7 @@ impl Session {
                     true => Ok(Reader::new(&[])),
                     false => Err(ErrorCode::NoWatcher.into()),
                 };
-                if let Some(now) = answered_at.filter(|_| only.is_some() && code.is_none()) {
+                if let Some(now) = answered_at.filter(|_| code.is_none()) {
                     self.release_if_unused(path, kind, now);
                 }
             }

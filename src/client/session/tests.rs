@@ -200,6 +200,20 @@ fn answered_pings_keep_the_connection_and_notifications_alone_do_not() {
 }
 
 #[test]
+fn a_late_reply_vouches_only_for_when_it_was_asked() {
+    let mut rig = Rig::connected(settings("a"));
+    let asked = rig.now;
+    let _outcomes = [rig.call(Exists::new("/a")), rig.call(Exists::new("/b"))];
+    for (xid, _) in rig.requests() {
+        rig.now += TIMEOUT / 2;
+        rig.receive((ReplyHeader { xid, zxid: Zxid(1), error: 0 }, Stat::default()));
+    }
+    let status = rig.session.status.lock();
+    assert_eq!(status.state_at(rig.now), State::Connected);
+    assert!((asked..rig.now).contains(&status.vouched_until));
+}
+
+#[test]
 fn the_state_goes_stale_by_the_clock_alone() {
     let rig = Rig::connected(settings("a"));
     let state_after = |time| rig.session.status.lock().state_at(rig.now + time);

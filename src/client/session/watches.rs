@@ -53,14 +53,17 @@ impl Watches {
         tables.any(|(watch, table)| watch.is_of(kind) && table.contains_key(path))
     }
 
-    /// Removes all listeners, or the one with the identity `only`. Returns whether there was any.
+    /// Removes the listener with the identity `only`, or all that are not pinned. Returns whether
+    /// there was any.
     pub fn remove(&mut self, path: &str, kind: WatchKind, only: Option<usize>) -> bool {
         let mut removed = false;
         for (_, table) in Watch::ALL.iter().zip(&mut self.0).filter(|(watch, _)| watch.is_of(kind))
         {
             let Some(listeners) = table.get_mut(path) else { continue };
-            let is_meant =
-                |listener: &mut Listener| only.is_none_or(|id| id == listener.identity());
+            let is_meant = |listener: &mut Listener| match only {
+                Some(identity) => identity == listener.identity(),
+                None => !listener.is_pinned(),
+            };
             removed |= listeners.extract_if(.., is_meant).count() > 0;
             if listeners.is_empty() {
                 table.remove(path);
