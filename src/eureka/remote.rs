@@ -1,6 +1,7 @@
 //! Requests to another Eureka server. They block, so they belong on a thread of their own.
 
 use std::io::{self, Read};
+use std::net::IpAddr;
 use std::time::Duration;
 
 use flate2::read::GzDecoder;
@@ -32,12 +33,14 @@ pub struct Answer {
 
 impl Remote {
     pub fn new(url: ServiceUrl, connect: Duration, read: Duration, is_replication: bool) -> Self {
+        // A lookup with a time limit costs a thread, and an address needs none.
+        let is_name = url.host().parse::<IpAddr>().is_err();
         let config = Agent::config_builder()
             .http_status_as_error(false)
             .max_redirects(0)
             .proxy(None)
             .user_agent(concat!("paddock/", env!("CARGO_PKG_VERSION")))
-            .timeout_resolve(Some(connect + read))
+            .timeout_resolve(is_name.then_some(connect + read))
             .timeout_connect(Some(connect))
             .timeout_send_body(Some(read))
             .timeout_recv_response(Some(read))

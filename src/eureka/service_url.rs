@@ -52,6 +52,9 @@ impl FromStr for ServiceUrl {
                 }
                 _ => return Err(malformed()),
             };
+        if text.matches('@').count() > authority.as_str().matches('@').count() {
+            return Err(refuse("must have any / ? or # in its password percent-encoded"));
+        }
         let (user_info, address) =
             authority.as_str().rsplit_once('@').unwrap_or(("", authority.as_str()));
         let port = match address.strip_prefix(authority.host()) {
@@ -97,7 +100,14 @@ mod tests {
     #[test]
     fn only_plain_http_is_taken() {
         assert_eq!("http://a".parse::<ServiceUrl>().unwrap().to_string(), "http://a:80/");
-        for text in ["", "a:8761", "https://ann:secret@a/", "http://a:99999/", "ftp://a/"] {
+        for text in [
+            "",
+            "a:8761",
+            "https://ann:secret@a/",
+            "http://a:99999/",
+            "ftp://a/",
+            "http://ann:1/secret@a/",
+        ] {
             assert!(!text.parse::<ServiceUrl>().unwrap_err().to_string().contains("secret"));
         }
     }

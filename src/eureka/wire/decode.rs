@@ -40,7 +40,12 @@ pub fn decode_listing(bytes: &[u8]) -> Decoded<Listing> {
     let mut instances = Vec::new();
     for application in items(listing.get("application").copied())? {
         for raw in items(members(application)?.remove("instance"))? {
-            instances.push(instance(&tree(raw)?, 0)?);
+            let mut tree = tree(raw)?;
+            // Eureka takes keys that we refuse, and one must not cost the whole listing.
+            if let Some(metadata) = tree.get_mut("metadata").and_then(Value::as_object_mut) {
+                metadata.retain(|key, _| check_metadata_key(key).is_ok());
+            }
+            instances.push(instance(&tree, 0)?);
         }
     }
     let scalar =
