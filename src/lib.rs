@@ -1,4 +1,4 @@
-//! A small, fast server that takes the place of Apache ZooKeeper.
+//! A small, fast server that takes the place of Apache ZooKeeper and Eureka, with clients for both.
 //!
 //! ```
 //! use paddock::{Config, Server};
