@@ -18,12 +18,14 @@ pub struct Preservation {
     max_overdue_share: Option<f64>,
     /// Since when more have been.
     since: Option<Instant>,
+    /// A lease last renewed at this time or before is neither counted nor kept.
+    disowned_until: Option<Instant>,
 }
 
 impl Preservation {
     pub fn new(config: &ServerConfig) -> Self {
         let max_overdue_share = config.self_preservation.then_some(1.0 - config.renewal_threshold);
-        Self { max_overdue_share, since: None }
+        Self { max_overdue_share, since: None, disowned_until: None }
     }
 
     fn observe(&mut self, overdue: usize, leases: usize, now: Instant) {
@@ -59,13 +61,24 @@ impl Registry {
         self.preservation.since.is_some_and(|since| now - since < MAX_SUSPENSION)
     }
 
+    /// For restored leases that a peer lacks. They ended while this server was down, so their
+    /// silence is no sign of a fault here.
+    pub fn disown_leases_until(&mut self, restored_at: Instant) {
+        self.preservation.disowned_until = Some(restored_at);
+    }
+
     /// Evicts, and drops old changes from the delta. Peers do the same for themselves.
     pub fn sweep(&mut self, now: Now) {
         let overdue: Vec<_> =
             self.live.entries().filter(|entry| entry.is_overdue(now.instant)).collect();
-        self.preservation.observe(overdue.len(), self.counts.total(), now.instant);
+        let disowned_until = self.preservation.disowned_until;
+        let is_disowned = |entry: &Entry| Some(entry.since) <= disowned_until;
+        let disowned = overdue.iter().filter(|entry| is_disowned(entry)).count();
+        self.preservation.observe(overdue.len() - disowned, self.len() - disowned, now.instant);
         let may_evict = !self.is_preserving(now.instant);
-        let lapsed = overdue.into_iter().filter(|entry| may_evict && entry.has_lapsed(now.instant));
+        let lapsed = overdue
+            .into_iter()
+            .filter(|entry| (may_evict || is_disowned(entry)) && entry.has_lapsed(now.instant));
         for entry in lapsed.cloned().collect::<Vec<_>>() {
             info!("evicting {:?} of {:?}", entry.instance.id(), entry.instance.app);
             self.remove(entry, now);

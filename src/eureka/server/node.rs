@@ -118,6 +118,9 @@ impl Node {
         match instances {
             Some(instances) => {
                 info!("copied {} instances from a peer", instances.len());
+                if instances.iter().any(|instance| instance.app != self.own.app) {
+                    self.registry.disown_leases_until(self.started);
+                }
                 for instance in instances {
                     self.registry.catch_up(self.as_listed_here(instance), self.now);
                 }
@@ -197,6 +200,20 @@ mod tests {
             assert_eq!(node.is_open(), is_open);
             pass(&mut node, 1);
             assert!(node.is_open());
+        }
+    }
+
+    #[test]
+    fn restored_leases_that_a_peer_lacks_are_no_mass_loss() {
+        let shop = |id: u8| Instance::new("shop", id.to_string(), "1");
+        for (copy, remaining) in [(vec![shop(0)], 1), (vec![], 5)] {
+            let mut node = node(true, Some((0..5).map(shop).collect()));
+            pass(&mut node, 1);
+            node.handle_copy(Some(copy));
+            pass(&mut node, 88);
+            assert_eq!(node.registry.len(), 1 + 5);
+            pass(&mut node, 1);
+            assert_eq!(node.registry.len(), 1 + remaining);
         }
     }
 

@@ -107,7 +107,8 @@ fn whatever_is_accepted_can_be_listed_and_read_again() {
 
 #[test]
 fn a_key_that_only_eureka_takes_does_not_spoil_its_listing() {
-    let instance = r#"{"app":"A","hostName":"h","ipAddr":"1","metadata":{"":"x","zone":"b"}}"#;
+    let instance = r#"{"app":"A","hostName":"h","ipAddr":"1","dataCenterInfo":{"name":"MyOwn"},
+        "metadata":{"":"x","zone":"b"}}"#;
     let text = format!(r#"{{"applications":{{"application":[{{"instance":[{instance}]}}]}}}}"#);
     let listing = decode_listing(text.as_bytes()).unwrap();
     assert_eq!(listing.instances[0].metadata, [("zone".into(), "b".into())].into());
