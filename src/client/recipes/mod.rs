@@ -1,4 +1,4 @@
-//! Coordination built on a [`Client`](super::Client), which stays right when connections break and
+//! Coordination built on a [`Client`], which stays right when connections break and
 //! sessions expire.
 //!
 //! [`Lock`] and [`Election`] name their nodes as Curator's `InterProcessMutex` and `LeaderLatch`
