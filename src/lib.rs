@@ -24,6 +24,7 @@ mod error;
 pub mod eureka;
 #[cfg(feature = "eureka")]
 mod http;
+mod mutex;
 mod net;
 mod protocol;
 mod server;

@@ -56,9 +56,4 @@ pub use watcher::{Event, Watcher};
 
 pub use crate::protocol::{ErrorCode, EventType, Perms, SessionId, Stat, WatchKind, Zxid};
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
-/// No lock here guards a state that a panic can leave half changed.
-fn lock<T: ?Sized>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+use crate::mutex::lock;

@@ -24,14 +24,9 @@ pub use error::{ClientError, ClientErrorKind};
 pub use handle::DiscoveryClient;
 pub use instance_builder::InstanceBuilder;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use crate::mutex::lock;
 
 type Result<T = (), E = ClientError> = std::result::Result<T, E>;
-
-/// No lock here is held while a caller's code runs.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/eureka-client.md")]

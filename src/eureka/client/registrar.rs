@@ -1,6 +1,6 @@
 //! Registers the instance, keeps its lease, and cancels it at the end.
 
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 
@@ -8,6 +8,7 @@ use super::Result;
 use super::schedule::{Schedule, Step};
 use super::servers::Servers;
 use super::worker::Task;
+use crate::clock::Now;
 use crate::eureka::remote::Method;
 use crate::eureka::wire::{Format, encode_instance};
 use crate::eureka::{Instance, Status};
@@ -50,7 +51,8 @@ impl Registrar {
 
     fn send_record(&mut self, status: Status) -> Result {
         // Of two records the later wins, even if they come within a millisecond.
-        self.instance.last_dirty_ms = now_ms().max(self.instance.last_dirty_ms.saturating_add(1));
+        self.instance.last_dirty_ms =
+            Now::read().wall_ms.max(self.instance.last_dirty_ms.saturating_add(1));
         let record = Instance { status, ..self.instance.clone() };
         let (path, json) = (["apps", &record.app], encode_instance(&record, Format::Json));
         let sticky_status = is_sticky(status).then_some(status);
@@ -117,8 +119,4 @@ impl Task for Registrar {
 
 fn is_sticky(status: Status) -> bool {
     matches!(status, Status::Up | Status::OutOfService)
-}
-
-fn now_ms() -> i64 {
-    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_millis() as i64)
 }

@@ -1,0 +1,7 @@
+//! Locking for the clients. None of their locks guards a state that a panic can leave half changed.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub fn lock<T: ?Sized>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
