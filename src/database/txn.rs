@@ -180,6 +180,29 @@ impl Encode for Change<'_> {
 pub struct TxnBatch(Vec<u8>);
 
 impl TxnBatch {
+    /// Whether `bytes` are whole transactions, as those from a peer or a file must be shown to be.
+    #[cfg(feature = "cluster")]
+    pub fn is_well_formed(bytes: &[u8]) -> bool {
+        let mut reader = Reader::new(bytes);
+        while !reader.remaining().is_empty() {
+            if reader.get().and_then(|txn| Reader::new(txn).get::<Txn>()).is_err() {
+                return false;
+            }
+        }
+        true
+    }
+
+    /// For bytes that are [well formed](Self::is_well_formed).
+    #[cfg(feature = "cluster")]
+    pub fn from_bytes(bytes: Vec<u8>) -> Self {
+        Self(bytes)
+    }
+
+    #[cfg(feature = "cluster")]
+    pub fn into_bytes(self) -> Vec<u8> {
+        self.0
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
