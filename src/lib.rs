@@ -31,7 +31,7 @@ mod server;
 mod storage;
 
 pub use client::Client;
-pub use config::{Config, Purge};
+pub use config::{Config, Ensemble, Member, MemberId, Membership, Purge};
 pub use error::Error;
 pub use server::{Server, Stopper};
 

@@ -1,9 +1,12 @@
 //! Flags and files, turned into one validated value.
 
+mod ensemble;
 #[cfg(feature = "eureka")]
 pub mod eureka;
 mod file;
 mod keys;
+mod member;
+mod membership;
 mod properties;
 mod settings;
 #[cfg(test)]
@@ -15,7 +18,10 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+pub use ensemble::Ensemble;
 pub use keys::{KEYS, is_eureka_key};
+pub use member::{Member, MemberId};
+pub use membership::Membership;
 pub use properties::printable;
 pub use settings::Settings;
 
@@ -37,6 +43,8 @@ pub struct Config {
     /// The Eureka server, if there is to be one. Its registry is saved in `data_dir`.
     #[cfg(feature = "eureka")]
     pub eureka: Option<crate::eureka::ServerConfig>,
+    /// The ensemble that this server belongs to, if any. It needs the `cluster` feature.
+    pub ensemble: Option<Ensemble>,
     /// Where to listen for clients. Port 0 picks a free one. `clientPortAddress`, `clientPort`.
     pub address: SocketAddr,
     /// Where data is kept, or `None` to keep it in memory alone. `dataDir`.
@@ -67,7 +75,7 @@ pub struct Config {
     pub skip_acl: bool,
     /// Whether TTL nodes may be created. `extendedTypesEnabled`.
     pub extended_types: bool,
-    /// Changes only the error with which one server refuses `reconfig`. `reconfigEnabled`.
+    /// Whether `reconfig` may change an ensemble's members. `reconfigEnabled`.
     pub reconfig_enabled: bool,
     /// How often emptied containers and lapsed TTL nodes are deleted.
     /// `znode.container.checkIntervalMs`.
@@ -108,6 +116,7 @@ impl Config {
             zookeeper: true,
             #[cfg(feature = "eureka")]
             eureka: None,
+            ensemble: None,
             address: (Ipv4Addr::LOCALHOST, 0).into(),
             data_dir: None,
             data_log_dir: None,
@@ -149,6 +158,10 @@ impl Config {
     pub(crate) fn validate(&self) -> Result {
         #[cfg(feature = "eureka")]
         self.eureka.iter().try_for_each(|eureka| eureka.validate())?;
+        self.ensemble
+            .iter()
+            .try_for_each(|ensemble| ensemble.check(self))
+            .map_err(Error::Config)?;
         let (min_timeout, max_timeout) = self.session_timeouts();
         let is_int_ms = |time: &Duration| (1..=i32::MAX as u128).contains(&time.as_millis());
         let times = [
