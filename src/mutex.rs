@@ -1,4 +1,4 @@
-//! Locking for the clients. None of their locks guards a state that a panic can leave half changed.
+//! Locking, where no lock guards a state that a panic can leave half changed.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -8,10 +8,11 @@ use super::folder::{DiskFile, Folder, RealFolder};
 use super::ledger::Ledger;
 #[cfg(feature = "inspect")]
 use super::observed::{ObservedFile, ReadObserver};
+use super::standing::refuse_member;
 use crate::error::{Error, FileContext, Result};
 use crate::protocol::Zxid;
 
-const VERSION_FOLDER: &str = "version-2";
+pub const VERSION_FOLDER: &str = "version-2";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum FileKind {
@@ -82,12 +83,7 @@ pub struct DataDirectory {
 impl DataDirectory {
     /// Opens the directories for this process alone, creating those that are missing.
     pub fn lock(data_dir: &Path, log_dir: Option<&Path>) -> Result<Self> {
-        Self::open_real(data_dir, log_dir, RealFolder::open_or_create, |folder| {
-            match folder.try_lock().during("lock", || folder.path().to_owned())? {
-                true => Ok(()),
-                false => Err(Error::Locked(folder.path().to_owned())),
-            }
-        })
+        Self::open_real(data_dir, log_dir, RealFolder::open_or_create, RealFolder::claim)
     }
 
     /// Opens the directories as they are, beside any server that is using them.
@@ -104,6 +100,10 @@ impl DataDirectory {
     ) -> Result<Self> {
         let open = |path: &Path| open(path).map(Arc::new).during("open", || path.to_owned());
         let root = open(data_dir)?;
+        refuse_member(&*root)?;
+        if let Some(log_dir) = log_dir {
+            refuse_member(&*open(log_dir)?)?;
+        }
         let snapshots = open(&data_dir.join(VERSION_FOLDER))?;
         let mut logs = open(&log_dir.unwrap_or(data_dir).join(VERSION_FOLDER))?;
         claim(&snapshots)?;
@@ -195,6 +195,13 @@ impl DataDirectory {
         opened.during("open", || self.path_of(file))
     }
 
+    /// One of the two epoch files of a ZooKeeper member, if it is there. Nonsense reads as 0.
+    #[cfg(any(feature = "cluster", feature = "inspect"))]
+    pub(super) fn read_epoch(&self, name: &str) -> Option<i64> {
+        let text = io::read_to_string(self.snapshots.open(name).ok()?.take(64));
+        Some(text.unwrap_or_default().trim().parse().unwrap_or(0))
+    }
+
     pub(super) fn sync_file(&self, file: &DataFile) -> Result {
         self.open(file)?.sync().during("sync", || self.path_of(file))
     }
@@ -205,8 +212,7 @@ impl DataDirectory {
 
     /// Starts a file under a temporary name, for `publish` to finish.
     pub(super) fn create_unfinished(&self, kind: FileKind) -> io::Result<Box<dyn DiskFile>> {
-        self.folder(kind).remove_if_present(kind.unfinished_name())?;
-        self.folder(kind).create(kind.unfinished_name())
+        self.folder(kind).create_afresh(kind.unfinished_name())
     }
 
     /// Gives a synced file its real name, durably.
@@ -289,6 +295,6 @@ fn list(folder: &dyn Folder, kind: FileKind) -> Result<Vec<DataFile>> {
     Ok(files)
 }
 
-fn sync(folder: &dyn Folder) -> Result {
+pub fn sync(folder: &dyn Folder) -> Result {
     folder.sync().during("sync", || folder.path().to_owned())
 }

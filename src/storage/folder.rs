@@ -4,6 +4,9 @@ use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, fchown};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::error::{Error, FileContext, Result};
 
 /// One directory. A name that is added, renamed or removed is durable only after `sync`.
 pub trait Folder: Send + Sync {
@@ -16,6 +19,18 @@ pub trait Folder: Send + Sync {
     fn rename(&self, from: &str, to: &str) -> io::Result<()>;
     fn remove(&self, name: &str) -> io::Result<()>;
     fn sync(&self) -> io::Result<()>;
+    /// Fails with `NotADirectory` if the name is a file's.
+    fn open_folder(&self, name: &str) -> io::Result<Arc<dyn Folder>>;
+    #[cfg(feature = "cluster")]
+    fn open_or_create_folder(&self, name: &str) -> io::Result<Arc<dyn Folder>>;
+    /// Fails unless it is empty.
+    #[cfg(feature = "cluster")]
+    fn remove_folder(&self, name: &str) -> io::Result<()>;
+
+    fn create_afresh(&self, name: &str) -> io::Result<Box<dyn DiskFile>> {
+        self.remove_if_present(name)?;
+        self.create(name)
+    }
 
     fn remove_if_present(&self, name: &str) -> io::Result<()> {
         match self.remove(name) {
@@ -25,12 +40,11 @@ pub trait Folder: Send + Sync {
     }
 }
 
-impl dyn Folder {
+impl dyn Folder + '_ {
     /// Writes a file durably. A crash leaves the old contents or the new.
     pub fn replace(&self, name: &str, parts: impl Iterator<Item: AsRef<[u8]>>) -> io::Result<()> {
         let temporary = format!("{name}.tmp");
-        self.remove_if_present(&temporary)?;
-        let (mut file, mut length) = (self.create(&temporary)?, 0);
+        let (mut file, mut length) = (self.create_afresh(&temporary)?, 0);
         for part in parts {
             file.write_at(length, part.as_ref())?;
             length += part.as_ref().len() as u64;
@@ -107,6 +121,14 @@ impl RealFolder {
         }
     }
 
+    /// Takes the lock, or fails.
+    pub(super) fn claim(&self) -> Result {
+        match self.try_lock().during("lock", || self.path.clone())? {
+            true => Ok(()),
+            false => Err(Error::Locked(self.path.clone())),
+        }
+    }
+
     pub fn is_same_as(&self, other: &Self) -> io::Result<bool> {
         let (this, other) = (self.handle.metadata()?, other.handle.metadata()?);
         Ok((this.dev(), this.ino()) == (other.dev(), other.ino()))
@@ -179,6 +201,22 @@ impl Folder for RealFolder {
 
     fn sync(&self) -> io::Result<()> {
         self.handle.sync_all()
+    }
+
+    fn open_folder(&self, name: &str) -> io::Result<Arc<dyn Folder>> {
+        let path = self.path.join(name);
+        let handle = OpenOptions::new().read(true).custom_flags(libc::O_DIRECTORY).open(&path)?;
+        Ok(Arc::new(Self { path, handle }))
+    }
+
+    #[cfg(feature = "cluster")]
+    fn open_or_create_folder(&self, name: &str) -> io::Result<Arc<dyn Folder>> {
+        Ok(Arc::new(Self::open_or_create(&self.path.join(name))?))
+    }
+
+    #[cfg(feature = "cluster")]
+    fn remove_folder(&self, name: &str) -> io::Result<()> {
+        fs::remove_dir(self.path.join(name))
     }
 }
 

@@ -11,7 +11,7 @@ use super::{DataDirectory, DataFile, FileKind};
 use crate::error::Result;
 use crate::protocol::Zxid;
 
-const FORMAT: OwnFormat = OwnFormat {
+pub const FORMAT: OwnFormat = OwnFormat {
     name: "paddock.files",
     first_line: "paddock-files 1",
     cost_of_loss: "the files now there will count as inherited",

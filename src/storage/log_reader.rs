@@ -99,20 +99,27 @@ impl<R: Read> LogReader<R> {
         Ok(head.framed_txn(self.window.consume(head.extent())))
     }
 
-    pub fn into_tail(mut self, max_bytes: usize) -> io::Result<Tail> {
+    pub fn into_tail(self, max_bytes: usize) -> io::Result<Tail> {
+        Tail::read(self.window, max_bytes)
+    }
+}
+
+impl Tail {
+    /// All that `window` has not consumed.
+    pub fn read(mut window: Window<impl Read>, max_bytes: usize) -> io::Result<Self> {
         static ZEROS: [u8; 4096] = [0; _];
-        let (offset, mut bytes, mut zeros) = (self.offset(), Vec::new(), 0);
+        let (offset, mut bytes, mut zeros) = (window.offset(), Vec::new(), 0);
         loop {
-            let length = self.window.fill(1)?.len().min(ZEROS.len());
+            let length = window.fill(1)?.len().min(ZEROS.len());
             if length == 0 {
-                return Ok(Tail { offset, bytes, is_longer: false, is_padded: zeros > 0 });
+                return Ok(Self { offset, bytes, is_longer: false, is_padded: zeros > 0 });
             }
-            let block = self.window.consume(length);
+            let block = window.consume(length);
             // The comparison is many times quicker than the search, and zeros are the rule.
             let is_blank = *block == ZEROS[..length];
             match (!is_blank).then(|| block.iter().rposition(|&byte| byte != 0)).flatten() {
                 Some(_) if bytes.len() + zeros > max_bytes => {
-                    return Ok(Tail { offset, bytes, is_longer: true, is_padded: false });
+                    return Ok(Self { offset, bytes, is_longer: true, is_padded: false });
                 }
                 Some(last) => {
                     bytes.resize(bytes.len() + zeros, 0);

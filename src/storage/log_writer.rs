@@ -1,12 +1,13 @@
 //! Appends transactions to the log.
 
 use std::io::{self, SeekFrom};
+use std::ops::Range;
 use std::sync::Arc;
 
 use adler32::RollingAdler32;
 use log::warn;
 
-use super::folder::DiskFile;
+use super::folder::{DiskFile, Folder};
 use super::log_reader::END_OF_RECORD;
 use super::{DataDirectory, DataFile, FileHeader, FileKind, MAX_UNSYNCED_BYTES};
 use crate::database::TxnBatch;
@@ -130,21 +131,21 @@ impl OpenLog {
     }
 }
 
-/// Ends a recovered log at `length` and makes it durable.
+/// Ends a recovered log where `last_write` does, and makes it durable.
 ///
 /// After a failed sync, the page cache can hold bytes that are not on disk and that no sync will
 /// write. Writing the end of the log again makes them count as unsynced once more.
-pub fn seal(directory: &DataDirectory, file: &DataFile, length: u64) -> Result {
+pub fn seal(folder: &dyn Folder, name: &str, last_write: Range<u64>) -> Result {
+    let Range { start, end } = last_write;
     let rewrite = || {
-        let mut handle = directory.folder(file.kind).open_to_write(&file.name)?;
-        let start = length.saturating_sub(MAX_UNSYNCED_BYTES as u64);
-        let mut end_of_log = vec![0; (length - start) as usize];
+        let mut handle = folder.open_to_write(name)?;
+        let mut end_of_log = vec![0; (end - start) as usize];
         handle.seek(SeekFrom::Start(start))?;
         handle.read_exact(&mut end_of_log)?;
         handle.write_at(start, &end_of_log)?;
         handle.sync()?;
-        handle.set_length(length)?;
+        handle.set_length(end)?;
         handle.sync()
     };
-    rewrite().during("sync", || directory.path_of(file))
+    rewrite().during("sync", || folder.path().join(name))
 }

@@ -8,6 +8,8 @@ mod log_reader;
 #[cfg(feature = "inspect")]
 mod log_scan;
 mod log_writer;
+#[cfg(feature = "cluster")]
+pub mod member;
 #[cfg(feature = "inspect")]
 mod observed;
 mod purge;
@@ -18,6 +20,7 @@ mod schedule;
 mod secret;
 mod snapshot_reader;
 mod snapshot_writer;
+mod standing;
 #[cfg(test)]
 mod tests;
 mod torn_tail;
@@ -46,6 +49,8 @@ pub use repair::Repair;
 pub use schedule::SnapshotSchedule;
 pub use secret::Secret;
 pub use snapshot_writer::write_snapshot;
+#[cfg(all(test, feature = "cluster"))]
+pub use tests::simulated_disk::{Fault as DiskFault, SimulatedDisk};
 
 use crate::database::{Rules, ZkDatabase};
 use crate::error::Result;
@@ -158,7 +163,8 @@ fn settle_log(directory: &DataDirectory, end: &LogEnd) -> Result {
         info!("removing {}, which holds no transaction", directory.path_of(file).display());
         directory.remove_empty_log(file)
     } else if end.is_last || !end.torn_tail.is_empty() {
-        log_writer::seal(directory, file, *whole_bytes)
+        let last_write = whole_bytes.saturating_sub(MAX_UNSYNCED_BYTES as u64)..*whole_bytes;
+        log_writer::seal(directory.folder(file.kind), &file.name, last_write)
     } else {
         directory.sync_file(file)
     }

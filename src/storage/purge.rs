@@ -3,6 +3,7 @@
 use log::{debug, warn};
 
 use super::directory::first_log_needed;
+use super::folder::DiskFile;
 use super::snapshot_reader::verify_snapshot;
 use super::{DataDirectory, DataFile, FileKind};
 use crate::error::Result;
@@ -38,7 +39,11 @@ pub fn purge(directory: &DataDirectory, retention: Retention) -> Result {
 }
 
 fn verifies(directory: &DataDirectory, file: &DataFile) -> bool {
-    let source = directory.open(file).map_err(|error| error.to_string());
+    counts_as_kept(file, directory.open(file))
+}
+
+pub fn counts_as_kept(file: &DataFile, source: Result<Box<dyn DiskFile>>) -> bool {
+    let source = source.map_err(|error| error.to_string());
     let verdict =
         source.and_then(|source| verify_snapshot(file, source).map_err(|why| why.to_string()));
     verdict.inspect_err(|why| warn!("{} does not count as kept: {why}", file.name)).is_ok()

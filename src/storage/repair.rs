@@ -3,7 +3,6 @@
 //! What came after a lost write was checked against it, so none of that can be kept either. The
 //! rest becomes a new snapshot, and the files that held the loss are renamed, not changed.
 
-use std::io::{self, Read};
 use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
 
@@ -110,11 +109,9 @@ impl<'a> Repair<'a> {
     /// An ensemble member's. ZooKeeper refuses them once they are older than the last zxid, and
     /// makes them anew if they are missing.
     fn epoch_files(&self) -> impl Iterator<Item = (&'static str, i64)> {
-        ["currentEpoch", "acceptedEpoch"].into_iter().filter_map(|name| {
-            let file = self.directory.folder(FileKind::Snapshot).open(name).ok()?;
-            let text = io::read_to_string(file.take(64)).unwrap_or_default();
-            Some((name, text.trim().parse().unwrap_or(0)))
-        })
+        ["currentEpoch", "acceptedEpoch"]
+            .into_iter()
+            .filter_map(|name| Some((name, self.directory.read_epoch(name)?)))
     }
 
     /// Clients have seen the lost zxids, and may hold them as fencing tokens. Nobody can tell how

@@ -7,12 +7,13 @@ use super::DataDirectory;
 use super::directory::OwnFormat;
 use crate::error::{Error, Result};
 
-const FORMAT: OwnFormat = OwnFormat {
+pub const FORMAT: OwnFormat = OwnFormat {
     name: "paddock.secret",
     first_line: "paddock-secret 1",
     cost_of_loss: "clients will have to open new sessions",
 };
 
+#[derive(Clone)]
 pub struct Secret(pub [u8; 32]);
 
 impl Secret {
@@ -31,7 +32,11 @@ impl Secret {
 
     pub(super) fn create(directory: &DataDirectory) -> Result<Self> {
         let secret = Self::random()?;
-        directory.write_own(&FORMAT, [BASE64.encode(secret.0).as_str()].into_iter())?;
+        secret.save(directory)?;
         Ok(secret)
+    }
+
+    pub(super) fn save(&self, directory: &DataDirectory) -> Result {
+        directory.write_own(&FORMAT, [BASE64.encode(self.0).as_str()].into_iter())
     }
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use adler32::RollingAdler32;
 
-use super::folder::DiskFile;
+use super::folder::{DiskFile, Folder};
 use super::snapshot_reader::{END_MARK, OPEN_ACL_ID};
 use super::{DataDirectory, DataFile, FileHeader, FileKind};
 use crate::database::{Image, SharedAcl};
@@ -16,7 +16,7 @@ use crate::protocol::{AclList, Encode, Put};
 const WRITE_BYTES: usize = 256 << 10;
 
 /// Syncing along the way keeps the log's syncs from queueing behind a whole snapshot.
-const SYNC_EVERY_BYTES: u64 = 4 << 20;
+pub const SYNC_EVERY_BYTES: u64 = 4 << 20;
 
 /// Returns the snapshot's size once it is durable. Gives up when `cancelled` is set.
 pub fn write_snapshot(
@@ -25,19 +25,27 @@ pub fn write_snapshot(
     cancelled: &AtomicBool,
 ) -> Result<u64> {
     let file = DataFile::new(FileKind::Snapshot, image.zxid);
-    let written = directory.create_unfinished(file.kind).and_then(|handle| {
-        let (buffer, checksum) = (Vec::new(), RollingAdler32::new());
-        Output { handle, cancelled, buffer, checksum, written_bytes: 0, synced_bytes: 0 }
-            .image(image)
-    });
-    if written.is_err() {
-        // The log may need the space.
-        _ = directory.folder(file.kind).remove(file.kind.unfinished_name());
-    }
+    let written = write_unfinished(directory.folder(file.kind), image, cancelled);
     let bytes = written.during("write", || directory.path_of(&file))?;
     directory.remember(&file)?;
     directory.publish(&file)?;
     Ok(bytes)
+}
+
+/// Leaves a synced snapshot under its temporary name, or nothing.
+pub fn write_unfinished(
+    folder: &dyn Folder,
+    image: &Image,
+    cancelled: &AtomicBool,
+) -> io::Result<u64> {
+    let name = FileKind::Snapshot.unfinished_name();
+    let written = folder.create_afresh(name).and_then(|handle| {
+        let (buffer, checksum) = (Vec::new(), RollingAdler32::new());
+        Output { handle, cancelled, buffer, checksum, written_bytes: 0, synced_bytes: 0 }
+            .image(image)
+    });
+    // The log may need the space.
+    written.inspect_err(|_| _ = folder.remove(name))
 }
 
 struct Output<'a> {

@@ -13,7 +13,7 @@ use crate::protocol::{Put, Reader, Zxid};
 pub const BAD_CHECKSUM: &str = "a record fails its checksum";
 pub const BAD_FRAMING: &str = "a record's framing is broken";
 
-const SECTOR_BYTES: usize = 512;
+pub const SECTOR_BYTES: usize = 512;
 
 /// A 32-bit checksum is stored as a long, so these leading zeros prove nothing.
 const ALWAYS_ZERO_BYTES: usize = 4;

@@ -2,7 +2,7 @@ mod damage;
 mod fuzz;
 mod power_loss;
 mod purging;
-mod simulated_disk;
+pub mod simulated_disk;
 
 use std::collections::BTreeMap;
 

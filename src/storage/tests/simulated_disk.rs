@@ -6,18 +6,24 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use fastrand::Rng;
 
-use crate::error::Result;
+use crate::error::{FileContext, Result};
 use crate::storage::DataDirectory;
+use crate::storage::directory::VERSION_FOLDER;
 use crate::storage::folder::{DiskFile, Folder};
+#[cfg(feature = "cluster")]
+use crate::storage::member::{MemberDirectory, Roots};
+use crate::storage::standing::{RAFT_FOLDER, refuse_member};
 
 const SECTOR: usize = 512;
-const ROOT: &str = "data";
-const FILES: &str = "data/version-2";
+
+/// The inodes of `dataDir` and of a separate `dataLogDir`.
+const DATA_DIR: usize = 0;
+const LOG_DIR: usize = 1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fault {
@@ -53,6 +59,9 @@ struct Inode {
     cached: Sparse,
     durable: Sparse,
     dirty_sectors: BTreeSet<usize>,
+    is_folder: bool,
+    /// Each open handle holds a clone.
+    handles: Arc<()>,
 }
 
 impl Inode {
@@ -66,11 +75,14 @@ impl Inode {
     }
 }
 
-type Name = (&'static str, String);
+/// A folder's inode, and a name in it.
+type Name = (usize, String);
 
 #[derive(Clone, Default)]
 struct State {
-    inodes: Vec<Inode>,
+    inodes: BTreeMap<usize, Inode>,
+    inodes_made: usize,
+    has_log_dir: bool,
     names: BTreeMap<Name, usize>,
     durable_names: BTreeMap<Name, usize>,
     /// Each is atomic: a rename sets one name and clears another.
@@ -99,6 +111,39 @@ impl State {
     fn inode_of(&self, name: &Name) -> io::Result<usize> {
         self.names.get(name).copied().ok_or(ErrorKind::NotFound.into())
     }
+
+    fn inode(&mut self, number: usize) -> &mut Inode {
+        self.inodes.get_mut(&number).unwrap()
+    }
+
+    fn add_inode(&mut self, inode: Inode) -> usize {
+        self.inodes_made += 1;
+        self.inodes.insert(LOG_DIR + self.inodes_made, inode);
+        LOG_DIR + self.inodes_made
+    }
+
+    /// Adds a file or folder behind the server's back.
+    fn plant(&mut self, name: Name, inode: Inode) {
+        let inode = self.add_inode(inode);
+        self.names.insert(name.clone(), inode);
+        self.durable_names.insert(name, inode);
+    }
+
+    /// Frees the files that are closed, and that not even a power failure could bring back.
+    fn free_removed_files(&mut self) {
+        let pending = self.unsynced_changes.iter().flatten().filter_map(|(_, inode)| *inode);
+        let named = self.names.values().chain(self.durable_names.values()).copied();
+        let named: BTreeSet<_> = named.chain(pending).collect();
+        self.inodes.retain(|number, inode| {
+            named.contains(number) || Arc::strong_count(&inode.handles) > 1
+        });
+    }
+
+    /// The folder of the logs and snapshots, be they a member's or a single server's.
+    fn files(&self) -> usize {
+        let find = |name: &str| self.inode_of(&(DATA_DIR, name.into()));
+        find(RAFT_FOLDER).or_else(|_| find(VERSION_FOLDER)).unwrap()
+    }
 }
 
 fn apply(names: &mut BTreeMap<Name, usize>, change: &[(Name, Option<usize>)]) {
@@ -110,18 +155,57 @@ fn apply(names: &mut BTreeMap<Name, usize>, change: &[(Name, Option<usize>)]) {
     }
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct SimulatedDisk(Arc<Mutex<State>>);
 
+impl Default for SimulatedDisk {
+    fn default() -> Self {
+        Self::new(false)
+    }
+}
+
 impl SimulatedDisk {
+    pub fn new(has_log_dir: bool) -> Self {
+        let mut state = State { has_log_dir, ..State::default() };
+        for root in [DATA_DIR, LOG_DIR] {
+            let folder = Inode { is_folder: true, ..Inode::default() };
+            state.plant((root, VERSION_FOLDER.into()), folder);
+        }
+        Self(Arc::new(Mutex::new(state)))
+    }
+
     fn state(&self) -> MutexGuard<'_, State> {
         self.0.lock().unwrap()
     }
 
+    /// `dataDir`, and `dataLogDir` if there is one.
+    fn folders(&self) -> (Arc<dyn Folder>, Option<Arc<dyn Folder>>) {
+        let folder = |inode, path: &str| -> Arc<dyn Folder> {
+            Arc::new(SimulatedFolder { disk: self.clone(), inode, path: path.into() })
+        };
+        (folder(DATA_DIR, "data"), self.state().has_log_dir.then(|| folder(LOG_DIR, "logs")))
+    }
+
     pub fn directory(&self) -> Result<DataDirectory> {
-        let folder = |path| Arc::new(SimulatedFolder { disk: self.clone(), path });
-        let files = folder(FILES);
-        DataDirectory::new(folder(ROOT), files.clone(), files)
+        let files = |root: &dyn Folder| {
+            refuse_member(root)?;
+            root.open_folder(VERSION_FOLDER).during("open", || root.path().join(VERSION_FOLDER))
+        };
+        let (data, logs) = self.folders();
+        let snapshots = files(&*data)?;
+        let logs = logs.map_or(Ok(snapshots.clone()), |root| files(&*root))?;
+        DataDirectory::new(data, snapshots, logs)
+    }
+
+    #[cfg(feature = "cluster")]
+    pub fn roots(&self) -> Roots {
+        let (data, logs) = self.folders();
+        Roots::new(data, logs)
+    }
+
+    #[cfg(feature = "cluster")]
+    pub fn member_directory(&self, member: u32) -> Result<MemberDirectory> {
+        MemberDirectory::new(self.roots(), member, || self.directory())
     }
 
     /// Another disk with the same contents.
@@ -148,7 +232,7 @@ impl SimulatedDisk {
         let state = &mut *self.state();
         let odds = [0, 50, 90, 100][rng.usize(..4)];
         let mut survives = || rng.u8(..100) < odds;
-        for inode in &mut state.inodes {
+        for inode in state.inodes.values_mut() {
             inode.write_back(&mut survives);
             inode.cached = inode.durable.clone();
         }
@@ -160,23 +244,22 @@ impl SimulatedDisk {
 
     /// The logs and snapshots, and whatever else lies beside them.
     pub fn names(&self) -> Vec<String> {
-        SimulatedFolder { disk: self.clone(), path: FILES }.list().unwrap()
+        let inode = self.state().files();
+        SimulatedFolder { disk: self.clone(), inode, path: PathBuf::new() }.list().unwrap()
     }
 
     /// A file's contents, without the unwritten space at its end.
     pub fn read(&self, name: &str) -> Vec<u8> {
         let state = self.state();
-        state.inodes[state.names[&(FILES, name.into())]].cached.bytes.clone()
+        state.inodes[&state.names[&(state.files(), name.into())]].cached.bytes.clone()
     }
 
     /// Replaces or creates a file behind the server's back.
     pub fn put(&self, name: &str, bytes: Vec<u8>) {
         let state = &mut *self.state();
         let cached = Sparse { length: bytes.len(), bytes };
-        state.inodes.push(Inode { durable: cached.clone(), cached, ..Inode::default() });
-        for names in [&mut state.names, &mut state.durable_names] {
-            names.insert((FILES, name.to_owned()), state.inodes.len() - 1);
-        }
+        let inode = Inode { durable: cached.clone(), cached, ..Inode::default() };
+        state.plant((state.files(), name.to_owned()), inode);
     }
 
     pub fn remove(&self, files: &[&str]) {
@@ -194,35 +277,47 @@ impl SimulatedDisk {
 
     /// Leaves the files as if ZooKeeper had written them.
     pub fn disown_files(&self) {
-        self.state().names.retain(|(folder, _), _| *folder != ROOT);
+        self.state()
+            .names
+            .retain(|(folder, name), _| *folder != DATA_DIR || name == VERSION_FOLDER);
     }
 }
 
 struct SimulatedFolder {
     disk: SimulatedDisk,
-    path: &'static str,
+    inode: usize,
+    path: PathBuf,
 }
 
 impl SimulatedFolder {
     fn name(&self, name: &str) -> Name {
-        (self.path, name.to_owned())
+        (self.inode, name.to_owned())
+    }
+
+    fn add(&self, name: &str, inode: Inode) -> io::Result<()> {
+        let mut state = self.disk.state();
+        assert!(state.inode_of(&self.name(name)).is_err(), "{name} exists");
+        let inode = state.add_inode(inode);
+        state.change_names(vec![(self.name(name), Some(inode))])
     }
 }
 
 impl Folder for SimulatedFolder {
     fn path(&self) -> &Path {
-        Path::new(self.path)
+        &self.path
     }
 
     fn list(&self) -> io::Result<Vec<String>> {
         let state = self.disk.state();
-        let here = state.names.keys().filter(|(folder, _)| *folder == self.path);
+        let here = state.names.keys().filter(|(folder, _)| *folder == self.inode);
         Ok(here.map(|(_, name)| name.clone()).collect())
     }
 
     fn open(&self, name: &str) -> io::Result<Box<dyn DiskFile>> {
-        let inode = self.disk.state().inode_of(&self.name(name))?;
-        Ok(Box::new(SimulatedFile { disk: self.disk.clone(), inode, position: 0 }))
+        let state = self.disk.state();
+        let inode = state.inode_of(&self.name(name))?;
+        let _handle = state.inodes[&inode].handles.clone();
+        Ok(Box::new(SimulatedFile { disk: self.disk.clone(), inode, position: 0, _handle }))
     }
 
     fn open_to_write(&self, name: &str) -> io::Result<Box<dyn DiskFile>> {
@@ -230,17 +325,16 @@ impl Folder for SimulatedFolder {
     }
 
     fn create(&self, name: &str) -> io::Result<Box<dyn DiskFile>> {
-        let mut state = self.disk.state();
-        assert!(state.inode_of(&self.name(name)).is_err(), "{name} exists");
-        state.inodes.push(Inode::default());
-        let inode = state.inodes.len() - 1;
-        state.change_names(vec![(self.name(name), Some(inode))])?;
-        Ok(Box::new(SimulatedFile { disk: self.disk.clone(), inode, position: 0 }))
+        self.add(name, Inode::default())?;
+        self.open(name)
     }
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {
         let mut state = self.disk.state();
         let inode = state.inode_of(&self.name(from))?;
+        if let Ok(taken) = state.inode_of(&self.name(to)) {
+            assert!(!state.inode(inode).is_folder && !state.inode(taken).is_folder, "{to} exists");
+        }
         state.change_names(vec![(self.name(from), None), (self.name(to), Some(inode))])
     }
 
@@ -253,10 +347,37 @@ impl Folder for SimulatedFolder {
     fn sync(&self) -> io::Result<()> {
         let state = &mut *self.disk.state();
         state.step()?;
-        for change in state.unsynced_changes.extract_if(.., |change| change[0].0.0 == self.path) {
+        for change in state.unsynced_changes.extract_if(.., |change| change[0].0.0 == self.inode) {
             apply(&mut state.durable_names, &change);
         }
+        state.free_removed_files();
         Ok(())
+    }
+
+    fn open_folder(&self, name: &str) -> io::Result<Arc<dyn Folder>> {
+        let state = self.disk.state();
+        let (inode, path) = (state.inode_of(&self.name(name))?, self.path.join(name));
+        match state.inodes[&inode].is_folder {
+            true => Ok(Arc::new(Self { disk: self.disk.clone(), inode, path })),
+            false => Err(ErrorKind::NotADirectory.into()),
+        }
+    }
+
+    #[cfg(feature = "cluster")]
+    fn open_or_create_folder(&self, name: &str) -> io::Result<Arc<dyn Folder>> {
+        self.open_folder(name).or_else(|_| {
+            self.add(name, Inode { is_folder: true, ..Inode::default() })?;
+            self.sync()?;
+            self.open_folder(name)
+        })
+    }
+
+    #[cfg(feature = "cluster")]
+    fn remove_folder(&self, name: &str) -> io::Result<()> {
+        match self.open_folder(name)?.list()?.is_empty() {
+            true => self.remove(name),
+            false => Err(ErrorKind::DirectoryNotEmpty.into()),
+        }
     }
 }
 
@@ -264,12 +385,13 @@ struct SimulatedFile {
     disk: SimulatedDisk,
     inode: usize,
     position: usize,
+    _handle: Arc<()>,
 }
 
 impl Read for SimulatedFile {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let state = self.disk.state();
-        let Sparse { bytes, length } = &state.inodes[self.inode].cached;
+        let Sparse { bytes, length } = &state.inodes[&self.inode].cached;
         let count = buffer.len().min(length.saturating_sub(self.position));
         let written = bytes.get(self.position..).unwrap_or_default().read(&mut buffer[..count])?;
         buffer[written..count].fill(0);
@@ -297,7 +419,7 @@ impl DiskFile for SimulatedFile {
             Err(_) if is_failing_step => bytes.len() / 2,
             Err(_) => return outcome,
         };
-        let (inode, offset) = (&mut state.inodes[self.inode], offset as usize);
+        let (inode, offset) = (state.inode(self.inode), offset as usize);
         inode.cached.write(offset, &bytes[..length]);
         inode.dirty_sectors.extend(offset / SECTOR..(offset + length).div_ceil(SECTOR));
         outcome
@@ -306,14 +428,14 @@ impl DiskFile for SimulatedFile {
     fn set_length(&mut self, length: u64) -> io::Result<()> {
         let mut state = self.disk.state();
         state.step()?;
-        state.inodes[self.inode].cached.set_length(length as usize);
+        state.inode(self.inode).cached.set_length(length as usize);
         Ok(())
     }
 
     fn sync(&mut self) -> io::Result<()> {
         let mut state = self.disk.state();
         let outcome = state.step();
-        let inode = &mut state.inodes[self.inode];
+        let inode = state.inode(self.inode);
         match &outcome {
             Ok(()) => inode.write_back(|| true),
             Err(error) if error.kind() == ErrorKind::StorageFull => inode.dirty_sectors.clear(),

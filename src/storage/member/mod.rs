@@ -1,0 +1,76 @@
+//! An ensemble member's storage: the Raft log, and snapshots at indexes of that log.
+//!
+//! One small file, the manifest, lists the snapshots and log segments that count. Every change but
+//! an append takes effect when the manifest is replaced, so it is atomic, and a missing file shows.
+
+mod directory;
+mod log;
+mod manifest;
+mod recovery;
+mod roots;
+mod segment;
+mod store;
+
+use raft::eraftpb::{Entry, HardState};
+
+pub use self::log::RaftLog;
+pub use directory::MemberDirectory;
+#[cfg(test)]
+pub use roots::Roots;
+
+use super::Secret;
+use crate::database::{Image, ZkDatabase};
+use crate::protocol::Zxid;
+
+/// What all the members of one ensemble share.
+#[derive(Clone)]
+pub struct Identity {
+    pub cluster: i64,
+    pub secret: Secret,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct State {
+    pub hard: HardState,
+    pub is_catching_up: bool,
+}
+
+/// Where in the log a snapshot stands.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Checkpoint {
+    pub index: u64,
+    pub term: u64,
+    pub zxid: Zxid,
+    /// The membership at `index`, in an encoding that storage does not know.
+    pub note: Vec<u8>,
+}
+
+pub struct Recovered {
+    /// `None` if there is no Raft state yet.
+    pub identity: Option<Identity>,
+    /// As of `checkpoint`. Without an identity, what ZooKeeper or a single Paddock left here.
+    pub database: ZkDatabase,
+    /// The identity's, or else the single server's, or else a new one.
+    pub secret: Secret,
+    /// The last ZooKeeper epoch that the directory has seen.
+    pub epoch: i64,
+    pub checkpoint: Option<Checkpoint>,
+    pub snapshot_bytes: u64,
+    /// Its commit index lies between the checkpoint's and the last, and no entry has a later term.
+    pub state: State,
+    /// Those after `checkpoint`.
+    pub entries: Vec<Entry>,
+}
+
+pub enum LogJob {
+    /// This member seeds a cluster.
+    Found { identity: Identity, checkpoint: Checkpoint, image: Image, state: State },
+    /// It joins one, with an empty log.
+    Join { identity: Identity, state: State },
+    /// The entries replace any from their first index on. They and the state are atomic together.
+    Append { entries: Vec<Entry>, state: State },
+    /// The snapshot that was received and loaded takes the place of every entry.
+    Install { checkpoint: Checkpoint, state: State },
+    /// Starts a new segment, so that the old ones can be purged.
+    Roll,
+}
