@@ -12,7 +12,7 @@ const FLAGS: [(&str, &str, &str); 7] = [
         "http-port",
         "PORT",
         "port for Eureka; 0 picks a free one (default 8761; with --port 0, 0; with --config \
-         alone, none) [server.port]",
+         or --member alone, none) [server.port]",
     ),
     (
         "http-bind",
@@ -43,18 +43,24 @@ pub fn declare(options: &mut Options) {
     }
 }
 
-/// Whether the HTTP port is to be open. Fails if the flags disagree.
-pub fn is_wanted(matches: &Matches) -> Result<bool, Exit> {
+/// Whether the HTTP port is open although no flag asks for it.
+///
+/// A zoo.cfg opens no port that ZooKeeper would not. Members would fight over the port on one
+/// machine, and their registries would seem to be one when they are not.
+pub fn is_default(matches: &Matches, config: &Config) -> bool {
+    let has = |flag: &str| matches.opt_present(flag);
+    cfg!(feature = "eureka") && !has("no-http") && !has("config") && config.ensemble.is_none()
+}
+
+/// Whether a flag asks for the HTTP port. Fails if the flags disagree.
+pub fn is_asked_for(matches: &Matches) -> Result<bool, Exit> {
     let has = |flag: &str| matches.opt_present(flag);
     let mut flags = FLAGS.iter().map(|(name, ..)| *name).chain(["no-zookeeper"]);
     let request = flags.find(|flag| has(flag)).map(|flag| format!("--{flag}")).or_else(|| {
         let definition = matches.opt_strs("D").into_iter().find(|text| is_eureka_key(text))?;
         Some(format!("-D{}", printable(&definition)))
     });
-    let Some(request) = request else {
-        // A zoo.cfg opens no port that ZooKeeper would not.
-        return Ok(cfg!(feature = "eureka") && !has("no-http") && !has("config"));
-    };
+    let Some(request) = request else { return Ok(false) };
     if has("no-http") {
         return Err(Exit::Usage(format!("--no-http cannot go with {request}")));
     }
@@ -87,7 +93,6 @@ pub fn apply(matches: &Matches, mut config: Config) -> Result<Config, Exit> {
         prefers_free_port: config.address.port() == 0,
     };
     let eureka = sources.into_config()?;
-    config.zookeeper = !matches.opt_present("no-zookeeper");
     let (ours, theirs) = (eureka.address, config.address);
     let overlap =
         ours.ip() == theirs.ip() || ours.ip().is_unspecified() || theirs.ip().is_unspecified();

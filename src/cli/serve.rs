@@ -1,5 +1,6 @@
 //! `paddock serve`.
 
+use std::collections::BTreeSet;
 use std::io::{self, ErrorKind, Write};
 use std::path::Path;
 use std::{process, thread};
@@ -9,8 +10,8 @@ use log::{info, warn};
 use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::iterator::Signals;
 
-use super::{Exit, http_flags, parse_flags};
-use crate::config::{KEYS, Settings, is_eureka_key};
+use super::{Exit, flag_value, http_flags, parse_flags};
+use crate::config::{ENSEMBLE_KEYS, KEYS, Key, MemberId, Settings, is_eureka_key};
 use crate::{Config, Error, Server};
 
 const BRIEF: &str = "\
@@ -63,14 +64,26 @@ pub(super) fn run(args: &[String]) -> Result<(), Exit> {
 /// Starts the server, or says which flag moves the address that it cannot have.
 fn start(config: Config) -> Result<Server, Exit> {
     let zookeeper = config.zookeeper.then_some(config.address);
+    #[cfg(feature = "eureka")]
+    let http = config.eureka.as_ref().map(|eureka| eureka.address);
+    #[cfg(not(feature = "eureka"))]
+    let http = None;
+    let is_member = config.ensemble.is_some();
     Server::start(config).map_err(|error| {
         let Error::Listen { address, cause } = &error else { return error.into() };
-        let remedy = match (zookeeper == Some(*address), cause.kind()) {
-            (true, ErrorKind::AddrNotAvailable) => "--bind moves it",
-            (true, _) => "--port moves it",
-            (false, ErrorKind::AddrNotAvailable) => "--http-bind moves it",
-            (false, _) if zookeeper.is_none() => "--http-port moves it",
-            (false, _) => "--http-port moves it, and --no-http does without it",
+        let is_for_clients = zookeeper == Some(*address);
+        let is_for_peers = is_member && http != Some(*address);
+        let remedy = match cause.kind() {
+            ErrorKind::AddrNotAvailable if is_for_clients => "--bind moves it",
+            _ if is_for_clients => "--port moves it",
+            ErrorKind::AddrNotAvailable if is_for_peers => {
+                "this member's host is not this machine, so check its id, or if the address is \
+                 forwarded here, use --peer-bind-all"
+            }
+            _ if is_for_peers => "it is the peer port, which --member or the server.N line gives",
+            ErrorKind::AddrNotAvailable => "--http-bind moves it",
+            _ if zookeeper.is_none() => "--http-port moves it",
+            _ => "--http-port moves it, and --no-http does without it",
         };
         Exit::Failed(format!("{error}; {remedy}"))
     })
@@ -82,22 +95,31 @@ fn options() -> Options {
     options.optflag("", "in-memory", "keep nothing on disk");
     options.optmulti("D", "", "set a key of ZooKeeper, Eureka or Spring", "KEY=VALUE");
     http_flags::declare(&mut options);
-    for key in KEYS {
+    declare(&mut options, KEYS);
+    options.optopt("", "id", "which member this is (default: myid in the data directory)", "N");
+    let member = "a member of the ensemble and its port for peers, or a whole line as in a \
+                  zoo.cfg; repeatable [server.N]";
+    options.optmulti("", "member", member, "N=HOST:PORT");
+    declare(&mut options, ENSEMBLE_KEYS);
+    options.optflag("V", "version", "print the version");
+    options
+}
+
+fn declare<T>(options: &mut Options, keys: &[Key<T>]) {
+    for key in keys {
         let help = format!("{} [{}]", key.help, key.name);
         match key.hint {
             Some(hint) => options.optopt("", key.flag, &help, hint),
             None => options.optflag("", key.flag, &help),
         };
     }
-    options.optflag("V", "version", "print the version");
-    options
 }
 
 fn config(matches: &Matches) -> Result<Config, Exit> {
     if let Some(word) = matches.free.first() {
         return Err(Exit::Usage(format!("{word:?} is neither a command nor a flag")));
     }
-    let serves_http = http_flags::is_wanted(matches)?;
+    let asks_for_http = http_flags::is_asked_for(matches)?;
     let mut settings = match matches.opt_str("config") {
         Some(path) => Settings::from_zoo_cfg(Path::new(&path))?,
         None => Settings::default(),
@@ -105,15 +127,44 @@ fn config(matches: &Matches) -> Result<Config, Exit> {
     for definition in matches.opt_strs("D").iter().filter(|text| !is_eureka_key(text)) {
         settings.define(definition);
     }
-    for key in KEYS {
-        if let Some(value) = matches.opt_default(key.flag, "true") {
-            settings.set(key.name, &value, format!("--{}", key.flag));
-        }
-    }
+    set_keys(&mut settings, matches, KEYS);
+    set_keys(&mut settings, matches, ENSEMBLE_KEYS);
+    set_members(&mut settings, matches)?;
+    settings.id = flag_value(matches, "id")?;
+    settings.without_zookeeper = matches.opt_present("no-zookeeper");
     settings.in_memory = matches.opt_present("in-memory");
     if settings.in_memory && ["data-dir", "data-log-dir"].iter().any(|f| matches.opt_present(f)) {
         return Err(Exit::Usage("--in-memory cannot go with a data directory".into()));
     }
     let config = settings.into_config()?;
-    if serves_http { http_flags::apply(matches, config) } else { Ok(config) }
+    match asks_for_http || http_flags::is_default(matches, &config) {
+        true => http_flags::apply(matches, config),
+        false => Ok(config),
+    }
+}
+
+fn set_keys<T>(settings: &mut Settings, matches: &Matches, keys: &[Key<T>]) {
+    for key in keys {
+        if let Some(value) = matches.opt_default(key.flag, "true") {
+            settings.set(key.name, &value, format!("--{}", key.flag));
+        }
+    }
+}
+
+fn set_members(settings: &mut Settings, matches: &Matches) -> Result<(), Exit> {
+    let mut ids = BTreeSet::new();
+    for text in matches.opt_strs("member") {
+        let mistake = |why: &str| Exit::Usage(format!("--member {text:?}: {why}"));
+        let (id, line) = text.split_once('=').ok_or_else(|| mistake("expected N=HOST:PORT"))?;
+        let id = id.strip_prefix("server.").unwrap_or(id).parse::<MemberId>();
+        let id = id.map_err(|why| mistake(&why))?;
+        if line.contains('=') {
+            return Err(mistake("each member takes a --member of its own"));
+        }
+        if !ids.insert(id) {
+            return Err(mistake(&format!("there is already a --member {id}")));
+        }
+        settings.set_member(id, line);
+    }
+    Ok(())
 }

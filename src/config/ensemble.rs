@@ -1,9 +1,11 @@
 //! What a server needs to be a member of an ensemble.
 
 use std::fmt;
+use std::net::SocketAddr;
+use std::path::Path;
 
 use super::values::Parsed;
-use super::{Config, MemberId, Membership};
+use super::{Config, Member, MemberId, Membership};
 
 /// Whoever sees one handshake can test guesses at the secret offline.
 pub(super) const MIN_SECRET_BYTES: usize = 16;
@@ -41,39 +43,48 @@ impl Ensemble {
     }
 
     pub(super) fn check(&self, config: &Config) -> Parsed<()> {
-        Self::check_host(config)?;
-        self.members.check()?;
-        let Some(own) = self.members.members.get(&self.id) else {
-            let ids: Vec<_> = self.members.members.keys().map(MemberId::to_string).collect();
-            return Err(format!(
-                "the id {} is not among the members ({})",
-                self.id,
-                ids.join(", ")
-            ));
-        };
+        Self::directory_of(config)?;
+        let own = self.check_members()?;
         if self.secret.as_ref().is_some_and(|secret| secret.len() < MIN_SECRET_BYTES) {
             Err(format!("the peer secret must have at least {MIN_SECRET_BYTES} bytes"))
         } else if self.min_voters == 0 {
             Err("min_voters must be above zero".into())
-        } else if own.port == config.address.port() && own.has_wildcard_host() {
-            Err(format!("port {} cannot be for both clients and peers", own.port))
+        } else if self.takes(own, config.address) {
+            let (id, port) = (self.id, own.port);
+            Err(format!("port {port} is for clients, so member {id} needs another for its peers"))
         } else {
             Ok(())
         }
     }
 
-    /// Whether a server with this `config` can be a member of any ensemble.
-    pub(super) fn check_host(config: &Config) -> Parsed<()> {
+    /// Returns this server's own member.
+    pub(super) fn check_members(&self) -> Parsed<&Member> {
+        self.members.check()?;
+        self.members.members.get(&self.id).ok_or_else(|| {
+            let ids: Vec<_> = self.members.members.keys().map(MemberId::to_string).collect();
+            format!("this server's id, {}, is not among the members: {}", self.id, ids.join(", "))
+        })
+    }
+
+    /// Where a member with this `config` keeps its data, or why there can be no such member.
+    pub(super) fn directory_of(config: &Config) -> Parsed<&Path> {
         if !cfg!(feature = "cluster") {
-            Err("an ensemble needs the `cluster` feature, which this build lacks".into())
-        } else if !config.zookeeper {
-            Err("an ensemble is of ZooKeeper servers, and ZooKeeper is turned off".into())
-        } else if config.data_dir.is_none() {
-            Err("a member of an ensemble must remember its votes, so it cannot run in memory"
-                .into())
-        } else {
-            Ok(())
+            return Err("an ensemble needs the cluster feature, which this build lacks".into());
         }
+        if !config.zookeeper {
+            return Err("an ensemble is of ZooKeeper servers, and ZooKeeper is turned off".into());
+        }
+        let in_memory = "a member of an ensemble must remember its votes, so cannot run in memory";
+        config.data_dir.as_deref().ok_or_else(|| in_memory.into())
+    }
+
+    /// Whether the peer port is known to be in the way of `address`.
+    fn takes(&self, own: &Member, address: SocketAddr) -> bool {
+        let is_everywhere = self.listen_on_all_addresses || own.has_wildcard_host();
+        own.port == address.port()
+            && (is_everywhere
+                || address.ip().is_unspecified()
+                || own.host.parse() == Ok(address.ip()))
     }
 }
 

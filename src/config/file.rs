@@ -13,14 +13,19 @@ pub const NOT_UTF8: &str = "this is not UTF-8 text; if it is UTF-16, save it as 
 /// The number of a line and what is wrong with it.
 pub type Mistake = (usize, String);
 
-pub fn parse<T>(path: &Path, parser: impl FnOnce(&str) -> Result<T, Mistake>) -> Result<T> {
+pub fn read(path: &Path) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     let file = File::open(path).map(|file| file.take(MAX_BYTES));
     file.and_then(|mut file| file.read_to_end(&mut bytes)).during("read", || path.to_owned())?;
-    let name = path.display();
     if bytes.len() as u64 == MAX_BYTES {
+        let name = path.display();
         return Err(Error::Config(format!("{name}: a config file must be under 1 MiB")));
     }
+    Ok(bytes)
+}
+
+pub fn parse<T>(path: &Path, parser: impl FnOnce(&str) -> Result<T, Mistake>) -> Result<T> {
+    let (bytes, name) = (read(path)?, path.display());
     parser(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}'))
         .map_err(|(line, problem)| Error::Config(format!("{name}, line {line}: {problem}")))
 }

@@ -4,14 +4,14 @@ use super::values::*;
 use super::{Config, Purge};
 
 /// A setting that is honoured.
-pub struct Key {
+pub struct Key<T = Config> {
     /// Its name in a `zoo.cfg`.
     pub name: &'static str,
     pub flag: &'static str,
     /// What the flag's value looks like. A flag without one is a switch that means `true`.
     pub hint: Option<&'static str>,
     pub help: &'static str,
-    pub(super) apply: fn(&mut Config, &str) -> Parsed<()>,
+    pub(super) apply: fn(&mut T, &str) -> Parsed<()>,
 }
 
 pub const SUPER_DIGEST: &str = "DigestAuthenticationProvider.superDigest";
@@ -132,7 +132,7 @@ pub const KEYS: &[Key] = &[
         name: "reconfigEnabled",
         flag: "reconfig-enabled",
         hint: None,
-        help: "refuse reconfig as unimplemented, not as disabled",
+        help: "let reconfig change an ensemble's members",
         apply: |config, value| boolean(value).map(|on| config.reconfig_enabled = on),
     },
     Key {
@@ -220,7 +220,7 @@ pub struct Refusal {
     pub lacking: &'static str,
 }
 
-const fn refuse(
+pub const fn refuse(
     name: &'static str,
     unless: Option<&'static str>,
     lacking: &'static str,
@@ -244,8 +244,8 @@ pub const REFUSALS: &[Refusal] = &[
     refuse("emulate353TTLNodes", Some("false"), "ZooKeeper 3.5.3's TTL nodes"),
 ];
 
-/// Beginnings of names that tune the JVM, ZooKeeper's threads, its files' layout or an ensemble,
-/// or that belong to its admin server or its TLS.
+/// Beginnings of names that tune the JVM, ZooKeeper's threads, its files' layout or its own
+/// consensus protocol, or that belong to its admin server or its TLS.
 pub const WITHOUT_EFFECT: &str = "\
     admin. clientPortListenBacklog clientTcpKeepAlive closeSessionTxn. cnxTimeout commitLogCount \
     commitProcessor. connection_throttle connectToLearnerMasterLimit digest.enabled electionAlg \
@@ -253,9 +253,9 @@ pub const WITHOUT_EFFECT: &str = "\
     initLimit jaasLoginRenew jute.maxbuffer.extrasize jvm. kerberos. largeRequest leader learner \
     localSessions maxBatchSize maxGetChildrenResponseCacheSize maxResponseCacheSize \
     maxWriteQueuePollTime metricsProvider. multiAddress. netty. nio. observer pathStats. peerType \
-    portUnification preAllocSize quorum readonlymode.enabled request_ serializeLastProcessedZxid. \
-    serverCnxnFactory snapshot.compression.method snapshotSizeFactor ssl standaloneEnabled \
-    syncEnabled syncLimit tcpKeepAlive txnLogSizeLimitInKb watcherClean watchManagerName";
+    portUnification preAllocSize quorum request_ serializeLastProcessedZxid. serverCnxnFactory \
+    snapshot.compression.method snapshotSizeFactor ssl syncEnabled syncLimit tcpKeepAlive \
+    txnLogSizeLimitInKb watcherClean watchManagerName";
 
 /// Whether `key` is Eureka's or Spring's. Of `server.*`, ZooKeeper has only `server.N`.
 pub fn is_eureka_key(key: &str) -> bool {

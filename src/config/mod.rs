@@ -1,6 +1,8 @@
 //! Flags and files, turned into one validated value.
 
 mod ensemble;
+mod ensemble_keys;
+mod entry;
 #[cfg(feature = "eureka")]
 pub mod eureka;
 mod file;
@@ -8,6 +10,7 @@ mod keys;
 mod member;
 mod membership;
 mod properties;
+mod server_lines;
 mod settings;
 #[cfg(test)]
 mod tests;
@@ -19,7 +22,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 pub use ensemble::Ensemble;
-pub use keys::{KEYS, is_eureka_key};
+pub use ensemble_keys::ENSEMBLE_KEYS;
+pub use keys::{KEYS, Key, is_eureka_key};
 pub use member::{Member, MemberId};
 pub use membership::Membership;
 pub use properties::printable;

@@ -1,37 +1,20 @@
 //! Settings as they were written, gathered from a file and from flags.
 
+use std::mem;
 use std::net::Ipv6Addr;
 use std::path::Path;
 
 use log::{info, warn};
 
-use super::keys::{KEYS, REFUSALS, SUPER_DIGEST, WAIVERS, WITHOUT_EFFECT};
+use super::ensemble_keys::{
+    ENSEMBLE_KEYS, ENSEMBLE_REFUSALS, REFUSALS_WITHOUT_SECRET, STANDALONE_ENABLED,
+};
+use super::entry::Entry;
+use super::keys::{KEYS, Key, REFUSALS, Refusal, WAIVERS, WITHOUT_EFFECT};
 use super::properties::{self, Property, printable};
-use super::{Config, file, values};
+use super::server_lines::{self, ServerLines};
+use super::{Config, Ensemble, MemberId, file, member, values};
 use crate::error::{Error, Result};
-
-struct Entry {
-    key: String,
-    value: String,
-    /// Where it was written, as an error should say it.
-    source: String,
-}
-
-impl Entry {
-    fn is(&self, name: &str) -> bool {
-        self.key.eq_ignore_ascii_case(name)
-    }
-
-    fn begins(&self, prefix: &str) -> bool {
-        self.key.get(..prefix.len()).is_some_and(|start| start.eq_ignore_ascii_case(prefix))
-    }
-
-    fn error(&self, problem: impl AsRef<str>) -> Error {
-        let value =
-            if self.is(SUPER_DIGEST) { String::new() } else { format!(" {:?}", self.value) };
-        Error::Config(format!("{}{value}: {}", self.source, problem.as_ref()))
-    }
-}
 
 /// Of two entries for one key, the later wins.
 #[derive(Default)]
@@ -39,20 +22,29 @@ pub struct Settings {
     entries: Vec<Entry>,
     /// The `zoo.cfg`, if there is one. It brings ZooKeeper's defaults with it.
     file: Option<String>,
+    /// Whether a flag gave a member, which asks for an ensemble even if it is the only one.
+    has_member_flag: bool,
+    /// Overrules `myid`.
+    pub id: Option<MemberId>,
     /// Overrules `dataDir`.
     pub in_memory: bool,
+    pub without_zookeeper: bool,
 }
 
 impl Settings {
     pub fn from_zoo_cfg(path: &Path) -> Result<Self> {
         let mut settings = Self { file: Some(path.display().to_string()), ..Self::default() };
-        settings.read(path)?;
+        read(path)?.into_iter().for_each(|entry| settings.put(entry));
         Ok(settings)
     }
 
     pub fn set(&mut self, key: &str, value: &str, source: String) {
-        self.take(key.trim());
-        self.entries.push(Entry { key: key.trim().into(), value: value.trim().into(), source });
+        self.put(Entry::new(key, value, source));
+    }
+
+    pub fn set_member(&mut self, id: MemberId, line: &str) {
+        self.set(&format!("{}{id}", server_lines::PREFIX), line, format!("--member {id}"));
+        self.has_member_flag = true;
     }
 
     /// Takes `key=value` as the JVM's `-D` does, with or without the `zookeeper.` prefix.
@@ -70,43 +62,24 @@ impl Settings {
     }
 
     pub fn into_config(mut self) -> Result<Config> {
-        if let Some(entry) = self.take("dynamicConfigFile") {
-            self.read(&values::path(&entry.value).map_err(|problem| entry.error(problem))?)?;
-            // The dynamic file's own version.
-            self.take("version");
+        self.read_dynamic_file()?;
+        let mut config = self.defaults();
+        if !self.in_memory {
+            self.require("dataDir")?;
         }
-        self.adopt_server_line()?;
-        let mut config = self.defaults()?;
-        let mut without_effect = Vec::new();
-        for entry in &self.entries {
-            let refusal = REFUSALS.iter().find(|refusal| match refusal.name.ends_with('.') {
-                true => entry.begins(refusal.name),
-                false => entry.is(refusal.name),
-            });
-            if let Some(key) = KEYS.iter().find(|key| entry.is(key.name)) {
-                if WAIVERS.contains(&key.name) && entry.key != key.name {
-                    return Err(
-                        entry.error(format!("ZooKeeper ignores it unless spelt {}", key.name))
-                    );
-                }
-                (key.apply)(&mut config, &entry.value).map_err(|problem| entry.error(problem))?;
-            } else if let Some(refusal) = refusal {
-                if !refusal.unless.is_some_and(|value| entry.value.eq_ignore_ascii_case(value)) {
-                    return Err(
-                        entry.error(format!("Paddock does not support {}", refusal.lacking))
-                    );
-                }
-            } else if WITHOUT_EFFECT.split(' ').any(|prefix| entry.begins(prefix)) {
-                without_effect.push(printable(&entry.key));
-            } else if entry.begins("zookeeper.") {
-                warn!("{}: ignored, as by ZooKeeper; leave `zookeeper.` out", entry.source);
-            } else {
-                warn!("{}: ignored, since there is no such setting", entry.source);
-            }
+        // The directory comes first, since its `myid` says which line gives the client port.
+        if let Some(entry) = self.take("dataDir") {
+            apply(KEYS, &entry, &mut config)?;
         }
-        if self.in_memory {
-            (config.data_dir, config.data_log_dir) = (None, None);
+        config.data_dir = config.data_dir.filter(|_| !self.in_memory);
+        let lines = ServerLines(self.entries.extract_if(.., |entry| is_line(entry)).collect());
+        config.ensemble = self.ensemble(&lines, &config)?;
+        if let Some(line) = lines.own(config.ensemble.as_ref()) {
+            server_lines::client_settings(line).for_each(|entry| self.offer(entry));
         }
+        self.require("clientPort")?;
+        let without_effect = self.apply_the_rest(&mut config)?;
+        config.data_log_dir = config.data_log_dir.filter(|_| !self.in_memory);
         config.validate()?;
         if !without_effect.is_empty() {
             info!("these settings have no effect on Paddock: {}", without_effect.join(", "));
@@ -114,52 +87,151 @@ impl Settings {
         Ok(config)
     }
 
-    fn read(&mut self, path: &Path) -> Result {
-        let name = path.display();
-        for Property { line, key, value } in file::parse(path, properties::parse)? {
-            self.set(&key, &value, format!("{name}, line {line}: {}", printable(&key)));
+    fn read_dynamic_file(&mut self) -> Result {
+        let Some(pointer) = self.take("dynamicConfigFile") else { return Ok(()) };
+        if let Some(line) = self.entries.iter().find(|entry| entry.is_from_file && is_line(entry)) {
+            return Err(line.error("with a dynamicConfigFile, the members belong in that file"));
         }
+        let entries = read(&pointer.parse(values::path)?)?;
+        // Leaves out the dynamic file's own version, and lets flags come last.
+        let entries = entries.into_iter().filter(|entry| !entry.is("version"));
+        let earlier = mem::take(&mut self.entries);
+        entries.chain(earlier).for_each(|entry| self.put(entry));
         Ok(())
     }
 
-    fn has(&self, key: &str) -> bool {
-        self.entries.iter().any(|entry| entry.is(key))
+    fn ensemble(&mut self, lines: &ServerLines, config: &Config) -> Result<Option<Ensemble>> {
+        // A single line means a single server, as HBase and the Docker image rely on.
+        let mut is_asked_for = self.has_member_flag || lines.0.len() > 1;
+        if let Some(entry) = self.get(STANDALONE_ENABLED) {
+            is_asked_for |= !entry.parse(values::boolean)?;
+            if is_asked_for && lines.0.is_empty() {
+                return Err(entry.error("an ensemble needs server.N lines or --member"));
+            }
+        }
+        if self.id.is_some() && lines.0.is_empty() {
+            return Err(Error::Config("--id needs --member, or server.N lines in a file".into()));
+        }
+        if !is_asked_for {
+            return Ok(None);
+        }
+        let data_dir = Ensemble::directory_of(config).map_err(Error::Config)?;
+        let mut ensemble = lines.ensemble(self.id, data_dir)?;
+        ensemble.check_members().map_err(Error::Config)?;
+        for entry in mem::take(&mut self.entries) {
+            if entry.is("peerType") {
+                check_role(&entry, &ensemble)?;
+            } else if !apply(ENSEMBLE_KEYS, &entry, &mut ensemble)? {
+                self.entries.push(entry);
+            }
+        }
+        for entry in &self.entries {
+            refuse(ENSEMBLE_REFUSALS, entry)?;
+            if ensemble.secret.is_none() {
+                refuse(REFUSALS_WITHOUT_SECRET, entry)?;
+            }
+        }
+        Ok(Some(ensemble))
+    }
+
+    /// Returns the keys that have no effect.
+    fn apply_the_rest(&self, config: &mut Config) -> Result<Vec<&str>> {
+        let mut without_effect = Vec::new();
+        for entry in &self.entries {
+            if apply(KEYS, entry, config)? || refuse(REFUSALS, entry)? {
+                continue;
+            }
+            if WITHOUT_EFFECT.split(' ').any(|prefix| entry.begins(prefix))
+                || ENSEMBLE_KEYS.iter().any(|key| entry.is(key.name))
+            {
+                without_effect.push(printable(&entry.key));
+            } else if entry.begins("zookeeper.") {
+                warn!("{}: ignored, as by ZooKeeper; leave `zookeeper.` out", entry.source);
+            } else {
+                warn!("{}: ignored, since there is no such setting", entry.source);
+            }
+        }
+        Ok(without_effect)
+    }
+
+    fn get(&self, key: &str) -> Option<&Entry> {
+        self.entries.iter().find(|entry| entry.is(key))
     }
 
     fn take(&mut self, key: &str) -> Option<Entry> {
         self.entries.extract_if(.., |entry| entry.is(key)).next()
     }
 
-    /// One `server.N=host:port:port;[address:]port` line means a single server, and may be all
-    /// that gives its client port.
-    fn adopt_server_line(&mut self) -> Result {
-        let lines: Vec<_> = self.entries.extract_if(.., |entry| entry.begins("server.")).collect();
-        if let Some(second) = lines.get(1) {
-            return Err(second.error("Paddock does not support ensembles"));
-        }
-        let Some(line) = lines.first() else { return Ok(()) };
-        let Some((_, client)) = line.value.split_once(';') else { return Ok(()) };
-        let (address, port) = client.rsplit_once(':').unwrap_or(("", client));
-        for (key, value) in [("clientPortAddress", address), ("clientPort", port)] {
-            if !value.is_empty() && !self.has(key) {
-                self.set(key, value, line.source.clone());
-            }
-        }
-        Ok(())
+    fn put(&mut self, entry: Entry) {
+        self.take(&entry.key);
+        self.entries.push(entry);
     }
 
-    fn defaults(&self) -> Result<Config> {
+    /// Keeps what is already set, unless that is a file's and `entry` is a flag's.
+    fn offer(&mut self, entry: Entry) {
+        if self.get(&entry.key).is_none_or(|set| set.is_from_file && !entry.is_from_file) {
+            self.put(entry);
+        }
+    }
+
+    fn require(&self, key: &str) -> Result {
+        match (&self.file, self.get(key)) {
+            (Some(file), None) => Err(Error::Config(format!("{file}: {key} is not set"))),
+            _ => Ok(()),
+        }
+    }
+
+    fn defaults(&self) -> Config {
         let mut config = Config::with_data_dir("paddock-data");
+        config.zookeeper = !self.without_zookeeper;
         config.address.set_port(2181);
-        if let Some(file) = &self.file {
-            let required = [("clientPort", true), ("dataDir", !self.in_memory)];
-            if let Some((key, _)) = required.iter().find(|(key, needed)| *needed && !self.has(key))
-            {
-                return Err(Error::Config(format!("{file}: {key} is not set")));
-            }
+        if self.file.is_some() {
             config.address.set_ip(Ipv6Addr::UNSPECIFIED.into());
             config.max_connections_per_address = Some(60);
         }
-        Ok(config)
+        config
     }
+}
+
+fn read(path: &Path) -> Result<Vec<Entry>> {
+    let entry = |Property { line, key, value }| {
+        let source = format!("{}, line {line}: {}", path.display(), printable(&key));
+        Entry { is_from_file: true, ..Entry::new(&key, &value, source) }
+    };
+    Ok(file::parse(path, properties::parse)?.into_iter().map(entry).collect())
+}
+
+fn is_line(entry: &Entry) -> bool {
+    entry.begins(server_lines::PREFIX)
+}
+
+/// Returns whether `entry` is one of `keys`.
+fn apply<T>(keys: &[Key<T>], entry: &Entry, target: &mut T) -> Result<bool> {
+    let Some(key) = keys.iter().find(|key| entry.is(key.name)) else { return Ok(false) };
+    if WAIVERS.contains(&key.name) && entry.key != key.name {
+        return Err(entry.error(format!("ZooKeeper ignores it unless spelt {}", key.name)));
+    }
+    entry.parse(|value| (key.apply)(target, value)).map(|()| true)
+}
+
+/// Returns whether `entry` is one of `refusals` that asks for nothing.
+fn refuse(refusals: &[Refusal], entry: &Entry) -> Result<bool> {
+    let refusal = refusals.iter().find(|refusal| match refusal.name.ends_with('.') {
+        true => entry.begins(refusal.name),
+        false => entry.is(refusal.name),
+    });
+    let Some(refusal) = refusal else { return Ok(false) };
+    match refusal.unless.is_some_and(|value| entry.value.eq_ignore_ascii_case(value)) {
+        true => Ok(true),
+        false => Err(entry.error(format!("Paddock does not support {}", refusal.lacking))),
+    }
+}
+
+/// As in ZooKeeper, the member's line decides.
+fn check_role(peer_type: &Entry, ensemble: &Ensemble) -> Result {
+    let is_observer = peer_type.parse(member::is_observer)?;
+    if ensemble.members.voters().any(|id| id == ensemble.id) == is_observer {
+        warn!("{}: ignored, since server.{} says otherwise", peer_type.source, ensemble.id);
+    }
+    Ok(())
 }

@@ -1,3 +1,7 @@
+#[cfg(feature = "cluster")]
+mod ensemble;
+mod membership;
+
 use super::*;
 
 const BASE: &str = "dataDir=/data\nclientPort=2181\n";
@@ -79,7 +83,6 @@ fn a_bad_line_is_named_with_its_cause() {
         ("minSessionTimeout=90000", "exceeds maxSessionTimeout"),
         ("secureClientPort=2281", "Paddock does not support TLS"),
         ("enforceQuota=true", "Paddock does not support quotas"),
-        ("server.1=a:1:2\nserver.2=b:1:2", "line 4: server.2"),
         ("DigestAuthenticationProvider.superDigest=super:secret", "superDigest: expected user:"),
     ] {
         let error = load(format!("{BASE}{line}")).unwrap_err();
@@ -88,4 +91,11 @@ fn a_bad_line_is_named_with_its_cause() {
     assert_eq!(load("clientPort=1").unwrap_err(), "zoo.cfg: dataDir is not set");
     assert!(load(b"\xff\xfed\0a\0").unwrap_err().contains("UTF-16"));
     assert!(load(format!("{BASE}enforceQuota=false")).is_ok());
+}
+
+#[cfg(not(feature = "cluster"))]
+#[test]
+fn a_build_without_ensembles_says_so() {
+    let error = load(format!("{BASE}server.1=a:1:2\nserver.2=b:1:2")).unwrap_err();
+    assert!(error.contains("needs the cluster feature"), "{error}");
 }

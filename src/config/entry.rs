@@ -1,0 +1,37 @@
+//! One setting, as it was written.
+
+use super::keys::SUPER_DIGEST;
+use super::values::Parsed;
+use crate::error::{Error, Result};
+
+pub struct Entry {
+    pub key: String,
+    pub value: String,
+    /// Where it was written, as an error should say it.
+    pub source: String,
+    pub is_from_file: bool,
+}
+
+impl Entry {
+    pub fn new(key: &str, value: &str, source: String) -> Self {
+        Self { key: key.trim().into(), value: value.trim().into(), source, is_from_file: false }
+    }
+
+    pub fn is(&self, name: &str) -> bool {
+        self.key.eq_ignore_ascii_case(name)
+    }
+
+    pub fn begins(&self, prefix: &str) -> bool {
+        self.key.get(..prefix.len()).is_some_and(|start| start.eq_ignore_ascii_case(prefix))
+    }
+
+    pub fn parse<T>(&self, parser: impl FnOnce(&str) -> Parsed<T>) -> Result<T> {
+        parser(&self.value).map_err(|problem| self.error(problem))
+    }
+
+    pub fn error(&self, problem: impl AsRef<str>) -> Error {
+        let value =
+            if self.is(SUPER_DIGEST) { String::new() } else { format!(" {:?}", self.value) };
+        Error::Config(format!("{}{value}: {}", self.source, problem.as_ref()))
+    }
+}
