@@ -271,7 +271,11 @@ impl<'a> Write<'a> {
                 MultiHeader::END.encode(out);
             }
             Self::Reconfig { joining, leaving, members, version } => {
-                (joining, leaving, members, version).encode(out);
+                // To ZooKeeper only null is absent.
+                for list in [joining, leaving, members] {
+                    (!list.is_empty()).then_some(list.as_bytes()).encode(out);
+                }
+                version.encode(out);
             }
             Self::CloseSession | Self::Malformed => {}
         }

@@ -11,6 +11,7 @@ mod broken_connections;
 mod cache;
 mod callbacks;
 mod chroot;
+mod config;
 mod curator;
 mod election;
 mod fault_hooks;

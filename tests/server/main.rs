@@ -10,6 +10,8 @@ mod command_line;
 mod connection_limits;
 mod data_directory;
 mod durability;
+#[cfg(feature = "cluster")]
+mod ensemble_flags;
 mod four_letter_words;
 mod greedy_clients;
 mod http_flags;

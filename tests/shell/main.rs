@@ -6,6 +6,7 @@
 mod support;
 
 mod commands;
+mod config;
 mod fixture;
 mod scripts;
 mod terminal;

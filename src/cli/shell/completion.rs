@@ -47,6 +47,7 @@ fn complete(typed: &str, children: impl Fn(&str) -> Vec<String>) -> (usize, Vec<
         last.map_or((typed.len(), "", None), |word| (word.start, word.text, word.quote));
     let candidates = match earlier.first().map(|command| command.text) {
         None | Some("help") => command_names(text),
+        Some(name) if commands::takes_no_arguments(name) => Vec::new(),
         Some(_) if text.is_empty() => paths("/", quote, children),
         Some(_) if text.starts_with('/') => paths(text, quote, children),
         Some(_) => Vec::new(),
@@ -101,6 +102,8 @@ mod tests {
             ("ls \"/my node\"", &["ls \"/my node/"]),
             ("ls '/my node/", &["ls '/my node/é'"]),
             ("set /app ap", &[]),
+            ("rec", &["reconfig "]),
+            ("reconfig -file /ap", &[]),
         ] {
             let (start, pairs) = complete(typed, children);
             let completed = pairs.iter().map(|pair| [&typed[..start], &pair.replacement].concat());

@@ -4,11 +4,13 @@
 //! [`run`](super::Client::run), [`submit`](super::Client::submit) or
 //! [`submit_with`](super::Client::submit_with).
 
+mod config;
 mod multi;
 mod read;
 mod session;
 mod write;
 
+pub use config::{GetConfig, Reconfig};
 pub use multi::{Check, Multi, MultiRead, Outcome, Part, ReadOutcome};
 pub use read::{Exists, GetAcl, GetAllChildrenNumber, GetChildren, GetData, GetEphemerals};
 pub use session::{AddAuth, AddWatch, Identity, RemoveWatches, SyncPath, WhoAmI};

@@ -109,9 +109,9 @@ impl Session {
 
     fn handle_notification(&mut self, zxid: Zxid, mut body: Reader) -> Result<(), Malformed> {
         let (kind, _state, server_path): (i32, i32, &str) = body.get()?;
-        if let (Some(kind), Some(path)) =
-            (EventType::from_int(kind), self.chroot.strip(server_path))
-        {
+        // Only a watch on the ensemble's config lies outside the chroot.
+        let path = self.chroot.strip(server_path).unwrap_or(server_path);
+        if let Some(kind) = EventType::from_int(kind) {
             let zxid = (zxid > Zxid(0)).then_some(zxid);
             let event = Event::Node { kind, path: path.to_owned(), zxid };
             self.watches.trigger(kind, server_path, |listener| listener.deliver(event.clone()));

@@ -32,7 +32,7 @@ pub fn take(flags: &Matches, source: Source) -> Result<(Option<Vec<u8>>, &[Strin
     Ok((Some(data), rest))
 }
 
-fn read_file(name: &str, source: Source) -> Result<Vec<u8>, Exit> {
+pub fn read_file(name: &str, source: Source) -> Result<Vec<u8>, Exit> {
     let data = match name {
         "-" if source == Source::Arguments => read_all(io::stdin()),
         "-" => Err(io::Error::other("standard input holds the commands")),

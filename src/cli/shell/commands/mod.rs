@@ -2,6 +2,7 @@
 
 mod acl;
 mod browse;
+mod config;
 mod data;
 mod read;
 mod session;
@@ -36,6 +37,8 @@ const COMMANDS: &[Command] = &[
     watch::REMOVE_WATCHES,
     read::GET_EPHEMERALS,
     read::GET_ALL_CHILDREN_NUMBER,
+    config::CONFIG,
+    config::RECONFIG,
     session::SYNC,
     session::CONNECT,
     session::HISTORY,
@@ -48,7 +51,8 @@ struct Command {
     arguments: &'static str,
     /// The first line is the summary.
     about: &'static str,
-    /// The name, the name of the value if there is one, and the help.
+    /// The name, the name of the value if there is one, and the help. A flag whose value ends in
+    /// `...` may be repeated.
     flags: &'static [(&'static str, &'static str, &'static str)],
     writes: bool,
     run: fn(&mut Shell, &Matches) -> Result<(), Exit>,
@@ -77,6 +81,7 @@ impl Command {
             let (short, long) = if name.len() == 1 { (name, "") } else { ("", name) };
             match value {
                 "" => options.optflag(short, long, help),
+                _ if value.ends_with("...") => options.optmulti(short, long, help, value),
                 _ => options.optopt(short, long, help, value),
             };
         }
@@ -131,6 +136,10 @@ impl Invocation {
 
 pub fn names() -> impl Iterator<Item = &'static str> {
     COMMANDS.iter().map(|command| command.name).chain(["help"])
+}
+
+pub fn takes_no_arguments(name: &str) -> bool {
+    Command::named(name).is_ok_and(|command| command.arguments.is_empty())
 }
 
 pub fn summary() -> String {
