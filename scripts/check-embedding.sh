@@ -50,6 +50,19 @@ if [ "$crates" -gt "$max_crates" ]; then
     exit 1
 fi
 
+# The patch that docs/embedding.md offers must take the place of the crate that needs protoc.
+cat >>Cargo.toml <<END
+
+[patch.crates-io]
+protobuf-build = { git = "$url", rev = "$revision" }
+END
+generator=$(cargo tree --quiet --features paddock/cluster --invert protobuf-build --depth 0)
+if [[ $generator != *"$url"* ]]; then
+    echo "check-embedding.sh: a dependant's patch leaves it with $generator" >&2
+    exit 1
+fi
+
+# A package has no patch, so this builds raft-rs as a dependant without one does.
 cargo package --quiet --locked --allow-dirty --manifest-path "$root/Cargo.toml"
 
 cargo install --quiet --locked --debug --root installed --git "$url" --rev "$revision" paddock

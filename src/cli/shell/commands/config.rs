@@ -7,8 +7,8 @@ use super::read::{STAT_FLAG, data_json, print_stat_if_asked};
 use super::{Command, data, one_of};
 use crate::Membership;
 use crate::cli::Exit;
+use crate::cli::shell::Source;
 use crate::cli::shell::output::Output;
-use crate::cli::shell::{Shell, Source};
 use crate::client::op::{GetConfig, Reconfig};
 use crate::client::{ErrorCode, Stat};
 
