@@ -61,7 +61,7 @@ trap 'exit 143' TERM
 
 for id in 1 2 3; do
     : >"$data/$id.out"
-    # In a group of its own a member misses Ctrl-C, after which our SIGTERM would cut its stop short.
+    # Its own process group keeps Ctrl-C from it, since a second signal would cut its stop short.
     set -m
     "$PADDOCK" serve --id "$id" "${members[@]}" --data-dir "$data/$id" "$@" \
         </dev/null >"$data/$id.out" 2>>"$data/$id.log" &

@@ -81,7 +81,8 @@ impl Reconfig {
         Self { members: members.to_string(), ..Self::default() }
     }
 
-    /// Adds or alters a member: `server.N=HOST:PORT:ELECTION_PORT[:observer];[ADDRESS:]CLIENT_PORT`.
+    /// Adds or alters a member, given as
+    /// `server.N=HOST:PORT:ELECTION_PORT[:observer];[ADDRESS:]CLIENT_PORT`.
     pub fn join(mut self, line: impl ToString) -> Self {
         append(&mut self.joining, &line.to_string());
         self
