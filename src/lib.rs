@@ -17,6 +17,8 @@ mod admin;
 pub mod cli;
 pub mod client;
 mod clock;
+#[cfg(feature = "cluster")]
+mod cluster;
 mod config;
 mod database;
 mod error;
@@ -27,6 +29,8 @@ mod http;
 mod mutex;
 mod net;
 mod protocol;
+#[cfg_attr(not(feature = "cluster"), allow(dead_code))]
+mod replica;
 mod server;
 mod storage;
 

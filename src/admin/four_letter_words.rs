@@ -2,7 +2,7 @@
 
 use std::env::consts::{ARCH, OS};
 
-use super::{Latency, Status, VERSION};
+use super::{Latency, Mode, Status, VERSION};
 
 /// All that ZooKeeper knows.
 const WORDS: [&str; 18] = [
@@ -26,7 +26,11 @@ impl Word {
                 format!("{word} is not executed because it is not in the whitelist.\n")
             }
             "ruok" => "imok".into(),
-            "isro" => "rw".into(),
+            "isro" => match status.mode {
+                Some(Mode::ReadOnly) => "ro".into(),
+                Some(_) => "rw".into(),
+                None => "null".into(),
+            },
             "envi" => environment(),
             word => format!("{word} is not supported by Paddock.\n"),
         }
@@ -39,7 +43,9 @@ fn full_version() -> String {
 }
 
 fn server_summary(status: &Status) -> String {
-    let Status { traffic, connections, outstanding, zxid, nodes } = status;
+    let Status { mode: Some(mode), traffic, connections, outstanding, zxid, nodes } = status else {
+        return "This ZooKeeper instance is not currently serving requests\n".into();
+    };
     let Latency { count, total_us, min_us, max_us } = traffic.latency;
     format!(
         "Zookeeper version: {}\n\
@@ -49,7 +55,7 @@ fn server_summary(status: &Status) -> String {
          Connections: {connections}\n\
          Outstanding: {outstanding}\n\
          Zxid: {zxid}\n\
-         Mode: standalone\n\
+         Mode: {}\n\
          Node count: {}\n",
         full_version(),
         min_us / 1000,
@@ -57,6 +63,7 @@ fn server_summary(status: &Status) -> String {
         max_us / 1000,
         traffic.received,
         count + traffic.notified,
+        mode.name(),
         // ZooKeeper counts the root twice.
         nodes + 1,
     )

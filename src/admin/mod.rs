@@ -14,12 +14,35 @@ pub const VERSION: &str = concat!("3.9.6-paddock-", env!("CARGO_PKG_VERSION"));
 /// The server at one moment.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Status {
+    /// `None` for a member that is not serving.
+    pub mode: Option<Mode>,
     pub traffic: Traffic,
     pub connections: usize,
     /// Requests taken up and not yet answered.
     pub outstanding: usize,
     pub zxid: Zxid,
     pub nodes: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    Standalone,
+    Leader,
+    Follower,
+    Observer,
+    ReadOnly,
+}
+
+impl Mode {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Standalone => "standalone",
+            Self::Leader => "leader",
+            Self::Follower => "follower",
+            Self::Observer => "observer",
+            Self::ReadOnly => "read-only",
+        }
+    }
 }
 
 /// Counts since the start.

@@ -31,7 +31,7 @@ pub use settings::Settings;
 
 use crate::database::Rules;
 use crate::error::{Error, Result};
-use crate::storage::{self, Retention};
+use crate::storage::{self, Retention, SnapshotSchedule};
 
 /// The four-letter words must read as lengths over the limit, and twice the limit must fit an int.
 const MAX_REQUEST_BYTES: usize = 512 << 20;
@@ -217,6 +217,13 @@ impl Config {
     pub(crate) fn storage_options(&self) -> storage::Options {
         let (sync, trust_empty_snapshot) = (self.force_sync, self.trust_empty_snapshot);
         storage::Options { rules: self.rules(), sync, trust_empty_snapshot }
+    }
+
+    /// `recovered`, under the limits that are set.
+    pub(crate) fn schedule(&self, mut recovered: SnapshotSchedule) -> SnapshotSchedule {
+        (recovered.max_txns, recovered.max_log_bytes) =
+            (self.snapshot_every_txns, self.snapshot_every_bytes);
+        recovered
     }
 
     pub(crate) fn retention(&self) -> Option<Retention> {

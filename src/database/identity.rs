@@ -4,7 +4,9 @@ use std::collections::HashSet;
 use std::net::{IpAddr, Ipv4Addr};
 
 use super::SharedAcl;
-use crate::protocol::{AclEntry, AclList, ErrorCode, Perms, Put};
+use crate::protocol::{
+    AclEntry, AclList, Decode, Encode, ErrorCode, Malformed, Perms, Put, Reader,
+};
 
 /// A check may have to look at each, and one request can ask for thousands of checks.
 const MAX_ACL_ENTRIES: usize = 4096;
@@ -78,6 +80,30 @@ impl Identities {
             return Err(ErrorCode::InvalidAcl);
         }
         Ok(AclList::from_encoded(scratch.put(resolved)))
+    }
+}
+
+/// For a leader to judge another member's client by. `skip_acl` is the leader's own affair.
+impl Encode for Identities {
+    fn encode(&self, out: &mut Vec<u8>) {
+        let address = match self.address {
+            IpAddr::V4(address) => address.to_ipv6_mapped(),
+            IpAddr::V6(address) => address,
+        };
+        out.put((address.octets().as_slice(), self.is_super_user));
+        out.put_all(self.proven.iter().map(|identity| (identity.scheme, &identity.id)));
+    }
+}
+
+impl Decode<'_> for Identities {
+    fn decode(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
+        let (address, is_super_user, proven): ([u8; 16], _, Vec<(&str, &[u8])>) = reader.get()?;
+        let proven = proven.into_iter().map(|(scheme, id)| {
+            Identity::named_by(AclEntry { perms: Perms::READ, scheme, id }).ok_or(Malformed)
+        });
+        let (address, proven) =
+            (IpAddr::from(address).to_canonical(), proven.collect::<Result<_, _>>()?);
+        Ok(Self { address, proven, is_super_user, skip_acl: false })
     }
 }
 

@@ -4,8 +4,8 @@
 
 use std::borrow::Cow;
 
-use super::image::BUILT_INS;
-use super::overlay::NodeState;
+use super::image::{BUILT_INS, CONFIG_PATH};
+use super::overlay::{NodeState, Overlay};
 use super::path_index::PathKey;
 use super::{Change, Identities, Lifetime, TxnBatch, TxnHeader, ZkDatabase};
 use crate::protocol::{
@@ -28,17 +28,44 @@ impl ZkDatabase {
     /// Appends the transaction for `write` to `batch`. A failed write gets one too, so that its
     /// reply keeps its place and never reveals a change that is not yet committed.
     pub fn prepare(&mut self, origin: Origin, write: &Write, batch: &mut TxnBatch) {
-        let header = self.next_header(origin.session, origin.xid, origin.time_ms, write.opcode());
+        self.draft(origin, write.opcode(), batch, |draft, out| draft.write(write, out));
+    }
+
+    /// A `reconfig` in an ensemble, whose leader has worked out the new `config` or the error.
+    /// Returns whether it succeeds.
+    pub fn prepare_reconfig(
+        &mut self,
+        origin: Origin,
+        config: Outcome<String>,
+        batch: &mut TxnBatch,
+    ) -> bool {
+        self.draft(origin, OpCode::Reconfig, batch, |draft, out| draft.reconfig(config, out))
+    }
+
+    /// Forgets what was prepared and has not been applied.
+    pub fn discard_prepared(&mut self) {
+        (self.overlay, self.last_prepared) = (Overlay::default(), self.last_applied);
+    }
+
+    #[inline]
+    fn draft(
+        &mut self,
+        origin: Origin,
+        opcode: OpCode,
+        batch: &mut TxnBatch,
+        write_body: impl FnOnce(&mut Draft, &mut Vec<u8>) -> Outcome,
+    ) -> bool {
+        let header = self.next_header(origin.session, origin.xid, origin.time_ms, opcode);
         batch.push(|out| {
             let start = out.len();
             out.put(header);
             let mut draft = Draft { database: self, header, identities: origin.identities, start };
-            if let Err(code) = draft.write(write, out) {
-                self.overlay.roll_back(header.zxid);
-                out.truncate(start);
-                out.put((TxnHeader { opcode: OpCode::Error, ..header }, code));
-            }
-        });
+            let Err(code) = write_body(&mut draft, out) else { return true };
+            self.overlay.roll_back(header.zxid);
+            out.truncate(start);
+            out.put((TxnHeader { opcode: OpCode::Error, ..header }, code));
+            false
+        })
     }
 
     pub fn prepare_open_session(
@@ -288,6 +315,19 @@ impl Draft<'_> {
         let shared = self.database.acls.share(acl);
         self.database.plan(key, Some(NodeState { aversion: version, acl: shared, ..node }));
         out.put(Change::SetAcl { path, acl, version });
+        Ok(())
+    }
+
+    fn reconfig(&mut self, config: Outcome<String>, out: &mut Vec<u8>) -> Outcome {
+        require(self.database.rules.reconfig, ErrorCode::ReconfigDisabled)?;
+        self.require_session()?;
+        let config = config?;
+        let key = self.database.tree.key(CONFIG_PATH);
+        let node = self.database.planned(key)?;
+        self.identities.check(&node.acl, Perms::WRITE)?;
+
+        self.database.plan(key, Some(NodeState { version: Change::CONFIG_VERSION, ..node }));
+        out.put(Change::config(&config));
         Ok(())
     }
 

@@ -2,7 +2,7 @@
 
 use std::iter;
 
-use super::Lifetime;
+use super::{CONFIG_PATH, Lifetime};
 use crate::protocol::{
     AclList, Decode, Encode, Malformed, OpCode, Put, Reader, SessionId, Zxid, record,
 };
@@ -108,6 +108,18 @@ fn is_empty_or_digest(bytes: &[u8]) -> bool {
 }
 
 impl<'a> Change<'a> {
+    /// ZooKeeper leaves this on the config node, whose real version is in its text.
+    pub const CONFIG_VERSION: i32 = -1;
+
+    /// Sets the text that lists an ensemble's members.
+    pub fn config(text: &'a str) -> Self {
+        Self::SetData {
+            path: CONFIG_PATH,
+            data: Some(text.as_bytes()),
+            version: Self::CONFIG_VERSION,
+        }
+    }
+
     #[inline]
     fn decode(
         opcode: OpCode,
@@ -193,7 +205,6 @@ impl TxnBatch {
     }
 
     /// For bytes that are [well formed](Self::is_well_formed).
-    #[cfg(feature = "cluster")]
     pub fn from_bytes(bytes: Vec<u8>) -> Self {
         Self(bytes)
     }
@@ -216,8 +227,8 @@ impl TxnBatch {
     }
 
     /// Appends the transaction that `encode` writes.
-    pub fn push(&mut self, encode: impl FnOnce(&mut Vec<u8>)) {
-        self.0.framed(encode);
+    pub fn push<T>(&mut self, encode: impl FnOnce(&mut Vec<u8>) -> T) -> T {
+        self.0.framed(encode)
     }
 
     pub fn encoded(&self) -> impl Iterator<Item = &[u8]> {

@@ -58,6 +58,10 @@ impl FramedStream {
         &self.socket
     }
 
+    pub fn allow_frames(&mut self, max_bytes: usize) {
+        self.framer.iter_mut().for_each(|framer| framer.max_frame_bytes = max_bytes);
+    }
+
     pub fn is_readable(&self) -> bool {
         self.readable
     }

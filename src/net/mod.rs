@@ -1,4 +1,4 @@
-//! The poll thread: listeners, connections, buffers and framing. It knows no protocol beyond the
+//! The poll thread: listeners, dialling, connections, buffers and framing. It knows no protocol beyond the
 //! length prefix.
 //!
 //! It reports [`Event`]s and obeys [`Command`]s, a batch of each per turn. Both directions have
@@ -6,6 +6,7 @@
 //! side learns how much output has left, so that it can stop producing more.
 
 mod buffer_pool;
+mod dial;
 mod framed_stream;
 mod listener;
 mod mailbox;
@@ -14,6 +15,7 @@ mod poll_loop;
 use std::net::SocketAddr;
 
 pub use buffer_pool::BufferPool;
+pub use dial::Dial;
 pub use framed_stream::{FramedStream, Received, split_frame};
 pub use listener::{Listener, Service};
 pub use mailbox::{Mailbox, Postbox, mailbox};
@@ -32,9 +34,16 @@ pub struct ConnectionId {
     pub generation: u32,
 }
 
+impl ConnectionId {
+    /// No connection has it.
+    pub const NONE: Self = Self { slot: u32::MAX, generation: 0 };
+}
+
 #[derive(Debug, PartialEq, Eq)]
 pub enum Event {
     Accepted(SocketAddr),
+    /// The [`Dial`] with this tag has begun. It takes output at once, and is lost if it fails.
+    Dialled(u64),
     /// One or more whole frames, each with its length prefix. Without framing, whatever has come.
     Frames(Vec<u8>),
     /// The input ends here.
@@ -54,7 +63,12 @@ pub enum InputEnd {
 }
 
 #[derive(Debug, PartialEq, Eq)]
+#[cfg_attr(not(feature = "cluster"), allow(dead_code))]
 pub enum Command {
+    /// Makes a connection, and so is addressed to [`ConnectionId::NONE`].
+    Dial(Box<Dial>),
+    /// Changes the longest frame, once the peer has shown that it can be trusted with the memory.
+    AllowFrames { max_bytes: usize },
     /// Sends `bytes`, and makes room for `consumed_bytes` more of input.
     Send { bytes: Vec<u8>, consumed_bytes: usize },
     /// Closes once the output has left, or has had time to.

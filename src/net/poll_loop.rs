@@ -16,7 +16,7 @@ use super::framed_stream::{FramedStream, Received};
 use super::listener::{Accept, Service};
 use super::mailbox::{Mailbox, Postbox, mailbox};
 use super::{
-    BufferPool, Command, Commands, ConnectionId, Event, Events, FLUSH_REPORT_BYTES,
+    BufferPool, Command, Commands, ConnectionId, Dial, Event, Events, FLUSH_REPORT_BYTES,
     INPUT_WINDOW_BYTES,
 };
 
@@ -167,7 +167,7 @@ impl PollLoop {
     }
 
     fn timeout(&self) -> Option<Duration> {
-        if !self.active.is_empty() {
+        if !self.active.is_empty() || self.ports.iter().any(|port| !port.events.is_empty()) {
             return Some(Duration::ZERO);
         }
         let close_at = self.close_deadlines.front().map(|&(deadline, ..)| deadline);
@@ -208,20 +208,22 @@ impl PollLoop {
 
     fn obey(&mut self, id: ConnectionId, command: Command) {
         let slot = id.slot as usize;
-        let Some(connection) = self.connections.get_mut(slot).filter(|found| found.id == id) else {
-            return;
-        };
-        match command {
-            Command::Send { bytes, consumed_bytes } => {
+        match (command, self.connections.get_mut(slot).filter(|found| found.id == id)) {
+            (Command::Dial(dial), _) => return self.dial(&dial),
+            (_, None) => return,
+            (Command::AllowFrames { max_bytes }, Some(connection)) => {
+                connection.stream.allow_frames(max_bytes);
+            }
+            (Command::Send { bytes, consumed_bytes }, Some(connection)) => {
                 connection.stream.queue(bytes, &mut self.pool);
                 connection.unconsumed_bytes -= consumed_bytes;
             }
-            Command::Close => {
+            (Command::Close, Some(connection)) => {
                 connection.phase = connection.phase.max(Phase::Closing);
                 let unsent_bytes = connection.stream.unsent_bytes();
                 self.close_deadlines.push_back((Instant::now() + LINGER, id, unsent_bytes));
             }
-            Command::Abort => return drop(self.connections.remove(slot)),
+            (Command::Abort, Some(_)) => return drop(self.connections.remove(slot)),
         }
         self.activate(slot);
     }
@@ -327,14 +329,32 @@ impl PollLoop {
                 }
                 Accept::Drained => return None,
             };
-            if let Err(error) = outcome {
-                warn!("refusing {peer}: {error}");
+            match outcome {
+                Ok(id) => self.ports[port].events.push((id, Event::Accepted(peer))),
+                Err(error) => warn!("refusing {peer}: {error}"),
             }
         }
         Some(now)
     }
 
-    fn admit(&mut self, port: usize, mut socket: TcpStream, peer: SocketAddr) -> io::Result<()> {
+    fn dial(&mut self, dial: &Dial) {
+        let outcome = dial.begin().and_then(|socket| self.admit(dial.service, socket, dial.to));
+        let (events, dialled) = (&mut self.ports[dial.service].events, Event::Dialled(dial.tag));
+        match outcome {
+            Ok(id) => events.push((id, dialled)),
+            Err(error) => {
+                debug!("cannot dial {}: {error}", dial.to);
+                events.extend([dialled, Event::Lost].map(|event| (ConnectionId::NONE, event)));
+            }
+        }
+    }
+
+    fn admit(
+        &mut self,
+        port: usize,
+        mut socket: TcpStream,
+        peer: SocketAddr,
+    ) -> io::Result<ConnectionId> {
         let entry = self.connections.vacant_entry();
         let interest = Interest::READABLE | Interest::WRITABLE;
         socket.set_nodelay(true)?;
@@ -351,7 +371,6 @@ impl PollLoop {
             unreported_flushed_bytes: 0,
             is_listed_as_active: false,
         });
-        self.ports[port].events.push((id, Event::Accepted(peer)));
-        Ok(())
+        Ok(id)
     }
 }

@@ -113,6 +113,8 @@ macro_rules! integer {
 }
 integer!(i32, read_i32);
 integer!(i64, read_i64);
+integer!(u32, read_u32);
+integer!(u64, read_u64);
 
 macro_rules! tuple {
     ($($type:ident . $index:tt),+) => {
@@ -172,6 +174,13 @@ impl<'a> Decode<'a> for &'a [u8] {
     #[inline]
     fn decode(reader: &mut Reader<'a>) -> Result<Self, Malformed> {
         Ok(reader.get::<Option<&[u8]>>()?.unwrap_or_default())
+    }
+}
+
+/// A buffer that must have this length.
+impl<const N: usize> Decode<'_> for [u8; N] {
+    fn decode(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
+        reader.get::<&[u8]>()?.try_into().map_err(|_| Malformed)
     }
 }
 

@@ -2,14 +2,14 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::net::{IpAddr, SocketAddr};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use std::{fmt, mem};
 
 use log::warn;
 
 use crate::database::Identities;
 use crate::net::{BufferPool, Command, ConnectionId, FLUSH_REPORT_BYTES, InputEnd};
-use crate::protocol::{Notification, Put, SessionId};
+use crate::protocol::{Notification, OpCode, Put, SessionId, Zxid};
 
 /// No request is taken up while a connection's unsent replies and unanswered requests come to this.
 pub const MAX_LOAD_BYTES: usize = 512 << 10;
@@ -42,18 +42,26 @@ pub struct Waiting {
 
 pub enum Pending {
     /// Answered when its transaction is applied.
-    Write,
+    Write {
+        xid: i32,
+        opcode: OpCode,
+    },
+    /// A `reconfig` that is applied, and is answered once the new members count.
+    Reconfigured {
+        reply: Vec<u8>,
+    },
     /// Run as soon as the write before it is applied, and so before the write after it.
     Read {
         frame: Box<[u8]>,
     },
-    /// These two are answered once all that was prepared before them is applied.
+    /// These two are answered once all that was prepared before them, on any server, is applied.
     Sync {
         xid: i32,
         path: Option<Box<[u8]>>,
     },
     Handshake {
         read_only: Option<bool>,
+        last_zxid_seen: Zxid,
     },
 }
 
@@ -64,6 +72,12 @@ pub struct Connection {
     pub phase: Phase,
     /// [`SessionId::NONE`] unless it holds one.
     pub session: SessionId,
+    /// Its session's, once it has asked for one.
+    pub timeout: Duration,
+    /// In an ensemble, its session cannot expire sooner than a timeout after this.
+    pub vouched_at: Instant,
+    /// Served without a quorum, under a session that no other server hears of.
+    pub is_read_only: bool,
     /// When it last showed life, or last waited on us.
     pub last_heard: Instant,
     has_been_warned_of: bool,
@@ -114,6 +128,9 @@ impl Connection {
             identities: Identities { skip_acl, ..Identities::of(peer.ip()) },
             phase: Phase::Greeting,
             session: SessionId::NONE,
+            timeout: Duration::ZERO,
+            vouched_at: now,
+            is_read_only: false,
             last_heard: now,
             has_been_warned_of: false,
             input: Input { frames: Vec::new(), start: 0, received: now, end: None },
@@ -146,6 +163,19 @@ impl Connection {
 
     pub fn waiting(&self) -> &VecDeque<Waiting> {
         &self.waiting
+    }
+
+    /// What must be answered next.
+    #[inline]
+    pub fn first_waiting(&self) -> Option<&Pending> {
+        self.waiting.front().map(|waiting| &waiting.reply)
+    }
+
+    /// Has the first request wait on, for something else.
+    pub fn wait_longer(&mut self, reply: Pending) {
+        if let Some(waiting) = self.waiting.front_mut() {
+            waiting.reply = reply;
+        }
     }
 
     #[inline]
@@ -233,6 +263,13 @@ impl Connections {
         self.slots.get(id.slot as usize)?.as_deref().filter(|connection| connection.id == id)
     }
 
+    pub fn get_mut(&mut self, id: ConnectionId) -> Option<&mut Connection> {
+        self.slots
+            .get_mut(id.slot as usize)?
+            .as_deref_mut()
+            .filter(|connection| connection.id == id)
+    }
+
     pub fn add(&mut self, connection: Connection) {
         let slot = connection.id.slot as usize;
         self.slots.resize_with(self.slots.len().max(slot + 1), || None);
@@ -260,6 +297,19 @@ impl Connections {
             connection.input.extend(&mut frames, now);
         }
         self.pool.give(frames);
+    }
+
+    pub fn schedule_all(&mut self) {
+        for id in self.ids_where(|_| true) {
+            self.schedule(id);
+        }
+    }
+
+    pub fn ids_where(&self, is_wanted: impl Fn(&Connection) -> bool) -> Vec<ConnectionId> {
+        self.iter()
+            .filter(|connection| is_wanted(connection))
+            .map(|connection| connection.id)
+            .collect()
     }
 
     pub fn has_scheduled(&self) -> bool {

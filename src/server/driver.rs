@@ -1,15 +1,20 @@
 //! The worker thread: feeds the [`Worker`] messages and the time, and carries out its wishes.
 
 use std::net::SocketAddr;
-use std::sync::{Arc, mpsc};
+use std::sync::mpsc;
 use std::time::Instant;
 
 use log::{info, warn};
 
-use super::helpers::{self, Helper, LogJob, SnapshotJobs};
+use super::disk::Disk;
+use super::helpers::{self, Helper, Reporter};
+#[cfg(feature = "cluster")]
+use super::member::Member;
 use super::sessions::Sessions;
 use super::worker::Worker;
 use crate::clock::Now;
+#[cfg(feature = "cluster")]
+use crate::cluster::Done;
 use crate::config::Config;
 use crate::database::{TxnBatch, ZkDatabase};
 use crate::error::{Error, Result};
@@ -17,7 +22,7 @@ use crate::error::{Error, Result};
 use crate::eureka;
 use crate::net::{Events, Listener, PollHandle, Service};
 use crate::protocol::{SessionId, Zxid};
-use crate::storage::{self, DataDirectory, Opened, Secret, SnapshotSchedule};
+use crate::storage::Secret;
 
 /// The worker's queue. Flow control on each connection bounds it.
 pub enum Message {
@@ -27,6 +32,10 @@ pub enum Message {
     SnapshotEnded {
         bytes: Option<u64>,
     },
+    #[cfg(feature = "cluster")]
+    Peers(Events),
+    #[cfg(feature = "cluster")]
+    Done(Done),
     /// Answered, with whether it found its target, once its effect is committed.
     Fault(Fault, mpsc::Sender<bool>),
     Stop,
@@ -50,17 +59,17 @@ pub struct Driver {
     #[cfg(feature = "eureka")]
     eureka: Option<Helper<eureka::server::Running>>,
     poll: Helper<PollHandle>,
-    /// `None` in memory.
-    disk: Option<Disk>,
+    commit: Commit,
     /// Each waits for the zxid beside it.
     faults: Vec<(Zxid, bool, mpsc::Sender<bool>)>,
 }
 
-struct Disk {
-    log: Helper<mpsc::Sender<LogJob>>,
-    snapshots: Helper<SnapshotJobs>,
-    schedule: SnapshotSchedule,
-    is_snapshotting: bool,
+/// What it takes for a prepared transaction to count.
+enum Commit {
+    AtOnce,
+    Sync(Disk),
+    #[cfg(feature = "cluster")]
+    Quorum(Box<Member>),
 }
 
 impl Driver {
@@ -69,67 +78,77 @@ impl Driver {
     pub fn start(
         config: &mut Config,
         memory: Option<(ZkDatabase, Secret)>,
-        inbox: &mpsc::Sender<Message>,
+        inbox: &Reporter,
     ) -> Result<Self> {
         // First, so that a server that cannot listen leaves the data directory alone.
         let listener = config.zookeeper.then(|| listen(&mut config.address)).transpose()?;
         #[cfg(feature = "eureka")]
         let http = config.eureka.as_mut().map(|eureka| listen(&mut eureka.address)).transpose()?;
-        let (database, secret, disk) = load(config, memory, inbox)?;
-
-        let services = Vec::from_iter(listener.map(|listener| {
+        let mut services = Vec::from_iter(listener.map(|listener| {
             let inbox = inbox.clone();
             let report = Box::new(move |events| _ = inbox.send(Message::Net(events)));
             Service { listener, max_frame_bytes: Some(config.max_request_bytes), report }
         }));
+        let (worker, commit) = load(config, memory, &mut services, inbox)?;
         #[cfg(not(feature = "eureka"))]
         let poll = helpers::start_polling(services, inbox)?;
         #[cfg(feature = "eureka")]
         let (poll, eureka) = start_polling_with_eureka(services, http, config, inbox)?;
-        let first_id = getrandom::u64().map_err(|error| Error::System(error.into()))?;
-        let now = Now::read();
-        let sessions = Sessions::new(database.sessions(), secret, first_id, now.instant);
         Ok(Self {
-            worker: Worker::new(config.clone(), database, sessions, now),
+            worker,
             #[cfg(feature = "eureka")]
             eureka,
             poll,
-            disk,
+            commit,
             faults: Vec::new(),
         })
     }
 
     pub fn run(mut self, inbox: mpsc::Receiver<Message>) -> Result<Remains> {
         let mut is_stopping = false;
-        while !is_stopping {
-            let wait = self.worker.deadline().saturating_duration_since(Instant::now());
+        while !is_stopping || self.is_needed() {
+            let wait = self.deadline().saturating_duration_since(Instant::now());
             let first = inbox.recv_timeout(wait).ok();
-            self.worker.set_time(Now::read());
+            self.set_time(Now::read());
             // All of them, so that no session is judged while its ping lies in the queue.
             for message in first.into_iter().chain(inbox.try_iter()) {
                 is_stopping |= matches!(message, Message::Stop);
-                self.handle(message);
+                self.handle(message)?;
             }
-            self.finish_turn();
+            self.finish_turn()?;
         }
         self.shut_down(inbox)
     }
 
-    fn handle(&mut self, message: Message) {
-        match (message, &mut self.disk) {
+    fn deadline(&self) -> Instant {
+        match &self.commit {
+            #[cfg(feature = "cluster")]
+            Commit::Quorum(member) => member.node.deadline().min(self.worker.deadline()),
+            _ => self.worker.deadline(),
+        }
+    }
+
+    fn set_time(&mut self, now: Now) {
+        self.worker.set_time(now);
+        #[cfg(feature = "cluster")]
+        if let Commit::Quorum(member) = &mut self.commit {
+            member.node.set_time(now.instant);
+        }
+    }
+
+    /// Whether a server that has been asked to stop should stay a moment longer.
+    fn is_needed(&self) -> bool {
+        match &self.commit {
+            #[cfg(feature = "cluster")]
+            Commit::Quorum(member) => member.is_needed(),
+            _ => false,
+        }
+    }
+
+    fn handle(&mut self, message: Message) -> Result {
+        match (message, &mut self.commit) {
             (Message::Net(events), _) => {
                 events.into_iter().for_each(|(id, event)| self.worker.handle_event(id, event));
-            }
-            (Message::Committed(batches), disk) => {
-                for batch in batches {
-                    let bytes = batch.byte_length();
-                    let txns = self.worker.handle_committed(batch);
-                    disk.iter_mut().for_each(|disk| disk.schedule.count(txns, bytes));
-                }
-            }
-            (Message::SnapshotEnded { bytes }, Some(disk)) => {
-                disk.is_snapshotting = false;
-                disk.schedule.snapshot_bytes = bytes.unwrap_or(disk.schedule.snapshot_bytes);
             }
             (Message::Fault(fault, done), _) => {
                 let has_hit = match fault {
@@ -138,47 +157,53 @@ impl Driver {
                 };
                 self.faults.push((self.worker.database().last_prepared(), has_hit, done));
             }
-            (Message::SnapshotEnded { .. }, None) | (Message::Stop, _) => {}
+            (message, Commit::Sync(disk)) => disk.handle(message, &mut self.worker),
+            #[cfg(feature = "cluster")]
+            (message, Commit::Quorum(member)) => member.handle(message, &mut self.worker)?,
+            (_, Commit::AtOnce) => {}
         }
+        Ok(())
     }
 
-    /// A helper that has ended takes no jobs, and has already told the server to stop.
-    fn finish_turn(&mut self) {
-        let commands = self.worker.take_turn();
-        // The log first, since its work takes longest.
-        match (self.worker.take_prepared(), &self.disk) {
-            (Some(batch), Some(disk)) => _ = disk.log.input.send(LogJob::Commit(batch)),
-            (Some(batch), None) => _ = self.worker.handle_committed(batch),
-            (None, _) => {}
-        }
+    fn finish_turn(&mut self) -> Result {
+        let commands = match &mut self.commit {
+            Commit::AtOnce => {
+                let commands = self.worker.take_turn();
+                self.worker.take_prepared().map(|batch| self.worker.handle_committed(batch));
+                commands
+            }
+            Commit::Sync(disk) => disk.take_turn(&mut self.worker),
+            #[cfg(feature = "cluster")]
+            Commit::Quorum(member) => member.take_turn(&mut self.worker)?,
+        };
         if !commands.is_empty() {
             self.poll.input.send(commands);
         }
-        let applied = self.worker.database().last_applied();
-        for (_, has_hit, done) in self.faults.extract_if(.., |(zxid, ..)| *zxid <= applied) {
+        let database = self.worker.database();
+        // A leader that is deposed takes back what it had prepared.
+        self.faults.retain(|(zxid, ..)| *zxid <= database.last_prepared());
+        for (_, has_hit, done) in
+            self.faults.extract_if(.., |(zxid, ..)| *zxid <= database.last_applied())
+        {
             _ = done.send(has_hit);
         }
-        if let Some(disk) = &mut self.disk
-            && !disk.is_snapshotting
-            && disk.schedule.take_due()
-        {
-            disk.is_snapshotting = true;
-            _ = disk.log.input.send(LogJob::Roll);
-            let (started, image) = (Instant::now(), self.worker.database().image());
-            _ = disk.snapshots.input.images.send((image, started.elapsed()));
-        }
+        Ok(())
     }
 
     /// Answers the writes that reach the disk, so that a clean stop leaves none in doubt.
     fn shut_down(mut self, inbox: mpsc::Receiver<Message>) -> Result<Remains> {
-        let is_in_memory = self.disk.is_none();
+        let is_in_memory = matches!(self.commit, Commit::AtOnce);
         self.worker.stop_taking_requests();
-        let stored = self.disk.take().map_or(Ok(()), |disk| {
-            let snapshotted = disk.snapshots.finish();
-            disk.log.finish().and(snapshotted)
-        });
-        for message in inbox.try_iter().collect::<Vec<_>>() {
-            self.handle(message);
+        let stored = match self.commit {
+            Commit::AtOnce => Ok(()),
+            Commit::Sync(disk) => disk.finish(),
+            #[cfg(feature = "cluster")]
+            Commit::Quorum(member) => member.finish(),
+        };
+        for message in inbox.try_iter() {
+            if let Message::Committed(batches) = message {
+                batches.into_iter().for_each(|batch| _ = self.worker.handle_committed(batch));
+            }
         }
         self.poll.input.send(self.worker.take_turn());
         #[cfg(feature = "eureka")]
@@ -188,7 +213,7 @@ impl Driver {
     }
 }
 
-fn listen(address: &mut SocketAddr) -> Result<Listener> {
+pub fn listen(address: &mut SocketAddr) -> Result<Listener> {
     let asked = *address;
     let cannot_listen = |cause| Error::Listen { address: asked, cause };
     let listener = Listener::bind(asked).map_err(cannot_listen)?;
@@ -196,26 +221,45 @@ fn listen(address: &mut SocketAddr) -> Result<Listener> {
     Ok(listener)
 }
 
+/// A member adds its peer port to `services`.
+#[cfg_attr(not(feature = "cluster"), allow(unused_variables, clippy::ptr_arg))]
 fn load(
     config: &Config,
     memory: Option<(ZkDatabase, Secret)>,
-    inbox: &mpsc::Sender<Message>,
-) -> Result<(ZkDatabase, Secret, Option<Disk>)> {
+    services: &mut Vec<Service>,
+    inbox: &Reporter,
+) -> Result<(Worker, Commit)> {
     if config.skip_acl {
         warn!("skipACL is on, so every client may do anything");
     }
     if config.data_dir.is_none() {
         info!("keeping data in memory alone");
     }
-    Ok(match (config.data_dir.as_ref().filter(|_| config.zookeeper), memory) {
+    let data_dir = config.data_dir.as_deref().filter(|_| config.zookeeper);
+    if data_dir.is_some() && !config.force_sync {
+        warn!("forceSync is off, so a power failure can lose acknowledged writes");
+    }
+    #[cfg(feature = "cluster")]
+    if let Some((ensemble, data_dir)) = config.ensemble.as_ref().zip(data_dir) {
+        let (worker, member) = Member::open(config, ensemble, data_dir, services, inbox)?;
+        return Ok((worker, Commit::Quorum(Box::new(member))));
+    }
+    let (database, secret, commit) = match (data_dir, memory) {
         (Some(data_dir), _) => {
-            let directory = DataDirectory::lock(data_dir, config.data_log_dir.as_deref())?;
-            let (database, secret, disk) = Disk::open(directory, config, inbox)?;
-            (database, secret, Some(disk))
+            let (database, secret, disk) = Disk::open(config, data_dir, inbox)?;
+            (database, secret, Commit::Sync(disk))
         }
-        (None, Some((database, secret))) => (database, secret, None),
-        (None, None) => (ZkDatabase::new(config.rules()), Secret::random()?, None),
-    })
+        (None, Some((database, secret))) => (database, secret, Commit::AtOnce),
+        (None, None) => (ZkDatabase::new(config.rules()), Secret::random()?, Commit::AtOnce),
+    };
+    Ok((new_worker(config, database, secret)?, commit))
+}
+
+pub fn new_worker(config: &Config, database: ZkDatabase, secret: Secret) -> Result<Worker> {
+    let (now, random) =
+        (Now::read(), getrandom::u64().map_err(|error| Error::System(error.into()))?);
+    let sessions = Sessions::new(database.sessions(), secret, random, now.instant);
+    Ok(Worker::new(config.clone(), database, sessions, now))
 }
 
 #[cfg(feature = "eureka")]
@@ -223,7 +267,7 @@ fn start_polling_with_eureka(
     mut services: Vec<Service>,
     http: Option<Listener>,
     config: &Config,
-    inbox: &mpsc::Sender<Message>,
+    inbox: &Reporter,
 ) -> Result<(Helper<PollHandle>, Option<Helper<eureka::server::Running>>)> {
     let Some((listener, settings)) = http.zip(config.eureka.clone()) else {
         return Ok((helpers::start_polling(services, inbox)?, None));
@@ -234,24 +278,4 @@ fn start_polling_with_eureka(
     let handle = poll.input.clone();
     let eureka = Helper::spawn("paddock-eureka", running, inbox, move |_| registry.run(&handle))?;
     Ok((poll, Some(eureka)))
-}
-
-impl Disk {
-    fn open(
-        directory: DataDirectory,
-        config: &Config,
-        inbox: &mpsc::Sender<Message>,
-    ) -> Result<(ZkDatabase, Secret, Self)> {
-        if !config.force_sync {
-            warn!("forceSync is off, so a power failure can lose acknowledged writes");
-        }
-        let directory = Arc::new(directory);
-        let Opened { database, log, secret, mut schedule } =
-            storage::open(&directory, config.storage_options())?;
-        schedule.max_txns = config.snapshot_every_txns;
-        schedule.max_log_bytes = config.snapshot_every_bytes;
-        let log = helpers::start_logging(log, inbox)?;
-        let snapshots = helpers::start_snapshotting(directory, config.retention(), inbox)?;
-        Ok((database, secret, Self { log, snapshots, schedule, is_snapshotting: false }))
-    }
 }

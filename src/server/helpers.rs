@@ -12,9 +12,9 @@ use super::driver::Message;
 use crate::database::{Image, TxnBatch};
 use crate::error::{Error, Result};
 use crate::net::{PollHandle, PollLoop, Service};
-use crate::storage::{self, DataDirectory, LogWriter, Retention};
+use crate::storage::LogWriter;
 
-type Reporter = mpsc::Sender<Message>;
+pub type Reporter = mpsc::Sender<Message>;
 
 pub fn spawn<T: Send + 'static>(
     name: &str,
@@ -106,37 +106,33 @@ pub fn start_logging(
 }
 
 /// Dropping it abandons the snapshot being written.
-pub struct SnapshotJobs {
-    /// Each with how long the worker took to make it.
-    pub images: mpsc::Sender<(Image, Duration)>,
+pub struct SnapshotJobs<L> {
+    /// Each with a label to store beside it, and how long the worker took to make it.
+    pub images: mpsc::Sender<(Image, L, Duration)>,
     cancelled: Arc<AtomicBool>,
 }
 
-impl Drop for SnapshotJobs {
+impl<L> Drop for SnapshotJobs<L> {
     fn drop(&mut self) {
         self.cancelled.store(true, Ordering::Relaxed);
     }
 }
 
 /// A failure here loses nothing, since the log has it all, so the server goes on.
-pub fn start_snapshotting(
-    directory: Arc<DataDirectory>,
-    retention: Option<Retention>,
+pub fn start_snapshotting<L: Send + 'static>(
+    write: impl Fn(&Image, &L, &AtomicBool) -> Result<u64> + Send + 'static,
+    purge: impl Fn() -> Result + Send + 'static,
     reporter: &Reporter,
-) -> Result<Helper<SnapshotJobs>> {
+) -> Result<Helper<SnapshotJobs<L>>> {
     let (sender, images) = mpsc::channel();
     let cancelled = Arc::new(AtomicBool::new(false));
     let jobs = SnapshotJobs { images: sender, cancelled: cancelled.clone() };
     Helper::spawn("paddock-snapshot", jobs, reporter, move |reporter| {
-        let purge = || {
-            if let Some(Err(error)) = retention.map(|keep| storage::purge(&directory, keep)) {
-                warn!("old files were not purged: {error}");
-            }
-        };
+        let purge = || purge().unwrap_or_else(|error| warn!("old files were not purged: {error}"));
         purge();
-        for (image, pause) in images {
+        for (image, label, pause) in images {
             let (started, zxid) = (Instant::now(), image.zxid);
-            let outcome = storage::write_snapshot(&directory, &image, &cancelled);
+            let outcome = write(&image, &label, &cancelled);
             drop(image);
             match &outcome {
                 Ok(bytes) => {

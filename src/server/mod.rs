@@ -5,10 +5,14 @@
 
 mod auth;
 mod connection;
+mod disk;
 mod driver;
 mod helpers;
+#[cfg(feature = "cluster")]
+mod member;
 mod reads;
 mod sessions;
+mod submission;
 mod watches;
 mod worker;
 
@@ -46,7 +50,8 @@ pub struct Server {
 }
 
 impl Server {
-    /// Recovers the data and starts serving. Clients can connect as soon as this returns.
+    /// Recovers the data and starts serving. Clients can connect as soon as this returns, or to a
+    /// member of an ensemble as soon as it has a quorum.
     pub fn start(config: Config) -> Result<Self, Error> {
         config.validate()?;
         let (sender, inbox) = mpsc::channel();
@@ -78,7 +83,7 @@ impl Server {
     }
 
     /// Finishes the writes under way, closes the connections and ends every thread. Sessions are
-    /// kept in the data directory, for clients to resume.
+    /// kept in the data directory, for clients to resume. A leader first hands over the lead.
     ///
     /// Fails if the server had already stopped on an error, or cannot finish its log.
     pub fn stop(self) -> Result<(), Error> {
@@ -109,7 +114,7 @@ impl Server {
 /// ```
 impl Server {
     /// Expires a session now, and returns whether it was open. On return its ephemeral nodes are
-    /// gone.
+    /// gone. In an ensemble only the leader can, and the others return `false`.
     pub fn expire_session(&self, session: SessionId) -> bool {
         self.inject(Fault::ExpireSession(session))
     }

@@ -1,15 +1,16 @@
 //! Sessions: their ids, passwords, timeouts and connections.
 
 use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
 use std::time::{Duration, Instant};
 
+use super::submission::Ticket;
+use crate::config::MemberId;
 use crate::net::ConnectionId;
 use crate::protocol::{Password, SessionId};
 use crate::storage::Secret;
 
-/// An id's top byte is its server's number, which is 1 for a single server.
-const SERVER_BITS: i64 = 1 << 56;
+/// An id's top byte is its server's number, without the top bit, which would make it a TTL's.
+const SERVER_SHIFT: u32 = 56;
 
 /// Set in the ids that Paddock makes. In ZooKeeper's these are the top bits of a clock, which get
 /// there after 32 years of uptime or, in releases that read the wall clock, in 2037. An id alone
@@ -19,16 +20,19 @@ const SERIAL_MASK: u64 = (1 << 52) - 1;
 
 pub struct Session {
     pub timeout: Duration,
-    /// While there is a connection, it keeps this time instead.
+    /// On a single server, a connection keeps this time instead. In an ensemble it comes from the
+    /// members' reports, and counts on the leader alone.
     pub last_heard: Instant,
     pub connection: Option<ConnectionId>,
+    /// On a leader, the connection that it has given the session to in its term.
+    pub owner: Option<Ticket>,
     /// Its close is prepared, so it can neither be resumed nor expire.
     is_closing: bool,
 }
 
 impl Session {
     pub fn new(timeout: Duration, now: Instant, connection: Option<ConnectionId>) -> Self {
-        Self { timeout, last_heard: now, connection, is_closing: false }
+        Self { timeout, last_heard: now, connection, owner: None, is_closing: false }
     }
 }
 
@@ -37,6 +41,7 @@ pub struct Sessions {
     secret: Secret,
     /// Starts at random, because an id used twice would have the same password twice.
     next_serial: u64,
+    server_bits: i64,
 }
 
 impl Sessions {
@@ -47,22 +52,52 @@ impl Sessions {
         random: u64,
         now: Instant,
     ) -> Self {
-        let live = recovered.iter().map(|(&id, &timeout_ms)| {
-            let timeout = Duration::from_millis(timeout_ms.max(0) as u64);
-            (id, Session::new(timeout, now, None))
-        });
-        Self { live: live.collect(), secret, next_serial: random }
+        let (live, server_bits) = (BTreeMap::new(), 1 << SERVER_SHIFT);
+        let mut sessions = Self { live, secret, next_serial: random, server_bits };
+        sessions.start_over(recovered, now);
+        sessions
     }
 
-    pub fn open(&mut self, session: Session) -> SessionId {
+    pub fn number_for(&mut self, member: MemberId) {
+        self.server_bits = i64::from(member.0 & 0x7f) << SERVER_SHIFT;
+    }
+
+    /// Goes back to the `committed` sessions, each with a full timeout. Their connections stay.
+    pub fn start_over(&mut self, committed: &BTreeMap<SessionId, i32>, now: Instant) {
+        self.live.retain(|id, _| committed.contains_key(id));
+        for (&id, &timeout_ms) in committed {
+            let session = self.learn(id, timeout_ms, now);
+            *session = Session::new(session.timeout, now, session.connection);
+        }
+    }
+
+    pub fn renew_all(&mut self, now: Instant) {
+        self.live.values_mut().for_each(|session| session.last_heard = now);
+    }
+
+    /// Adds a committed session, unless this server prepared it.
+    pub fn learn(&mut self, id: SessionId, timeout_ms: i32, now: Instant) -> &mut Session {
+        self.live.entry(id).or_insert_with(|| Session::new(timeout(timeout_ms), now, None))
+    }
+
+    pub fn unused_id(&mut self) -> SessionId {
         loop {
             self.next_serial = self.next_serial.wrapping_add(1);
-            let id = SessionId(SERVER_BITS | OWN_MARK | (self.next_serial & SERIAL_MASK) as i64);
-            if let Entry::Vacant(entry) = self.live.entry(id) {
-                entry.insert(session);
+            let id =
+                SessionId(self.server_bits | OWN_MARK | (self.next_serial & SERIAL_MASK) as i64);
+            if self.is_unused(id) {
                 return id;
             }
         }
+    }
+
+    /// Whether `id` is of the kind that Paddock makes, and is free.
+    pub fn is_unused(&self, id: SessionId) -> bool {
+        id.0 > 0 && id.0 & OWN_MARK == OWN_MARK && !self.live.contains_key(&id)
+    }
+
+    pub fn set_secret(&mut self, secret: Secret) {
+        self.secret = secret;
     }
 
     pub fn into_secret(self) -> Secret {
@@ -71,6 +106,13 @@ impl Sessions {
 
     pub fn is_open(&self, id: SessionId) -> bool {
         self.live.get(&id).is_some_and(|session| !session.is_closing)
+    }
+
+    /// Whether writes from the connection with `ticket` count. A new leader knows no owners and
+    /// needs none: a member submits nothing until it has applied every earlier move.
+    pub fn is_held_by(&self, id: SessionId, ticket: Ticket) -> bool {
+        let is_its = |session: &Session| session.owner.is_none_or(|owner| owner == ticket);
+        self.live.get(&id).is_some_and(|session| !session.is_closing && is_its(session))
     }
 
     pub fn get_mut(&mut self, id: SessionId) -> Option<&mut Session> {
@@ -110,11 +152,18 @@ impl Sessions {
         std::array::from_fn(|index| mac[index])
     }
 
-    pub fn accepts(&self, id: SessionId, offered: &[u8]) -> bool {
+    pub fn has_password(&self, id: SessionId, offered: &[u8]) -> bool {
         // Hashes are compared, so that timing tells nothing about the password.
-        let expected = hmac_sha256::Hash::hash(&self.password(id));
-        self.is_open(id) && hmac_sha256::Hash::verify(offered, &expected)
+        hmac_sha256::Hash::verify(offered, &hmac_sha256::Hash::hash(&self.password(id)))
     }
+
+    pub fn accepts(&self, id: SessionId, offered: &[u8]) -> bool {
+        self.is_open(id) && self.has_password(id, offered)
+    }
+}
+
+pub fn timeout(milliseconds: i32) -> Duration {
+    Duration::from_millis(milliseconds.max(0) as u64)
 }
 
 /// The bytes of `java.util.Random`, seeded from the id. Anyone can work them out.
@@ -138,7 +187,8 @@ mod tests {
     fn sessions(key: u8) -> (Sessions, SessionId) {
         let now = Instant::now();
         let mut sessions = Sessions::new(&[(INHERITED, 4_000)].into(), Secret([key; 32]), 7, now);
-        let id = sessions.open(Session::new(Duration::MAX, now, None));
+        let id = sessions.unused_id();
+        sessions.learn(id, 4_000, now);
         (sessions, id)
     }
 

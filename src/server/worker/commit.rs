@@ -18,21 +18,29 @@ const MAX_SPARE_BATCH_BYTES: usize = 256 << 10;
 
 impl Worker {
     /// Returns how many transactions there were.
-    pub fn handle_committed(&mut self, mut batch: TxnBatch) -> u64 {
-        let mut count = 0;
-        for txn in batch.txns() {
-            self.database.apply(&txn, &mut self.effects);
-            // A client hears of a change before it gets any reply that shows it.
-            self.notify_watchers(txn.header.zxid);
-            self.answer_write(&txn);
-            self.pass_barriers();
-            count += 1;
-        }
+    pub fn handle_committed(&mut self, batch: TxnBatch) -> u64 {
+        let count = batch.txns().fold(0, |count, txn| {
+            self.commit(&txn);
+            count + 1
+        });
+        self.keep_spare(batch);
+        count
+    }
+
+    #[inline]
+    pub(super) fn commit(&mut self, txn: &Txn) {
+        self.database.apply(txn, &mut self.effects);
+        // A client hears of a change before it gets any reply that shows it.
+        self.notify_watchers(txn.header.zxid);
+        self.answer_write(txn);
+        self.pass_barriers();
+    }
+
+    pub(super) fn keep_spare(&mut self, mut batch: TxnBatch) {
         if batch.byte_length() <= MAX_SPARE_BATCH_BYTES {
             batch.clear();
             self.spare_batch = batch;
         }
-        count
     }
 
     #[inline]
@@ -69,7 +77,23 @@ impl Worker {
             self.sessions.remove(txn.header.session);
         }
         let Some(connection) = id.and_then(|id| self.connections.schedule(id)) else { return };
-        let Some(write) = connection.pop_waiting_if(|reply| matches!(reply, Pending::Write)) else {
+        let is_awaited = |reply: &Pending| {
+            matches!(*reply, Pending::Write { xid, opcode }
+                if xid == txn.header.xid && is_close == (opcode == OpCode::CloseSession))
+        };
+        if txn.header.opcode == OpCode::Reconfig
+            && connection.first_waiting().is_some_and(is_awaited)
+        {
+            let mut reply = Vec::new();
+            reply.framed(|out| write_reply(txn, self.effects.stats(), out));
+            return connection.wait_longer(Pending::Reconfigured { reply });
+        }
+        let Some(write) = connection.pop_waiting_if(is_awaited) else {
+            // Another member has expired the session.
+            if is_close {
+                let id = connection.id;
+                self.abort(id);
+            }
             return;
         };
         connection.output.framed(|out| write_reply(txn, self.effects.stats(), out));
@@ -77,7 +101,7 @@ impl Worker {
         if is_close {
             connection.phase = Phase::Ended;
         }
-        if let Some(Waiting { reply: Pending::Read { .. }, .. }) = connection.waiting().front() {
+        if let Some(Pending::Read { .. }) = connection.first_waiting() {
             let id = connection.id;
             self.with_connection(id, Self::run_queued_reads);
         }
@@ -89,26 +113,31 @@ impl Worker {
         let applied = self.database.last_applied();
         while let Some(&(_, id)) = self.barriers.front().filter(|&&(zxid, _)| zxid <= applied) {
             self.barriers.pop_front();
-            self.with_connection(id, |worker, connection| {
-                let waiting = connection.pop_waiting_if(|_| true).expect("it set this barrier");
-                match waiting.reply {
-                    Pending::Handshake { read_only } => {
-                        worker.finish_handshake(connection, read_only)
-                    }
-                    Pending::Sync { xid, path } => {
-                        connection
-                            .output
-                            .put_frame((ReplyHeader::ok(xid, applied), path.as_deref()));
-                    }
-                    Pending::Write | Pending::Read { .. } => {
-                        unreachable!("those ahead are answered")
-                    }
-                }
-                connection.last_heard = worker.now.instant;
-                worker.note_answered(waiting.received);
-                worker.run_queued_reads(connection);
-            });
+            self.release(id);
         }
+    }
+
+    /// Answers a connection's first request, which has been waiting for no transaction of its own.
+    pub(super) fn release(&mut self, id: ConnectionId) {
+        self.with_connection(id, |worker, connection| {
+            let waiting = connection.pop_waiting_if(|_| true).expect("it was waiting");
+            match waiting.reply {
+                Pending::Handshake { read_only, last_zxid_seen } => {
+                    worker.finish_handshake(connection, read_only, last_zxid_seen)
+                }
+                Pending::Sync { xid, path } => {
+                    let header = ReplyHeader::ok(xid, worker.database.last_applied());
+                    connection.output.put_frame((header, path.as_deref()));
+                }
+                Pending::Reconfigured { reply } => connection.output.extend(reply),
+                Pending::Write { .. } | Pending::Read { .. } => {
+                    unreachable!("those ahead are answered")
+                }
+            }
+            connection.last_heard = worker.now.instant;
+            worker.note_answered(waiting.received);
+            worker.run_queued_reads(connection);
+        });
     }
 
     fn run_queued_reads(&mut self, connection: &mut Connection) {
@@ -146,6 +175,11 @@ fn write_reply(txn: &Txn, mut stats: &[Stat], out: &mut Vec<u8>) {
     let header = ReplyHeader::ok(txn.header.xid, txn.header.zxid);
     match &txn.body {
         Body::Single(Change::Error(error)) => _ = out.put(ReplyHeader { error: *error, ..header }),
+        Body::Single(change @ Change::SetData { data, .. })
+            if txn.header.opcode == OpCode::Reconfig =>
+        {
+            write_result(change, &mut stats, out.put((header, data)));
+        }
         Body::Single(change) => write_result(change, &mut stats, out.put(header)),
         Body::Multi(changes) => {
             out.put(header);
@@ -172,7 +206,8 @@ fn write_reply(txn: &Txn, mut stats: &[Stat], out: &mut Vec<u8>) {
 
 #[inline]
 fn write_result(change: &Change, stats: &mut &[Stat], out: &mut Vec<u8>) {
-    let mut next_stat = || stats.split_off_first().expect("a prepared change finds its node");
+    // A prepared change finds its node, unless a leader lies.
+    let mut next_stat = || stats.split_off_first().copied().unwrap_or_default();
     match *change {
         Change::Create { path, wants_stat, .. } => {
             let stat = next_stat();

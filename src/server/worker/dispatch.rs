@@ -7,11 +7,11 @@ use std::mem;
 
 use super::Worker;
 use crate::admin::Word;
-use crate::database::Origin;
+use crate::database::{Identities, Origin};
 use crate::net::{Command, ConnectionId, InputEnd, split_frame};
 use crate::protocol::{
-    ErrorCode, Malformed, OpCode, Put, Read, Reader, ReplyHeader, Request, RequestHeader, Write,
-    Zxid,
+    ErrorCode, Malformed, OpCode, Put, Read, Reader, ReplyHeader, Request, RequestHeader,
+    SessionId, Write, Zxid,
 };
 use crate::server::auth::authenticate;
 use crate::server::connection::{Connection, MAX_LOAD_BYTES, Pending, Phase};
@@ -99,7 +99,7 @@ impl Worker {
         };
         let is_next = connection.waiting().is_empty();
         let step = match Request::decode(opcode, reader) {
-            Some(Ok(Request::Write(write))) => return self.write(connection, xid, &write),
+            Some(Ok(Request::Write(write))) => return self.write(connection, xid, &write, frame),
             Some(Ok(Request::Sync { path })) => {
                 return self.sync(connection, xid, path.as_deref().map(str::as_bytes));
             }
@@ -168,28 +168,73 @@ impl Worker {
     }
 
     #[inline]
-    fn write(&mut self, connection: &mut Connection, xid: i32, write: &Write) -> Step {
-        let (session, identities) = (connection.session, &connection.identities);
-        let origin = Origin { session, xid, identities, time_ms: self.now.wall_ms };
-        let start = self.prepared.byte_length();
-        self.database.prepare(origin, write, &mut self.prepared);
-        connection.wait(Pending::Write, self.prepared.byte_length() - start);
-        match write {
-            Write::CloseSession => {
-                self.sessions.begin_closing(session);
-                connection.phase = Phase::Paused;
+    fn write(
+        &mut self,
+        connection: &mut Connection,
+        xid: i32,
+        write: &Write,
+        frame: &[u8],
+    ) -> Step {
+        let opcode = write.opcode();
+        let load_bytes = match &mut self.member {
+            Some(_) if connection.is_read_only => {
+                return self.refuse_read_only(connection, xid, opcode);
             }
+            Some(member) if !member.can_submit(connection, opcode) => return Step::Deferred,
+            Some(member) => member.submit_write(connection, frame),
+            None => {
+                let start = self.prepared.byte_length();
+                self.prepare(connection.session, xid, &connection.identities, write);
+                self.prepared.byte_length() - start
+            }
+        };
+        connection.wait(Pending::Write { xid, opcode }, load_bytes);
+        match write {
+            Write::CloseSession => connection.phase = Phase::Paused,
             Write::Malformed => note_garbage(connection, xid),
             _ => {}
         }
         Step::Taken
     }
 
+    #[inline]
+    pub(super) fn prepare(
+        &mut self,
+        session: SessionId,
+        xid: i32,
+        identities: &Identities,
+        write: &Write,
+    ) {
+        let origin = Origin { session, xid, identities, time_ms: self.now.wall_ms };
+        self.database.prepare(origin, write, &mut self.prepared);
+        if let Write::CloseSession = write {
+            self.sessions.begin_closing(session);
+        }
+    }
+
     fn sync(&mut self, connection: &mut Connection, xid: i32, path: Option<&[u8]>) -> Step {
+        match &mut self.member {
+            Some(_) if connection.is_read_only => {
+                return self.refuse_read_only(connection, xid, OpCode::Sync);
+            }
+            Some(member) if !member.can_submit(connection, OpCode::Sync) => return Step::Deferred,
+            Some(member) => member.submit_sync(connection.id),
+            None => self.barriers.push_back((self.database.last_prepared(), connection.id)),
+        }
         let load_bytes = size_of::<Pending>() + path.map_or(0, <[u8]>::len);
         connection.wait(Pending::Sync { xid, path: path.map(Box::from) }, load_bytes);
-        self.barriers.push_back((self.database.last_prepared(), connection.id));
         Step::Taken
+    }
+
+    fn refuse_read_only(&mut self, connection: &mut Connection, xid: i32, opcode: OpCode) -> Step {
+        let zxid = self.database.last_applied();
+        let (header, step) = match opcode {
+            OpCode::CloseSession => (ReplyHeader::ok(xid, zxid), Step::Last),
+            _ => (ReplyHeader::failed(xid, zxid, ErrorCode::NotReadOnly), Step::Taken),
+        };
+        connection.output.put_frame(header);
+        self.note_answered(connection.input.received);
+        step
     }
 
     fn authenticate(

@@ -1,14 +1,13 @@
 //! Opens and resumes sessions.
 
-use std::time::Duration;
-
 use log::{debug, info};
 
 use super::Worker;
 use super::dispatch::Step;
-use crate::protocol::{ConnectRequest, ConnectResponse, Password, Put, Reader, SessionId};
+use crate::admin::Mode;
+use crate::protocol::{ConnectRequest, ConnectResponse, Password, Put, Reader, SessionId, Zxid};
 use crate::server::connection::{Connection, Pending, Phase};
-use crate::server::sessions::Session;
+use crate::server::sessions::{self, Session};
 
 /// Clients that connect and leave while the disk is stalled must not queue without end.
 const MAX_UNCOMMITTED_TXNS_FOR_NEW_SESSION: i64 = 1 << 20;
@@ -19,67 +18,125 @@ impl Worker {
             connection.blame("its first frame is not a handshake");
             return Step::Last;
         };
-        let (applied, prepared) = (self.database.last_applied(), self.database.last_prepared());
-        if request.last_zxid_seen > applied {
-            let seen = request.last_zxid_seen;
-            connection.blame(format_args!("it has seen zxid {seen}, and ours is {applied}"));
+        let (min, max) = self.config.session_timeouts();
+        connection.timeout = sessions::timeout(request.timeout_ms).clamp(min, max);
+        let step = match self.mode() {
+            Some(Mode::Standalone) => self.greet_alone(connection, &request),
+            Some(Mode::ReadOnly) => self.greet_read_only(connection, &request),
+            Some(Mode::Leader | Mode::Follower | Mode::Observer) => {
+                self.greet_as_member(connection, &request)
+            }
+            None => {
+                debug!("closing {connection}: there is no quorum");
+                Step::Last
+            }
+        };
+        if let Step::Taken = step {
+            let ConnectRequest { read_only, last_zxid_seen, .. } = request;
+            connection.phase = Phase::Paused;
+            connection.wait(Pending::Handshake { read_only, last_zxid_seen }, 0);
+        }
+        step
+    }
+
+    fn greet_alone(&mut self, connection: &mut Connection, request: &ConnectRequest) -> Step {
+        if self.lags_behind(connection, request.last_zxid_seen) {
             return Step::Last;
         }
-        if request.session == SessionId::NONE
-            && prepared.0 - applied.0 > MAX_UNCOMMITTED_TXNS_FOR_NEW_SESSION
+        let uncommitted = self.database.last_prepared().0 - self.database.last_applied().0;
+        if request.session == SessionId::NONE && uncommitted > MAX_UNCOMMITTED_TXNS_FOR_NEW_SESSION
         {
             connection.blame("too many writes are waiting for the disk");
             return Step::Last;
         }
-        let (min, max) = self.config.session_timeouts();
-        let timeout = Duration::from_millis(request.timeout_ms.max(0) as u64).clamp(min, max);
-        let session = Session::new(timeout, self.now.instant, Some(connection.id));
-        connection.session = match request.session {
-            SessionId::NONE => self.open_session(session),
-            id if self.sessions.accepts(id, request.password) => self.resume_session(id, session),
-            id => {
-                info!("{connection}: session {id} has ended, or the password is wrong");
-                SessionId::NONE
+        let session = Session::new(connection.timeout, self.now.instant, Some(connection.id));
+        match request.session {
+            SessionId::NONE => {
+                connection.session = self.sessions.unused_id();
+                self.open_session(connection.session, session);
             }
-        };
+            id if self.sessions.accepts(id, request.password) => {
+                self.sessions
+                    .connection_of(id)
+                    .into_iter()
+                    .for_each(|previous| self.abort(previous));
+                self.sessions.replace(id, session);
+                connection.session = id;
+            }
+            id => info!("{connection}: session {id} has ended, or the password is wrong"),
+        }
         // Every outcome waits. A new session must be durable, a resumed one must see the writes
         // from its old connection, and an ended one must be ended for good.
-        connection.phase = Phase::Paused;
-        connection.wait(Pending::Handshake { read_only: request.read_only }, 0);
         self.barriers.push_back((self.database.last_prepared(), connection.id));
         Step::Taken
     }
 
-    fn open_session(&mut self, session: Session) -> SessionId {
-        let timeout_ms = session.timeout.as_millis() as i32;
-        let id = self.sessions.open(session);
-        self.database.prepare_open_session(id, timeout_ms, self.now.wall_ms, &mut self.prepared);
-        id
+    /// The leader decides, and the log brings its answer after all that the client has seen.
+    fn greet_as_member(&mut self, connection: &mut Connection, request: &ConnectRequest) -> Step {
+        let Some(member) = self.member.as_mut().filter(|member| member.has_room()) else {
+            return Step::Deferred;
+        };
+        let is_new = request.session == SessionId::NONE;
+        if is_new || self.sessions.has_password(request.session, request.password) {
+            connection.session = if is_new { self.sessions.unused_id() } else { request.session };
+            connection.vouched_at = self.now.instant;
+            member.submit_claim(connection, is_new);
+        } else {
+            info!("{connection}: the password for session {} is wrong", request.session);
+            self.barriers.push_back((Zxid(0), connection.id));
+        }
+        Step::Taken
     }
 
-    fn resume_session(&mut self, id: SessionId, session: Session) -> SessionId {
-        if let Some(previous) = self.sessions.connection_of(id) {
-            self.abort(previous);
+    /// The others may expire a session meanwhile, so one that could hold a lock is not taken.
+    fn greet_read_only(&mut self, connection: &mut Connection, request: &ConnectRequest) -> Step {
+        let has_ephemerals = self.database.tree().ephemerals(request.session).next().is_some();
+        if request.read_only != Some(true) || has_ephemerals {
+            debug!("closing {connection}: it needs a quorum, and there is none");
+            return Step::Last;
         }
+        connection.is_read_only = true;
+        connection.session = match request.session {
+            SessionId::NONE => self.sessions.unused_id(),
+            id if self.sessions.has_password(id, request.password) => id,
+            _ => SessionId::NONE,
+        };
+        self.barriers.push_back((Zxid(0), connection.id));
+        Step::Taken
+    }
+
+    pub(super) fn open_session(&mut self, id: SessionId, session: Session) {
+        let timeout_ms = session.timeout.as_millis() as i32;
         self.sessions.replace(id, session);
-        id
+        self.database.prepare_open_session(id, timeout_ms, self.now.wall_ms, &mut self.prepared);
+    }
+
+    fn lags_behind(&self, connection: &Connection, seen: Zxid) -> bool {
+        let applied = self.database.last_applied();
+        if seen > applied {
+            connection.blame(format_args!("it has seen zxid {seen}, and ours is {applied}"));
+        }
+        seen > applied
     }
 
     pub(super) fn finish_handshake(
         &mut self,
         connection: &mut Connection,
         read_only: Option<bool>,
+        last_zxid_seen: Zxid,
     ) {
-        let session = connection.session;
-        let (phase, timeout_ms, password) = match self.sessions.get_mut(session) {
-            Some(&mut Session { timeout, .. }) => {
-                debug!("{connection} is connected");
-                (Phase::Serving, timeout.as_millis() as i32, self.sessions.password(session))
-            }
-            None => (Phase::Ended, 0, Password::default()),
-        };
-        let (password, read_only) = (&password, read_only.map(|_| false));
+        connection.phase = Phase::Ended;
+        if self.lags_behind(connection, last_zxid_seen) {
+            return;
+        }
+        let (session, mut timeout_ms, mut password) = (connection.session, 0, Password::default());
+        if session != SessionId::NONE {
+            debug!("{connection} is connected");
+            connection.phase = Phase::Serving;
+            (timeout_ms, password) =
+                (connection.timeout.as_millis() as i32, self.sessions.password(session));
+        }
+        let (password, read_only) = (&password, read_only.map(|_| connection.is_read_only));
         connection.output.put_frame(ConnectResponse { timeout_ms, session, password, read_only });
-        connection.phase = phase;
     }
 }

@@ -5,6 +5,8 @@
 mod commit;
 mod dispatch;
 mod handshake;
+#[cfg_attr(not(feature = "cluster"), allow(dead_code))]
+mod member;
 #[cfg(test)]
 mod tests;
 mod timers;
@@ -20,13 +22,14 @@ use log::{debug, warn};
 use super::connection::{Connection, Connections};
 use super::sessions::Sessions;
 use super::watches::Watches;
-use crate::admin::{Status, Traffic};
+use crate::admin::{Mode, Status, Traffic};
 use crate::clock::Now;
 use crate::config::Config;
 use crate::database::{Effects, TxnBatch, ZkDatabase};
 use crate::net::{Command, Commands, ConnectionId, Event};
 use crate::protocol::Zxid;
 use crate::storage::Secret;
+use member::Member;
 use timers::Timers;
 
 pub struct Worker {
@@ -35,6 +38,8 @@ pub struct Worker {
     sessions: Sessions,
     connections: Connections,
     watches: Watches,
+    /// `None` on a single server.
+    member: Option<Box<Member>>,
     timers: Timers,
     traffic: Traffic,
     now: Now,
@@ -51,8 +56,14 @@ pub struct Worker {
 }
 
 impl Worker {
-    pub fn new(config: Config, database: ZkDatabase, sessions: Sessions, now: Now) -> Self {
+    pub fn new(mut config: Config, database: ZkDatabase, mut sessions: Sessions, now: Now) -> Self {
+        let member = Member::new(&config, &mut sessions, now.instant);
+        // Read-only clients ask for it to find their way back.
+        if config.ensemble.as_ref().is_some_and(|ensemble| ensemble.read_only_mode) {
+            config.four_letter_words.push("isro".into());
+        }
         Self {
+            member,
             timers: Timers::new(&config, now.instant),
             config,
             database,
@@ -81,7 +92,11 @@ impl Worker {
 
     /// When the next turn is due if nothing happens sooner.
     pub fn deadline(&self) -> Instant {
-        if self.connections.has_scheduled() { self.now.instant } else { self.timers.next() }
+        match &self.member {
+            _ if self.connections.has_scheduled() => self.now.instant,
+            Some(member) => member.deadline().min(self.timers.next()),
+            None => self.timers.next(),
+        }
     }
 
     pub fn set_time(&mut self, now: Now) {
@@ -96,6 +111,7 @@ impl Worker {
     pub fn handle_event(&mut self, id: ConnectionId, event: Event) {
         match event {
             Event::Accepted(peer) => self.accept(id, peer),
+            Event::Dialled(_) => unreachable!("the worker dials nobody"),
             Event::Frames(frames) => self.connections.receive(id, frames, self.now.instant),
             Event::InputEnded(end) => {
                 self.connections.schedule(id).into_iter().for_each(|c| c.input.end = Some(end));
@@ -114,12 +130,12 @@ impl Worker {
 
     /// Gives each connection with work its share, and then meets the deadlines that have passed.
     pub fn take_turn(&mut self) -> Commands {
+        // First, since after a pause there may be clients that must not be answered.
+        self.review_service();
         for id in self.connections.take_scheduled() {
             self.serve(id);
         }
-        if !self.is_stopping {
-            self.meet_deadlines();
-        }
+        self.meet_deadlines();
         // Those with nothing ahead of them.
         self.pass_barriers();
         let capacity = self.commands.len();
@@ -134,9 +150,13 @@ impl Worker {
 
     /// Returns whether there was any.
     pub fn drop_connections(&mut self) -> bool {
-        let ids: Vec<_> = self.connections.iter().map(|connection| connection.id).collect();
+        self.abort_where(|_| true) > 0
+    }
+
+    fn abort_where(&mut self, is_doomed: impl Fn(&Connection) -> bool) -> usize {
+        let ids = self.connections.ids_where(is_doomed);
         ids.iter().for_each(|&id| self.abort(id));
-        !ids.is_empty()
+        ids.len()
     }
 
     fn accept(&mut self, id: ConnectionId, peer: SocketAddr) {
@@ -173,13 +193,28 @@ impl Worker {
         self.watches.remove_all(connection.id);
         let session = self.sessions.get_mut(connection.session);
         if let Some(session) = session.filter(|session| session.connection == Some(connection.id)) {
-            (session.connection, session.last_heard) = (None, connection.last_heard);
+            session.connection = None;
+            match &mut self.member {
+                Some(member) => member.note_departure(connection),
+                None => session.last_heard = connection.last_heard,
+            }
         }
         self.commands.push((connection.id, last_command));
     }
 
+    /// `None` for a member that is not serving.
+    pub fn mode(&self) -> Option<Mode> {
+        self.member.as_ref().map_or(Some(Mode::Standalone), |member| member.mode())
+    }
+
+    /// Whether it is for this server to expire sessions and reap nodes.
+    fn is_in_charge(&self) -> bool {
+        !self.is_stopping && matches!(self.mode(), Some(Mode::Standalone | Mode::Leader))
+    }
+
     fn status(&self) -> Status {
         Status {
+            mode: self.mode(),
             traffic: self.traffic,
             connections: self.connections.count(),
             outstanding: self.connections.iter().map(|connection| connection.waiting().len()).sum(),

@@ -60,10 +60,12 @@ impl Periodic {
 impl Worker {
     pub(super) fn meet_deadlines(&mut self) {
         if self.timers.should_sweep(self.now.instant) {
-            self.expire_sessions();
+            if self.is_in_charge() {
+                self.expire_sessions();
+            }
             self.expire_handshakes();
         }
-        if self.timers.reap.fire(self.now.instant) {
+        if self.timers.reap.fire(self.now.instant) && self.is_in_charge() {
             self.reap();
         }
     }
@@ -78,7 +80,8 @@ impl Worker {
 
     /// A client that waits for our disk is not to blame for its silence.
     fn has_lapsed(&self, session: &Session) -> bool {
-        let last_heard = match session.connection.and_then(|id| self.connections.get(id)) {
+        let connection = session.connection.filter(|_| self.member.is_none());
+        let last_heard = match connection.and_then(|id| self.connections.get(id)) {
             Some(connection) if !connection.waiting().is_empty() => return false,
             Some(connection) => connection.last_heard,
             None => session.last_heard,
@@ -88,7 +91,7 @@ impl Worker {
 
     /// Returns whether the session was open.
     pub fn expire_now(&mut self, id: SessionId) -> bool {
-        let is_open = !self.is_stopping && self.sessions.is_open(id);
+        let is_open = self.is_in_charge() && self.sessions.is_open(id);
         if is_open {
             info!("session {id} has expired on request");
             self.expire(id);
@@ -110,10 +113,10 @@ impl Worker {
 
     fn expire_handshakes(&mut self) {
         let (now, timeout) = (self.now.instant, self.config.handshake_timeout);
-        let silent = self.connections.iter().filter(|connection| {
+        let silent = self.connections.ids_where(|connection| {
             connection.phase == Phase::Greeting && now - connection.last_heard >= timeout
         });
-        for id in silent.map(|connection| connection.id).collect::<Vec<_>>() {
+        for id in silent {
             self.evict(id, format_args!("no handshake came in {timeout:?}"));
         }
     }

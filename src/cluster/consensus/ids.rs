@@ -1,0 +1,11 @@
+//! Raft keeps id 0 for "nobody", and ZooKeeper allows a `server.0`.
+
+use crate::config::MemberId;
+
+pub fn raft_id(member: MemberId) -> u64 {
+    u64::from(member.0) + 1
+}
+
+pub fn member_id(raft_id: u64) -> Option<MemberId> {
+    raft_id.checked_sub(1).and_then(|id| id.try_into().ok()).map(MemberId)
+}

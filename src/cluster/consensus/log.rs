@@ -1,0 +1,119 @@
+//! The recent entries, which Raft reads. The disk has them too, but is read only at the start.
+
+use std::cell::Cell;
+use std::collections::VecDeque;
+
+use raft::eraftpb::{Entry, HardState, Snapshot};
+use raft::{GetEntriesContext, RaftState, StorageError};
+
+use super::point::Point;
+
+pub struct Log {
+    /// The index and term of the entry before the first.
+    base: (u64, u64),
+    entries: VecDeque<Entry>,
+    bytes: usize,
+    /// The newest on disk.
+    pub snapshot: Option<Point>,
+    /// Raft has asked for a snapshot, and that one would not do.
+    pub wants_snapshot: Cell<bool>,
+    /// As of the start.
+    hard_state: HardState,
+}
+
+pub fn entry_bytes(entry: &Entry) -> usize {
+    size_of::<Entry>() + entry.data.len() + entry.context.len()
+}
+
+impl Log {
+    pub fn new(snapshot: Option<Point>, entries: Vec<Entry>, hard_state: HardState) -> Self {
+        Self {
+            base: snapshot.as_ref().map_or((0, 0), |point| (point.index, point.term)),
+            bytes: entries.iter().map(entry_bytes).sum(),
+            entries: entries.into(),
+            snapshot,
+            wants_snapshot: Cell::new(false),
+            hard_state,
+        }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// The first may take the place of one that is there, and of all after it.
+    pub fn append(&mut self, entries: &[Entry]) {
+        let Some(first) = entries.first() else { return };
+        self.bytes -= self
+            .entries
+            .drain(self.position(first.index)..)
+            .map(|entry| entry_bytes(&entry))
+            .sum::<usize>();
+        self.bytes += entries.iter().map(entry_bytes).sum::<usize>();
+        self.entries.extend(entries.iter().cloned());
+    }
+
+    /// Drops entries up to `index`, but only while there are more than `kept_bytes`.
+    pub fn trim(&mut self, index: u64, kept_bytes: usize) {
+        while self.bytes > kept_bytes
+            && let Some(entry) = self.entries.pop_front_if(|entry| entry.index <= index)
+        {
+            self.bytes -= entry_bytes(&entry);
+            self.base = (entry.index, entry.term);
+        }
+    }
+
+    fn position(&self, index: u64) -> usize {
+        (index - self.base.0 - 1) as usize
+    }
+}
+
+impl raft::Storage for Log {
+    fn initial_state(&self) -> raft::Result<RaftState> {
+        let conf = self.snapshot.as_ref().map(|point| point.conf.clone());
+        Ok(RaftState::new(self.hard_state.clone(), conf.unwrap_or_default()))
+    }
+
+    fn entries(
+        &self,
+        low: u64,
+        high: u64,
+        max_bytes: impl Into<Option<u64>>,
+        _: GetEntriesContext,
+    ) -> raft::Result<Vec<Entry>> {
+        if low <= self.base.0 {
+            return Err(StorageError::Compacted.into());
+        }
+        let (max_bytes, mut bytes) = (max_bytes.into().unwrap_or(u64::MAX), 0);
+        let fitting =
+            self.entries.range(self.position(low)..self.position(high)).take_while(|entry| {
+                bytes += entry_bytes(entry) as u64;
+                entry.index == low || bytes <= max_bytes
+            });
+        Ok(fitting.cloned().collect())
+    }
+
+    fn term(&self, index: u64) -> raft::Result<u64> {
+        match self.base {
+            (base, _) if index < base => Err(StorageError::Compacted.into()),
+            (base, term) if index == base => Ok(term),
+            _ => Ok(self.entries.get(self.position(index)).ok_or(StorageError::Unavailable)?.term),
+        }
+    }
+
+    fn first_index(&self) -> raft::Result<u64> {
+        Ok(self.base.0 + 1)
+    }
+
+    fn last_index(&self) -> raft::Result<u64> {
+        Ok(self.base.0 + self.entries.len() as u64)
+    }
+
+    /// One is of use only if the entries after it are still here, and it lists its receiver.
+    fn snapshot(&self, _: u64, to: u64) -> raft::Result<Snapshot> {
+        let usable =
+            self.snapshot.as_ref().filter(|point| point.index >= self.base.0 && point.includes(to));
+        self.wants_snapshot.update(|wants| wants || usable.is_none());
+        Ok(usable.ok_or(StorageError::SnapshotTemporarilyUnavailable)?.descriptor())
+    }
+}

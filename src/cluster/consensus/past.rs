@@ -1,0 +1,67 @@
+//! The state that Raft starts from.
+
+use std::io;
+
+use raft::eraftpb::{ConfState, Entry, HardState};
+
+use super::ids::raft_id;
+use super::point::Point;
+use crate::config::{MemberId, Membership};
+use crate::error::{Error, Result};
+use crate::protocol::{Malformed, Zxid};
+use crate::storage::member::{Checkpoint, Identity, State};
+
+#[derive(Clone)]
+pub struct Past {
+    pub identity: Identity,
+    pub state: State,
+    pub(super) snapshot: Option<Point>,
+    pub(super) entries: Vec<Entry>,
+    /// For a member that has no snapshot to tell it.
+    pub(super) membership: Option<Membership>,
+}
+
+impl Past {
+    pub fn recovered(
+        identity: Identity,
+        state: State,
+        checkpoint: Option<Checkpoint>,
+        entries: Vec<Entry>,
+    ) -> Result<Self> {
+        let snapshot =
+            checkpoint.as_ref().map(Point::from_checkpoint).transpose().map_err(|Malformed| {
+                Error::System(io::Error::other(
+                    "the newest snapshot's list of members cannot be read",
+                ))
+            })?;
+        Ok(Self { identity, state, snapshot, entries, membership: None })
+    }
+
+    /// The founder begins as the only voter, since the others must not vote until they have its
+    /// data. It makes them voters before any client is served.
+    pub fn of_founder(
+        identity: Identity,
+        me: MemberId,
+        membership: &Membership,
+        zxid: Zxid,
+    ) -> (Self, Checkpoint) {
+        let others = membership.members.keys().filter(|&&id| id != me).map(|&id| raft_id(id));
+        let conf = ConfState::from(([raft_id(me)], others));
+        let point = Point { index: 1, term: 1, zxid, conf, membership: membership.clone() };
+        let state = State {
+            hard: HardState { term: 1, commit: 1, ..HardState::default() },
+            is_catching_up: false,
+        };
+        let checkpoint = point.checkpoint();
+        (
+            Self { identity, state, snapshot: Some(point), entries: Vec::new(), membership: None },
+            checkpoint,
+        )
+    }
+
+    pub fn of_joiner(identity: Identity, term: u64, membership: Membership) -> Self {
+        let state =
+            State { hard: HardState { term, ..HardState::default() }, is_catching_up: true };
+        Self { identity, state, snapshot: None, entries: Vec::new(), membership: Some(membership) }
+    }
+}

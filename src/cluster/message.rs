@@ -1,0 +1,187 @@
+//! What members say to each other once a link is proven: one message to a frame, in Jute, with
+//! Raft's own in protobuf inside.
+
+use protobuf::Message as _;
+use raft::eraftpb;
+
+use crate::config::{MemberId, Membership};
+use crate::protocol::{Decode, Encode, Malformed, Put, Reader, Zxid};
+use crate::replica::Submissions;
+
+#[derive(Clone, PartialEq)]
+#[cfg_attr(test, derive(Debug))]
+pub enum Message {
+    /// Keeps a quiet link open.
+    Ping,
+    /// The first on a link, and again whenever it changes.
+    Status(Status),
+    Raft(Box<eraftpb::Message>),
+    /// For the leader of `term`, and no other.
+    Submit {
+        term: u64,
+        submissions: Submissions,
+    },
+    /// The round counts once the log is applied up to `index`.
+    Confirm {
+        term: u64,
+        round: u64,
+        index: u64,
+    },
+    /// Asks for the next piece of the snapshot at `index`.
+    Fetch {
+        index: u64,
+        offset: u64,
+    },
+    /// Empty at the end of the snapshot, and `None` if there will be no more of it.
+    Piece {
+        index: u64,
+        offset: u64,
+        bytes: Option<Vec<u8>>,
+    },
+    Fetched {
+        index: u64,
+        is_installed: bool,
+    },
+}
+
+#[derive(Clone, PartialEq)]
+#[cfg_attr(test, derive(Debug))]
+pub struct Status {
+    pub membership: Membership,
+    pub stage: Stage,
+}
+
+#[derive(Clone, PartialEq)]
+#[cfg_attr(test, derive(Debug))]
+pub enum Stage {
+    /// It has no Raft state. What data it has is from ZooKeeper or a single Paddock.
+    Blank {
+        epoch: i64,
+        zxid: Zxid,
+    },
+    Joined(Joined),
+}
+
+#[derive(Clone, PartialEq)]
+#[cfg_attr(test, derive(Debug))]
+pub struct Joined {
+    pub cluster: i64,
+    /// The key behind session passwords.
+    pub secret: [u8; 32],
+    pub term: u64,
+    /// As Raft counts them, the outgoing included.
+    pub voters: Vec<MemberId>,
+    pub is_catching_up: bool,
+}
+
+impl Status {
+    pub fn joined(&self) -> Option<&Joined> {
+        match &self.stage {
+            Stage::Joined(joined) => Some(joined),
+            Stage::Blank { .. } => None,
+        }
+    }
+}
+
+/// Terms and indexes stay far below this, so sums of them cannot overflow.
+pub const MAX_COUNT: u64 = 1 << 60;
+
+impl Encode for Message {
+    fn encode(&self, out: &mut Vec<u8>) {
+        match self {
+            Self::Ping => out.put(0),
+            Self::Status(Status { membership, stage }) => out.put((1, membership, stage)),
+            Self::Raft(message) => {
+                message.write_to_vec(out.put(2)).expect("a vector takes all that is written");
+                out
+            }
+            Self::Submit { term, submissions: Submissions { bytes, round } } => {
+                out.put((3, term, round.unwrap_or(0), bytes.as_slice()))
+            }
+            Self::Confirm { term, round, index } => out.put((4, term, round, index)),
+            Self::Fetch { index, offset } => out.put((5, index, offset)),
+            Self::Piece { index, offset, bytes } => out.put((6, index, offset, bytes.as_deref())),
+            Self::Fetched { index, is_installed } => out.put((7, index, is_installed)),
+        };
+    }
+}
+
+impl Decode<'_> for Message {
+    fn decode(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
+        Ok(match reader.get::<i32>()? {
+            0 => Self::Ping,
+            1 => Self::Status(Status { membership: reader.get()?, stage: reader.get()? }),
+            2 => Self::Raft(Box::new(parse(reader.remaining())?)),
+            3 => {
+                let (term, round, bytes): (_, u64, &[u8]) = reader.get()?;
+                let round = (round != 0).then_some(round);
+                Self::Submit { term, submissions: Submissions { bytes: bytes.to_vec(), round } }
+            }
+            4 => Self::Confirm { term: reader.get()?, round: reader.get()?, index: reader.get()? },
+            5 => Self::Fetch { index: reader.get()?, offset: reader.get()? },
+            6 => {
+                let (index, offset, bytes): (_, _, Option<&[u8]>) = reader.get()?;
+                Self::Piece { index, offset, bytes: bytes.map(<[u8]>::to_vec) }
+            }
+            7 => Self::Fetched { index: reader.get()?, is_installed: reader.get()? },
+            _ => return Err(Malformed),
+        })
+    }
+}
+
+/// Refuses unknown fields, which is also where an unknown value of an enum lands.
+pub fn parse<M: protobuf::Message>(bytes: &[u8]) -> Result<M, Malformed> {
+    M::parse_from_bytes(bytes).ok().filter(is_all_known).ok_or(Malformed)
+}
+
+pub fn is_all_known(message: &impl protobuf::Message) -> bool {
+    message.get_unknown_fields().iter().next().is_none()
+}
+
+impl Encode for Stage {
+    fn encode(&self, out: &mut Vec<u8>) {
+        match self {
+            Self::Blank { epoch, zxid } => out.put((false, epoch, zxid)),
+            Self::Joined(Joined { cluster, secret, term, voters, is_catching_up }) => {
+                out.put((true, cluster, secret.as_slice())).put((term, voters, is_catching_up))
+            }
+        };
+    }
+}
+
+impl Decode<'_> for Stage {
+    fn decode(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
+        if !reader.get::<bool>()? {
+            return Ok(Self::Blank { epoch: reader.get()?, zxid: reader.get()? });
+        }
+        let ((cluster, secret), (term, voters, is_catching_up)) = reader.get()?;
+        let joined = Joined { cluster, secret, term, voters, is_catching_up };
+        (cluster > 0 && (1..MAX_COUNT).contains(&term))
+            .then_some(Self::Joined(joined))
+            .ok_or(Malformed)
+    }
+}
+
+impl Encode for Membership {
+    fn encode(&self, out: &mut Vec<u8>) {
+        self.to_string().encode(out);
+    }
+}
+
+impl Decode<'_> for Membership {
+    fn decode(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
+        reader.get::<&str>()?.parse().map_err(|_| Malformed)
+    }
+}
+
+impl Encode for MemberId {
+    fn encode(&self, out: &mut Vec<u8>) {
+        self.0.encode(out);
+    }
+}
+
+impl Decode<'_> for MemberId {
+    fn decode(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
+        reader.get().map(Self)
+    }
+}

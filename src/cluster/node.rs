@@ -1,0 +1,251 @@
+//! One member's part in the ensemble, from before the cluster forms.
+//!
+//! A turn is any number of `handle_*` calls, [`Node::begin_turn`], the replica's own turn, and
+//! [`Node::end_turn`].
+
+use std::mem;
+use std::net::IpAddr;
+use std::time::Instant;
+
+use log::{info, warn};
+
+use super::consensus::{Consensus, Past};
+use super::entropy::Entropy;
+use super::formation::{self, Reason, Verdict};
+use super::job::{Done, Job};
+use super::message::{Stage, Status};
+use super::peers::Peers;
+use crate::config::{Ensemble, Membership};
+use crate::database::ZkDatabase;
+use crate::error::Result;
+use crate::net::{Commands, ConnectionId, Event};
+use crate::replica::Replica;
+use crate::storage::member::{Identity, LogJob, Recovered};
+use crate::storage::{Secret, SnapshotSchedule};
+
+pub struct Setup {
+    pub ensemble: Ensemble,
+    /// Which of the poll loop's services the peer port is, and the address that it is bound to.
+    pub service: usize,
+    pub address: IpAddr,
+    pub schedule: SnapshotSchedule,
+    pub limits: Limits,
+    pub seed: [u8; 32],
+}
+
+#[derive(Clone, Copy)]
+pub struct Limits {
+    /// How much of the applied log stays in memory, for a member that was briefly away.
+    pub kept_log_bytes: usize,
+    /// How much more a leader keeps for members that are catching up.
+    pub max_log_bytes: usize,
+    pub snapshot_piece_bytes: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { kept_log_bytes: 16 << 20, max_log_bytes: 256 << 20, snapshot_piece_bytes: 1 << 20 }
+    }
+}
+
+enum Phase {
+    Blank {
+        secret: Secret,
+        reason: Option<Reason>,
+    },
+    /// Its first state is on its way to the disk.
+    Joining(Box<Past>),
+    Joined(Box<Consensus>),
+}
+
+pub struct Node {
+    setup: Setup,
+    phase: Phase,
+    peers: Peers,
+    entropy: Entropy,
+    jobs: Vec<Job>,
+    now: Instant,
+}
+
+impl Node {
+    pub fn new(
+        setup: Setup,
+        remembered: Remembered,
+        replica: &impl Replica,
+        now: Instant,
+    ) -> Result<Self> {
+        let mut entropy = Entropy::new(setup.seed);
+        let (phase, status) = match remembered {
+            Remembered::Nothing { epoch, secret } => {
+                let stage = Stage::Blank { epoch, zxid: replica.last_applied() };
+                (
+                    Phase::Blank { secret, reason: None },
+                    Status { membership: setup.ensemble.members.clone(), stage },
+                )
+            }
+            Remembered::Past(past) => {
+                let consensus = Consensus::new(&setup, *past, now)?;
+                let status = consensus.status();
+                (Phase::Joined(Box::new(consensus)), status)
+            }
+        };
+        let peers = Peers::new(&setup, status, Entropy::new(entropy.bytes()), now);
+        Ok(Self { setup, phase, peers, entropy, jobs: Vec::new(), now })
+    }
+
+    pub fn set_time(&mut self, now: Instant) {
+        self.now = now;
+        self.peers.set_time(now);
+        self.consensus().into_iter().for_each(|consensus| consensus.set_time(now));
+    }
+
+    /// When the next turn is due if nothing happens sooner.
+    pub fn deadline(&self) -> Instant {
+        match &self.phase {
+            Phase::Joined(consensus) => consensus.deadline().min(self.peers.deadline()),
+            _ => self.peers.deadline(),
+        }
+    }
+
+    pub fn handle_event(&mut self, id: ConnectionId, event: Event) {
+        self.peers.handle_event(id, event);
+    }
+
+    pub fn handle_done(&mut self, done: Done) -> Result {
+        match (done, &mut self.phase) {
+            (Done::LookedUp { host, addresses }, _) => self.peers.handle_lookup(&host, &addresses),
+            (done, Phase::Joined(consensus)) => consensus.handle_done(done, &mut self.peers),
+            (_, Phase::Joining(past)) => {
+                let consensus = Consensus::new(&self.setup, Past::clone(past), self.now)?;
+                self.peers.announce(consensus.status());
+                self.phase = Phase::Joined(Box::new(consensus));
+            }
+            (_, Phase::Blank { .. }) => unreachable!("it has asked nothing of the disk"),
+        }
+        Ok(())
+    }
+
+    /// Applies what has been committed, and tells the replica where it stands.
+    pub fn begin_turn(&mut self, replica: &mut impl Replica) -> Result {
+        self.peers.meet_deadlines();
+        let news = self.peers.take_news();
+        match &mut self.phase {
+            Phase::Joined(consensus) => {
+                return consensus.begin_turn(news, &mut self.peers, replica);
+            }
+            Phase::Blank { .. } => self.form(replica),
+            Phase::Joining(_) => {}
+        }
+        Ok(())
+    }
+
+    /// Passes on what the replica has submitted and prepared.
+    pub fn end_turn(&mut self, replica: &mut impl Replica) -> Result<(Commands, Vec<Job>)> {
+        if let Phase::Joined(consensus) = &mut self.phase {
+            consensus.end_turn(&mut self.peers, replica)?;
+            self.jobs.append(&mut consensus.jobs);
+        }
+        self.jobs.extend(self.peers.take_lookups().map(Job::LookUp));
+        Ok((self.peers.take_commands(), mem::take(&mut self.jobs)))
+    }
+
+    /// From here on the member stands in no election, and hands over the lead if it has it.
+    pub fn retire(&mut self) {
+        self.consensus().into_iter().for_each(Consensus::retire);
+    }
+
+    /// Whether stopping now would cost the others an election.
+    pub fn is_needed(&self) -> bool {
+        matches!(&self.phase, Phase::Joined(consensus) if consensus.is_handing_over(&self.peers))
+    }
+
+    fn consensus(&mut self) -> Option<&mut Consensus> {
+        match &mut self.phase {
+            Phase::Joined(consensus) => Some(consensus),
+            _ => None,
+        }
+    }
+
+    fn form(&mut self, replica: &mut impl Replica) {
+        let Phase::Blank { secret, reason: logged } = &mut self.phase else { return };
+        let past = match formation::decide(
+            self.setup.ensemble.id,
+            self.peers.status(),
+            &self.peers.statuses(),
+        ) {
+            Verdict::Wait(reason) => {
+                if logged.as_ref() != Some(&reason) {
+                    info!("{}", logged.insert(reason));
+                }
+                return;
+            }
+            Verdict::Found(membership) => {
+                let identity = Identity { cluster: self.entropy.id(), secret: secret.clone() };
+                self.found(identity, &membership, replica)
+            }
+            Verdict::Join(peer, membership) => {
+                let identity = Identity { cluster: peer.cluster, secret: Secret(peer.secret) };
+                self.join(Past::of_joiner(identity, peer.term, membership.clone()), replica)
+            }
+        };
+        self.phase = Phase::Joining(Box::new(past));
+    }
+
+    fn found(
+        &mut self,
+        identity: Identity,
+        membership: &Membership,
+        replica: &mut impl Replica,
+    ) -> Past {
+        info!(
+            "founding cluster {:#x} on the data at zxid {}",
+            identity.cluster,
+            replica.last_applied()
+        );
+        replica.found(membership);
+        let (past, checkpoint) = Past::of_founder(
+            identity.clone(),
+            self.setup.ensemble.id,
+            membership,
+            replica.last_applied(),
+        );
+        let (image, state) = (replica.image(), past.state.clone());
+        self.jobs.push(Job::Log(LogJob::Found { identity, checkpoint, image, state }));
+        past
+    }
+
+    fn join(&mut self, past: Past, replica: &mut impl Replica) -> Past {
+        let (identity, state) = (past.identity.clone(), past.state.clone());
+        info!("joining cluster {:#x}", identity.cluster);
+        if replica.last_applied().0 > 0 {
+            warn!(
+                "setting this member's data, at zxid {}, aside for the cluster's",
+                replica.last_applied()
+            );
+        }
+        replica.adopt(identity.secret.clone());
+        self.jobs.push(Job::Log(LogJob::Join { identity, state }));
+        past
+    }
+}
+
+/// What a member found in its directory, apart from the database.
+pub enum Remembered {
+    Nothing { epoch: i64, secret: Secret },
+    Past(Box<Past>),
+}
+
+impl Remembered {
+    /// Parts the node's share from the replica's.
+    pub fn split(recovered: Recovered) -> Result<(Self, ZkDatabase, Secret)> {
+        let Recovered { identity, database, secret, epoch, checkpoint, state, entries, .. } =
+            recovered;
+        let remembered = match identity {
+            Some(identity) => {
+                Self::Past(Box::new(Past::recovered(identity, state, checkpoint, entries)?))
+            }
+            None => Self::Nothing { epoch, secret: secret.clone() },
+        };
+        Ok((remembered, database, secret))
+    }
+}

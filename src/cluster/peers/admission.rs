@@ -1,0 +1,187 @@
+//! Takes a connection through the greeting, and lets its messages in.
+
+use std::collections::btree_map::Entry;
+use std::net::IpAddr;
+
+use log::info;
+
+use super::greeting::Hello;
+use super::link::{Awaiting, Link};
+use super::{News, Peers};
+use crate::cluster::message::{Message, Status};
+use crate::config::MemberId;
+use crate::net::{Command, ConnectionId};
+use crate::protocol::{Malformed, Put, Reader};
+
+/// More than an ensemble could need. Beyond it the oldest goes, so strangers cannot fill the places.
+const MAX_UNPROVEN_LINKS: usize = 256;
+
+/// An entry holds a whole transaction, which may be twice the largest `jute.maxbuffer`.
+const MAX_FRAME_BYTES: usize = 1100 << 20;
+
+/// Why a link is closed.
+type Verdict = Result<(), String>;
+
+impl Peers {
+    pub(super) fn accept(&mut self, id: ConnectionId, source: IpAddr) {
+        let unproven = self.links_where(|link| !link.is_up() && !link.is_dialled());
+        if unproven.len() >= MAX_UNPROVEN_LINKS
+            && let Some(oldest) = unproven.into_iter().min_by_key(|id| self.links[id].opened)
+        {
+            self.refuse(oldest, "too many connections are waiting to be proved");
+        }
+        self.links.insert(id, Link::new(Some(source), None, self.now));
+    }
+
+    pub(super) fn greet_dialled(&mut self, id: ConnectionId, member: MemberId) {
+        self.redials.get_mut(&member).into_iter().for_each(|redial| redial.note_dialled());
+        self.links.insert(id, Link::new(None, Some(member), self.now));
+        self.say_hello(id);
+    }
+
+    pub(super) fn handle_frame(&mut self, id: ConnectionId, frame: &[u8]) -> Verdict {
+        match self.links.get(&id).map(|link| link.awaiting) {
+            Some(Awaiting::Hello) => self.handle_hello(id, frame),
+            Some(Awaiting::Lookup) => Err("it speaks out of turn".into()),
+            Some(Awaiting::Proof) => self.handle_proof(id, frame),
+            Some(Awaiting::Messages) => match Reader::new(frame).get() {
+                Ok(message) => self.handle_message(id, message),
+                Err(Malformed) => Err("a message cannot be decoded".into()),
+            },
+            None => Ok(()),
+        }
+    }
+
+    fn link(&mut self, id: ConnectionId) -> &mut Link {
+        self.links.get_mut(&id).expect("the caller has seen it")
+    }
+
+    fn cluster(&self) -> i64 {
+        self.status.joined().map_or(0, |joined| joined.cluster)
+    }
+
+    fn check_cluster(&self, theirs: i64) -> Verdict {
+        match self.cluster() {
+            ours if ours == theirs || ours == 0 || theirs == 0 => Ok(()),
+            ours => Err(format!("it belongs to cluster {theirs:#x}, and this is {ours:#x}")),
+        }
+    }
+
+    fn say_hello(&mut self, id: ConnectionId) {
+        let (me, cluster, run, nonce) =
+            (self.ensemble.id, self.cluster(), self.run, self.entropy.bytes());
+        let link = self.link(id);
+        link.transcript.ours.put(Hello::new(me, link.member.unwrap_or(me), cluster, run, &nonce));
+        link.output.put(link.transcript.ours.as_slice());
+    }
+
+    fn handle_hello(&mut self, id: ConnectionId, frame: &[u8]) -> Verdict {
+        let hello = Hello::parse(frame)
+            .map_err(|Malformed| "it does not speak as this version of Paddock does")?;
+        let me = self.ensemble.id;
+        if hello.to != me
+            || hello.from == me
+            || self.link(id).member.is_some_and(|id| id != hello.from)
+        {
+            return Err(format!("it is member {} and expects member {}", hello.from, hello.to));
+        }
+        self.check_cluster(hello.cluster)?;
+        let link = self.link(id);
+        (link.member, link.run, link.awaiting) = (Some(hello.from), hello.run, Awaiting::Proof);
+        link.transcript.theirs = frame.to_vec();
+        if link.is_dialled() {
+            self.prove(id);
+        } else if self.ensemble.secret.is_some() {
+            self.say_hello(id);
+        } else {
+            let host =
+                self.address_of(hello.from).ok_or("no such member is known here")?.host.clone();
+            self.link(id).awaiting = Awaiting::Lookup;
+            self.look_up(host);
+        }
+        Ok(())
+    }
+
+    /// Goes on with the links that claim to come from `host`.
+    pub(super) fn check_sources(&mut self, host: &str, addresses: &[IpAddr]) {
+        let is_from_host = |link: &Link| {
+            let member = link.member.filter(|_| link.awaiting == Awaiting::Lookup);
+            member.and_then(|id| self.address_of(id)).is_some_and(|member| member.host == host)
+        };
+        for id in self.links_where(is_from_host) {
+            let link = self.link(id);
+            if addresses.iter().any(|address| Some(address.to_canonical()) == link.source) {
+                link.awaiting = Awaiting::Proof;
+                self.say_hello(id);
+            } else {
+                self.refuse(
+                    id,
+                    format_args!("that is not an address of {host}, and no peer secret is set"),
+                );
+            }
+        }
+    }
+
+    fn prove(&mut self, id: ConnectionId) {
+        let secret = self.ensemble.secret.clone().unwrap_or_default();
+        let link = self.link(id);
+        link.output.put(link.transcript.our_proof(&secret, link.is_dialled()).as_slice());
+    }
+
+    fn handle_proof(&mut self, id: ConnectionId, frame: &[u8]) -> Verdict {
+        let (link, secret) =
+            (&self.links[&id], self.ensemble.secret.as_deref().unwrap_or_default());
+        if !link.transcript.is_their_proof(frame, secret, link.is_dialled()) {
+            return Err("its peer secret is not the same as this member's".into());
+        }
+        if !link.is_dialled() {
+            self.prove(id);
+        }
+        // Nothing long comes before the peer has our status.
+        self.commands.push((id, Command::AllowFrames { max_bytes: MAX_FRAME_BYTES }));
+        let status = Message::Status(self.status.clone());
+        self.link(id).awaiting = Awaiting::Messages;
+        self.link(id).output.put_frame(status);
+        Ok(())
+    }
+
+    fn handle_message(&mut self, id: ConnectionId, message: Message) -> Verdict {
+        let link = &self.links[&id];
+        let member = link.member.expect("a hello names it");
+        match (
+            message,
+            link.status.as_ref().map(|status| status.joined().map(|joined| joined.cluster)),
+        ) {
+            (Message::Status(status), _) => self.handle_status(id, member, status)?,
+            (Message::Ping, _) => {}
+            (message, Some(Some(cluster))) => {
+                // This member may have joined since it saw that status.
+                self.check_cluster(cluster)?;
+                self.news.push((member, News::Message(message)));
+            }
+            _ => return Err("it speaks out of turn".into()),
+        }
+        Ok(())
+    }
+
+    fn handle_status(&mut self, id: ConnectionId, member: MemberId, status: Status) -> Verdict {
+        self.check_cluster(status.joined().map_or(0, |joined| joined.cluster))?;
+        let Link { run, source, .. } = self.links[&id];
+        if !self.links[&id].is_up() {
+            // The peer would not be here again if it still had the link before.
+            let replaced = self.links_where(|link| {
+                link.is_up()
+                    && link.member == Some(member)
+                    && (link.run != run || link.is_dialled() == source.is_none())
+            });
+            replaced.into_iter().for_each(|id| self.close(id));
+        }
+        self.link(id).status = Some(status);
+        if let Entry::Vacant(primary) = self.primaries.entry(member) {
+            primary.insert(id);
+            info!("in touch with member {member}");
+            self.news.push((member, News::Up));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,128 @@
+//! Finds and dials the members that there is no link with.
+
+use std::mem;
+use std::net::{IpAddr, SocketAddr};
+use std::time::{Duration, Instant};
+
+use super::Peers;
+use crate::config::{Member, MemberId};
+use crate::net::{Command, ConnectionId, Dial};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(20);
+const MAX_PAUSE: Duration = Duration::from_secs(1);
+
+pub struct Redial {
+    attempts: u32,
+    not_before: Instant,
+    step: Step,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Step {
+    Idle,
+    LookingUp,
+    Dialling,
+}
+
+impl Redial {
+    pub fn note_dialled(&mut self) {
+        self.step = Step::Idle;
+    }
+}
+
+impl Peers {
+    /// The newest `reconfig` that any peer knows of decides. Until there is one the member's own
+    /// settings do, so that addresses can be changed by editing them.
+    pub(super) fn address_of(&self, id: MemberId) -> Option<&Member> {
+        let statuses = self.links.values().filter_map(|link| link.status.as_ref());
+        let newest = statuses
+            .chain([&self.status])
+            .map(|status| &status.membership)
+            .max_by_key(|m| m.version)?;
+        let own = &self.ensemble.members;
+        let sources = if newest.version > 0 { [newest, own] } else { [own, newest] };
+        sources
+            .into_iter()
+            .filter_map(|source| source.members.get(&id))
+            .find(|member| !member.has_wildcard_host())
+    }
+
+    pub(super) fn dial_the_absent(&mut self) {
+        let others = self.status.membership.members.keys().filter(|&&id| id != self.ensemble.id);
+        for id in others.copied().collect::<Vec<_>>() {
+            // A link that falls as soon as it is up does not earn a fresh start.
+            if self.primary(id).is_some_and(|link| self.now >= link.opened + MAX_PAUSE) {
+                self.redials.remove(&id);
+            }
+            if self
+                .links
+                .values()
+                .any(|link| link.member == Some(id) && (link.is_up() || link.is_dialled()))
+            {
+                continue;
+            }
+            let Some(host) = self.address_of(id).map(|member| member.host.clone()) else {
+                continue;
+            };
+            let redial = self.redials.entry(id).or_insert(Redial {
+                attempts: 0,
+                not_before: self.now,
+                step: Step::Idle,
+            });
+            if redial.step == Step::Idle && self.now >= redial.not_before {
+                redial.step = Step::LookingUp;
+                redial.not_before =
+                    self.now + MAX_PAUSE.min(FIRST_PAUSE * (1 << redial.attempts.min(8)));
+                redial.attempts = redial.attempts.wrapping_add(1);
+                self.look_up(host);
+            } else if redial.step == Step::Idle {
+                self.next_sweep = self.next_sweep.min(redial.not_before);
+            }
+        }
+    }
+
+    /// Afresh each time, since a name can come to exist, or move, while the member runs.
+    pub(super) fn look_up(&mut self, host: String) {
+        match host.parse() {
+            Ok(address) => self.handle_lookup(&host, &[address]),
+            Err(_) => _ = self.lookups.entry(host).or_default(),
+        }
+    }
+
+    pub fn take_lookups(&mut self) -> impl Iterator<Item = String> {
+        self.lookups
+            .iter_mut()
+            .filter_map(|(host, is_asked)| (!mem::replace(is_asked, true)).then(|| host.clone()))
+    }
+
+    pub fn handle_lookup(&mut self, host: &str, addresses: &[IpAddr]) {
+        self.lookups.remove(host);
+        let waiting = self.redials.iter().filter(|(_, redial)| redial.step == Step::LookingUp);
+        for id in waiting.map(|(&id, _)| id).collect::<Vec<_>>() {
+            match self.address_of(id) {
+                Some(member) if member.host == host => self.dial(id, member.port, addresses),
+                Some(member) if self.lookups.contains_key(&member.host) => {}
+                // Its address has changed meanwhile.
+                _ => self.dial(id, 0, &[]),
+            }
+        }
+        if addresses.is_empty() {
+            self.complain(format!("the name {host} has no address"));
+        }
+        self.check_sources(host, addresses);
+    }
+
+    /// Tries a name's addresses in turn.
+    fn dial(&mut self, id: MemberId, port: u16, addresses: &[IpAddr]) {
+        let Some(redial) = self.redials.get_mut(&id) else { return };
+        let address =
+            addresses.get(redial.attempts.wrapping_sub(1) as usize % addresses.len().max(1));
+        redial.step = if address.is_some() { Step::Dialling } else { Step::Idle };
+        self.next_sweep = self.next_sweep.min(redial.not_before);
+        if let Some(&address) = address {
+            let to = SocketAddr::new(address, port);
+            let dial = Dial { service: self.service, tag: id.0.into(), from: self.address, to };
+            self.commands.push((ConnectionId::NONE, Command::Dial(Box::new(dial))));
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! How the two ends of a link prove that they share the secret.
+//!
+//! ```text
+//! dialler: hello  -->
+//!                 <--  hello :acceptor, if the address will do
+//!          proof  -->
+//!                 <--  proof
+//! ```
+//!
+//! The dialler proves itself first, so a stranger gets nothing to guess the secret against.
+//! Without a secret the key is empty, and the address is all that counts.
+
+use hmac_sha256::HMAC;
+
+use crate::config::MemberId;
+use crate::protocol::{Malformed, Put, Reader, record};
+
+/// Ends in the version of all that members say to each other.
+const PROTOCOL: &str = "paddock-peers 1";
+
+record! {
+    Hello<'a> {
+        protocol: &'a str,
+        from: MemberId,
+        to: MemberId,
+        /// Zero before it has joined one.
+        cluster: i64,
+        /// Random for each run of the sender.
+        run: i64,
+        nonce: &'a [u8],
+    }
+}
+
+impl<'a> Hello<'a> {
+    pub fn new(from: MemberId, to: MemberId, cluster: i64, run: i64, nonce: &'a [u8]) -> Self {
+        Self { protocol: PROTOCOL, from, to, cluster, run, nonce }
+    }
+
+    pub fn parse(frame: &'a [u8]) -> Result<Self, Malformed> {
+        Reader::new(frame)
+            .get()
+            .and_then(|hello: Self| (hello.protocol == PROTOCOL).then_some(hello).ok_or(Malformed))
+    }
+}
+
+/// Both hellos, which a proof covers so that it is good for this link alone.
+#[derive(Default)]
+pub struct Transcript {
+    pub ours: Vec<u8>,
+    pub theirs: Vec<u8>,
+}
+
+impl Transcript {
+    pub fn our_proof(&self, secret: &[u8], we_dialled: bool) -> [u8; 32] {
+        HMAC::mac(
+            Vec::new().put((we_dialled, self.ours.as_slice(), self.theirs.as_slice())),
+            secret,
+        )
+    }
+
+    pub fn is_their_proof(&self, offered: &[u8], secret: &[u8], we_dialled: bool) -> bool {
+        let mut covered = Vec::new();
+        covered.put((!we_dialled, self.theirs.as_slice(), self.ours.as_slice()));
+        offered.try_into().is_ok_and(|offered| HMAC::verify(covered, secret, offered))
+    }
+}

@@ -1,0 +1,96 @@
+//! One connection to another member.
+
+use std::net::IpAddr;
+use std::time::{Duration, Instant};
+use std::{fmt, mem};
+
+use super::greeting::Transcript;
+use crate::cluster::message::Status;
+use crate::config::MemberId;
+use crate::net::Command;
+
+const GREETING_TIMEOUT: Duration = Duration::from_secs(2);
+const SILENCE_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// In the order that they come.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Awaiting {
+    Hello,
+    /// The addresses of the member that it claims to be.
+    Lookup,
+    Proof,
+    Messages,
+}
+
+pub struct Link {
+    /// `None` if we dialled.
+    pub source: Option<IpAddr>,
+    /// Who it was dialled for, or says that it is.
+    pub member: Option<MemberId>,
+    pub run: i64,
+    pub awaiting: Awaiting,
+    pub transcript: Transcript,
+    /// The latest. The link is up once there is one.
+    pub status: Option<Status>,
+    pub opened: Instant,
+    pub last_heard: Instant,
+    pub output: Vec<u8>,
+    pub consumed_bytes: usize,
+    pub unflushed_bytes: usize,
+}
+
+impl Link {
+    pub fn new(source: Option<IpAddr>, member: Option<MemberId>, now: Instant) -> Self {
+        Self {
+            source,
+            member,
+            run: 0,
+            awaiting: Awaiting::Hello,
+            transcript: Transcript::default(),
+            status: None,
+            opened: now,
+            last_heard: now,
+            output: Vec::new(),
+            consumed_bytes: 0,
+            unflushed_bytes: 0,
+        }
+    }
+
+    pub fn is_dialled(&self) -> bool {
+        self.source.is_none()
+    }
+
+    pub fn is_up(&self) -> bool {
+        self.status.is_some()
+    }
+
+    pub fn has_timed_out(&self, now: Instant) -> bool {
+        now >= if self.is_up() {
+            self.last_heard + SILENCE_TIMEOUT
+        } else {
+            self.opened + GREETING_TIMEOUT
+        }
+    }
+
+    pub fn backlog_bytes(&self) -> usize {
+        self.unflushed_bytes + self.output.len()
+    }
+
+    pub fn end_turn(&mut self) -> Option<Command> {
+        let (bytes, consumed_bytes) =
+            (mem::take(&mut self.output), mem::take(&mut self.consumed_bytes));
+        self.unflushed_bytes += bytes.len();
+        (bytes.len() + consumed_bytes > 0).then_some(Command::Send { bytes, consumed_bytes })
+    }
+}
+
+impl fmt::Display for Link {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.member, self.source) {
+            (Some(member), Some(source)) => write!(f, "the link from member {member} at {source}"),
+            (Some(member), None) => write!(f, "the link to member {member}"),
+            (None, Some(source)) => write!(f, "a connection from {source} to the peer port"),
+            (None, None) => f.write_str("a link"),
+        }
+    }
+}

@@ -1,0 +1,193 @@
+//! A member's commit stage: its node of the cluster, and the threads that do the node's jobs.
+
+use std::net::{IpAddr, Ipv6Addr, ToSocketAddrs};
+use std::path::Path;
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
+use std::{iter, thread};
+
+use log::info;
+
+use super::driver::{self, Message};
+use super::helpers::{self, Helper, Reporter, SnapshotJobs};
+use super::worker::Worker;
+use crate::cluster::{Done, GREETING_BYTES, Job, Limits, Node, Remembered, Setup, Transfer};
+use crate::config::{Config, Ensemble};
+use crate::error::{Error, Result};
+use crate::net::{Commands, Service};
+use crate::storage::member::{Checkpoint, LogJob, MemberDirectory, RaftLog};
+use crate::storage::{Secret, SnapshotSchedule};
+
+/// The longest that a stop waits for another member to take the lead.
+const HAND_OVER_PATIENCE: Duration = Duration::from_secs(2);
+
+pub struct Member {
+    pub node: Node,
+    log: Helper<mpsc::Sender<LogJob>>,
+    snapshots: Helper<SnapshotJobs<Checkpoint>>,
+    transfers: Helper<mpsc::Sender<Transfer>>,
+    lookups: Helper<mpsc::Sender<String>>,
+    stop_by: Option<Instant>,
+}
+
+impl Member {
+    pub fn open(
+        config: &Config,
+        ensemble: &Ensemble,
+        data_dir: &Path,
+        services: &mut Vec<Service>,
+        inbox: &Reporter,
+    ) -> Result<(Worker, Self)> {
+        let mut address =
+            (own_address(ensemble)?, ensemble.members.members[&ensemble.id].port).into();
+        let (listener, reporter) = (driver::listen(&mut address)?, inbox.clone());
+        let report = Box::new(move |events| _ = reporter.send(Message::Peers(events)));
+
+        let directory = Arc::new(MemberDirectory::lock(
+            data_dir,
+            config.data_log_dir.as_deref(),
+            ensemble.id.0,
+        )?);
+        let (recovered, log) = directory.recover(config.storage_options())?;
+        let setup = Setup {
+            ensemble: ensemble.clone(),
+            service: services.len(),
+            address: address.ip(),
+            schedule: config.schedule(SnapshotSchedule::after_snapshot(recovered.snapshot_bytes)),
+            limits: Limits::default(),
+            seed: Secret::random()?.0,
+        };
+        let (remembered, database, secret) = Remembered::split(recovered)?;
+        let worker = driver::new_worker(config, database, secret)?;
+        info!("member {} listening for its peers on {address}", ensemble.id);
+        services.push(Service { listener, max_frame_bytes: Some(GREETING_BYTES), report });
+
+        let (written, purged, retention) =
+            (directory.clone(), directory.clone(), config.retention());
+        let member = Self {
+            node: Node::new(setup, remembered, &worker, Instant::now())?,
+            log: start_logging(log, inbox)?,
+            snapshots: helpers::start_snapshotting(
+                move |image, checkpoint, cancelled| {
+                    written.write_snapshot(checkpoint, image, cancelled)
+                },
+                move || retention.map_or(Ok(()), |retention| purged.purge(retention)),
+                inbox,
+            )?,
+            transfers: start_transferring(directory, config, inbox)?,
+            lookups: start_looking_up(inbox)?,
+            stop_by: None,
+        };
+        Ok((worker, member))
+    }
+
+    pub fn handle(&mut self, message: Message, worker: &mut Worker) -> Result {
+        match message {
+            Message::Peers(events) => {
+                events.into_iter().for_each(|(id, event)| self.node.handle_event(id, event))
+            }
+            Message::Done(done) => self.node.handle_done(done)?,
+            Message::SnapshotEnded { bytes } => self.node.handle_done(Done::Snapshot { bytes })?,
+            Message::Stop => {
+                worker.stop_taking_requests();
+                self.node.retire();
+                self.stop_by.get_or_insert_with(|| Instant::now() + HAND_OVER_PATIENCE);
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    pub fn take_turn(&mut self, worker: &mut Worker) -> Result<Commands> {
+        self.node.begin_turn(worker)?;
+        let for_clients = worker.take_turn();
+        let (mut commands, jobs) = self.node.end_turn(worker)?;
+        // A helper that has ended takes no jobs, and has already told the server to stop.
+        for job in jobs {
+            match job {
+                Job::Log(job) => _ = self.log.input.send(job),
+                Job::Snapshot(checkpoint) => {
+                    let (started, image) = (Instant::now(), worker.database().image());
+                    _ = self.snapshots.input.images.send((image, checkpoint, started.elapsed()));
+                }
+                Job::Transfer(transfer) => _ = self.transfers.input.send(transfer),
+                Job::LookUp(host) => _ = self.lookups.input.send(host),
+            }
+        }
+        commands.extend(for_clients);
+        Ok(commands)
+    }
+
+    pub fn is_needed(&self) -> bool {
+        self.node.is_needed() && self.stop_by.is_some_and(|deadline| Instant::now() < deadline)
+    }
+
+    pub fn finish(self) -> Result {
+        let others = self.snapshots.finish().and(self.transfers.finish());
+        self.log.finish().and(others).and(self.lookups.finish())
+    }
+}
+
+fn own_address(ensemble: &Ensemble) -> Result<IpAddr> {
+    let host = &ensemble.members.members[&ensemble.id].host;
+    if ensemble.listen_on_all_addresses {
+        return Ok(Ipv6Addr::UNSPECIFIED.into());
+    }
+    let unknown = || Error::Config(format!("this member's own name, {host}, has no address"));
+    look_up(host).first().copied().ok_or_else(unknown)
+}
+
+/// IPv4 first, as Java has it.
+fn look_up(host: &str) -> Vec<IpAddr> {
+    let mut addresses: Vec<_> =
+        (host, 0).to_socket_addrs().into_iter().flatten().map(|found| found.ip()).collect();
+    addresses.sort_by_key(IpAddr::is_ipv6);
+    addresses
+}
+
+/// Whatever gathers during one sync shares the next.
+fn start_logging(mut log: RaftLog, inbox: &Reporter) -> Result<Helper<mpsc::Sender<LogJob>>> {
+    let (sender, jobs) = mpsc::channel();
+    Helper::spawn("paddock-log", sender, inbox, move |inbox| {
+        while let Ok(first) = jobs.recv() {
+            let jobs: Vec<_> = iter::once(first).chain(jobs.try_iter()).collect();
+            let count = jobs.len();
+            log = log.write(jobs)?;
+            _ = inbox.send(Message::Done(Done::Written(count)));
+        }
+        log.close()
+    })
+}
+
+fn start_transferring(
+    directory: Arc<MemberDirectory>,
+    config: &Config,
+    inbox: &Reporter,
+) -> Result<Helper<mpsc::Sender<Transfer>>> {
+    let ((sender, transfers), rules) = (mpsc::channel::<Transfer>(), config.rules());
+    Helper::spawn("paddock-transfer", sender, inbox, move |inbox| {
+        transfers
+            .iter()
+            .for_each(|transfer| _ = inbox.send(Message::Done(transfer.run(&directory, rules))));
+        Ok(())
+    })
+}
+
+/// A thread for each, so that a name that hangs holds up no other.
+fn start_looking_up(inbox: &Reporter) -> Result<Helper<mpsc::Sender<String>>> {
+    let (sender, hosts) = mpsc::channel::<String>();
+    Helper::spawn("paddock-names", sender, inbox, move |inbox| {
+        let report =
+            |host, addresses| _ = inbox.send(Message::Done(Done::LookedUp { host, addresses }));
+        thread::scope(|scope| {
+            for host in hosts {
+                let name = host.clone();
+                let work = move || report(name.clone(), look_up(&name));
+                if thread::Builder::new().spawn_scoped(scope, work).is_err() {
+                    report(host, Vec::new());
+                }
+            }
+        });
+        Ok(())
+    })
+}

@@ -1,0 +1,178 @@
+//! The worker as the state machine that the cluster drives.
+
+use std::{iter, mem};
+
+use log::info;
+
+use super::Worker;
+use crate::config::Membership;
+use crate::database::{Body, Change, Image, Txn, TxnHeader, ZkDatabase};
+use crate::protocol::{Malformed, OpCode, Reader, SessionId, Zxid};
+use crate::replica::{Applied, Diverged, Proposal, Replica, Roster, Standing, Submissions};
+use crate::server::connection::{Connection, Pending};
+use crate::server::sessions;
+use crate::server::submission::Claim;
+use crate::storage::Secret;
+
+impl Replica for Worker {
+    fn set_standing(&mut self, standing: Standing) {
+        let before = mem::replace(&mut self.member().standing, standing);
+        if standing.is_settled && mem::take(&mut self.member().is_settling) {
+            let waits =
+                |c: &Connection| matches!(c.first_waiting(), Some(Pending::Reconfigured { .. }));
+            self.connections.ids_where(waits).into_iter().for_each(|id| self.release(id));
+        }
+        if standing == before {
+            return;
+        }
+        if standing.route != before.route {
+            self.change_route(before, standing);
+        }
+        self.update_mode();
+        if self.member().has_room() {
+            self.connections.schedule_all();
+        }
+    }
+
+    fn take_submissions(&mut self) -> Submissions {
+        let now = self.now.instant;
+        let member = self.member();
+        member.author = None;
+        let capacity = member.submissions.len().min(64 << 10);
+        let bytes = mem::replace(&mut member.submissions, Vec::with_capacity(capacity));
+        Submissions { bytes, round: member.rounds.send(now) }
+    }
+
+    fn prepare(&mut self, submissions: &[u8], roster: &Roster) -> Result<(), Malformed> {
+        self.prepare_submissions(submissions, roster)
+    }
+
+    fn take_proposals(&mut self) -> Vec<Proposal> {
+        self.finish_proposal();
+        mem::take(&mut self.member().proposals)
+    }
+
+    fn apply(&mut self, Proposal { txns, claims }: Proposal) -> Result<Applied, Diverged> {
+        let mut applied = Applied::default();
+        for txn in txns.txns() {
+            let (found, expected) = (txn.header.zxid, self.database.last_applied().next());
+            if found != expected {
+                return Err(Diverged { found, expected });
+            }
+            match txn.body {
+                Body::OpenSession { timeout_ms } => {
+                    self.sessions.learn(txn.header.session, timeout_ms, self.now.instant);
+                }
+                Body::Single(Change::SetData { data: Some(text), .. })
+                    if txn.header.opcode == OpCode::Reconfig =>
+                {
+                    applied.membership = String::from_utf8_lossy(text).parse().ok();
+                    (self.member().is_reconfiguring, self.member().is_settling) = (false, true);
+                }
+                _ => {}
+            }
+            self.commit(&txn);
+            applied.txns += 1;
+        }
+        self.keep_spare(txns);
+        let mut reader = Reader::new(&claims);
+        iter::from_fn(|| reader.get().ok()).for_each(|claim| self.settle(claim));
+        Ok(applied)
+    }
+
+    fn confirm(&mut self, round: u64) {
+        for round in self.member().rounds.confirm(round) {
+            for id in round.questions.reported.into_iter().flatten() {
+                self.connections.get_mut(id).into_iter().for_each(|c| c.vouched_at = round.sent_at);
+            }
+            round.questions.syncs.into_iter().for_each(|id| self.release(id));
+        }
+        self.update_mode();
+    }
+
+    fn last_applied(&self) -> Zxid {
+        self.database.last_applied()
+    }
+
+    fn image(&self) -> Image {
+        self.database.image()
+    }
+
+    fn found(&mut self, membership: &Membership) {
+        let (zxid, time_ms) = (self.database.last_applied().next(), self.now.wall_ms);
+        let header =
+            TxnHeader { session: SessionId::NONE, xid: 0, zxid, time_ms, opcode: OpCode::Reconfig };
+        self.commit(&Txn { header, body: Body::Single(Change::config(&membership.to_string())) });
+    }
+
+    fn adopt(&mut self, secret: Secret) {
+        self.sessions.set_secret(secret);
+    }
+
+    /// The clients go, since their watches would miss what the snapshot skips.
+    fn restore(&mut self, database: ZkDatabase) {
+        self.abort_where(|connection| connection.session != SessionId::NONE);
+        self.database = database;
+        self.sessions.start_over(self.database.sessions(), self.now.instant);
+    }
+}
+
+impl Worker {
+    fn change_route(&mut self, before: Standing, standing: Standing) {
+        let now = self.now.instant;
+        let member = self.member();
+        member.submissions.clear();
+        member.author = None;
+        member.rounds.abandon();
+        member.service.hurry(now);
+        if before.leads() {
+            member.proposals.clear();
+            member.claims.clear();
+            member.is_reconfiguring = false;
+            self.prepared.clear();
+            self.database.discard_prepared();
+            self.sessions.start_over(self.database.sessions(), now);
+        }
+        // Not sooner, so that whatever the last leader did commit has been answered.
+        if standing.route.is_some() {
+            let count = self.abort_where(|connection| {
+                matches!(
+                    connection.first_waiting(),
+                    Some(Pending::Write { .. } | Pending::Handshake { .. })
+                )
+            });
+            if count > 0 {
+                info!("closed {count} connections whose requests may not have reached the leader");
+            }
+        }
+    }
+
+    /// Gives a session to the connection that claimed it, and takes it from any other.
+    fn settle(&mut self, claim: Claim) {
+        let claimant = claim.ticket.connection(self.member().issuer).filter(|&id| {
+            self.connections.get(id).is_some_and(|connection| {
+                let is_waiting =
+                    matches!(connection.first_waiting(), Some(Pending::Handshake { .. }));
+                is_waiting && connection.session == claim.session && !connection.is_read_only
+            })
+        });
+        self.sessions.connection_of(claim.session).into_iter().for_each(|id| self.abort(id));
+        let is_open = self.database.sessions().contains_key(&claim.session);
+        match self.sessions.get_mut(claim.session).filter(|_| is_open) {
+            Some(session) => {
+                session.connection = claimant;
+                // A leader may have granted a later claim already.
+                if session.owner.is_none() {
+                    session.timeout = sessions::timeout(claim.timeout_ms);
+                }
+            }
+            None => {
+                if let Some(connection) = claimant.and_then(|id| self.connections.get_mut(id)) {
+                    info!("{connection}: the session has ended");
+                    connection.session = SessionId::NONE;
+                }
+            }
+        }
+        claimant.into_iter().for_each(|id| self.release(id));
+    }
+}
