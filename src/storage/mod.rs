@@ -49,6 +49,8 @@ pub use repair::Repair;
 pub use schedule::SnapshotSchedule;
 pub use secret::Secret;
 pub use snapshot_writer::write_snapshot;
+#[cfg(feature = "inspect")]
+pub use standing::belongs_to_member;
 #[cfg(all(test, feature = "cluster"))]
 pub use tests::simulated_disk::{Fault as DiskFault, SimulatedDisk};
 

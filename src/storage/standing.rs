@@ -72,6 +72,13 @@ impl Standing {
     }
 }
 
+/// False too if the directory cannot be read, which whoever opens it next will report.
+#[cfg(feature = "inspect")]
+pub fn belongs_to_member(path: &std::path::Path) -> bool {
+    let root = super::folder::RealFolder::open(path);
+    root.is_ok_and(|root| Standing::of(&root).is_ok_and(|standing| standing != Standing::Plain))
+}
+
 /// A single server would serve a member's directory stale or empty.
 pub fn refuse_member(root: &dyn Folder) -> Result {
     let path = root.path().display();

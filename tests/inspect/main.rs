@@ -9,4 +9,5 @@ mod command_line;
 mod damage;
 mod directory;
 mod log;
+mod member;
 mod tree;

@@ -35,7 +35,13 @@ pub fn options() -> Options {
 
 pub fn run(matches: &Matches, out: &mut Output) -> Result<(), Exit> {
     let (mut filter, in_full) = (Filter::from_flags(matches)?, matches.opt_present("full"));
-    let directory = Source::from_flags(matches)?.open(out)?;
+    let source = Source::from_flags(matches)?;
+    #[cfg(feature = "cluster")]
+    if source.is_members() {
+        let from = *filter.zxids.start();
+        return super::member::log(&source, from, |txn| filter.admits(txn), in_full, out);
+    }
+    let directory = source.open(out)?;
     let logs = directory.list(FileKind::Log)?;
     if logs.is_empty() {
         let path = directory.path().display();

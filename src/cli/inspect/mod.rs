@@ -1,12 +1,16 @@
 //! `paddock inspect`: a data directory, offline.
 //!
-//! Only `repair --apply` writes to the directory. Nothing else creates so much as a folder in it.
+//! Only `--apply` writes to the directory. Nothing else creates so much as a folder in it.
 
 mod du;
 mod export;
 mod flags;
+#[cfg(feature = "cluster")]
+mod hand_back;
 mod json;
 mod log;
+#[cfg(feature = "cluster")]
+mod member;
 mod output;
 mod progress;
 mod repair;
@@ -26,17 +30,20 @@ Usage: paddock inspect COMMAND [DIR] [OPTIONS]
 Reads a data directory of Paddock or ZooKeeper, with no server running.
 
 Commands:
-    verify    check every file, and say whether the server would start
-    log       print transactions
-    tree      print or export the tree, at any zxid that the files cover
-    du        show the largest subtrees
-    repair    make a damaged directory start again, saying what is lost
+    verify      check every file, and say whether the server would start
+    log         print transactions
+    tree        print or export the tree, at any zxid that the files cover
+    du          show the largest subtrees
+    repair      make a damaged directory start again, saying what is lost
+    hand-back   turn an ensemble member's directory into one that ZooKeeper opens
 
 `paddock inspect COMMAND --help` gives each one's options.";
 
+const COMMANDS: &str = "verify, log, tree, du, repair or hand-back";
+
 pub(super) fn run(args: &[String]) -> Result<(), Exit> {
     let Some((name, args)) = args.split_first() else {
-        return Err(Exit::Usage("inspect needs a command: verify, log, tree, du or repair".into()));
+        return Err(Exit::Usage(format!("inspect needs a command: {COMMANDS}")));
     };
     let (command, brief, options): (Command, _, _) = match name.as_str() {
         "verify" => (verify::run, verify::BRIEF, getopts::Options::new()),
@@ -44,8 +51,12 @@ pub(super) fn run(args: &[String]) -> Result<(), Exit> {
         "tree" => (tree::run, tree::BRIEF, tree::options()),
         "du" => (du::run, du::BRIEF, du::options()),
         "repair" => (repair::run, repair::BRIEF, repair::options()),
+        #[cfg(feature = "cluster")]
+        "hand-back" => (hand_back::run, hand_back::BRIEF, hand_back::options()),
+        #[cfg(not(feature = "cluster"))]
+        "hand-back" => return Err(Exit::Failed("this build lacks the cluster feature".into())),
         "-h" | "--help" | "help" => return Err(Exit::Answer(BRIEF.into())),
-        _ => return Err(Exit::Usage(format!("{name:?} is not verify, log, tree, du or repair"))),
+        _ => return Err(Exit::Usage(format!("{name:?} is not {COMMANDS}"))),
     };
     let matches = super::parse_flags(flags::with_common(options), args, brief)?;
     let mut out = Output::new(matches.opt_present("json"))?;

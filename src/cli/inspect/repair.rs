@@ -20,6 +20,10 @@ on. Says what is wrong, what is kept and what is lost, and changes nothing unles
 --apply is given. The original files are renamed, not changed. Stop the server
 first. The exit code is 0 only if the directory starts afterwards.";
 
+const NOT_FOR_MEMBERS: &str = "\
+a member of an ensemble is not repaired, since it would forget what it promised the others. Move \
+paddock-raft out of its dataDir and dataLogDir, keep myid, and start it: it catches up from them";
+
 pub fn options() -> Options {
     let mut options = Options::new();
     options.optflag("", "apply", "make the repair, and accept the loss");
@@ -29,6 +33,9 @@ pub fn options() -> Options {
 
 pub fn run(matches: &Matches, out: &mut Output) -> Result<(), Exit> {
     let source = Source::from_flags(matches)?;
+    if source.is_members() {
+        return Err(Exit::Failed(NOT_FOR_MEMBERS.into()));
+    }
     let directory = source.lock(out).map_err(beyond_repair)?;
     Secret::load(&directory).map_err(beyond_repair)?;
     let Some(repair) = Repair::plan(&directory, source.options).map_err(beyond_repair)? else {

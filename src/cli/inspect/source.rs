@@ -11,14 +11,14 @@ use crate::cli::Exit;
 use crate::database::ZkDatabase;
 use crate::error::{Error, FileContext, Result};
 use crate::protocol::Zxid;
-use crate::storage::{self, DataDirectory, FileKind, Recovery};
+use crate::storage::{self, DataDirectory, FileKind, Recovery, belongs_to_member};
 
 const VERSION_FOLDER: &str = "version-2";
 
 /// A data directory that is known to exist.
 pub struct Source {
-    data_dir: PathBuf,
-    log_dir: Option<PathBuf>,
+    pub data_dir: PathBuf,
+    pub log_dir: Option<PathBuf>,
     pub options: storage::Options,
 }
 
@@ -35,6 +35,10 @@ impl Source {
         })
     }
 
+    pub fn is_members(&self) -> bool {
+        belongs_to_member(&self.data_dir)
+    }
+
     pub fn open(&self, out: &Output) -> Result<DataDirectory> {
         let mut directory = DataDirectory::open_to_read(&self.data_dir, self.log_dir.as_deref())?;
         directory.observer = out.progress().observer();
@@ -49,6 +53,10 @@ impl Source {
 
     /// The database exactly as it was after `zxid`, or at the end.
     pub fn database(&self, zxid: Option<Zxid>, out: &Output) -> Result<ZkDatabase, Exit> {
+        #[cfg(feature = "cluster")]
+        if self.is_members() {
+            return super::member::database(self, zxid);
+        }
         let directory = self.open(out)?;
         let recovery = Recovery::run(&directory, self.options, zxid)?;
         for (file, problem) in &recovery.bad_snapshots {
@@ -83,7 +91,9 @@ impl Source {
 fn above_version_folder(path: &Path) -> Result<PathBuf, Exit> {
     let real = path.canonicalize().during("open", || path.to_owned())?;
     let inner = path.join(VERSION_FOLDER);
-    if real.is_dir() && inner.try_exists().during("open", || inner.clone())? {
+    if belongs_to_member(path)
+        || (real.is_dir() && inner.try_exists().during("open", || inner.clone())?)
+    {
         return Ok(path.to_owned());
     }
     // The name as given comes first, since `version-2` may be a link to another disk.

@@ -35,6 +35,10 @@ pub fn run(matches: &Matches, out: &mut Output) -> Result<(), Exit> {
 
 /// Fails as the server would.
 fn verify(source: &Source, out: &mut Output) -> Result {
+    #[cfg(feature = "cluster")]
+    if source.is_members() {
+        return super::member::verify(source, out);
+    }
     let directory = source.open(out)?;
     for file in directory.list(FileKind::Snapshot)? {
         check_snapshot(&directory, &file, source.options.rules, out);

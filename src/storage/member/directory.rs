@@ -70,7 +70,7 @@ impl MemberDirectory {
             _ => return Ok((self.recover_inherited(options)?, log(None))),
         }
         let store = Arc::new(Store::open(&self.roots)?);
-        let recovery = Recovery::run(&store, options.rules)?;
+        let recovery = Recovery::run(&store, options.rules, None)?;
         self.roots.each().try_for_each(sync)?;
         self.roots.restore_guards()?;
         let (segment, recovered) = (recovery.settle()?, recovery.recovered);

@@ -92,7 +92,11 @@ impl OpenLog {
 
     fn append(&mut self, entries: &[Entry], state: State, sync: bool) -> Result {
         for Entry { index, .. } in entries {
-            assert!(*index <= self.last_index + 1, "entry {index} follows {}", self.last_index);
+            assert!(
+                *index <= self.last_index.saturating_add(1),
+                "entry {index} follows {}",
+                self.last_index
+            );
             self.last_index = *index;
             self.segment.seal.highest_index = self.segment.seal.highest_index.max(*index);
         }

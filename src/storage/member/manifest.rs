@@ -112,7 +112,8 @@ impl Manifest {
 
     /// Discards every entry, in favour of a snapshot. The files stay until they are purged.
     pub fn restart_from(&mut self, checkpoint: &Checkpoint) {
-        self.add_checkpoint(checkpoint);
+        self.checkpoints.retain(|other| other.index < checkpoint.index);
+        self.checkpoints.push(checkpoint.clone());
         self.floor = Some(checkpoint.index);
         for seal in self.segments.iter_mut().filter_map(|segment| segment.seal.as_mut()) {
             seal.highest_index = seal.highest_index.min(checkpoint.index);

@@ -4,12 +4,18 @@
 //! an append takes effect when the manifest is replaced, so it is atomic, and a missing file shows.
 
 mod directory;
+#[cfg(feature = "inspect")]
+mod hand_back;
 mod log;
 mod manifest;
 mod recovery;
 mod roots;
 mod segment;
 mod store;
+#[cfg(feature = "inspect")]
+mod survey;
+#[cfg(test)]
+mod tests;
 
 use raft::eraftpb::{Entry, HardState};
 
@@ -17,6 +23,8 @@ pub use self::log::RaftLog;
 pub use directory::MemberDirectory;
 #[cfg(test)]
 pub use roots::Roots;
+#[cfg(feature = "inspect")]
+pub use {hand_back::HandBack, survey::Survey};
 
 use super::Secret;
 use crate::database::{Image, ZkDatabase};

@@ -15,6 +15,7 @@ use super::store::{RECEIVING, Series, Store};
 use super::{Checkpoint, Recovered};
 use crate::database::{Rules, TxnBatch, ZkDatabase};
 use crate::error::{FileContext, Result};
+use crate::protocol::Zxid;
 use crate::storage::FileKind;
 use crate::storage::directory::sync;
 use crate::storage::log_writer::seal;
@@ -45,11 +46,11 @@ impl Recovered {
         self.checkpoint.as_ref().map_or(0, |checkpoint| checkpoint.index)
     }
 
-    pub(super) fn last_index(&self) -> u64 {
+    pub fn last_index(&self) -> u64 {
         self.entries.last().map_or(self.checkpoint_index(), |entry| entry.index)
     }
 
-    pub(super) fn last_term(&self) -> u64 {
+    pub fn last_term(&self) -> u64 {
         let of_checkpoint = self.checkpoint.as_ref().map_or(0, |checkpoint| checkpoint.term);
         self.entries.last().map_or(of_checkpoint, |entry| entry.term)
     }
@@ -86,7 +87,8 @@ impl Recovered {
 }
 
 impl<'a> Recovery<'a> {
-    pub fn run(store: &'a Store, rules: Rules) -> Result<Self> {
+    /// Starts from the newest snapshot that is not after `near`, or else from the oldest.
+    pub fn run(store: &'a Store, rules: Rules, near: Option<Zxid>) -> Result<Self> {
         let manifest = store.manifest();
         let recovered = Recovered {
             identity: Some(manifest.identity.clone()),
@@ -100,7 +102,7 @@ impl<'a> Recovery<'a> {
         };
         let mut recovery =
             Self { store, manifest, recovered, bad_snapshots: Vec::new(), open_end: None };
-        recovery.load_newest_snapshot(rules)?;
+        recovery.load_newest_snapshot(rules, near.unwrap_or(Zxid(i64::MAX)))?;
         let first = recovery.manifest.needless_segments(recovery.recovered.checkpoint_index());
         for segment in recovery.manifest.segments.clone().into_iter().skip(first) {
             recovery.replay(segment)?;
@@ -111,9 +113,11 @@ impl<'a> Recovery<'a> {
         Ok(recovery)
     }
 
-    fn load_newest_snapshot(&mut self, rules: Rules) -> Result {
+    fn load_newest_snapshot(&mut self, rules: Rules, near: Zxid) -> Result {
         let Manifest { checkpoints, floor, .. } = &self.manifest;
-        for checkpoint in checkpoints.iter().rev().filter(|c| Some(c.index) >= *floor) {
+        let usable = checkpoints.iter().filter(|checkpoint| Some(checkpoint.index) >= *floor);
+        let near = usable.clone().next().map_or(near, |oldest| near.max(oldest.zxid));
+        for checkpoint in usable.rev().filter(|checkpoint| checkpoint.zxid <= near) {
             let loaded = match self.store.open_file(Series::Snapshot, checkpoint.index) {
                 Err(error) if is_missing(&error) => Err(io::Error::other(MISSING)),
                 source => load_snapshot(&checkpoint.file(), source?, rules),

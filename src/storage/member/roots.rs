@@ -103,7 +103,7 @@ impl Roots {
         sync(data)?;
         self.each().try_for_each(place_guard)?;
         for name in [ledger::FORMAT.name, secret::FORMAT.name] {
-            set_aside(data, name, INHERITED)?;
+            set_aside(data, name)?;
         }
         if let Some(logs) = self.logs.as_deref() {
             create_folder(logs, RAFT_FOLDER)?;
@@ -148,17 +148,17 @@ pub fn vacate_version_folder(root: &dyn Folder) -> Result {
         VersionFolder::Guard => remove(root, VERSION_FOLDER)?,
         // A link cannot be removed as a folder.
         VersionFolder::Empty if root.remove_folder(VERSION_FOLDER).is_ok() => {}
-        _ => set_aside(root, VERSION_FOLDER, INHERITED)?,
+        _ => set_aside(root, VERSION_FOLDER)?,
     }
     sync(root)
 }
 
 /// Gives `name`, if it is there, a new name that no server reads.
-pub fn set_aside(root: &dyn Folder, name: &str, prefix: &str) -> Result {
+fn set_aside(root: &dyn Folder, name: &str) -> Result {
     if !contains(root, name)? {
         return Ok(());
     }
-    let new_name = unused_name(root, name, prefix)?;
+    let new_name = unused_name(root, name, INHERITED)?;
     rename(root, name, &new_name)?;
     info!("{} is now {new_name}", root.path().join(name).display());
     Ok(())

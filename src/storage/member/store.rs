@@ -155,9 +155,13 @@ impl Store {
     }
 
     pub fn purge(&self, retention: Retention) -> Result {
-        let Manifest { checkpoints, .. } = self.manifest();
-        if checkpoints.len() < retention.snapshots {
-            return Ok(());
+        let manifest = self.manifest();
+        let checkpoints = &manifest.checkpoints;
+        // Verifying reads every kept snapshot, so first see whether anything could come of it.
+        match checkpoints.len().checked_sub(retention.snapshots.max(1)) {
+            None => return Ok(()),
+            Some(0) if manifest.needless_segments(checkpoints[0].index) == 0 => return Ok(()),
+            Some(_) => {}
         }
         let mut valid = checkpoints.iter().rev().filter(|checkpoint| {
             counts_as_kept(&checkpoint.file(), self.open_file(Series::Snapshot, checkpoint.index))

@@ -14,7 +14,7 @@ use crate::database::testing::{RULES, advance, apply_all, contents};
 use crate::protocol::Zxid;
 use simulated_disk::SimulatedDisk;
 
-const OPTIONS: Options = Options { rules: RULES, sync: true, trust_empty_snapshot: false };
+pub const OPTIONS: Options = Options { rules: RULES, sync: true, trust_empty_snapshot: false };
 
 /// The storage half of a server, driven step by step.
 struct Store {
@@ -80,5 +80,16 @@ impl History {
         let mut database = ZkDatabase::new(RULES);
         self.0[..zxid.0 as usize].iter().for_each(|batch| apply_all(&mut database, batch));
         contents(&database)
+    }
+}
+
+/// Says which case failed.
+pub struct Case(pub String);
+
+impl Drop for Case {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("failed with {}", self.0);
+        }
     }
 }

@@ -67,17 +67,6 @@ impl World {
     }
 }
 
-/// Says which case failed.
-struct Case(String);
-
-impl Drop for Case {
-    fn drop(&mut self) {
-        if std::thread::panicking() {
-            eprintln!("failed with {}", self.0);
-        }
-    }
-}
-
 fn fail_every_step(fault: Fault) {
     for seed in 0..arbitrary::rounds(2) {
         let mut whole_life = World::default();

@@ -1,0 +1,63 @@
+//! `paddock inspect hand-back`.
+
+use getopts::{Matches, Options};
+use serde_json::json;
+
+use super::output::Output;
+use super::source::Source;
+use super::{Exit, member};
+use crate::error::Error;
+use crate::storage::member::HandBack;
+
+pub const BRIEF: &str = "\
+Usage: paddock inspect hand-back [DIR] [OPTIONS]
+
+Turns the directory of an ensemble's member into one that ZooKeeper or a single
+Paddock opens. Stop the whole ensemble, and run this on a majority of its voting
+members. Then add --apply on the one with the highest term, and among those the
+highest index. Nothing changes without --apply, and nothing is deleted with it.";
+
+pub fn options() -> Options {
+    let mut options = Options::new();
+    options.optflag("", "apply", "hand the directory back");
+    options
+}
+
+pub fn run(matches: &Matches, out: &mut Output) -> Result<(), Exit> {
+    let source = Source::from_flags(matches)?;
+    let plan = HandBack::plan(&source.data_dir, source.log_dir.as_deref(), source.options.rules);
+    let hand_back = plan.map_err(|error| match error {
+        Error::Locked(_) => Exit::Failed(format!("{error}; stop the ensemble first")),
+        _ => Exit::Failed(error.to_string()),
+    })?;
+    match &hand_back.survey {
+        Some(survey) => {
+            member::print_summary(survey, out);
+            out.remark(
+                "\nThe hand-back writes every entry into a snapshot in version-2, and moves:",
+            );
+        }
+        None => out.remark("An earlier hand-back was interrupted. Finishing it moves:"),
+    }
+    for (from, to) in hand_back.set_aside()? {
+        let [from, to] = [from, to].map(|path| path.display().to_string());
+        out.print(
+            || format!("    {from} -> {to}"),
+            || json!({ "type": "original", "file": from, "kept_as": to }),
+        );
+    }
+    let applied = matches.opt_present("apply");
+    if applied {
+        out.progress().show("writing the snapshot");
+        hand_back.apply()?;
+    }
+    let text = match applied {
+        true => "\nHanded back. Do not start the other members on their own data again.",
+        false => {
+            "\nNothing was changed. Compare a majority of the stopped voting members, and add \
+             --apply\non the one with the highest term, and among those the highest index."
+        }
+    };
+    out.print(|| text, || json!({ "type": "result", "applied": applied }));
+    Ok(())
+}

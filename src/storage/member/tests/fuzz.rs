@@ -1,0 +1,101 @@
+//! Damaged files, with and without checksums that cover the damage up.
+
+use super::manifest::checksum;
+use super::*;
+use crate::protocol::{Put, arbitrary};
+
+/// Returns whether it started. Whatever it starts with must be fit for Raft and the database.
+fn starts(disk: &SimulatedDisk) -> bool {
+    let mut recovered = match recover(disk) {
+        Ok(recovered) => recovered,
+        Err(Error::Damaged { .. } | Error::Config(_)) => return false,
+        Err(error) => panic!("{error}"),
+    };
+    let (start, hard) =
+        (recovered.checkpoint.as_ref().map_or(0, |c| c.index), &recovered.state.hard);
+    assert!((start..=recovered.last_index()).contains(&hard.commit));
+    for (distance, entry) in (1..).zip(&recovered.entries) {
+        assert!(entry.index == start + distance && entry.term <= hard.term);
+        if entry.entry_type == EntryType::EntryNormal {
+            apply_all(&mut recovered.database, &TxnBatch::from_bytes(entry.data.to_vec()));
+        }
+    }
+    true
+}
+
+#[test]
+fn a_damaged_segment_gives_a_refusal_or_a_true_prefix() {
+    let (pristine, mut rng) = (SimulatedDisk::default(), Rng::with_seed(1));
+    let mut member = Member::found(&pristine);
+    let mut stages = vec![member.model.clone()];
+    for _ in 0..6 {
+        member.append(3);
+        stages.push(member.model.clone());
+    }
+    for round in 0..arbitrary::rounds(3_000) {
+        let disk = pristine.copy();
+        disk.edit(&Series::Segment.name(1), |bytes| arbitrary::damage(&mut rng, bytes));
+        match recover(&disk) {
+            Ok(recovered) => assert!(stages.iter().any(|s| s.matches(&recovered)), "{round}"),
+            Err(error) => assert!(matches!(error, Error::Damaged { .. }), "{round}: {error}"),
+        }
+    }
+}
+
+#[test]
+fn a_damaged_record_with_good_checksums_never_panics() {
+    let (pristine, mut rng) = (SimulatedDisk::default(), Rng::with_seed(2));
+    Member::found(&pristine).append(6);
+    let started = (0..arbitrary::rounds(3_000)).filter(|_| {
+        let disk = pristine.copy();
+        disk.edit(&Series::Segment.name(1), |bytes| {
+            let mut body = bytes[36..bytes.len() - 1].to_vec();
+            arbitrary::damage(&mut rng, &mut body);
+            // The file's header and the record's tag stay.
+            bytes.truncate(24);
+            let of_head = checksum(&bytes.put((body.len() as i32, checksum(&body)))[16..]);
+            bytes.put(of_head).extend(body.iter().chain(b"B"));
+        });
+        starts(&disk)
+    });
+    assert!(started.count() > 100, "the damage never got past the decoder");
+}
+
+#[test]
+fn a_damaged_manifest_with_a_good_checksum_never_panics() {
+    let (pristine, mut rng) = (SimulatedDisk::default(), Rng::with_seed(3));
+    let mut member = Member::found(&pristine);
+    member.append(3);
+    member.roll_and_snapshot();
+    member.append(3);
+    let started = (0..arbitrary::rounds(3_000)).filter(|_| {
+        let disk = pristine.copy();
+        disk.edit("manifest", |bytes| {
+            bytes.truncate(bytes.len() - 4);
+            arbitrary::damage(&mut rng, bytes);
+            bytes.extend(checksum(bytes).to_be_bytes());
+        });
+        starts(&disk)
+    });
+    assert!(started.count() > 100, "the damage never got past the decoder");
+}
+
+#[test]
+fn a_damaged_snapshot_from_a_peer_is_rejected() {
+    let (disk, mut rng) = (SimulatedDisk::default(), Rng::with_seed(4));
+    let mut member = Member::found(&disk);
+    member.append(30);
+    member.roll_and_snapshot();
+    let (checkpoint, directory) = (member.model.snapshot_at(31).0, member.directory);
+    let pristine = directory.read_snapshot(&checkpoint, 0, usize::MAX).unwrap();
+    for round in 0..arbitrary::rounds(1_000) {
+        let mut bytes = pristine.clone();
+        arbitrary::damage(&mut rng, &mut bytes);
+        directory.receive_snapshot(0, &bytes).unwrap();
+        assert_eq!(
+            directory.load_received(&checkpoint, RULES).is_ok(),
+            bytes == pristine,
+            "{round}"
+        );
+    }
+}

@@ -1,0 +1,100 @@
+//! Snapshots beside the log: writing, receiving and purging them.
+
+use super::*;
+
+fn files(disk: &SimulatedDisk) -> String {
+    disk.names().join(" ").replace("-00000000", "-")
+}
+
+/// Raft panics at a restart unless the commit index lies between the snapshot's and the last.
+#[test]
+fn a_stored_commit_index_that_lags_the_snapshot_or_passes_the_log_is_bounded() {
+    for (stored, expected) in [(1, 4), (5, 5), (9, 6)] {
+        let disk = SimulatedDisk::default();
+        let mut member = Member::found(&disk);
+        let job = member.model.append(&mut member.rng, 5, stored);
+        member.write(vec![job]).unwrap();
+        member.snapshot(4).unwrap();
+        assert_eq!(recover(&disk).unwrap().state.hard.commit, expected);
+    }
+}
+
+#[test]
+fn the_term_is_raised_to_that_of_the_last_entry_without_a_vote() {
+    let disk = SimulatedDisk::default();
+    let mut member = Member::found(&disk);
+    member.model.elect(1);
+    let entries = vec![Entry { index: 2, term: 7, ..Entry::default() }];
+    member.write(vec![LogJob::Append { entries, state: member.model.state.clone() }]).unwrap();
+    let hard = recover(&disk).unwrap().state.hard;
+    assert_eq!((hard.term, hard.vote), (7, 0));
+}
+
+#[test]
+fn entries_that_were_replaced_from_below_the_snapshot_stay_gone() {
+    let disk = SimulatedDisk::default();
+    let mut member = Member::found(&disk);
+    member.append(9);
+    member.write(vec![LogJob::Roll]).unwrap();
+    member.model.elect(2);
+    member.append(2);
+    member.roll_and_snapshot();
+    member.snapshot(3).unwrap();
+    member.directory.purge(RETENTION).unwrap();
+    let recovered = recover(&disk).unwrap();
+    assert!(member.model.matches(&recovered) && recovered.last_index() == 4);
+}
+
+#[test]
+fn a_slow_snapshot_that_ends_after_an_install_is_not_loaded() {
+    let disk = SimulatedDisk::default();
+    let mut member = Member::found(&disk);
+    member.append(9);
+    member.model.elect(3);
+    member.model.append(&mut member.rng, 2, 5);
+    let job = member.receive(&member.model).unwrap();
+    // Another transfer has begun by the time that the first is installed.
+    member.directory.receive_snapshot(0, b"ZKSN").unwrap();
+    member.write(vec![job]).unwrap();
+    member.snapshot(3).unwrap();
+    let recovered = recover(&disk).unwrap();
+    assert!(member.model.matches(&recovered) && recovered.last_index() == 5);
+}
+
+#[test]
+fn a_transfer_that_is_out_of_order_cut_or_absent_fails_and_leaves_nothing() {
+    let disk = SimulatedDisk::default();
+    let Member { directory, model, .. } = Member::found(&disk);
+    let (checkpoint, before) = (model.snapshot_at(1).0, disk.names());
+    let bytes = directory.read_snapshot(&checkpoint, 0, usize::MAX).unwrap();
+    assert_refused(directory.load_received(&checkpoint, RULES), &["nothing was received"]);
+    directory.receive_snapshot(0, &bytes[..10]).unwrap();
+    assert_refused(directory.receive_snapshot(11, &bytes[11..]), &["out of order"]);
+    directory.receive_snapshot(0, &bytes[..bytes.len() - 1]).unwrap();
+    assert_refused(directory.load_received(&checkpoint, RULES), &["cut short"]);
+    assert_eq!(disk.names(), before);
+}
+
+#[test]
+fn a_purge_keeps_the_newest_valid_snapshots_and_the_segments_that_they_need() {
+    let disk = SimulatedDisk::default();
+    let mut member = Member::found(&disk);
+    for _ in 0..4 {
+        member.append(10);
+        member.roll_and_snapshot();
+    }
+    disk.edit("snapshot-0000000041", |bytes| bytes.truncate(50));
+    member.directory.purge(RETENTION).unwrap();
+    let kept = "segment-03 segment-04 segment-05 snapshot-21 snapshot-31 snapshot-41";
+    assert_eq!(files(&disk), format!("manifest {kept}"));
+    disk.remove(&["snapshot-0000000031"]);
+    assert!(member.model.matches(&recover(&disk).unwrap()));
+}
+
+#[test]
+fn idle_restarts_leave_no_files_behind() {
+    let disk = SimulatedDisk::default();
+    Member::found(&disk).append(1);
+    (0..5).for_each(|_| _ = recover(&disk).unwrap());
+    assert_eq!(files(&disk), "manifest segment-01 segment-06 snapshot-01");
+}

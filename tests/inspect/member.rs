@@ -1,0 +1,90 @@
+//! The directory of an ensemble's member: reading it, and handing it back.
+
+use std::fs::{self, File};
+
+use tempfile::TempDir;
+
+use crate::directory::{Outcome, inspect_in};
+use crate::support::assert_contains;
+use crate::support::files::{contents_of, copy_of_fixture};
+use crate::support::process::{Paddock, Process, paddock};
+
+const FIXTURE: &str = "paddock-member-1";
+const DIRECTORIES: &str = "--data-dir data --data-log-dir logs";
+
+fn inspect(home: &TempDir, args: &str) -> Outcome {
+    inspect_in(home.path(), &format!("{args} {DIRECTORIES}"))
+}
+
+#[test]
+fn a_single_server_refuses_it_in_every_build() {
+    let home = copy_of_fixture(FIXTURE);
+    let before = contents_of(home.path());
+    let mut serve = paddock(&format!("serve --port 0 {DIRECTORIES}"));
+    let mut server = Process::spawn(serve.current_dir(&home));
+    assert!(!server.wait().success());
+    assert_contains(&server.stderr(), "paddock inspect hand-back");
+    inspect(&home, "repair --apply").failed("catches up");
+    assert_eq!(contents_of(home.path()), before);
+}
+
+#[test]
+#[cfg_attr(not(feature = "cluster"), ignore = "needs the cluster feature")]
+fn the_reading_commands_work_and_change_nothing() {
+    let home = copy_of_fixture(FIXTURE);
+    let before = contents_of(home.path());
+    assert_contains(&inspect(&home, "verify").succeeded().stdout, "would start");
+    assert_contains(&inspect(&home, "du --zxid 5").succeeded().stdout, "/app");
+
+    let paths = |flags: &str| inspect(&home, &format!("tree --json --path /app {flags}"));
+    assert_eq!(paths("--zxid 3").succeeded().column("path"), "/app");
+    let whole = paths("");
+    assert_eq!(whole.column("path"), "/app /app/a /app/b /app/tail");
+    assert_contains(&whole.stderr, "from zxid 0x6 on were committed");
+    paths("--zxid 1").failed("the oldest snapshot is at 0x2");
+    paths("--zxid 7").failed("the last transaction before it is 0x6");
+
+    assert_eq!(inspect(&home, "log --json").column("zxid"), "0x3 0x4 0x5 0x6");
+    assert_eq!(inspect(&home, "log --json --from 4 --to 5").succeeded().column("zxid"), "0x4 0x5");
+    assert_eq!(contents_of(home.path()), before);
+
+    fs::remove_file(home.path().join("logs/paddock-raft/segment-0000000002")).unwrap();
+    assert_contains(&inspect(&home, "verify").failed("fails verification").stdout, "missing");
+}
+
+#[test]
+#[cfg_attr(not(feature = "cluster"), ignore = "needs the cluster feature")]
+fn without_apply_a_hand_back_only_says_how_far_the_member_is() {
+    let home = copy_of_fixture(FIXTURE);
+    let before = contents_of(home.path());
+    let text = inspect(&home, "hand-back").succeeded().stdout;
+    assert_contains(&text, "Member 2 of cluster 0x1234\nLast entry: term 2, index 7, zxid 0x6\n");
+    let json = inspect(&home, "hand-back --json").succeeded();
+    assert_eq!(json.column("type"), "member original original result");
+
+    inspect_in(home.path(), "hand-back data --apply").failed("dataLogDir");
+    let running = File::open(home.path().join("data")).unwrap();
+    running.lock().unwrap();
+    inspect(&home, "hand-back --apply").failed("stop the ensemble first");
+    assert_eq!(contents_of(home.path()), before);
+}
+
+#[test]
+#[cfg_attr(not(feature = "cluster"), ignore = "needs the cluster feature")]
+fn a_single_server_serves_every_entry_after_a_hand_back() {
+    let home = copy_of_fixture(FIXTURE);
+    let folders = |name| ["data", "logs"].map(|root| home.path().join(root).join(name));
+    let files =
+        |name| folders(name).map(|folder| Vec::from_iter(contents_of(&folder).into_values()));
+    let before = files("paddock-raft");
+    inspect(&home, "hand-back --apply").succeeded();
+    assert_eq!(files("paddock-before-hand-back-1.paddock-raft"), before);
+    inspect(&home, "hand-back --apply").failed("does not belong to a member");
+
+    let mut serve = paddock(&format!("serve --port 0 {DIRECTORIES}"));
+    let server = Paddock::start(serve.current_dir(&home));
+    let mut client = server.client();
+    assert_eq!(client.data("/app/tail"), b"four");
+    assert_eq!(client.data("/zookeeper/config"), b"");
+    assert!(!client.exists("/app/replaced"));
+}
