@@ -24,6 +24,7 @@ def test_zookeeper_fails_on_a_members_directory(zookeeper, properties):
     zookeeper.properties = properties
     zookeeper.launch()
     assert zookeeper.wait_for_exit() != 0
+    assert "version-2" in zookeeper.log_tail()
 
 
 def test_zookeeper_serves_every_entry_after_a_hand_back(zookeeper, connect, tmp_path):
