@@ -10,7 +10,7 @@ use paddock::{Config, Server};
 use serde_json::{Value, json};
 
 use crate::http::{Connection, Reply, request};
-use crate::port::reserve_address;
+use crate::support::port::reserve_address;
 use crate::support::process::Paddock;
 use crate::support::{wait_for, wait_until};
 

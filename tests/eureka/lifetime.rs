@@ -3,8 +3,8 @@
 use std::net::TcpListener;
 
 use crate::fixture::{Api, Node, settings};
-use crate::port::{reserve_address, wait_until_free};
 use crate::support::assert_contains;
+use crate::support::port::{reserve_address, wait_until_free};
 use crate::support::process::{Paddock, Process, paddock};
 use crate::support::request::Request;
 

@@ -4,8 +4,6 @@
 
 #![cfg(feature = "eureka")]
 
-#[path = "../client/fixture/port.rs"]
-mod port;
 #[path = "../support/mod.rs"]
 mod support;
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use crate::fixture::{Node, cluster, hung_peer, settings, url};
-use crate::port::reserve_address;
+use crate::support::port::reserve_address;
 use crate::support::{assert_contains, wait_until};
 
 #[test]

@@ -7,8 +7,8 @@ use serde_json::json;
 use tempfile::tempdir;
 
 use crate::fixture::{Api, Node, cluster, hung_peer, settings};
-use crate::port::reserve_address;
 use crate::support::files::{copy_of_fixture, paths_below};
+use crate::support::port::reserve_address;
 use crate::support::process::Paddock;
 
 #[test]

@@ -1,10 +1,36 @@
 //! The flags that make a server a member of an ensemble.
 
+use std::net::TcpListener;
+
+use paddock::client::op::GetConfig;
 use tempfile::tempdir;
 
 use crate::command_line::complaint;
-use crate::support::assert_contains;
-use crate::support::process::paddock;
+use crate::support::port::reserve_address;
+use crate::support::process::{Paddock, Process, paddock};
+use crate::support::{PATIENCE, assert_contains};
+
+#[test]
+fn one_member_flag_makes_an_ensemble_that_opens_no_http_port() {
+    let (directory, peer) = (tempdir().unwrap(), reserve_address());
+    let mut server = Paddock::on_disk(&directory, &format!("--id 0 --member 0={peer}"));
+    let client = paddock::Client::builder(&server.address.to_string()).connect_timeout(PATIENCE);
+    let (text, _) = client.connect().unwrap().run(GetConfig::new()).unwrap();
+    assert_contains(&text, &format!("server.0={peer}:"));
+    assert!(server.stop_with("TERM").success());
+    assert_eq!(server.stdout().lines().count(), 1);
+}
+
+#[test]
+fn a_peer_port_in_use_is_named() {
+    let (directory, holder) = (tempdir().unwrap(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let address = holder.local_addr().unwrap();
+    let mut command = paddock(&format!("--port 0 --id 1 --member 1={address}"));
+    let mut process = Process::spawn(command.current_dir(&directory));
+    assert_eq!(process.wait().code(), Some(1));
+    assert_contains(&process.stderr(), &format!("cannot listen on {address}: Address already"));
+    assert_contains(&process.stderr(), "; it is the peer port");
+}
 
 #[test]
 fn a_bad_flag_is_named() {

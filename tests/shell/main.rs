@@ -8,6 +8,8 @@ mod support;
 mod commands;
 mod config;
 mod fixture;
+#[cfg(feature = "cluster")]
+mod reconfig;
 mod scripts;
 mod terminal;
 mod waiting;

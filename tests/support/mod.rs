@@ -7,6 +7,7 @@
 pub mod client;
 pub mod files;
 pub mod jute;
+pub mod port;
 pub mod process;
 pub mod request;
 pub mod wire;
