@@ -3,6 +3,7 @@ from contextlib import ExitStack
 import pytest
 from kazoo.client import KazooClient
 
+from harness.ensemble import Ensemble
 from harness.server import Product, Server
 from harness.waiting import PATIENCE_SECONDS
 
@@ -14,8 +15,9 @@ def pytest_addoption(parser):
         default=Product.PADDOCK.value,
         help="the server under test; zookeeper proves the tests themselves",
     )
-    parser.addoption("--seed", type=int, default=1, help="the differential test's seed")
+    parser.addoption("--seed", type=int, default=1, help="for random requests and faults")
     parser.addoption("--requests", type=int, default=100_000, help="the differential test's length")
+    parser.addoption("--chaos-runs", type=int, default=0, help="long runs in the short one's place")
 
 
 @pytest.fixture(scope="session")
@@ -52,8 +54,22 @@ def start_server(tmp_path_factory):
 
 
 @pytest.fixture
-def connect(start_server):
-    """Opens a kazoo session. It depends on `start_server` so as to close before servers stop."""
+def start_ensemble(tmp_path_factory):
+    with ExitStack() as cleanup:
+
+        def start(product, **options):
+            ensemble = Ensemble(product, tmp_path_factory.mktemp(product.value), **options)
+            cleanup.callback(lambda: print(ensemble.log_tails()))
+            cleanup.callback(ensemble.kill)
+            ensemble.start()
+            return ensemble
+
+        yield start
+
+
+@pytest.fixture
+def connect(start_server, start_ensemble):
+    """Opens a kazoo session. It depends on the servers so as to close before they stop."""
     with ExitStack() as cleanup:
 
         def connect(server, timeout=2 * PATIENCE_SECONDS, **options):
@@ -61,7 +77,8 @@ def connect(start_server):
             # A starting ZooKeeper may accept a connection and forget it. kazoo then waits for
             # the session timeout divided by the number of hosts.
             hosts = [server.address] * 20
-            client = KazooClient(hosts, timeout, connection_retry=eager, **options)
+            retries = {"connection_retry": eager, "command_retry": eager | {"deadline": timeout}}
+            client = KazooClient(hosts, timeout, **retries, **options)
             client.start(PATIENCE_SECONDS)
             cleanup.callback(client.close)
             cleanup.callback(client.stop)

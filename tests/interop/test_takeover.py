@@ -9,6 +9,8 @@ from harness.waiting import wait_until
 from takeover.ensemble import run_ensemble
 from takeover.files import listed, remove_snapshots_after
 from takeover.history import (
+    assert_closing_removes_the_ephemeral,
+    assert_resumes,
     churn,
     churn_until_fuzzy,
     has_containers,
@@ -35,18 +37,6 @@ def swap(server, product, end=Server.stop):
     server.product = product
     server.start()
     assert_serves(server, tree)
-
-
-def assert_resumes(server, member):
-    with Session(server, member.credentials) as session:
-        assert session.credentials == member.credentials
-        assert session.data(member.path) == b"here"
-
-
-def assert_closing_removes_the_ephemeral(server, member):
-    with Session(server, member.credentials) as session:
-        session.end()
-    assert member.path not in read_tree(server)
 
 
 def assert_emptying_removes_the_container(server, path):

@@ -19,12 +19,12 @@ def install(name: str) -> Path:
     return ROOT / "target/peers" / name
 
 
-def build_java(output: Path) -> list[str]:
+def build_java(output: Path, main: str = "java/Scenarios") -> list[str]:
     classpath = f"{install('curator')}/lib/*:{output}"
-    sources = sorted((CLIENTS / "java").glob("*.java"))
+    sources = sorted((CLIENTS / main).parent.glob("*.java"))
     subprocess.run(["javac", "-cp", classpath, "-d", output, *sources], check=True)
     quiet = "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"
-    return ["java", *LIGHT_JVM, quiet, "-cp", classpath, "Scenarios"]
+    return ["java", *LIGHT_JVM, quiet, "-cp", classpath, Path(main).name]
 
 
 def build_c(output: Path) -> list[str]:
@@ -36,12 +36,12 @@ def build_c(output: Path) -> list[str]:
     return [str(program)]
 
 
-def build_go(output: Path) -> list[str]:
+def build_go(output: Path, package: str = ".") -> list[str]:
     peer = install("go")
-    program = output / "member"
+    program = output / "program"
     caches = {"GOMODCACHE": str(peer / "modules"), "GOCACHE": str(peer / "build")}
     subprocess.run(
-        ["go", "build", "-modcacherw", "-buildvcs=false", "-o", program],
+        ["go", "build", "-modcacherw", "-buildvcs=false", "-o", program, package],
         cwd=CLIENTS / "go",
         env=os.environ | caches,
         check=True,

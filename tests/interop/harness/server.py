@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import socket
 import subprocess
 from collections.abc import Mapping, Sequence
@@ -12,6 +13,7 @@ from harness import peers
 from harness.waiting import PATIENCE_SECONDS, wait_until
 
 HOST = "127.0.0.1"
+PADDOCK = os.environ.get("PADDOCK") or str(peers.ROOT / "target/release/paddock")
 
 # Below the ephemeral range, so that no outgoing connection takes the port during a restart.
 PORTS = range(20_000, 32_000)
@@ -84,7 +86,7 @@ class Server:
 
     def wait_until_serving(self) -> None:
         try:
-            wait_until(self._is_serving, f"{self.product.value} serves")
+            wait_until(self.mode, f"{self.product.value} serves")
         except BaseException:
             self.kill()
             raise
@@ -109,6 +111,10 @@ class Server:
             self._process.wait()
             self._process = None
 
+    def send_signal(self, number: int) -> None:
+        assert self._process is not None
+        self._process.send_signal(number)
+
     def wait_for_exit(self) -> int:
         """The status of a server that ends by itself."""
         assert self._process is not None
@@ -123,7 +129,20 @@ class Server:
             with connection.makefile() as answer:
                 return answer.read()
 
+    def mode(self) -> str | None:
+        """What `srvr` calls the server, if it is serving. It must not have exited."""
+        assert self._process is not None
+        if (status := self._process.poll()) is not None:
+            raise self._failure(status)
+        try:
+            # A starting ZooKeeper may accept a connection and never close it.
+            found = re.search(r"^Mode: (.*)", self.ask("srvr", timeout_seconds=1), re.MULTILINE)
+        except (ConnectionError, TimeoutError):
+            return None
+        return found[1] if found else None
+
     def log_tail(self, lines: int = 20) -> str:
+        self._log.touch()
         tail = self._log.read_text(errors="replace").splitlines()[-lines:]
         return "\n".join([f"--- the end of {self._log}", *tail])
 
@@ -131,23 +150,12 @@ class Server:
         config = str(self._config)
         defines = [f"-D{key}={value}" for key, value in self.properties.items()]
         if self.product is Product.PADDOCK:
-            binary = os.environ.get("PADDOCK") or str(peers.ROOT / "target/release/paddock")
-            return [binary, "serve", "--config", config, *defines]
+            return [PADDOCK, "serve", "--config", config, *defines]
         # Installing may take longer than a start is allowed to.
         peers.install(f"zookeeper-{self.release}" if self.release else "zookeeper")
         release = f"ZOOKEEPER_RELEASE={self.release or ''}"
         script = str(peers.ROOT / "scripts/zookeeper.sh")
         return ["env", release, script, config, *peers.LIGHT_JVM, *defines]
-
-    def _is_serving(self) -> bool:
-        assert self._process is not None
-        if (status := self._process.poll()) is not None:
-            raise self._failure(status)
-        try:
-            # A starting ZooKeeper may accept a connection and never close it.
-            return "Mode: " in self.ask("srvr", timeout_seconds=1)
-        except (ConnectionError, TimeoutError):
-            return False
 
     def _failure(self, status: int) -> RuntimeError:
         return RuntimeError(f"{self.product.value} exited with {status}\n{self.log_tail()}")

@@ -1,19 +1,18 @@
 """Three ZooKeepers on loopback, taken through what leaves its mark on a member's directory."""
 
 import re
-from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
-from harness.server import HOST, Product, Server, free_port
-from harness.waiting import wait_until
+from harness.ensemble import Ensemble
+from harness.server import Product, Server
 from takeover.history import Member, write_every_transaction
 from takeover.session import PROPERTIES, Session
 from takeover.tree import Tree, read_tree
 from wire.codes import Op
 from wire.requests import Request
 
-SETTINGS = {"initLimit": "60", "syncLimit": "60", "reconfigEnabled": "true", "forceSync": "no"}
+SETTINGS = {"reconfigEnabled": "true", "forceSync": "no"}
 
 
 class Remains(NamedTuple):
@@ -25,56 +24,30 @@ class Remains(NamedTuple):
 
 
 def run_ensemble(directory: Path) -> Remains:
-    servers = [_server(directory / str(number), number) for number in (1, 2, 3)]
-    alone = [server.settings for server in servers]
-    lines = {
-        f"server.{number}": f"{HOST}:{free_port()}:{free_port()};{server.address}"
-        for number, server in enumerate(servers, start=1)
-    }
-    with ExitStack() as cleanup:
-        for server in servers:
-            server.settings = server.settings | SETTINGS | lines
-            server.launch()
-            cleanup.callback(server.kill)
+    properties = PROPERTIES | {"zookeeper.forceSnapshotSync": "true"}
+    ensemble = Ensemble(Product.ZOOKEEPER, directory, settings=SETTINGS, properties=properties)
+    try:
+        ensemble.start()
         # The first leader misses the next epoch, and comes back as a follower.
-        follower = _wait_for_leader(servers)
+        follower = ensemble.leader()
         members = [write_every_transaction(follower, "/first-epoch")]
 
         follower.kill()
-        others = [server for server in servers if server is not follower]
-        wait_until(lambda: any(map(_leads, others)), "another server leads")
-        leader = _wait_for_leader(others)
+        leader = ensemble.leader(among=ensemble.without(follower))
         members.append(write_every_transaction(leader, "/missed"))
         follower.start()
         assert re.search(r"zk_snap_count\t[1-9]", leader.ask("mntr")), "no snapshot was sent"
 
-        (leaving,) = (number for number, s in enumerate(servers, 1) if s not in (leader, follower))
-        _remove(leader, leaving)
+        (leaving,) = ensemble.without(leader, follower)
+        _remove(leader, leaving.number)
         members.append(write_every_transaction(follower, "/reconfigured"))
         remains = Remains((leader, read_tree(leader)), (follower, read_tree(follower)), members)
+    finally:
+        ensemble.kill()
 
-    for server, settings in zip(servers, alone, strict=True):
-        server.settings = settings
+    for peer in ensemble.peers:
+        peer.settings = peer.settings_alone
     return remains
-
-
-def _server(directory: Path, number: int) -> Server:
-    properties = PROPERTIES | {"zookeeper.forceSnapshotSync": "true"}
-    server = Server(Product.ZOOKEEPER, directory, properties=properties)
-    server.data_directory.mkdir(parents=True)
-    (server.data_directory / "myid").write_text(f"{number}\n")
-    return server
-
-
-def _leads(server: Server) -> bool:
-    return "Mode: leader" in server.ask("srvr")
-
-
-def _wait_for_leader(servers: list[Server]) -> Server:
-    for server in servers:
-        server.wait_until_serving()
-    (leader,) = filter(_leads, servers)
-    return leader
 
 
 def _remove(leader: Server, number: int) -> None:

@@ -11,6 +11,7 @@ from harness.server import Product, Server
 from harness.waiting import wait_until
 from takeover.files import is_fuzzy, listed
 from takeover.session import Session, create, delete, multi, set_acl, set_data
+from takeover.tree import read_tree
 from wire import jute
 from wire.codes import Error, Mode, Op
 from wire.connection import Credentials
@@ -41,6 +42,18 @@ def write_every_transaction(server: Server, root: str) -> Member:
             leaver.end()
         session.run(create(f"{root}/member", b"here", Mode.EPHEMERAL))
         return Member(session.credentials, f"{root}/member")
+
+
+def assert_resumes(server: Server, member: Member) -> None:
+    with Session(server, member.credentials) as session:
+        assert session.credentials == member.credentials
+        assert session.data(member.path) == b"here"
+
+
+def assert_closing_removes_the_ephemeral(server: Server, member: Member) -> None:
+    with Session(server, member.credentials) as session:
+        session.end()
+    assert member.path not in read_tree(server)
 
 
 def send_undecodable_request(server: Server, member: Member) -> None:

@@ -1,6 +1,7 @@
 """All that a server shows of its tree, with nothing normalised."""
 
 import struct
+from collections.abc import Collection
 from typing import NamedTuple
 
 from harness.server import Server
@@ -52,9 +53,9 @@ def read_tree(server: Server) -> Tree:
     return tree
 
 
-def assert_serves(server: Server, expected: Tree) -> None:
+def assert_serves(server: Server, expected: Tree, apart_from: Collection[str] = ()) -> None:
     found = read_tree(server)
-    paths = expected.keys() | found.keys()
+    paths = (expected.keys() | found.keys()) - set(apart_from)
     if "/zookeeper/config" not in expected:
         # 3.4 has no such node, and Paddock adds it.
         paths -= {"/zookeeper", "/zookeeper/config"}

@@ -1,0 +1,101 @@
+"""Several servers on loopback that are configured as one ensemble."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from harness.server import HOST, Product, Server, free_port
+from harness.waiting import wait_until
+
+# In ticks. A busy machine must not pass for a failed member.
+PATIENT_LIMITS = {"initLimit": "60", "syncLimit": "60"}
+
+
+class Peer(Server):
+    def __init__(
+        self, product: Product, directory: Path, number: int, properties: Mapping[str, str] | None
+    ) -> None:
+        super().__init__(product, directory, properties=properties)
+        self.number = number
+        self.ports = (free_port(), free_port())
+        self.settings_alone = self.settings
+        self.data_directory.mkdir(parents=True)
+        (self.data_directory / "myid").write_text(f"{number}\n")
+
+    def __repr__(self) -> str:
+        return f"member {self.number}"
+
+    def line(self, role: str = "participant", ports: tuple[int, int] | None = None) -> str:
+        """What follows `server.N=`."""
+        quorum, election = ports or self.ports
+        return f"{HOST}:{quorum}:{election}:{role};{self.address}"
+
+
+# The quorum and election ports at which the first member finds the second.
+Route = Callable[[Peer, Peer], tuple[int, int]]
+
+
+class Ensemble:
+    def __init__(
+        self,
+        product: Product,
+        directory: Path,
+        size: int = 3,
+        settings: Mapping[str, str] | None = None,
+        properties: Mapping[str, str] | None = None,
+        route: Route = lambda _, target: target.ports,
+    ) -> None:
+        self._product = product
+        self._directory = directory
+        self._settings = PATIENT_LIMITS | dict(settings or {})
+        self._properties = properties
+        self._route = route
+        self.peers = [self._new_peer(number) for number in range(1, size + 1)]
+        for peer in self.peers:
+            self._configure(peer)
+
+    def add(self, role: str) -> Peer:
+        """A server, not yet started, that lists the members and itself. They do not list it."""
+        peer = self._new_peer(len(self.peers) + 1)
+        self._configure(peer)
+        peer.settings[f"server.{peer.number}"] = peer.line(role)
+        self.peers.append(peer)
+        return peer
+
+    def start(self) -> None:
+        for peer in self.peers:
+            peer.launch()
+        self.leader()
+
+    def kill(self) -> None:
+        for peer in self.peers:
+            peer.kill()
+
+    def leader(self, among: Sequence[Peer] | None = None) -> Peer:
+        """Waits until one of the members leads and the others follow."""
+        leaders: list[Peer] = []
+
+        def is_settled() -> bool:
+            modes = {peer: peer.mode() for peer in among or self.peers}
+            leaders[:] = [peer for peer, mode in modes.items() if mode == "leader"]
+            return len(leaders) == 1 and set(modes.values()) <= {"leader", "follower", "observer"}
+
+        wait_until(is_settled, "one member leads and the others follow")
+        return leaders[0]
+
+    def follower(self) -> Peer:
+        return self.without(self.leader())[0]
+
+    def without(self, *absent: Peer) -> list[Peer]:
+        return [peer for peer in self.peers if peer not in absent]
+
+    def log_tails(self) -> str:
+        return "\n".join(peer.log_tail() for peer in self.peers)
+
+    def _new_peer(self, number: int) -> Peer:
+        return Peer(self._product, self._directory / str(number), number, self._properties)
+
+    def _configure(self, peer: Peer) -> None:
+        peer.settings = peer.settings_alone | self._settings
+        for other in self.peers:
+            ports = peer.ports if other is peer else self._route(peer, other)
+            peer.settings[f"server.{other.number}"] = other.line(ports=ports)
