@@ -1,4 +1,4 @@
-.PHONY: build test lint interop bench
+.PHONY: build test lint interop chaos bench
 
 build:
 	cargo build --release --locked
@@ -18,6 +18,9 @@ interop: build
 	cargo test --locked --test client -- --ignored curator
 	PADDOCK_TEST_SERVER=zookeeper cargo test --locked --test client -- --include-ignored
 	scripts/check-embedding.sh
+
+chaos: build
+	scripts/interop.sh test_chaos.py --chaos-runs 6 --verbose
 
 bench:
 	scripts/bench.sh

@@ -1,0 +1,88 @@
+"""A TCP proxy that can fall silent or refuse. It must be used from one event loop."""
+
+import asyncio
+import socket
+import struct
+from asyncio import StreamReader, StreamWriter
+from collections.abc import Callable
+from contextlib import suppress
+from enum import Enum
+
+from harness.server import HOST
+
+CHUNK_BYTES = 1 << 16
+RESET_ON_CLOSE = struct.pack("ii", 1, 0)
+
+
+class State(Enum):
+    OPEN = "open"
+    # Bytes and closes wait, and arrive late once the link opens, as retransmissions would.
+    SILENT = "silent"
+    # Connections are reset, and new ones refused.
+    RESET = "reset"
+
+
+class Link:
+    """`edit` may change the first bytes that a caller sends."""
+
+    def __init__(self, port: int, target: int, edit: Callable[[bytes], bytes] = bytes) -> None:
+        self._port = port
+        self._target = target
+        self._edit = edit
+        self._listener: asyncio.Server | None = None
+        self._audible = asyncio.Event()
+        self._writers: set[StreamWriter] = set()
+
+    async def set(self, state: State) -> None:
+        if state is State.SILENT:
+            self._audible.clear()
+        else:
+            self._audible.set()
+        if state is not State.RESET:
+            self._listener = self._listener or await asyncio.start_server(
+                self._relay, HOST, self._port
+            )
+        elif self._listener:
+            self._listener.close()
+            self._listener = None
+            for writer in self._writers:
+                _reset(writer)
+
+    async def _relay(self, from_caller: StreamReader, to_caller: StreamWriter) -> None:
+        writers = [to_caller]
+        self._writers.add(to_caller)
+        try:
+            with suppress(OSError):
+                await self._audible.wait()
+                from_target, to_target = await asyncio.open_connection(HOST, self._target)
+                writers.append(to_target)
+                self._writers.add(to_target)
+                # A reset may have come during either wait.
+                if self._listener:
+                    await asyncio.gather(
+                        self._copy(from_caller, to_target, self._edit),
+                        self._copy(from_target, to_caller, bytes),
+                    )
+        finally:
+            for writer in writers:
+                self._writers.remove(writer)
+                writer.close()
+
+    async def _copy(
+        self, reader: StreamReader, writer: StreamWriter, edit: Callable[[bytes], bytes]
+    ) -> None:
+        with suppress(OSError):
+            while chunk := await reader.read(CHUNK_BYTES):
+                await self._audible.wait()
+                writer.write(edit(chunk))
+                edit = bytes
+                await writer.drain()
+        await self._audible.wait()
+        writer.close()
+
+
+def _reset(writer: StreamWriter) -> None:
+    with suppress(OSError):
+        connection = writer.get_extra_info("socket")
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, RESET_ON_CLOSE)
+    writer.transport.abort()
