@@ -24,16 +24,20 @@ PROPERTIES = {
 
 
 @pytest.fixture
-def compare(product, start_server, pytestconfig):
+def compare(product, start_server, start_ensemble, pytestconfig):
     seed = pytestconfig.getoption("seed")
 
-    def compare(requests, properties):
+    def start_follower(product, **options):
+        return start_ensemble(product, **options).follower()
+
+    def compare(requests, properties, in_ensemble=False):
+        start = start_follower if in_ensemble else start_server
         options = {"settings": SETTINGS, "properties": PROPERTIES | properties}
-        oracle = start_server(Product.ZOOKEEPER, **options)
-        subject = start_server(product, **options)
+        oracle = start(Product.ZOOKEEPER, **options)
+        subject = start(product, **options)
         with closing(Lockstep(oracle, subject)) as lockstep:
             try:
-                Workload(lockstep, seed).run(requests)
+                Workload(lockstep, seed, in_ensemble=in_ensemble).run(requests)
             except Exception as error:
                 print(lockstep.recent_traffic())
                 error.add_note(f"after {lockstep.requests_sent} requests with --seed {seed}")
@@ -53,3 +57,7 @@ def test_with_ttl_nodes_enabled(compare, pytestconfig):
 def test_with_ttl_nodes_disabled(compare, pytestconfig):
     coverage = compare(pytestconfig.getoption("requests") // 10, {})
     assert ("created", "TTL") in coverage.missed()
+
+
+def test_through_followers(compare, pytestconfig):
+    compare(pytestconfig.getoption("requests") // 100, {}, in_ensemble=True)

@@ -9,7 +9,8 @@ Left out, because ZooKeeper's own answer is unspecified or depends on timing:
 - the order in which one close deletes its ephemerals;
 - the order in which an `auth` ACL expands to several identities;
 - the reaping of containers and TTL nodes;
-- a createTTL with neither a TTL mode nor a TTL, which ZooKeeper accepts and then cannot apply.
+- a createTTL with neither a TTL mode nor a TTL, which ZooKeeper accepts and then cannot apply;
+- in an ensemble, a write that cannot be decoded, which ZooKeeper never answers.
 
 Left out, because Paddock differs on purpose:
 

@@ -28,6 +28,7 @@ class Generator:
     watched: list[str]
     may_use_auth_acl: bool
     pipelined: bool = False
+    only_decodable: bool = False
 
     def request(self) -> Request:
         request = self._one_of(
@@ -48,7 +49,7 @@ class Generator:
                 self.reconfig: 0.3,
             }
         )
-        if self.values.chance(0.01):
+        if self.values.chance(0.01) and not self.only_decodable:
             return self.truncated(request)
         if self.values.chance(0.005):
             return Request(request.op, **request.fields, raw=b"surplus")
@@ -114,6 +115,8 @@ class Generator:
             operations.append(self._one_of(weights))
             if self.values.chance(0.25):
                 operations.append(self._sequel(operations[-1], [self.check]))
+        if self.only_decodable:
+            operations = list(filter(_is_decodable_in_multi, operations))
         return Request(Op.MULTI, operations=operations)
 
     def multi_read(self) -> Request:
@@ -198,3 +201,10 @@ class Generator:
 
     def _watch_several(self) -> list[str]:
         return [self._watch(0.7) for _ in range(self.random.randint(0, 3))]
+
+
+def _is_decodable_in_multi(operation: Request) -> bool:
+    """Some operations that this rejects are decodable too."""
+    if operation.op in (Op.CREATE, Op.CREATE2):
+        return operation.fields["acl"] is not None and operation.fields["flags"] in PLAIN_MODES
+    return operation.op in (Op.DELETE, Op.SET_DATA, Op.CHECK)

@@ -31,7 +31,8 @@ class Session:
 
 
 class Workload:
-    def __init__(self, lockstep: Lockstep, seed: int) -> None:
+    def __init__(self, lockstep: Lockstep, seed: int, *, in_ensemble: bool = False) -> None:
+        self._in_ensemble = in_ensemble
         self._lockstep = lockstep
         self._random = Random(seed)
         self._values = Values(self._random)
@@ -42,6 +43,10 @@ class Workload:
         auditor = self._open()
         self._lockstep.count_zxids_from_now(auditor.number)
         self._log_in(auditor, SUPER_LOGIN)
+        if self._in_ensemble:
+            # Two ensembles list different ports.
+            blank = Request(Op.SET_DATA, path="/zookeeper/config", data=b"", version=-1)
+            self._exchange(auditor, [blank])
         self._sessions = [self._open() for _ in range(SESSIONS)]
         weights: dict[Callable[[Session], None], float] = {
             self._single: 1000,
@@ -167,7 +172,14 @@ class Workload:
 
     def _generator(self, session: Session, *, pipelined: bool = False) -> Generator:
         may_use_auth_acl = len(session.logins) <= 1
-        return Generator(self._random, self._values, session.watched, may_use_auth_acl, pipelined)
+        return Generator(
+            self._random,
+            self._values,
+            session.watched,
+            may_use_auth_acl,
+            pipelined,
+            only_decodable=self._in_ensemble,
+        )
 
     def _exchange(self, session: Session, requests: Sequence[Request]) -> list[Reply]:
         replies = self._lockstep.exchange(session.number, requests)
