@@ -8,9 +8,10 @@ root=$(cd "$(dirname "$0")/.." && pwd)
 
 usage() {
     cat <<'END'
-usage: scripts/bench.sh [--only zookeeper|eureka] [--short] [--data-dir DIR]
+usage: scripts/bench.sh [--only zookeeper|ensemble|eureka] [--short] [--data-dir DIR]
 
-  --only PART     ZooKeeper's part, of about four minutes, or Eureka's, of about five
+  --only PART     one server beside ZooKeeper, three beside three, or one beside Eureka;
+                  each takes four or five minutes, and the ensemble needs python3
   --short         brief, small rounds on a half-warm JVM: checks the set-up, and proves nothing
   --data-dir DIR  where the servers keep their data while they run (target/);
                   their logs may take several gigabytes
@@ -23,7 +24,7 @@ only='' short='' data_parent=$root/target
 
 while [ $# -gt 0 ]; do
     case "$1 ${2:-}" in
-    "--only zookeeper" | "--only eureka") only=$2; shift ;;
+    "--only zookeeper" | "--only ensemble" | "--only eureka") only=$2; shift ;;
     "--short "*) short=yes ;;
     "--data-dir "?*) data_parent=$2; shift ;;
     "-h "* | "--help "*) usage; exit ;;
@@ -123,7 +124,10 @@ trap 'exit 130' INT
 trap 'exit 143' TERM
 
 # shellcheck source=scripts/bench-zookeeper.sh
-[ "$only" = eureka ] || source "$root/scripts/bench-zookeeper.sh"
+[ "${only:-zookeeper}" != zookeeper ] || source "$root/scripts/bench-zookeeper.sh"
+[ -n "$only" ] || echo
+# shellcheck source=scripts/bench-ensemble.sh
+[ "${only:-ensemble}" != ensemble ] || source "$root/scripts/bench-ensemble.sh"
 [ -n "$only" ] || echo
 # shellcheck source=scripts/bench-eureka.sh
-[ "$only" = zookeeper ] || source "$root/scripts/bench-eureka.sh"
+[ "${only:-eureka}" != eureka ] || source "$root/scripts/bench-eureka.sh"

@@ -61,6 +61,9 @@ class Connection:
             return None
         return self._input.read(jute.Reader(prefix).int32()) if prefix else None
 
+    def set_timeout(self, seconds: float) -> None:
+        self._socket.settimeout(seconds)
+
     def stop_sending(self) -> None:
         self._socket.shutdown(socket.SHUT_WR)
 
