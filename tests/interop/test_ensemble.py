@@ -45,16 +45,18 @@ def test_reconfig_refusals(start_ensemble, connect, product):
 
     absent = [line(ensemble.add("participant")) for _ in range(3)]
     bad = exceptions.BadArgumentsError
+    # ZooKeeper's answer to an exception that it did not expect.
+    unforeseen = exceptions.MarshallingError if product is Product.ZOOKEEPER else bad
     refusals = [
         (exceptions.BadVersionError, {"leaving": "1", "version": 12345}),
         (exceptions.NewConfigNoQuorumError, {"joining": ",".join(absent)}),
         (exceptions.NewConfigNoQuorumError, {"members": ",".join([lines[0], *absent[:2]])}),
         (bad, {"leaving": "1,2,3"}),
-        (exceptions.MarshallingError, {"leaving": "one"}),
+        (unforeseen, {"leaving": "one"}),
         (bad, {"joining": "server.4"}),
         (bad, {"joining": "server.4=127.0.0.1"}),
         (bad, {"joining": absent[0].replace("participant", "onlooker")}),
-        (exceptions.MarshallingError, {"members": lines[0].replace("participant", "observer")}),
+        (unforeseen, {"members": lines[0].replace("participant", "observer")}),
     ]
     outcomes = []
     for _, change in refusals:
