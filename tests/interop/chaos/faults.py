@@ -1,5 +1,6 @@
 """What is done to an ensemble. Each fault lasts for a `with` block, and spares a majority."""
 
+import shutil
 import signal
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -23,6 +24,7 @@ class Faults:
         faults: dict[str, Fault] = {
             "kill all": self._kill_all,
             "rolling restart": self._roll,
+            "wipe follower": self._wipe,
         }
         for role, choose in [("leader", self._with_leader), ("follower", self._followers)]:
             faults[f"kill {role}"] = partial(self._kill, choose)
@@ -58,6 +60,16 @@ class Faults:
         self._revive(self._ensemble.without(*late))
         yield
         self._revive(late)
+
+    @contextmanager
+    def _wipe(self) -> Iterator[None]:
+        """Only a snapshot can bring it back."""
+        victim = self._followers()[0]
+        self._end([victim], Peer.kill)
+        shutil.rmtree(victim.data_directory)
+        victim.make_data_directory()
+        yield
+        self._revive([victim])
 
     @contextmanager
     def _roll(self) -> Iterator[None]:

@@ -18,11 +18,14 @@ class Peer(Server):
         self.number = number
         self.ports = (free_port(), free_port())
         self.settings_alone = self.settings
-        self.data_directory.mkdir(parents=True)
-        (self.data_directory / "myid").write_text(f"{number}\n")
+        self.make_data_directory()
 
     def __repr__(self) -> str:
         return f"member {self.number}"
+
+    def make_data_directory(self) -> None:
+        self.data_directory.mkdir(parents=True)
+        (self.data_directory / "myid").write_text(f"{self.number}\n")
 
     def line(self, role: str = "participant", ports: tuple[int, int] | None = None) -> str:
         """What follows `server.N=`."""

@@ -5,7 +5,7 @@ import org.apache.curator.framework.CuratorFrameworkFactory;
 import org.apache.curator.framework.recipes.leader.LeaderLatch;
 import org.apache.curator.framework.recipes.locks.InterProcessMutex;
 import org.apache.curator.framework.state.ConnectionState;
-import org.apache.curator.retry.RetryNTimes;
+import org.apache.curator.retry.RetryForever;
 import org.apache.zookeeper.KeeperException;
 
 /** One Curator client, which leaves the seat when it is suspended or lost, as Curator asks. */
@@ -14,6 +14,7 @@ final class Contender {
     private static final int SESSION_TIMEOUT_MS = 6000;
     private static final int HOLD_MS = 30;
     private static final int WAIT_MS = 2000;
+    private static final int RETRY_MS = 100;
 
     private final String connectString;
     private final Seat seat;
@@ -29,8 +30,8 @@ final class Contender {
                 .connectString(connectString)
                 .ensembleTracker(false)
                 .sessionTimeoutMs(SESSION_TIMEOUT_MS)
-                .connectionTimeoutMs(WAIT_MS)
-                .retryPolicy(new RetryNTimes(0, 0))
+                .connectionTimeoutMs(SESSION_TIMEOUT_MS)
+                .retryPolicy(new RetryForever(RETRY_MS))
                 .build();
         client.getConnectionStateListenable().addListener((ignored, state) -> notice(state));
         client.start();
