@@ -12,6 +12,8 @@ mod helpers;
 mod member;
 mod reads;
 mod sessions;
+#[cfg(all(test, feature = "cluster"))]
+mod simulation;
 mod submission;
 mod watches;
 mod worker;

@@ -1,0 +1,244 @@
+//! Random load under random faults, and then a calm in which all must come right.
+
+use std::panic::{self, AssertUnwindSafe};
+use std::time::Duration;
+use std::{env, thread};
+
+use log::info;
+
+use super::client::{SYNC, get, reconfig};
+use super::network::{Place, host_name};
+use super::{Plant, Time, World};
+use crate::cluster::Limits;
+use crate::config::Membership;
+use crate::protocol::{Request, Write, Zxid, arbitrary};
+
+const CLIENTS: usize = 4;
+const STORM: Time = 10_000;
+
+impl World {
+    pub(super) fn random(seed: u64) -> Self {
+        let mut world =
+            Self::new(seed, [3, 3, 5][seed as usize % 3], usize::from(seed.is_multiple_of(4)));
+        let rng = &mut world.env.rng;
+        let (has_secret, read_only_mode) = (rng.bool(), rng.u8(..4) == 0);
+        world.env.network.max_delay = [0, 2, 15][rng.usize(..3)];
+        world.hosts.iter_mut().for_each(|host| {
+            host.ensemble().secret = has_secret.then(|| b"a shared secret".to_vec())
+        });
+        world.add_spare();
+        let rng = &mut world.env.rng;
+        for host in &mut world.hosts {
+            host.ensemble().read_only_mode = read_only_mode;
+            host.config.snapshot_every_txns = Some(rng.u64(20..300));
+            host.config.container_check_interval = Duration::from_secs(2);
+            host.max_disk_delay = [0, 3, 20][rng.usize(..3)];
+            let kept_log_bytes = [0, 2 << 10, 1 << 20][rng.usize(..3)];
+            host.limits = Limits {
+                kept_log_bytes,
+                max_log_bytes: kept_log_bytes + (16 << 10),
+                snapshot_piece_bytes: 700,
+            };
+        }
+        for _ in 0..CLIENTS {
+            let timeout_ms = [1_000, 4_000, 10_000][world.env.rng.usize(..3)];
+            let client = world.add_client(timeout_ms);
+            world.clients[client].allows_read_only = world.env.rng.bool();
+        }
+        (0..world.hosts.len()).for_each(|id| world.start(id));
+        world
+    }
+
+    pub(super) fn load(&mut self) {
+        for client in &mut self.clients {
+            let env = &mut self.env;
+            client.replies.clear();
+            if env.now < client.paused_until || client.is_greeting() {
+                continue;
+            }
+            match env.rng.u32(..10_000) {
+                ..500 if !client.is_connected() => {
+                    client.dial(env.rng.usize(..self.hosts.len()), env)
+                }
+                ..150 => {
+                    for _ in 0..env.rng.usize(1..5) {
+                        let request = match env.rng.u8(..10) {
+                            ..2 => SYNC,
+                            2..4 => get("/a", env.rng.bool()),
+                            _ => Request::Write(arbitrary::write(&mut env.rng)),
+                        };
+                        client.send(request, env);
+                    }
+                }
+                500..505 => client.dial(env.rng.usize(..self.hosts.len()), env),
+                505 => client.send(Request::Write(Write::CloseSession), env),
+                _ => {}
+            }
+        }
+    }
+
+    pub(super) fn strike(&mut self) {
+        let (now, rng) = (self.env.now, &mut self.env.rng.fork());
+        let any = rng.usize(..self.hosts.len());
+        let id = self.leaders().last().filter(|_| rng.bool()).unwrap_or(any);
+        let (fault, until) = (rng.u8(..24), now + rng.u64(..3_000));
+        info!("{now} ms: fault {fault} on {id}");
+        match fault {
+            0 | 1 => self.kill(id),
+            2 => self.hosts[id].stop(&self.env),
+            3 => {
+                self.kill(id);
+                self.start(id);
+            }
+            4 if rng.u8(..3) == 0 => (0..self.hosts.len()).for_each(|id| self.kill(id)),
+            5 => self.hosts[id].paused_until = until,
+            6 => self.hosts[id].stalled_until = until,
+            7 => self.isolate(id),
+            8 => self.env.network.cut(id, rng.usize(..self.hosts.len())),
+            9 | 10 => {
+                let links = self.env.network.connections_at(Place::PeerPort(id));
+                rng.choice(links)
+                    .into_iter()
+                    .for_each(|(link, _)| self.env.network.break_wire(link, now, rng));
+            }
+            11 if self.can_lose_a_disk() => {
+                self.wipe(id);
+                self.start(id);
+            }
+            12 | 13 => {
+                let role = ["participant", "observer"][rng.usize(..2)];
+                let joining = format!("server.{any}={}:2888:3888:{role};2181", host_name(any));
+                let (leaving, is_leaving) = (id.to_string(), rng.bool());
+                let request = reconfig(
+                    if rng.bool() && is_leaving { "" } else { &joining },
+                    if is_leaving { &leaving } else { "" },
+                );
+                self.send(rng.usize(..CLIENTS), request);
+            }
+            14 => self.clients[rng.usize(..CLIENTS)].paused_until = until,
+            15..20 => self.env.network.heal(),
+            _ => (0..self.hosts.len()).for_each(|id| self.start(id)),
+        }
+    }
+
+    fn membership(&mut self) -> Membership {
+        self.env
+            .history
+            .reconfigured
+            .clone()
+            .unwrap_or_else(|| self.hosts[0].ensemble().members.clone())
+    }
+
+    /// An ensemble survives the loss of one disk at a time, if it has three voters.
+    fn can_lose_a_disk(&mut self) -> bool {
+        let membership = self.membership();
+        let is_sound = |id: u32| {
+            let standing = self.hosts[id as usize].record.standing;
+            standing.is_whole && standing.is_settled && standing.route.is_some()
+        };
+        membership.voters().count() >= 3 && membership.members.keys().all(|id| is_sound(id.0))
+    }
+
+    fn calm(&mut self) {
+        info!("{} ms: calm", self.env.now);
+        self.env.network.heal();
+        for _ in 0..2 {
+            (0..self.hosts.len()).for_each(|id| self.start(id));
+            // Long enough for pauses, stalls and stops to end.
+            (0..1_500).for_each(|_| self.step());
+        }
+        self.clients.iter_mut().for_each(|client| client.hang_up(&mut self.env));
+        let members = |world: &mut Self| {
+            world.membership().members.keys().map(|id| id.0 as usize).collect::<Vec<_>>()
+        };
+        let mut served = Vec::new();
+        while served != members(self) {
+            served = members(self);
+            self.until("a leader is settled", 15_000, |world| {
+                world.leaders().any(|id| world.hosts[id].record.standing.is_settled)
+            });
+        }
+        self.until("every member serves", 10_000, |world| {
+            served
+                .iter()
+                .all(|&id| world.hosts[id].mode().is_some() && world.hosts[id].term().is_some())
+        });
+        self.pass(300);
+        for &id in &served {
+            let client = self.connect(id, 10_000);
+            assert_eq!(self.call(client, Request::Write(Write::CloseSession)), Some(0));
+        }
+        self.converge(&served);
+    }
+}
+
+/// Returns how far the cluster got.
+fn run(seed: u64, plant: Option<Plant>) -> (Zxid, usize) {
+    let mut world = World::random(seed);
+    world.env.plant = plant;
+    world.hosts.iter_mut().for_each(|host| host.ensemble().min_voters = 3);
+    for _ in 0..STORM {
+        world.load();
+        if world.env.rng.u32(..300) == 0 {
+            world.strike();
+        }
+        world.step();
+    }
+    world.calm();
+    (
+        world.env.history.last_zxid(),
+        world.clients.iter().map(|client| client.acknowledged_writes).sum(),
+    )
+}
+
+/// Runs the seeds on two threads, or the one that `PADDOCK_SEED` names.
+pub fn for_seeds<T: Send>(quick: u64, test: impl Fn(u64) -> T + Sync) -> Vec<T> {
+    if let Ok(seed) = env::var("PADDOCK_SEED") {
+        _ = env_logger::builder().is_test(true).try_init();
+        return vec![test(seed.parse().unwrap())];
+    }
+    let run = |seed| {
+        let outcome = panic::catch_unwind(AssertUnwindSafe(|| test(seed)));
+        outcome.unwrap_or_else(|_| panic!("repeat this failure with PADDOCK_SEED={seed}"))
+    };
+    let half = |first| (first..arbitrary::rounds(quick)).step_by(2).map(run).collect::<Vec<_>>();
+    thread::scope(|scope| {
+        let other = scope.spawn(|| half(1));
+        half(0).into_iter().chain(other.join().unwrap()).collect()
+    })
+}
+
+#[test]
+fn the_guarantees_hold_under_random_faults() {
+    let outcomes = for_seeds(300, |seed| run(seed, None));
+    let acknowledged: usize = outcomes.iter().map(|(_, writes)| writes).sum();
+    assert!(acknowledged / outcomes.len() > 100, "the faults leave too little to check");
+}
+
+#[test]
+fn a_seed_repeats() {
+    (0..3).for_each(|seed| assert_eq!(run(seed, None), run(seed, None)));
+}
+
+fn is_caught(plant: Plant, complaint: &str) -> bool {
+    (0..100).filter_map(|seed| panic::catch_unwind(|| run(seed, Some(plant))).err()).any(
+        |payload| {
+            payload.downcast_ref::<String>().is_some_and(|message| message.contains(complaint))
+        },
+    )
+}
+
+#[test]
+fn a_disk_that_lies_about_syncing_is_caught() {
+    assert!(is_caught(Plant::LyingDisk, "replicas disagree"));
+}
+
+#[test]
+fn a_sync_that_asks_no_quorum_is_caught() {
+    assert!(is_caught(Plant::UnconfirmedRounds, "a sync is stale"));
+}
+
+#[test]
+fn a_hole_in_a_sessions_writes_is_caught() {
+    assert!(is_caught(Plant::LostSubmissions, "out of order"));
+}

@@ -1,0 +1,100 @@
+//! Every transaction that any member has applied, and the rules that they must keep.
+
+use std::collections::BTreeMap;
+
+use super::Time;
+use super::client::Xid;
+use crate::config::Membership;
+use crate::database::testing::{RULES, contents};
+use crate::database::{Body, CONFIG_PATH, Change, Effects, Txn, TxnBatch, TxnHeader, ZkDatabase};
+use crate::protocol::{OpCode, Reader, SessionId, Zxid};
+
+/// The founder sets this node before there is a log.
+pub const UNLOGGED: &str = CONFIG_PATH;
+
+pub struct History {
+    txns: BTreeMap<Zxid, Vec<u8>>,
+    /// Has applied them all, and has never seen a snapshot.
+    reference: ZkDatabase,
+    last_writes: BTreeMap<SessionId, Xid>,
+    pub closed: BTreeMap<SessionId, Time>,
+    pub reconfigured: Option<Membership>,
+    /// Off while peers are made to lie.
+    pub is_checked: bool,
+}
+
+impl Default for History {
+    fn default() -> Self {
+        let (txns, last_writes, closed, reconfigured) = Default::default();
+        Self {
+            txns,
+            reference: ZkDatabase::new(RULES),
+            last_writes,
+            closed,
+            reconfigured,
+            is_checked: true,
+        }
+    }
+}
+
+impl History {
+    pub fn last_zxid(&self) -> Zxid {
+        self.reference.last_applied()
+    }
+
+    pub fn header(&self, zxid: Zxid) -> Option<TxnHeader> {
+        Reader::new(self.txns.get(&zxid)?).get().ok()
+    }
+
+    pub fn contents(&self) -> BTreeMap<String, String> {
+        let mut contents = contents(&self.reference);
+        contents.retain(|path, _| path != UNLOGGED || self.reconfigured.is_some());
+        contents
+    }
+
+    /// For a cluster that is founded on data.
+    pub fn begin_with(&mut self, reference: ZkDatabase) {
+        self.reference = reference;
+    }
+
+    pub fn record(&mut self, batch: &TxnBatch, now: Time) {
+        for (bytes, txn) in
+            batch.encoded().zip(batch.txns()).filter(|_| self.is_checked).collect::<Vec<_>>()
+        {
+            let zxid = txn.header.zxid;
+            match self.txns.get(&zxid) {
+                Some(known) => assert!(known == bytes, "replicas disagree at zxid {zxid}"),
+                None => {
+                    assert!(
+                        self.txns.is_empty() || zxid == self.last_zxid().next(),
+                        "zxid {zxid} is out of turn"
+                    );
+                    self.check_session_order(&txn, now);
+                    self.reference.apply(&txn, &mut Effects::default());
+                    self.txns.insert(zxid, bytes.to_vec());
+                }
+            }
+            if let (OpCode::Reconfig, Body::Single(Change::SetData { data: Some(text), .. })) =
+                (txn.header.opcode, &txn.body)
+                && zxid == self.last_zxid()
+            {
+                self.reconfigured = Some(str::from_utf8(text).unwrap().parse().unwrap());
+            }
+        }
+    }
+
+    fn check_session_order(&mut self, txn: &Txn, now: Time) {
+        let TxnHeader { session, xid, .. } = txn.header;
+        assert!(!self.closed.contains_key(&session), "session {session} acts after its end");
+        if let Body::CloseSession { .. } = txn.body {
+            self.closed.insert(session, now);
+        }
+        if xid != 0 {
+            let (xid, last) = (Xid(xid), self.last_writes.insert(session, Xid(xid)));
+            assert!(
+                xid.may_follow(last),
+                "session {session} has {xid:?} out of order, after {last:?}"
+            );
+        }
+    }
+}

@@ -1,0 +1,332 @@
+//! A machine with a disk, and the member that runs on it. It does what the driver's threads do.
+
+use std::collections::VecDeque;
+use std::mem;
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::{Duration, Instant};
+
+use log::info;
+
+use super::network::{Packet, Place, host_address, host_name};
+use super::observed::{Observed, Record};
+use super::{Plant, Surroundings, Time};
+use crate::admin::Mode;
+use crate::clock::Now;
+use crate::cluster::{Done, Job, Limits, Node, Remembered, Setup, Transfer};
+use crate::config::{Config, Ensemble};
+use crate::database::{Image, ZkDatabase};
+use crate::error::Result;
+use crate::net::{Command, Commands, ConnectionId, Event};
+use crate::server::sessions::Sessions;
+use crate::server::worker::Worker;
+use crate::storage::member::{Checkpoint, LogJob, MemberDirectory, RaftLog};
+use crate::storage::{DiskFault, SimulatedDisk, SnapshotSchedule};
+
+pub struct Host {
+    pub id: usize,
+    pub config: Config,
+    pub limits: Limits,
+    pub disk: SimulatedDisk,
+    /// Each job takes up to this long.
+    pub max_disk_delay: Time,
+    pub stalled_until: Time,
+    pub paused_until: Time,
+    pub record: Record,
+    process: Option<Process>,
+}
+
+struct Process {
+    worker: Worker,
+    node: Node,
+    directory: Arc<MemberDirectory>,
+    /// `None` after a failure.
+    log: Option<RaftLog>,
+    /// The log's batch under way, when it ends, and the jobs that gather meanwhile.
+    writing: (Vec<LogJob>, Time),
+    unwritten: Vec<LogJob>,
+    /// What a lying disk has acknowledged and not written.
+    neglected: Vec<LogJob>,
+    snapshot: Option<(Time, Checkpoint, Image)>,
+    transfers: VecDeque<(Time, Transfer)>,
+    lookups: Vec<String>,
+    stop_by: Option<Time>,
+    deadline: Instant,
+}
+
+impl Surroundings {
+    fn clock(&self) -> Now {
+        Now { instant: self.began + Duration::from_millis(self.now), wall_ms: self.now as i64 }
+    }
+
+    pub fn send(&mut self, from: ConnectionId, packet: Packet) {
+        self.network.send(from, packet, self.now, &mut self.rng);
+    }
+}
+
+impl Host {
+    pub fn new(id: usize, config: Config) -> Self {
+        let (limits, disk, stalled_until, paused_until, record, process) = Default::default();
+        Self {
+            id,
+            config,
+            limits,
+            disk,
+            max_disk_delay: 2,
+            stalled_until,
+            paused_until,
+            record,
+            process,
+        }
+    }
+
+    pub fn ensemble(&mut self) -> &mut Ensemble {
+        self.config.ensemble.as_mut().unwrap()
+    }
+
+    pub fn is_up(&self) -> bool {
+        self.process.is_some()
+    }
+
+    pub fn mode(&self) -> Option<Mode> {
+        self.process.as_ref()?.worker.mode()
+    }
+
+    pub fn database(&self) -> Option<&ZkDatabase> {
+        Some(self.process.as_ref()?.worker.database())
+    }
+
+    pub fn term(&self) -> Option<u64> {
+        Some(self.record.standing.route?.term)
+    }
+
+    pub fn start(&mut self, env: &mut Surroundings) {
+        if !self.is_up() {
+            info!("{} ms: starting {}", env.now, self.id);
+            match self.open(env) {
+                Ok(process) => self.process = Some(process),
+                Err(error) => {
+                    assert!(!env.history.is_checked, "member {} does not start: {error}", self.id)
+                }
+            }
+        }
+    }
+
+    fn open(&mut self, env: &mut Surroundings) -> Result<Process> {
+        let directory = Arc::new(self.disk.member_directory(self.id as u32)?);
+        let (recovered, log) = directory.recover(self.config.storage_options())?;
+        let (remembered, database, secret) = Remembered::split(recovered)?;
+        let (now, mut seed) = (env.clock(), [0; 32]);
+        env.rng.fill(&mut seed);
+        let sessions = Sessions::new(database.sessions(), secret, env.rng.u64(..), now.instant);
+        let worker = Worker::new(self.config.clone(), database, sessions, now);
+        let (ensemble, address) = (self.ensemble().clone(), host_address(self.id));
+        let schedule = self.config.schedule(SnapshotSchedule::default());
+        let setup = Setup { ensemble, service: 0, address, schedule, limits: self.limits, seed };
+        let node = Node::new(setup, remembered, &worker, now.instant)?;
+        let (writing, unwritten, neglected, snapshot, transfers, lookups, stop_by) =
+            Default::default();
+        let (log, deadline) = (Some(log), now.instant);
+        Ok(Process {
+            worker,
+            node,
+            directory,
+            log,
+            writing,
+            unwritten,
+            neglected,
+            snapshot,
+            transfers,
+            lookups,
+            stop_by,
+            deadline,
+        })
+    }
+
+    /// As SIGTERM does.
+    pub fn stop(&mut self, env: &Surroundings) {
+        if let Some(process) = &mut self.process {
+            process.worker.stop_taking_requests();
+            process.node.retire();
+            process.stop_by.get_or_insert(env.now + 2_000);
+            process.deadline = env.began;
+        }
+    }
+
+    /// The disk gets part way through what it is doing, and may lose power too.
+    pub fn kill(&mut self, env: &mut Surroundings) {
+        let Some(mut process) = self.process.take() else { return };
+        info!("{} ms: killing {}", env.now, self.id);
+        self.disk.fail_at(env.rng.usize(1..20), DiskFault::Crash);
+        match (process.snapshot.take(), process.log.take()) {
+            (Some((_, checkpoint, image)), _) if env.rng.bool() => {
+                _ = process.write_snapshot(&checkpoint, &image, &self.config)
+            }
+            (_, Some(log)) if process.neglected.is_empty() => {
+                _ = log.write(mem::take(&mut process.writing.0))
+            }
+            _ => {}
+        }
+        drop(process);
+        self.disk.stop_failing();
+        if env.rng.bool() {
+            self.disk.lose_power(&mut env.rng);
+        }
+        (self.record, self.paused_until) = Default::default();
+        for place in [Place::PeerPort(self.id), Place::ClientPort(self.id)] {
+            env.network
+                .connections_at(place)
+                .into_iter()
+                .for_each(|(id, _)| env.send(id, Packet::Reset));
+        }
+    }
+
+    pub fn step(&mut self, env: &mut Surroundings) {
+        if env.now < self.paused_until {
+            return;
+        }
+        let is_here =
+            |place| place == Place::PeerPort(self.id) || place == Place::ClientPort(self.id);
+        let packets = env.network.receive(is_here, env.now);
+        if !self.is_up() {
+            return packets.into_iter().for_each(|(id, ..)| env.send(id, Packet::Reset));
+        }
+        if let Err(error) = self.take_turn(packets, env) {
+            assert!(!env.history.is_checked, "member {} fails: {error}", self.id);
+            return self.kill(env);
+        }
+        let process = self.process.as_ref().unwrap();
+        if process.stop_by.is_some_and(|time| time <= env.now || !process.node.is_needed()) {
+            self.kill(env);
+        }
+    }
+
+    fn take_turn(
+        &mut self,
+        packets: Vec<(ConnectionId, Place, Packet)>,
+        env: &mut Surroundings,
+    ) -> Result {
+        let process = self.process.as_mut().unwrap();
+        let finished = match env.now < self.stalled_until {
+            true => Vec::new(),
+            false => process.work(&self.config, self.max_disk_delay, env)?,
+        };
+        let now = env.clock();
+        if packets.is_empty()
+            && finished.is_empty()
+            && process.lookups.is_empty()
+            && now.instant < process.deadline
+        {
+            return Ok(());
+        }
+        process.worker.set_time(now);
+        process.node.set_time(now.instant);
+        for (id, place, packet) in packets {
+            process.handle_event(id, place, event(packet));
+        }
+        let lookups = mem::take(&mut process.lookups).into_iter().map(|host| {
+            let addresses = (0..16).filter(|&id| host_name(id) == host).map(host_address).collect();
+            Done::LookedUp { host, addresses }
+        });
+        lookups.chain(finished).try_for_each(|done| process.node.handle_done(done))?;
+
+        let mut replica = Observed { worker: &mut process.worker, record: &mut self.record, env };
+        process.node.begin_turn(&mut replica)?;
+        let for_clients = replica.worker.take_turn();
+        let (for_peers, jobs) = process.node.end_turn(&mut replica)?;
+        process.deadline = process.node.deadline().min(process.worker.deadline());
+        process.obey(for_peers, Place::PeerPort(self.id), env);
+        process.obey(for_clients, Place::ClientPort(self.id), env);
+        for job in jobs {
+            let due = env.now + 1 + env.rng.u64(..=self.max_disk_delay * 4);
+            match job {
+                Job::Log(job) => process.unwritten.push(job),
+                Job::Snapshot(checkpoint) => {
+                    process.snapshot = Some((due, checkpoint, process.worker.database().image()))
+                }
+                Job::Transfer(transfer) => process.transfers.push_back((due, transfer)),
+                Job::LookUp(host) => process.lookups.push(host),
+            }
+        }
+        Ok(())
+    }
+}
+
+fn event(packet: Packet) -> Event {
+    match packet {
+        Packet::Open(Place::PeerPort(id)) => Event::Accepted(SocketAddr::new(host_address(id), 1)),
+        Packet::Open(_) => Event::Accepted(([127, 0, 0, 1], 1).into()),
+        Packet::Frames(frames) => Event::Frames(frames),
+        Packet::Reset => Event::Lost,
+    }
+}
+
+impl Process {
+    fn handle_event(&mut self, id: ConnectionId, place: Place, event: Event) {
+        match place {
+            Place::PeerPort(_) => self.node.handle_event(id, event),
+            _ => self.worker.handle_event(id, event),
+        }
+    }
+
+    fn obey(&mut self, commands: Commands, place: Place, env: &mut Surroundings) {
+        for (id, command) in commands {
+            match command {
+                Command::Dial(dial) => {
+                    let IpAddr::V4(address) = dial.to.ip() else { continue };
+                    let to = Place::PeerPort(address.octets()[3].into());
+                    let id = env.network.dial(place, to, env.now, &mut env.rng);
+                    self.node.handle_event(id, Event::Dialled(dial.tag));
+                    self.deadline = env.began;
+                }
+                Command::Send { bytes, .. } if !bytes.is_empty() => {
+                    self.handle_event(id, place, Event::Flushed(bytes.len()));
+                    env.send(id, Packet::Frames(bytes));
+                }
+                Command::Close | Command::Abort => env.send(id, Packet::Reset),
+                Command::Send { .. } | Command::AllowFrames { .. } => {}
+            }
+        }
+    }
+
+    /// Does the jobs whose time has come.
+    fn work(
+        &mut self,
+        config: &Config,
+        max_delay: Time,
+        env: &mut Surroundings,
+    ) -> Result<Vec<Done>> {
+        let mut finished = Vec::new();
+        if !self.writing.0.is_empty() && self.writing.1 <= env.now {
+            finished.push(Done::Written(self.writing.0.len()));
+            self.neglected.append(&mut self.writing.0);
+            let are_appends = self.neglected.iter().all(|job| matches!(job, LogJob::Append { .. }));
+            if env.plant != Some(Plant::LyingDisk) || !are_appends || self.neglected.len() > 20 {
+                self.log = Some(self.log.take().unwrap().write(mem::take(&mut self.neglected))?);
+            }
+        }
+        if self.writing.0.is_empty() && !self.unwritten.is_empty() {
+            self.writing = (mem::take(&mut self.unwritten), env.now + env.rng.u64(..=max_delay));
+        }
+        if let Some((_, checkpoint, image)) = self.snapshot.take_if(|(due, ..)| *due <= env.now) {
+            finished.push(Done::Snapshot {
+                bytes: Some(self.write_snapshot(&checkpoint, &image, config)?),
+            });
+        }
+        while let Some((_, transfer)) = self.transfers.pop_front_if(|(due, _)| *due <= env.now) {
+            finished.push(transfer.run(&self.directory, config.rules()));
+        }
+        Ok(finished)
+    }
+
+    fn write_snapshot(
+        &self,
+        checkpoint: &Checkpoint,
+        image: &Image,
+        config: &Config,
+    ) -> Result<u64> {
+        let bytes = self.directory.write_snapshot(checkpoint, image, &AtomicBool::new(false))?;
+        self.directory.purge(config.retention().unwrap()).map(|()| bytes)
+    }
+}

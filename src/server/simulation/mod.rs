@@ -1,0 +1,228 @@
+//! A whole ensemble and its clients in one thread: the real worker, node and storage, over a
+//! network, disks and a clock that one seed drives.
+//!
+//! `make simulation` runs thousands of seeds. `PADDOCK_SEED=N` repeats one, and with `RUST_LOG=info`
+//! shows what each member did.
+
+mod chaos;
+mod client;
+mod history;
+mod host;
+mod network;
+mod observed;
+mod scenarios;
+mod tampering;
+mod traps;
+
+use std::time::Instant;
+
+use fastrand::Rng;
+
+use crate::admin::Mode;
+use crate::config::{Config, Ensemble, Member, MemberId, Membership};
+use crate::database::testing::contents;
+use crate::protocol::{Request, Zxid};
+use client::{Client, Reply};
+use history::History;
+use host::Host;
+use network::Network;
+
+/// Milliseconds since the world began.
+type Time = u64;
+
+/// A fault put in on purpose, to show that the checks can see one.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Plant {
+    /// The disk says that a write is durable before it is.
+    LyingDisk,
+    /// Rounds count as confirmed without a word from the leader.
+    UnconfirmedRounds,
+    /// A leader loses a batch of submissions, and takes the next.
+    LostSubmissions,
+}
+
+/// What hosts and clients share.
+struct Surroundings {
+    rng: Rng,
+    began: Instant,
+    now: Time,
+    network: Network,
+    history: History,
+    plant: Option<Plant>,
+}
+
+struct World {
+    env: Surroundings,
+    /// Each has its index for an id.
+    hosts: Vec<Host>,
+    clients: Vec<Client>,
+}
+
+fn member(id: usize, is_observer: bool) -> (MemberId, Member) {
+    let (host, client) = (network::host_name(id), Some(("0.0.0.0".into(), 2181)));
+    (MemberId(id as u32), Member { host, port: 2888, election_port: 3888, is_observer, client })
+}
+
+impl World {
+    /// Nothing is started.
+    fn new(seed: u64, voters: usize, observers: usize) -> Self {
+        let (network, history) = Default::default();
+        let env = Surroundings {
+            rng: Rng::with_seed(seed),
+            began: Instant::now(),
+            now: 0,
+            network,
+            history,
+            plant: None,
+        };
+        let mut world = Self { env, hosts: Vec::new(), clients: Vec::new() };
+        let members = (0..voters + observers).map(|id| member(id, id >= voters)).collect();
+        let membership = Membership { members, version: 0 };
+        (0..voters + observers).for_each(|_| _ = world.add_host(membership.clone()));
+        world
+    }
+
+    /// Voters that are all serving.
+    fn formed(seed: u64, voters: usize) -> Self {
+        let mut world = Self::new(seed, voters, 0);
+        world.form();
+        world
+    }
+
+    fn add_host(&mut self, mut members: Membership) -> usize {
+        let id = self.hosts.len();
+        let (own_id, own) = member(id, false);
+        members.members.entry(own_id).or_insert(own);
+        let mut config = Config::with_data_dir("unused");
+        (config.reconfig_enabled, config.skip_acl) = (true, true);
+        config.tick = std::time::Duration::from_millis(500);
+        config.ensemble = Some(Ensemble::new(own_id, members));
+        self.hosts.push(Host::new(id, config));
+        id
+    }
+
+    /// A host that is not yet a member.
+    fn add_spare(&mut self) -> usize {
+        let first = self.hosts[0].ensemble().clone();
+        let id = self.add_host(first.members);
+        self.hosts[id].ensemble().secret = first.secret;
+        id
+    }
+
+    fn form(&mut self) {
+        (0..self.hosts.len()).for_each(|id| self.start(id));
+        self.until("all serve", 2_000, |world| {
+            world.hosts.iter().all(|host| host.mode().is_some())
+        });
+    }
+
+    fn start(&mut self, id: usize) {
+        self.hosts[id].start(&mut self.env);
+    }
+
+    fn kill(&mut self, id: usize) {
+        self.hosts[id].kill(&mut self.env);
+    }
+
+    fn wipe(&mut self, id: usize) {
+        self.kill(id);
+        self.hosts[id].disk = Default::default();
+    }
+
+    /// Cuts the member off from the others, though not from its clients.
+    fn isolate(&mut self, id: usize) {
+        (0..self.hosts.len()).for_each(|other| self.env.network.cut(id, other));
+    }
+
+    fn step(&mut self) {
+        self.env.now += 1;
+        self.hosts.iter_mut().for_each(|host| host.step(&mut self.env));
+        self.clients.iter_mut().for_each(|client| client.step(&mut self.env));
+    }
+
+    fn pass(&mut self, time: Time) {
+        (0..time).for_each(|_| self.step());
+    }
+
+    /// Returns how long it took.
+    #[track_caller]
+    fn until(&mut self, what: &str, limit: Time, is_so: impl Fn(&Self) -> bool) -> Time {
+        let began = self.env.now;
+        while !is_so(self) {
+            let modes = || self.hosts.iter().map(Host::mode).collect::<Vec<_>>();
+            assert!(self.env.now < began + limit, "not within {limit} ms: {what}; {:?}", modes());
+            self.step();
+        }
+        self.env.now - began
+    }
+
+    fn leaders(&self) -> impl Iterator<Item = usize> {
+        self.hosts.iter().filter(|host| host.mode() == Some(Mode::Leader)).map(|host| host.id)
+    }
+
+    /// The leader first, and then the others.
+    #[track_caller]
+    fn roles<const N: usize>(&mut self) -> [usize; N] {
+        self.until("there is one leader", 5_000, |world| world.leaders().count() == 1);
+        let leader = self.leaders().next().unwrap();
+        let mut ids = [leader].into_iter().chain((0..self.hosts.len()).filter(|&id| id != leader));
+        [(); N].map(|()| ids.next().unwrap())
+    }
+
+    /// A client that sends only pings and what it is told to, and reconnects only when told.
+    fn add_client(&mut self, timeout_ms: i32) -> usize {
+        self.clients.push(Client::new(self.clients.len(), timeout_ms));
+        self.clients.len() - 1
+    }
+
+    #[track_caller]
+    fn connect(&mut self, host: usize, timeout_ms: i32) -> usize {
+        let client = self.add_client(timeout_ms);
+        assert!(self.reconnect(client, host), "member {host} refuses a client");
+        client
+    }
+
+    /// Returns whether the client then has a session there.
+    #[track_caller]
+    fn reconnect(&mut self, client: usize, host: usize) -> bool {
+        self.clients[client].dial(host, &mut self.env);
+        self.until("the handshake ends", 5_000, |world| !world.clients[client].is_greeting());
+        self.clients[client].is_connected()
+    }
+
+    fn send(&mut self, client: usize, request: Request) {
+        self.clients[client].send(request, &mut self.env);
+    }
+
+    /// `None` if the connection is lost first.
+    #[track_caller]
+    fn reply(&mut self, client: usize) -> Option<Reply> {
+        self.until("a reply comes", 5_000, |world| !world.clients[client].is_waiting());
+        self.clients[client].replies.pop_front()
+    }
+
+    /// The error code.
+    #[track_caller]
+    fn call(&mut self, client: usize, request: Request) -> Option<i32> {
+        self.send(client, request);
+        self.reply(client).map(|reply| reply.header.error)
+    }
+
+    /// Waits until the members hold the same data, which must be what the history gives.
+    #[track_caller]
+    fn converge(&mut self, members: &[usize]) {
+        let zxid = |world: &Self, id: usize| {
+            world.hosts[id].database().map_or(Zxid::NONE, |d| d.last_applied())
+        };
+        self.until("every member has every write", 10_000, |world| {
+            members.iter().all(|&id| zxid(world, id) == world.env.history.last_zxid())
+        });
+        let expected = self.env.history.contents();
+        for &id in members {
+            let mut found = contents(self.hosts[id].database().unwrap());
+            // The founding is in no log.
+            found.retain(|path, _| expected.contains_key(path) || path != history::UNLOGGED);
+            assert_eq!(found, expected, "member {id} differs from the history");
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! Stands between a node and its worker, to record what is applied and to plant faults.
+
+use super::{Plant, Surroundings};
+use crate::config::Membership;
+use crate::database::{Image, ZkDatabase};
+use crate::protocol::{Malformed, Zxid};
+use crate::replica::{Applied, Diverged, Proposal, Replica, Roster, Standing, Submissions};
+use crate::server::worker::Worker;
+use crate::storage::Secret;
+
+/// What a member has been through since it started.
+#[derive(Clone, Copy, Default)]
+pub struct Record {
+    pub standing: Standing,
+    pub snapshots_installed: u32,
+}
+
+pub struct Observed<'a> {
+    pub worker: &'a mut Worker,
+    pub record: &'a mut Record,
+    pub env: &'a mut Surroundings,
+}
+
+impl Replica for Observed<'_> {
+    fn set_standing(&mut self, standing: Standing) {
+        self.record.standing = standing;
+        self.worker.set_standing(standing);
+    }
+
+    fn take_submissions(&mut self) -> Submissions {
+        let submissions = self.worker.take_submissions();
+        if let (Some(Plant::UnconfirmedRounds), Some(round)) = (self.env.plant, submissions.round) {
+            self.worker.confirm(round);
+        }
+        submissions
+    }
+
+    fn prepare(&mut self, submissions: &[u8], roster: &Roster) -> Result<(), Malformed> {
+        let is_lost = self.env.plant == Some(Plant::LostSubmissions) && self.env.rng.u8(..50) == 0;
+        Replica::prepare(self.worker, if is_lost { &[] } else { submissions }, roster)
+    }
+
+    fn take_proposals(&mut self) -> Vec<Proposal> {
+        self.worker.take_proposals()
+    }
+
+    fn apply(&mut self, proposal: Proposal) -> Result<Applied, Diverged> {
+        self.env.history.record(&proposal.txns, self.env.now);
+        self.worker.apply(proposal)
+    }
+
+    fn confirm(&mut self, round: u64) {
+        self.worker.confirm(round);
+    }
+
+    fn last_applied(&self) -> Zxid {
+        self.worker.last_applied()
+    }
+
+    fn image(&self) -> Image {
+        self.worker.image()
+    }
+
+    fn found(&mut self, membership: &Membership) {
+        self.worker.found(membership);
+    }
+
+    fn adopt(&mut self, secret: Secret) {
+        self.worker.adopt(secret);
+    }
+
+    fn restore(&mut self, database: ZkDatabase) {
+        self.record.snapshots_installed += 1;
+        self.worker.restore(database);
+    }
+}

@@ -1,0 +1,309 @@
+//! Where the `raft` crate does what its users might not expect.
+
+use std::collections::BTreeSet;
+
+use raft::eraftpb::{Entry, Message, MessageType};
+
+use super::World;
+use super::client::{SYNC, create, reconfig, set};
+use super::network::Place;
+use super::scenarios::{LOST, OK, failed, line};
+use super::tampering::{frames, raft_message};
+use crate::admin::Mode;
+use crate::protocol::ErrorCode;
+
+impl World {
+    fn raft_messages(&mut self) -> Vec<Message> {
+        self.env
+            .network
+            .in_flight()
+            .flat_map(|bytes| frames(bytes).filter_map(raft_message).collect::<Vec<_>>())
+            .collect()
+    }
+}
+
+/// Otherwise the answers to its first use would confirm its second.
+#[test]
+fn no_read_context_is_used_twice_even_across_restarts() {
+    let mut world = World::formed(1, 3);
+    let mut contexts = Vec::new();
+    for _ in 0..3 {
+        (0..3).for_each(|id| world.kill(id));
+        (0..3).for_each(|id| world.start(id));
+        for _ in 0..3_000 {
+            world.step();
+            let heartbeats = world
+                .raft_messages()
+                .into_iter()
+                .filter(|m| m.msg_type == MessageType::MsgHeartbeat);
+            contexts.extend(heartbeats.filter(|m| !m.context.is_empty()).map(|m| m.context));
+        }
+    }
+    // A context is repeated until it is answered, but never comes back after a later one.
+    assert!(contexts.is_sorted() && BTreeSet::from_iter(&contexts).len() > 50);
+}
+
+#[test]
+fn a_deposed_leader_confirms_no_sync() {
+    let mut world = World::formed(1, 3);
+    let [leader] = world.roles();
+    let client = world.connect(leader, 10_000);
+    assert_eq!(world.call(client, SYNC), OK);
+    world.isolate(leader);
+    assert_eq!(world.call(client, SYNC), LOST);
+}
+
+#[test]
+fn a_wiped_member_catches_up_under_the_leader_that_remembers_it() {
+    let mut world = World::formed(1, 3);
+    let [leader, wiped] = world.roles();
+    let (client, term) = (world.connect(leader, 10_000), world.hosts[leader].term());
+    assert_eq!(world.call(client, create("/a", 0)), OK);
+    world.pass(100);
+    world.wipe(wiped);
+    world.start(wiped);
+    world.converge(&[0, 1, 2]);
+    assert_eq!(world.hosts[leader].term(), term);
+}
+
+#[test]
+fn a_wiped_member_does_not_elect_one_that_lacks_what_it_acknowledged() {
+    let mut world = World::formed(1, 3);
+    let [leader, wiped, behind] = world.roles();
+    let client = world.connect(leader, 10_000);
+    world.kill(behind);
+    assert_eq!(world.call(client, create("/a", 0)), OK);
+    world.wipe(wiped);
+    // So that it joins, and gets no snapshot before the leader dies.
+    world.hosts[leader].stalled_until = u64::MAX;
+    world.env.network.cut(leader, behind);
+    [wiped, behind].into_iter().for_each(|id| world.start(id));
+    world.pass(500);
+    world.kill(leader);
+    world.pass(10_000);
+    assert_eq!(world.leaders().count(), 0);
+
+    world.hosts[leader].stalled_until = 0;
+    world.env.network.heal();
+    world.start(leader);
+    world.converge(&[0, 1, 2]);
+    assert!(world.has_node(behind, "/a"));
+}
+
+#[test]
+fn a_wiped_member_does_not_revive_a_leader_that_it_helped_to_replace() {
+    let mut world = World::formed(1, 3);
+    let [old, ..] = world.roles::<3>();
+    let stale = world.connect(old, 10_000);
+    world.hosts[old].paused_until = u64::MAX;
+    world.until("another leads", 2_000, |world| world.leaders().any(|id| id != old));
+    let new = world.leaders().find(|&id| id != old).unwrap();
+    let (wiped, client) = (3 - old - new, world.connect(new, 10_000));
+    assert_eq!(world.call(client, create("/a", 0)), OK);
+
+    world.isolate(new);
+    for (link, _) in world.env.network.connections_at(Place::PeerPort(old)) {
+        world.env.network.break_wire(link, 0, &mut world.env.rng);
+    }
+    world.wipe(wiped);
+    world.start(wiped);
+    world.hosts[old].paused_until = 0;
+    assert_eq!(world.call(stale, create("/b", 0)), LOST);
+    world.env.network.heal();
+    world.converge(&[0, 1, 2]);
+}
+
+#[test]
+fn a_leader_that_is_removed_hands_over_first() {
+    let mut world = World::formed(1, 3);
+    let [leader, follower] = world.roles();
+    let client = world.connect(follower, 10_000);
+    let began = world.env.now;
+    assert_eq!(world.call(client, reconfig("", &leader.to_string())), OK);
+    assert_eq!(world.call(client, create("/a", 0)), OK);
+    assert!(world.env.now - began < 200, "it took an election timeout");
+    world.until("the old leader serves no more", 3_000, |world| {
+        world.hosts[leader].mode().is_none()
+    });
+}
+
+#[test]
+fn messages_that_raft_would_panic_on_cost_only_the_link() {
+    let mut world = World::formed(1, 3);
+    let [leader, follower] = world.roles();
+    let term = world.hosts[leader].term().unwrap();
+    let gap = vec![Entry { index: 99, term, ..Entry::default() }];
+    for (from, to, msg_type, message) in [
+        (follower, leader, MessageType::MsgReadIndex, Message::default()),
+        (follower, leader, MessageType::MsgPropose, Message::default()),
+        (
+            follower,
+            leader,
+            MessageType::MsgAppendResponse,
+            Message { index: 99, ..Message::default() },
+        ),
+        (leader, follower, MessageType::MsgHeartbeat, Message { commit: 99, ..Message::default() }),
+        (
+            leader,
+            follower,
+            MessageType::MsgAppend,
+            Message { index: 98, entries: gap.into(), ..Message::default() },
+        ),
+        (leader, follower, MessageType::MsgSnapshot, Message::default()),
+    ] {
+        world.forge(
+            from,
+            to,
+            Message { msg_type, from: from as u64 + 1, to: to as u64 + 1, term, ..message },
+        );
+        world.pass(1_500);
+    }
+    let client = world.connect(follower, 4_000);
+    assert_eq!(world.call(client, create("/a", 0)), OK);
+    assert_eq!(world.hosts[follower].term(), Some(term));
+}
+
+/// Raft's defaults have neither pre-vote nor check-quorum.
+#[test]
+fn a_member_that_returns_disturbs_nobody_and_a_lone_leader_steps_down() {
+    let mut world = World::formed(1, 3);
+    let [leader, follower] = world.roles();
+    let term = world.hosts[leader].term();
+    world.isolate(follower);
+    world.pass(10_000);
+    world.env.network.heal();
+    world.until("it is back", 5_000, |world| world.hosts[follower].mode().is_some());
+    assert_eq!(world.hosts[follower].term(), term);
+
+    world.isolate(leader);
+    world.until("it steps down", 2_200, |world| !world.hosts[leader].record.standing.leads());
+}
+
+/// Raft's defaults send one entry to a message, and hold any amount uncommitted.
+#[test]
+fn entries_travel_together_and_a_leader_holds_back_what_it_cannot_commit() {
+    let mut world = World::formed(1, 3);
+    let [leader, a, b] = world.roles();
+    let client = world.connect(leader, 10_000);
+    world.kill(a);
+    (0..20).for_each(|_| assert_eq!(world.call(client, set("/", b"")), OK));
+    world.start(a);
+    let most = (0..100).filter_map(|_| {
+        world.step();
+        world.raft_messages().iter().map(|message| message.entries.len()).max()
+    });
+    assert!(most.max() >= Some(20));
+
+    let (clients, data) = ([(); 80].map(|()| world.connect(leader, 10_000)), vec![0; 1_000_000]);
+    [a, b].into_iter().for_each(|id| world.hosts[id].paused_until = u64::MAX);
+    clients.into_iter().for_each(|client| world.send(client, set("/", &data)));
+    world.until("it takes no more", 100, |world| world.hosts[leader].record.standing.is_congested);
+}
+
+/// Raft drops a read with no leader, and a second change of configuration, without a word.
+#[test]
+fn no_request_vanishes() {
+    let mut world = World::formed(1, 5);
+    let [leader, follower, a, b] = world.roles();
+    let [syncer, first, second] = [(); 3].map(|()| world.connect(follower, 10_000));
+    world.send(first, reconfig(&line(a, "observer"), ""));
+    world.send(second, reconfig(&line(b, "observer"), ""));
+    let codes = [first, second].map(|client| world.reply(client).map(|reply| reply.header.error));
+    assert_eq!(codes, [OK, failed(ErrorCode::ReconfigInProgress)]);
+    assert_eq!(world.hosts[a].mode(), Some(Mode::Observer));
+
+    world.send(syncer, SYNC);
+    world.kill(leader);
+    assert_eq!(world.reply(syncer).map(|reply| reply.header.error), OK);
+}
+
+/// A follower would forward it.
+#[test]
+fn what_a_deposed_leader_had_prepared_is_never_proposed() {
+    let mut world = World::formed(1, 3);
+    let [leader, follower] = world.roles();
+    let (doomed, client) = (world.connect(leader, 10_000), world.connect(follower, 10_000));
+    world.isolate(leader);
+    assert_eq!(world.call(doomed, create("/a", 0)), LOST);
+    world.env.network.heal();
+    assert_eq!(world.call(client, create("/b", 0)), OK);
+    world.converge(&[0, 1, 2]);
+    assert!(!world.has_node(leader, "/a"));
+}
+
+#[test]
+fn a_follower_acknowledges_only_what_is_on_its_disk() {
+    let mut world = World::formed(1, 3);
+    let [leader, a, b] = world.roles();
+    let client = world.connect(leader, 10_000);
+    world.pass(100);
+    [a, b].into_iter().for_each(|id| world.hosts[id].stalled_until = world.env.now + 500);
+    let began = world.env.now;
+    assert_eq!(world.call(client, create("/a", 0)), OK);
+    assert!(world.env.now - began >= 500);
+}
+
+/// The commit index is never synced for its own sake.
+#[test]
+fn members_restart_with_a_snapshot_ahead_of_their_stored_commit_index() {
+    for seed in 0..10 {
+        let mut world = World::new(seed, 3, 0);
+        world.hosts.iter_mut().for_each(|host| host.config.snapshot_every_txns = Some(1));
+        world.form();
+        let client = world.connect(0, 10_000);
+        assert_eq!(world.call(client, create("/a", 0)), OK);
+        world.pass(100);
+        (0..3).for_each(|id| world.kill(id));
+        (0..3).for_each(|id| world.start(id));
+        assert!((0..3).all(|id| world.has_node(id, "/a")));
+        world.roles::<1>();
+        world.converge(&[0, 1, 2]);
+    }
+}
+
+/// Raft would wait for ever for word of the first.
+#[test]
+fn a_snapshot_whose_transfer_breaks_is_offered_again() {
+    for delay in (0..300).step_by(20) {
+        let mut world = World::new(delay, 3, 0);
+        world.hosts.iter_mut().for_each(|host| {
+            (host.limits.snapshot_piece_bytes, host.limits.kept_log_bytes) = (64, 0)
+        });
+        world.form();
+        let [leader, wiped] = world.roles();
+        world.connect(leader, 10_000);
+        world.wipe(wiped);
+        world.start(wiped);
+        world.pass(delay);
+        for (link, _) in world.env.network.connections_at(Place::PeerPort(wiped)) {
+            world.env.network.break_wire(link, 0, &mut world.env.rng);
+        }
+        world.converge(&[0, 1, 2]);
+    }
+}
+
+/// Raft's own jitter comes from the thread's generator.
+#[test]
+fn elections_do_not_depend_on_chance() {
+    let election = || {
+        let mut world = World::formed(1, 5);
+        let [leader] = world.roles();
+        world.isolate(leader);
+        let time =
+            world.until("another leads", 2_000, |world| world.leaders().any(|id| id != leader));
+        (time, world.leaders().collect::<Vec<_>>())
+    };
+    assert_eq!(BTreeSet::from_iter((0..10).map(|_| election())).len(), 1);
+}
+
+#[test]
+fn slow_disks_cause_no_election() {
+    let mut world = World::formed(1, 3);
+    let [leader] = world.roles();
+    let (client, term) = (world.connect(leader, 10_000), world.hosts[leader].term());
+    world.pass(100);
+    (0..3).for_each(|id| world.hosts[id].stalled_until = world.env.now + 5_000);
+    world.send(client, create("/a", 0));
+    world.pass(6_000);
+    assert_eq!(world.hosts[leader].term(), term);
+}
