@@ -205,6 +205,7 @@ impl TxnBatch {
     }
 
     /// For bytes that are [well formed](Self::is_well_formed).
+    #[cfg(feature = "cluster")]
     pub fn from_bytes(bytes: Vec<u8>) -> Self {
         Self(bytes)
     }

@@ -232,7 +232,7 @@ impl Peers {
             let (member, has_answered) = (*member, *awaiting > Awaiting::Hello);
             self.news.push((member, News::Refused));
             self.complain(match has_answered {
-                true => format!("member {member} has refused the link, and its log says why"),
+                true => format!("member {member} broke off the greeting, and its log may say why"),
                 false => format!("member {member} cannot be reached, or has refused the link"),
             });
         }

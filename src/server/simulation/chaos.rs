@@ -8,7 +8,7 @@ use log::info;
 
 use super::client::{SYNC, get, reconfig};
 use super::network::{Place, host_name};
-use super::{Plant, Time, World};
+use super::{Plant, Time, World, trace};
 use crate::cluster::Limits;
 use crate::config::Membership;
 use crate::protocol::{Request, Write, Zxid, arbitrary};
@@ -82,7 +82,8 @@ impl World {
         let any = rng.usize(..self.hosts.len());
         let id = self.leaders().last().filter(|_| rng.bool()).unwrap_or(any);
         let (fault, until) = (rng.u8(..24), now + rng.u64(..3_000));
-        info!("{now} ms: fault {fault} on {id}");
+        trace::speak_as(now, id);
+        info!("fault {fault}");
         match fault {
             0 | 1 => self.kill(id),
             2 => self.hosts[id].stop(&self.env),
@@ -140,7 +141,7 @@ impl World {
     }
 
     fn calm(&mut self) {
-        info!("{} ms: calm", self.env.now);
+        info!("calm");
         self.env.network.heal();
         for _ in 0..2 {
             (0..self.hosts.len()).for_each(|id| self.start(id));
@@ -194,7 +195,6 @@ fn run(seed: u64, plant: Option<Plant>) -> (Zxid, usize) {
 /// Runs the seeds on two threads, or the one that `PADDOCK_SEED` names.
 pub fn for_seeds<T: Send>(quick: u64, test: impl Fn(u64) -> T + Sync) -> Vec<T> {
     if let Ok(seed) = env::var("PADDOCK_SEED") {
-        _ = env_logger::builder().is_test(true).try_init();
         return vec![test(seed.parse().unwrap())];
     }
     let run = |seed| {

@@ -128,6 +128,9 @@ impl Client {
     }
 
     pub fn send(&mut self, request: Request, env: &mut Surroundings) {
+        if !self.is_connected() {
+            return;
+        }
         let (xid, floor) = match request {
             Request::Write(_) => {
                 self.last_write.0 += 1;
@@ -137,10 +140,8 @@ impl Client {
             Request::Read(Read::Ping) => (xid::PING, Zxid(0)),
             _ => (OTHER_XID, Zxid(0)),
         };
-        if self.is_connected() {
-            self.sent.push_back(Sent { xid, at: env.now, floor });
-            self.send_frame((xid, request), env);
-        }
+        self.sent.push_back(Sent { xid, at: env.now, floor });
+        self.send_frame((xid, request), env);
     }
 
     fn send_frame(&mut self, frame: impl Encode, env: &mut Surroundings) {

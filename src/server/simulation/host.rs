@@ -11,7 +11,7 @@ use log::info;
 
 use super::network::{Packet, Place, host_address, host_name};
 use super::observed::{Observed, Record};
-use super::{Plant, Surroundings, Time};
+use super::{Plant, Surroundings, Time, trace};
 use crate::admin::Mode;
 use crate::clock::Now;
 use crate::cluster::{Done, Job, Limits, Node, Remembered, Setup, Transfer};
@@ -103,7 +103,8 @@ impl Host {
 
     pub fn start(&mut self, env: &mut Surroundings) {
         if !self.is_up() {
-            info!("{} ms: starting {}", env.now, self.id);
+            trace::speak_as(env.now, self.id);
+            info!("starting");
             match self.open(env) {
                 Ok(process) => self.process = Some(process),
                 Err(error) => {
@@ -157,7 +158,8 @@ impl Host {
     /// The disk gets part way through what it is doing, and may lose power too.
     pub fn kill(&mut self, env: &mut Surroundings) {
         let Some(mut process) = self.process.take() else { return };
-        info!("{} ms: killing {}", env.now, self.id);
+        trace::speak_as(env.now, self.id);
+        info!("killed");
         self.disk.fail_at(env.rng.usize(1..20), DiskFault::Crash);
         match (process.snapshot.take(), process.log.take()) {
             (Some((_, checkpoint, image)), _) if env.rng.bool() => {
@@ -186,6 +188,7 @@ impl Host {
         if env.now < self.paused_until {
             return;
         }
+        trace::speak_as(env.now, self.id);
         let is_here =
             |place| place == Place::PeerPort(self.id) || place == Place::ClientPort(self.id);
         let packets = env.network.receive(is_here, env.now);

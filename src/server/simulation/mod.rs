@@ -12,6 +12,7 @@ mod network;
 mod observed;
 mod scenarios;
 mod tampering;
+mod trace;
 mod traps;
 
 use std::time::Instant;
@@ -66,6 +67,7 @@ fn member(id: usize, is_observer: bool) -> (MemberId, Member) {
 impl World {
     /// Nothing is started.
     fn new(seed: u64, voters: usize, observers: usize) -> Self {
+        trace::enable_if_asked();
         let (network, history) = Default::default();
         let env = Surroundings {
             rng: Rng::with_seed(seed),

@@ -298,7 +298,6 @@ fn one_member_grows_into_three_by_reconfig() {
                 failed(ErrorCode::NewConfigNoQuorum)
             );
         }
-        world.hosts[0].ensemble().min_voters = 1;
         assert_eq!(world.call(client, reconfig(&line(spare, "observer"), "")), OK);
         world
             .until("it observes", 3_000, |world| world.hosts[spare].mode() == Some(Mode::Observer));

@@ -145,7 +145,8 @@ fn nothing_from_a_peer_causes_a_panic() {
                 world.strike();
             }
             for bytes in world.env.network.in_flight() {
-                if rng.u32(..rarity) == 0 {
+                // What is held up comes by again and again, and must not double each time.
+                if rng.u32(..rarity) == 0 && bytes.len() < 4096 {
                     *bytes = tamper(bytes, &mut rng);
                 }
             }

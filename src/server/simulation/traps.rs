@@ -207,6 +207,7 @@ fn no_request_vanishes() {
     let [leader, follower, a, b] = world.roles();
     let [syncer, first, second] = [(); 3].map(|()| world.connect(follower, 10_000));
     world.send(first, reconfig(&line(a, "observer"), ""));
+    world.step();
     world.send(second, reconfig(&line(b, "observer"), ""));
     let codes = [first, second].map(|client| world.reply(client).map(|reply| reply.header.error));
     assert_eq!(codes, [OK, failed(ErrorCode::ReconfigInProgress)]);

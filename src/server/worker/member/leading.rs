@@ -118,7 +118,9 @@ impl Worker {
         if version != ANY_CONFIG && version != roster.membership.version {
             return Err(ErrorCode::BadVersion);
         }
-        let wanted = wanted.filter(|wanted| wanted.voters().count() >= roster.min_voters);
+        // A lone voter could otherwise never take on the observers that it grows by.
+        let min_voters = roster.min_voters.min(roster.membership.voters().count());
+        let wanted = wanted.filter(|wanted| wanted.voters().count() >= min_voters);
         let wanted = wanted.ok_or(ErrorCode::BadArguments)?;
         let (fit, unfit): (Vec<MemberId>, Vec<_>) =
             wanted.voters().partition(|&id| (roster.is_fit)(id));
