@@ -1,10 +1,13 @@
-.PHONY: build test lint interop chaos bench
+.PHONY: build test simulation lint interop chaos bench
 
 build:
 	cargo build --release --locked
 
 test:
 	cargo test --locked
+
+simulation:
+	PADDOCK_FUZZ_SCALE=20 cargo test --locked --lib simulation
 
 lint:
 	cargo fmt --all --check

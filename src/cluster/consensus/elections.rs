@@ -62,6 +62,13 @@ impl Consensus {
     fn tick(&mut self) {
         let raft = &self.node.raft;
         if raft.state == StateRole::Leader {
+            // Raft tells a successor only once, and one with a change still to apply does not stand.
+            let is_ready = |id: &u64| {
+                raft.prs().get(*id).is_some_and(|it| it.matched == raft.raft_log.last_index())
+            };
+            if let Some(successor) = raft.lead_transferee.filter(is_ready) {
+                self.node.raft.send_timeout_now(successor);
+            }
             self.node.tick();
         } else if !self.can_stand() {
             // Its faith in a silent leader must still run out, or it would vote for no other.

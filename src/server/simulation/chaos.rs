@@ -7,11 +7,12 @@ use std::{env, thread};
 use log::info;
 
 use super::client::{SYNC, get, reconfig};
+use super::host::Host;
 use super::network::{Place, host_name};
 use super::{Plant, Time, World, trace};
 use crate::cluster::Limits;
 use crate::config::Membership;
-use crate::protocol::{Request, Write, Zxid, arbitrary};
+use crate::protocol::{Request, Write, arbitrary};
 
 const CLIENTS: usize = 4;
 const STORM: Time = 10_000;
@@ -173,8 +174,17 @@ impl World {
     }
 }
 
-/// Returns how far the cluster got.
-fn run(seed: u64, plant: Option<Plant>) -> (Zxid, usize) {
+/// How much there was to check.
+#[derive(Debug, PartialEq)]
+struct Outcome {
+    acknowledged_writes: usize,
+    expiries: usize,
+    terms: usize,
+    snapshots_installed: usize,
+    reconfigured: bool,
+}
+
+fn run(seed: u64, plant: Option<Plant>) -> Outcome {
     let mut world = World::random(seed);
     world.env.plant = plant;
     world.hosts.iter_mut().for_each(|host| host.ensemble().min_voters = 3);
@@ -186,10 +196,17 @@ fn run(seed: u64, plant: Option<Plant>) -> (Zxid, usize) {
         world.step();
     }
     world.calm();
-    (
-        world.env.history.last_zxid(),
-        world.clients.iter().map(|client| client.acknowledged_writes).sum(),
-    )
+    Outcome {
+        acknowledged_writes: world.clients.iter().map(|client| client.acknowledged_writes).sum(),
+        expiries: world.env.history.closed.len(),
+        terms: world.hosts.iter().filter_map(Host::term).max().unwrap() as usize,
+        snapshots_installed: world
+            .hosts
+            .iter()
+            .map(|host| host.record.snapshots_installed as usize)
+            .sum(),
+        reconfigured: world.env.history.reconfigured.is_some(),
+    }
 }
 
 /// Runs the seeds on two threads, or the one that `PADDOCK_SEED` names.
@@ -211,8 +228,20 @@ pub fn for_seeds<T: Send>(quick: u64, test: impl Fn(u64) -> T + Sync) -> Vec<T> 
 #[test]
 fn the_guarantees_hold_under_random_faults() {
     let outcomes = for_seeds(300, |seed| run(seed, None));
-    let acknowledged: usize = outcomes.iter().map(|(_, writes)| writes).sum();
-    assert!(acknowledged / outcomes.len() > 100, "the faults leave too little to check");
+    let mean = |count: fn(&Outcome) -> usize| {
+        outcomes.iter().map(count).sum::<usize>() as f64 / outcomes.len() as f64
+    };
+    let means = [
+        (mean(|outcome| outcome.acknowledged_writes), 100.0),
+        (mean(|outcome| outcome.expiries), 4.0),
+        (mean(|outcome| outcome.terms), 3.0),
+        (mean(|outcome| outcome.snapshots_installed), 1.0),
+        (mean(|outcome| outcome.reconfigured.into()), 0.1),
+    ];
+    assert!(
+        outcomes.len() == 1 || means.iter().all(|(mean, least)| mean > least),
+        "too little happens: {means:?}"
+    );
 }
 
 #[test]
