@@ -11,6 +11,8 @@ mod connection_limits;
 mod data_directory;
 mod durability;
 #[cfg(feature = "cluster")]
+mod ensemble;
+#[cfg(feature = "cluster")]
 mod ensemble_flags;
 mod four_letter_words;
 mod greedy_clients;

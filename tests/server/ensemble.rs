@@ -1,0 +1,150 @@
+//! Members as real processes, for what the simulation leaves out: sockets, names, signals and files.
+
+use std::fs;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use tempfile::{TempDir, tempdir};
+
+use crate::assert_served;
+use crate::support::client::{Client, Event, Session};
+use crate::support::port::{reserve_address, wait_until_free};
+use crate::support::process::{Paddock, Process, paddock};
+use crate::support::request::Request;
+use crate::support::wire::{Wire, ask};
+use crate::support::{assert_contains, wait_for, wait_until};
+
+struct Three {
+    directory: TempDir,
+    peer_ports: [SocketAddr; 3],
+    flags: String,
+}
+
+impl Three {
+    /// `host` stands for 127.0.0.1.
+    fn at(host: &str) -> Self {
+        let peer_ports = [(); 3].map(|()| reserve_address());
+        let members = (0..3).map(|id| format!(" --member {id}={host}:{}", peer_ports[id].port()));
+        Self { directory: tempdir().unwrap(), peer_ports, flags: members.collect() }
+    }
+
+    fn data_dir(&self, id: usize) -> PathBuf {
+        self.directory.path().join(id.to_string())
+    }
+
+    fn start(&self, id: usize, flags: &str) -> Paddock {
+        wait_until_free(self.peer_ports[id]);
+        let mut command = paddock(&format!("serve --port 0 --id {id} {} {flags}", self.flags));
+        Paddock::start(command.arg("--data-dir").arg(self.data_dir(id)))
+    }
+
+    fn start_all(&self, flags: &str) -> [Paddock; 3] {
+        let members = [0, 1, 2].map(|id| self.start(id, flags));
+        wait_until("all to serve", || members.iter().all(|member| mode(member).is_some()));
+        members
+    }
+}
+
+fn mode(member: &Paddock) -> Option<String> {
+    ask(member.address, "srvr").lines().find_map(|line| Some(line.strip_prefix("Mode: ")?.into()))
+}
+
+fn leader(members: &[Paddock]) -> usize {
+    wait_for("a leader", || {
+        members.iter().position(|member| mode(member).as_deref() == Some("leader"))
+    })
+}
+
+fn client(member: &Paddock) -> Client {
+    wait_for("a session", || Client::shake_hands(member.address, Session::NEW).ok())
+}
+
+#[test]
+fn a_watch_on_one_member_sees_a_write_through_another() {
+    let three = Three::at("localhost");
+    let members = three.start_all("");
+    let (mut writer, mut watcher) = (client(&members[0]), client(&members[1]));
+    watcher.run(Request::watch_children("/"));
+    writer.run(Request::create("/a", &vec![7; 1_000_000]));
+    assert_eq!(watcher.receiver.event(), Event::ChildrenChanged("/".into()));
+    assert_eq!(watcher.data("/a").len(), 1_000_000);
+}
+
+#[test]
+fn a_member_without_a_quorum_says_so_and_takes_no_client() {
+    let three = Three::at("127.0.0.1");
+    let lone = three.start(0, "--four-letter-words ruok,isro");
+    lone.wait_for_log("waiting for member 1 and 2");
+    let answers = ["srvr", "ruok", "isro"].map(|word| ask(lone.address, word));
+    assert_eq!(
+        answers,
+        ["This ZooKeeper instance is not currently serving requests\n", "imok", "null"]
+    );
+    assert!(Client::shake_hands(lone.address, Session::NEW).is_err());
+}
+
+#[test]
+fn sigterm_on_the_leader_hands_over_the_lead() {
+    let three = Three::at("127.0.0.1");
+    let mut members = three.start_all("");
+    let old = leader(&members);
+    // A write that both have applied shows that both are fit to lead.
+    members.iter().for_each(|member| assert_served(&mut client(member)));
+    assert!(members[old].stop_with("TERM").success());
+    assert_contains(&members[old].log(), "handing the lead to member");
+    assert_served(&mut client(&members[(old + 1) % 3]));
+}
+
+#[test]
+fn a_single_server_grows_into_an_ensemble_and_then_refuses_to_run_alone() {
+    let three = Three::at("127.0.0.1");
+    let mut single = Paddock::on_disk(three.data_dir(0), "");
+    let mut owner = single.client();
+    owner.run(Request::create_ephemeral("/lock"));
+    assert!(single.stop_with("TERM").success());
+
+    let mut members = three.start_all("");
+    let resumed =
+        wait_for("an answer", || Client::shake_hands(members[2].address, owner.session).ok());
+    assert_eq!({ resumed }.ephemeral_owner("/lock"), owner.session.id);
+
+    members[0].crash();
+    let mut alone =
+        Process::spawn(paddock("serve --port 0 --no-http --data-dir").arg(three.data_dir(0)));
+    assert_eq!(alone.wait().code(), Some(1));
+    assert_contains(&alone.stderr(), "ensemble");
+}
+
+#[test]
+fn a_wiped_member_is_sent_a_snapshot_of_many_pieces() {
+    let three = Three::at("127.0.0.1");
+    let mut members = three.start_all("--snap-count 4");
+    let (wiped, other) = ((leader(&members) + 1) % 3, leader(&members));
+    let mut writer = client(&members[other]);
+    (0..30).for_each(|node| {
+        _ = writer.run(Request::create(&format!("/{node}"), &vec![node; 1_000_000]))
+    });
+    members[wiped].crash();
+    fs::remove_dir_all(three.data_dir(wiped)).unwrap();
+
+    let member = three.start(wiped, "");
+    assert_eq!(client(&member).data("/0"), [0; 1_000_000]);
+    assert_contains(&member.log(), "installing the snapshot");
+}
+
+#[test]
+fn strangers_on_the_peer_port_are_turned_away_and_learn_nothing() {
+    let three = Three::at("127.0.0.1");
+    let secret = three.directory.path().join("secret");
+    fs::write(&secret, "0123456789abcdef-secret\n").unwrap();
+    let members = three.start_all(&format!("--peer-secret-file {}", secret.display()));
+    let mut rng = fastrand::Rng::with_seed(1);
+    for length in [0, 1, 20, 100, 65_536, 65_537, u32::MAX] {
+        let mut wire = Wire::connect(three.peer_ports[0]).unwrap();
+        let body = (0..length.min(70_000)).map(|_| rng.u8(..));
+        _ = wire.send(&length.to_be_bytes().into_iter().chain(body).collect::<Vec<_>>());
+        assert!(wire.receive().is_err());
+    }
+    assert_served(&mut client(&members[0]));
+    assert!(members.iter().all(|member| !member.log().contains("abcdef-secret")));
+}
