@@ -21,18 +21,25 @@ pub trait Replica {
 
     fn take_proposals(&mut self) -> Vec<Proposal>;
 
+    /// Whether a session expires in what has been proposed since this was last asked.
+    fn take_has_expired(&mut self) -> bool;
+
     /// Takes each committed proposal, whoever prepared it.
     fn apply(&mut self, proposal: Proposal) -> Result<Applied, Diverged>;
 
-    /// The leader still had a quorum after it saw `round`, and all that it had prepared is applied.
+    /// The leader still had a quorum after it saw `round`, and any expiry that it had prepared is
+    /// applied.
+    fn vouch(&mut self, round: u64);
+
+    /// So is all else that it had prepared.
     fn confirm(&mut self, round: u64);
 
     fn last_applied(&self) -> Zxid;
 
     fn image(&self) -> Image;
 
-    /// Its data is about to become a new cluster's.
-    fn found(&mut self, membership: &Membership);
+    /// Its data is about to become a new cluster's, and the membership is written at `zxid`.
+    fn found(&mut self, membership: &Membership, zxid: Zxid);
 
     /// Takes on the cluster's key for session passwords.
     fn adopt(&mut self, secret: Secret);

@@ -2,11 +2,23 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::time::Duration;
 
 use super::message::{Joined, Stage, Status};
 use crate::config::{MemberId, Membership};
+use crate::protocol::Zxid;
 
-#[cfg_attr(test, derive(Debug, PartialEq))]
+/// Long enough for the members of a cluster that this one has forgotten to dial it.
+const LONE_WAIT: Duration = Duration::from_secs(3);
+
+/// What else bears on whether there is a cluster already.
+#[derive(Clone, Copy)]
+pub struct Signs {
+    pub waited: Duration,
+    /// A member of one has dialled lately, whether or not it was let in.
+    pub cluster_seen: Option<MemberId>,
+}
+
 pub enum Verdict<'a> {
     /// Its own data seeds a new cluster of these members.
     Found(Membership),
@@ -21,6 +33,8 @@ pub enum Reason {
     OtherMembers(MemberId),
     Founder(MemberId),
     NotAMember,
+    Alone,
+    Stranger(MemberId),
     TooFewTerms { heard: usize, needed: usize },
 }
 
@@ -28,12 +42,19 @@ pub fn decide<'a>(
     me: MemberId,
     own: &'a Status,
     peers: &BTreeMap<MemberId, &'a Status>,
+    signs: Signs,
 ) -> Verdict<'a> {
     let joined = peers.values().filter_map(|status| Some((status.joined()?, &status.membership)));
     // One that has only just joined knows the term, but no voters.
-    match joined.max_by_key(|(joined, _)| (joined.term, !joined.is_catching_up)) {
-        Some((newest, _)) => join(me, newest, peers),
-        None => found(me, own, peers),
+    let newest = joined.max_by_key(|(joined, _)| (joined.term, !joined.is_catching_up));
+    // The first member of an ensemble that grew looks like this when it has been wiped.
+    let is_alone = own.membership.voters().count() == 1
+        && matches!(own.stage, Stage::Blank { zxid: Zxid(0), .. });
+    match (newest, signs.cluster_seen) {
+        (Some((newest, _)), _) => join(me, newest, peers),
+        (None, Some(stranger)) => Verdict::Wait(Reason::Stranger(stranger)),
+        _ if is_alone && signs.waited < LONE_WAIT => Verdict::Wait(Reason::Alone),
+        _ => found(me, own, peers),
     }
 }
 
@@ -118,9 +139,15 @@ impl fmt::Display for Reason {
                 write!(f, "waiting for member {id}, whose data is the newest, to found the cluster")
             }
             Self::NotAMember => f.write_str("waiting to be added to the cluster by a reconfig"),
+            Self::Alone => {
+                write!(f, "waiting {LONE_WAIT:?} for word of a cluster, before founding one alone")
+            }
+            Self::Stranger(id) => {
+                write!(f, "founding no cluster, since member {id} has one already")
+            }
             Self::TooFewTerms { heard, needed } => write!(
                 f,
-                "waiting to join: a member without data must hear from {needed} voters that have it, and has heard from {heard}"
+                "waiting to join: a member without data must hear from {needed} voters that have it, and has heard from {heard}; if they have lost it, see \"A lost disk\" in the manual"
             ),
         }
     }

@@ -5,7 +5,7 @@ use protobuf::Message as _;
 use raft::eraftpb;
 
 use crate::config::{MemberId, Membership};
-use crate::protocol::{Decode, Encode, Malformed, Put, Reader, Zxid};
+use crate::protocol::{Decode, Encode, Malformed, Put, Reader, Zxid, record};
 use crate::replica::Submissions;
 
 #[derive(Clone, PartialEq)]
@@ -21,11 +21,9 @@ pub enum Message {
         term: u64,
         submissions: Submissions,
     },
-    /// The round counts once the log is applied up to `index`.
     Confirm {
         term: u64,
-        round: u64,
-        index: u64,
+        answer: Answer,
     },
     /// Asks for the next piece of the snapshot at `index`.
     Fetch {
@@ -74,6 +72,16 @@ pub struct Joined {
     pub is_catching_up: bool,
 }
 
+record! {
+    /// A quorum's answer to a round, which counts as the log is applied.
+    Answer {
+        round: u64,
+        /// Of the last entry that the leader had prepared with an expiry in it, and of the very last.
+        expiry_index: u64,
+        index: u64,
+    }
+}
+
 impl Status {
     pub fn joined(&self) -> Option<&Joined> {
         match &self.stage {
@@ -98,7 +106,7 @@ impl Encode for Message {
             Self::Submit { term, submissions: Submissions { bytes, round } } => {
                 out.put((3, term, round.unwrap_or(0), bytes.as_slice()))
             }
-            Self::Confirm { term, round, index } => out.put((4, term, round, index)),
+            Self::Confirm { term, answer } => out.put((4, term, answer)),
             Self::Fetch { index, offset } => out.put((5, index, offset)),
             Self::Piece { index, offset, bytes } => out.put((6, index, offset, bytes.as_deref())),
             Self::Fetched { index, is_installed } => out.put((7, index, is_installed)),
@@ -117,7 +125,7 @@ impl Decode<'_> for Message {
                 let round = (round != 0).then_some(round);
                 Self::Submit { term, submissions: Submissions { bytes: bytes.to_vec(), round } }
             }
-            4 => Self::Confirm { term: reader.get()?, round: reader.get()?, index: reader.get()? },
+            4 => Self::Confirm { term: reader.get()?, answer: reader.get()? },
             5 => Self::Fetch { index: reader.get()?, offset: reader.get()? },
             6 => {
                 let (index, offset, bytes): (_, _, Option<&[u8]>) = reader.get()?;

@@ -11,7 +11,7 @@ use log::{info, warn};
 
 use super::consensus::{Consensus, Past};
 use super::entropy::Entropy;
-use super::formation::{self, Reason, Verdict};
+use super::formation::{self, Reason, Signs, Verdict};
 use super::job::{Done, Job};
 use super::message::{Stage, Status};
 use super::peers::Peers;
@@ -19,6 +19,7 @@ use crate::config::{Ensemble, Membership};
 use crate::database::ZkDatabase;
 use crate::error::Result;
 use crate::net::{Commands, ConnectionId, Event};
+use crate::protocol::Zxid;
 use crate::replica::Replica;
 use crate::storage::member::{Identity, LogJob, Recovered};
 use crate::storage::{Secret, SnapshotSchedule};
@@ -50,7 +51,9 @@ impl Default for Limits {
 
 enum Phase {
     Blank {
+        epoch: i64,
         secret: Secret,
+        since: Instant,
         reason: Option<Reason>,
     },
     /// Its first state is on its way to the disk.
@@ -79,7 +82,7 @@ impl Node {
             Remembered::Nothing { epoch, secret } => {
                 let stage = Stage::Blank { epoch, zxid: replica.last_applied() };
                 (
-                    Phase::Blank { secret, reason: None },
+                    Phase::Blank { epoch, secret, since: now, reason: None },
                     Status { membership: setup.ensemble.members.clone(), stage },
                 )
             }
@@ -167,12 +170,10 @@ impl Node {
     }
 
     fn form(&mut self, replica: &mut impl Replica) {
-        let Phase::Blank { secret, reason: logged } = &mut self.phase else { return };
-        let past = match formation::decide(
-            self.setup.ensemble.id,
-            self.peers.status(),
-            &self.peers.statuses(),
-        ) {
+        let Phase::Blank { epoch, secret, since, reason: logged } = &mut self.phase else { return };
+        let signs = Signs { waited: self.now - *since, cluster_seen: self.peers.cluster_seen() };
+        let (me, statuses) = (self.setup.ensemble.id, self.peers.statuses());
+        let past = match formation::decide(me, self.peers.status(), &statuses, signs) {
             Verdict::Wait(reason) => {
                 if logged.as_ref() != Some(&reason) {
                     info!("{}", logged.insert(reason));
@@ -181,7 +182,9 @@ impl Node {
             }
             Verdict::Found(membership) => {
                 let identity = Identity { cluster: self.entropy.id(), secret: secret.clone() };
-                self.found(identity, &membership, replica)
+                // A ZooKeeper leader shows clients its new epoch before anything is written in it.
+                let last_shown = replica.last_applied().max(Zxid(*epoch << 32));
+                self.found(identity, &membership, last_shown.next(), replica)
             }
             Verdict::Join(peer, membership) => {
                 let identity = Identity { cluster: peer.cluster, secret: Secret(peer.secret) };
@@ -195,6 +198,7 @@ impl Node {
         &mut self,
         identity: Identity,
         membership: &Membership,
+        zxid: Zxid,
         replica: &mut impl Replica,
     ) -> Past {
         info!(
@@ -202,7 +206,7 @@ impl Node {
             identity.cluster,
             replica.last_applied()
         );
-        replica.found(membership);
+        replica.found(membership, zxid);
         let (past, checkpoint) = Past::of_founder(
             identity.clone(),
             self.setup.ensemble.id,

@@ -171,6 +171,10 @@ impl Connection {
         self.waiting.front().map(|waiting| &waiting.reply)
     }
 
+    pub fn is_shaking_hands(&self) -> bool {
+        matches!(self.first_waiting(), Some(Pending::Handshake { .. }))
+    }
+
     /// Has the first request wait on, for something else.
     pub fn wait_longer(&mut self, reply: Pending) {
         if let Some(waiting) = self.waiting.front_mut() {

@@ -9,7 +9,7 @@ use log::{info, warn};
 use super::disk::Disk;
 use super::helpers::{self, Helper, Reporter};
 #[cfg(feature = "cluster")]
-use super::member::Member;
+use super::quorum::Quorum;
 use super::sessions::Sessions;
 use super::worker::Worker;
 use crate::clock::Now;
@@ -69,7 +69,7 @@ enum Commit {
     AtOnce,
     Sync(Disk),
     #[cfg(feature = "cluster")]
-    Quorum(Box<Member>),
+    Quorum(Box<Quorum>),
 }
 
 impl Driver {
@@ -123,7 +123,7 @@ impl Driver {
     fn deadline(&self) -> Instant {
         match &self.commit {
             #[cfg(feature = "cluster")]
-            Commit::Quorum(member) => member.node.deadline().min(self.worker.deadline()),
+            Commit::Quorum(quorum) => quorum.node.deadline().min(self.worker.deadline()),
             _ => self.worker.deadline(),
         }
     }
@@ -131,8 +131,8 @@ impl Driver {
     fn set_time(&mut self, now: Now) {
         self.worker.set_time(now);
         #[cfg(feature = "cluster")]
-        if let Commit::Quorum(member) = &mut self.commit {
-            member.node.set_time(now.instant);
+        if let Commit::Quorum(quorum) = &mut self.commit {
+            quorum.node.set_time(now.instant);
         }
     }
 
@@ -140,7 +140,7 @@ impl Driver {
     fn is_needed(&self) -> bool {
         match &self.commit {
             #[cfg(feature = "cluster")]
-            Commit::Quorum(member) => member.is_needed(),
+            Commit::Quorum(quorum) => quorum.is_needed(&self.worker),
             _ => false,
         }
     }
@@ -159,7 +159,7 @@ impl Driver {
             }
             (message, Commit::Sync(disk)) => disk.handle(message, &mut self.worker),
             #[cfg(feature = "cluster")]
-            (message, Commit::Quorum(member)) => member.handle(message, &mut self.worker)?,
+            (message, Commit::Quorum(quorum)) => quorum.handle(message, &mut self.worker)?,
             (_, Commit::AtOnce) => {}
         }
         Ok(())
@@ -174,7 +174,7 @@ impl Driver {
             }
             Commit::Sync(disk) => disk.take_turn(&mut self.worker),
             #[cfg(feature = "cluster")]
-            Commit::Quorum(member) => member.take_turn(&mut self.worker)?,
+            Commit::Quorum(quorum) => quorum.take_turn(&mut self.worker)?,
         };
         if !commands.is_empty() {
             self.poll.input.send(commands);
@@ -198,7 +198,7 @@ impl Driver {
             Commit::AtOnce => Ok(()),
             Commit::Sync(disk) => disk.finish(),
             #[cfg(feature = "cluster")]
-            Commit::Quorum(member) => member.finish(),
+            Commit::Quorum(quorum) => quorum.finish(),
         };
         for message in inbox.try_iter() {
             if let Message::Committed(batches) = message {
@@ -241,8 +241,8 @@ fn load(
     }
     #[cfg(feature = "cluster")]
     if let Some((ensemble, data_dir)) = config.ensemble.as_ref().zip(data_dir) {
-        let (worker, member) = Member::open(config, ensemble, data_dir, services, inbox)?;
-        return Ok((worker, Commit::Quorum(Box::new(member))));
+        let (worker, quorum) = Quorum::open(config, ensemble, data_dir, services, inbox)?;
+        return Ok((worker, Commit::Quorum(Box::new(quorum))));
     }
     let (database, secret, commit) = match (data_dir, memory) {
         (Some(data_dir), _) => {

@@ -9,7 +9,7 @@ mod disk;
 mod driver;
 mod helpers;
 #[cfg(feature = "cluster")]
-mod member;
+mod quorum;
 mod reads;
 mod sessions;
 #[cfg(all(test, feature = "cluster"))]

@@ -3,7 +3,7 @@
 use super::connection::Connection;
 use crate::database::Identities;
 use crate::net::ConnectionId;
-use crate::protocol::{Decode, Encode, Malformed, Put, Reader, SessionId, record};
+use crate::protocol::{Decode, Encode, Malformed, Put, Reader, SessionId, Zxid, record};
 
 record! {
     /// Names one connection throughout the ensemble.
@@ -29,7 +29,7 @@ impl Ticket {
 
 record! {
     /// A connection's wish to hold a session. The leader puts it in the log, and from there on that
-    /// connection alone holds the session, if it is open.
+    /// connection alone holds the session, if it is open. A claim to no session is a refusal.
     Claim {
         session: SessionId,
         ticket: Ticket,
@@ -46,8 +46,9 @@ impl Claim {
 
 /// `I` is lent for encoding and owned after decoding.
 pub enum Submission<'a, I = Identities> {
-    Open(Claim),
-    Resume(Claim),
+    /// These two come with the last zxid that the client has seen.
+    Open(Claim, Zxid),
+    Resume(Claim, Zxid),
     /// Who the writes that follow come from.
     Author(Claim, I),
     /// A request as the client sent it.
@@ -60,8 +61,8 @@ impl Encode for Submission<'_, &Identities> {
     #[inline]
     fn encode(&self, out: &mut Vec<u8>) {
         match self {
-            Self::Open(claim) => out.put((0, claim)),
-            Self::Resume(claim) => out.put((1, claim)),
+            Self::Open(claim, seen) => out.put((0, claim, seen)),
+            Self::Resume(claim, seen) => out.put((1, claim, seen)),
             Self::Author(claim, identities) => out.put((2, claim, identities)),
             Self::Write(frame) => out.put((3, frame)),
             Self::Alive(claim) => out.put((4, claim)),
@@ -73,8 +74,8 @@ impl<'a> Decode<'a> for Submission<'a> {
     #[inline]
     fn decode(reader: &mut Reader<'a>) -> Result<Self, Malformed> {
         Ok(match reader.get::<i32>()? {
-            0 => Self::Open(reader.get()?),
-            1 => Self::Resume(reader.get()?),
+            0 => Self::Open(reader.get()?, reader.get()?),
+            1 => Self::Resume(reader.get()?, reader.get()?),
             2 => Self::Author(reader.get()?, reader.get()?),
             3 => Self::Write(reader.get()?),
             4 => Self::Alive(reader.get()?),

@@ -28,13 +28,20 @@ pub struct Elections {
     next_tick: Instant,
     /// The term whose leader is known to be gone, and when next to stand in its place.
     vacancy: Option<(u64, Instant)>,
+    last_led_term: u64,
     is_retiring: bool,
     has_handed_over: bool,
 }
 
 impl Elections {
-    pub fn new(now: Instant) -> Self {
-        Self { next_tick: now, vacancy: None, is_retiring: false, has_handed_over: false }
+    pub fn new(term: u64, now: Instant) -> Self {
+        Self {
+            next_tick: now,
+            vacancy: None,
+            last_led_term: term,
+            is_retiring: false,
+            has_handed_over: false,
+        }
     }
 
     pub fn deadline(&self) -> Instant {
@@ -44,9 +51,16 @@ impl Elections {
 
 impl Consensus {
     pub(super) fn keep_time(&mut self, peers: &Peers) {
+        let raft = &self.node.raft;
+        if raft.leader_id != INVALID_ID {
+            self.elections.last_led_term = raft.term;
+            self.elections.next_tick = self.elections.next_tick.min(self.now + TICK);
+        }
         // One tick however late, so that a pause of this member's own is not held against its leader.
         if self.now >= self.elections.next_tick {
-            self.elections.next_tick = self.now + TICK;
+            // Elections that fail may have been too short for the disks, so each gets longer.
+            let failures = (raft.term - self.elections.last_led_term).saturating_sub(1);
+            self.elections.next_tick = self.now + TICK * (1 << failures.min(3));
             self.tick();
         }
         self.fill_vacancy();

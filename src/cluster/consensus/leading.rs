@@ -8,7 +8,7 @@ use raft::eraftpb::{self, Entry, MessageType};
 
 use super::Consensus;
 use super::ids::raft_id;
-use crate::cluster::message::Message;
+use crate::cluster::message::{Answer, Message};
 use crate::cluster::peers::Peers;
 use crate::config::MemberId;
 use crate::protocol::{Put, Reader};
@@ -23,6 +23,7 @@ pub struct Lead {
     /// Prepared, and turned away by Raft for now: too much is uncommitted, or the lead is on offer.
     held: VecDeque<Entry>,
     rounds: VecDeque<Round>,
+    expiry_index: u64,
     /// With the term it names each question to the quorum. A name used twice could be answered by
     /// the heartbeats of its first use.
     last_question: u64,
@@ -31,9 +32,8 @@ pub struct Lead {
 struct Round {
     question: u64,
     member: MemberId,
-    number: u64,
-    /// Of the last entry prepared, which is never less than the commit index that Raft would give.
-    index: u64,
+    /// Its index is never less than the commit index that Raft would give.
+    answer: Answer,
 }
 
 impl Lead {
@@ -74,6 +74,7 @@ impl Consensus {
     }
 
     pub(super) fn lead(&mut self, peers: &mut Peers, replica: &mut impl Replica) {
+        // A follower would pass a proposal on to its leader, who did not prepare it.
         let Some(mut lead) = self.lead.take() else { return };
         let mut asked = Vec::new();
         for (member, Submissions { bytes, round }) in mem::take(&mut lead.submitted) {
@@ -91,15 +92,17 @@ impl Consensus {
         while lead.held.front().is_some_and(|entry| self.propose(entry)) {
             lead.held.pop_front();
         }
+        let index = self.node.raft.raft_log.last_index() + lead.held.len() as u64;
+        if replica.take_has_expired() {
+            lead.expiry_index = index;
+        }
         if !asked.is_empty() {
             lead.last_question += 1;
-            let index = self.node.raft.raft_log.last_index() + lead.held.len() as u64;
-            let question = lead.last_question;
-            lead.rounds.extend(asked.into_iter().map(|(member, number)| Round {
+            let (question, expiry_index) = (lead.last_question, lead.expiry_index);
+            lead.rounds.extend(asked.into_iter().map(|(member, round)| Round {
                 question,
                 member,
-                number,
-                index,
+                answer: Answer { round, expiry_index, index },
             }));
             self.node.read_index(mem::take(Vec::new().put((lead.term, question))));
         }
@@ -113,26 +116,23 @@ impl Consensus {
     fn propose(&mut self, entry: &Entry) -> bool {
         let (msg_type, from, entries) =
             (MessageType::MsgPropose, self.node.raft.id, vec![entry.clone()].into());
-        // A follower would pass it on to its leader, who did not prepare it.
-        self.node.raft.state == StateRole::Leader
-            && self
-                .node
-                .raft
-                .step(eraftpb::Message { msg_type, from, entries, ..Default::default() })
-                .is_ok()
+        self.node
+            .raft
+            .step(eraftpb::Message { msg_type, from, entries, ..Default::default() })
+            .is_ok()
     }
 
     /// A quorum has answered the heartbeat that went out with `context`.
     pub(super) fn handle_quorum(&mut self, context: &[u8], peers: &mut Peers) {
         let Ok((term, answered)) = Reader::new(context).get::<(u64, u64)>() else { return };
         let Some(lead) = self.lead.as_mut().filter(|lead| lead.term == term) else { return };
-        while let Some(Round { member, number, index, .. }) =
+        while let Some(Round { member, answer, .. }) =
             lead.rounds.pop_front_if(|round| round.question <= answered)
         {
             if member == self.me {
-                self.confirmed.push_back((number, index));
+                self.unvouched.push_back(answer);
             } else {
-                peers.send(member, &Message::Confirm { term, round: number, index });
+                peers.send(member, &Message::Confirm { term, answer });
             }
         }
     }

@@ -22,7 +22,7 @@ use raft::{Progress, RawNode, StateRole};
 pub use past::Past;
 
 use super::job::{Done, Job};
-use super::message::{Joined, Message, Stage, Status};
+use super::message::{Answer, Joined, Message, Stage, Status};
 use super::node::{Limits, Setup};
 use super::peers::{News, Peers};
 use crate::config::{MemberId, Membership};
@@ -60,8 +60,9 @@ pub struct Consensus {
     /// The status that the peers have is out of date.
     has_news: bool,
     standing: Standing,
-    /// Rounds that the leader has confirmed, each with the index that must be applied first.
-    confirmed: VecDeque<(u64, u64)>,
+    /// Answers that wait for an expiry to be applied, and then for the rest.
+    unvouched: VecDeque<Answer>,
+    unconfirmed: VecDeque<Answer>,
     lead: Option<Lead>,
     elections: Elections,
     writes: Writes,
@@ -91,9 +92,10 @@ impl Consensus {
             is_settled: false,
             has_news: false,
             standing: Standing::default(),
-            confirmed: VecDeque::new(),
+            unvouched: VecDeque::new(),
+            unconfirmed: VecDeque::new(),
             lead: None,
-            elections: Elections::new(now),
+            elections: Elections::new(state.hard.term, now),
             writes: Writes::new(state),
             snapshots: Snapshots::new(setup.schedule, now),
             jobs: Vec::new(),
@@ -184,13 +186,14 @@ impl Consensus {
             Message::Raft(message) if message.msg_type == MessageType::MsgSnapshot => {
                 self.handle_offer(from, *message, peers)
             }
+            Message::Raft(message) if self.must_abstain(from, &message, peers) => {}
             Message::Raft(message) => self.step(*message),
             Message::Submit { term, submissions } => self.take_in(from, term, submissions, peers),
-            Message::Confirm { term, round, index } => {
+            Message::Confirm { term, answer } => {
                 if self.standing.route.is_some_and(|route| route.term == term)
                     && self.leader() == Some(from)
                 {
-                    self.confirmed.push_back((round, index));
+                    self.unvouched.push_back(answer);
                 }
             }
             Message::Fetch { index, offset } => self.handle_fetch(from, index, offset, peers),
@@ -200,6 +203,20 @@ impl Consensus {
             Message::Fetched { index, is_installed } => self.end_upload(from, index, is_installed),
             Message::Ping | Message::Status(_) => unreachable!("those are for the peers"),
         }
+    }
+
+    /// One that may have lost entries could elect a member that lacks them. Of two voters each has
+    /// every committed entry, and the other could not be elected without this one.
+    fn must_abstain(&self, from: MemberId, message: &eraftpb::Message, peers: &Peers) -> bool {
+        let is_pair = || {
+            let joined = peers.status_of(from).and_then(Status::joined);
+            joined.is_some_and(|joined| joined.voters == [from.min(self.me), from.max(self.me)])
+        };
+        let is_poll = matches!(
+            message.msg_type,
+            MessageType::MsgRequestPreVote | MessageType::MsgRequestVote
+        );
+        is_poll && self.is_catching_up && !is_pair()
     }
 
     /// Raft takes any message for lost, so one that does not fit this member's state is dropped.
@@ -212,7 +229,7 @@ impl Consensus {
             MessageType::MsgAppendResponse => {
                 message.index <= last_index || message.term != self.node.raft.term
             }
-            MessageType::MsgRequestPreVote | MessageType::MsgRequestVote => !self.is_catching_up,
+
             MessageType::MsgRequestPreVoteResponse | MessageType::MsgRequestVoteResponse => {
                 message.reject || self.can_stand()
             }
@@ -246,13 +263,18 @@ impl Consensus {
         self.track_lead();
         let standing = self.find_standing(peers);
         if standing.route != self.standing.route {
-            self.confirmed.clear();
+            self.unvouched.clear();
+            self.unconfirmed.clear();
             self.log_route(standing.route);
         }
         self.standing = standing;
         replica.set_standing(standing);
-        while let Some((round, _)) =
-            self.confirmed.pop_front_if(|(_, index)| *index <= self.applied)
+        while let Some(answer) = self.unvouched.pop_front_if(|it| it.expiry_index <= self.applied) {
+            replica.vouch(answer.round);
+            self.unconfirmed.push_back(answer);
+        }
+        while let Some(Answer { round, .. }) =
+            self.unconfirmed.pop_front_if(|it| it.index <= self.applied)
         {
             // It has all that a leader with a quorum had, and so all that it ever acknowledged.
             if std::mem::take(&mut self.is_catching_up) {

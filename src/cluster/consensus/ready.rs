@@ -81,7 +81,9 @@ impl Consensus {
         }
         match self.writes.pending.back_mut() {
             Some(write) => {
-                write.ready = Some(number);
+                let bytes = size_of_val(bound.as_slice());
+                self.writes.pending_bytes += bytes;
+                (write.ready, write.bytes) = (Some(number), write.bytes + bytes);
                 write.messages.append(&mut bound);
             }
             None => self.node.on_persist_ready(number),

@@ -25,12 +25,12 @@ impl Consensus {
             membership.members.iter().map(role).collect::<Vec<_>>().join(", ")
         };
         let (actual, configured) = (roles(&self.membership), roles(&self.configured));
-        if actual == configured || self.membership.version > 0 {
-            info!("the members are {actual}");
-        } else {
-            warn!(
-                "the members are {actual}, not {configured} as configured: only a reconfig changes them"
-            );
+        match self.membership.version {
+            _ if actual == configured => info!("the members are {actual}"),
+            0 => warn!("the members are {actual}, not {configured}: only a reconfig changes them"),
+            _ => warn!(
+                "the members are {actual}: bring this one's settings up to date, in case it is wiped"
+            ),
         }
     }
 

@@ -19,6 +19,9 @@ const MAX_UNPROVEN_LINKS: usize = 256;
 /// An entry holds a whole transaction, which may be twice the largest `jute.maxbuffer`.
 const MAX_FRAME_BYTES: usize = 1100 << 20;
 
+const UNKNOWN_MEMBER: &str = "it is not among the members known here; if it should be, add its \
+                              line to this member's settings, or give all members a peer secret";
+
 /// Why a link is closed.
 type Verdict = Result<(), String>;
 
@@ -86,6 +89,9 @@ impl Peers {
             return Err(format!("it is member {} and expects member {}", hello.from, hello.to));
         }
         self.check_cluster(hello.cluster)?;
+        if hello.cluster != 0 {
+            self.cluster_seen = Some((hello.from, self.now));
+        }
         let link = self.link(id);
         (link.member, link.run, link.awaiting) = (Some(hello.from), hello.run, Awaiting::Proof);
         link.transcript.theirs = frame.to_vec();
@@ -94,8 +100,7 @@ impl Peers {
         } else if self.ensemble.secret.is_some() {
             self.say_hello(id);
         } else {
-            let host =
-                self.address_of(hello.from).ok_or("no such member is known here")?.host.clone();
+            let host = self.address_of(hello.from).ok_or(UNKNOWN_MEMBER)?.host.clone();
             self.link(id).awaiting = Awaiting::Lookup;
             self.look_up(host);
         }

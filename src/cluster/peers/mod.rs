@@ -59,6 +59,8 @@ pub struct Peers {
     redials: BTreeMap<MemberId, Redial>,
     /// The hosts being looked up, and whether that has been asked for yet.
     lookups: BTreeMap<String, bool>,
+    /// The last to say, in a hello, that it has a cluster.
+    cluster_seen: Option<(MemberId, Instant)>,
     next_ping: Instant,
     next_sweep: Instant,
     complaints: (Instant, BTreeSet<String>),
@@ -80,6 +82,7 @@ impl Peers {
             primaries: BTreeMap::new(),
             redials: BTreeMap::new(),
             lookups: BTreeMap::new(),
+            cluster_seen: None,
             next_ping: now,
             next_sweep: now,
             complaints: (now, BTreeSet::new()),
@@ -152,6 +155,13 @@ impl Peers {
             self.broadcast(&Message::Status(status.clone()));
             (self.status, self.next_sweep) = (status, self.now);
         }
+    }
+
+    /// Such a member goes on dialling for as long as it is there.
+    pub fn cluster_seen(&self) -> Option<MemberId> {
+        self.cluster_seen
+            .filter(|&(_, at)| self.now < at + 30 * PING_INTERVAL)
+            .map(|(member, _)| member)
     }
 
     /// Those of the peers that are up.

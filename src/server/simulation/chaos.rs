@@ -30,10 +30,10 @@ impl World {
         world.add_spare();
         let rng = &mut world.env.rng;
         for host in &mut world.hosts {
-            host.ensemble().read_only_mode = read_only_mode;
+            (host.ensemble().read_only_mode, host.ensemble().min_voters) = (read_only_mode, 3);
             host.config.snapshot_every_txns = Some(rng.u64(20..300));
             host.config.container_check_interval = Duration::from_secs(2);
-            host.max_disk_delay = [0, 3, 20][rng.usize(..3)];
+            host.disk_delay = 0..=[0, 3, 20][rng.usize(..3)];
             let kept_log_bytes = [0, 2 << 10, 1 << 20][rng.usize(..3)];
             host.limits = Limits {
                 kept_log_bytes,
@@ -103,11 +103,11 @@ impl World {
                     .into_iter()
                     .for_each(|(link, _)| self.env.network.break_wire(link, now, rng));
             }
-            11 if self.can_lose_a_disk() => {
+            11 if self.can_lose_a_disk() && self.take_turn_at_membership() => {
                 self.wipe(id);
                 self.start(id);
             }
-            12 | 13 => {
+            12 | 13 if self.take_turn_at_membership() => {
                 let role = ["participant", "observer"][rng.usize(..2)];
                 let joining = format!("server.{any}={}:2888:3888:{role};2181", host_name(any));
                 let (leaving, is_leaving) = (id.to_string(), rng.bool());
@@ -131,6 +131,15 @@ impl World {
             .unwrap_or_else(|| self.hosts[0].ensemble().members.clone())
     }
 
+    /// A wipe can take away the quorum that a `reconfig` has just been promised, so they keep apart.
+    fn take_turn_at_membership(&mut self) -> bool {
+        let is_free = self.env.now >= self.membership_busy_until;
+        if is_free {
+            self.membership_busy_until = self.env.now + 700;
+        }
+        is_free
+    }
+
     /// An ensemble survives the loss of one disk at a time, if it has three voters.
     fn can_lose_a_disk(&mut self) -> bool {
         let membership = self.membership();
@@ -144,10 +153,10 @@ impl World {
     fn calm(&mut self) {
         info!("calm");
         self.env.network.heal();
-        for _ in 0..2 {
+        for _ in 0..3 {
             (0..self.hosts.len()).for_each(|id| self.start(id));
             // Long enough for pauses, stalls and stops to end.
-            (0..1_500).for_each(|_| self.step());
+            self.pass(1_800);
         }
         self.clients.iter_mut().for_each(|client| client.hang_up(&mut self.env));
         let members = |world: &mut Self| {
@@ -187,7 +196,6 @@ struct Outcome {
 fn run(seed: u64, plant: Option<Plant>) -> Outcome {
     let mut world = World::random(seed);
     world.env.plant = plant;
-    world.hosts.iter_mut().for_each(|host| host.ensemble().min_voters = 3);
     for _ in 0..STORM {
         world.load();
         if world.env.rng.u32(..300) == 0 {

@@ -40,10 +40,10 @@ struct Sent {
 
 pub struct Client {
     id: usize,
-    timeout_ms: i32,
+    pub timeout_ms: i32,
     pub session: SessionId,
     password: Vec<u8>,
-    last_zxid: Zxid,
+    pub last_zxid: Zxid,
     connection: Option<ConnectionId>,
     is_greeting: bool,
     last_write: Xid,

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::mem;
 use std::net::{IpAddr, SocketAddr};
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
@@ -29,8 +30,8 @@ pub struct Host {
     pub config: Config,
     pub limits: Limits,
     pub disk: SimulatedDisk,
-    /// Each job takes up to this long.
-    pub max_disk_delay: Time,
+    /// How long a job takes.
+    pub disk_delay: RangeInclusive<Time>,
     pub stalled_until: Time,
     pub paused_until: Time,
     pub record: Record,
@@ -73,7 +74,7 @@ impl Host {
             config,
             limits,
             disk,
-            max_disk_delay: 2,
+            disk_delay: 0..=2,
             stalled_until,
             paused_until,
             record,
@@ -95,6 +96,13 @@ impl Host {
 
     pub fn database(&self) -> Option<&ZkDatabase> {
         Some(self.process.as_ref()?.worker.database())
+    }
+
+    /// Whether a piece of a snapshot is all that its disk has to do.
+    pub fn is_receiving(&self) -> bool {
+        self.process.as_ref().is_some_and(|it| {
+            !it.transfers.is_empty() && it.writing.0.is_empty() && it.unwritten.is_empty()
+        })
     }
 
     pub fn term(&self) -> Option<u64> {
@@ -200,7 +208,9 @@ impl Host {
             return self.kill(env);
         }
         let process = self.process.as_ref().unwrap();
-        if process.stop_by.is_some_and(|time| time <= env.now || !process.node.is_needed()) {
+        if process.stop_by.is_some_and(|time| {
+            time <= env.now || !(process.node.is_needed() || process.worker.owes_replies())
+        }) {
             self.kill(env);
         }
     }
@@ -213,7 +223,7 @@ impl Host {
         let process = self.process.as_mut().unwrap();
         let finished = match env.now < self.stalled_until {
             true => Vec::new(),
-            false => process.work(&self.config, self.max_disk_delay, env)?,
+            false => process.work(&self.config, self.disk_delay.clone(), env)?,
         };
         let now = env.clock();
         if packets.is_empty()
@@ -242,7 +252,7 @@ impl Host {
         process.obey(for_peers, Place::PeerPort(self.id), env);
         process.obey(for_clients, Place::ClientPort(self.id), env);
         for job in jobs {
-            let due = env.now + 1 + env.rng.u64(..=self.max_disk_delay * 4);
+            let due = env.now + 1 + 4 * env.rng.u64(self.disk_delay.clone());
             match job {
                 Job::Log(job) => process.unwritten.push(job),
                 Job::Snapshot(checkpoint) => {
@@ -297,7 +307,7 @@ impl Process {
     fn work(
         &mut self,
         config: &Config,
-        max_delay: Time,
+        delay: RangeInclusive<Time>,
         env: &mut Surroundings,
     ) -> Result<Vec<Done>> {
         let mut finished = Vec::new();
@@ -310,7 +320,7 @@ impl Process {
             }
         }
         if self.writing.0.is_empty() && !self.unwritten.is_empty() {
-            self.writing = (mem::take(&mut self.unwritten), env.now + env.rng.u64(..=max_delay));
+            self.writing = (mem::take(&mut self.unwritten), env.now + env.rng.u64(delay));
         }
         if let Some((_, checkpoint, image)) = self.snapshot.take_if(|(due, ..)| *due <= env.now) {
             finished.push(Done::Snapshot {

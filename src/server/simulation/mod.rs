@@ -57,6 +57,7 @@ struct World {
     /// Each has its index for an id.
     hosts: Vec<Host>,
     clients: Vec<Client>,
+    membership_busy_until: Time,
 }
 
 fn member(id: usize, is_observer: bool) -> (MemberId, Member) {
@@ -77,7 +78,8 @@ impl World {
             history,
             plant: None,
         };
-        let mut world = Self { env, hosts: Vec::new(), clients: Vec::new() };
+        let mut world =
+            Self { env, hosts: Vec::new(), clients: Vec::new(), membership_busy_until: 0 };
         let members = (0..voters + observers).map(|id| member(id, id >= voters)).collect();
         let membership = Membership { members, version: 0 };
         (0..voters + observers).for_each(|_| _ = world.add_host(membership.clone()));
@@ -113,7 +115,7 @@ impl World {
 
     fn form(&mut self) {
         (0..self.hosts.len()).for_each(|id| self.start(id));
-        self.until("all serve", 2_000, |world| {
+        self.until("all serve", 5_000, |world| {
             world.hosts.iter().all(|host| host.mode().is_some())
         });
     }

@@ -30,6 +30,7 @@ impl Replica for Observed<'_> {
     fn take_submissions(&mut self) -> Submissions {
         let submissions = self.worker.take_submissions();
         if let (Some(Plant::UnconfirmedRounds), Some(round)) = (self.env.plant, submissions.round) {
+            self.worker.vouch(round);
             self.worker.confirm(round);
         }
         submissions
@@ -49,6 +50,14 @@ impl Replica for Observed<'_> {
         self.worker.apply(proposal)
     }
 
+    fn take_has_expired(&mut self) -> bool {
+        self.worker.take_has_expired()
+    }
+
+    fn vouch(&mut self, round: u64) {
+        self.worker.vouch(round);
+    }
+
     fn confirm(&mut self, round: u64) {
         self.worker.confirm(round);
     }
@@ -61,8 +70,8 @@ impl Replica for Observed<'_> {
         self.worker.image()
     }
 
-    fn found(&mut self, membership: &Membership) {
-        self.worker.found(membership);
+    fn found(&mut self, membership: &Membership, zxid: Zxid) {
+        self.worker.found(membership, zxid);
     }
 
     fn adopt(&mut self, secret: Secret) {

@@ -11,6 +11,7 @@ use super::scenarios::{LOST, OK, failed, line};
 use super::tampering::{frames, raft_message};
 use crate::admin::Mode;
 use crate::protocol::ErrorCode;
+use crate::storage::DiskFault;
 
 impl World {
     fn raft_messages(&mut self) -> Vec<Message> {
@@ -222,6 +223,12 @@ fn no_request_vanishes() {
 #[test]
 fn what_a_deposed_leader_had_prepared_is_never_proposed() {
     let mut world = World::formed(1, 3);
+    // The lowest id stands first, and so can be made to lead again.
+    let [founder] = world.roles();
+    world.kill(founder);
+    world.pass(200);
+    world.start(founder);
+    world.pass(1_000);
     let [leader, follower] = world.roles();
     let (doomed, client) = (world.connect(leader, 10_000), world.connect(follower, 10_000));
     world.isolate(leader);
@@ -230,6 +237,14 @@ fn what_a_deposed_leader_had_prepared_is_never_proposed() {
     assert_eq!(world.call(client, create("/b", 0)), OK);
     world.converge(&[0, 1, 2]);
     assert!(!world.has_node(leader, "/a"));
+
+    // Nor does it count when that member leads again.
+    let [other] = world.roles();
+    world.kill(other);
+    world.pass(200);
+    assert_eq!(world.roles(), [leader]);
+    let client = world.connect(leader, 10_000);
+    assert_eq!(world.call(client, create("/a", 0)), OK);
 }
 
 #[test]
@@ -281,6 +296,17 @@ fn a_snapshot_whose_transfer_breaks_is_offered_again() {
         }
         world.converge(&[0, 1, 2]);
     }
+}
+
+#[test]
+fn a_snapshot_that_the_receiver_cannot_store_is_offered_again() {
+    let mut world = World::formed(1, 3);
+    let [_, wiped] = world.roles();
+    world.wipe(wiped);
+    world.start(wiped);
+    world.until("it has joined", 1_000, |world| world.hosts[wiped].is_receiving());
+    world.hosts[wiped].disk.fail_at(1, DiskFault::Error);
+    assert!(world.until("it serves", 5_000, |world| world.hosts[wiped].mode().is_some()) >= 1_000);
 }
 
 /// Raft's own jitter comes from the thread's generator.

@@ -80,7 +80,7 @@ impl Worker {
         if is_new || self.sessions.has_password(request.session, request.password) {
             connection.session = if is_new { self.sessions.unused_id() } else { request.session };
             connection.vouched_at = self.now.instant;
-            member.submit_claim(connection, is_new);
+            member.submit_claim(connection, is_new, request.last_zxid_seen);
         } else {
             info!("{connection}: the password for session {} is wrong", request.session);
             self.barriers.push_back((Zxid(0), connection.id));

@@ -107,6 +107,7 @@ impl Worker {
             Some(silent) => self.abort(silent.id),
             None => {}
         }
+        self.member.iter_mut().for_each(|member| member.has_expired = true);
         self.sessions.begin_closing(id);
         self.database.prepare_expiry(id, self.now.wall_ms, &mut self.prepared);
     }

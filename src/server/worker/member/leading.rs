@@ -30,8 +30,14 @@ impl Worker {
         let mut author = None;
         while !reader.remaining().is_empty() {
             match reader.get()? {
-                Submission::Open(claim) => self.grant(claim, true),
-                Submission::Resume(claim) => self.grant(claim, false),
+                // Such a client must not keep a session alive that it will never be given.
+                Submission::Open(claim, seen) | Submission::Resume(claim, seen)
+                    if seen > self.database.last_prepared() =>
+                {
+                    self.member().claims.put(Claim { session: SessionId::NONE, ..claim });
+                }
+                Submission::Open(claim, _) => self.grant(claim, true),
+                Submission::Resume(claim, _) => self.grant(claim, false),
                 Submission::Alive(claim) => self.renew(claim),
                 Submission::Author(Claim { session, ticket, .. }, identities) => {
                     let identities = Identities { skip_acl: self.config.skip_acl, ..identities };

@@ -16,7 +16,7 @@ use crate::admin::Mode;
 use crate::config::Config;
 use crate::database::Identities;
 use crate::net::ConnectionId;
-use crate::protocol::{OpCode, Put};
+use crate::protocol::{OpCode, Put, Zxid};
 use crate::replica::{Proposal, Standing};
 use crate::server::connection::{Connection, Pending};
 use crate::server::sessions::Sessions;
@@ -26,6 +26,9 @@ use service::Service;
 
 /// What a transaction adds to the request behind it, roughly.
 const TXN_OVERHEAD_BYTES: usize = 32;
+
+/// Of one turn. More would flood the link to the leader.
+const MAX_SUBMISSION_BYTES: usize = 16 << 20;
 
 pub struct Member {
     issuer: i64,
@@ -38,6 +41,7 @@ pub struct Member {
     /// The leader's output, and the claims that will go with what is being prepared.
     proposals: Vec<Proposal>,
     claims: Vec<u8>,
+    pub has_expired: bool,
     /// A `reconfig` is prepared and not yet applied.
     is_reconfiguring: bool,
     /// One is applied, and a client may be waiting for it to take effect.
@@ -54,11 +58,12 @@ impl Member {
             issuer,
             standing: Standing::default(),
             service: Service::new(config, ensemble.read_only_mode, now),
-            rounds: Rounds::new(issuer as u64, now),
+            rounds: Rounds::new(issuer as u64),
             submissions: Vec::new(),
             author: None,
             proposals: Vec::new(),
             claims: Vec::new(),
+            has_expired: false,
             is_reconfiguring: false,
             is_settling: false,
         }))
@@ -74,7 +79,9 @@ impl Member {
 
     /// Whether there is a leader to take submissions now.
     pub fn has_room(&self) -> bool {
-        self.standing.route.is_some() && !self.standing.is_congested
+        self.standing.route.is_some()
+            && !self.standing.is_congested
+            && self.submissions.len() < MAX_SUBMISSION_BYTES
     }
 
     /// Writes pipeline and so do syncs, but their answers come by different ways and must not cross.
@@ -102,9 +109,13 @@ impl Member {
         frame.len() + TXN_OVERHEAD_BYTES
     }
 
-    pub fn submit_claim(&mut self, connection: &Connection, is_new: bool) {
+    pub fn submit_claim(&mut self, connection: &Connection, is_new: bool, seen: Zxid) {
         let claim = self.claim(connection);
-        self.submit(if is_new { Submission::Open(claim) } else { Submission::Resume(claim) });
+        self.submit(if is_new {
+            Submission::Open(claim, seen)
+        } else {
+            Submission::Resume(claim, seen)
+        });
     }
 
     pub fn submit_sync(&mut self, id: ConnectionId) {
@@ -126,6 +137,11 @@ impl Member {
 }
 
 impl Worker {
+    /// Whether stopping now would leave a client in doubt.
+    pub fn owes_replies(&self) -> bool {
+        self.connections.iter().any(|connection| !connection.waiting().is_empty())
+    }
+
     fn member(&mut self) -> &mut Member {
         self.member.as_mut().expect("only a member is driven as one")
     }

@@ -4,7 +4,7 @@ use std::{iter, mem};
 
 use log::info;
 
-use super::Worker;
+use super::{MAX_SUBMISSION_BYTES, Worker};
 use crate::config::Membership;
 use crate::database::{Body, Change, Image, Txn, TxnHeader, ZkDatabase};
 use crate::protocol::{Malformed, OpCode, Reader, SessionId, Zxid};
@@ -35,6 +35,9 @@ impl Replica for Worker {
     }
 
     fn take_submissions(&mut self) -> Submissions {
+        if self.member().submissions.len() >= MAX_SUBMISSION_BYTES {
+            self.connections.schedule_all();
+        }
         let now = self.now.instant;
         let member = self.member();
         member.author = None;
@@ -80,13 +83,21 @@ impl Replica for Worker {
         Ok(applied)
     }
 
-    fn confirm(&mut self, round: u64) {
-        for round in self.member().rounds.confirm(round) {
-            for id in round.questions.reported.into_iter().flatten() {
-                self.connections.get_mut(id).into_iter().for_each(|c| c.vouched_at = round.sent_at);
+    fn take_has_expired(&mut self) -> bool {
+        mem::take(&mut self.member().has_expired)
+    }
+
+    fn vouch(&mut self, round: u64) {
+        for (sent_at, reported) in self.member().rounds.vouch(round) {
+            for id in reported {
+                self.connections.get_mut(id).into_iter().for_each(|c| c.vouched_at = sent_at);
             }
-            round.questions.syncs.into_iter().for_each(|id| self.release(id));
         }
+        self.update_mode();
+    }
+
+    fn confirm(&mut self, round: u64) {
+        self.member().rounds.confirm(round).into_iter().for_each(|id| self.release(id));
         self.update_mode();
     }
 
@@ -98,8 +109,8 @@ impl Replica for Worker {
         self.database.image()
     }
 
-    fn found(&mut self, membership: &Membership) {
-        let (zxid, time_ms) = (self.database.last_applied().next(), self.now.wall_ms);
+    fn found(&mut self, membership: &Membership, zxid: Zxid) {
+        let time_ms = self.now.wall_ms;
         let header =
             TxnHeader { session: SessionId::NONE, xid: 0, zxid, time_ms, opcode: OpCode::Reconfig };
         self.commit(&Txn { header, body: Body::Single(Change::config(&membership.to_string())) });
@@ -149,13 +160,14 @@ impl Worker {
 
     /// Gives a session to the connection that claimed it, and takes it from any other.
     fn settle(&mut self, claim: Claim) {
-        let claimant = claim.ticket.connection(self.member().issuer).filter(|&id| {
-            self.connections.get(id).is_some_and(|connection| {
-                let is_waiting =
-                    matches!(connection.first_waiting(), Some(Pending::Handshake { .. }));
-                is_waiting && connection.session == claim.session && !connection.is_read_only
-            })
-        });
+        let claimant =
+            claim.ticket.connection(self.member().issuer).and_then(|id| self.connections.get(id));
+        let claimant =
+            claimant.filter(|connection| connection.is_shaking_hands() && !connection.is_read_only);
+        if let Some(refused) = claimant.filter(|connection| connection.session != claim.session) {
+            return self.evict(refused.id, "it has seen a later zxid than this ensemble has");
+        }
+        let claimant = claimant.map(|connection| connection.id);
         self.sessions.connection_of(claim.session).into_iter().for_each(|id| self.abort(id));
         let is_open = self.database.sessions().contains_key(&claim.session);
         match self.sessions.get_mut(claim.session).filter(|_| is_open) {

@@ -1,8 +1,8 @@
 //! Questions to the leader that a quorum must confirm.
 //!
-//! A round goes with a turn's submissions. Once it is confirmed, the leader has seen them while it
-//! still led, and this member has applied all that the leader had prepared by then. That answers a
-//! `sync`, and it vouches for the sessions that the round reported alive.
+//! A round goes with a turn's submissions. Once it is answered, the leader has seen them while it
+//! still led. That vouches for the sessions reported alive. It confirms a `sync` too, when this
+//! member has applied all that the leader had prepared by then.
 
 use std::collections::VecDeque;
 use std::mem;
@@ -16,31 +16,37 @@ pub struct Rounds {
     number: u64,
     next: Questions,
     unconfirmed: VecDeque<Round>,
-    /// When the latest confirmed round was sent.
+    /// When the latest round to have got that far was sent.
+    pub vouched_at: Option<Instant>,
     pub confirmed_at: Option<Instant>,
-    /// What was heard before this is known to have reached a leader.
-    pub reported_until: Instant,
+    /// What was heard before this is known to have reached the present leader.
+    reported_until: Option<Instant>,
     /// Sessions whose connections have gone, and when each was last heard.
     departed: Vec<(Claim, Instant)>,
 }
 
 #[derive(Default)]
-pub struct Questions {
-    pub syncs: Vec<ConnectionId>,
+struct Questions {
+    syncs: Vec<ConnectionId>,
     /// `None` in a round that is for syncs alone.
-    pub reported: Option<Vec<ConnectionId>>,
+    reported: Option<Vec<ConnectionId>>,
 }
 
-pub struct Round {
+struct Round {
     number: u64,
-    pub sent_at: Instant,
-    pub questions: Questions,
+    sent_at: Instant,
+    questions: Questions,
 }
 
 impl Rounds {
-    pub fn new(number: u64, now: Instant) -> Self {
-        let (next, unconfirmed, departed) = Default::default();
-        Self { number, next, unconfirmed, confirmed_at: None, reported_until: now, departed }
+    pub fn new(number: u64) -> Self {
+        let (next, unconfirmed, vouched_at, confirmed_at, reported_until, departed) =
+            Default::default();
+        Self { number, next, unconfirmed, vouched_at, confirmed_at, reported_until, departed }
+    }
+
+    pub fn is_unreported(&self, last_heard: Instant) -> bool {
+        Some(last_heard) >= self.reported_until
     }
 
     pub fn add_sync(&mut self, id: ConnectionId) {
@@ -52,7 +58,7 @@ impl Rounds {
     }
 
     pub fn note_departure(&mut self, claim: Claim, last_heard: Instant) {
-        if last_heard >= self.reported_until {
+        if self.is_unreported(last_heard) {
             self.departed.push((claim, last_heard));
         }
     }
@@ -72,19 +78,39 @@ impl Rounds {
         Some(self.number)
     }
 
-    /// Takes the round `number` and those before it, which went the same way ahead of it.
-    pub fn confirm(&mut self, number: u64) -> Vec<Round> {
-        let count =
-            self.unconfirmed.iter().position(|round| round.number == number).map_or(0, |at| at + 1);
-        let confirmed: Vec<_> = self.unconfirmed.drain(..count).collect();
-        for round in &confirmed {
-            self.confirmed_at = Some(round.sent_at);
-            if round.questions.reported.is_some() {
-                self.reported_until = round.sent_at;
+    /// How many rounds an answer to `number` covers. Those before it went the same way ahead of it.
+    fn covered_by(&self, number: u64) -> usize {
+        let position = self.unconfirmed.binary_search_by_key(&number, |round| round.number);
+        position.map_or(0, |position| position + 1)
+    }
+
+    /// Returns the reports, each with when it was sent.
+    pub fn vouch(&mut self, number: u64) -> Vec<(Instant, Vec<ConnectionId>)> {
+        let (count, since, mut reports) = (self.covered_by(number), self.vouched_at, Vec::new());
+        let fresh = self
+            .unconfirmed
+            .range_mut(..count)
+            .rev()
+            .take_while(|round| Some(round.sent_at) >= since);
+        for Round { sent_at, questions, .. } in fresh {
+            self.vouched_at = self.vouched_at.max(Some(*sent_at));
+            if let Some(reported) = questions.reported.take() {
+                self.reported_until = self.reported_until.max(Some(*sent_at));
+                reports.insert(0, (*sent_at, reported));
             }
         }
-        self.departed.retain(|&(_, last_heard)| last_heard >= self.reported_until);
-        confirmed
+        self.departed.retain(|&(_, last_heard)| Some(last_heard) >= self.reported_until);
+        reports
+    }
+
+    /// Returns the syncs.
+    pub fn confirm(&mut self, number: u64) -> Vec<ConnectionId> {
+        let mut syncs = Vec::new();
+        for round in self.unconfirmed.drain(..self.covered_by(number)) {
+            self.confirmed_at = Some(round.sent_at);
+            syncs.extend(round.questions.syncs);
+        }
+        syncs
     }
 
     /// Gives up on the rounds under way. Their syncs go into the next, since asking twice is safe.
@@ -92,6 +118,8 @@ impl Rounds {
         let abandoned = self.unconfirmed.drain(..).map(|round| round.questions.syncs);
         let syncs = abandoned.flatten().chain(self.next.syncs.drain(..)).collect();
         self.next = Questions { syncs, reported: None };
+        // A new leader must hear of every session, since it may not know their timeouts.
+        self.reported_until = None;
     }
 
     /// Keeps a leader that never answers from costing memory without end.

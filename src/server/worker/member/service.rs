@@ -15,6 +15,9 @@ use crate::server::submission::Submission;
 /// Long enough for a silent leader to be replaced.
 const PATIENCE: Duration = Duration::from_millis(2500);
 
+/// A member that cannot apply, as with a hung disk, would keep its clients from their watches.
+const MAX_LAG: Duration = Duration::from_secs(10);
+
 const MIN_REPORT_INTERVAL: Duration = Duration::from_millis(10);
 const MAX_REPORT_INTERVAL: Duration = Duration::from_millis(250);
 
@@ -48,7 +51,8 @@ impl Service {
 
 impl Member {
     fn deserved_mode(&self, now: Instant) -> Option<Mode> {
-        let has_quorum = self.rounds.confirmed_at.is_some_and(|at| now < at + PATIENCE);
+        let has_quorum = self.rounds.vouched_at.is_some_and(|at| now < at + PATIENCE)
+            && self.rounds.confirmed_at.is_some_and(|at| now < at + MAX_LAG);
         match self.standing {
             standing if !standing.is_whole => None,
             _ if !has_quorum => {
@@ -63,7 +67,7 @@ impl Member {
     /// When the connection must go, lest its client believe in a session that has expired.
     fn lease_end(&self, connection: &Connection) -> Option<Instant> {
         let Connection { session, timeout, vouched_at, last_heard, is_read_only, .. } = *connection;
-        match self.rounds.confirmed_at {
+        match self.rounds.vouched_at {
             _ if session == SessionId::NONE => None,
             Some(at) if !is_read_only => Some((at + timeout / 3).min(vouched_at + timeout)),
             _ => Some(last_heard + timeout),
@@ -122,10 +126,12 @@ impl Worker {
         if member.standing.route.is_none() || member.rounds.is_backed_up() {
             return;
         }
-        let since = member.rounds.reported_until;
         let alive = self.connections.iter().filter(|connection| {
-            let is_heard = connection.last_heard >= since || !connection.waiting().is_empty();
-            is_heard && connection.session != SessionId::NONE && !connection.is_read_only
+            let is_heard = member.rounds.is_unreported(connection.last_heard)
+                || !connection.waiting().is_empty();
+            let has_session =
+                connection.session != SessionId::NONE && !connection.is_shaking_hands();
+            is_heard && has_session && !connection.is_read_only
         });
         let mut claims: Vec<_> = member.rounds.departed().collect();
         let reported = alive.map(|connection| {

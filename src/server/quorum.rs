@@ -18,10 +18,10 @@ use crate::net::{Commands, Service};
 use crate::storage::member::{Checkpoint, LogJob, MemberDirectory, RaftLog};
 use crate::storage::{Secret, SnapshotSchedule};
 
-/// The longest that a stop waits for another member to take the lead.
-const HAND_OVER_PATIENCE: Duration = Duration::from_secs(2);
+/// The longest that a stop waits for writes to commit, and for another member to take the lead.
+const STOP_PATIENCE: Duration = Duration::from_secs(2);
 
-pub struct Member {
+pub struct Quorum {
     pub node: Node,
     log: Helper<mpsc::Sender<LogJob>>,
     snapshots: Helper<SnapshotJobs<Checkpoint>>,
@@ -30,7 +30,7 @@ pub struct Member {
     stop_by: Option<Instant>,
 }
 
-impl Member {
+impl Quorum {
     pub fn open(
         config: &Config,
         ensemble: &Ensemble,
@@ -91,7 +91,7 @@ impl Member {
             Message::Stop => {
                 worker.stop_taking_requests();
                 self.node.retire();
-                self.stop_by.get_or_insert_with(|| Instant::now() + HAND_OVER_PATIENCE);
+                self.stop_by.get_or_insert_with(|| Instant::now() + STOP_PATIENCE);
             }
             _ => {}
         }
@@ -118,8 +118,9 @@ impl Member {
         Ok(commands)
     }
 
-    pub fn is_needed(&self) -> bool {
-        self.node.is_needed() && self.stop_by.is_some_and(|deadline| Instant::now() < deadline)
+    pub fn is_needed(&self, worker: &Worker) -> bool {
+        (self.node.is_needed() || worker.owes_replies())
+            && self.stop_by.is_some_and(|deadline| Instant::now() < deadline)
     }
 
     pub fn finish(self) -> Result {

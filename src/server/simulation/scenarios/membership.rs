@@ -1,0 +1,170 @@
+//! Forming a cluster, and changing who is in it.
+
+use super::*;
+
+#[test]
+fn a_cluster_forms_only_with_every_voter_and_on_the_newest_data() {
+    let mut world = World::new(1, 3, 0);
+    let newest = world.inherit(0, 200);
+    world.inherit(1, 150);
+    world.env.history.begin_with(newest);
+    [1, 2].into_iter().for_each(|id| world.start(id));
+    world.pass(10_000);
+    assert!(world.hosts.iter().all(|host| host.mode().is_none()));
+    world.form();
+    world.connect(2, 4_000);
+    world.converge(&[0, 1, 2]);
+}
+
+#[test]
+fn voters_that_disagree_on_who_votes_form_nothing() {
+    let mut world = World::new(1, 3, 0);
+    world.hosts[2].ensemble().members.members.get_mut(&MemberId(0)).unwrap().is_observer = true;
+    (0..3).for_each(|id| world.start(id));
+    world.pass(5_000);
+    assert!(world.hosts.iter().all(|host| host.mode().is_none()));
+}
+
+#[test]
+fn a_member_that_calls_itself_any_address_is_published_by_its_name() {
+    let mut world = World::new(1, 3, 0);
+    for host in &mut world.hosts {
+        let ensemble = host.ensemble();
+        ensemble.members.members.get_mut(&ensemble.id).unwrap().host = "0.0.0.0".into();
+    }
+    world.form();
+    let node = world.hosts[0].database().unwrap().tree().get("/zookeeper/config").unwrap();
+    let published: Membership = str::from_utf8(node.data().unwrap()).unwrap().parse().unwrap();
+    assert!(published.members.values().map(|member| member.host.clone()).eq((0..3).map(host_name)));
+}
+
+#[test]
+fn a_peer_needs_the_secret_or_without_one_its_address() {
+    let mut world = World::new(1, 3, 0);
+    world.hosts.iter_mut().for_each(|host| host.ensemble().secret = Some(b"right".to_vec()));
+    world.form();
+    for (secret, is_let_in) in
+        [(Some(b"wrong".to_vec()), false), (None, false), (Some(b"right".to_vec()), true)]
+    {
+        world.kill(0);
+        world.hosts[0].ensemble().secret = secret;
+        world.start(0);
+        world.pass(4_000);
+        assert_eq!(world.hosts[0].mode().is_some(), is_let_in);
+    }
+
+    let mut world = World::formed(1, 3);
+    let impostor = world.add_spare();
+    let ensemble = world.hosts[0].ensemble().clone();
+    world.kill(0);
+    *world.hosts[impostor].ensemble() = ensemble;
+    world.start(impostor);
+    world.pass(4_000);
+    assert_eq!(world.hosts[impostor].database().unwrap().last_applied().0, 0);
+}
+
+#[test]
+fn a_member_of_another_cluster_is_refused() {
+    let (mut world, mut other) = (World::formed(1, 3), World::formed(2, 3));
+    other.kill(0);
+    world.kill(0);
+    world.hosts[0].disk = other.hosts[0].disk.copy();
+    world.start(0);
+    world.pass(4_000);
+    assert_eq!(world.hosts[0].mode(), None);
+    let client = world.connect(1, 4_000);
+    assert_eq!(world.call(client, create("/a", 0)), OK);
+}
+
+#[test]
+fn an_observer_serves_and_does_not_vote() {
+    let mut world = World::new(1, 2, 1);
+    world.form();
+    assert_eq!(world.hosts[2].mode(), Some(Mode::Observer));
+    let client = world.connect(2, 10_000);
+    assert_eq!(world.call(client, create("/a", 0)), OK);
+    let [_, follower] = world.roles();
+    world.kill(follower);
+    assert_eq!(world.call(client, create("/b", 0)), LOST);
+}
+
+fn grown_from_one() -> World {
+    let mut world = World::formed(1, 1);
+    let client = world.connect(0, 10_000);
+    let no_quorum = failed(ErrorCode::NewConfigNoQuorum);
+    assert_eq!(world.call(client, reconfig(&line(1, "participant"), "")), no_quorum);
+    for spare in [world.add_spare(), world.add_spare()] {
+        world.start(spare);
+        assert_eq!(world.call(client, reconfig(&line(spare, "observer"), "")), OK);
+        world
+            .until("it observes", 3_000, |world| world.hosts[spare].mode() == Some(Mode::Observer));
+        world.pass(10);
+        assert_eq!(world.call(client, reconfig(&line(spare, "participant"), "")), OK);
+    }
+    world
+}
+
+#[test]
+fn one_member_grows_into_three_by_reconfig() {
+    let mut world = grown_from_one();
+    world.kill(0);
+    let client = world.connect(1, 10_000);
+    assert_eq!(world.call(client, create("/a", 0)), OK);
+}
+
+#[test]
+fn reconfig_is_answered_when_it_counts_and_has_zookeepers_errors() {
+    let mut world = World::formed(1, 5);
+    let [leader, stays, a, b, c] = world.roles();
+    let client = world.connect(leader, 10_000);
+    let stale =
+        Request::Write(Write::Reconfig { joining: "", leaving: "0", members: "", version: 99 });
+    assert_eq!(world.call(client, stale), failed(ErrorCode::BadVersion));
+    assert_eq!(world.call(client, reconfig("nonsense", "")), failed(ErrorCode::BadArguments));
+    assert_eq!(world.call(client, reconfig("", "0,1,2,3")), failed(ErrorCode::BadArguments));
+
+    world.send(client, reconfig("", &format!("{a},{b},{c}")));
+    let reply = world.reply(client).unwrap();
+    let membership: Membership = Reader::new(&reply.body).get::<&str>().unwrap().parse().unwrap();
+    assert_eq!((membership.members.len(), membership.version), (2, reply.header.zxid.0));
+    [a, b, c].into_iter().for_each(|id| world.kill(id));
+    assert_eq!(world.call(client, create("/a", 0)), OK);
+    world.converge(&[leader, stays]);
+}
+
+#[test]
+fn reconfig_needs_enabling_and_write_permission() {
+    for (is_enabled, code) in [(false, ErrorCode::ReconfigDisabled), (true, ErrorCode::NoAuth)] {
+        let mut world = World::new(1, 3, 0);
+        world.hosts.iter_mut().for_each(|host| {
+            (host.config.reconfig_enabled, host.config.skip_acl) = (is_enabled, false)
+        });
+        world.form();
+        let client = world.connect(0, 10_000);
+        assert_eq!(world.call(client, reconfig("", "1")), failed(code));
+    }
+}
+
+#[test]
+fn the_first_member_of_an_ensemble_that_grew_founds_no_second_cluster_when_wiped() {
+    let mut world = grown_from_one();
+    world.wipe(0);
+    world.start(0);
+    world.pass(60_000);
+    assert_eq!(world.hosts[0].mode(), None);
+
+    world.kill(0);
+    world.hosts[0].ensemble().members = world.env.history.reconfigured.clone().unwrap();
+    world.start(0);
+    world.converge(&[0, 1, 2]);
+}
+
+#[test]
+fn one_of_two_voters_can_be_wiped() {
+    let mut world = World::formed(1, 2);
+    let [_, follower] = world.roles();
+    world.wipe(follower);
+    world.pass(3_000);
+    world.start(follower);
+    world.until("it serves again", 5_000, |world| world.hosts[follower].mode().is_some());
+}

@@ -1,0 +1,49 @@
+//! What users are promised, one story each.
+
+mod failures;
+mod membership;
+mod sessions;
+
+use std::sync::Arc;
+
+use fastrand::Rng;
+
+use super::World;
+use super::client::{EPHEMERAL, SYNC, create, get, reconfig, set};
+use super::network::{Place, host_name};
+use crate::admin::Mode;
+use crate::config::{MemberId, Membership};
+use crate::database::ZkDatabase;
+use crate::database::testing::{advance, apply_all};
+use crate::protocol::{ErrorCode, Reader, Request, Write, Zxid};
+use crate::storage::{self, Opened};
+
+pub const OK: Option<i32> = Some(0);
+pub const LOST: Option<i32> = None;
+
+pub fn failed(code: ErrorCode) -> Option<i32> {
+    Some(code as i32)
+}
+
+pub fn line(id: usize, role: &str) -> String {
+    format!("server.{id}={}:2888:3888:{role};2181", host_name(id))
+}
+
+impl World {
+    pub fn has_node(&self, host: usize, path: &str) -> bool {
+        self.hosts[host].database().is_some_and(|database| database.tree().get(path).is_some())
+    }
+
+    /// Leaves on the host's disk what a single server would after `txns` of one fixed history.
+    fn inherit(&mut self, host: usize, txns: usize) -> ZkDatabase {
+        let (directory, options) =
+            (self.hosts[host].disk.directory().unwrap(), self.hosts[host].config.storage_options());
+        let Opened { mut database, log, .. } =
+            storage::open(&Arc::new(directory), options).unwrap();
+        let batch = advance(&mut database, &mut Rng::with_seed(1), txns);
+        log.commit(std::slice::from_ref(&batch)).unwrap().close().unwrap();
+        let mut copy = ZkDatabase::new(options.rules);
+        apply_all(&mut copy, &batch);
+        copy
+    }
+}

@@ -1,0 +1,136 @@
+//! Sessions that move, outlive members, and expire.
+
+use super::*;
+
+#[test]
+fn a_session_moves_with_its_ephemerals_and_its_old_connection_is_shut_out() {
+    let mut world = World::formed(1, 3);
+    let [leader, old, new] = world.roles();
+    let before = world.connect(old, 10_000);
+    assert_eq!(world.call(before, create("/lock", EPHEMERAL)), OK);
+    world.env.network.cut(old, leader);
+    world.send(before, create("/late", 0));
+    let after = world.clients.len();
+    world.clients.push(world.clients[before].twin(after));
+    assert!(world.reconnect(after, new));
+    world.env.network.heal();
+    assert!(world.reply(before).is_none());
+    assert_eq!(world.call(after, get("/lock", false)), OK);
+    world.converge(&[0, 1, 2]);
+    assert!(!world.has_node(leader, "/late"));
+}
+
+#[test]
+fn a_session_lives_through_a_follower_and_a_new_leader_and_expires_on_time() {
+    let mut world = World::formed(1, 3);
+    let [leader, follower, other] = world.roles();
+    let (holder, watcher) = (world.connect(follower, 4_000), world.connect(other, 10_000));
+    assert_eq!(world.call(holder, create("/lock", EPHEMERAL)), OK);
+    assert_eq!([world.call(watcher, SYNC), world.call(watcher, get("/lock", true))], [OK, OK]);
+    world.pass(10_000);
+    world.kill(leader);
+    world.pass(10_000);
+    assert_eq!(world.call(holder, get("/lock", false)), OK);
+
+    world.clients[holder].hang_up(&mut world.env);
+    let time =
+        world.until("the watch fires", 5_000, |world| world.clients[watcher].notifications == 1);
+    assert!(time >= 4_000, "it expired after {time} ms");
+    assert!(!world.reconnect(holder, other) && world.clients[holder].has_expired);
+}
+
+#[test]
+fn a_member_that_is_cut_off_drops_a_client_after_a_third_of_its_timeout() {
+    for role in 0..2 {
+        let mut world = World::formed(1, 3);
+        let host = world.roles::<2>()[role];
+        let client = world.connect(host, 3_000);
+        world.isolate(host);
+        assert!(
+            world.until("it is dropped", 1_010, |world| !world.clients[client].is_connected())
+                > 800
+        );
+        world.until("it stops serving", 2_000, |world| world.hosts[host].mode().is_none());
+        assert!(!world.reconnect(client, host) && !world.clients[client].has_expired);
+    }
+}
+
+#[test]
+fn a_lagging_member_does_not_call_a_session_expired() {
+    let mut world = World::formed(1, 3);
+    let [leader, lagging] = world.roles();
+    world.hosts[lagging].stalled_until = world.env.now + 1_000;
+    let client = world.connect(leader, 10_000);
+    assert_eq!(world.call(client, create("/a", 0)), OK);
+    assert!(world.reconnect(client, lagging));
+    assert_eq!(world.call(client, get("/a", false)), OK);
+}
+
+#[test]
+fn read_only_mode_serves_those_that_allow_it_and_hold_no_lock() {
+    let mut world = World::new(1, 3, 0);
+    world.hosts[0].ensemble().read_only_mode = true;
+    world.form();
+    let [plain, reader, holder] = [(); 3].map(|()| world.connect(0, 10_000));
+    assert_eq!(world.call(holder, create("/lock", EPHEMERAL)), OK);
+    world.isolate(0);
+    world.until("it is read-only", 3_000, |world| world.hosts[0].mode() == Some(Mode::ReadOnly));
+    [reader, holder].into_iter().for_each(|client| world.clients[client].allows_read_only = true);
+    assert_eq!(
+        [plain, reader, holder].map(|client| world.reconnect(client, 0)),
+        [false, true, false]
+    );
+    assert_eq!(world.call(reader, get("/lock", false)), OK);
+    assert_eq!(
+        [world.call(reader, set("/", b"")), world.call(reader, SYNC)],
+        [failed(ErrorCode::NotReadOnly); 2]
+    );
+
+    world.env.network.heal();
+    world.until("it has a quorum", 5_000, |world| !world.clients[reader].is_connected());
+    assert!(world.reconnect(reader, 0) && !world.clients[reader].is_read_only);
+}
+
+#[test]
+fn a_client_from_the_future_is_refused_and_does_not_keep_its_lock() {
+    let mut world = World::formed(1, 3);
+    let client = world.connect(0, 4_000);
+    assert_eq!(world.call(client, create("/lock", EPHEMERAL)), OK);
+    world.clients[client].last_zxid = Zxid(2 << 32);
+    while world.env.now < 6_000 {
+        assert!(!world.reconnect(client, 1) && !world.clients[client].has_expired);
+    }
+    assert!(!world.has_node(0, "/lock"));
+}
+
+#[test]
+fn a_session_resumed_with_a_longer_timeout_keeps_it_under_a_leader_that_never_saw_that() {
+    let mut world = World::new(1, 3, 0);
+    world.hosts.iter_mut().for_each(|host| host.config.snapshot_every_txns = Some(1));
+    world.form();
+    let [leader, heir, home] = world.roles();
+    let client = world.connect(home, 1_000);
+    world.clients[client].timeout_ms = 10_000;
+    assert!(world.reconnect(client, home));
+    assert_eq!(world.call(client, create("/lock", EPHEMERAL)), OK);
+    world.pass(100);
+    world.kill(heir);
+    world.start(heir);
+    world.pass(400);
+    world.kill(leader);
+    world.pass(5_000);
+    assert_eq!(world.roles(), [heir]);
+    assert!(world.has_node(home, "/lock"));
+}
+
+#[test]
+fn a_session_is_not_served_past_its_expiry_by_a_member_that_has_yet_to_hear_of_it() {
+    let mut world = World::formed(1, 3);
+    let [_, follower] = world.roles();
+    let client = world.connect(follower, 4_000);
+    world.clients[client].paused_until = u64::MAX;
+    world.pass(3_900);
+    world.hosts[follower].stalled_until = u64::MAX;
+    world.until("it expires", 2_000, |world| !world.env.history.closed.is_empty());
+    assert!(world.env.network.connections_at(Place::ClientPort(follower)).is_empty());
+}
