@@ -35,7 +35,7 @@ mod server;
 mod storage;
 
 pub use client::Client;
-pub use config::{Config, Ensemble, Member, MemberId, Membership, Purge};
+pub use config::{Admin, Auth, Config, Ensemble, Member, MemberId, Membership, Purge, Tls};
 pub use error::Error;
 pub use server::{Server, Stopper};
 

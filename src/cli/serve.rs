@@ -11,7 +11,7 @@ use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::iterator::Signals;
 
 use super::{Exit, flag_value, http_flags, parse_flags};
-use crate::config::{ENSEMBLE_KEYS, KEYS, Key, MemberId, Settings, is_eureka_key};
+use crate::config::{ENSEMBLE_KEYS, KEY_GROUPS, Key, MemberId, Settings, is_eureka_key};
 use crate::{Config, Error, Server};
 
 const BRIEF: &str = "\
@@ -95,7 +95,7 @@ fn options() -> Options {
     options.optflag("", "in-memory", "keep nothing on disk");
     options.optmulti("D", "", "set a key of ZooKeeper, Eureka or Spring", "KEY=VALUE");
     http_flags::declare(&mut options);
-    declare(&mut options, KEYS);
+    KEY_GROUPS.iter().for_each(|keys| declare(&mut options, keys));
     options.optopt("", "id", "which member this is (default: myid in the data directory)", "N");
     let member = "a member of the ensemble and its port for peers, or a whole line as in a \
                   zoo.cfg; repeatable [server.N]";
@@ -127,7 +127,7 @@ fn config(matches: &Matches) -> Result<Config, Exit> {
     for definition in matches.opt_strs("D").iter().filter(|text| !is_eureka_key(text)) {
         settings.define(definition);
     }
-    set_keys(&mut settings, matches, KEYS);
+    KEY_GROUPS.iter().for_each(|keys| set_keys(&mut settings, matches, keys));
     set_keys(&mut settings, matches, ENSEMBLE_KEYS);
     set_members(&mut settings, matches)?;
     settings.id = flag_value(matches, "id")?;

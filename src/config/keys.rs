@@ -1,7 +1,7 @@
 //! What Paddock does with each of ZooKeeper's settings.
 
 use super::values::*;
-use super::{Config, Purge};
+use super::{Config, Purge, admin, auth, limits, tls};
 
 /// A setting that is honoured.
 pub struct Key<T = Config> {
@@ -18,6 +18,12 @@ pub const SUPER_DIGEST: &str = "DigestAuthenticationProvider.superDigest";
 
 /// These can give up a protection, so they count only as ZooKeeper spells them.
 pub const WAIVERS: [&str; 2] = ["skipACL", "forceSync"];
+
+/// Every setting of a server that is honoured, apart from an ensemble's.
+pub const KEY_GROUPS: &[&[Key]] = &[KEYS, limits::KEYS, tls::KEYS, auth::KEYS, admin::KEYS];
+
+pub const REFUSAL_GROUPS: &[&[Refusal]] =
+    &[REFUSALS, tls::REFUSALS, auth::REFUSALS, admin::REFUSALS];
 
 pub const KEYS: &[Key] = &[
     Key {
@@ -228,28 +234,15 @@ pub const fn refuse(
     Refusal { name, unless, lacking }
 }
 
-pub const REFUSALS: &[Refusal] = &[
-    refuse("secureClientPort", None, "TLS"),
-    refuse("client.portUnification", Some("false"), "TLS"),
-    refuse("authProvider.", None, "authentication providers beyond digest and ip"),
-    refuse("java.security.auth.login.config", None, "SASL"),
-    refuse("requireClientAuthScheme", None, "required authentication"),
-    refuse("sessionRequireClientSASLAuth", Some("false"), "required authentication"),
-    refuse("enforce.auth.enabled", Some("false"), "required authentication"),
-    refuse("ensembleAuthName", None, "ensemble authentication"),
-    refuse("DigestAuthenticationProvider.enabled", Some("true"), "turning the digest scheme off"),
-    refuse("DigestAuthenticationProvider.digestAlg", Some("SHA1"), "digests other than SHA1"),
-    refuse("enforceQuota", Some("false"), "quotas"),
-    refuse("audit.enable", Some("false"), "the audit log"),
-    refuse("emulate353TTLNodes", Some("false"), "ZooKeeper 3.5.3's TTL nodes"),
-];
+const REFUSALS: &[Refusal] =
+    &[refuse("emulate353TTLNodes", Some("false"), "ZooKeeper 3.5.3's TTL nodes")];
 
 /// Beginnings of names that tune the JVM, ZooKeeper's threads, its files' layout or its own
 /// consensus protocol, or that belong to its admin server or its TLS.
 pub const WITHOUT_EFFECT: &str = "\
     admin. clientPortListenBacklog clientTcpKeepAlive closeSessionTxn. cnxTimeout commitLogCount \
     commitProcessor. connection_throttle connectToLearnerMasterLimit digest.enabled electionAlg \
-    electionPortBindRetry fastleader. flushDelay fsync.warningthresholdms globalOutstandingLimit \
+    electionPortBindRetry fastleader. flushDelay fsync.warningthresholdms \
     initLimit jaasLoginRenew jute.maxbuffer.extrasize jvm. kerberos. largeRequest leader learner \
     localSessions maxBatchSize maxGetChildrenResponseCacheSize maxResponseCacheSize \
     maxWriteQueuePollTime metricsProvider. multiAddress. netty. nio. observer pathStats. peerType \

@@ -1,5 +1,7 @@
 //! Flags and files, turned into one validated value.
 
+mod admin;
+mod auth;
 mod ensemble;
 mod ensemble_keys;
 mod entry;
@@ -7,6 +9,7 @@ mod entry;
 pub mod eureka;
 mod file;
 mod keys;
+mod limits;
 mod member;
 mod membership;
 mod properties;
@@ -14,6 +17,7 @@ mod server_lines;
 mod settings;
 #[cfg(test)]
 mod tests;
+mod tls;
 mod values;
 
 use std::fmt;
@@ -21,13 +25,18 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+pub use admin::Admin;
+pub use auth::Auth;
 pub use ensemble::Ensemble;
 pub use ensemble_keys::ENSEMBLE_KEYS;
-pub use keys::{KEYS, Key, is_eureka_key};
+#[cfg(feature = "inspect")]
+pub use keys::KEYS;
+pub use keys::{KEY_GROUPS, Key, is_eureka_key};
 pub use member::{Member, MemberId};
 pub use membership::Membership;
 pub use properties::printable;
 pub use settings::Settings;
+pub use tls::Tls;
 
 use crate::database::Rules;
 use crate::error::{Error, Result};
@@ -49,6 +58,12 @@ pub struct Config {
     pub eureka: Option<crate::eureka::ServerConfig>,
     /// The ensemble that this server belongs to, if any. It needs the `cluster` feature.
     pub ensemble: Option<Ensemble>,
+    /// How connections are encrypted.
+    pub tls: Tls,
+    /// How clients prove who they are.
+    pub auth: Auth,
+    /// Where the admin commands and the metrics are served.
+    pub admin: Admin,
     /// Where to listen for clients. Port 0 picks a free one. `clientPortAddress`, `clientPort`.
     pub address: SocketAddr,
     /// Where data is kept, or `None` to keep it in memory alone. `dataDir`.
@@ -67,6 +82,16 @@ pub struct Config {
     pub max_connections_per_address: Option<usize>,
     /// The most connections in all. `maxCnxns`.
     pub max_connections: Option<usize>,
+    /// The most requests in flight on all connections. `globalOutstandingLimit`.
+    pub max_outstanding_requests: Option<usize>,
+    /// The most watches on all connections. `maxWatches`.
+    pub max_watches: Option<usize>,
+    /// The most memory for all connections' requests and replies. `maxBufferedBytes`.
+    pub max_buffered_bytes: Option<usize>,
+    /// Whether a write that passes a hard quota is refused. `enforceQuota`.
+    pub enforce_quota: bool,
+    /// Whether every change is logged, under the target `audit`. `audit.enable`.
+    pub audit: bool,
     /// The longest request. `jute.maxbuffer`.
     pub max_request_bytes: usize,
     /// The four-letter words that are answered besides `srvr`; `*` is all of them.
@@ -121,6 +146,9 @@ impl Config {
             #[cfg(feature = "eureka")]
             eureka: None,
             ensemble: None,
+            tls: Tls::default(),
+            auth: Auth::default(),
+            admin: Admin::default(),
             address: (Ipv4Addr::LOCALHOST, 0).into(),
             data_dir: None,
             data_log_dir: None,
@@ -130,6 +158,11 @@ impl Config {
             handshake_timeout: Duration::from_secs(10),
             max_connections_per_address: None,
             max_connections: None,
+            max_outstanding_requests: Some(100_000),
+            max_watches: Some(10_000_000),
+            max_buffered_bytes: Some(1 << 30),
+            enforce_quota: false,
+            audit: false,
             max_request_bytes: 0xf_ffff,
             four_letter_words: vec!["ruok".into()],
             super_digest: None,
@@ -165,6 +198,11 @@ impl Config {
         self.ensemble
             .iter()
             .try_for_each(|ensemble| ensemble.check(self))
+            .map_err(Error::Config)?;
+        self.tls
+            .check(self)
+            .and(self.auth.check(self))
+            .and(self.admin.check(self))
             .map_err(Error::Config)?;
         let (min_timeout, max_timeout) = self.session_timeouts();
         let is_int_ms = |time: &Duration| (1..=i32::MAX as u128).contains(&time.as_millis());

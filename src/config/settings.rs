@@ -10,7 +10,7 @@ use super::ensemble_keys::{
     ENSEMBLE_KEYS, ENSEMBLE_REFUSALS, REFUSALS_WITHOUT_SECRET, STANDALONE_ENABLED,
 };
 use super::entry::Entry;
-use super::keys::{KEYS, Key, REFUSALS, Refusal, WAIVERS, WITHOUT_EFFECT};
+use super::keys::{KEY_GROUPS, KEYS, Key, REFUSAL_GROUPS, Refusal, WAIVERS, WITHOUT_EFFECT};
 use super::properties::{self, Property, printable};
 use super::server_lines::{self, ServerLines};
 use super::{Config, Ensemble, MemberId, file, member, values};
@@ -138,7 +138,14 @@ impl Settings {
     fn apply_the_rest(&self, config: &mut Config) -> Result<Vec<&str>> {
         let mut without_effect = Vec::new();
         for entry in &self.entries {
-            if apply(KEYS, entry, config)? || refuse(REFUSALS, entry)? {
+            let mut is_known = false;
+            for keys in KEY_GROUPS {
+                is_known |= apply(keys, entry, config)?;
+            }
+            for refusals in REFUSAL_GROUPS {
+                is_known = is_known || refuse(refusals, entry)?;
+            }
+            if is_known {
                 continue;
             }
             if WITHOUT_EFFECT.split(' ').any(|prefix| entry.begins(prefix))
