@@ -1,4 +1,4 @@
-.PHONY: build test simulation lint interop chaos bench
+.PHONY: build test simulation lint interop programs chaos bench
 
 build:
 	cargo build --release --locked
@@ -21,6 +21,9 @@ interop: build
 	cargo test --locked --test client -- --ignored curator
 	PADDOCK_TEST_SERVER=zookeeper cargo test --locked --test client -- --include-ignored
 	scripts/check-embedding.sh
+
+programs: build
+	scripts/interop.sh -m slow
 
 chaos: build
 	scripts/interop.sh test_chaos.py --chaos-runs 6 --verbose
