@@ -7,7 +7,11 @@ use super::values::Parsed;
 /// How clients prove who they are.
 #[derive(Clone, Default)]
 #[non_exhaustive]
-pub struct Auth {}
+pub struct Auth {
+    /// The subject of the client certificate that ACLs do not bind.
+    /// `X509AuthenticationProvider.superUser`.
+    pub x509_super_user: Option<String>,
+}
 
 impl Auth {
     pub(super) fn check(&self, _: &Config) -> Parsed<()> {
@@ -15,7 +19,16 @@ impl Auth {
     }
 }
 
-pub const KEYS: &[Key] = &[];
+pub const KEYS: &[Key] = &[Key {
+    name: "X509AuthenticationProvider.superUser",
+    flag: "x509-super-user",
+    hint: Some("SUBJECT"),
+    help: "the subject of the client certificate that ACLs do not bind",
+    apply: |config, value| {
+        config.auth.x509_super_user = Some(value.to_owned()).filter(|name| !name.is_empty());
+        Ok(())
+    },
+}];
 
 pub const REFUSALS: &[Refusal] = &[
     refuse("authProvider.", None, "authentication providers beyond digest and ip"),

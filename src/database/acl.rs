@@ -34,8 +34,13 @@ impl SharedAcl {
             } else if entry.scheme == "ip" {
                 for_subnets.extend(Subnet::parse(entry.id).map(|subnet| (subnet, entry.perms)));
             } else if let Some(identity) = Identity::named_by(entry) {
-                let perms = for_identities.entry(identity).or_insert(Perms::NONE);
-                *perms = *perms | entry.perms;
+                // In ZooKeeper, the SASL user called `super` matches every `sasl` entry.
+                let sasl_super =
+                    (entry.scheme == "sasl").then(|| Identity { id: "super".into(), ..identity });
+                for identity in sasl_super.into_iter().chain([identity]) {
+                    let perms = for_identities.entry(identity).or_insert(Perms::NONE);
+                    *perms = *perms | entry.perms;
+                }
             }
         }
         let encoded = list.as_bytes().into();

@@ -4,8 +4,9 @@ use std::collections::HashSet;
 use std::net::{IpAddr, Ipv4Addr};
 
 use super::SharedAcl;
+use super::principal::{is_distinguished_name, is_sasl_name};
 use crate::protocol::{
-    AclEntry, AclList, Decode, Encode, ErrorCode, Malformed, Perms, Put, Reader,
+    AclEntry, AclList, Decode, Encode, ErrorCode, Malformed, Perms, Put, Reader, user_name,
 };
 
 /// A check may have to look at each, and one request can ask for thousands of checks.
@@ -22,7 +23,13 @@ impl Identity {
     /// `None` if no caller can prove it.
     pub(super) fn named_by(entry: AclEntry) -> Option<Self> {
         let id = str::from_utf8(entry.id).ok()?;
-        (entry.scheme == "digest").then(|| Self { scheme: "digest", id: id.to_owned() })
+        let scheme = ["digest", "sasl", "x509"].into_iter().find(|&name| name == entry.scheme)?;
+        Some(Self { scheme, id: id.to_owned() })
+    }
+
+    /// The id, less a digest's hash.
+    pub fn user(&self) -> &str {
+        if self.scheme == "digest" { user_name(&self.id) } else { &self.id }
     }
 }
 
@@ -113,6 +120,8 @@ fn is_valid(entry: AclEntry) -> bool {
         // Java's `split` drops trailing empty parts.
         "digest" => String::from_utf8_lossy(entry.id).trim_end_matches(':').split(':').count() == 2,
         "ip" => Subnet::parse(entry.id).is_some(),
+        "sasl" => is_sasl_name(&String::from_utf8_lossy(entry.id)),
+        "x509" => is_distinguished_name(&String::from_utf8_lossy(entry.id)),
         _ => false,
     }
 }
@@ -199,11 +208,25 @@ mod tests {
             ("ip", "1.2.3"),
             ("ip", "1.2.3.4.5"),
             ("ip", "1.2.3.4/33"),
+            ("sasl", "a@b@c"),
+            ("x509", "ann"),
             ("super", ""),
             ("auth", ""),
         ] {
             assert_eq!(resolve(&caller, &[entry]), Err(ErrorCode::InvalidAcl), "{entry:?}");
         }
+    }
+
+    #[test]
+    fn every_scheme_expands_and_reaches_the_leader() {
+        let mut caller = Identities::of(Ipv4Addr::LOCALHOST.into());
+        caller.proven.push(Identity { scheme: "sasl", id: "ann".into() });
+        caller.proven.push(Identity { scheme: "x509", id: "CN=a:b".into() });
+        let mut sent = Vec::new();
+        sent.put(&caller);
+        let received: Identities = Reader::new(&sent).get().unwrap();
+        assert_eq!(resolve(&received, &[("auth", "")]).unwrap(), ["sasl ann", "x509 CN=a:b"]);
+        assert_eq!(received.proven[1].user(), "CN=a:b");
     }
 
     #[test]

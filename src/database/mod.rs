@@ -13,6 +13,7 @@ mod node;
 mod overlay;
 mod path_index;
 mod prepare;
+mod principal;
 #[cfg(test)]
 pub mod testing;
 #[cfg(test)]

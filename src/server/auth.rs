@@ -1,5 +1,6 @@
 //! Turns credentials into identities.
 
+use crate::Config;
 use crate::database::{Identities, Identity};
 use crate::protocol::digest_id;
 
@@ -17,7 +18,10 @@ pub fn authenticate(
         "digest" => digest_id(&String::from_utf8_lossy(credentials)),
         // Every connection has this one already.
         "ip" => return Ok(()),
-        _ => return Err("its authentication scheme is neither digest nor ip"),
+        // The certificate counts from the TLS handshake on, so there is nothing to add.
+        "x509" if identities.proven.iter().any(|proven| proven.scheme == "x509") => return Ok(()),
+        "x509" => return Err("it has shown no certificate"),
+        _ => return Err("its authentication scheme is not digest, ip or x509"),
     };
     identities.is_super_user |= Some(id.as_str()) == super_digest;
     let identity = Identity { scheme: "digest", id };
@@ -28,6 +32,12 @@ pub fn authenticate(
         0..=MAX_IDENTITY_BYTES => Ok(()),
         _ => Err("it has added too many identities"),
     }
+}
+
+/// `subject` is that of a verified client certificate, as RFC 2253 writes it.
+pub fn accept_certificate(identities: &mut Identities, subject: String, config: &Config) {
+    identities.is_super_user |= config.auth.x509_super_user.as_ref() == Some(&subject);
+    identities.proven.push(Identity { scheme: "x509", id: subject });
 }
 
 #[cfg(test)]

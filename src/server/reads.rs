@@ -8,7 +8,7 @@ use crate::database::{DataTree, Identities, Node};
 use crate::net::ConnectionId;
 use crate::protocol::{
     AddWatchMode, Encode, ErrorCode, EventType, MultiHeader, Notification, Perms, Put, Read,
-    ReplyHeader, SessionId, SetWatches, Zxid, path, user_name,
+    ReplyHeader, SessionId, SetWatches, Zxid, path,
 };
 
 type Outcome<T = ()> = Result<T, ErrorCode>;
@@ -168,7 +168,7 @@ impl<'a> View<'a> {
             IpAddr::V4(address) => address.to_string(),
         };
         let mut names = vec![("ip", address.as_str())];
-        names.extend(proven.iter().map(|identity| (identity.scheme, user_name(&identity.id))));
+        names.extend(proven.iter().map(|identity| (identity.scheme, identity.user())));
         names.extend(is_super_user.then_some(("super", "")));
         reply(out, names)
     }
