@@ -94,6 +94,8 @@ fn install_logger(default_level: &str) {
     env_logger::Builder::from_env(env_logger::Env::default().default_filter_or(default_level))
         // Its trace shows the bytes of each request, credentials and all.
         .filter_module("ureq_proto", log::LevelFilter::Off)
+        // It is asked for by a setting of its own.
+        .filter_module("audit", log::LevelFilter::Info)
         .format(|out, record| {
             let time = humantime::format_rfc3339_millis(SystemTime::now());
             writeln!(out, "{time} {:5} {}", record.level(), record.args())

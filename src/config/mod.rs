@@ -248,6 +248,7 @@ impl Config {
         Rules {
             ttl_nodes: self.extended_types,
             reconfig: self.reconfig_enabled,
+            enforce_quota: self.enforce_quota,
             max_txn_bytes: self.max_request_bytes * 2,
         }
     }

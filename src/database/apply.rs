@@ -6,6 +6,9 @@
 
 use std::ops::Range;
 
+use super::node::NodeId;
+use super::path_index::PathKey;
+use super::quota::Usage;
 use super::{Body, Change, Node, SharedAcl, StoredStat, Txn, TxnHeader, ZkDatabase};
 use crate::protocol::{EventType, Stat, Zxid, path};
 
@@ -102,9 +105,12 @@ impl ZkDatabase {
             Change::SetData { path, data, version } => {
                 let id = self.tree.find(self.tree.key(path))?;
                 let node = self.tree.node_mut(id);
+                let old_length = node.data_length();
                 node.set_data(data);
                 node.stat = StoredStat { version, mzxid: zxid, mtime: time_ms, ..node.stat };
                 effects.emit(EventType::DataChanged, path, node.acl.clone());
+                let change = Usage::of_new_data(old_length, node.data_length());
+                self.charge(path, change);
                 id
             }
             Change::SetAcl { path, acl, version } => {
@@ -131,12 +137,13 @@ impl ZkDatabase {
         let parent_id = self.tree.find(self.tree.key(parent_path)).filter(|_| is_plain(path))?;
         let key = self.tree.key(path);
         if let Some(later_self) = self.tree.find(key) {
-            self.tree.remove(later_self, key);
+            self.remove(later_self, key);
         }
         effects.emit(EventType::Created, path, node.acl.clone());
         effects.stats.push(self.tree.stat(&node));
-        let zxid = node.stat.czxid;
+        let (zxid, usage) = (node.stat.czxid, Usage::of_node(node.data_length()));
         self.tree.insert(parent_id, key, node);
+        self.charge(path, usage);
 
         let parent = self.tree.node_mut(parent_id);
         let cversion = parent_cversion.unwrap_or(parent.stat.cversion.wrapping_add(1));
@@ -157,10 +164,21 @@ impl ZkDatabase {
         let parent_acl = parent.acl.clone();
 
         let key = self.tree.key(path);
-        let node = self.tree.remove(self.tree.find(key)?, key);
+        let node = self.remove(self.tree.find(key)?, key);
         effects.emit(EventType::Deleted, path, node.acl);
         effects.emit(EventType::ChildrenChanged, parent_path, parent_acl);
         Some(())
+    }
+
+    /// Only replay over a fuzzy snapshot finds children there.
+    fn remove(&mut self, id: NodeId, key: PathKey) -> Node {
+        let has_children = self.tree.node(id).child_count() > 0;
+        let node = self.tree.remove(id, key);
+        match has_children {
+            true => self.load_quotas(),
+            false => self.charge(key.path, -Usage::of_node(node.data_length())),
+        }
+        node
     }
 }
 

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::acl::AclCache;
 use super::cow_slab::Slots;
 use super::overlay::Overlay;
+use super::quota::Quotas;
 use super::tree::ROOT;
 use super::{DataTree, Node, Rules, SharedAcl, StoredStat, ZkDatabase};
 use crate::protocol::{AclList, Malformed, SessionId, Zxid, path};
@@ -77,6 +78,7 @@ impl Loader {
             tree: DataTree::new(root, rules.ttl_nodes),
             acls,
             sessions: BTreeMap::new(),
+            quotas: Quotas::default(),
             last_applied: Zxid(0),
             last_prepared: Zxid(0),
             overlay: Overlay::default(),
@@ -127,6 +129,7 @@ impl Loader {
                 self.add_node(path, Some(b""), acl, stat).expect("parents come first");
             }
         }
+        self.0.load_quotas();
         ZkDatabase { last_applied: zxid, last_prepared: zxid, ..self.0 }
     }
 }

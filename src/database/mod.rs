@@ -14,6 +14,7 @@ mod overlay;
 mod path_index;
 mod prepare;
 mod principal;
+mod quota;
 #[cfg(test)]
 pub mod testing;
 #[cfg(test)]
@@ -35,6 +36,7 @@ pub use txn::{Body, Change, Txn, TxnBatch, TxnHeader};
 use crate::protocol::{SessionId, Zxid};
 use acl::AclCache;
 use overlay::Overlay;
+use quota::Quotas;
 
 /// The settings that decide what a write means.
 #[derive(Clone, Copy, Debug)]
@@ -42,6 +44,7 @@ pub struct Rules {
     /// ZooKeeper's `extendedTypesEnabled`.
     pub ttl_nodes: bool,
     pub reconfig: bool,
+    pub enforce_quota: bool,
     /// ZooKeeper could not read a longer transaction back.
     pub max_txn_bytes: usize,
 }
@@ -52,6 +55,7 @@ pub struct ZkDatabase {
     acls: AclCache,
     /// Each open session's timeout in milliseconds.
     sessions: BTreeMap<SessionId, i32>,
+    quotas: Quotas,
     last_applied: Zxid,
     /// Ahead of `last_applied` by the transactions that `overlay` describes.
     last_prepared: Zxid,

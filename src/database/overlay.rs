@@ -6,6 +6,7 @@ use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
 
 use super::path_index::PathKey;
+use super::quota::Usage;
 use super::{Lifetime, SharedAcl};
 use crate::protocol::{SessionId, Zxid};
 
@@ -16,6 +17,7 @@ pub struct NodeState {
     pub cversion: i32,
     pub aversion: i32,
     pub children: u32,
+    pub data_length: u32,
     pub lifetime: Lifetime,
     pub acl: SharedAcl,
 }
@@ -45,6 +47,9 @@ pub struct Overlay {
     latest: HashTable<(u64, Serial)>,
     /// Ephemerals on their way, which a close must find. Some may have been rolled back.
     new_ephemerals: VecDeque<(Zxid, SessionId, String)>,
+    /// Changes to subtrees that have a quota, in zxid order, and their sum for each.
+    charges: VecDeque<(Zxid, Box<str>, Usage)>,
+    usage: HashMap<Box<str>, Usage>,
     /// Sessions about to open (`true`) or close, and the transaction that does it.
     sessions: HashMap<SessionId, (Zxid, bool)>,
 }
@@ -85,6 +90,22 @@ impl Overlay {
         owned.map(|(.., path)| path.clone())
     }
 
+    pub fn usage(&self, top: &str) -> Usage {
+        self.usage.get(top).copied().unwrap_or_default()
+    }
+
+    pub fn add_usage(&mut self, zxid: Zxid, top: &str, change: Usage) {
+        self.charges.push_back((zxid, top.into(), change));
+        self.sum_usage(top.into(), change);
+    }
+
+    fn sum_usage(&mut self, top: Box<str>, change: Usage) {
+        match self.usage(&top) + change {
+            Usage { count: 0, bytes: 0 } => self.usage.remove(&top),
+            sum => self.usage.insert(top, sum),
+        };
+    }
+
     /// Whether the session will be open, if a transaction is about to change that.
     #[inline]
     pub fn session(&self, session: SessionId) -> Option<bool> {
@@ -97,6 +118,9 @@ impl Overlay {
 
     /// Forgets the node updates of `zxid`, the transaction being prepared.
     pub fn roll_back(&mut self, zxid: Zxid) {
+        while let Some((_, top, change)) = self.charges.pop_back_if(|(at, ..)| *at == zxid) {
+            self.sum_usage(top, -change);
+        }
         while self.updates.back().is_some_and(|update| update.zxid == zxid) {
             let Update { hash, hides, .. } = self.updates.pop_back().expect("just seen");
             let serial = self.first_serial + self.updates.len();
@@ -120,6 +144,9 @@ impl Overlay {
             self.updates.pop_front();
             self.first_serial += 1;
         }
+        while let Some((_, top, change)) = self.charges.pop_front_if(|(at, ..)| *at <= applied) {
+            self.sum_usage(top, -change);
+        }
         while self.new_ephemerals.front().is_some_and(|&(zxid, ..)| zxid <= applied) {
             self.new_ephemerals.pop_front();
         }
@@ -140,5 +167,6 @@ impl Overlay {
             && self.latest.is_empty()
             && self.new_ephemerals.is_empty()
             && self.sessions.is_empty()
+            && self.usage.is_empty()
     }
 }

@@ -7,6 +7,7 @@ use std::borrow::Cow;
 use super::image::{BUILT_INS, CONFIG_PATH};
 use super::overlay::{NodeState, Overlay};
 use super::path_index::PathKey;
+use super::quota::Usage;
 use super::{Change, Identities, Lifetime, TxnBatch, TxnHeader, ZkDatabase};
 use crate::protocol::{
     ANY_VERSION, AclList, Create, CreateMode, ErrorCode, Op, OpCode, Perms, Put, SessionId, Write,
@@ -130,6 +131,7 @@ impl ZkDatabase {
                 cversion: node.stat.cversion,
                 aversion: node.stat.aversion,
                 children: node.child_count(),
+                data_length: node.data_length() as u32,
                 lifetime: self.tree.lifetime(node),
                 acl: node.acl.clone(),
             }),
@@ -147,7 +149,12 @@ impl ZkDatabase {
         let parent_key = self.tree.key(path::parent(path));
         let parent = self.planned(parent_key).expect("a node has a parent");
         self.plan(parent_key, Some(NodeState { children: parent.children - 1, ..parent }));
-        self.plan(self.tree.key(path), None);
+        let key = self.tree.key(path);
+        if self.rules.enforce_quota {
+            let data_length = self.planned(key).map_or(0, |node| node.data_length);
+            self.plan_usage(path, -Usage::of_node(data_length as usize));
+        }
+        self.plan(key, None);
     }
 
     fn plan_close(&mut self, session: SessionId) {
@@ -242,12 +249,21 @@ impl Draft<'_> {
         require(self.database.planned(key).is_err(), ErrorCode::NodeExists)?;
         let has_ephemeral_parent = matches!(parent.lifetime, Lifetime::Ephemeral(_));
         require(!has_ephemeral_parent, ErrorCode::NoChildrenForEphemerals)?;
+        let data_length = create.data.map_or(0, <[u8]>::len);
+        self.take_quota(path, Usage::of_node(data_length))?;
 
         let (cversion, children) = (parent.cversion.wrapping_add(1), parent.children + 1);
         self.database.plan(parent_key, Some(NodeState { cversion, children, ..parent }));
         let shared = self.database.acls.share(acl);
-        let node =
-            NodeState { version: 0, cversion: 0, aversion: 0, children: 0, lifetime, acl: shared };
+        let node = NodeState {
+            version: 0,
+            cversion: 0,
+            aversion: 0,
+            children: 0,
+            data_length: data_length as u32,
+            lifetime,
+            acl: shared,
+        };
         self.database.plan(key, Some(node));
         if let Lifetime::Ephemeral(owner) = lifetime {
             self.database.overlay.note_ephemeral(self.header.zxid, owner, path);
@@ -296,9 +312,12 @@ impl Draft<'_> {
         let key = self.valid_key(path)?;
         let node = self.database.planned(key)?;
         self.identities.check(&node.acl, Perms::WRITE)?;
+        let data_length = data.map_or(0, <[u8]>::len);
+        self.take_quota(path, Usage::of_new_data(node.data_length as usize, data_length))?;
         let version = next_version(node.version, version)?;
 
-        self.database.plan(key, Some(NodeState { version, ..node }));
+        self.database
+            .plan(key, Some(NodeState { version, data_length: data_length as u32, ..node }));
         out.put(Change::SetData { path, data, version });
         Ok(())
     }
@@ -336,6 +355,13 @@ impl Draft<'_> {
         let node = self.database.planned(self.valid_key(path)?)?;
         self.identities.check(&node.acl, Perms::READ)?;
         out.put(Change::Check { path, version: next_version(node.version, version)? });
+        Ok(())
+    }
+
+    #[inline]
+    fn take_quota(&mut self, path: &str, change: Usage) -> Outcome {
+        self.database.check_quota(path, change, self.header.time_ms)?;
+        self.database.plan_usage(path, change);
         Ok(())
     }
 

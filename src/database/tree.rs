@@ -48,10 +48,14 @@ impl DataTree {
     }
 
     pub fn children<'a>(&'a self, parent: &Node) -> impl Iterator<Item = &'a Node> + use<'a> {
+        self.child_ids(parent).map(|id| self.node(id))
+    }
+
+    pub(super) fn child_ids<'a>(&'a self, parent: &Node) -> impl Iterator<Item = NodeId> + use<'a> {
         let mut next = parent.family.first_child;
         (0..parent.child_count()).map(move |_| {
-            let child = self.node(next);
-            next = child.family.next;
+            let child = next;
+            next = self.node(child).family.next;
             child
         })
     }

@@ -27,6 +27,9 @@ const INPUT_WINDOW_BYTES: usize = 256 << 10;
 /// Output is reported as flushed in steps of at least this, which spares most turns a message.
 pub const FLUSH_REPORT_BYTES: usize = 64 << 10;
 
+/// The start of a frame is reported from this length on.
+const HOLDING_REPORT_BYTES: usize = 16 << 10;
+
 /// Names one connection for good: its slot is reused, its generation is not.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ConnectionId {
@@ -48,6 +51,8 @@ pub enum Event {
     Frames(Vec<u8>),
     /// The input ends here.
     InputEnded(InputEnd),
+    /// This much of a long frame has come. Zero once it is whole.
+    Holding(usize),
     /// This many more bytes have left.
     Flushed(usize),
     /// The connection is gone. It takes no more commands.

@@ -17,7 +17,7 @@ use super::listener::{Accept, Service};
 use super::mailbox::{Mailbox, Postbox, mailbox};
 use super::{
     BufferPool, Command, Commands, ConnectionId, Dial, Event, Events, FLUSH_REPORT_BYTES,
-    INPUT_WINDOW_BYTES,
+    HOLDING_REPORT_BYTES, INPUT_WINDOW_BYTES,
 };
 
 const WAKER: Token = Token(usize::MAX);
@@ -277,7 +277,14 @@ impl PollLoop {
             let has_ended = matches!(stream.read(&mut self.scratch)?, Some([]));
             return if has_ended { Err(ErrorKind::UnexpectedEof.into()) } else { Ok(()) };
         }
+        let held = |stream: &FramedStream| {
+            Some(stream.partial_bytes()).filter(|&n| n >= HOLDING_REPORT_BYTES)
+        };
+        let held_before = held(stream);
         let Received { frames, end } = stream.receive(&mut self.scratch, &mut self.pool)?;
+        if held(stream) != held_before {
+            self.ports[*port].events.push((*id, Event::Holding(held(stream).unwrap_or(0))));
+        }
         if !frames.is_empty() {
             *unconsumed_bytes += frames.len();
             self.ports[*port].events.push((*id, Event::Frames(frames)));

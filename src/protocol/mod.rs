@@ -77,6 +77,7 @@ mod codes;
 mod handshake;
 mod jute;
 pub mod path;
+pub mod quota;
 mod records;
 mod request;
 

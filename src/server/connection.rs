@@ -91,6 +91,29 @@ pub struct Connection {
     unflushed_bytes: usize,
     excess_notification_bytes: usize,
     is_scheduled: bool,
+    /// Its part of the totals, as of its last turn.
+    pub counted: Holdings,
+}
+
+/// What one connection, or all of them, take of the server.
+#[derive(Clone, Copy, Default)]
+pub struct Holdings {
+    pub requests: usize,
+    /// Unsent replies and unanswered requests.
+    pub load_bytes: usize,
+    input_bytes: usize,
+}
+
+impl Holdings {
+    pub fn bytes(self) -> usize {
+        self.load_bytes + self.input_bytes
+    }
+
+    fn replace(&mut self, old: Self, new: Self) {
+        self.requests = self.requests + new.requests - old.requests;
+        self.load_bytes = self.load_bytes + new.load_bytes - old.load_bytes;
+        self.input_bytes = self.input_bytes + new.input_bytes - old.input_bytes;
+    }
 }
 
 /// Frames that have come and have not been taken up.
@@ -101,6 +124,8 @@ pub struct Input {
     /// When the latest came.
     pub received: Instant,
     pub end: Option<InputEnd>,
+    /// What the poll thread holds of a long frame that is still coming.
+    pub partial_bytes: usize,
 }
 
 impl Input {
@@ -133,13 +158,20 @@ impl Connection {
             is_read_only: false,
             last_heard: now,
             has_been_warned_of: false,
-            input: Input { frames: Vec::new(), start: 0, received: now, end: None },
+            input: Input {
+                frames: Vec::new(),
+                start: 0,
+                received: now,
+                end: None,
+                partial_bytes: 0,
+            },
             waiting: VecDeque::new(),
             waiting_bytes: 0,
             output: Vec::new(),
             unflushed_bytes: 0,
             excess_notification_bytes: 0,
             is_scheduled: false,
+            counted: Holdings::default(),
         }
     }
 
@@ -248,6 +280,7 @@ pub struct Connections {
     /// Those with input to take up or output to send.
     scheduled: Vec<ConnectionId>,
     pub pool: BufferPool,
+    pub totals: Holdings,
 }
 
 impl Connections {
@@ -335,7 +368,21 @@ impl Connections {
         self.slots[slot] = Some(connection);
     }
 
+    /// For the end of its turn.
+    #[inline]
+    pub fn recount(&mut self, connection: &mut Connection) {
+        let Connection { waiting, waiting_bytes, unflushed_bytes, input, .. } = connection;
+        let now = Holdings {
+            requests: waiting.len(),
+            // That much may have left without a word.
+            load_bytes: *waiting_bytes + unflushed_bytes.saturating_sub(FLUSH_REPORT_BYTES),
+            input_bytes: input.frames.len() + input.partial_bytes,
+        };
+        self.totals.replace(mem::replace(&mut connection.counted, now), now);
+    }
+
     pub fn forget(&mut self, connection: &Connection) {
+        self.totals.replace(connection.counted, Holdings::default());
         self.count -= 1;
         match self.count_from(connection.peer.ip()) {
             1 => self.count_by_address.remove(&connection.peer.ip()),

@@ -3,6 +3,7 @@
 //! [`worker::Worker`] is all of the logic and touches no socket, file or clock. [`driver`] runs it
 //! on a thread and performs what it asks for.
 
+mod audit;
 mod auth;
 mod connection;
 mod disk;

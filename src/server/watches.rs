@@ -6,6 +6,13 @@ use std::sync::Arc;
 use crate::net::ConnectionId;
 use crate::protocol::{EventType, WatchKind};
 
+/// A watch counts once more for each this many bytes of its path.
+const PATH_BYTES_PER_WATCH: usize = 256;
+
+fn weight(path: &str) -> usize {
+    1 + path.len() / PATH_BYTES_PER_WATCH
+}
+
 #[derive(Default)]
 pub struct Watches {
     pub data: WatchTable,
@@ -45,6 +52,17 @@ impl Watches {
         self.tables(WatchKind::Any).for_each(|table| table.remove_all(connection));
     }
 
+    /// How many there are, as the limit on them counts.
+    #[inline]
+    pub fn weight(&self) -> usize {
+        self.data.weight + self.children.weight + self.persistent.weight + self.recursive.weight
+    }
+
+    pub fn weight_of(&self, connection: ConnectionId) -> usize {
+        let tables = [&self.data, &self.children, &self.persistent, &self.recursive];
+        tables.iter().filter_map(|table| table.weights.get(&connection)).sum()
+    }
+
     fn tables(&mut self, wanted: WatchKind) -> impl Iterator<Item = &mut WatchTable> {
         let tables = [
             (WatchKind::Data, &mut self.data),
@@ -64,6 +82,8 @@ pub struct WatchTable {
     by_connection: HashMap<ConnectionId, HashSet<Arc<str>>>,
     /// No watched path is longer, so a deep path's longer ancestors need no look.
     longest_path: usize,
+    weight: usize,
+    weights: HashMap<ConnectionId, usize>,
 }
 
 impl WatchTable {
@@ -73,6 +93,8 @@ impl WatchTable {
         if self.by_path.entry(Arc::clone(&shared)).or_default().insert(connection) {
             self.by_connection.entry(connection).or_default().insert(shared);
             self.longest_path = self.longest_path.max(path.len());
+            self.weight += weight(path);
+            *self.weights.entry(connection).or_default() += weight(path);
         }
     }
 
@@ -114,15 +136,21 @@ impl WatchTable {
     }
 
     fn remove_all(&mut self, connection: ConnectionId) {
+        self.weight -= self.weights.remove(&connection).unwrap_or(0);
         for path in self.by_connection.remove(&connection).into_iter().flatten() {
             self.forget_watcher(connection, &path);
         }
     }
 
     fn forget_path(&mut self, connection: ConnectionId, path: &str) {
-        let paths = self.by_connection.get_mut(&connection);
-        if paths.is_some_and(|paths| paths.remove(path) && paths.is_empty()) {
+        let Some(paths) = self.by_connection.get_mut(&connection) else { return };
+        if paths.remove(path) {
+            self.weight -= weight(path);
+            self.weights.entry(connection).and_modify(|sum| *sum -= weight(path));
+        }
+        if paths.is_empty() {
             self.by_connection.remove(&connection);
+            self.weights.remove(&connection);
         }
     }
 

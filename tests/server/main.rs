@@ -5,6 +5,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod audit;
 mod bad_input;
 mod command_line;
 mod connection_limits;
@@ -20,6 +21,7 @@ mod http_flags;
 mod library;
 mod reaping;
 mod sessions;
+mod shared_limits;
 mod takeover;
 
 use support::client::Client;

@@ -135,3 +135,24 @@ fn help_needs_no_server_and_a_silent_one_is_given_up_on() {
     assert_contains(text(&output.stderr), &format!("connect {address}: no connection"));
     assert_eq!(output.status.code(), Some(1));
 }
+
+#[test]
+fn a_quota_is_set_listed_narrowed_and_removed() {
+    let fixture = with_tree();
+    fixture.ok("setquota -n 5 /app/b");
+    fixture.ok("setquota -B 100 /app/b");
+    fixture.ok("create /app/b/new 1234");
+    let listing = "Output quota for /app/b count=5,bytes=-1=;byteHardLimit=100;countHardLimit=-1\n\
+                   Output stat for /app/b count=3,bytes=10\n";
+    assert_eq!(fixture.ok("listquota /app/b"), listing);
+    fixture.fails("setquota -n 1 /app", 1, "quotas cannot nest");
+    fixture.fails("setquota -n 1 /app/b/deep", 1, "quotas cannot nest");
+    fixture.fails("setquota -n 1 /missing", 1, "no such node");
+    fixture.ok("setquota -n 1 /app/b-2");
+
+    fixture.ok("delquota -n /app/b");
+    assert_contains(&fixture.ok("listquota /app/b"), "count=-1,bytes=-1=;byteHardLimit=100");
+    fixture.script("delquota /app/b\ndelquota /app/b-2\n");
+    fixture.fails("listquota /app/b", 1, "has no quota");
+    assert_eq!(fixture.ok("ls /zookeeper/quota"), "");
+}

@@ -105,6 +105,7 @@ impl Peers {
             (Event::Accepted(source), _) => self.accept(id, source.ip()),
             (Event::Dialled(tag), _) => self.greet_dialled(id, MemberId(tag as u32)),
             (_, None) => {}
+            (Event::Holding(_), Some(link)) => link.last_heard = self.now,
             (Event::Flushed(bytes), Some(link)) => link.unflushed_bytes -= bytes,
             (Event::InputEnded(_) | Event::Lost, Some(_)) => self.handle_loss(id),
             (Event::Frames(frames), Some(link)) => {

@@ -30,6 +30,9 @@ impl Worker {
     #[inline]
     pub(super) fn commit(&mut self, txn: &Txn) {
         self.database.apply(txn, &mut self.effects);
+        if let Some(audit) = &mut self.audit {
+            audit.note_outcome(txn, &self.effects);
+        }
         // A client hears of a change before it gets any reply that shows it.
         self.notify_watchers(txn.header.zxid);
         self.answer_write(txn);

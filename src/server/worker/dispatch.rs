@@ -51,6 +51,7 @@ impl Worker {
         let is_over = matches!(step, Step::Last) || self.is_over(&mut connection);
         let output = connection.end_turn(consumed_bytes, &mut self.connections.pool);
         self.commands.extend(output.map(|command| (id, command)));
+        self.connections.recount(&mut connection);
         if is_over {
             return self.retire(&connection, Command::Close);
         }
@@ -64,11 +65,12 @@ impl Worker {
     fn take_up_requests(&mut self, connection: &mut Connection) -> Step {
         let frames = mem::take(&mut connection.input.frames);
         let turn_end = connection.input.start + BYTES_PER_TURN;
-        let mut step = Step::Taken;
+        let (allowance, mut step) = (self.allowance(connection), Step::Taken);
         for taken in 0.. {
             let Some((frame, rest)) = split_frame(&frames[connection.input.start..]) else { break };
             step = match connection.phase {
                 _ if self.is_stopping || connection.is_full() => Step::Deferred,
+                _ if connection.waiting().len() >= allowance => Step::Deferred,
                 _ if taken == REQUESTS_PER_TURN || connection.input.start > turn_end => {
                     step = Step::TakenAndYield;
                     break;
@@ -188,6 +190,9 @@ impl Worker {
                 self.prepared.byte_length() - start
             }
         };
+        if let Some(audit) = &mut self.audit {
+            audit.note_request(connection.session, xid, &connection.identities, write);
+        }
         connection.wait(Pending::Write { xid, opcode }, load_bytes);
         match write {
             Write::CloseSession => connection.phase = Phase::Paused,

@@ -5,6 +5,7 @@
 mod commit;
 mod dispatch;
 mod handshake;
+mod limits;
 #[cfg_attr(not(feature = "cluster"), allow(dead_code))]
 mod member;
 #[cfg(test)]
@@ -19,6 +20,7 @@ use std::time::Instant;
 
 use log::{debug, warn};
 
+use super::audit::Audit;
 use super::connection::{Connection, Connections};
 use super::sessions::Sessions;
 use super::watches::Watches;
@@ -29,6 +31,7 @@ use crate::database::{Effects, TxnBatch, ZkDatabase};
 use crate::net::{Command, Commands, ConnectionId, Event};
 use crate::protocol::Zxid;
 use crate::storage::Secret;
+use limits::Pressure;
 use member::Member;
 use timers::Timers;
 
@@ -41,6 +44,8 @@ pub struct Worker {
     /// `None` on a single server.
     member: Option<Box<Member>>,
     timers: Timers,
+    pressure: Pressure,
+    audit: Option<Audit>,
     traffic: Traffic,
     now: Now,
     is_stopping: bool,
@@ -64,6 +69,8 @@ impl Worker {
         }
         Self {
             member,
+            pressure: Pressure::default(),
+            audit: config.audit.then(Audit::start),
             timers: Timers::new(&config, now.instant),
             config,
             database,
@@ -116,6 +123,12 @@ impl Worker {
             Event::InputEnded(end) => {
                 self.connections.schedule(id).into_iter().for_each(|c| c.input.end = Some(end));
             }
+            Event::Holding(bytes) => {
+                self.connections
+                    .schedule(id)
+                    .into_iter()
+                    .for_each(|c| c.input.partial_bytes = bytes);
+            }
             Event::Flushed(bytes) => {
                 let now = self.now.instant;
                 self.connections.schedule(id).into_iter().for_each(|c| c.note_flushed(bytes, now));
@@ -134,7 +147,9 @@ impl Worker {
         self.review_service();
         for id in self.connections.take_scheduled() {
             self.serve(id);
+            self.enforce_limits();
         }
+        self.relieve_pressure();
         self.meet_deadlines();
         // Those with nothing ahead of them.
         self.pass_barriers();

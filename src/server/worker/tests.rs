@@ -390,3 +390,16 @@ fn damaged_requests_never_panic_and_get_one_reply_each() {
         }
     }
 }
+
+#[test]
+fn requests_in_flight_are_bounded_in_all_and_everyone_gets_one() {
+    let mut rig = Rig::new();
+    rig.worker.config.max_outstanding_requests = Some(10);
+    let ids = [(); 3].map(|()| rig.connect());
+    ids.into_iter().for_each(|id| rig.send(id, (0..50).map(|_| set("/", b""))));
+    rig.idle();
+    assert_eq!(ids.map(|id| rig.worker.connections.get(id).unwrap().waiting().len()), [10, 1, 1]);
+    rig.settle();
+    assert_eq!(ids.map(|id| rig.outcomes(id).len()), [50; 3]);
+    assert_eq!(rig.worker.connections.totals.requests, 0);
+}

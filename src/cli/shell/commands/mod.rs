@@ -4,6 +4,7 @@ mod acl;
 mod browse;
 mod config;
 mod data;
+mod quota;
 mod read;
 mod session;
 mod watch;
@@ -37,6 +38,9 @@ const COMMANDS: &[Command] = &[
     watch::REMOVE_WATCHES,
     read::GET_EPHEMERALS,
     read::GET_ALL_CHILDREN_NUMBER,
+    quota::SET_QUOTA,
+    quota::LIST_QUOTA,
+    quota::DEL_QUOTA,
     config::CONFIG,
     config::RECONFIG,
     session::SYNC,

@@ -9,6 +9,7 @@ use crate::config::Membership;
 use crate::database::{Body, Change, Image, Txn, TxnHeader, ZkDatabase};
 use crate::protocol::{Malformed, OpCode, Reader, SessionId, Zxid};
 use crate::replica::{Applied, Diverged, Proposal, Replica, Roster, Standing, Submissions};
+use crate::server::audit::Audit;
 use crate::server::connection::{Connection, Pending};
 use crate::server::sessions;
 use crate::server::submission::Claim;
@@ -123,6 +124,7 @@ impl Replica for Worker {
     /// The clients go, since their watches would miss what the snapshot skips.
     fn restore(&mut self, database: ZkDatabase) {
         self.abort_where(|connection| connection.session != SessionId::NONE);
+        self.audit.iter_mut().for_each(Audit::forget_all);
         self.database = database;
         self.sessions.start_over(self.database.sessions(), self.now.instant);
     }
@@ -169,6 +171,7 @@ impl Worker {
         }
         let claimant = claimant.map(|connection| connection.id);
         self.sessions.connection_of(claim.session).into_iter().for_each(|id| self.abort(id));
+        self.audit.iter_mut().for_each(|audit| audit.forget(claim.session));
         let is_open = self.database.sessions().contains_key(&claim.session);
         match self.sessions.get_mut(claim.session).filter(|_| is_open) {
             Some(session) => {

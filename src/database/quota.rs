@@ -1,0 +1,281 @@
+//! Keeps count of the subtrees that have a quota, and judges writes against their limits.
+//!
+//! A `zookeeper_stats` node changes with no transaction, version or watch of its own. It always
+//! follows from the tree, so every replica has the same.
+
+use std::collections::HashMap;
+use std::ops::{Add, Neg};
+
+use log::warn;
+
+use super::{Node, ZkDatabase};
+use crate::protocol::ErrorCode;
+use crate::protocol::quota::{self, Figures, LIMITS, STATS};
+
+const WARNING_INTERVAL_MS: i64 = 10_000;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Usage {
+    pub count: i64,
+    pub bytes: i64,
+}
+
+impl Usage {
+    pub fn of_node(data_length: usize) -> Self {
+        Self { count: 1, bytes: data_length as i64 }
+    }
+
+    pub fn of_new_data(old_length: usize, new_length: usize) -> Self {
+        Self { count: 0, bytes: new_length as i64 - old_length as i64 }
+    }
+}
+
+impl Add for Usage {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self { count: self.count + other.count, bytes: self.bytes + other.bytes }
+    }
+}
+
+impl Neg for Usage {
+    type Output = Self;
+
+    fn neg(self) -> Self {
+        Self { count: -self.count, bytes: -self.bytes }
+    }
+}
+
+#[derive(Default)]
+pub struct Quotas {
+    /// By the top of each subtree.
+    usage: HashMap<Box<str>, Usage>,
+    /// No top is longer, so a deep path's longer ancestors need no look.
+    longest_path: usize,
+    next_warning_ms: i64,
+}
+
+impl Quotas {
+    /// The tops of the subtrees with a quota that `path` is in.
+    fn over<'p>(&self, path: &'p str) -> Vec<&'p str> {
+        let ends = path.match_indices('/').map(|(slash, _)| slash).chain([path.len()]);
+        let ancestors = ends.take_while(|&end| end <= self.longest_path).map(|end| &path[..end]);
+        ancestors.filter(|&ancestor| self.usage.contains_key(ancestor)).collect()
+    }
+}
+
+/// The subtree that a quota's node is about, and which of its two nodes this is.
+fn subject(path: &str) -> Option<(&str, &str)> {
+    let (top, name) = path.strip_prefix(quota::ROOT)?.rsplit_once('/')?;
+    // A quota over its own stats would change by being counted.
+    let is_built_in = top == "/zookeeper" || top.starts_with("/zookeeper/");
+    (top.starts_with('/') && !is_built_in && [LIMITS, STATS].contains(&name)).then_some((top, name))
+}
+
+impl ZkDatabase {
+    /// Counts afresh.
+    pub(super) fn load_quotas(&mut self) {
+        self.quotas = Quotas::default();
+        let mut unvisited = Vec::from_iter(self.tree.find(self.tree.key(quota::ROOT)));
+        while let Some(id) = unvisited.pop() {
+            unvisited.extend(self.tree.child_ids(self.tree.node(id)));
+            if self.tree.node(id).name() == LIMITS.as_bytes() {
+                self.charge(&self.tree.path_of(id), Usage::default());
+            }
+        }
+    }
+
+    /// Takes note of a change that has been made at `path`.
+    #[inline]
+    pub(super) fn charge(&mut self, path: &str, change: Usage) {
+        if let Some((top, name)) = subject(path) {
+            return self.review_quota(top, name);
+        }
+        if self.quotas.usage.is_empty() {
+            return;
+        }
+        for top in self.quotas.over(path) {
+            self.quotas.usage.entry(top.into()).and_modify(|usage| *usage = *usage + change);
+            self.publish_usage(top);
+        }
+    }
+
+    fn review_quota(&mut self, top: &str, changed: &str) {
+        if self.tree.get(&quota::node(top, LIMITS)).is_none() {
+            self.quotas.usage.remove(top);
+        } else if changed == LIMITS && !self.quotas.usage.contains_key(top) {
+            self.quotas.usage.insert(top.into(), self.measure(top));
+            self.quotas.longest_path = self.quotas.longest_path.max(top.len());
+        }
+        self.publish_usage(top);
+    }
+
+    fn measure(&self, top: &str) -> Usage {
+        let (mut unvisited, mut usage) =
+            (Vec::<&Node>::from_iter(self.tree.get(top)), Usage::default());
+        while let Some(node) = unvisited.pop() {
+            usage = usage + Usage::of_node(node.data_length());
+            unvisited.extend(self.tree.children(node));
+        }
+        usage
+    }
+
+    fn publish_usage(&mut self, top: &str) {
+        let stats = self.tree.find(self.tree.key(&quota::node(top, STATS)));
+        if let Some((id, &Usage { count, bytes })) = stats.zip(self.quotas.usage.get(top)) {
+            let text = Figures { count: Some(count), bytes: Some(bytes), ..Figures::default() };
+            self.tree.node_mut(id).set_data(Some(text.to_string().as_bytes()));
+        }
+    }
+
+    /// Books a change that is being prepared, so that pipelined writes cannot pass a limit together.
+    #[inline]
+    pub(super) fn plan_usage(&mut self, path: &str, change: Usage) {
+        if self.rules.enforce_quota && !self.quotas.usage.is_empty() {
+            for top in self.quotas.over(path) {
+                self.overlay.add_usage(self.last_prepared, top, change);
+            }
+        }
+    }
+
+    /// As in ZooKeeper, a change that leaves a figure over its limit fails even if it lowers it.
+    #[inline]
+    pub(super) fn check_quota(
+        &mut self,
+        path: &str,
+        change: Usage,
+        time_ms: i64,
+    ) -> Result<(), ErrorCode> {
+        if !self.rules.enforce_quota || self.quotas.usage.is_empty() {
+            return Ok(());
+        }
+        for top in self.quotas.over(path) {
+            let limits = self.tree.get(&quota::node(top, LIMITS)).and_then(Node::data);
+            let Figures { count, bytes, hard_count, hard_bytes } =
+                Figures::parse(limits.unwrap_or_default());
+            let after = self.quotas.usage[top] + self.overlay.usage(top) + change;
+            for (unit, change, after, soft, hard) in [
+                ("nodes", change.count, after.count, count, hard_count),
+                ("bytes", change.bytes, after.bytes, bytes, hard_bytes),
+            ] {
+                let Some(limit) = hard.or(soft).filter(|&limit| change != 0 && after > limit)
+                else {
+                    continue;
+                };
+                if time_ms >= self.quotas.next_warning_ms {
+                    self.quotas.next_warning_ms = time_ms + WARNING_INTERVAL_MS;
+                    let kind = if hard.is_some() { "hard" } else { "soft" };
+                    warn!(
+                        "quota exceeded: {top:?} asks for {after} {unit}, and its {kind} limit is {limit}"
+                    );
+                }
+                if hard.is_some() {
+                    return Err(ErrorCode::QuotaExceeded);
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use fastrand::Rng;
+
+    use super::*;
+    use crate::database::testing::{RULES, advance, apply_all, contents, prepare};
+    use crate::database::{Rules, TxnBatch};
+    use crate::protocol::{AclList, Create, Op, OpCode, SessionId, Write};
+
+    const SESSION: SessionId = SessionId(9);
+
+    fn create<'a>(path: &'a str, data: &'a str) -> Op<'a> {
+        let (path, data, acl) = (path.into(), Some(data.as_bytes()), AclList::OPEN);
+        Op::Create(Create { opcode: OpCode::Create, path, data, acl, flags: 0, ttl_ms: None })
+    }
+
+    /// Prepares them all before any is applied, and says which succeed.
+    fn run<const N: usize>(database: &mut ZkDatabase, writes: [Write; N]) -> Vec<bool> {
+        let mut batch = TxnBatch::default();
+        writes.iter().for_each(|write| prepare(database, SESSION, write, &mut batch));
+        apply_all(database, &batch);
+        batch.txns().map(|txn| !txn.is_error()).collect()
+    }
+
+    fn with_quota(top: &str, limits: &str, enforce_quota: bool) -> ZkDatabase {
+        let (mut database, mut batch) =
+            (ZkDatabase::new(Rules { enforce_quota, ..RULES }), TxnBatch::default());
+        database.prepare_open_session(SESSION, 4_000, 0, &mut batch);
+        apply_all(&mut database, &batch);
+        let paths =
+            [format!("{}{top}", quota::ROOT), quota::node(top, LIMITS), quota::node(top, STATS)];
+        let ops = [
+            create(top, "12"),
+            create(&paths[0], ""),
+            create(&paths[1], limits),
+            create(&paths[2], ""),
+        ];
+        assert_eq!(run(&mut database, ops.map(Write::Single)), [true; 4]);
+        database
+    }
+
+    fn stats(database: &ZkDatabase, top: &str) -> Figures {
+        Figures::parse(database.tree.get(&quota::node(top, STATS)).unwrap().data().unwrap())
+    }
+
+    #[test]
+    fn stats_kept_by_each_write_are_those_that_a_fresh_count_gives() {
+        let mut counts = Vec::new();
+        for seed in 0..50 {
+            let (mut database, mut rng) =
+                (with_quota("/a", "count=1", seed % 2 == 0), Rng::with_seed(seed));
+            advance(&mut database, &mut rng, 300);
+            let before = contents(&database);
+            database.load_quotas();
+            assert_eq!(contents(&database), before, "seed {seed}");
+            assert!(database.overlay.is_empty());
+            counts.push(stats(&database, "/a").count);
+        }
+        assert!(counts.iter().any(|&count| count > Some(2)));
+    }
+
+    #[test]
+    fn pipelined_writes_cannot_pass_a_hard_limit_together() {
+        let mut database =
+            with_quota("/q", "count=-1,bytes=-1=;byteHardLimit=6;countHardLimit=3", true);
+        let set = |data: &'static str| Op::SetData {
+            path: "/q/a".into(),
+            data: Some(data.as_bytes()),
+            version: -1,
+        };
+        let ops = [
+            create("/q/a", "34"),
+            create("/q/b", ""),
+            create("/q/c", ""),
+            set("3456"),
+            set("34567"),
+            create("/qq", ""),
+        ];
+        assert_eq!(
+            run(&mut database, ops.map(Write::Single)),
+            [true, true, false, true, false, true]
+        );
+        assert_eq!(stats(&database, "/q").to_string(), "count=3,bytes=6");
+
+        // A multi that fails gives back what its first parts took, or freed.
+        let delete = || Op::Delete { path: "/q/b".into(), version: -1 };
+        let failing = Write::Multi(vec![delete(), create("/missing/x", "")]);
+        let swap = [create("/q/c", ""), delete(), create("/q/c", "")].map(Write::Single);
+        let [a, b, c] = swap;
+        assert_eq!(run(&mut database, [failing, a, b, c])[1..], [false, true, true]);
+    }
+
+    #[test]
+    fn soft_limits_refuse_nothing_and_nor_do_hard_ones_unless_enforced() {
+        for (limits, enforce) in [("count=1,bytes=1", true), ("countHardLimit=1", false)] {
+            let mut database = with_quota("/q", limits, enforce);
+            assert_eq!(run(&mut database, [Write::Single(create("/q/a", "3"))]), [true]);
+            assert_eq!(stats(&database, "/q").to_string(), "count=2,bytes=3");
+        }
+    }
+}

@@ -1,0 +1,195 @@
+//! ZooKeeper's audit log: a line for each change that this server's clients ask for, once its fate
+//! is known, whether or not the client is still there to hear it.
+
+use std::collections::{HashMap, VecDeque};
+use std::fmt::Write as _;
+
+use log::info;
+
+use crate::database::{Body, Change, Effects, Identities, Txn};
+use crate::protocol::{
+    AclList, CreateMode, EventType, Op, OpCode, Perms, SessionId, Write, user_name,
+};
+
+/// Where ZooKeeper names the account that it runs under.
+const SERVER_USER: &str = "paddock";
+
+pub struct Audit {
+    /// Each session's, in the order that they commit.
+    asked: HashMap<SessionId, VecDeque<Asked>>,
+}
+
+struct Asked {
+    xid: i32,
+    who: String,
+    /// One, or a multi's.
+    deeds: Vec<Option<Deed>>,
+}
+
+struct Deed {
+    operation: &'static str,
+    path: String,
+    /// The fields after the path.
+    details: String,
+}
+
+impl Audit {
+    pub fn start() -> Self {
+        info!(target: "audit", "audit: user={SERVER_USER}\toperation=serverStart\tresult=success");
+        Self { asked: HashMap::new() }
+    }
+
+    pub fn note_request(
+        &mut self,
+        session: SessionId,
+        xid: i32,
+        caller: &Identities,
+        write: &Write,
+    ) {
+        let deeds = match write {
+            Write::Single(op) => vec![Deed::of(op)],
+            Write::Multi(ops) => ops.iter().map(Deed::of).collect(),
+            Write::Reconfig { .. } => {
+                vec![Some(Deed::new("reconfig", "/zookeeper/config", String::new()))]
+            }
+            Write::CloseSession | Write::Malformed => Vec::new(),
+        };
+        let mut users = caller.address.to_string();
+        for identity in &caller.proven {
+            let name =
+                if identity.scheme == "digest" { user_name(&identity.id) } else { &identity.id };
+            users = users + "," + &plain(name);
+        }
+        let who = format!("session={session}\tuser={users}\tip={}", caller.address);
+        self.asked.entry(session).or_default().push_back(Asked { xid, who, deeds });
+    }
+
+    pub fn note_outcome(&mut self, txn: &Txn, effects: &Effects) {
+        let session = txn.header.session;
+        if let Body::CloseSession { .. } = txn.body {
+            let who = format!("session={session}\tuser={SERVER_USER}");
+            for (_, path, _) in effects.events().filter(|(event, ..)| *event == EventType::Deleted)
+            {
+                Deed::new("ephemeralZNodeDeletionOnSessionCloseOrExpire", path, String::new())
+                    .log(&who, "success");
+            }
+            return self.forget(session);
+        }
+        let next = self
+            .asked
+            .get_mut(&session)
+            .and_then(|all| all.pop_front_if(|it| it.xid == txn.header.xid));
+        let Some(Asked { who, deeds, .. }) = next else { return };
+        let changes = match &txn.body {
+            Body::Multi(changes) if changes.iter().any(Change::is_error) => {
+                return info!(target: "audit", "audit: {who}\toperation=multiOperation\tresult=failure");
+            }
+            Body::Multi(changes) => changes.as_slice(),
+            Body::Single(change) => std::slice::from_ref(change),
+            Body::OpenSession { .. } | Body::CloseSession { .. } => &[],
+        };
+        for (mut deed, change) in
+            deeds.into_iter().zip(changes).filter_map(|(deed, change)| Some((deed?, change)))
+        {
+            if let Change::Create { path, .. } = change {
+                deed.path = plain(path);
+            }
+            deed.log(&who, if change.is_error() { "failure" } else { "success" });
+        }
+    }
+
+    /// None of the session's earlier requests will commit now.
+    pub fn forget(&mut self, session: SessionId) {
+        self.asked.remove(&session);
+    }
+
+    pub fn forget_all(&mut self) {
+        self.asked.clear();
+    }
+}
+
+impl Drop for Audit {
+    fn drop(&mut self) {
+        info!(target: "audit", "audit: user={SERVER_USER}\toperation=serverStop\tresult=invoked");
+    }
+}
+
+impl Deed {
+    fn new(operation: &'static str, path: &str, details: String) -> Self {
+        Self { operation, path: plain(path), details }
+    }
+
+    fn of(op: &Op) -> Option<Self> {
+        Some(match op {
+            Op::Create(create) => {
+                let is_container = create.opcode == OpCode::CreateContainer;
+                let mode = if is_container {
+                    Some(CreateMode::Container)
+                } else {
+                    CreateMode::from_int(create.flags)
+                };
+                let details =
+                    mode.map(|mode| format!("\tznode_type={}", snake_case(&format!("{mode:?}"))));
+                Self::new("create", &create.path, details.unwrap_or_default())
+            }
+            Op::Delete { path, .. } => Self::new("delete", path, String::new()),
+            Op::SetData { path, .. } => Self::new("setData", path, String::new()),
+            Op::SetAcl { path, acl, .. } => {
+                Self::new("setAcl", path, format!("\tacl={}", acl_text(*acl)))
+            }
+            Op::Check { .. } => return None,
+        })
+    }
+
+    fn log(&self, who: &str, result: &str) {
+        let Self { operation, path, details } = self;
+        info!(target: "audit", "audit: {who}\toperation={operation}\tznode={path}{details}\tresult={result}");
+    }
+}
+
+/// So that a client's text can neither end a field nor begin a line.
+fn plain(text: &str) -> String {
+    text.escape_debug().to_string()
+}
+
+fn snake_case(name: &str) -> String {
+    let mut words = String::new();
+    for letter in name.chars() {
+        words.extend((letter.is_uppercase() && !words.is_empty()).then_some('_'));
+        words.push(letter.to_ascii_lowercase());
+    }
+    words
+}
+
+/// A digest's hash is left out, since passwords can be guessed against it.
+fn acl_text(acl: AclList) -> String {
+    let letters = [
+        (Perms::CREATE, 'c'),
+        (Perms::DELETE, 'd'),
+        (Perms::READ, 'r'),
+        (Perms::WRITE, 'w'),
+        (Perms::ADMIN, 'a'),
+    ];
+    let mut text = String::new();
+    for entry in acl.entries() {
+        let id = String::from_utf8_lossy(entry.id);
+        let id = if entry.scheme == "digest" {
+            format!("{}:x", user_name(&id))
+        } else {
+            id.into_owned()
+        };
+        let perms = letters
+            .iter()
+            .filter(|(perm, _)| entry.perms.intersects(*perm))
+            .map(|(_, letter)| letter);
+        let comma = if text.is_empty() { "" } else { "," };
+        _ = write!(
+            text,
+            "{comma}{}:{}:{}",
+            plain(entry.scheme),
+            plain(&id),
+            String::from_iter(perms)
+        );
+    }
+    text
+}

@@ -1,0 +1,97 @@
+//! What all connections together may take. Requests wait where that helps. Where it cannot, the
+//! connections that hold the most are closed.
+
+use std::cmp::Reverse;
+use std::mem;
+use std::time::{Duration, Instant};
+
+use super::Worker;
+use crate::server::connection::Connection;
+
+/// Replies that have not drained in this time are not being read.
+const DRAIN_PATIENCE: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub struct Pressure {
+    /// From when there has been no room for any more replies.
+    since: Option<Instant>,
+    has_held_back: bool,
+}
+
+impl Worker {
+    /// How many unanswered requests the connection may have.
+    #[inline]
+    pub(super) fn allowance(&mut self, connection: &Connection) -> usize {
+        if self.is_out_of_room() {
+            self.pressure.has_held_back = true;
+            return 0;
+        }
+        self.pressure.since = None;
+        let others = self.connections.totals.requests - connection.counted.requests;
+        // At least one, so that its own answer is what lets it go on.
+        self.config
+            .max_outstanding_requests
+            .map_or(usize::MAX, |max| max.saturating_sub(others).max(1))
+    }
+
+    /// Half of the limit is left for input, which comes whether or not it is taken up.
+    fn is_out_of_room(&self) -> bool {
+        self.config
+            .max_buffered_bytes
+            .is_some_and(|max| self.connections.totals.load_bytes > max / 2)
+    }
+
+    #[inline]
+    pub(super) fn enforce_limits(&mut self) {
+        let bytes = self.connections.totals.bytes();
+        if let Some(max) = self.config.max_buffered_bytes.filter(|&max| bytes > max) {
+            self.shed("maxBufferedBytes", bytes - max / 4 * 3, |_, connection| {
+                connection.counted.bytes()
+            });
+        }
+        let watches = self.watches.weight();
+        if let Some(max) = self.config.max_watches.filter(|&max| watches > max) {
+            self.shed("maxWatches", watches - max, |worker, connection| {
+                worker.watches.weight_of(connection.id)
+            });
+        }
+    }
+
+    pub(super) fn relieve_pressure(&mut self) {
+        let now = self.now.instant;
+        if self.is_out_of_room() && now >= *self.pressure.since.get_or_insert(now) + DRAIN_PATIENCE
+        {
+            let excess = self.connections.totals.load_bytes / 2;
+            self.shed("maxBufferedBytes", excess, |_, connection| connection.counted.load_bytes);
+        }
+        if !self.is_out_of_room() {
+            self.pressure.since = None;
+            if mem::take(&mut self.pressure.has_held_back) {
+                self.connections.schedule_all();
+            }
+        }
+    }
+
+    /// Closes the connections with the largest shares, until `excess` is gone.
+    #[cold]
+    fn shed(
+        &mut self,
+        limit: &str,
+        mut excess: usize,
+        share: impl Fn(&Self, &Connection) -> usize,
+    ) {
+        let mut shares: Vec<_> =
+            self.connections.iter().map(|it| (Reverse(share(self, it)), it.id)).collect();
+        shares.sort_unstable();
+        for (Reverse(share), id) in shares {
+            if excess == 0 || share == 0 {
+                return;
+            }
+            self.evict(
+                id,
+                format_args!("{limit} is reached, and its share is among the largest: {share}"),
+            );
+            excess = excess.saturating_sub(share);
+        }
+    }
+}

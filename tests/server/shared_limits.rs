@@ -1,0 +1,89 @@
+//! The limits on all connections together, each under a cap on memory that its absence would break.
+
+use std::process::Command;
+use std::thread;
+
+use crate::assert_served;
+use crate::support::client::Client;
+use crate::support::process::{PROGRAM, Paddock};
+use crate::support::request::Request;
+
+const CLIENTS: usize = 400;
+const BIG_BYTES: usize = 1_000_000;
+
+/// Each test asks for 400 MB or more, and the server may have 200.
+fn capped(flags: &str) -> Paddock {
+    let script =
+        format!("ulimit -d 200000; exec \"$0\" serve --port 0 --no-http --in-memory {flags}");
+    Paddock::start(Command::new("sh").args(["-c", &script, PROGRAM]))
+}
+
+fn with_big_node() -> (Paddock, Vec<Client>) {
+    let server = capped("--max-buffered-bytes 32000000");
+    server.client().run(Request::create("/big", &vec![1; BIG_BYTES]));
+    let clients = (0..CLIENTS).map(|_| server.client()).collect();
+    (server, clients)
+}
+
+#[test]
+fn a_crowd_that_reads_one_big_node_is_served_in_turn() {
+    let (server, mut clients) = with_big_node();
+    thread::scope(|scope| {
+        for client in &mut clients {
+            scope.spawn(|| assert_eq!(client.data("/big").len(), BIG_BYTES));
+        }
+    });
+    assert_served(&mut server.client());
+}
+
+#[test]
+fn those_that_leave_replies_unread_are_closed_and_others_go_on() {
+    let (server, mut clients) = with_big_node();
+    let mut bystander = server.client();
+    // More than the kernel's buffers take.
+    let reads = || (0..20).map(|_| Request::get_data("/big"));
+    clients.iter_mut().take(40).for_each(|client| _ = client.sender.send(reads()));
+    server.wait_for_log("maxBufferedBytes is reached");
+    assert_served(&mut bystander);
+}
+
+#[test]
+fn requests_that_never_end_cost_only_their_senders() {
+    let (server, mut clients) = with_big_node();
+    let mut bystander = server.client();
+    let unfinished = [&(BIG_BYTES as u32 + 1).to_be_bytes()[..], &vec![0; BIG_BYTES]].concat();
+    for client in &mut clients {
+        _ = client.wire().send(&unfinished);
+        // A round trip, so that the poll thread is never far ahead of the worker.
+        assert!(bystander.exists("/big"));
+    }
+    server.wait_for_log("maxBufferedBytes is reached");
+    assert_served(&mut bystander);
+}
+
+#[test]
+fn the_connection_with_the_most_watches_is_the_one_closed() {
+    let server = capped("--max-watches 100000");
+    let (mut greedy, mut modest) = (server.client(), server.client());
+    assert!(modest.call(Request::watch_node("/wanted")).is_err());
+    let long = "x".repeat(100_000);
+    let refused =
+        (0..4_000).find(|n| greedy.try_call(Request::watch_node(&format!("/{n}{long}"))).is_err());
+    assert!(refused.is_some_and(|count| count > 200));
+    server.wait_for_log("maxWatches is reached");
+    server.client().run(Request::create("/wanted", b""));
+    modest.receiver.event();
+}
+
+#[test]
+fn a_low_limit_on_requests_in_flight_slows_clients_and_fails_none() {
+    let server = capped("--max-outstanding-requests 4");
+    thread::scope(|scope| {
+        for _ in 0..20 {
+            let Client { mut sender, mut receiver, .. } = server.client();
+            scope
+                .spawn(move || sender.send((0..500).map(|_| Request::set_data("/", &[0; 40_000]))));
+            scope.spawn(move || (0..500).for_each(|_| assert!(receiver.reply().unwrap().is_ok())));
+        }
+    });
+}
