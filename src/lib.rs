@@ -31,6 +31,7 @@ mod net;
 mod protocol;
 #[cfg_attr(not(feature = "cluster"), allow(dead_code))]
 mod replica;
+mod sasl;
 mod server;
 mod storage;
 

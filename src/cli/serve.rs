@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::io::{self, ErrorKind, Write};
 use std::path::Path;
-use std::{process, thread};
+use std::{env, process, thread};
 
 use getopts::{Matches, Options};
 use log::{info, warn};
@@ -23,8 +23,8 @@ Usage: paddock [serve] [OPTIONS]
 Runs a ZooKeeper and Eureka server until SIGTERM or Ctrl-C. Once serving, it
 prints `zookeeper listening on ADDRESS:PORT` and `http listening on
 ADDRESS:PORT`. It logs to standard error; RUST_LOG sets the level. A flag
-beats -D, which beats the config files. Each flag's name in a file is in
-brackets.";
+beats -D, which beats the -D in $JVMFLAGS and $SERVER_JVMFLAGS, which beats the
+config files. Each flag's name in a file is in brackets.";
 
 pub(super) fn run(args: &[String]) -> Result<(), Exit> {
     let matches = parse_flags(options(), args, BRIEF)?;
@@ -32,6 +32,10 @@ pub(super) fn run(args: &[String]) -> Result<(), Exit> {
         return Err(Exit::Answer(format!("paddock {}", env!("CARGO_PKG_VERSION"))));
     }
     let config = config(&matches)?;
+    if matches.opt_present("check") {
+        let lines = config.effective_settings().into_iter();
+        return Err(Exit::Answer(lines.map(|(key, value)| key + "=" + &value + "\n").collect()));
+    }
     let serves_zookeeper = config.zookeeper;
     // The JVM does the same, so deployments count on the hard limit.
     if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
@@ -92,6 +96,7 @@ fn start(config: Config) -> Result<Server, Exit> {
 fn options() -> Options {
     let mut options = Options::new();
     options.optopt("", "config", "read settings from a zoo.cfg", "FILE");
+    options.optflag("", "check", "print the settings in force, without secrets, and stop");
     options.optflag("", "in-memory", "keep nothing on disk");
     options.optmulti("D", "", "set a key of ZooKeeper, Eureka or Spring", "KEY=VALUE");
     http_flags::declare(&mut options);
@@ -124,6 +129,13 @@ fn config(matches: &Matches) -> Result<Config, Exit> {
         Some(path) => Settings::from_zoo_cfg(Path::new(&path))?,
         None => Settings::default(),
     };
+    // In the order of zkServer.sh. With Eureka alone, they are some other program's.
+    for variable in ["SERVER_JVMFLAGS", "JVMFLAGS"] {
+        if let Some(flags) = env::var_os(variable).filter(|_| !matches.opt_present("no-zookeeper"))
+        {
+            settings.define_from_variable(variable, &flags.to_string_lossy());
+        }
+    }
     for definition in matches.opt_strs("D").iter().filter(|text| !is_eureka_key(text)) {
         settings.define(definition);
     }
@@ -135,6 +147,9 @@ fn config(matches: &Matches) -> Result<Config, Exit> {
     settings.in_memory = matches.opt_present("in-memory");
     if settings.in_memory && ["data-dir", "data-log-dir"].iter().any(|f| matches.opt_present(f)) {
         return Err(Exit::Usage("--in-memory cannot go with a data directory".into()));
+    }
+    if let Some(path) = matches.opt_str("config") {
+        settings.check_scripts_beside(Path::new(&path))?;
     }
     let config = settings.into_config()?;
     match asks_for_http || http_flags::is_default(matches, &config) {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::op::AddAuth;
-use super::{Client, Error, Result, SessionKey, Watcher};
+use super::{Client, Error, Result, Sasl, SessionKey, Watcher};
 
 /// A client's settings. [`Client::builder`] makes one.
 ///
@@ -26,6 +26,7 @@ pub struct Builder {
     pub(super) session_timeout: Duration,
     pub(super) session: Option<SessionKey>,
     pub(super) credentials: Vec<AddAuth>,
+    pub(super) sasl: Option<Sasl>,
     pub(super) allow_read_only: bool,
     pub(super) restore_watches: bool,
     pub(super) state_watchers: Vec<Watcher>,
@@ -39,6 +40,7 @@ impl Builder {
             session_timeout: Duration::from_secs(30),
             session: None,
             credentials: Vec::new(),
+            sasl: None,
             allow_read_only: false,
             restore_watches: true,
             state_watchers: Vec::new(),
@@ -68,6 +70,13 @@ impl Builder {
     /// Credentials to present on every connection, ahead of any request.
     pub fn auth(mut self, credentials: AddAuth) -> Self {
         self.credentials.push(credentials);
+        self
+    }
+
+    /// Logs in with SASL on every connection, before anything else is sent. A login that fails
+    /// ends the client as [`AuthFailed`](super::State::AuthFailed).
+    pub fn sasl(mut self, sasl: Sasl) -> Self {
+        self.sasl = Some(sasl);
         self
     }
 

@@ -175,7 +175,7 @@ impl Client {
         let why = status.last_failure.as_deref().unwrap_or("no server has answered");
         let cause = match status.state {
             State::Connecting => Some(Cause::explained(ErrorCode::ConnectionLoss, why)),
-            state => state.end(),
+            state => status.refusal.clone().or_else(|| state.end()),
         };
         cause.map_or(Ok(()), |cause| Err(Error::new("connect", &self.0.connect_string, cause)))
     }

@@ -40,6 +40,7 @@ mod hosts;
 pub mod op;
 mod pending;
 pub mod recipes;
+mod sasl;
 mod send_thread;
 mod session;
 mod shorthands;
@@ -51,6 +52,7 @@ pub use builder::Builder;
 pub use error::{Error, Result};
 pub use handle::Client;
 pub use pending::Pending;
+pub use sasl::Sasl;
 pub use status::{SessionKey, State};
 pub use watcher::{Event, Watcher};
 

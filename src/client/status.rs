@@ -68,6 +68,8 @@ pub struct Status {
     /// No server can have expired the session before this, with a sixth of its timeout to spare.
     pub vouched_until: Instant,
     pub last_failure: Option<String>,
+    /// Why the state is `AuthFailed`, if there is more to say.
+    pub refusal: Option<Cause>,
 }
 
 impl Status {

@@ -1,8 +1,10 @@
 //! One setting, as it was written.
 
-use super::keys::SUPER_DIGEST;
+use super::secrets::is_secret;
 use super::values::Parsed;
 use crate::error::{Error, Result};
+
+const REPEATABLE: [&str; 2] = ["authProvider", "superUser"];
 
 pub struct Entry {
     pub key: String,
@@ -25,13 +27,17 @@ impl Entry {
         self.key.get(..prefix.len()).is_some_and(|start| start.eq_ignore_ascii_case(prefix))
     }
 
+    /// Whether it is `name`, or one of those that may be repeated as `name.suffix`.
+    pub fn sets(&self, name: &str) -> bool {
+        self.is(name) || REPEATABLE.contains(&name) && self.begins(&format!("{name}."))
+    }
+
     pub fn parse<T>(&self, parser: impl FnOnce(&str) -> Parsed<T>) -> Result<T> {
         parser(&self.value).map_err(|problem| self.error(problem))
     }
 
     pub fn error(&self, problem: impl AsRef<str>) -> Error {
-        let value =
-            if self.is(SUPER_DIGEST) { String::new() } else { format!(" {:?}", self.value) };
+        let value = if is_secret(&self.key) { String::new() } else { format!(" {:?}", self.value) };
         Error::Config(format!("{}{value}: {}", self.source, problem.as_ref()))
     }
 }

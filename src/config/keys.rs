@@ -254,6 +254,7 @@ pub const WITHOUT_EFFECT: &str = "\
 pub fn is_eureka_key(key: &str) -> bool {
     match key.trim().to_ascii_lowercase().split_once('.') {
         Some(("server", rest)) => rest.starts_with(char::is_alphabetic),
+        Some(("security", "auth_to_local")) => false,
         Some(("archaius" | "eureka" | "management" | "security" | "spring", _)) => true,
         _ => false,
     }

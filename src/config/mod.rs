@@ -2,17 +2,23 @@
 
 mod admin;
 mod auth;
+mod catalogue;
+mod effective;
 mod ensemble;
 mod ensemble_keys;
 mod entry;
 #[cfg(feature = "eureka")]
 pub mod eureka;
 mod file;
+mod ignored;
+mod jaas;
+mod jvm;
 mod keys;
 mod limits;
 mod member;
 mod membership;
 mod properties;
+mod secrets;
 mod server_lines;
 mod settings;
 #[cfg(test)]
@@ -29,12 +35,14 @@ pub use admin::Admin;
 pub use auth::Auth;
 pub use ensemble::Ensemble;
 pub use ensemble_keys::ENSEMBLE_KEYS;
+pub use jaas::Jaas;
 #[cfg(feature = "inspect")]
 pub use keys::KEYS;
 pub use keys::{KEY_GROUPS, Key, is_eureka_key};
 pub use member::{Member, MemberId};
 pub use membership::Membership;
 pub use properties::printable;
+pub use secrets::read_secret;
 pub use settings::Settings;
 pub use tls::Tls;
 
@@ -125,6 +133,8 @@ pub struct Config {
     pub purge: Purge,
     /// How many valid snapshots a purge keeps; never fewer than three. `autopurge.snapRetainCount`.
     pub retained_snapshots: usize,
+    /// The honoured settings that it was made from, for [`Self::effective_settings`].
+    pub(crate) written: Vec<(String, String)>,
 }
 
 /// Which of the snapshots and logs that recovery no longer needs are removed.
@@ -178,6 +188,7 @@ impl Config {
             trust_empty_snapshot: false,
             purge: Purge::OwnFiles,
             retained_snapshots: 3,
+            written: Vec::new(),
         }
     }
 
@@ -246,6 +257,7 @@ impl Config {
 
     pub(crate) fn rules(&self) -> Rules {
         Rules {
+            digest_acls: !self.auth.without_digest,
             ttl_nodes: self.extended_types,
             reconfig: self.reconfig_enabled,
             enforce_quota: self.enforce_quota,

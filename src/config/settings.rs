@@ -6,14 +6,15 @@ use std::path::Path;
 
 use log::{info, warn};
 
+use super::catalogue::{Treatment, suggestion, treatment};
 use super::ensemble_keys::{
     ENSEMBLE_KEYS, ENSEMBLE_REFUSALS, REFUSALS_WITHOUT_SECRET, STANDALONE_ENABLED,
 };
 use super::entry::Entry;
-use super::keys::{KEY_GROUPS, KEYS, Key, REFUSAL_GROUPS, Refusal, WAIVERS, WITHOUT_EFFECT};
+use super::keys::{KEY_GROUPS, KEYS, Key, REFUSAL_GROUPS, Refusal, WAIVERS};
 use super::properties::{self, Property, printable};
 use super::server_lines::{self, ServerLines};
-use super::{Config, Ensemble, MemberId, file, member, values};
+use super::{Config, Ensemble, MemberId, auth, file, member, values};
 use crate::error::{Error, Result};
 
 /// Of two entries for one key, the later wins.
@@ -64,6 +65,7 @@ impl Settings {
     pub fn into_config(mut self) -> Result<Config> {
         self.read_dynamic_file()?;
         let mut config = self.defaults();
+        config.written = self.honoured();
         if !self.in_memory {
             self.require("dataDir")?;
         }
@@ -80,6 +82,7 @@ impl Settings {
         self.require("clientPort")?;
         let without_effect = self.apply_the_rest(&mut config)?;
         config.data_log_dir = config.data_log_dir.filter(|_| !self.in_memory);
+        auth::conclude(&mut config)?;
         config.validate()?;
         if !without_effect.is_empty() {
             info!("these settings have no effect on Paddock: {}", without_effect.join(", "));
@@ -148,12 +151,13 @@ impl Settings {
             if is_known {
                 continue;
             }
-            if WITHOUT_EFFECT.split(' ').any(|prefix| entry.begins(prefix))
-                || ENSEMBLE_KEYS.iter().any(|key| entry.is(key.name))
-            {
+            // That includes a member's settings on a single server.
+            if treatment(&entry.key).is_some() {
                 without_effect.push(printable(&entry.key));
             } else if entry.begins("zookeeper.") {
                 warn!("{}: ignored, as by ZooKeeper; leave `zookeeper.` out", entry.source);
+            } else if let Some(name) = suggestion(printable(&entry.key)) {
+                warn!("{}: ignored, since there is no such setting; is it {name}?", entry.source);
             } else {
                 warn!("{}: ignored, since there is no such setting", entry.source);
             }
@@ -161,7 +165,13 @@ impl Settings {
         Ok(without_effect)
     }
 
-    fn get(&self, key: &str) -> Option<&Entry> {
+    fn honoured(&self) -> Vec<(String, String)> {
+        let entries = self.entries.iter().filter(|entry| !is_line(entry));
+        let entries = entries.filter(|entry| treatment(&entry.key) == Some(Treatment::Honoured));
+        entries.map(|entry| (entry.key.clone(), entry.value.clone())).collect()
+    }
+
+    pub(super) fn get(&self, key: &str) -> Option<&Entry> {
         self.entries.iter().find(|entry| entry.is(key))
     }
 
@@ -169,7 +179,7 @@ impl Settings {
         self.entries.extract_if(.., |entry| entry.is(key)).next()
     }
 
-    fn put(&mut self, entry: Entry) {
+    pub(super) fn put(&mut self, entry: Entry) {
         self.take(&entry.key);
         self.entries.push(entry);
     }
@@ -214,7 +224,7 @@ fn is_line(entry: &Entry) -> bool {
 
 /// Returns whether `entry` is one of `keys`.
 fn apply<T>(keys: &[Key<T>], entry: &Entry, target: &mut T) -> Result<bool> {
-    let Some(key) = keys.iter().find(|key| entry.is(key.name)) else { return Ok(false) };
+    let Some(key) = keys.iter().find(|key| entry.sets(key.name)) else { return Ok(false) };
     if WAIVERS.contains(&key.name) && entry.key != key.name {
         return Err(entry.error(format!("ZooKeeper ignores it unless spelt {}", key.name)));
     }

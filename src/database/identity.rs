@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 use std::net::{IpAddr, Ipv4Addr};
 
-use super::SharedAcl;
 use super::principal::{is_distinguished_name, is_sasl_name};
+use super::{Rules, SharedAcl};
 use crate::protocol::{
     AclEntry, AclList, Decode, Encode, ErrorCode, Malformed, Perms, Put, Reader, user_name,
 };
@@ -59,7 +59,7 @@ impl Identities {
     pub(super) fn resolve<'a>(
         &self,
         requested: AclList<'a>,
-        max_bytes: usize,
+        rules: &Rules,
         scratch: &'a mut Vec<u8>,
     ) -> Result<AclList<'a>, ErrorCode> {
         if requested == AclList::OPEN {
@@ -74,12 +74,12 @@ impl Identities {
                     resolved.push(AclEntry { perms: entry.perms, scheme, id: id.as_bytes() });
                     expanded_bytes += id.len();
                 }
-            } else if is_valid(entry) {
+            } else if is_valid(entry) && (rules.digest_acls || entry.scheme != "digest") {
                 resolved.push(entry);
             } else {
                 return Err(ErrorCode::InvalidAcl);
             }
-            if resolved.len() > MAX_ACL_ENTRIES || expanded_bytes > max_bytes {
+            if resolved.len() > MAX_ACL_ENTRIES || expanded_bytes > rules.max_txn_bytes {
                 return Err(ErrorCode::InvalidAcl);
             }
         }
@@ -174,7 +174,8 @@ mod tests {
         let mut encoded = Vec::new();
         encoded.put_all(entries.iter().map(|(scheme, id)| (Perms::READ, scheme, id)));
         let scratch = &mut Vec::new();
-        let list = caller.resolve(AclList::from_encoded(&encoded), 100, scratch)?;
+        let rules = Rules { max_txn_bytes: 100, ..crate::database::testing::RULES };
+        let list = caller.resolve(AclList::from_encoded(&encoded), &rules, scratch)?;
         Ok(list
             .entries()
             .map(|entry| format!("{} {}", entry.scheme, entry.id.escape_ascii()))

@@ -41,6 +41,8 @@ use quota::Quotas;
 /// The settings that decide what a write means.
 #[derive(Clone, Copy, Debug)]
 pub struct Rules {
+    /// Whether a new ACL may use the `digest` scheme.
+    pub digest_acls: bool,
     /// ZooKeeper's `extendedTypesEnabled`.
     pub ttl_nodes: bool,
     pub reconfig: bool,

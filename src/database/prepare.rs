@@ -237,8 +237,7 @@ impl Draft<'_> {
         self.require_session()?;
         let parent_key = self.database.tree.key(parent_of(&create.path)?);
         let scratch = &mut Vec::new();
-        let acl =
-            self.identities.resolve(create.acl, self.database.rules.max_txn_bytes, scratch)?;
+        let acl = self.identities.resolve(create.acl, &self.database.rules, scratch)?;
         let parent = self.database.planned(parent_key)?;
         self.identities.check(&parent.acl, Perms::CREATE)?;
         let path = &match mode.is_sequential() {
@@ -326,7 +325,7 @@ impl Draft<'_> {
         self.require_session()?;
         let key = self.valid_key(path)?;
         let scratch = &mut Vec::new();
-        let acl = self.identities.resolve(acl, self.database.rules.max_txn_bytes, scratch)?;
+        let acl = self.identities.resolve(acl, &self.database.rules, scratch)?;
         let node = self.database.planned(key)?;
         self.identities.check(&node.acl, Perms::ADMIN)?;
         let version = next_version(node.aversion, version)?;

@@ -9,8 +9,13 @@ use fastrand::Rng;
 use super::*;
 use crate::protocol::{Write, arbitrary};
 
-pub const RULES: Rules =
-    Rules { ttl_nodes: true, reconfig: false, enforce_quota: false, max_txn_bytes: 1 << 20 };
+pub const RULES: Rules = Rules {
+    digest_acls: true,
+    ttl_nodes: true,
+    reconfig: false,
+    enforce_quota: false,
+    max_txn_bytes: 1 << 20,
+};
 
 /// Everything that a database stores, by path or session.
 pub fn contents(database: &ZkDatabase) -> BTreeMap<String, String> {

@@ -1,8 +1,10 @@
 //! Turns credentials into identities.
 
-use crate::Config;
+use std::mem;
+
 use crate::database::{Identities, Identity};
 use crate::protocol::digest_id;
+use crate::{Auth, Config, sasl};
 
 /// About 400 users with short names. Each can cost a lookup in every ACL check.
 const MAX_IDENTITY_BYTES: usize = 16 << 10;
@@ -12,18 +14,20 @@ pub fn authenticate(
     identities: &mut Identities,
     scheme: &str,
     credentials: &[u8],
-    super_digest: Option<&str>,
+    config: &Config,
 ) -> Result<(), &'static str> {
     let id = match scheme {
+        "digest" if config.auth.without_digest => return Err("the digest scheme is turned off"),
         "digest" => digest_id(&String::from_utf8_lossy(credentials)),
         // Every connection has this one already.
         "ip" => return Ok(()),
         // The certificate counts from the TLS handshake on, so there is nothing to add.
         "x509" if identities.proven.iter().any(|proven| proven.scheme == "x509") => return Ok(()),
         "x509" => return Err("it has shown no certificate"),
+        "ensemble" if config.auth.ensemble_names.is_some() => return Ok(()),
         _ => return Err("its authentication scheme is not digest, ip or x509"),
     };
-    identities.is_super_user |= Some(id.as_str()) == super_digest;
+    identities.is_super_user |= config.super_digest.as_ref() == Some(&id);
     let identity = Identity { scheme: "digest", id };
     if !identities.proven.contains(&identity) {
         identities.proven.push(identity);
@@ -40,6 +44,59 @@ pub fn accept_certificate(identities: &mut Identities, subject: String, config: 
     identities.proven.push(Identity { scheme: "x509", id: subject });
 }
 
+pub fn is_for_another_ensemble(scheme: &str, name: &[u8], config: &Config) -> bool {
+    let ours = config.auth.ensemble_names.as_deref().unwrap_or_default();
+    let is_checked = scheme == "ensemble" && !name.is_empty() && !ours.is_empty();
+    is_checked && ours.iter().all(|ours| ours.as_bytes() != name)
+}
+
+/// Whether the caller has what the server requires before any request.
+#[inline]
+pub fn is_admitted(identities: &Identities, config: &Config) -> bool {
+    let auth = &config.auth;
+    auth.required_schemes.is_empty()
+        || identities.proven.iter().any(|identity| auth.requires(identity.scheme))
+        || auth.requires("ip")
+}
+
+/// How far a connection has come with SASL. It has one try.
+#[derive(Default)]
+pub enum Login {
+    #[default]
+    NotBegun,
+    Challenged {
+        nonce: String,
+    },
+    Over,
+}
+
+impl Login {
+    /// Returns the token to answer with and, once the login has succeeded, the user.
+    pub fn advance(
+        &mut self,
+        token: &[u8],
+        identities: &mut Identities,
+        auth: &Auth,
+    ) -> Result<(String, Option<String>), String> {
+        match mem::replace(self, Self::Over) {
+            Self::NotBegun if token.is_empty() => {
+                let nonce = sasl::random_nonce()?;
+                let challenge = sasl::server::challenge(&nonce);
+                *self = Self::Challenged { nonce };
+                Ok((challenge, None))
+            }
+            Self::NotBegun => Err("it is not DIGEST-MD5; Kerberos is not supported".into()),
+            Self::Challenged { nonce } => {
+                let (user, proof) = sasl::server::verify(token, &nonce, &auth.sasl_users)?;
+                identities.is_super_user |= auth.sasl_super_users.contains(&user);
+                identities.proven.push(Identity { scheme: "sasl", id: user.clone() });
+                Ok((proof, Some(user)))
+            }
+            Self::Over => Err("a connection has only one".into()),
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -50,18 +107,33 @@ mod tests {
 
     #[test]
     fn only_the_right_password_makes_the_super_user() {
-        let super_digest = Some("super:D/InIHSb7yEEbrWz8b9l71RjZJU=");
+        let mut config = Config::in_memory();
+        config.super_digest = Some("super:D/InIHSb7yEEbrWz8b9l71RjZJU=".into());
         let mut caller = anonymous();
-        authenticate(&mut caller, "digest", b"super:guess", super_digest).unwrap();
+        authenticate(&mut caller, "digest", b"super:guess", &config).unwrap();
         assert!(!caller.is_super_user);
-        authenticate(&mut caller, "digest", b"super:test", super_digest).unwrap();
+        authenticate(&mut caller, "digest", b"super:test", &config).unwrap();
+        assert!(caller.is_super_user);
+    }
+
+    #[test]
+    fn a_certificate_admits_and_may_make_the_super_user() {
+        let (mut caller, mut config) = (anonymous(), Config::in_memory());
+        config.auth.x509_super_user = Some("CN=root".into());
+        config.auth.required_schemes = vec!["x509".into()];
+        assert!(authenticate(&mut caller, "x509", b"CN=root", &config).is_err());
+        assert!(!is_admitted(&caller, &config));
+        accept_certificate(&mut caller, "CN=ann".into(), &config);
+        authenticate(&mut caller, "x509", b"CN=root", &config).unwrap();
+        assert!(is_admitted(&caller, &config) && !caller.is_super_user);
+        accept_certificate(&mut caller, "CN=root".into(), &config);
         assert!(caller.is_super_user);
     }
 
     #[test]
     fn identities_are_bounded_and_repeats_are_free() {
-        let mut caller = anonymous();
-        let mut add = |user: u32| authenticate(&mut caller, "digest", &user.to_be_bytes(), None);
+        let (mut caller, config) = (anonymous(), Config::in_memory());
+        let mut add = |user: u32| authenticate(&mut caller, "digest", &user.to_be_bytes(), &config);
         assert!((0..10_000).all(|_| add(1).is_ok()));
         assert!((0..10_000).any(|user| add(user << 8).is_err()));
     }

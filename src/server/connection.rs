@@ -7,6 +7,7 @@ use std::{fmt, mem};
 
 use log::warn;
 
+use super::auth::Login;
 use crate::database::Identities;
 use crate::net::{BufferPool, Command, ConnectionId, FLUSH_REPORT_BYTES, InputEnd};
 use crate::protocol::{Notification, OpCode, Put, SessionId, Zxid};
@@ -69,6 +70,7 @@ pub struct Connection {
     pub id: ConnectionId,
     pub peer: SocketAddr,
     pub identities: Identities,
+    pub login: Login,
     pub phase: Phase,
     /// [`SessionId::NONE`] unless it holds one.
     pub session: SessionId,
@@ -151,6 +153,7 @@ impl Connection {
             id,
             peer,
             identities: Identities { skip_acl, ..Identities::of(peer.ip()) },
+            login: Login::default(),
             phase: Phase::Greeting,
             session: SessionId::NONE,
             timeout: Duration::ZERO,

@@ -23,6 +23,7 @@ mod operations;
 mod pipelining;
 mod read_only;
 mod restored_watches;
+mod sasl;
 mod sessions;
 mod subtrees;
 mod threads;

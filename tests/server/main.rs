@@ -21,6 +21,7 @@ mod http_flags;
 mod library;
 mod reaping;
 mod sessions;
+mod settings;
 mod shared_limits;
 mod takeover;
 

@@ -10,6 +10,7 @@ mod config;
 mod fixture;
 #[cfg(feature = "cluster")]
 mod reconfig;
+mod sasl;
 mod scripts;
 mod terminal;
 mod waiting;

@@ -7,6 +7,7 @@ mod events;
 mod history;
 mod output;
 mod prompt;
+mod sasl_flags;
 mod script;
 mod session;
 mod walk;
@@ -114,6 +115,7 @@ fn options() -> Options {
         .optflag("r", "read-only", "refuse writes, and accept a read-only server")
         .optopt("", "connect-timeout", "give up on connecting after this long (5s)", "TIME")
         .optopt("", "session-timeout", "the session timeout to ask for (30s)", "TIME");
+    sasl_flags::declare(&mut options);
     options
 }
 
@@ -133,6 +135,7 @@ fn settings(flags: &Matches) -> Result<Settings, Exit> {
     Ok(Settings {
         hosts: flags.opt_str("server").unwrap_or_else(|| "127.0.0.1:2181".into()),
         credentials: credentials.collect::<Result<_, _>>()?,
+        sasl: sasl_flags::read(flags)?,
         is_read_only: flags.opt_present("read-only"),
         connect_timeout: time("connect-timeout", 5)?,
         session_timeout: time("session-timeout", 30)?,

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use crate::cli::Exit;
 use crate::client::op::{AddAuth, Operation};
-use crate::client::{self, Client, ErrorCode, Pending, Watcher};
+use crate::client::{self, Client, ErrorCode, Pending, Sasl, Watcher};
 
 /// How soon a waiting command notices Ctrl-C.
 const INTERRUPT_CHECK: Duration = Duration::from_millis(50);
@@ -16,6 +16,7 @@ const INTERRUPT_CHECK: Duration = Duration::from_millis(50);
 pub struct Settings {
     pub hosts: String,
     pub credentials: Vec<AddAuth>,
+    pub sasl: Option<Sasl>,
     pub is_read_only: bool,
     pub connect_timeout: Duration,
     pub session_timeout: Duration,
@@ -28,6 +29,7 @@ impl Settings {
             .connect_timeout(self.connect_timeout)
             .session_timeout(self.session_timeout);
         let builder = self.credentials.iter().cloned().fold(builder, client::Builder::auth);
+        let builder = self.sasl.iter().cloned().fold(builder, client::Builder::sasl);
         builder.connect().map_err(|error| match error.code() {
             ErrorCode::ConnectionLoss => {
                 let waited = humantime::format_duration(self.connect_timeout);

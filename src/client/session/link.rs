@@ -119,7 +119,10 @@ impl Session {
 
     pub fn handle_frame(&mut self, frame: &[u8], now: Instant) {
         let outcome = match &self.link {
-            Link::Dialling { host, .. } => self.handle_welcome(host.clone(), frame, now),
+            Link::Dialling { host, .. } => match self.login.take() {
+                Some(login) => self.handle_login_reply(login, frame, now),
+                None => self.handle_welcome(host.clone(), frame, now),
+            },
             Link::Up { .. } => self.handle_reply(frame, now),
             Link::Down { .. } | Link::Ended => Ok(()),
         };
@@ -175,13 +178,16 @@ impl Session {
         status.trusted_until = self.silence_limit();
         drop(status);
         self.note_answer(now);
+        self.log_in(host, is_read_only, now);
+        Ok(())
+    }
 
+    pub(super) fn begin_service(&mut self, host: Host, is_read_only: bool, now: Instant) {
         let search = Search { probe_at: now + FIRST_PROBE_DELAY, delay: FIRST_PROBE_DELAY };
         self.link = Link::Up { host, last_sent: now, search: is_read_only.then_some(search) };
         self.rotation.note_success();
         self.set_state(if is_read_only { State::ReadOnly } else { State::Connected });
         self.restore_and_send(now);
-        Ok(())
     }
 
     /// The connection, or the attempt at one, has failed.
@@ -217,7 +223,7 @@ impl Session {
     }
 
     pub(super) fn hang_up(&mut self, next: Link) {
-        self.link = next;
+        (self.link, self.login) = (next, None);
         self.output.clear();
         self.unanswered.clear();
         self.actions.push_back(Action::HangUp);

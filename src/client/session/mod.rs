@@ -6,6 +6,7 @@
 
 mod call;
 mod link;
+mod login;
 mod requests;
 #[cfg(test)]
 mod tests;
@@ -15,17 +16,21 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use log::warn;
+
 pub use call::{Call, Effect, Reply};
 pub use watches::Watch;
 
 use super::callbacks::Callbacks;
+use super::error::Cause;
 use super::hosts::{Chroot, Host, Rotation};
 use super::op::AddAuth;
 use super::status::{Status, StatusCell};
 use super::watcher::Listener;
-use super::{Builder, Event, SessionKey, State};
+use super::{Builder, ErrorCode, Event, Sasl, SessionKey, State};
 use crate::protocol::Zxid;
 use link::Link;
+use login::Login;
 use watches::{Watches, distinct};
 
 pub enum Command {
@@ -64,6 +69,9 @@ pub struct Session {
     /// When a server last showed that it hears us.
     last_heard: Instant,
     credentials: Vec<AddAuth>,
+    sasl: Option<Sasl>,
+    /// Under way on the link that is being dialled.
+    login: Option<Login>,
     watches: Watches,
     state_listeners: Vec<Listener>,
     /// Its close is sent, and the client ends with the reply or the connection.
@@ -94,8 +102,15 @@ impl Session {
         let (state, timeout) = (State::Connecting, settings.session_timeout);
         let session = settings.session.clone();
         let (trusted_until, vouched_until) = (now, now);
-        let status =
-            Status { state, session, timeout, trusted_until, vouched_until, last_failure: None };
+        let status = Status {
+            state,
+            session,
+            timeout,
+            trusted_until,
+            vouched_until,
+            last_failure: None,
+            refusal: None,
+        };
         let listen = |watcher: &super::Watcher| Listener::new(watcher.clone(), callbacks);
         Self {
             allow_read_only: settings.allow_read_only,
@@ -111,6 +126,8 @@ impl Session {
             last_zxid: Zxid(0),
             last_heard: now,
             credentials: settings.credentials.clone(),
+            sasl: settings.sasl.clone(),
+            login: None,
             watches: Watches::default(),
             state_listeners: settings.state_watchers.iter().map(listen).collect(),
             is_closing: false,
@@ -164,9 +181,16 @@ impl Session {
         }
     }
 
+    fn end_refused(&mut self, why: String) {
+        warn!("{why}");
+        self.status.lock().refusal = Some(Cause::explained(ErrorCode::AuthFailed, why));
+        self.end(State::AuthFailed);
+    }
+
     /// Does nothing to a session that has ended.
     fn end(&mut self, state: State) {
         if let Some(cause) = state.end().filter(|_| !self.state.is_final()) {
+            let cause = self.status.lock().refusal.clone().unwrap_or(cause);
             self.hang_up(Link::Ended);
             self.set_state(state);
             self.fail_all(&cause);

@@ -89,7 +89,8 @@ impl Session {
         self.note_answer(now);
         let reply = if error == 0 { Ok(body) } else { Err(Cause::from_int(error)) };
         match ErrorCode::from_int(error) {
-            Some(ErrorCode::AuthFailed | ErrorCode::AuthRequired) => self.end(State::AuthFailed),
+            Some(ErrorCode::AuthFailed) => self.end(State::AuthFailed),
+            Some(code @ ErrorCode::AuthRequired) => self.end_refused(code.to_string()),
             Some(ErrorCode::SessionExpired) => self.end(State::Expired),
             _ if xid == xid::PING => {}
             // Going on without the watches would lose events in silence.

@@ -1,3 +1,4 @@
+mod auth;
 #[cfg(feature = "cluster")]
 mod ensemble;
 mod membership;

@@ -13,7 +13,6 @@ use crate::protocol::{
     ErrorCode, Malformed, OpCode, Put, Read, Reader, ReplyHeader, Request, RequestHeader,
     SessionId, Write, Zxid,
 };
-use crate::server::auth::authenticate;
 use crate::server::connection::{Connection, MAX_LOAD_BYTES, Pending, Phase};
 use crate::server::reads::View;
 
@@ -99,6 +98,9 @@ impl Worker {
             connection.blame(format_args!("a frame of {} bytes is no request", frame.len()));
             return Step::Last;
         };
+        if self.must_log_in_first(connection, opcode) {
+            return self.turn_away(connection, xid);
+        }
         let is_next = connection.waiting().is_empty();
         let step = match Request::decode(opcode, reader) {
             Some(Ok(Request::Write(write))) => return self.write(connection, xid, &write, frame),
@@ -111,11 +113,7 @@ impl Worker {
             Some(Ok(Request::Auth { scheme, credentials })) => {
                 self.authenticate(connection, xid, scheme, credentials)
             }
-            // As from a ZooKeeper that has no SASL configured.
-            Some(Ok(Request::Sasl { .. })) => {
-                connection.output.put_frame((ReplyHeader::ok(xid, Zxid(0)), None::<&[u8]>));
-                Step::Taken
-            }
+            Some(Ok(Request::Sasl { token })) => self.log_in(connection, xid, token),
             Some(Err(Malformed)) => self.refuse_malformed(connection, xid, opcode),
             None if opcode == OpCode::DeleteContainer as i32 => {
                 connection.blame("deleteContainer is not for clients");
@@ -240,31 +238,6 @@ impl Worker {
         connection.output.put_frame(header);
         self.note_answered(connection.input.received);
         step
-    }
-
-    fn authenticate(
-        &mut self,
-        connection: &mut Connection,
-        xid: i32,
-        scheme: &str,
-        credentials: &[u8],
-    ) -> Step {
-        let super_digest = self.config.super_digest.as_deref();
-        match authenticate(&mut connection.identities, scheme, credentials, super_digest) {
-            Ok(()) => {
-                connection.output.put_frame(ReplyHeader::ok(xid, Zxid(0)));
-                Step::Taken
-            }
-            Err(why) => {
-                connection.blame(why);
-                connection.output.put_frame(ReplyHeader::failed(
-                    xid,
-                    Zxid(0),
-                    ErrorCode::AuthFailed,
-                ));
-                Step::Last
-            }
-        }
     }
 
     fn refuse_malformed(&mut self, connection: &mut Connection, xid: i32, opcode: i32) -> Step {

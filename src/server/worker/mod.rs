@@ -6,6 +6,7 @@ mod commit;
 mod dispatch;
 mod handshake;
 mod limits;
+mod login;
 #[cfg_attr(not(feature = "cluster"), allow(dead_code))]
 mod member;
 #[cfg(test)]

@@ -41,7 +41,8 @@ INVALID_IDENTITIES = [
     *(("world", id) for id in ["", "someone"]),
     *(("digest", id) for id in ["", "alice", "alice:", "a:b:c"]),
     *(("ip", id) for id in ["", "host", "1.2.3", "1.2.3.256", "1.2.3.4/33", "1.2.3.4/", "::/129"]),
-    *((scheme, "anyone") for scheme in ["", "World", "unknown", "sasl", "super"]),
+    *((scheme, "anyone") for scheme in ["", "World", "unknown", "x509", "super"]),
+    ("sasl", "a@b@c"),
 ]
 
 

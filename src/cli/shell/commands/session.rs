@@ -19,7 +19,7 @@ pub const CONNECT: Command = Command {
     arguments: "[HOSTS]",
     about: "Open a new session in place of this one.\n\
             Watches, ephemeral nodes and addauth's identities do not carry over. The\n\
-            credentials of --auth do, unless the hosts are others.",
+            credentials of --auth and SASL do, unless the hosts are others.",
     flags: &[],
     writes: false,
     run: |shell, flags| {
@@ -27,6 +27,7 @@ pub const CONNECT: Command = Command {
         if let Some(hosts) = flags.free.first().filter(|hosts| **hosts != settings.hosts) {
             settings.hosts = hosts.clone();
             settings.credentials.clear();
+            settings.sasl = None;
         }
         shell.session.replace(settings)
     },

@@ -1,0 +1,86 @@
+//! The SASL login, between the reply to the handshake and everything else.
+//!
+//! The link counts as being dialled until it is over, so nothing else is sent, nobody is told of
+//! the connection, and the attempt's deadline holds.
+
+use std::time::Instant;
+
+use log::warn;
+
+use super::Session;
+use crate::client::hosts::Host;
+use crate::client::{ErrorCode, Sasl};
+use crate::protocol::{Malformed, Reader, ReplyHeader, Request};
+use crate::sasl::client::{ServersProof, respond};
+use crate::sasl::random_nonce;
+
+pub struct Login {
+    sasl: Sasl,
+    host: Host,
+    is_read_only: bool,
+    /// `None` until the challenge has come.
+    expected: Option<ServersProof>,
+}
+
+impl Session {
+    pub(super) fn log_in(&mut self, host: Host, is_read_only: bool, now: Instant) {
+        match self.sasl.clone() {
+            Some(sasl) => {
+                self.send_token(b"", Login { sasl, host, is_read_only, expected: None }, now)
+            }
+            None => self.begin_service(host, is_read_only, now),
+        }
+    }
+
+    pub(super) fn handle_login_reply(
+        &mut self,
+        mut login: Login,
+        frame: &[u8],
+        now: Instant,
+    ) -> Result<(), Malformed> {
+        let mut body = Reader::new(frame);
+        let ReplyHeader { xid, error, .. } = body.get()?;
+        let Sasl { user, password, is_optional } = &login.sasl;
+        let token: &[u8] = match ErrorCode::from_int(error) {
+            Some(ErrorCode::AuthFailed | ErrorCode::AuthRequired) => {
+                self.end_refused(format!("{} refused the SASL login of {user:?}", login.host));
+                return Ok(());
+            }
+            _ if error != 0 || xid != self.last_xid => return Err(Malformed),
+            _ => body.get::<Option<_>>()?.unwrap_or_default(),
+        };
+        self.note_answer(now);
+        let failure = match &login.expected {
+            None if token.is_empty() => "it has no SASL users",
+            Some(_) if token.is_empty() => "it does not accept the password",
+            None => match random_nonce().map(|nonce| respond(token, user, password, &nonce)) {
+                Ok(Some((response, expected))) => {
+                    login.expected = Some(expected);
+                    self.send_token(&response, login, now);
+                    return Ok(());
+                }
+                Ok(None) => "it does not offer DIGEST-MD5",
+                Err(why) => why,
+            },
+            Some(proof) if proof.is_in(token) => {
+                self.begin_service(login.host, login.is_read_only, now);
+                return Ok(());
+            }
+            Some(_) => "it cannot prove that it knows the password",
+        };
+        let why = format!("the SASL login of {user:?} at {} failed: {failure}", login.host);
+        if *is_optional && token.is_empty() {
+            warn!("{why}; going on without it");
+            self.begin_service(login.host, login.is_read_only, now);
+        } else {
+            self.end_refused(why);
+        }
+        Ok(())
+    }
+
+    fn send_token(&mut self, token: &[u8], login: Login, now: Instant) {
+        self.last_xid = self.last_xid.checked_add(1).unwrap_or(1);
+        self.send((self.last_xid, Request::Sasl { token }), now);
+        self.login = Some(login);
+    }
+}

@@ -1,0 +1,207 @@
+//! Java's login configuration: `Section { Module flag name="value" ...; };`.
+//!
+//! Any word in such a file may be a password, so a message gives its line and never the word.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use super::file::{self, Mistake, NOT_UTF8};
+use crate::error::{Error, Result};
+
+pub struct Jaas {
+    file: String,
+    modules: Vec<Module>,
+}
+
+struct Module {
+    section: String,
+    line: usize,
+    class: String,
+    options: BTreeMap<String, String>,
+}
+
+impl Jaas {
+    pub fn read(path: &Path) -> Result<Self> {
+        Ok(Self { file: path.display().to_string(), modules: file::parse(path, modules)? })
+    }
+
+    /// The options of all the section's modules, or `None` if there is no such section.
+    pub fn options(&self, section: &str) -> Result<Option<BTreeMap<String, String>>> {
+        let mut options: Option<BTreeMap<_, _>> = None;
+        for module in self.modules.iter().filter(|module| module.section == section) {
+            let holds = |part: fn(&String) -> bool| module.options.values().any(part);
+            let problem = if module.class.ends_with("Krb5LoginModule") {
+                "Paddock does not support Kerberos"
+            } else if holds(|text| text.split_once("${").is_some_and(|(_, end)| end.contains('}')))
+            {
+                "Paddock does not expand ${...}; write the value itself"
+            } else if holds(|text| text.contains(char::REPLACEMENT_CHARACTER)) {
+                NOT_UTF8
+            } else {
+                options.get_or_insert_default().extend(module.options.clone());
+                continue;
+            };
+            return Err(Error::Config(format!("{}, line {}: {problem}", self.file, module.line)));
+        }
+        Ok(options)
+    }
+
+    /// Says that `section` is missing, and why if that can be told.
+    pub fn lack_of(&self, section: &str) -> String {
+        match self.modules.iter().find(|module| module.section.eq_ignore_ascii_case(section)) {
+            Some(other) => {
+                format!("{} has a section {}, but none spelt {section}", self.file, other.section)
+            }
+            None => format!("{} has no section {section}", self.file),
+        }
+    }
+}
+
+fn modules(text: &str) -> Result<Vec<Module>, Mistake> {
+    if text.contains('\0') {
+        return Err((1, NOT_UTF8.into()));
+    }
+    let mut scanner = Scanner { rest: text, line: 1 };
+    let mut modules = Vec::new();
+    while !scanner.skip_blanks().is_empty() {
+        let section = scanner.word("the name of a section")?;
+        // Every module holds a copy.
+        if section.len() > 256 {
+            return Err(scanner.expected("a section's name of at most 256 bytes"));
+        }
+        scanner.expect('{')?;
+        while !scanner.take('}') {
+            modules.push(module(&mut scanner, section.clone())?);
+        }
+        scanner.expect(';')?;
+    }
+    Ok(modules)
+}
+
+fn module(scanner: &mut Scanner, section: String) -> Result<Module, Mistake> {
+    const FLAGS: &str = "required, requisite, sufficient or optional";
+    let (class, line) = (scanner.word("a login module or }")?, scanner.line);
+    let flag = scanner.word(FLAGS)?.to_ascii_lowercase();
+    if !["required", "requisite", "sufficient", "optional"].contains(&flag.as_str()) {
+        return Err(scanner.expected(FLAGS));
+    }
+    let mut options = BTreeMap::new();
+    while !scanner.take(';') {
+        let name = scanner.word("an option or ;")?;
+        scanner.expect('=')?;
+        options.insert(name, scanner.word("a value in straight quotes")?);
+    }
+    Ok(Module { section, line, class, options })
+}
+
+struct Scanner<'a> {
+    rest: &'a str,
+    line: usize,
+}
+
+impl Scanner<'_> {
+    /// Skips comments too, and returns what is left.
+    fn skip_blanks(&mut self) -> &str {
+        loop {
+            let blank_bytes = match self.rest.as_bytes() {
+                [b'/', b'*', ..] => self.rest[2..].find("*/").map(|end| end + 4),
+                [b'/', b'/', ..] => self.rest.find(['\n', '\r']),
+                [byte, ..] if byte.is_ascii_whitespace() => Some(1),
+                _ => return self.rest,
+            };
+            let (blank, rest) = self.rest.split_at(blank_bytes.unwrap_or(self.rest.len()));
+            (self.line, self.rest) = (self.line + blank.matches('\n').count(), rest);
+        }
+    }
+
+    fn take(&mut self, symbol: char) -> bool {
+        self.skip_blanks();
+        self.rest.strip_prefix(symbol).map(|rest| self.rest = rest).is_some()
+    }
+
+    fn expect(&mut self, symbol: char) -> Result<(), Mistake> {
+        if self.take(symbol) { Ok(()) } else { Err(self.expected(&symbol.to_string())) }
+    }
+
+    /// Plain, or in quotes.
+    fn word(&mut self, what: &str) -> Result<String, Mistake> {
+        if let Some(quote) = ['"', '\''].into_iter().find(|&quote| self.take(quote)) {
+            return self.quoted(quote).ok_or_else(|| self.expected("a closing quote on this line"));
+        }
+        let ends_word =
+            |character: char| !(character.is_alphanumeric() || "$_-*.".contains(character));
+        let (word, rest) = self.rest.split_at(self.rest.find(ends_word).unwrap_or(self.rest.len()));
+        self.rest = rest;
+        if word.is_empty() { Err(self.expected(what)) } else { Ok(word.into()) }
+    }
+
+    /// With the escapes of Java's `StreamTokenizer`.
+    fn quoted(&mut self, quote: char) -> Option<String> {
+        let mut text = String::new();
+        loop {
+            text.push(match self.next_on_line()? {
+                character if character == quote => return Some(text),
+                '\\' => match self.next_on_line()? {
+                    'a' => '\x07',
+                    'b' => '\x08',
+                    'f' => '\x0c',
+                    'n' => '\n',
+                    'r' => '\r',
+                    't' => '\t',
+                    'v' => '\x0b',
+                    first @ '0'..='7' => self.octal(first as u8 - b'0').into(),
+                    other => other,
+                },
+                character => character,
+            });
+        }
+    }
+
+    /// Takes up to two more digits, while the number fits a byte.
+    fn octal(&mut self, mut number: u8) -> u8 {
+        for _ in 0..2 {
+            if let (&[digit @ b'0'..=b'7', ..], ..32) = (self.rest.as_bytes(), number) {
+                (number, self.rest) = (number * 8 + (digit - b'0'), &self.rest[1..]);
+            }
+        }
+        number
+    }
+
+    fn next_on_line(&mut self) -> Option<char> {
+        let next = self.rest.chars().next().filter(|next| !matches!(next, '\n' | '\r'))?;
+        self.rest = &self.rest[next.len_utf8()..];
+        Some(next)
+    }
+
+    fn expected(&self, what: &str) -> Mistake {
+        (self.line, format!("expected {what}"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn comments_quotes_and_escapes_are_read() {
+        let text = "// a\r\n/* b\r\n*/ \"Server\"{ a.B REQUIRED\r\n\tuser_a = \"x\\\"\\\\//;\\101\" \
+                    /**/ user_b=plain user_c='é'; };Client { a.C optional; } ;";
+        let modules = modules(text).ok().unwrap();
+        assert_eq!((modules.len(), &*modules[0].section, modules[0].line), (2, "Server", 3));
+        assert!(modules[0].options.values().eq([r#"x"\//;A"#, "plain", "é"]));
+    }
+
+    #[test]
+    fn a_mistake_is_given_by_its_line_alone() {
+        for (text, line, problem) in [
+            ("S {\n M required\n user_a=\"secret\"\n};", 4, "expected an option or ;"),
+            ("S { M required user_a=\"secret;\n};", 1, "expected a closing quote on this line"),
+            ("S { M required user_a=“secret”; };", 1, "expected a value in straight quotes"),
+            ("S { M required; }", 1, "expected ;"),
+            ("S {", 1, "expected a login module or }"),
+            ("S\0 \0", 1, NOT_UTF8),
+        ] {
+            assert_eq!(modules(text).err(), Some((line, problem.into())), "{text}");
+        }
+    }
+}

@@ -1,0 +1,43 @@
+//! The client's half of a login.
+
+use super::directives::{Directives, put_quoted};
+use super::{NONCE_COUNT, Terms, URI, is_same_proof, latin1_or_utf8};
+
+/// What only a server that knows the password can answer.
+pub struct ServersProof(String);
+
+impl ServersProof {
+    pub fn is_in(&self, token: &[u8]) -> bool {
+        Directives::parse(token).is_some_and(|directives| {
+            directives.get("rspauth").is_some_and(|given| is_same_proof(&self.0, given))
+        })
+    }
+}
+
+/// `None` if the challenge is not one of DIGEST-MD5.
+pub fn respond(
+    challenge: &[u8],
+    user: &str,
+    password: &str,
+    client_nonce: &str,
+) -> Option<(Vec<u8>, ServersProof)> {
+    let directives = Directives::parse(challenge)?;
+    let terms = Terms {
+        user: &latin1_or_utf8(user),
+        realm: directives.get("realm").unwrap_or_default(),
+        password: &latin1_or_utf8(password),
+        nonce: directives.get("nonce")?,
+        client_nonce: client_nonce.as_bytes(),
+        uri: URI.as_bytes(),
+        authorization_id: None,
+    };
+    let mut token = Vec::new();
+    put_quoted(&mut token, "username", user.as_bytes());
+    put_quoted(&mut token, "realm", terms.realm);
+    put_quoted(&mut token, "nonce", terms.nonce);
+    put_quoted(&mut token, "cnonce", terms.client_nonce);
+    put_quoted(&mut token, "digest-uri", terms.uri);
+    let proof = terms.clients_proof();
+    token.extend(format!("charset=utf-8,nc={NONCE_COUNT},qop=auth,response={proof}").bytes());
+    Some((token, ServersProof(terms.servers_proof())))
+}

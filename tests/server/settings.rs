@@ -1,0 +1,118 @@
+//! Settings that ZooKeeper gets from its JVM, `--check`, and the hiding of secrets.
+
+use std::fs;
+use std::net::TcpListener;
+use std::process::Command;
+
+use tempfile::TempDir;
+
+use crate::command_line::{complaint, directory_with_config};
+use crate::support::assert_contains;
+use crate::support::files::paths_below;
+use crate::support::process::{Paddock, Process, paddock};
+
+const SUPER_DIGEST: &str = "super:D/InIHSb7yEEbrWz8b9l71RjZJU=";
+
+fn serve(directory: &TempDir, flags: &str) -> Command {
+    let mut command = paddock(&format!("serve --config zoo.cfg {flags}"));
+    command.current_dir(directory).env_remove("JVMFLAGS").env_remove("SERVER_JVMFLAGS");
+    command
+}
+
+/// The settings and the log.
+#[track_caller]
+fn check(command: &mut Command) -> (String, String) {
+    let mut process = Process::spawn(command.arg("--check"));
+    assert!(process.wait().success());
+    (process.stdout(), process.stderr())
+}
+
+#[test]
+fn check_prints_the_settings_and_touches_neither_port_nor_disk() {
+    let holder = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = format!("clientPort={}\n", holder.local_addr().unwrap().port());
+    let directory = directory_with_config(&format!("{port}snapCount=7\ninitLimit=5"));
+    let (settings, log) = check(&mut serve(&directory, "--tick-time 100"));
+    for line in [&port, "snapCount=7\n", "maxSessionTimeout=2000\n", "skipACL=no\n"] {
+        assert_contains(&settings, line);
+    }
+    assert!(!settings.contains("initLimit"));
+    assert_contains(&log, "no effect on Paddock: initLimit");
+    assert_eq!(paths_below(directory.path()).len(), 1);
+}
+
+#[test]
+fn the_jvms_variables_beat_the_file_and_yield_to_the_command_line() {
+    let directory = directory_with_config("maxSessionTimeout=70000");
+    let flag = |ms| format!("-Dzookeeper.maxSessionTimeout={ms}");
+    for (jvm_flags, flags, timeout_ms) in [
+        (String::new(), String::new(), 71_000),
+        (flag(72_000), String::new(), 72_000),
+        (flag(72_000), flag(73_000), 73_000),
+    ] {
+        let mut command = serve(&directory, &flags);
+        command.env("SERVER_JVMFLAGS", flag(71_000)).env("JVMFLAGS", jvm_flags);
+        assert_eq!(Paddock::start(&mut command).client().session.timeout_ms, timeout_ms);
+    }
+}
+
+#[test]
+fn of_the_jvms_options_only_zookeepers_count() {
+    let directory = directory_with_config("");
+    let flags = " -Xmx1g\t-DskipACL=yes \n-Djute.maxbuffer=0x400000 -Dother.password=hunter2";
+    let (settings, log) = check(serve(&directory, "").env("JVMFLAGS", flags));
+    assert_contains(&settings, "jute.maxbuffer=4194304\n");
+    assert_contains(&settings, "skipACL=no\n");
+    assert_contains(&log, "JVMFLAGS: ignored 3 of its options");
+    assert_eq!(log.lines().count(), 1);
+
+    let kerberos = "-Djava.security.krb5.conf=/etc/krb5.conf";
+    let message = complaint(serve(&directory, "").env("SERVER_JVMFLAGS", kerberos));
+    assert_contains(&message, "SERVER_JVMFLAGS: -Djava.security.krb5.conf");
+    assert_contains(&message, "Kerberos");
+}
+
+#[test]
+fn a_java_env_stops_the_start_until_its_settings_are_given() {
+    let directory = directory_with_config("");
+    let script = format!(
+        "touch ran\r\nSERVER_JVMFLAGS=\"-Xmx1g -Dzookeeper.log.dir=logs -Djute.maxbuffer=4096 \\\r\n\
+         -Dzookeeper.DigestAuthenticationProvider.superDigest={SUPER_DIGEST}\"\r\n"
+    );
+    fs::write(directory.path().join("java.env"), script).unwrap();
+    let flags =
+        ": -Djute.maxbuffer=4096 -Dzookeeper.DigestAuthenticationProvider.superDigest=...\n";
+    assert_contains(&complaint(&mut serve(&directory, "")), flags);
+
+    fs::write(directory.path().join("digest"), format!("\u{feff}{SUPER_DIGEST}\r\n")).unwrap();
+    let mut command = serve(&directory, "--super-digest-file digest");
+    let (settings, _) = check(command.env("JVMFLAGS", "-Djute.maxbuffer=4096"));
+    assert_contains(&settings, "superDigest=(hidden)\n");
+    assert!(!directory.path().join("ran").exists());
+}
+
+#[test]
+fn no_secret_shows() {
+    let directory = directory_with_config(
+        "DigestAuthenticationProvider.superDigest=hunter2:D/InIHSb7yEEbrWz8b9l71RjZJU=\n\
+         SASLAuthenticationProvider.superPassword=hunter2\n\
+         ssl.keyStore.password=hunter2\nssl.quorum.trustStore.password=hunter2\n\
+         ssl.keyStore.pasword=hunter2",
+    );
+    let jaas = "Server { Module required user_super=\"hunter2\"; };";
+    fs::write(directory.path().join("jaas"), jaas).unwrap();
+    let (settings, log) = check(&mut serve(&directory, "--jaas jaas"));
+    assert_contains(&settings, "superPassword=(hidden)\n");
+    let message = complaint(&mut serve(&directory, "--super-digest hunter2"));
+    assert!(![settings, log, message].concat().contains("hunter2"));
+}
+
+#[test]
+fn a_misspelt_key_gets_a_suggestion() {
+    let directory = directory_with_config("maxClientCnxn=1\ntcikTime=1\nsynclimt=1\nbanana=1");
+    let (_, log) = check(&mut serve(&directory, "-Dzookeeper.enforce.auth.scheme=sasl"));
+    for name in ["maxClientCnxns", "tickTime", "syncLimit", "enforce.auth.schemes"] {
+        assert_contains(&log, &format!("no such setting; is it {name}?"));
+    }
+    assert_contains(&log, "banana: ignored, since there is no such setting\n");
+}

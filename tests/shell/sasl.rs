@@ -1,0 +1,43 @@
+//! Logging in with SASL, with the server and the shell on one JAAS file.
+
+use std::fs;
+
+use crate::fixture::{success, text};
+use crate::support::assert_contains;
+use crate::support::process::{Paddock, paddock};
+
+const JAAS: &str = "\u{feff}Server {\r
+    org.apache.zookeeper.server.auth.DigestLoginModule required user_ann=\"a secret\";\r
+};\r
+Client {\r
+    org.apache.zookeeper.server.auth.DigestLoginModule required\r
+    username=\"ann\" password=\"a secret\";\r
+};";
+
+#[test]
+fn the_user_comes_from_a_jaas_file_or_with_a_password_file() {
+    let directory = tempfile::tempdir().unwrap();
+    for (name, text) in [("jaas", JAAS), ("right", "a secret\r\n"), ("wrong", "a guess")] {
+        fs::write(directory.path().join(name), text).unwrap();
+    }
+    let mut serve = paddock("serve --port 0 --in-memory --jaas jaas --require-sasl");
+    let server = Paddock::start(serve.current_dir(&directory));
+    let whoami = |flags: &str| {
+        let args = format!("shell --server {} --connect-timeout 1m {flags} whoami", server.address);
+        paddock(&args).current_dir(&directory).env_remove("RUST_LOG").output().unwrap()
+    };
+    for flags in ["--jaas jaas", "--sasl-user ann --sasl-password-file right"] {
+        assert_contains(&success(whoami(flags)), "ann");
+    }
+    for (flags, status, message) in [
+        ("--sasl-user ann --sasl-password-file wrong", 1, "refused the SASL login of \"ann\""),
+        ("--jaas jaas --jaas-section client", 1, "has a section Client, but none spelt client"),
+        ("--sasl-user ann", 2, "--sasl-password-file"),
+        ("", 1, "the server requires authentication"),
+    ] {
+        let output = whoami(flags);
+        assert_contains(text(&output.stderr), message);
+        assert_eq!(output.status.code(), Some(status));
+    }
+    assert!(!server.log().contains("a secret"));
+}
