@@ -12,6 +12,7 @@
 //! The library is a good guest: it has no globals, installs no logger or signal handler, never
 //! exits the process, and leaves no thread behind. Any number of servers can share a process.
 
+#[cfg_attr(not(all(feature = "admin", feature = "cluster")), allow(dead_code))]
 mod admin;
 #[doc(hidden)]
 pub mod cli;
@@ -24,7 +25,7 @@ mod database;
 mod error;
 #[cfg(feature = "eureka")]
 pub mod eureka;
-#[cfg(feature = "eureka")]
+#[cfg(feature = "admin")]
 mod http;
 mod mutex;
 mod net;

@@ -4,7 +4,7 @@ use getopts::{Matches, Options};
 
 use super::Exit;
 use crate::Config;
-use crate::config::{is_eureka_key, printable};
+use crate::config::{Settings, is_eureka_key, printable};
 
 /// Each asks for the HTTP port. Name, form of the value, help.
 const FLAGS: [(&str, &str, &str); 7] = [
@@ -34,7 +34,7 @@ const PEER: &str = "eureka-peer";
 
 pub fn declare(options: &mut Options) {
     options.optflag("", "no-zookeeper", "serve Eureka alone");
-    options.optflag("", "no-http", "serve ZooKeeper alone");
+    options.optflag("", "no-http", "serve ZooKeeper alone, with no admin or metrics port either");
     for (name, hint, help) in FLAGS {
         match name {
             PEER => options.optmulti("", name, help, hint),
@@ -72,6 +72,14 @@ pub fn is_asked_for(matches: &Matches) -> Result<bool, Exit> {
             "--no-zookeeper cannot go with --{flag}; Eureka's flag is --http-{flag}"
         ))),
         None => Ok(true),
+    }
+}
+
+/// `--no-http` overrules the ports that a zoo.cfg opens too.
+pub fn close_admin_ports(matches: &Matches, settings: &mut Settings) {
+    if matches.opt_present("no-http") {
+        settings.set("admin.enableServer", "false", "--no-http".into());
+        settings.set("metricsProvider.className", "null", "--no-http".into());
     }
 }
 

@@ -142,6 +142,7 @@ fn config(matches: &Matches) -> Result<Config, Exit> {
     KEY_GROUPS.iter().for_each(|keys| set_keys(&mut settings, matches, keys));
     set_keys(&mut settings, matches, ENSEMBLE_KEYS);
     set_members(&mut settings, matches)?;
+    http_flags::close_admin_ports(matches, &mut settings);
     settings.id = flag_value(matches, "id")?;
     settings.without_zookeeper = matches.opt_present("no-zookeeper");
     settings.in_memory = matches.opt_present("in-memory");

@@ -15,6 +15,7 @@ use super::formation::{self, Reason, Signs, Verdict};
 use super::job::{Done, Job};
 use super::message::{Stage, Status};
 use super::peers::Peers;
+use crate::admin::EnsembleStatus;
 use crate::config::{Ensemble, Membership};
 use crate::database::ZkDatabase;
 use crate::error::Result;
@@ -160,6 +161,24 @@ impl Node {
     /// Whether stopping now would cost the others an election.
     pub fn is_needed(&self) -> bool {
         matches!(&self.phase, Phase::Joined(consensus) if consensus.is_handing_over(&self.peers))
+    }
+
+    pub fn status(&self) -> EnsembleStatus {
+        let Ensemble { id, members, .. } = &self.setup.ensemble;
+        match &self.phase {
+            Phase::Joined(consensus) => consensus.report(&self.peers),
+            _ => EnsembleStatus::unformed(*id, members, |peer| self.peers.link_to(peer).is_some()),
+        }
+    }
+
+    /// Its zxid and its size.
+    pub fn last_snapshot(&self) -> Option<(Zxid, u64)> {
+        let Phase::Joined(consensus) = &self.phase else { return None };
+        consensus.last_snapshot()
+    }
+
+    pub fn want_snapshot(&mut self) {
+        self.consensus().into_iter().for_each(Consensus::want_snapshot);
     }
 
     fn consensus(&mut self) -> Option<&mut Consensus> {

@@ -238,9 +238,10 @@ const REFUSALS: &[Refusal] =
     &[refuse("emulate353TTLNodes", Some("false"), "ZooKeeper 3.5.3's TTL nodes")];
 
 /// Beginnings of names that tune the JVM, ZooKeeper's threads, its files' layout or its own
-/// consensus protocol, or that belong to its admin server or its TLS.
+/// consensus protocol, or that belong to Jetty or its TLS.
 pub const WITHOUT_EFFECT: &str = "\
-    admin. clientPortListenBacklog clientTcpKeepAlive closeSessionTxn. cnxTimeout commitLogCount \
+    admin.httpVersion admin.idleTimeout \
+    clientPortListenBacklog clientTcpKeepAlive closeSessionTxn. cnxTimeout commitLogCount \
     commitProcessor. connection_throttle connectToLearnerMasterLimit digest.enabled electionAlg \
     electionPortBindRetry fastleader. flushDelay fsync.warningthresholdms \
     initLimit jaasLoginRenew jute.maxbuffer.extrasize jvm. kerberos. largeRequest leader learner \

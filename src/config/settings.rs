@@ -205,6 +205,7 @@ impl Settings {
         if self.file.is_some() {
             config.address.set_ip(Ipv6Addr::UNSPECIFIED.into());
             config.max_connections_per_address = Some(60);
+            config.admin = super::Admin::as_in_zookeeper();
         }
         config
     }

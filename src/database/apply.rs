@@ -104,9 +104,8 @@ impl ZkDatabase {
             Change::Delete { path } => return self.delete(path, zxid, effects),
             Change::SetData { path, data, version } => {
                 let id = self.tree.find(self.tree.key(path))?;
-                let node = self.tree.node_mut(id);
-                let old_length = node.data_length();
-                node.set_data(data);
+                let old_length = self.tree.node(id).data_length();
+                let node = self.tree.set_data(id, data);
                 node.stat = StoredStat { version, mzxid: zxid, mtime: time_ms, ..node.stat };
                 effects.emit(EventType::DataChanged, path, node.acl.clone());
                 let change = Usage::of_new_data(old_length, node.data_length());

@@ -103,8 +103,7 @@ impl Loader {
     ) -> Result<(), Malformed> {
         let tree = &mut self.0.tree;
         if path.is_empty() {
-            let root = tree.node_mut(ROOT);
-            root.set_data(data);
+            let root = tree.set_data(ROOT, data);
             (root.acl, root.stat) = (acl, StoredStat { owner: 0, ..stat });
             return Ok(());
         }

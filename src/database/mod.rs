@@ -15,6 +15,8 @@ mod path_index;
 mod prepare;
 mod principal;
 mod quota;
+#[cfg_attr(not(feature = "admin"), allow(dead_code))]
+mod restoring;
 #[cfg(test)]
 pub mod testing;
 #[cfg(test)]

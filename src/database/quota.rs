@@ -124,7 +124,7 @@ impl ZkDatabase {
         let stats = self.tree.find(self.tree.key(&quota::node(top, STATS)));
         if let Some((id, &Usage { count, bytes })) = stats.zip(self.quotas.usage.get(top)) {
             let text = Figures { count: Some(count), bytes: Some(bytes), ..Figures::default() };
-            self.tree.node_mut(id).set_data(Some(text.to_string().as_bytes()));
+            self.tree.set_data(id, Some(text.to_string().as_bytes()));
         }
     }
 

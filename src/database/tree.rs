@@ -21,6 +21,8 @@ pub struct DataTree {
     /// Containers and TTL nodes.
     perishables: BTreeSet<NodeId>,
     ttl_nodes: bool,
+    /// Of every path and all data.
+    data_bytes: u64,
 }
 
 impl DataTree {
@@ -33,6 +35,7 @@ impl DataTree {
             ephemerals: BTreeMap::new(),
             perishables: BTreeSet::new(),
             ttl_nodes,
+            data_bytes: 0,
         }
     }
 
@@ -45,6 +48,14 @@ impl DataTree {
     /// The root included.
     pub fn node_count(&self) -> usize {
         self.node(ROOT).descendant_count() as usize + 1
+    }
+
+    pub fn ephemeral_count(&self) -> usize {
+        self.ephemerals.values().map(BTreeSet::len).sum()
+    }
+
+    pub fn data_bytes(&self) -> u64 {
+        self.data_bytes
     }
 
     pub fn children<'a>(&'a self, parent: &Node) -> impl Iterator<Item = &'a Node> + use<'a> {
@@ -132,6 +143,15 @@ impl DataTree {
         self.nodes.get_mut(id)
     }
 
+    #[inline]
+    pub(super) fn set_data(&mut self, id: NodeId, data: Option<&[u8]>) -> &mut Node {
+        let node = self.nodes.get_mut(id);
+        self.data_bytes -= node.data_length() as u64;
+        node.set_data(data);
+        self.data_bytes += node.data_length() as u64;
+        node
+    }
+
     pub(super) fn path_of(&self, id: NodeId) -> String {
         let mut names: Vec<&[u8]> = self.ancestry(id).map(Node::name).collect();
         names.push(b"");
@@ -142,6 +162,7 @@ impl DataTree {
     /// Adds `node` under `parent`. `key` is its path, and is free.
     pub(super) fn insert(&mut self, parent: NodeId, key: PathKey, node: Node) -> NodeId {
         let lifetime = self.lifetime(&node);
+        self.data_bytes += (key.path.len() + node.data_length()) as u64;
         let id = self.nodes.insert(node);
         self.index.insert(key, id);
         self.link(parent, id);
@@ -161,6 +182,7 @@ impl DataTree {
         self.index.remove(key, id);
         self.unlink(id);
         let node = self.nodes.remove(id);
+        self.data_bytes -= (key.path.len() + node.data_length()) as u64;
         match self.lifetime(&node) {
             Lifetime::Persistent => {}
             Lifetime::Ephemeral(owner) => {

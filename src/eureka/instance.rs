@@ -219,6 +219,10 @@ impl StatusCounts {
         self.0.entry(status).and_modify(|count| *count -= 1);
     }
 
+    pub fn of(&self, status: Status) -> usize {
+        self.0.get(&status).copied().unwrap_or(0)
+    }
+
     pub fn total(&self) -> usize {
         self.0.values().sum()
     }

@@ -8,11 +8,13 @@ use std::time::{Duration, Instant};
 use log::info;
 
 use super::request::{BodyReader, MAX_HEADERS};
-use super::{Body, Request, Response};
+use super::{Body, Deferred, Request, Response};
 use crate::net::{Command, Commands, ConnectionId, Event, FLUSH_REPORT_BYTES};
 
 /// From a request's first byte to its last.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+/// A body that may be longer than this takes as long as it needs, so long as it keeps coming.
+const MAX_TIMED_BODY_BYTES: usize = 64 << 20;
 /// Between requests, and for a reader that takes nothing.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
 /// How far a response may run ahead of its reader.
@@ -23,13 +25,15 @@ pub trait Handler {
     /// The longest body that the request may have. Or its refusal, which spares reading the body.
     fn admit(&self, request: &Request) -> Result<usize, Response>;
 
-    fn respond(&mut self, request: &Request) -> Response;
+    /// `None` leaves the request to [`Connections::take_deferred`].
+    fn respond(&mut self, request: &Request) -> Option<Response>;
 }
 
 #[derive(Default)]
 pub struct Connections {
     open: BTreeMap<ConnectionId, Connection>,
     scheduled: Vec<ConnectionId>,
+    deferred: Vec<(ConnectionId, Deferred)>,
 }
 
 struct Connection {
@@ -42,6 +46,12 @@ struct Connection {
     unfinished: Option<(Vec<u8>, BodyReader)>,
     /// When the request now coming began.
     request_began: Option<Instant>,
+    /// A request that is to be answered later, until it is handed on.
+    deferred: Option<Deferred>,
+    /// How that request is to be answered, until it is.
+    awaited: Option<Manner>,
+    /// Its answer, until the next turn.
+    answer: Option<(Response, Manner)>,
     /// The body being sent, with the piece and the offset in it that come next.
     sending: Option<(Body, usize, usize)>,
     unflushed_bytes: usize,
@@ -49,11 +59,19 @@ struct Connection {
     last_active: Instant,
 }
 
+/// What a request asks of the form of its response.
+#[derive(Clone, Copy)]
+struct Manner {
+    connection: Option<&'static str>,
+    has_body: bool,
+}
+
 /// Why a connection's turn ended.
 #[derive(PartialEq, Eq)]
 enum Pause {
     NeedsInput,
     NeedsRoom,
+    NeedsAnswer,
     HadItsShare,
     Finished,
 }
@@ -88,6 +106,7 @@ impl Connections {
             let mut bytes = Vec::new();
             let pause = connection.serve(handler, &mut bytes, now);
             connection.unflushed_bytes += bytes.len();
+            self.deferred.extend(connection.deferred.take().map(|request| (id, request)));
             // Only a connection that waits for input gets more, which bounds what it holds.
             let is_hungry = pause == Pause::NeedsInput;
             let consumed_bytes =
@@ -96,7 +115,7 @@ impl Connections {
                 commands.push((id, Command::Send { bytes, consumed_bytes }));
             }
             match pause {
-                Pause::NeedsInput | Pause::NeedsRoom => {}
+                Pause::NeedsInput | Pause::NeedsRoom | Pause::NeedsAnswer => {}
                 Pause::HadItsShare => self.scheduled.push(id),
                 Pause::Finished => {
                     self.open.remove(&id);
@@ -105,6 +124,19 @@ impl Connections {
             }
         }
         commands
+    }
+
+    /// Each needs an [`answer`](Self::answer), and holds up its connection until then.
+    pub fn take_deferred(&mut self) -> Vec<(ConnectionId, Deferred)> {
+        mem::take(&mut self.deferred)
+    }
+
+    pub fn answer(&mut self, id: ConnectionId, response: Response, now: Instant) {
+        if let Some(connection) = self.open.get_mut(&id) {
+            connection.answer = connection.awaited.take().map(|manner| (response, manner));
+            connection.last_active = now;
+            self.scheduled.push(id);
+        }
     }
 
     /// Ends the connections that have been slow or silent for too long.
@@ -118,7 +150,7 @@ impl Connections {
                 connection.refuse(Response::refusal(408, &cause), &mut bytes);
                 connection.send_body(&mut bytes);
                 commands.push((id, Command::Send { bytes, consumed_bytes: 0 }));
-            } else if now - connection.last_active < IDLE_TIMEOUT {
+            } else if now - connection.last_active < IDLE_TIMEOUT || connection.awaited.is_some() {
                 return true;
             }
             commands.push((id, Command::Close));
@@ -137,6 +169,9 @@ impl Connection {
             uncredited_bytes: 0,
             unfinished: None,
             request_began: None,
+            deferred: None,
+            awaited: None,
+            answer: None,
             sending: None,
             unflushed_bytes: 0,
             is_closing: false,
@@ -160,9 +195,14 @@ impl Connection {
     fn serve(&mut self, handler: &mut impl Handler, out: &mut Vec<u8>, now: Instant) -> Pause {
         let buffer = mem::take(&mut self.input);
         let (mut input, mut share) = (buffer.as_slice(), 0..REQUESTS_PER_TURN);
+        if let Some((response, manner)) = self.answer.take() {
+            self.begin_response(response, manner, out);
+        }
         let pause = loop {
             self.send_body(out);
-            if self.is_closing && self.sending.is_none() {
+            if self.awaited.is_some() {
+                break Pause::NeedsAnswer;
+            } else if self.is_closing && self.sending.is_none() {
                 break Pause::Finished;
             } else if self.unflushed_bytes + out.len() >= MAX_UNFLUSHED_BYTES {
                 break Pause::NeedsRoom;
@@ -176,7 +216,9 @@ impl Connection {
                 Err(refusal) => self.refuse(refusal, out),
             }
         };
-        if pause == Pause::NeedsInput && (self.unfinished.is_some() || !input.is_empty()) {
+        if self.unfinished.as_ref().is_some_and(|(_, body)| body.max_bytes > MAX_TIMED_BODY_BYTES) {
+            self.request_began = None;
+        } else if pause == Pause::NeedsInput && (self.unfinished.is_some() || !input.is_empty()) {
             self.request_began.get_or_insert(now);
         }
         self.input = input.to_vec();
@@ -193,7 +235,8 @@ impl Connection {
         let (earlier_head, reader) = self.unfinished.take().unzip();
         let bytes = earlier_head.as_deref().unwrap_or(input);
         let mut headers = [const { MaybeUninit::uninit() }; MAX_HEADERS];
-        let Some((mut request, length)) = Request::parse_head(bytes, &mut headers)? else {
+        let Some((mut request, length)) = Request::parse_head(bytes, &mut headers, self.peer)?
+        else {
             return Ok(false);
         };
         let (is_new, mut reader) = match reader {
@@ -211,12 +254,24 @@ impl Connection {
             return Ok(false);
         }
         request.body = &reader.body;
-        let mut response = handler.respond(&request);
-        response.headers.extend(request.connection().map(|value| ("Connection", value)));
-        response.write_head(out);
-        self.is_closing = request.connection() == Some("close");
-        self.sending = (request.method != "HEAD").then_some((response.body, 0, 0));
+        let manner =
+            Manner { connection: request.connection(), has_body: request.method != "HEAD" };
+        match handler.respond(&request) {
+            Some(response) => self.begin_response(response, manner, out),
+            None => {
+                let (peer, head) = (self.peer, bytes[..length].to_vec());
+                self.deferred = Some(Deferred { peer, head, body: reader.body });
+                self.awaited = Some(manner);
+            }
+        }
         Ok(true)
+    }
+
+    fn begin_response(&mut self, mut response: Response, manner: Manner, out: &mut Vec<u8>) {
+        response.headers.extend(manner.connection.map(|value| ("Connection", value)));
+        response.write_head(out);
+        self.is_closing = manner.connection == Some("close");
+        self.sending = manner.has_body.then_some((response.body, 0, 0));
     }
 
     /// Where the next request would begin is no longer known, so the connection ends.

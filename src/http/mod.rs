@@ -7,5 +7,5 @@ mod response;
 mod tests;
 
 pub use connections::{Connections, Handler};
-pub use request::Request;
-pub use response::{Body, Response};
+pub use request::{Deferred, Request};
+pub use response::{Body, Number, Response};

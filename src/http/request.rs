@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::mem::MaybeUninit;
+use std::net::SocketAddr;
 
 use httparse::{Header, Status};
 
@@ -13,6 +14,7 @@ pub const MAX_HEADERS: usize = 100;
 const MAX_LINE_BYTES: usize = 1 << 10;
 
 pub struct Request<'a> {
+    pub peer: SocketAddr,
     pub method: &'a str,
     /// Still percent-encoded.
     pub path: &'a str,
@@ -27,6 +29,7 @@ impl<'a> Request<'a> {
     pub(super) fn parse_head(
         bytes: &'a [u8],
         headers: &'a mut [MaybeUninit<Header<'a>>],
+        peer: SocketAddr,
     ) -> Result<Option<(Self, usize)>, Response> {
         let mut head = httparse::Request::new(&mut []);
         let within_limit = &bytes[..bytes.len().min(MAX_HEAD_BYTES)];
@@ -53,18 +56,21 @@ impl<'a> Request<'a> {
         let (path, query) = target.split_once('?').unwrap_or((target, ""));
         let (method, is_http_10) = (head.method.unwrap_or_default(), head.version == Some(0));
         Ok(Some((
-            Self { method, path, query, is_http_10, headers: head.headers, body: &[] },
+            Self { peer, method, path, query, is_http_10, headers: head.headers, body: &[] },
             length,
         )))
     }
 
-    /// The items of every field with this name, which may each hold a list.
-    pub fn header_items(&self, name: &'static str) -> impl Iterator<Item = &'a str> {
+    /// The value of every field with this name.
+    pub fn fields(&self, name: &'static str) -> impl Iterator<Item = &'a str> + use<'a> {
         let fields =
             self.headers.iter().filter(move |header| header.name.eq_ignore_ascii_case(name));
-        fields
-            .flat_map(|header| str::from_utf8(header.value).unwrap_or_default().split(','))
-            .map(str::trim)
+        fields.map(|header| str::from_utf8(header.value).unwrap_or_default())
+    }
+
+    /// The items of every field with this name, which may each hold a list.
+    pub fn header_items(&self, name: &'static str) -> impl Iterator<Item = &'a str> {
+        self.fields(name).flat_map(|field| field.split(',')).map(str::trim)
     }
 
     pub fn header(&self, name: &'static str) -> Option<&'a str> {
@@ -122,6 +128,24 @@ impl<'a> Request<'a> {
     }
 }
 
+/// A whole request that another thread can answer.
+pub struct Deferred {
+    pub(super) peer: SocketAddr,
+    pub(super) head: Vec<u8>,
+    pub(super) body: Vec<u8>,
+}
+
+impl Deferred {
+    pub fn with<T>(
+        &self,
+        look: impl FnOnce(&Request) -> Result<T, Response>,
+    ) -> Result<T, Response> {
+        let mut headers = [const { MaybeUninit::uninit() }; MAX_HEADERS];
+        let parsed = Request::parse_head(&self.head, &mut headers, self.peer)?;
+        look(&Request { body: &self.body, ..parsed.expect("it was parsed before").0 })
+    }
+}
+
 fn too_large(max_bytes: usize) -> Response {
     Response::refusal(413, &format!("the body exceeds {max_bytes} bytes"))
 }
@@ -139,7 +163,7 @@ enum Stage {
 
 pub struct BodyReader {
     stage: Stage,
-    max_bytes: usize,
+    pub max_bytes: usize,
     pub body: Vec<u8>,
 }
 

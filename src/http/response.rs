@@ -26,16 +26,23 @@ pub struct Response {
     pub status: u16,
     /// Static, so that nothing a client sent can reach a header.
     pub headers: Vec<(&'static str, &'static str)>,
+    /// Headers whose values are numbers.
+    pub numbers: Vec<(&'static str, Number)>,
     pub body: Body,
+}
+
+pub enum Number {
+    Decimal(u64),
+    Hexadecimal(i64),
 }
 
 impl Response {
     pub fn empty(status: u16) -> Self {
-        Self { status, headers: Vec::new(), body: Body::default() }
+        Self { status, headers: Vec::new(), numbers: Vec::new(), body: Body::default() }
     }
 
     pub fn new(status: u16, media_type: &'static str, body: impl Into<Body>) -> Self {
-        Self { status, headers: vec![("Content-Type", media_type)], body: body.into() }
+        Self { body: body.into(), ..Self::empty(status) }.with("Content-Type", media_type)
     }
 
     pub fn refusal(status: u16, cause: &str) -> Self {
@@ -49,16 +56,48 @@ impl Response {
         self
     }
 
+    pub fn with_default(self, name: &'static str, value: &'static str) -> Self {
+        let is_set = self.headers.iter().any(|(set, _)| *set == name);
+        if is_set { self } else { self.with(name, value) }
+    }
+
     pub(super) fn write_head(&self, out: &mut Vec<u8>) {
-        let known = ureq::http::StatusCode::from_u16(self.status).ok();
-        let reason = known.and_then(|status| status.canonical_reason()).unwrap_or_default();
-        _ = write!(out, "HTTP/1.1 {} {reason}\r\n", self.status);
+        _ = write!(out, "HTTP/1.1 {} {}\r\n", self.status, reason(self.status));
         for (name, value) in &self.headers {
             _ = write!(out, "{name}: {value}\r\n");
+        }
+        for (name, number) in &self.numbers {
+            _ = match number {
+                Number::Decimal(value) => write!(out, "{name}: {value}\r\n"),
+                Number::Hexadecimal(value) => write!(out, "{name}: {value:#x}\r\n"),
+            };
         }
         if self.status != 204 {
             _ = write!(out, "Content-Length: {}\r\n", self.body.length);
         }
         out.extend_from_slice(b"\r\n");
+    }
+}
+
+fn reason(status: u16) -> &'static str {
+    match status {
+        200 => "OK",
+        204 => "No Content",
+        302 => "Found",
+        304 => "Not Modified",
+        400 => "Bad Request",
+        401 => "Unauthorized",
+        403 => "Forbidden",
+        404 => "Not Found",
+        405 => "Method Not Allowed",
+        408 => "Request Timeout",
+        409 => "Conflict",
+        413 => "Payload Too Large",
+        415 => "Unsupported Media Type",
+        429 => "Too Many Requests",
+        431 => "Request Header Fields Too Large",
+        500 => "Internal Server Error",
+        503 => "Service Unavailable",
+        _ => "",
     }
 }

@@ -16,10 +16,10 @@ impl Handler for Echo {
         Ok(100)
     }
 
-    fn respond(&mut self, request: &Request) -> Response {
+    fn respond(&mut self, request: &Request) -> Option<Response> {
         let body =
             if request.path == "/big" { vec![b'x'; 10_000_000] } else { request.body.to_vec() };
-        Response { body: body.into(), ..Response::empty(200) }
+        Some(Response { body: body.into(), ..Response::empty(200) })
     }
 }
 

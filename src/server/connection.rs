@@ -8,6 +8,7 @@ use std::{fmt, mem};
 use log::warn;
 
 use super::auth::Login;
+use crate::admin::Activity;
 use crate::database::Identities;
 use crate::net::{BufferPool, Command, ConnectionId, FLUSH_REPORT_BYTES, InputEnd};
 use crate::protocol::{Notification, OpCode, Put, SessionId, Zxid};
@@ -82,6 +83,8 @@ pub struct Connection {
     pub is_read_only: bool,
     /// When it last showed life, or last waited on us.
     pub last_heard: Instant,
+    pub established: Instant,
+    pub activity: Activity,
     has_been_warned_of: bool,
     pub input: Input,
     /// The front is never a read.
@@ -160,6 +163,8 @@ impl Connection {
             vouched_at: now,
             is_read_only: false,
             last_heard: now,
+            established: now,
+            activity: Activity::default(),
             has_been_warned_of: false,
             input: Input {
                 frames: Vec::new(),

@@ -1,23 +1,38 @@
 //! A single server's commit stage: its log and snapshot threads.
 
 use std::path::Path;
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
 use std::time::Instant;
+
+use log::warn;
 
 use super::driver::Message;
 use super::helpers::{self, Helper, LogJob, Reporter, SnapshotJobs};
 use super::worker::Worker;
+use crate::admin::Histogram;
 use crate::config::Config;
 use crate::database::ZkDatabase;
 use crate::error::Result;
 use crate::net::Commands;
-use crate::storage::{self, DataDirectory, Opened, Secret, SnapshotSchedule};
+use crate::protocol::Zxid;
+use crate::storage::{self, DataDirectory, FileKind, Opened, Secret, SnapshotSchedule};
 
 pub struct Disk {
     log: Helper<mpsc::Sender<LogJob>>,
     snapshots: Helper<SnapshotJobs<()>>,
     schedule: SnapshotSchedule,
-    is_snapshotting: bool,
+    /// The zxids of the newest snapshot, and of the one being written.
+    last_snapshot: Option<Zxid>,
+    snapshotting: Option<Zxid>,
+    wants_snapshot: bool,
+    restoring: Option<Restore>,
+    pub sync_times: Arc<Mutex<Histogram>>,
+}
+
+struct Restore {
+    database: ZkDatabase,
+    done: mpsc::Sender<Result<Zxid, String>>,
+    is_writing: bool,
 }
 
 impl Disk {
@@ -29,18 +44,60 @@ impl Disk {
         let directory = Arc::new(DataDirectory::lock(data_dir, config.data_log_dir.as_deref())?);
         let Opened { database, log, secret, schedule } =
             storage::open(&directory, config.storage_options())?;
-        let log = helpers::start_logging(log, inbox)?;
+        let last_snapshot = directory.list(FileKind::Snapshot)?.last().map(|file| file.zxid);
+        let sync_times = Arc::<Mutex<Histogram>>::default();
+        let log = helpers::start_logging(log, sync_times.clone(), inbox)?;
         let (purged, retention) = (directory.clone(), config.retention());
         let snapshots = helpers::start_snapshotting(
             move |image, (), cancelled| storage::write_snapshot(&directory, image, cancelled),
             move || retention.map_or(Ok(()), |retention| storage::purge(&purged, retention)),
             inbox,
         )?;
-        Ok((
-            database,
-            secret,
-            Self { log, snapshots, schedule: config.schedule(schedule), is_snapshotting: false },
-        ))
+        let disk = Self {
+            log,
+            snapshots,
+            schedule: config.schedule(schedule),
+            last_snapshot,
+            snapshotting: None,
+            wants_snapshot: false,
+            restoring: None,
+            sync_times,
+        };
+        Ok((database, secret, disk))
+    }
+
+    /// Its zxid and its size.
+    pub fn last_snapshot(&self) -> Option<(Zxid, u64)> {
+        self.last_snapshot.map(|zxid| (zxid, self.schedule.snapshot_bytes))
+    }
+
+    pub fn want_snapshot(&mut self) {
+        self.wants_snapshot = true;
+    }
+
+    pub fn restore(
+        &mut self,
+        database: ZkDatabase,
+        done: mpsc::Sender<Result<Zxid, String>>,
+        worker: &mut Worker,
+    ) {
+        if self.restoring.is_some() {
+            _ = done.send(Err("another restore is under way".into()));
+            return;
+        }
+        worker.pause();
+        self.restoring = Some(Restore { database, done, is_writing: false });
+    }
+
+    fn end_restore(&mut self, written_bytes: Result<u64>, worker: &mut Worker) {
+        let Restore { database, done, .. } = self.restoring.take().expect("it was begun");
+        let zxid = database.last_applied();
+        match &written_bytes {
+            Ok(bytes) => (self.last_snapshot, self.schedule.snapshot_bytes) = (Some(zxid), *bytes),
+            Err(error) => warn!("nothing was restored: {error}"),
+        }
+        worker.resume(written_bytes.is_ok().then_some(database));
+        _ = done.send(written_bytes.map(|_| zxid).map_err(|error| error.to_string()));
     }
 
     pub fn handle(&mut self, message: Message, worker: &mut Worker) {
@@ -52,9 +109,11 @@ impl Disk {
                 }
             }
             Message::SnapshotEnded { bytes } => {
-                self.is_snapshotting = false;
-                self.schedule.snapshot_bytes = bytes.unwrap_or(self.schedule.snapshot_bytes);
+                if let Some((zxid, bytes)) = self.snapshotting.take().zip(bytes) {
+                    (self.last_snapshot, self.schedule.snapshot_bytes) = (Some(zxid), bytes);
+                }
             }
+            Message::Restored(written_bytes) => self.end_restore(written_bytes, worker),
             _ => {}
         }
     }
@@ -65,10 +124,18 @@ impl Disk {
         if let Some(batch) = worker.take_prepared() {
             _ = self.log.input.send(LogJob::Commit(batch));
         }
-        if !self.is_snapshotting && self.schedule.take_due() {
-            self.is_snapshotting = true;
+        let database = worker.database();
+        if self.snapshotting.is_some() {
+            // The snapshot thread is busy, and with it the name for an unfinished snapshot.
+        } else if let Some(restore) = &mut self.restoring {
+            if !restore.is_writing && database.last_applied() == database.last_prepared() {
+                restore.is_writing = true;
+                _ = self.log.input.send(LogJob::Restore(restore.database.image()));
+            }
+        } else if self.schedule.take_due() | std::mem::take(&mut self.wants_snapshot) {
+            self.snapshotting = Some(database.last_applied());
             _ = self.log.input.send(LogJob::Roll);
-            let (started, image) = (Instant::now(), worker.database().image());
+            let (started, image) = (Instant::now(), database.image());
             _ = self.snapshots.input.images.send((image, (), started.elapsed()));
         }
         commands

@@ -7,10 +7,13 @@ use std::time::Instant;
 use log::{info, warn};
 
 use super::disk::Disk;
-use super::helpers::{self, Helper, Reporter};
+use super::helpers::{Helper, Reporter};
+use super::inspection::Inspection;
 #[cfg(feature = "cluster")]
 use super::quorum::Quorum;
 use super::sessions::Sessions;
+#[cfg(feature = "admin")]
+use super::web;
 use super::worker::Worker;
 use crate::clock::Now;
 #[cfg(feature = "cluster")]
@@ -18,8 +21,6 @@ use crate::cluster::Done;
 use crate::config::Config;
 use crate::database::{TxnBatch, ZkDatabase};
 use crate::error::{Error, Result};
-#[cfg(feature = "eureka")]
-use crate::eureka;
 use crate::net::{Events, Listener, PollHandle, Service};
 use crate::protocol::{SessionId, Zxid};
 use crate::storage::Secret;
@@ -32,6 +33,10 @@ pub enum Message {
     SnapshotEnded {
         bytes: Option<u64>,
     },
+    /// With the size of the snapshot, if the data has been replaced.
+    Restored(Result<u64>),
+    #[cfg(feature = "admin")]
+    Visit(crate::admin::web::Visit),
     #[cfg(feature = "cluster")]
     Peers(Events),
     #[cfg(feature = "cluster")]
@@ -56,8 +61,8 @@ pub struct Remains {
 pub struct Driver {
     worker: Worker,
     /// Before `poll`, which runs until this has let go of it too.
-    #[cfg(feature = "eureka")]
-    eureka: Option<Helper<eureka::server::Running>>,
+    #[cfg(feature = "admin")]
+    web: web::Threads,
     poll: Helper<PollHandle>,
     commit: Commit,
     /// Each waits for the zxid beside it.
@@ -65,7 +70,7 @@ pub struct Driver {
 }
 
 /// What it takes for a prepared transaction to count.
-enum Commit {
+pub enum Commit {
     AtOnce,
     Sync(Disk),
     #[cfg(feature = "cluster")]
@@ -82,22 +87,22 @@ impl Driver {
     ) -> Result<Self> {
         // First, so that a server that cannot listen leaves the data directory alone.
         let listener = config.zookeeper.then(|| listen(&mut config.address)).transpose()?;
-        #[cfg(feature = "eureka")]
-        let http = config.eureka.as_mut().map(|eureka| listen(&mut eureka.address)).transpose()?;
+        #[cfg(feature = "admin")]
+        let http = web::Listeners::bind(config)?;
         let mut services = Vec::from_iter(listener.map(|listener| {
             let inbox = inbox.clone();
             let report = Box::new(move |events| _ = inbox.send(Message::Net(events)));
             Service { listener, max_frame_bytes: Some(config.max_request_bytes), report }
         }));
         let (worker, commit) = load(config, memory, &mut services, inbox)?;
-        #[cfg(not(feature = "eureka"))]
-        let poll = helpers::start_polling(services, inbox)?;
-        #[cfg(feature = "eureka")]
-        let (poll, eureka) = start_polling_with_eureka(services, http, config, inbox)?;
+        #[cfg(not(feature = "admin"))]
+        let poll = super::helpers::start_polling(services, inbox)?;
+        #[cfg(feature = "admin")]
+        let (poll, web) = http.serve(services, config, inbox)?;
         Ok(Self {
             worker,
-            #[cfg(feature = "eureka")]
-            eureka,
+            #[cfg(feature = "admin")]
+            web,
             poll,
             commit,
             faults: Vec::new(),
@@ -157,6 +162,10 @@ impl Driver {
                 };
                 self.faults.push((self.worker.database().last_prepared(), has_hit, done));
             }
+            #[cfg(feature = "admin")]
+            (Message::Visit(visit), commit) => {
+                visit(&mut Inspection { worker: &mut self.worker, commit })
+            }
             (message, Commit::Sync(disk)) => disk.handle(message, &mut self.worker),
             #[cfg(feature = "cluster")]
             (message, Commit::Quorum(quorum)) => quorum.handle(message, &mut self.worker)?,
@@ -166,7 +175,7 @@ impl Driver {
     }
 
     fn finish_turn(&mut self) -> Result {
-        let commands = match &mut self.commit {
+        let mut commands = match &mut self.commit {
             Commit::AtOnce => {
                 let commands = self.worker.take_turn();
                 self.worker.take_prepared().map(|batch| self.worker.handle_committed(batch));
@@ -176,6 +185,8 @@ impl Driver {
             #[cfg(feature = "cluster")]
             Commit::Quorum(quorum) => quorum.take_turn(&mut self.worker)?,
         };
+        Inspection { worker: &mut self.worker, commit: &mut self.commit }
+            .answer_words(&mut commands);
         if !commands.is_empty() {
             self.poll.input.send(commands);
         }
@@ -206,8 +217,8 @@ impl Driver {
             }
         }
         self.poll.input.send(self.worker.take_turn());
-        #[cfg(feature = "eureka")]
-        let stored = stored.and(self.eureka.map_or(Ok(()), Helper::finish));
+        #[cfg(feature = "admin")]
+        let stored = stored.and(self.web.finish());
         stored.and(self.poll.finish())?;
         Ok(Remains { inbox, memory: is_in_memory.then(|| self.worker.into_data()) })
     }
@@ -260,22 +271,4 @@ pub fn new_worker(config: &Config, database: ZkDatabase, secret: Secret) -> Resu
         (Now::read(), getrandom::u64().map_err(|error| Error::System(error.into()))?);
     let sessions = Sessions::new(database.sessions(), secret, random, now.instant);
     Ok(Worker::new(config.clone(), database, sessions, now))
-}
-
-#[cfg(feature = "eureka")]
-fn start_polling_with_eureka(
-    mut services: Vec<Service>,
-    http: Option<Listener>,
-    config: &Config,
-    inbox: &Reporter,
-) -> Result<(Helper<PollHandle>, Option<Helper<eureka::server::Running>>)> {
-    let Some((listener, settings)) = http.zip(config.eureka.clone()) else {
-        return Ok((helpers::start_polling(services, inbox)?, None));
-    };
-    let (registry, running) = eureka::server::Driver::open(settings, config.data_dir.as_deref())?;
-    services.push(registry.service(listener));
-    let poll = helpers::start_polling(services, inbox)?;
-    let handle = poll.input.clone();
-    let eureka = Helper::spawn("paddock-eureka", running, inbox, move |_| registry.run(&handle))?;
-    Ok((poll, Some(eureka)))
 }

@@ -1,7 +1,7 @@
 //! The threads that block so that the worker need not: the poll loop, the log and snapshots.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 use std::{io, iter};
@@ -9,8 +9,10 @@ use std::{io, iter};
 use log::{info, warn};
 
 use super::driver::Message;
+use crate::admin::Histogram;
 use crate::database::{Image, TxnBatch};
 use crate::error::{Error, Result};
+use crate::mutex::lock;
 use crate::net::{PollHandle, PollLoop, Service};
 use crate::storage::LogWriter;
 
@@ -78,11 +80,14 @@ pub fn start_polling(services: Vec<Service>, reporter: &Reporter) -> Result<Help
 pub enum LogJob {
     Commit(TxnBatch),
     Roll,
+    /// Comes when nothing else is waiting to be written.
+    Restore(Image),
 }
 
 /// Whatever gathers during one sync shares the next.
 pub fn start_logging(
     mut log: LogWriter,
+    sync_times: Arc<Mutex<Histogram>>,
     reporter: &Reporter,
 ) -> Result<Helper<mpsc::Sender<LogJob>>> {
     let (sender, jobs) = mpsc::channel();
@@ -93,10 +98,19 @@ pub fn start_logging(
                 match job {
                     LogJob::Commit(batch) => batches.push(batch),
                     LogJob::Roll => roll = true,
+                    LogJob::Restore(image) => {
+                        let outcome;
+                        (log, outcome) = log.restart_from(&image)?;
+                        _ = reporter.send(Message::Restored(outcome));
+                    }
                 }
             }
-            log = log.commit(&batches)?;
-            _ = reporter.send(Message::Committed(batches));
+            if !batches.is_empty() {
+                let started = Instant::now();
+                log = log.commit(&batches)?;
+                lock(&sync_times).record_duration(started.elapsed());
+                _ = reporter.send(Message::Committed(batches));
+            }
             if roll {
                 log = log.roll()?;
             }

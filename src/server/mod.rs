@@ -9,6 +9,7 @@ mod connection;
 mod disk;
 mod driver;
 mod helpers;
+mod inspection;
 #[cfg(feature = "cluster")]
 mod quorum;
 mod reads;
@@ -17,6 +18,8 @@ mod sessions;
 mod simulation;
 mod submission;
 mod watches;
+#[cfg(feature = "admin")]
+mod web;
 mod worker;
 
 use std::io;
@@ -78,6 +81,16 @@ impl Server {
     #[cfg(feature = "eureka")]
     pub fn http_address(&self) -> Option<SocketAddr> {
         self.config.eureka.as_ref().map(|eureka| eureka.address)
+    }
+
+    /// Where it listens for the admin commands alone, if [`Config::admin`] opens that port.
+    pub fn admin_address(&self) -> Option<SocketAddr> {
+        self.config.admin.server_address().filter(|_| self.config.zookeeper)
+    }
+
+    /// Where it listens for `/metrics` alone, if [`Config::admin`] opens that port.
+    pub fn metrics_address(&self) -> Option<SocketAddr> {
+        self.config.admin.metrics_address()
     }
 
     /// A handle with which another thread can stop the server.

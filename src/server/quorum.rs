@@ -2,7 +2,7 @@
 
 use std::net::{IpAddr, Ipv6Addr, ToSocketAddrs};
 use std::path::Path;
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
 use std::time::{Duration, Instant};
 use std::{iter, thread};
 
@@ -11,9 +11,11 @@ use log::info;
 use super::driver::{self, Message};
 use super::helpers::{self, Helper, Reporter, SnapshotJobs};
 use super::worker::Worker;
+use crate::admin::Histogram;
 use crate::cluster::{Done, GREETING_BYTES, Job, Limits, Node, Remembered, Setup, Transfer};
 use crate::config::{Config, Ensemble};
 use crate::error::{Error, Result};
+use crate::mutex::lock;
 use crate::net::{Commands, Service};
 use crate::storage::member::{Checkpoint, LogJob, MemberDirectory, RaftLog};
 use crate::storage::{Secret, SnapshotSchedule};
@@ -23,6 +25,7 @@ const STOP_PATIENCE: Duration = Duration::from_secs(2);
 
 pub struct Quorum {
     pub node: Node,
+    pub sync_times: Arc<Mutex<Histogram>>,
     log: Helper<mpsc::Sender<LogJob>>,
     snapshots: Helper<SnapshotJobs<Checkpoint>>,
     transfers: Helper<mpsc::Sender<Transfer>>,
@@ -64,9 +67,11 @@ impl Quorum {
 
         let (written, purged, retention) =
             (directory.clone(), directory.clone(), config.retention());
+        let sync_times = Arc::<Mutex<Histogram>>::default();
         let member = Self {
             node: Node::new(setup, remembered, &worker, Instant::now())?,
-            log: start_logging(log, inbox)?,
+            log: start_logging(log, sync_times.clone(), inbox)?,
+            sync_times,
             snapshots: helpers::start_snapshotting(
                 move |image, checkpoint, cancelled| {
                     written.write_snapshot(checkpoint, image, cancelled)
@@ -147,13 +152,18 @@ fn look_up(host: &str) -> Vec<IpAddr> {
 }
 
 /// Whatever gathers during one sync shares the next.
-fn start_logging(mut log: RaftLog, inbox: &Reporter) -> Result<Helper<mpsc::Sender<LogJob>>> {
+fn start_logging(
+    mut log: RaftLog,
+    sync_times: Arc<Mutex<Histogram>>,
+    inbox: &Reporter,
+) -> Result<Helper<mpsc::Sender<LogJob>>> {
     let (sender, jobs) = mpsc::channel();
     Helper::spawn("paddock-log", sender, inbox, move |inbox| {
         while let Ok(first) = jobs.recv() {
             let jobs: Vec<_> = iter::once(first).chain(jobs.try_iter()).collect();
-            let count = jobs.len();
+            let (count, started) = (jobs.len(), Instant::now());
             log = log.write(jobs)?;
+            lock(&sync_times).record_duration(started.elapsed());
             _ = inbox.send(Message::Done(Done::Written(count)));
         }
         log.close()

@@ -98,6 +98,24 @@ impl WatchTable {
         }
     }
 
+    pub fn watches(&self) -> impl Iterator<Item = (ConnectionId, &str)> {
+        self.by_connection
+            .iter()
+            .flat_map(|(&id, paths)| paths.iter().map(move |path| (id, &**path)))
+    }
+
+    pub fn watch_count(&self) -> usize {
+        self.by_connection.values().map(HashSet::len).sum()
+    }
+
+    pub fn path_count(&self) -> usize {
+        self.by_path.len()
+    }
+
+    pub fn has_watcher(&self, connection: ConnectionId) -> bool {
+        self.by_connection.contains_key(&connection)
+    }
+
     fn contains(&self, connection: ConnectionId, path: &str) -> bool {
         self.by_path.get(path).is_some_and(|watchers| watchers.contains(&connection))
     }

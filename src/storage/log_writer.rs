@@ -3,14 +3,16 @@
 use std::io::{self, SeekFrom};
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use adler32::RollingAdler32;
 use log::warn;
 
 use super::folder::{DiskFile, Folder};
 use super::log_reader::END_OF_RECORD;
+use super::snapshot_writer::write_unfinished;
 use super::{DataDirectory, DataFile, FileHeader, FileKind, MAX_UNSYNCED_BYTES};
-use crate::database::TxnBatch;
+use crate::database::{Image, TxnBatch};
 use crate::error::{FileContext, Result};
 use crate::protocol::{Put, Zxid};
 
@@ -83,6 +85,26 @@ impl LogWriter {
             Err(error) => warn!("staying with {}: {error}", self.current.file.name),
         }
         Ok(self)
+    }
+
+    /// Goes on from `image`, whose zxid is past the log's, and returns its size as a snapshot.
+    ///
+    /// Recovery starts from the newest snapshot and skips what the logs hold before it, so one
+    /// rename decides between the old data and the new. The inner error leaves the old.
+    pub fn restart_from(self, image: &Image) -> Result<(Self, Result<u64>)> {
+        assert!(image.zxid >= self.next_zxid);
+        let (directory, sync) = (self.directory.clone(), self.sync);
+        let file = DataFile::new(FileKind::Snapshot, image.zxid);
+        let written = write_unfinished(directory.folder(file.kind), image, &AtomicBool::new(false));
+        let bytes = match written.during("write", || directory.path_of(&file)) {
+            Ok(bytes) => bytes,
+            failure => return Ok((self, failure)),
+        };
+        self.close()?;
+        directory.remember(&file)?;
+        directory.publish(&file)?;
+        directory.set_closed_at(None)?;
+        Ok((Self::start(directory, image.zxid.next(), sync)?, Ok(bytes)))
     }
 
     pub fn close(self) -> Result {

@@ -1,5 +1,7 @@
 //! The transaction log and the snapshots, in ZooKeeper's formats, and recovery from them.
 
+#[cfg(feature = "admin")]
+mod backup;
 mod compression;
 mod directory;
 mod folder;
@@ -32,6 +34,8 @@ use std::time::Instant;
 
 use log::{info, warn};
 
+#[cfg(feature = "admin")]
+pub use backup::{read_backup, write_backup};
 pub use directory::{DataDirectory, DataFile, FileKind};
 #[cfg(feature = "eureka")]
 pub use folder::{Folder, RealFolder};

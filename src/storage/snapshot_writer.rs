@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use adler32::RollingAdler32;
 
-use super::folder::{DiskFile, Folder};
+use super::folder::Folder;
 use super::snapshot_reader::{END_MARK, OPEN_ACL_ID};
 use super::{DataDirectory, DataFile, FileHeader, FileKind};
 use crate::database::{Image, SharedAcl};
@@ -39,22 +39,37 @@ pub fn write_unfinished(
     cancelled: &AtomicBool,
 ) -> io::Result<u64> {
     let name = FileKind::Snapshot.unfinished_name();
-    let written = folder.create_afresh(name).and_then(|handle| {
-        let (buffer, checksum) = (Vec::new(), RollingAdler32::new());
-        Output { handle, cancelled, buffer, checksum, written_bytes: 0, synced_bytes: 0 }
-            .image(image)
+    let written = folder.create_afresh(name).and_then(|mut handle| {
+        let (mut written_bytes, mut synced_bytes) = (0, 0);
+        encode(image, cancelled, &mut |piece| {
+            handle.write_at(written_bytes, piece)?;
+            written_bytes += piece.len() as u64;
+            if written_bytes - synced_bytes >= SYNC_EVERY_BYTES {
+                handle.sync()?;
+                synced_bytes = written_bytes;
+            }
+            Ok(())
+        })?;
+        handle.sync().map(|()| written_bytes)
     });
     // The log may need the space.
     written.inspect_err(|_| _ = folder.remove(name))
 }
 
+type Sink<'a> = &'a mut dyn FnMut(&[u8]) -> io::Result<()>;
+
+/// Gives `sink` the snapshot a piece at a time, and returns its size.
+pub fn encode(image: &Image, cancelled: &AtomicBool, sink: Sink) -> io::Result<u64> {
+    let (buffer, checksum) = (Vec::new(), RollingAdler32::new());
+    Output { sink, cancelled, buffer, checksum, written_bytes: 0 }.image(image)
+}
+
 struct Output<'a> {
-    handle: Box<dyn DiskFile>,
+    sink: Sink<'a>,
     cancelled: &'a AtomicBool,
     buffer: Vec<u8>,
     checksum: RollingAdler32,
     written_bytes: u64,
-    synced_bytes: u64,
 }
 
 impl Output<'_> {
@@ -81,7 +96,6 @@ impl Output<'_> {
         self.flush()?;
         self.put((i64::from(self.checksum.hash()), END_MARK))?;
         self.flush()?;
-        self.handle.sync()?;
         Ok(self.written_bytes)
     }
 
@@ -94,13 +108,9 @@ impl Output<'_> {
             return Err(io::Error::other("the server is stopping"));
         }
         self.checksum.update_buffer(&self.buffer);
-        self.handle.write_at(self.written_bytes, &self.buffer)?;
+        (self.sink)(&self.buffer)?;
         self.written_bytes += self.buffer.len() as u64;
         self.buffer.clear();
-        if self.written_bytes - self.synced_bytes >= SYNC_EVERY_BYTES {
-            self.handle.sync()?;
-            self.synced_bytes = self.written_bytes;
-        }
         Ok(())
     }
 }

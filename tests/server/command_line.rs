@@ -34,7 +34,8 @@ pub fn complaint(command: &mut Command) -> String {
 /// A directory with a `zoo.cfg` whose fourth line is `line`.
 pub fn directory_with_config(line: &str) -> TempDir {
     let directory = tempdir().unwrap();
-    let text = format!("clientPort=0\nclientPortAddress=127.0.0.1\ndataDir=data\n{line}\n");
+    let first = "clientPort=0\nclientPortAddress=127.0.0.1\ndataDir=data";
+    let text = format!("{first}\n{line}\nadmin.enableServer=false\n");
     fs::write(directory.path().join("zoo.cfg"), text).unwrap();
     directory
 }

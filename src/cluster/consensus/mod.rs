@@ -8,6 +8,7 @@ mod logger;
 mod past;
 mod point;
 mod ready;
+mod report;
 mod snapshots;
 mod steering;
 mod vetting;

@@ -84,6 +84,14 @@ impl Consensus {
         }
     }
 
+    /// Unless the newest one already has all that is applied.
+    pub fn want_snapshot(&mut self) {
+        let log = self.node.store();
+        if log.snapshot.as_ref().is_none_or(|newest| newest.index < self.applied) {
+            log.wants_snapshot.set(true);
+        }
+    }
+
     fn last_needless_index(&self, peers: &Peers) -> u64 {
         let linked = self.node.raft.prs().iter().filter(|&(&id, _)| {
             self.lead.is_some() && member_id(id).is_some_and(|id| peers.link_to(id).is_some())

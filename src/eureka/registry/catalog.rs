@@ -81,6 +81,10 @@ impl Catalog {
         self.applications.is_empty()
     }
 
+    pub fn application_count(&self) -> usize {
+        self.applications.len()
+    }
+
     /// By application, and then by id.
     pub fn entries(&self) -> impl Iterator<Item = &Entry> {
         self.applications.values().flat_map(|application| application.entries.values())

@@ -65,6 +65,11 @@ impl Registry {
         self.counts.total()
     }
 
+    /// How many applications there are, and how many instances are up.
+    pub fn census(&self) -> (usize, usize) {
+        (self.live.application_count(), self.counts.of(Status::Up))
+    }
+
     /// Whether nothing in it can lapse.
     pub fn is_idle(&self) -> bool {
         self.live.is_empty() && self.delta.is_empty()

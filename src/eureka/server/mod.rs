@@ -17,13 +17,15 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use super::{Instance, ServerConfig, ServiceUrl};
+use crate::admin::web::Counter;
 use crate::clock::Now;
 use crate::error::{Error, Result};
-use crate::http::Connections;
-use crate::net::{Events, Listener, PollHandle, Service};
+use crate::http::{Connections, Response};
+use crate::net::{ConnectionId, Events, Listener, PollHandle, Service};
 use cluster::Members;
-use node::Node;
+pub use node::Node;
 use peer::Peers;
+use routes::Site;
 use store::{Loaded, Saver, Store};
 
 /// Half of the second within which a lapsed lease goes.
@@ -32,6 +34,9 @@ const IDLE_SWEEP_INTERVAL: Duration = Duration::from_secs(5);
 
 enum Message {
     Net(Events),
+    /// To a request for an admin route.
+    Answer(ConnectionId, Response),
+    Visit(Box<dyn FnOnce(&Node) + Send>),
     Peers(Vec<ServiceUrl>),
     /// What the peers hold, or `None` if none has answered.
     Copied(Option<Vec<Instance>>),
@@ -54,6 +59,15 @@ pub struct Running(mpsc::Sender<Message>);
 impl Drop for Running {
     fn drop(&mut self) {
         _ = self.0.send(Message::Stop);
+    }
+}
+
+/// Lets another thread look at the node.
+pub struct Visitor(mpsc::Sender<Message>);
+
+impl Visitor {
+    pub fn visit(&self, look: impl FnOnce(&Node) + Send + 'static) {
+        _ = self.0.send(Message::Visit(Box::new(look)));
     }
 }
 
@@ -83,7 +97,11 @@ impl Driver {
         Service { listener, max_frame_bytes: None, report }
     }
 
-    pub fn run(self, poll: &PollHandle) -> Result {
+    pub fn visitor(&self) -> Visitor {
+        Visitor(self.sender.clone())
+    }
+
+    pub fn run(self, poll: &PollHandle, admin: &Counter) -> Result {
         let Self { mut node, members, store, sender, inbox } = self;
         let mut peers = Peers::new(&node.config, &sender);
         peers.set(&members.others)?;
@@ -109,6 +127,8 @@ impl Driver {
                             .into_iter()
                             .for_each(|(id, e)| connections.handle_event(id, e, now.instant));
                     }
+                    Message::Answer(id, response) => connections.answer(id, response, now.instant),
+                    Message::Visit(look) => look(&node),
                     Message::Peers(urls) => {
                         peers.set(&urls)?;
                         node.peers = urls;
@@ -124,7 +144,12 @@ impl Driver {
                     Message::Stop => is_stopping = true,
                 }
             }
-            let mut commands = connections.take_turn(&mut node, now.instant);
+            let mut commands =
+                connections.take_turn(&mut Site { node: &mut node, admin }, now.instant);
+            for (id, request) in connections.take_deferred() {
+                let sender = sender.clone();
+                admin.submit(request, move |it| _ = sender.send(Message::Answer(id, it)));
+            }
             if now.instant >= next_sweep {
                 last_sweep = now.instant;
                 node.sweep();

@@ -6,6 +6,7 @@ use hmac_sha256::Hash;
 use percent_encoding::percent_decode_str;
 
 use super::node::Node;
+use crate::admin::web::Counter;
 use crate::eureka::registry::Encoding;
 use crate::eureka::wire::{self, Change, ChangeKind, Format, Verdict};
 use crate::eureka::{Instance, Status};
@@ -21,7 +22,23 @@ const HEALTH_PATH: &str = "/actuator/health";
 /// An error is a response too.
 type Answer = Result<Response, Response>;
 
-impl Handler for Node {
+/// The HTTP port: the registry, and the admin routes that are answered elsewhere.
+pub struct Site<'a> {
+    pub node: &'a mut Node,
+    pub admin: &'a Counter,
+}
+
+impl Handler for Site<'_> {
+    fn admit(&self, request: &Request) -> Result<usize, Response> {
+        if self.admin.takes(request) { self.admin.admit(request) } else { self.node.admit(request) }
+    }
+
+    fn respond(&mut self, request: &Request) -> Option<Response> {
+        (!self.admin.takes(request)).then(|| self.node.respond(request))
+    }
+}
+
+impl Node {
     fn admit(&self, request: &Request) -> Result<usize, Response> {
         let is_probe =
             request.path.strip_prefix(HEALTH_PATH).is_some_and(|rest| !rest.contains(['.', '%']));
@@ -60,9 +77,7 @@ impl Handler for Node {
         };
         answer.unwrap_or_else(|refusal| refusal)
     }
-}
 
-impl Node {
     fn route(&mut self, method: &str, path: &[&str], request: &Request) -> Answer {
         let now = self.now.instant;
         let plain = Encoding { format: listing_format(request), gzip: false };

@@ -39,6 +39,20 @@ impl Node {
         Response::new(200, format.media_type(), body)
     }
 
+    /// For `/metrics`: each one's name, value and help.
+    pub fn figures(&self) -> [(&'static str, usize, &'static str); 6] {
+        let (applications, up) = self.registry.census();
+        let is_preserving = self.registry.is_preserving(self.now.instant);
+        [
+            ("eureka_instances", self.registry.len(), "Registered instances."),
+            ("eureka_instances_up", up, "Registered instances whose status is UP."),
+            ("eureka_applications", applications, "Applications that have instances."),
+            ("eureka_self_preservation", is_preserving.into(), "One while eviction is paused."),
+            ("eureka_serving_lists", self.is_open().into(), "Zero while lists are refused."),
+            ("eureka_peers", self.peers.len(), "Servers that this one replicates with."),
+        ]
+    }
+
     /// A server that refuses lists is alive, and must go on getting registrations.
     pub fn health(&self, needs_lists: bool) -> Response {
         let (code, status) =

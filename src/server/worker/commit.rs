@@ -58,7 +58,8 @@ impl Worker {
                 {
                     continue;
                 }
-                self.traffic.notified += 1;
+                self.stats.meter.traffic.notified += 1;
+                connection.activity.traffic.notified += 1;
                 if !connection.notify(Notification { zxid, event, path }) {
                     overwhelmed.push(id);
                 }
@@ -104,11 +105,14 @@ impl Worker {
         if is_close {
             connection.phase = Phase::Ended;
         }
+        let (meter, now) = (&mut self.stats.meter, self.now.instant);
+        let time_us =
+            meter.note_answered(&mut connection.activity, write.received, now, txn.header.zxid);
+        meter.write_times.record(time_us);
         if let Some(Pending::Read { .. }) = connection.first_waiting() {
             let id = connection.id;
             self.with_connection(id, Self::run_queued_reads);
         }
-        self.note_answered(write.received);
     }
 
     #[inline]
@@ -138,7 +142,7 @@ impl Worker {
                 }
             }
             connection.last_heard = worker.now.instant;
-            worker.note_answered(waiting.received);
+            worker.note_answered(connection, waiting.received);
             worker.run_queued_reads(connection);
         });
     }
@@ -153,7 +157,7 @@ impl Worker {
                 unreachable!("it was decoded before");
             };
             self.read(connection, xid, &read);
-            self.note_answered(received);
+            self.note_answered(connection, received);
         }
     }
 
@@ -167,8 +171,9 @@ impl Worker {
     }
 
     #[inline]
-    pub(super) fn note_answered(&mut self, received: Instant) {
-        self.traffic.latency.record(self.now.instant - received);
+    pub(super) fn note_answered(&mut self, connection: &mut Connection, received: Instant) {
+        let (now, zxid) = (self.now.instant, self.database.last_applied());
+        self.stats.meter.note_answered(&mut connection.activity, received, now, zxid);
     }
 }
 

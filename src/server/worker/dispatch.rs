@@ -82,7 +82,8 @@ impl Worker {
                 break;
             }
             connection.input.start = frames.len() - rest.len();
-            self.traffic.received += 1;
+            self.stats.meter.traffic.received += 1;
+            connection.activity.traffic.received += 1;
             if !matches!(step, Step::Taken) {
                 break;
             }
@@ -101,6 +102,7 @@ impl Worker {
         if self.must_log_in_first(connection, opcode) {
             return self.turn_away(connection, xid);
         }
+        connection.activity.note_request(opcode, xid);
         let is_next = connection.waiting().is_empty();
         let step = match Request::decode(opcode, reader) {
             Some(Ok(Request::Write(write))) => return self.write(connection, xid, &write, frame),
@@ -126,7 +128,7 @@ impl Worker {
                 Step::Last
             }
         };
-        self.note_answered(connection.input.received);
+        self.note_answered(connection, connection.input.received);
         step
     }
 
@@ -236,7 +238,7 @@ impl Worker {
             _ => (ReplyHeader::failed(xid, zxid, ErrorCode::NotReadOnly), Step::Taken),
         };
         connection.output.put_frame(header);
-        self.note_answered(connection.input.received);
+        self.note_answered(connection, connection.input.received);
         step
     }
 
@@ -251,8 +253,8 @@ impl Worker {
         Step::Taken
     }
 
-    /// Whether the connection has had its last reply. This is where a four-letter word gets its.
-    fn is_over(&self, connection: &mut Connection) -> bool {
+    /// Whether the connection has had its last reply. A four-letter word gets its from the driver.
+    fn is_over(&mut self, connection: &mut Connection) -> bool {
         let is_drained = connection.input.is_empty() && connection.waiting().is_empty();
         let Some(end) = connection.input.end.filter(|_| is_drained) else {
             return connection.phase == Phase::Ended;
@@ -260,8 +262,9 @@ impl Worker {
         if let InputEnd::BadLength(bytes) = end {
             match Word::parse(bytes).filter(|_| connection.phase == Phase::Greeting) {
                 Some(word) => {
-                    let answer = word.answer(&self.config.four_letter_words, &self.status());
-                    connection.output.extend_from_slice(answer.as_bytes());
+                    (connection.phase, connection.input.end) = (Phase::Paused, None);
+                    self.stats.questions.push((connection.id, word));
+                    return false;
                 }
                 None => connection.blame(format_args!(
                     "a frame claims {} bytes, and the limit (jute.maxbuffer) is {}",

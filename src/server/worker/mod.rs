@@ -9,6 +9,7 @@ mod limits;
 mod login;
 #[cfg_attr(not(feature = "cluster"), allow(dead_code))]
 mod member;
+mod status;
 #[cfg(test)]
 mod tests;
 mod timers;
@@ -25,7 +26,7 @@ use super::audit::Audit;
 use super::connection::{Connection, Connections};
 use super::sessions::Sessions;
 use super::watches::Watches;
-use crate::admin::{Mode, Status, Traffic};
+use crate::admin::Mode;
 use crate::clock::Now;
 use crate::config::Config;
 use crate::database::{Effects, TxnBatch, ZkDatabase};
@@ -34,6 +35,7 @@ use crate::protocol::Zxid;
 use crate::storage::Secret;
 use limits::Pressure;
 use member::Member;
+use status::Stats;
 use timers::Timers;
 
 pub struct Worker {
@@ -47,7 +49,7 @@ pub struct Worker {
     timers: Timers,
     pressure: Pressure,
     audit: Option<Audit>,
-    traffic: Traffic,
+    pub stats: Stats,
     now: Now,
     is_stopping: bool,
     /// Syncs and handshakes, each waiting until the zxid beside it is applied. In zxid order.
@@ -78,7 +80,7 @@ impl Worker {
             sessions,
             connections: Connections::default(),
             watches: Watches::default(),
-            traffic: Traffic::default(),
+            stats: Stats::new(now.instant),
             now,
             is_stopping: false,
             barriers: VecDeque::new(),
@@ -226,16 +228,5 @@ impl Worker {
     /// Whether it is for this server to expire sessions and reap nodes.
     fn is_in_charge(&self) -> bool {
         !self.is_stopping && matches!(self.mode(), Some(Mode::Standalone | Mode::Leader))
-    }
-
-    fn status(&self) -> Status {
-        Status {
-            mode: self.mode(),
-            traffic: self.traffic,
-            connections: self.connections.count(),
-            outstanding: self.connections.iter().map(|connection| connection.waiting().len()).sum(),
-            zxid: self.database.last_applied(),
-            nodes: self.database.tree().node_count(),
-        }
     }
 }

@@ -1,0 +1,125 @@
+//! The numbers that `mntr`, the `monitor` command and `/metrics` share, under ZooKeeper's names.
+
+use std::fmt;
+
+use super::{EnsembleStatus, Histogram, Mode, Status, full_version, machine};
+
+pub struct Figure {
+    pub name: &'static str,
+    pub value: Value,
+    pub help: &'static str,
+}
+
+/// Tools parse a whole number as one, so the two are kept apart.
+#[derive(Clone)]
+pub enum Value {
+    Whole(u64),
+    Real(f64),
+    Text(String),
+}
+
+impl fmt::Display for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Whole(number) => number.fmt(f),
+            Self::Real(number) => write!(f, "{number:?}"),
+            Self::Text(text) => text.fmt(f),
+        }
+    }
+}
+
+pub fn whole(name: &'static str, value: impl TryInto<u64>, help: &'static str) -> Figure {
+    Figure { name, value: Value::Whole(value.try_into().unwrap_or(0)), help }
+}
+
+pub fn of_server(status: &Status) -> Vec<Figure> {
+    let (min, mean, max) = status.traffic.latency.in_ms();
+    let (open_files, max_files) = machine::descriptors();
+    let help = "Mean time to answer a request, in milliseconds.";
+    let mut figures = vec![
+        Figure { name: "avg_latency", value: Value::Real(mean), help },
+        whole("max_latency", max, "Longest time to answer a request, in milliseconds."),
+        whole("min_latency", min, "Shortest time to answer a request, in milliseconds."),
+        whole("packets_received", status.traffic.received, "Requests from clients."),
+        whole("packets_sent", status.traffic.sent(), "Replies and notifications to clients."),
+        whole("num_alive_connections", status.connections, "Clients' open connections."),
+        whole("outstanding_requests", status.outstanding, "Requests not yet answered."),
+        whole("znode_count", status.znode_count(), "Nodes, with the root counted twice."),
+        whole("watch_count", status.watches, "Watches set on this server."),
+        whole("ephemerals_count", status.ephemerals, "Ephemeral nodes."),
+        whole("approximate_data_size", status.data_bytes, "Bytes of the nodes' paths and data."),
+        whole("global_sessions", status.sessions, "Open sessions."),
+        whole("local_sessions", 0, "Always zero: every session is global."),
+        whole("open_file_descriptor_count", open_files, "Open file descriptors."),
+        whole("max_file_descriptor_count", max_files, "The limit on file descriptors."),
+        whole("uptime", status.uptime.as_millis(), "Milliseconds since the start."),
+    ];
+    if let Some(ensemble) = &status.ensemble {
+        figures.extend(of_member(ensemble));
+        if status.mode == Some(Mode::Leader) {
+            figures.extend(of_leader(status, ensemble));
+        }
+    }
+    figures
+}
+
+fn of_member(ensemble: &EnsembleStatus) -> [Figure; 6] {
+    let linked = ensemble.peers.iter().filter(|peer| peer.is_linked).count();
+    [
+        whole("quorum_size", ensemble.membership.voters().count(), "Members that vote."),
+        whole("raft_term", ensemble.term, "The current term, which each election raises."),
+        whole("raft_last_index", ensemble.last_index, "The last entry in this member's log."),
+        whole("raft_commit_index", ensemble.commit_index, "The last entry known to be committed."),
+        whole("raft_applied_index", ensemble.applied_index, "The last entry applied."),
+        whole("raft_linked_peers", linked, "Other members that this one has a link with."),
+    ]
+}
+
+fn of_leader(status: &Status, ensemble: &EnsembleStatus) -> [Figure; 5] {
+    let linked = ensemble.peers.iter().filter(|peer| peer.is_linked).count();
+    let synced = |observers: bool| {
+        ensemble.peers.iter().filter(|peer| peer.is_synced && peer.is_observer == observers).count()
+    };
+    [
+        whole("learners", linked, "Followers and observers linked with this leader."),
+        whole("synced_followers", synced(false), "Voters that keep up with this leader."),
+        whole("synced_non_voting_followers", 0, "Always zero: see synced_observers."),
+        whole("synced_observers", synced(true), "Observers that keep up with this leader."),
+        whole("pending_syncs", status.pending_syncs, "This server's unanswered sync requests."),
+    ]
+}
+
+/// ZooKeeper's summaries of times in milliseconds, each with its name and help.
+pub fn summaries(status: &Status) -> [(&'static str, Histogram, &'static str); 3] {
+    let others = status.request_times.without(&status.write_times);
+    [
+        ("readlatency", others, "Milliseconds to answer requests other than writes."),
+        ("updatelatency", status.write_times, "Milliseconds to answer writes."),
+        ("fsynctime", status.sync_times, "Milliseconds to append to the log and sync it."),
+    ]
+}
+
+/// All that `mntr` says, without its prefix.
+pub fn monitored(status: &Status, mode: Mode) -> Vec<(String, Value)> {
+    let mut pairs = vec![
+        ("version".into(), Value::Text(full_version())),
+        ("server_state".into(), Value::Text(mode.name().into())),
+    ];
+    let peer_state = match mode {
+        Mode::Standalone => None,
+        Mode::Leader => Some("leading - broadcast"),
+        Mode::Follower => Some("following - broadcast"),
+        Mode::Observer => Some("observing - broadcast"),
+        Mode::ReadOnly => Some("looking - election"),
+    };
+    pairs.extend(peer_state.map(|state| ("peer_state".into(), Value::Text(state.into()))));
+    pairs.extend(of_server(status).into_iter().map(|figure| (figure.name.into(), figure.value)));
+    for (name, times, _) in summaries(status) {
+        pairs.extend([
+            (format!("avg_{name}"), Value::Real(times.mean_ms())),
+            (format!("cnt_{name}"), Value::Whole(times.count())),
+            (format!("sum_{name}"), Value::Whole(times.total_us / 1000)),
+        ]);
+    }
+    pairs
+}

@@ -1,0 +1,155 @@
+//! The `snapshot` and `restore` commands.
+
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex, mpsc};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use log::{info, warn};
+use serde_json::json;
+
+use super::commands::{answer, failure};
+use super::{Backend, Caller};
+use crate::admin::NOT_SERVING;
+use crate::clock::Now;
+use crate::config::Config;
+use crate::http::{Number, Request, Response};
+use crate::mutex::lock;
+use crate::protocol::{Perms, Zxid};
+use crate::storage;
+
+const SNAPSHOT: &str = "snapshot";
+const RESTORE: &str = "restore";
+
+/// It is held in memory, beside both the old data and the new.
+const MAX_RESTORE_BYTES: usize = 2 << 30;
+const SNAPSHOT_PATIENCE: Duration = Duration::from_secs(300);
+
+/// When each command last began.
+#[derive(Default)]
+pub struct LastUses {
+    snapshot: Mutex<Option<Instant>>,
+    restore: Mutex<Option<Instant>>,
+}
+
+pub fn admit_snapshot(request: &Request, caller: &Caller, config: &Config) -> Result<(), Response> {
+    admit(SNAPSHOT, config.admin.allows_snapshot, request, caller)
+}
+
+pub fn admit_restore(
+    request: &Request,
+    caller: &Caller,
+    config: &Config,
+) -> Result<usize, Response> {
+    admit(RESTORE, config.admin.allows_restore && config.zookeeper, request, caller)?;
+    let why_not = "a member cannot be restored, since it would no longer agree with the others; \
+                   restore a single server, and found a new ensemble on its data";
+    match config.ensemble {
+        Some(_) => Err(failure(409, RESTORE, why_not)),
+        None => Ok(MAX_RESTORE_BYTES),
+    }
+}
+
+fn admit(name: &str, is_allowed: bool, request: &Request, caller: &Caller) -> Result<(), Response> {
+    if request.header("Authorization").is_none() {
+        return Err(failure(401, name, "Auth info is missing for the command"));
+    }
+    caller.require_privilege()?;
+    match is_allowed {
+        true => Ok(()),
+        false => Err(failure(503, name, &format!("admin.{name}.enabled is off"))),
+    }
+}
+
+/// Both commands pass over every node's ACL, so as in ZooKeeper they take all rights on the root.
+fn authorise(
+    name: &str,
+    last_use: &Mutex<Option<Instant>>,
+    caller: &Caller,
+    backend: &Backend,
+) -> Result<(), Response> {
+    if backend.status()?.mode.is_none() {
+        return Err(failure(503, name, NOT_SERVING));
+    }
+    let acl =
+        backend.with_database(|database| database.tree().get("/").map(|it| it.acl.clone()))?;
+    let has = |right| acl.as_ref().is_some_and(|acl| caller.identities.check(acl, right).is_ok());
+    if ![Perms::READ, Perms::WRITE, Perms::CREATE, Perms::DELETE, Perms::ADMIN].into_iter().all(has)
+    {
+        return Err(failure(403, name, "Not authorized"));
+    }
+    let mut last_use = lock(last_use);
+    if last_use
+        .zip(backend.config.admin.backup_interval)
+        .is_some_and(|(at, gap)| at.elapsed() < gap)
+    {
+        return Err(failure(
+            429,
+            name,
+            "admin.rateLimiterIntervalInMS has not passed since the last",
+        ));
+    }
+    *last_use = Some(Instant::now());
+    Ok(())
+}
+
+pub fn snapshot(
+    request: &Request,
+    caller: &Caller,
+    backend: &Backend,
+) -> Result<Response, Response> {
+    authorise(SNAPSHOT, &backend.last_uses.snapshot, caller, backend)?;
+    let is_streamed =
+        request.parameter("streaming").is_none_or(|it| it.eq_ignore_ascii_case("true"));
+    let (mut response, (zxid, bytes)) = if is_streamed {
+        let (image, mut pieces) = (backend.with_database(|database| database.image())?, Vec::new());
+        let written =
+            storage::write_backup(&image, &backend.is_stopping, |it| pieces.push(Arc::from(it)));
+        let bytes = written.map_err(|error| failure(503, SNAPSHOT, &error.to_string()))?;
+        info!("giving {} a snapshot of zxid {}: {bytes} bytes", request.peer, image.zxid);
+        (Response::new(200, "application/octet-stream", pieces), (image.zxid, bytes))
+    } else {
+        (answer(200, SNAPSHOT, json!({})), snapshot_on_disk(backend)?)
+    };
+    response.numbers.push(("last_zxid", Number::Hexadecimal(zxid.0)));
+    response.numbers.push(("snapshot_size", Number::Decimal(bytes)));
+    Ok(response)
+}
+
+/// The zxid and the size of one that holds all that is applied now.
+fn snapshot_on_disk(backend: &Backend) -> Result<(Zxid, u64), Response> {
+    if backend.config.data_dir.is_none() || !backend.config.zookeeper {
+        return Err(failure(409, SNAPSHOT, "there is no data directory, so it must be streamed"));
+    }
+    let wanted = backend.visit(|server| {
+        server.want_snapshot();
+        server.database().last_applied()
+    })?;
+    let started = Instant::now();
+    while started.elapsed() < SNAPSHOT_PATIENCE && !backend.is_stopping.load(Ordering::Relaxed) {
+        match backend.status()?.last_snapshot {
+            Some((zxid, bytes)) if zxid >= wanted => return Ok((zxid, bytes)),
+            _ => thread::sleep(Duration::from_millis(50)),
+        }
+    }
+    Err(failure(500, SNAPSHOT, "no snapshot has been written; the server's log says why"))
+}
+
+pub fn restore(
+    request: &Request,
+    caller: &Caller,
+    backend: &Backend,
+) -> Result<Response, Response> {
+    authorise(RESTORE, &backend.last_uses.restore, caller, backend)?;
+    let mut database =
+        storage::read_backup(request.body, backend.config.rules()).map_err(|why| {
+            failure(400, RESTORE, &format!("the body is not an uncompressed snapshot: {why}"))
+        })?;
+    database.close_sessions(Now::read().wall_ms);
+    let (nodes, (done, outcome)) = (database.tree().node_count(), mpsc::channel());
+    backend.send(Box::new(|server| server.restore(database, done)));
+    // No time limit: giving up here would not call it off.
+    let zxid = backend.wait(&outcome, Duration::MAX)?.map_err(|why| failure(500, RESTORE, &why))?;
+    warn!("{} has restored a snapshot of {nodes} nodes, as zxid {zxid}", request.peer);
+    Ok(answer(200, RESTORE, json!({ "last_zxid": zxid.0 })))
+}

@@ -1,0 +1,80 @@
+//! The commands about an ensemble, in the terms of ZooKeeper's own protocol.
+
+use serde_json::{Value, json};
+
+use super::{Call, Fields};
+use crate::admin::Mode;
+use crate::config::Member;
+
+pub fn leader(call: &Call) -> Fields {
+    let Some(ensemble) = &call.status.ensemble else {
+        return Ok(json!({ "error": "server is not initialized" }));
+    };
+    let leader = ensemble.leader.and_then(|id| ensemble.membership.members.get(&id));
+    Ok(json!({
+        "is_leader": call.status.mode == Some(Mode::Leader),
+        "leader_id": ensemble.leader.map_or(-1, |id| i64::from(id.0)),
+        "leader_ip": leader.map_or("", |member| &member.host),
+    }))
+}
+
+pub fn observers(call: &Call) -> Fields {
+    let mut observers = Vec::new();
+    if let Some(ensemble) = &call.status.ensemble {
+        for peer in ensemble.peers.iter().filter(|peer| peer.is_observer && peer.is_synced) {
+            let member = ensemble.membership.members.get(&peer.id);
+            observers.push(json!({
+                "sid": peer.id.0,
+                "remote_socket_address": member.map(|it| address(&it.host, it.port)),
+                "matched_index": peer.matched_index,
+            }));
+        }
+    }
+    Ok(json!({ "synced_observers": observers.len(), "observers": observers }))
+}
+
+pub fn voting_view(call: &Call) -> Fields {
+    let members = call.status.ensemble.iter().flat_map(|it| &it.membership.members);
+    let voters = members.filter(|(_, member)| !member.is_observer).map(|(id, member)| {
+        let view = json!({
+            "server_addresses": [address(&member.host, member.port)],
+            "election_addresses": [address(&member.host, member.election_port)],
+            "client_address": client_address(member),
+            "learner_type": "participant",
+        });
+        (id.to_string(), view)
+    });
+    Ok(json!({ "current_config": voters.collect::<Value>() }))
+}
+
+pub fn state(call: &Call) -> Fields {
+    let Some(ensemble) = &call.status.ensemble else {
+        return Ok(json!({ "voting": false, "zabstate": "" }));
+    };
+    let (own, zxid) = (ensemble.membership.members.get(&ensemble.id), call.status.zxid);
+    let state = match (call.status.mode, ensemble.leader) {
+        (None | Some(Mode::ReadOnly), None) => "election",
+        (None | Some(Mode::ReadOnly), Some(_)) => "synchronization",
+        _ => "broadcast",
+    };
+    Ok(json!({
+        "myid": ensemble.id.0,
+        "is_leader": call.status.mode == Some(Mode::Leader),
+        "quorum_address": own.map(|own| address(&own.host, own.port)),
+        "election_address": own.map(|own| address(&own.host, own.election_port)),
+        "client_address": own.map(client_address),
+        "voting": own.is_some_and(|own| !own.is_observer),
+        "last_zxid": zxid.to_string(),
+        "zab_epoch": zxid.0 >> 32,
+        "zab_counter": zxid.0 as u32,
+        "zabstate": state,
+    }))
+}
+
+fn client_address(member: &Member) -> String {
+    member.client.as_ref().map(|(host, port)| address(host, *port)).unwrap_or_default()
+}
+
+fn address(host: &str, port: u16) -> String {
+    if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
+}

@@ -1,0 +1,105 @@
+//! The commands that list connections, sessions and watches.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use super::{Call, Fields, server};
+use crate::admin::{ConnectionStatus, Listing};
+use crate::protocol::SessionId;
+
+pub fn connections(call: &Call) -> Fields {
+    with_clients(call, json!({}), in_full)
+}
+
+pub fn summary_with_clients(call: &Call) -> Fields {
+    with_clients(call, server::summary(call)?, in_brief)
+}
+
+fn with_clients(
+    call: &Call,
+    mut fields: Value,
+    describe: fn(&ConnectionStatus) -> Value,
+) -> Fields {
+    let clients = call.backend.visit(|server| server.connections())?;
+    fields["connections"] = clients.iter().map(describe).collect();
+    fields["secure_connections"] = json!([]);
+    Ok(fields)
+}
+
+fn in_brief(client: &ConnectionStatus) -> Value {
+    json!({
+        "remote_socket_address": client.peer.to_string(),
+        "interest_ops": client.interest_ops(),
+        "outstanding_requests": client.outstanding,
+        "packets_received": client.activity.traffic.received,
+        "packets_sent": client.activity.traffic.sent(),
+    })
+}
+
+fn in_full(client: &ConnectionStatus) -> Value {
+    let (min, mean, max) = client.activity.traffic.latency.in_ms();
+    let mut fields = in_brief(client);
+    fields["last_operation"] = client.last_operation().into();
+    for (name, number) in [
+        ("session_id", client.session.0),
+        ("established", client.established_ms),
+        ("session_timeout", client.timeout.as_millis() as i64),
+        ("last_cxid", client.activity.last_xid.into()),
+        ("last_zxid", client.activity.last_zxid.0),
+        ("last_response_time", client.last_answered_ms),
+        ("last_latency", (client.activity.last_latency_us / 1000) as i64),
+        ("min_latency", min as i64),
+        ("avg_latency", mean as i64),
+        ("max_latency", max as i64),
+    ] {
+        fields[name] = number.into();
+    }
+    fields
+}
+
+pub fn dump(call: &Call) -> Fields {
+    let (sessions, ephemerals) = call.backend.visit(|it| (it.sessions(), it.ephemerals()))?;
+    let mut expiries = BTreeMap::<_, Vec<_>>::new();
+    for session in sessions {
+        expiries
+            .entry((session.expires_ms / 1000 * 1000).to_string())
+            .or_default()
+            .push(session.id.0);
+    }
+    let mut fields = paths_by_session("session_id_to_ephemeral_paths", ephemerals);
+    fields["expiry_time_to_session_ids"] = expiries.into_iter().collect();
+    Ok(fields)
+}
+
+pub fn watch_summary(call: &Call) -> Fields {
+    let summary = call.backend.visit(|server| server.watch_summary())?;
+    Ok(json!({
+        "num_connections": summary.connections,
+        "num_paths": summary.paths,
+        "num_total_watches": summary.watches,
+    }))
+}
+
+pub fn watches_by_session(call: &Call) -> Fields {
+    let watches = call.backend.visit(|server| server.watches_by_session())?;
+    Ok(paths_by_session("session_id_to_watched_paths", watches))
+}
+
+pub fn watches_by_path(call: &Call) -> Fields {
+    let Listing { groups, is_cut } = call.backend.visit(|server| server.watches_by_path())?;
+    let ids = |sessions: Vec<SessionId>| Value::from_iter(sessions.iter().map(|id| id.0));
+    let groups = groups.into_iter().map(|(path, sessions)| (path, ids(sessions)));
+    Ok(listed("path_to_session_ids", groups.collect(), is_cut))
+}
+
+fn paths_by_session(name: &str, listing: Listing<SessionId, String>) -> Value {
+    let groups = listing.groups.into_iter().map(|(session, paths)| (session.0.to_string(), paths));
+    listed(name, groups.collect(), listing.is_cut)
+}
+
+fn listed(name: &str, groups: Value, is_cut: bool) -> Value {
+    let mut fields = if is_cut { json!({ "truncated": true }) } else { json!({}) };
+    fields[name] = groups;
+    fields
+}

@@ -1,0 +1,112 @@
+//! The commands about one server as a whole.
+
+use serde_json::{Value, json};
+
+use super::{Call, Fields};
+use crate::admin::settings::Shown;
+use crate::admin::{Mode, figures, four_letter_words, full_version, machine};
+
+pub fn configuration(call: &Call) -> Fields {
+    let shown = Shown::of(&call.backend.config);
+    Ok(json!({
+        "client_port": shown.client_port,
+        "data_dir": shown.data_dir,
+        "data_log_dir": shown.data_log_dir,
+        "tick_time": shown.tick_ms,
+        "max_client_cnxns": shown.max_client_connections,
+        "min_session_timeout": shown.min_session_timeout_ms,
+        "max_session_timeout": shown.max_session_timeout_ms,
+        "server_id": shown.server_id,
+        "client_port_listen_backlog": -1,
+    }))
+}
+
+/// ZooKeeper gives the file as it was written, passwords and all.
+pub fn initial_configuration(call: &Call) -> Fields {
+    let mut text = String::new();
+    _ = four_letter_words::configuration(&call.backend.config, &call.status, &mut text);
+    Ok(json!({ "initial_configuration": text }))
+}
+
+pub fn directories(call: &Call) -> Fields {
+    let (data_bytes, log_bytes) = machine::directory_sizes(&call.backend.config);
+    Ok(json!({ "datadir_size": data_bytes, "logdir_size": log_bytes }))
+}
+
+pub fn environment(_: &Call) -> Fields {
+    Ok(machine::environment().into_iter().collect())
+}
+
+pub fn last_snapshot(call: &Call) -> Fields {
+    let zxid = call.status.last_snapshot.map_or(-1, |(zxid, _)| zxid.0);
+    let written = machine::last_snapshot_secs(&call.backend.config).map_or(-1, |secs| secs as i64);
+    Ok(json!({ "zxid": format!("{zxid:x}"), "timestamp": written }))
+}
+
+pub fn monitor(call: &Call) -> Fields {
+    let pairs =
+        call.status.mode.into_iter().flat_map(|mode| figures::monitored(&call.status, mode));
+    let to_json = |value| match value {
+        figures::Value::Whole(number) => Value::from(number),
+        figures::Value::Real(number) => number.into(),
+        figures::Value::Text(text) => text.into(),
+    };
+    Ok(pairs.map(|(name, value)| (name, to_json(value))).collect())
+}
+
+pub fn summary(call: &Call) -> Fields {
+    let status = &call.status;
+    let (min, mean, max) = status.traffic.latency.in_ms();
+    let (data_bytes, log_bytes) = machine::directory_sizes(&call.backend.config);
+    let within_a_second = status.sync_times.buckets().find(|&(bound_us, _)| bound_us == 1_000_000);
+    let slow_syncs = status.sync_times.count() - within_a_second.map_or(0, |(_, count)| count);
+    // They are not measured, and this is how ZooKeeper says so.
+    let sizes = json!({ "last_buffer_size": -1, "min_buffer_size": -1, "max_buffer_size": -1 });
+    let mut fields = json!({
+        "version": full_version(),
+        "read_only": call.is_read_only(),
+        "server_stats": {
+            "packets_sent": status.traffic.sent(),
+            "packets_received": status.traffic.received,
+            "fsync_threshold_exceed_count": slow_syncs,
+            "client_response_stats": sizes,
+            "provider_null": false,
+            "uptime": status.uptime.as_millis() as u64,
+            "server_state": status.mode.map(Mode::name),
+            "outstanding_requests": status.outstanding,
+            "min_latency": min,
+            "avg_latency": mean,
+            "max_latency": max,
+            "data_dir_size": data_bytes,
+            "log_dir_size": log_bytes,
+            "last_processed_zxid": status.zxid.0,
+            "num_alive_client_connections": status.connections,
+        },
+        "client_response": sizes,
+        "node_count": status.znode_count(),
+    });
+    if status.mode == Some(Mode::Leader) {
+        fields["proposal_stats"] = sizes;
+    }
+    Ok(fields)
+}
+
+pub fn trace_mask(call: &Call) -> Fields {
+    Ok(json!({ "tracemask": call.backend.visit(|server| *server.trace_mask())? }))
+}
+
+pub fn set_trace_mask(call: &Call) -> Fields {
+    let Some(mask) = call.request.parameter("traceMask").and_then(|mask| mask.parse().ok()) else {
+        return Ok(json!({ "error": "setTraceMask requires long traceMask argument" }));
+    };
+    call.backend.visit(move |server| *server.trace_mask() = mask)?;
+    trace_mask(call)
+}
+
+pub fn reset_traffic(call: &Call) -> Fields {
+    call.backend.visit(|server| server.reset_traffic()).map(|()| json!({}))
+}
+
+pub fn reset_connections(call: &Call) -> Fields {
+    call.backend.visit(|server| server.reset_connections()).map(|()| json!({}))
+}

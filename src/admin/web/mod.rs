@@ -1,0 +1,19 @@
+//! The admin routes over HTTP.
+//!
+//! A port's thread hands each request in at a [`Counter`], and goes on. The [`Desk`] answers on a
+//! thread of its own, which is free to wait for the workers.
+
+mod backend;
+mod backup;
+mod caller;
+mod commands;
+mod desk;
+mod metrics;
+mod port;
+mod routes;
+
+pub use backend::{Backend, Visit};
+pub use caller::Caller;
+pub use desk::{Counter, Desk, Open};
+pub use port::{PortDriver, PortRunning};
+pub use routes::Port;

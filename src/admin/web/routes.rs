@@ -1,0 +1,92 @@
+//! Which port serves which paths.
+
+use super::{Backend, Caller, backup, commands, metrics};
+use crate::admin::dashboard;
+use crate::config::Config;
+use crate::http::{Request, Response};
+
+const MAX_BODY_BYTES: usize = 4 << 10;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Port {
+    /// The HTTP port, which Eureka is on too.
+    Shared,
+    /// `admin.serverPort`.
+    Commands,
+    /// `metricsProvider.httpPort`, which serves nothing else.
+    Metrics,
+}
+
+pub enum Route<'a> {
+    Dashboard,
+    Metrics,
+    Index,
+    Command(&'a str),
+    Snapshot,
+    Restore,
+}
+
+impl<'a> Route<'a> {
+    pub fn find(port: Port, path: &'a str, config: &Config) -> Result<Self, Response> {
+        let command = match path.strip_prefix(&config.admin.command_path) {
+            Some("") => Some(""),
+            rest => rest.and_then(|rest| rest.strip_prefix('/')),
+        };
+        match (path, command.map(|name| name.trim_end_matches('/'))) {
+            ("/metrics" | "/metrics/", _) => Ok(Self::Metrics),
+            _ if port == Port::Metrics => Err(Response::refusal(404, "this port serves /metrics")),
+            (_, Some("")) => Ok(Self::Index),
+            (_, Some("snapshot" | "snap")) => Ok(Self::Snapshot),
+            (_, Some("restore" | "rest")) => Ok(Self::Restore),
+            (_, Some(name)) => Ok(Self::Command(name)),
+            ("/" | "/dashboard", _) => Ok(Self::Dashboard),
+            _ if path.starts_with("/dashboard/") => Ok(Self::Dashboard),
+            _ => Err(Response::refusal(404, "there is no such route")),
+        }
+    }
+
+    /// Whether its time grows with the data.
+    pub fn is_long(&self) -> bool {
+        matches!(self, Self::Snapshot | Self::Restore)
+    }
+
+    /// The longest body that the request may have.
+    pub fn admit(
+        &self,
+        request: &Request,
+        caller: &Caller,
+        config: &Config,
+    ) -> Result<usize, Response> {
+        let not_allowed = |allowed| {
+            Err(Response::refusal(405, "the route does not take this method")
+                .with("Allow", allowed))
+        };
+        match (self, request.method) {
+            (Self::Restore, "POST") => backup::admit_restore(request, caller, config),
+            (Self::Restore, _) => not_allowed("POST"),
+            (Self::Snapshot, "GET") => {
+                backup::admit_snapshot(request, caller, config).map(|()| MAX_BODY_BYTES)
+            }
+            (Self::Snapshot, _) => not_allowed("GET"),
+            (Self::Dashboard, _) | (_, "GET" | "HEAD") => Ok(MAX_BODY_BYTES),
+            _ => not_allowed("GET"),
+        }
+    }
+
+    /// For a request that has been admitted.
+    pub fn respond(
+        &self,
+        request: &Request,
+        caller: &Caller,
+        backend: &Backend,
+    ) -> Result<Response, Response> {
+        match self {
+            Self::Dashboard => Ok(dashboard::respond(request, caller, backend)),
+            Self::Metrics => metrics::respond(backend),
+            Self::Index => Ok(commands::index(&backend.config)),
+            Self::Command(name) => commands::respond(name, request, caller, backend),
+            Self::Snapshot => backup::snapshot(request, caller, backend),
+            Self::Restore => backup::restore(request, caller, backend),
+        }
+    }
+}
