@@ -6,7 +6,7 @@ cd "$(dirname "$0")/.."
 scripts/peers.sh python
 PATH=$PWD/target/peers/python/bin:$PATH
 
-shellcheck scripts/*.sh .ci/run
+shellcheck scripts/*.sh .ci/run tests/interop/kazoo_suite/java
 
 ruff check --quiet
 ruff format --check --quiet

@@ -20,6 +20,13 @@ usage: scripts/peers.sh NAME...
   eureka-spring    Spring Cloud's Eureka client    needs java, mvn
   eureka-python    py-eureka-client                needs python3
   eureka-node      eureka-js-client                needs npm
+  xdist            pytest in several processes     needs python3
+  kafka            Kafka's broker and tools        needs java, mvn
+  patroni          Patroni                         needs /usr/bin/python3
+  postgresql       PostgreSQL's server             needs Debian's apt-get, dpkg-deb, libpq5
+  prometheus       promtool                        needs Debian's apt-get, dpkg-deb
+  zk-tools         zk-shell and zktop              needs python3
+  kazoo-suite      what kazoo's own tests import   needs python3, cc
 END
     exit 2
 }
@@ -101,6 +108,19 @@ from_pypi() {
     bin/python -m pip install --quiet --disable-pip-version-check "$@"
 }
 
+# For the PYTHONPATH of the system's Python, which any user can run.
+library_from_pypi() {
+    need /usr/bin/python3
+    "$root/target/peers/python/bin/pip" --python /usr/bin/python3 install --quiet \
+        --disable-pip-version-check --target . "$@"
+}
+
+# For the PYTHONPATH of the peer `python`.
+plugin_from_pypi() {
+    "$root/target/peers/python/bin/pip" install --quiet --disable-pip-version-check \
+        --no-deps --target . "$@"
+}
+
 # A Debian release carries one version of a package, so the release is the pin.
 from_debian() {
     need apt-get dpkg-deb
@@ -117,6 +137,17 @@ from_debian() {
     done
 }
 
+# The package's name has the major version, which differs between Debian's releases.
+postgresql_from_debian() {
+    need apt-cache
+    local server
+    server=$(apt-cache depends "$1" | grep -Eo 'postgresql-[0-9]+') || {
+        echo "peers.sh: apt knows no $1; run apt-get update" >&2
+        exit 1
+    }
+    from_debian "$server" "${server/-/-client-}"
+}
+
 from_go_proxy() {
     need go
     GOMODCACHE=$PWD/modules go mod download -modcacherw "$@"
@@ -131,18 +162,27 @@ from_npm() {
 provide() {
     local name=$1 installer=$2
     shift 2
-    local directory=$root/target/peers/$name
-    if [ "$(cat "$directory/.installed" 2>/dev/null)" = "$*" ]; then
+    local directory=$root/target/peers/$name packages=$*
+    is_installed() { [ "$(cat "$directory/.installed" 2>/dev/null)" = "$packages" ]; }
+    if is_installed; then
         return
     fi
-    echo "peers.sh: installing $name" >&2
-    rm -rf "$directory"
-    mkdir -p "$directory"
+    mkdir -p "$root/target/peers"
     (
+        # One install at a time: tests run side by side, and Maven does not lock its repository.
+        if command -v flock >/dev/null; then
+            flock 9
+        fi
+        if is_installed; then
+            exit
+        fi
+        echo "peers.sh: installing $name"
+        rm -rf "$directory"
+        mkdir "$directory"
         cd "$directory"
         "$installer" "$@"
-    ) >&2
-    echo "$*" >"$directory/.installed"
+        echo "$packages" >"$directory/.installed"
+    ) >&2 9>"$root/target/peers/.lock"
 }
 
 zookeeper=org.apache.zookeeper:zookeeper
@@ -182,6 +222,25 @@ for name in "$@"; do
         ;;
     eureka-python) provide eureka-python from_pypi py-eureka-client==0.13.2 ;;
     eureka-node) provide eureka-node from_npm eureka-js-client@4.5.0 ;;
+    xdist)
+        "$0" python
+        provide xdist plugin_from_pypi pytest-xdist==3.8.0 execnet==2.1.1
+        ;;
+    kafka)
+        provide kafka from_maven org.apache.kafka:kafka_2.13:3.9.2 \
+            org.apache.kafka:kafka-tools:3.9.2 "${logging[@]}"
+        ;;
+    patroni)
+        "$0" python
+        provide patroni library_from_pypi patroni==4.1.5 kazoo==2.11.0 psycopg2-binary==2.9.10
+        ;;
+    postgresql) provide postgresql postgresql_from_debian postgresql ;;
+    prometheus) provide prometheus from_debian prometheus ;;
+    zk-tools) provide zk-tools from_pypi zk-shell==1.3.4 zktop==1.0.0 ;;
+    kazoo-suite)
+        provide kazoo-suite from_pypi kazoo==2.11.0 pytest==9.2.0 pyjks==20.0.0 pyOpenSSL==24.2.1 \
+            pure-sasl==0.6.2 gevent==24.11.1 eventlet==0.39.1 objgraph==3.6.2
+        ;;
     *) usage ;;
     esac
 done
