@@ -1,4 +1,4 @@
-.PHONY: build test simulation lint interop programs chaos bench
+.PHONY: build test simulation lint interop clients embedding programs chaos bench
 
 build:
 	cargo build --release --locked
@@ -16,10 +16,15 @@ lint:
 	RUSTDOCFLAGS='-D warnings' cargo doc --locked --no-deps --lib --document-private-items
 	scripts/lint-scripts.sh
 
-interop: build
-	scripts/interop.sh
+interop: clients embedding
+
+# The tests mostly wait, so there are more processes than a small machine has cores.
+clients: build
+	scripts/interop.sh -n 3 --durations=10
 	cargo test --locked --test client -- --ignored curator
 	PADDOCK_TEST_SERVER=zookeeper cargo test --locked --test client -- --include-ignored
+
+embedding:
 	scripts/check-embedding.sh
 
 programs: build

@@ -3,13 +3,15 @@
 #
 #   scripts/interop.sh -k kazoo                  some of the tests
 #   scripts/interop.sh -k differential --seed 7  other random requests
+#   scripts/interop.sh -n 3                      three files at a time
+#   scripts/interop.sh -m slow -k kafka          one of the tests of `make programs`
 #   scripts/interop.sh --server zookeeper        ZooKeeper in Paddock's place, to prove the tests
 #
 # The binary under test is $PADDOCK, or target/release/paddock. Tests install the peers they use.
 set -euo pipefail
 
 root=$(cd "$(dirname "$0")/.." && pwd)
-"$root/scripts/peers.sh" python
+"$root/scripts/peers.sh" python xdist
 
 case ${PADDOCK:-/} in
 /*) ;;
@@ -17,5 +19,5 @@ case ${PADDOCK:-/} in
 esac
 
 cd "$root/tests/interop"
-export PYTHONPYCACHEPREFIX=$root/target/pycache
+export PYTHONPYCACHEPREFIX=$root/target/pycache PYTHONPATH=$root/target/peers/xdist
 exec "$root/target/peers/python/bin/python" -m pytest "$@"

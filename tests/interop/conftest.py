@@ -7,6 +7,15 @@ from harness.ensemble import Ensemble
 from harness.server import Product, Server
 from harness.waiting import PATIENCE_SECONDS
 
+# These go first, so that no process is left with one of them when the others have finished.
+LONGEST_FILES = {
+    "test_chaos.py",
+    "test_differential.py",
+    "test_eureka_clients.py",
+    "test_eureka_differential.py",
+    "test_takeover.py",
+}
+
 
 def pytest_addoption(parser):
     parser.addoption(
@@ -18,6 +27,11 @@ def pytest_addoption(parser):
     parser.addoption("--seed", type=int, default=1, help="for random requests and faults")
     parser.addoption("--requests", type=int, default=100_000, help="the differential test's length")
     parser.addoption("--chaos-runs", type=int, default=0, help="long runs in the short one's place")
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.name not in LONGEST_FILES)
 
 
 @pytest.fixture(scope="session")

@@ -16,7 +16,9 @@ HOST = "127.0.0.1"
 PADDOCK = os.environ.get("PADDOCK") or str(peers.ROOT / "target/release/paddock")
 
 # Below the ephemeral range, so that no outgoing connection takes the port during a restart.
-PORTS = range(20_000, 32_000)
+# Each of pytest's processes has a share of its own.
+_PROCESS = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+PORTS = range(20_000 + _PROCESS, 32_000, int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1")))
 # None is handed out twice, since its server may be stopped or not yet started.
 _UNUSED_PORTS = iter(random.sample(PORTS, len(PORTS)))
 
