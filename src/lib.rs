@@ -35,6 +35,7 @@ mod replica;
 mod sasl;
 mod server;
 mod storage;
+pub mod tls;
 
 pub use client::Client;
 pub use config::{Admin, Auth, Config, Ensemble, Member, MemberId, Membership, Purge, Tls};

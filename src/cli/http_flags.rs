@@ -98,7 +98,7 @@ pub fn apply(matches: &Matches, mut config: Config) -> Result<Config, Exit> {
         user: matches.opt_str("http-user"),
         password_file: matches.opt_str("http-password-file").map(Into::into),
         peers: matches.opt_strs(PEER),
-        prefers_free_port: config.address.port() == 0,
+        prefers_free_port: config.address.port() == 0 || config.tls.port == Some(0),
     };
     let eureka = sources.into_config()?;
     let (ours, theirs) = (eureka.address, config.address);

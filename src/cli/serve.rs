@@ -36,7 +36,7 @@ pub(super) fn run(args: &[String]) -> Result<(), Exit> {
         let lines = config.effective_settings().into_iter();
         return Err(Exit::Answer(lines.map(|(key, value)| key + "=" + &value + "\n").collect()));
     }
-    let serves_zookeeper = config.zookeeper;
+    let serves_zookeeper = config.zookeeper && config.tls.has_plain_port();
     // The JVM does the same, so deployments count on the hard limit.
     if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
         warn!("cannot raise the limit on open files: {error}");
@@ -58,6 +58,9 @@ pub(super) fn run(args: &[String]) -> Result<(), Exit> {
     if serves_zookeeper {
         _ = writeln!(io::stdout(), "zookeeper listening on {}", server.address());
     }
+    if let Some(address) = server.secure_address() {
+        _ = writeln!(io::stdout(), "zookeeper-tls listening on {address}");
+    }
     #[cfg(feature = "eureka")]
     if let Some(address) = server.http_address() {
         _ = writeln!(io::stdout(), "http listening on {address}");
@@ -72,12 +75,15 @@ fn start(config: Config) -> Result<Server, Exit> {
     let http = config.eureka.as_ref().map(|eureka| eureka.address);
     #[cfg(not(feature = "eureka"))]
     let http = None;
+    let secure = config.tls.address();
     let is_member = config.ensemble.is_some();
     Server::start(config).map_err(|error| {
         let Error::Listen { address, cause } = &error else { return error.into() };
         let is_for_clients = zookeeper == Some(*address);
         let is_for_peers = is_member && http != Some(*address);
         let remedy = match cause.kind() {
+            ErrorKind::AddrNotAvailable if secure == Some(*address) => "--secure-bind moves it",
+            _ if secure == Some(*address) => "--secure-port moves it",
             ErrorKind::AddrNotAvailable if is_for_clients => "--bind moves it",
             _ if is_for_clients => "--port moves it",
             ErrorKind::AddrNotAvailable if is_for_peers => {

@@ -30,6 +30,7 @@ pub struct Builder {
     pub(super) allow_read_only: bool,
     pub(super) restore_watches: bool,
     pub(super) state_watchers: Vec<Watcher>,
+    pub(super) tls: Option<crate::tls::Settings>,
     connect_timeout: Option<Duration>,
 }
 
@@ -44,6 +45,7 @@ impl Builder {
             allow_read_only: false,
             restore_watches: true,
             state_watchers: Vec::new(),
+            tls: None,
             connect_timeout: None,
         }
     }
@@ -77,6 +79,13 @@ impl Builder {
     /// ends the client as [`AuthFailed`](super::State::AuthFailed).
     pub fn sasl(mut self, sasl: Sasl) -> Self {
         self.sasl = Some(sasl);
+        self
+    }
+
+    /// Connects with TLS. The stores are read at the start, and again before a later connection if
+    /// they have changed.
+    pub fn tls(mut self, settings: crate::tls::Settings) -> Self {
+        self.tls = Some(settings);
         self
     }
 

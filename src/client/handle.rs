@@ -17,6 +17,7 @@ use super::watcher::Listener;
 use super::{Builder, Error, ErrorCode, Event, Pending, Result, SessionKey, State, Watcher, lock};
 use crate::net::Postbox;
 use crate::protocol::Put;
+use crate::tls::{self, Role};
 
 /// Roughly what a request takes besides its encoding.
 const CALL_OVERHEAD_BYTES: usize = 256;
@@ -65,11 +66,13 @@ impl Client {
     pub(super) fn start(settings: &Builder) -> Result<Self, Cause> {
         let (hosts, chroot) = parse_connect_string(&settings.connect_string)?;
         settings.credentials.iter().try_for_each(AddAuth::check)?;
+        let tls = settings.tls.as_ref().map(|settings| tls::Context::load(settings, Role::Client));
+        let tls = tls.transpose().map_err(Cause::bad_argument)?;
         let (callbacks, run_callbacks) = Callbacks::new();
         let rotation = Rotation::new(hosts, fastrand::Rng::new());
         let session = Session::new(settings, rotation, chroot.clone(), &callbacks, Instant::now());
         let status = session.status().clone();
-        let (send_thread, postbox) = SendThread::new(session)?;
+        let (send_thread, postbox) = SendThread::new(session, tls)?;
         let named = |name: &str| thread::Builder::new().name(name.into());
         let event = named("paddock-events").spawn(run_callbacks)?;
         let send = named("paddock-send").spawn(|| send_thread.run())?;

@@ -13,6 +13,7 @@ use super::session::{Action, Command, Session};
 use crate::net::{
     BufferPool, FramedStream, InputEnd, Mailbox, Postbox, Received, mailbox, split_frame,
 };
+use crate::tls::Context;
 
 const MAIL: Token = Token(0);
 const SOCKET: Token = Token(1);
@@ -45,12 +46,15 @@ pub struct SendThread {
     /// Tells the lookup that is awaited from those that were given up on.
     attempt: u64,
     connection: Option<Connection>,
+    tls: Option<Context>,
+    /// The host last dialled, which its certificate must name.
+    host_name: String,
     pool: BufferPool,
     scratch: Box<[u8]>,
 }
 
 impl SendThread {
-    pub fn new(session: Session) -> io::Result<(Self, Postbox<Message>)> {
+    pub fn new(session: Session, tls: Option<Context>) -> io::Result<(Self, Postbox<Message>)> {
         let poll = Poll::new()?;
         let (postbox, mailbox) = mailbox(poll.registry(), MAIL)?;
         let (pool, scratch) = (BufferPool::default(), vec![0; READ_BYTES].into());
@@ -62,6 +66,8 @@ impl SendThread {
             postbox: own,
             attempt: 0,
             connection: None,
+            tls,
+            host_name: String::new(),
             pool,
             scratch,
         };
@@ -126,21 +132,26 @@ impl SendThread {
         while let Some(action) = self.session.next_action() {
             match action {
                 Action::HangUp => (self.connection, self.attempt) = (None, self.attempt + 1),
-                Action::Dial(host) => match host.name.parse::<IpAddr>() {
-                    Ok(address) => self.connect(vec![(address, host.port).into()])?,
-                    Err(_) => {
-                        let attempt = self.attempt;
-                        self.delegate(move || {
-                            Some(Message::Resolved { attempt, addresses: resolve(&host) })
-                        })?;
-                    }
-                },
+                Action::Dial(host) => self.dial(host)?,
                 Action::Probe(host) => {
-                    _ = self.delegate(|| takes_writes(&host).then_some(Message::TakesWrites(host)));
+                    let tls = self.tls.clone();
+                    _ = self.delegate(move || {
+                        takes_writes(&host, tls.as_ref()).then_some(Message::TakesWrites(host))
+                    });
                 }
             }
         }
         Ok(())
+    }
+
+    fn dial(&mut self, host: Host) -> io::Result<()> {
+        self.tls.iter().for_each(Context::renew);
+        self.host_name.clone_from(&host.name);
+        if let Ok(address) = host.name.parse::<IpAddr>() {
+            return self.connect(vec![(address, host.port).into()]);
+        }
+        let attempt = self.attempt;
+        self.delegate(move || Some(Message::Resolved { attempt, addresses: resolve(&host) }))
     }
 
     /// The thread is not joined, since a lookup cannot be cancelled.
@@ -163,7 +174,10 @@ impl SendThread {
             SOCKET,
             Interest::READABLE | Interest::WRITABLE,
         )?;
-        let stream = FramedStream::new(socket, MAX_REPLY_BYTES);
+        let mut stream = FramedStream::new(socket, MAX_REPLY_BYTES);
+        if let Some(tls) = &self.tls {
+            stream.encrypt(tls.connect(&self.host_name)?, false);
+        }
         self.connection = Some(Connection { stream, fallbacks: Some(addresses) });
         Ok(())
     }
@@ -213,6 +227,12 @@ impl SendThread {
         self.pool.give(frames);
         match end {
             None => Ok(()),
+            Some(InputEnd::Eof) if stream.is_handshaking() => {
+                Err(io::Error::other("it closed the connection, and may not speak TLS"))
+            }
+            Some(InputEnd::Eof) if stream.holds_tls_alert() => {
+                Err(io::Error::other("it expects TLS"))
+            }
             Some(InputEnd::Eof) => Err(io::Error::other("it closed the connection")),
             Some(InputEnd::BadLength(_)) => {
                 Err(io::Error::other("it does not speak ZooKeeper's protocol"))
@@ -232,13 +252,19 @@ fn resolve(host: &Host) -> io::Result<Vec<SocketAddr>> {
     Ok(addresses)
 }
 
-fn takes_writes(host: &Host) -> bool {
-    let ask = |address| -> io::Result<[u8; 2]> {
-        let mut socket = std::net::TcpStream::connect_timeout(address, PROBE_TIMEOUT)?;
+fn takes_writes(host: &Host, tls: Option<&Context>) -> bool {
+    fn exchange(mut stream: impl Read + Write) -> io::Result<[u8; 2]> {
         let mut answer = [0; 2];
+        stream.write_all(b"isro")?;
+        stream.read_exact(&mut answer).map(|()| answer)
+    }
+    let ask = |address| -> io::Result<[u8; 2]> {
+        let socket = std::net::TcpStream::connect_timeout(address, PROBE_TIMEOUT)?;
         socket.set_read_timeout(Some(PROBE_TIMEOUT))?;
-        socket.write_all(b"isro")?;
-        socket.read_exact(&mut answer).map(|()| answer)
+        match tls {
+            Some(tls) => exchange(tls.connect_blocking(&host.name, socket)?),
+            None => exchange(socket),
+        }
     };
     resolve(host).unwrap_or_default().iter().find_map(|address| ask(address).ok()) == Some(*b"rw")
 }

@@ -30,6 +30,8 @@ pub struct Setup {
     /// Which of the poll loop's services the peer port is, and the address that it is bound to.
     pub service: usize,
     pub address: IpAddr,
+    /// Whether the certificate of a peer that dials must name that peer's host.
+    pub checks_certified_hosts: bool,
     pub schedule: SnapshotSchedule,
     pub limits: Limits,
     pub seed: [u8; 32],

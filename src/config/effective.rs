@@ -54,8 +54,14 @@ impl Config {
 
     fn list_service(&self, listing: &mut Listing) {
         let (min_timeout, max_timeout) = self.session_timeouts();
-        listing.add("clientPort", self.address.port());
-        listing.add("clientPortAddress", self.address.ip());
+        if self.tls.has_plain_port() {
+            listing.add("clientPort", self.address.port());
+            listing.add("clientPortAddress", self.address.ip());
+        }
+        if let Some(address) = self.tls.address() {
+            listing.add("secureClientPort", address.port());
+            listing.add("secureClientPortAddress", address.ip());
+        }
         listing.add("tickTime", self.tick.as_millis());
         listing.add("minSessionTimeout", min_timeout.as_millis());
         listing.add("maxSessionTimeout", max_timeout.as_millis());

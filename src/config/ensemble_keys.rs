@@ -47,7 +47,6 @@ pub const ENSEMBLE_REFUSALS: &[Refusal] = &[
     refuse("group.", None, "hierarchical quorums"),
     refuse("weight.", None, "weighted votes"),
     refuse("oraclePath", None, "a quorum oracle"),
-    refuse("sslQuorum", Some("false"), "TLS between members"),
 ];
 
 /// A secret gives what these ask for: that members prove who they are.

@@ -51,6 +51,10 @@ pub const IGNORED: &[&str] = &[
     "quorum.auth.enableSasl quorum.auth.learner.saslLoginContext \
      quorum.auth.server.saslLoginContext quorum.auth.learner.loginContext \
      quorum.auth.server.loginContext",
-    // Its web servers and its TLS engine.
-    "admin. metricsProvider. ssl. sslQuorumReloadCertFiles client.certReload portUnification",
+    // Its TLS engine. Renewed certificates are always picked up.
+    "ssl.sslProvider ssl.quorum.sslProvider ssl.handshakeDetectionTimeoutMillis \
+     ssl.quorum.handshakeDetectionTimeoutMillis ssl.allowReverseDnsLookup \
+     ssl.quorum.allowReverseDnsLookup sslQuorumReloadCertFiles client.certReload",
+    // Its web servers.
+    "admin. metricsProvider.",
 ];

@@ -79,7 +79,10 @@ impl Settings {
         if let Some(line) = lines.own(config.ensemble.as_ref()) {
             server_lines::client_settings(line).for_each(|entry| self.offer(entry));
         }
-        self.require("clientPort")?;
+        config.tls.keeps_plain_port = self.get("clientPort").is_some();
+        if self.get("secureClientPort").is_none() {
+            self.require("clientPort")?;
+        }
         let without_effect = self.apply_the_rest(&mut config)?;
         config.data_log_dir = config.data_log_dir.filter(|_| !self.in_memory);
         auth::conclude(&mut config)?;
@@ -204,6 +207,7 @@ impl Settings {
         config.address.set_port(2181);
         if self.file.is_some() {
             config.address.set_ip(Ipv6Addr::UNSPECIFIED.into());
+            config.tls.ip = config.address.ip();
             config.max_connections_per_address = Some(60);
             config.admin = super::Admin::as_in_zookeeper();
         }

@@ -1,23 +1,222 @@
 //! The settings for TLS.
 
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+
 use super::Config;
 use super::keys::{Key, Refusal, refuse};
-use super::values::Parsed;
+use super::values::{Parsed, boolean, host, number, path};
+use crate::tls::{Context, Role, Settings};
 
-/// How connections are encrypted.
-#[derive(Clone, Default)]
+/// How ZooKeeper's connections are encrypted. Eureka has settings of its own.
+#[derive(Clone)]
 #[non_exhaustive]
-pub struct Tls {}
+pub struct Tls {
+    /// The port for clients that speak TLS, if any. 0 picks a free one. `secureClientPort`.
+    pub port: Option<u16>,
+    /// The address of that port; loopback by default. `secureClientPortAddress`.
+    pub ip: IpAddr,
+    /// Whether [`Config::address`] is listened on beside it, as by default. Flags and files ask for
+    /// that with `clientPort`.
+    pub keeps_plain_port: bool,
+    /// Whether the plain port takes TLS too. `client.portUnification`.
+    pub unifies_client_port: bool,
+    /// For connections from clients. `ssl.*`.
+    pub clients: Settings,
+    /// Whether the links between members are encrypted. `sslQuorum`.
+    pub encrypts_peers: bool,
+    /// Whether the peer port takes links both with and without TLS. `portUnification`.
+    pub unifies_peer_port: bool,
+    /// For those links, on which host names are verified both ways by default. `ssl.quorum.*`.
+    pub peers: Settings,
+}
+
+impl Default for Tls {
+    fn default() -> Self {
+        Self {
+            port: None,
+            ip: Ipv4Addr::LOCALHOST.into(),
+            keeps_plain_port: true,
+            unifies_client_port: false,
+            clients: Settings::default(),
+            encrypts_peers: false,
+            unifies_peer_port: false,
+            peers: Settings { verify_client_host_names: true, ..Settings::default() },
+        }
+    }
+}
 
 impl Tls {
-    pub(super) fn check(&self, _: &Config) -> Parsed<()> {
+    pub(crate) fn address(&self) -> Option<SocketAddr> {
+        self.port.map(|port| (self.ip, port).into())
+    }
+
+    pub(crate) fn has_plain_port(&self) -> bool {
+        self.keeps_plain_port || self.port.is_none()
+    }
+
+    pub(crate) fn is_on_peer_port(&self) -> bool {
+        self.encrypts_peers || self.unifies_peer_port
+    }
+
+    /// Reads the stores, so that a mistake in them shows before anything is started.
+    pub(super) fn check(&self, config: &Config) -> Parsed<()> {
+        let load = |settings, role, keys| {
+            Context::load(settings, role).map(drop).map_err(|error| format!("{keys}: {error}"))
+        };
+        if self.port.is_some() && !config.zookeeper {
+            return Err("secureClientPort is for ZooKeeper, and ZooKeeper is turned off".into());
+        }
+        let plain_port = Some(config.address.port()).filter(|&port| port != 0);
+        if self.keeps_plain_port && plain_port.is_some() && self.port == plain_port {
+            return Err("clientPort and secureClientPort must differ; client.portUnification \
+                        serves both kinds of client on one port"
+                .into());
+        }
+        if self.port.is_some() || self.unifies_client_port {
+            load(&self.clients, Role::Server, "TLS for clients (ssl.*, --tls-*)")?;
+        }
+        if config.ensemble.is_some() && self.is_on_peer_port() {
+            load(&self.peers, Role::Peer, "TLS between members (ssl.quorum.*, --peer-tls-*)")?;
+        }
         Ok(())
     }
 }
 
-pub const KEYS: &[Key] = &[];
+/// The keys in brackets, and then each of the others once for clients and once for peers.
+macro_rules! keys {
+    ([$($key:expr,)*] $($name:literal, $flag:literal, $hint:literal, $help:literal, $apply:expr;)*) => {
+        &[
+            $($key,)*
+            $(Key {
+                name: concat!("ssl.", $name),
+                flag: concat!("tls-", $flag),
+                hint: Some($hint),
+                help: $help,
+                apply: |config, value| apply($apply, &mut config.tls.clients, value),
+            },)*
+            $(Key {
+                name: concat!("ssl.quorum.", $name),
+                flag: concat!("peer-tls-", $flag),
+                hint: Some($hint),
+                help: concat!("as --tls-", $flag),
+                apply: |config, value| apply($apply, &mut config.tls.peers, value),
+            },)*
+        ]
+    };
+}
+
+pub const KEYS: &[Key] = keys! {
+    [
+        Key {
+            name: "secureClientPort",
+            flag: "secure-port",
+            hint: Some("PORT"),
+            help: "port for clients that speak TLS; without --port it is the only one",
+            apply: |config, value| number(value).map(|port| config.tls.port = Some(port)),
+        },
+        Key {
+            name: "secureClientPortAddress",
+            flag: "secure-bind",
+            hint: Some("ADDRESS"),
+            help: "address for those clients (default 127.0.0.1; with --config, all)",
+            apply: |config, value| host(value).map(|ip| config.tls.ip = ip),
+        },
+        Key {
+            name: "client.portUnification",
+            flag: "port-unification",
+            hint: None,
+            help: "take TLS on the plain port too",
+            apply: |config, value| boolean(value).map(|on| config.tls.unifies_client_port = on),
+        },
+        Key {
+            name: "sslQuorum",
+            flag: "peer-tls",
+            hint: None,
+            help: "encrypt the links between members",
+            apply: |config, value| boolean(value).map(|on| config.tls.encrypts_peers = on),
+        },
+        Key {
+            name: "portUnification",
+            flag: "peer-port-unification",
+            hint: None,
+            help: "take links from members both with and without TLS",
+            apply: |config, value| boolean(value).map(|on| config.tls.unifies_peer_port = on),
+        },
+    ]
+    "keyStore.location", "key-store", "FILE", "this server's key and certificate, PEM or PKCS#12",
+        |tls, value| path(value).map(|path| tls.key_store.path = Some(path));
+    "keyStore.password", "key-store-password", "PASSWORD", "opens the key store",
+        |tls, value| text(value).map(|text| tls.key_store.password = Some(text));
+    "keyStore.passwordPath", "key-store-password-file", "FILE", "holds that password",
+        |tls, value| path(value).map(|path| tls.key_store.password_path = Some(path));
+    "keyStore.type", "key-store-type", "TYPE", "not needed, since the content tells",
+        |_, value| store_type(value);
+    "trustStore.location", "trust-store", "FILE", "whose certificates are trusted",
+        |tls, value| path(value).map(|path| tls.trust_store.path = Some(path));
+    "trustStore.password", "trust-store-password", "PASSWORD", "opens the trust store",
+        |tls, value| text(value).map(|text| tls.trust_store.password = Some(text));
+    "trustStore.passwordPath", "trust-store-password-file", "FILE", "holds that password",
+        |tls, value| path(value).map(|path| tls.trust_store.password_path = Some(path));
+    "trustStore.type", "trust-store-type", "TYPE", "not needed, since the content tells",
+        |_, value| store_type(value);
+    "clientAuth", "client-auth", "need|want|none", "whether clients show certificates (default need)",
+        |tls, value| value.parse().map(|choice| tls.client_auth = choice);
+    "hostnameVerification", "verify-hosts", "true|false", "false checks no host name (default true)",
+        |tls, value| boolean(value).map(|on| tls.verify_host_names = on);
+    "clientHostnameVerification", "verify-client-hosts", "true|false",
+        "whether a client's certificate must name its host (default false; for peers, true)",
+        |tls, value| boolean(value).map(|on| tls.verify_client_host_names = on);
+    "protocol", "protocol", "VERSION", "the newest version, unless they are listed",
+        newest_protocol;
+    "enabledProtocols", "protocols", "LIST", "the versions allowed (default TLSv1.2,TLSv1.3)",
+        |tls, value| list(value).map(|names| tls.protocols = names);
+    "ciphersuites", "cipher-suites", "LIST", "the suites allowed, by Java's names",
+        |tls, value| list(value).map(|names| tls.cipher_suites = names);
+};
+
+const REVOCATION: &str = "checking for revoked certificates";
+const JAVA_CONTEXT: &str = "TLS from a Java class";
 
 pub const REFUSALS: &[Refusal] = &[
-    refuse("secureClientPort", None, "TLS"),
-    refuse("client.portUnification", Some("false"), "TLS"),
+    refuse("ssl.crl", Some("false"), REVOCATION),
+    refuse("ssl.ocsp", Some("false"), REVOCATION),
+    refuse("ssl.quorum.crl", Some("false"), REVOCATION),
+    refuse("ssl.quorum.ocsp", Some("false"), REVOCATION),
+    refuse("ssl.context.supplier.class", Some(""), JAVA_CONTEXT),
+    refuse("ssl.quorum.context.supplier.class", Some(""), JAVA_CONTEXT),
+    refuse("ssl.authProvider", Some("x509"), "a Java class that judges certificates"),
 ];
+
+/// As in ZooKeeper, an empty value is as good as none.
+fn apply(
+    set: fn(&mut Settings, &str) -> Parsed<()>,
+    tls: &mut Settings,
+    value: &str,
+) -> Parsed<()> {
+    if value.is_empty() { Ok(()) } else { set(tls, value) }
+}
+
+fn text(value: &str) -> Parsed<String> {
+    Ok(value.into())
+}
+
+pub(super) fn list(value: &str) -> Parsed<Vec<String>> {
+    Ok(value.split(',').flat_map(str::split_whitespace).map(Into::into).collect())
+}
+
+/// Java reads a PKCS#12 file that is said to be JKS, and keytool has long made such files.
+pub(super) fn store_type(value: &str) -> Parsed<()> {
+    match value.to_ascii_uppercase().as_str() {
+        "PEM" | "PKCS12" | "JKS" => Ok(()),
+        _ => Err("Paddock reads PEM and PKCS12; `keytool -importkeystore` converts others".into()),
+    }
+}
+
+pub(super) fn newest_protocol(tls: &mut Settings, value: &str) -> Parsed<()> {
+    match value.to_ascii_uppercase().as_str() {
+        "TLSV1.2" if tls.protocols.is_empty() => tls.protocols.push("TLSv1.2".into()),
+        "TLS" | "TLSV1.2" | "TLSV1.3" => {}
+        _ => return Err("expected TLSv1.2 or TLSv1.3".into()),
+    }
+    Ok(())
+}

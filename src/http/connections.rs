@@ -188,7 +188,11 @@ impl Connection {
             }
             Event::Flushed(bytes) => self.unflushed_bytes -= bytes,
             Event::InputEnded(_) => self.has_input_ended = true,
-            Event::Accepted(_) | Event::Dialled(_) | Event::Holding(_) | Event::Lost => {}
+            Event::Accepted(_)
+            | Event::Certified(_)
+            | Event::Dialled(_)
+            | Event::Holding(_)
+            | Event::Lost => {}
         }
     }
 

@@ -14,6 +14,8 @@ pub struct Dial {
     /// The address to come from, since the other side may judge by it.
     pub from: IpAddr,
     pub to: SocketAddr,
+    /// What the other side's certificate must name, if the service has TLS.
+    pub host: String,
 }
 
 impl Dial {

@@ -2,14 +2,20 @@
 
 use std::io::{self, ErrorKind, Read, Write};
 use std::mem;
+use std::net::Shutdown;
 
 use byteorder::{BigEndian, ByteOrder};
 use mio::event::Event;
 use mio::net::TcpStream;
 
 use super::{BufferPool, InputEnd};
+use crate::tls::{Decrypted, Names, Session};
 
 const PREFIX_BYTES: usize = 4;
+
+/// How TLS begins. No first frame is long enough to begin so, and no word of HTTP does.
+const TLS_HANDSHAKE: u8 = 0x16;
+const TLS_ALERT: [u8; 2] = [0x15, 3];
 
 /// Splits the first frame, without its prefix, from bytes that hold only whole frames.
 #[inline]
@@ -28,6 +34,9 @@ pub struct Received {
 
 pub struct FramedStream {
     socket: TcpStream,
+    tls: Option<Box<Session>>,
+    /// Whether `tls` is to be dropped unless the first byte is TLS's.
+    may_be_plain: bool,
     /// `None` passes bytes on as they come.
     framer: Option<Framer>,
     /// The bytes from `unsent_start` on wait for room in the socket.
@@ -43,6 +52,8 @@ impl FramedStream {
     pub fn new(socket: TcpStream, max_frame_bytes: impl Into<Option<usize>>) -> Self {
         Self {
             socket,
+            tls: None,
+            may_be_plain: false,
             framer: max_frame_bytes
                 .into()
                 .map(|max_frame_bytes| Framer { max_frame_bytes, partial: Vec::new() }),
@@ -52,6 +63,41 @@ impl FramedStream {
             writable: false,
             peer_has_closed: false,
         }
+    }
+
+    /// Comes before any input or output. What is queued then waits for the handshake.
+    pub fn encrypt(&mut self, session: Session, may_be_plain: bool) {
+        (self.tls, self.may_be_plain) = (Some(Box::new(session)), may_be_plain);
+    }
+
+    pub fn is_handshaking(&self) -> bool {
+        self.tls.as_ref().is_some_and(|tls| tls.is_handshaking())
+    }
+
+    pub fn client_names(&self) -> Option<Names> {
+        self.tls.as_ref()?.client_names()
+    }
+
+    /// Whether reading has given TLS something to send, or has let what was queued go.
+    pub fn needs_flush(&self) -> bool {
+        let Some(tls) = &self.tls else { return false };
+        self.writable && (tls.has_output() || !tls.is_handshaking() && !self.unsent.is_empty())
+    }
+
+    /// Closes the sending side if all has left, and returns whether it had. From then on input is
+    /// not decrypted.
+    pub fn end_output(&mut self, pool: &mut BufferPool) -> io::Result<bool> {
+        if let Some(tls) =
+            self.tls.as_mut().filter(|_| self.unsent.is_empty() && !self.may_be_plain)
+        {
+            tls.close();
+            self.flush(pool)?;
+        }
+        if self.unsent_bytes() > 0 {
+            return Ok(false);
+        }
+        self.tls = None;
+        self.socket.shutdown(Shutdown::Write).map(|()| true)
     }
 
     pub fn socket(&self) -> &TcpStream {
@@ -66,13 +112,20 @@ impl FramedStream {
         self.readable
     }
 
+    /// What TLS holds, which is little, counts as one byte.
     pub fn unsent_bytes(&self) -> usize {
-        self.unsent.len() - self.unsent_start
+        let is_held = self.tls.as_ref().is_some_and(|tls| tls.has_output());
+        self.unsent.len() - self.unsent_start + usize::from(is_held)
     }
 
     /// How much has come of a frame that is not yet whole.
     pub fn partial_bytes(&self) -> usize {
         self.framer.as_ref().map_or(0, |framer| framer.partial.len())
+    }
+
+    /// Whether what has come of a frame is rather a refusal from a port that expects TLS.
+    pub fn holds_tls_alert(&self) -> bool {
+        self.framer.as_ref().is_some_and(|framer| framer.partial.starts_with(&TLS_ALERT))
     }
 
     pub fn note_readiness(&mut self, event: &Event) {
@@ -95,7 +148,27 @@ impl FramedStream {
 
     /// Reads once without framing. `None` if nothing has come, and empty at the end of input.
     pub fn read<'a>(&mut self, scratch: &'a mut [u8]) -> io::Result<Option<&'a [u8]>> {
-        match self.socket.read(scratch) {
+        let outcome = match &mut self.tls {
+            None => self.socket.read(scratch),
+            Some(_) if self.may_be_plain => match self.socket.peek(&mut scratch[..1]) {
+                Ok(length) => {
+                    self.may_be_plain = false;
+                    self.tls.take_if(|_| scratch[..length] != [TLS_HANDSHAKE]);
+                    return self.read(scratch);
+                }
+                failure => failure,
+            },
+            Some(tls) => {
+                return Ok(match tls.read(&mut self.socket, scratch)? {
+                    Decrypted::Bytes { length, is_drained } => {
+                        self.readable = !is_drained;
+                        (length > 0).then_some(&scratch[..length])
+                    }
+                    Decrypted::End => Some(&[]),
+                });
+            }
+        };
+        match outcome {
             Ok(length) => {
                 // A short read has drained the socket, which saves a call to hear so. An end of
                 // input that was announced with the data would not be announced again.
@@ -126,8 +199,16 @@ impl FramedStream {
     /// Sends what the socket will take, and returns how much that was.
     pub fn flush(&mut self, pool: &mut BufferPool) -> io::Result<usize> {
         let start = self.unsent_start;
-        while self.writable && self.unsent_start < self.unsent.len() {
-            match self.socket.write(&self.unsent[self.unsent_start..]) {
+        while self.writable {
+            let rest = &self.unsent[self.unsent_start..];
+            let outcome = match &mut self.tls {
+                Some(tls) if tls.has_output() => tls.send(&mut self.socket).map(|_| 0),
+                _ if rest.is_empty() => break,
+                Some(tls) if tls.is_handshaking() => break,
+                Some(tls) => tls.encrypt(rest),
+                None => self.socket.write(rest),
+            };
+            match outcome {
                 Ok(length) => self.unsent_start += length,
                 Err(error) if error.kind() == ErrorKind::WouldBlock => self.writable = false,
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}

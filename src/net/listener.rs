@@ -7,7 +7,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use mio::net::{TcpListener, TcpStream};
 use socket2::{Domain, Socket, Type};
 
-use super::Events;
+use super::{Encryption, Events};
 
 /// The kernel lowers this to its own limit. The standard 128 drops connections when every client
 /// comes back at once.
@@ -29,6 +29,7 @@ pub struct Listener {
     socket: TcpListener,
     /// Held while descriptors are plentiful, and let go for files to use when they run out.
     reserve: Vec<OwnedFd>,
+    pub(super) encryption: Option<Encryption>,
 }
 
 pub enum Accept {
@@ -56,7 +57,16 @@ impl Listener {
         socket.set_nonblocking(true)?;
         socket.bind(&address.into())?;
         socket.listen(BACKLOG)?;
-        Ok(Self { socket: TcpListener::from_std(socket.into()), reserve: Vec::new() })
+        Ok(Self {
+            socket: TcpListener::from_std(socket.into()),
+            reserve: Vec::new(),
+            encryption: None,
+        })
+    }
+
+    /// Puts the port on TLS. Its service sees no difference but [`Certified`](super::Event).
+    pub fn encrypt(&mut self, encryption: Encryption) -> &mut Encryption {
+        self.encryption.insert(encryption)
     }
 
     pub fn local_address(&self) -> io::Result<SocketAddr> {

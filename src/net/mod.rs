@@ -1,5 +1,5 @@
-//! The poll thread: listeners, dialling, connections, buffers and framing. It knows no protocol beyond the
-//! length prefix.
+//! The poll thread: listeners, dialling, connections, TLS, buffers and framing. It knows no protocol
+//! beyond the length prefix.
 //!
 //! It reports [`Event`]s and obeys [`Command`]s, a batch of each per turn. Both directions have
 //! flow control: a connection is not read while too much of its input is not yet consumed, and the other
@@ -7,6 +7,7 @@
 
 mod buffer_pool;
 mod dial;
+mod encryption;
 mod framed_stream;
 mod listener;
 mod mailbox;
@@ -14,8 +15,11 @@ mod poll_loop;
 
 use std::net::SocketAddr;
 
+use crate::tls::Names;
+
 pub use buffer_pool::BufferPool;
 pub use dial::Dial;
+pub use encryption::Encryption;
 pub use framed_stream::{FramedStream, Received, split_frame};
 pub use listener::{Listener, Service};
 pub use mailbox::{Mailbox, Postbox, mailbox};
@@ -47,6 +51,8 @@ pub enum Event {
     Accepted(SocketAddr),
     /// The [`Dial`] with this tag has begun. It takes output at once, and is lost if it fails.
     Dialled(u64),
+    /// The client has proved a trusted certificate. This comes before its first frames.
+    Certified(Box<Names>),
     /// One or more whole frames, each with its length prefix. Without framing, whatever has come.
     Frames(Vec<u8>),
     /// The input ends here.

@@ -1,9 +1,10 @@
 //! The loop that the poll thread runs.
 
 use std::collections::VecDeque;
+use std::fmt::Display;
 use std::io::{self, ErrorKind};
 use std::mem;
-use std::net::{Shutdown, SocketAddr};
+use std::net::SocketAddr;
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
@@ -19,6 +20,7 @@ use super::{
     BufferPool, Command, Commands, ConnectionId, Dial, Event, Events, FLUSH_REPORT_BYTES,
     HOLDING_REPORT_BYTES, INPUT_WINDOW_BYTES,
 };
+use crate::tls::Names;
 
 const WAKER: Token = Token(usize::MAX);
 /// A listener's token is this plus its index, and a connection's is its slot.
@@ -77,6 +79,21 @@ struct Port {
     /// When to try accepting, if connections may be waiting.
     accept_at: Option<Instant>,
     events: Events,
+}
+
+impl Port {
+    fn complain_of_tls(&mut self, peer: SocketAddr, why: impl Display) {
+        if let Some(encryption) = &mut self.service.listener.encryption {
+            encryption.complain(peer, why);
+        }
+    }
+
+    /// Reports the certificate of a client that has just finished its handshake.
+    fn certify(&mut self, id: ConnectionId, peer: SocketAddr, names: Names) -> io::Result<()> {
+        self.service.listener.encryption.iter().try_for_each(|tls| tls.check(&names, peer))?;
+        self.events.push((id, Event::Certified(Box::new(names))));
+        Ok(())
+    }
 }
 
 pub struct PollLoop {
@@ -208,7 +225,15 @@ impl PollLoop {
 
     fn obey(&mut self, id: ConnectionId, command: Command) {
         let slot = id.slot as usize;
-        match (command, self.connections.get_mut(slot).filter(|found| found.id == id)) {
+        let found = self.connections.get_mut(slot).filter(|found| found.id == id);
+        if let (Command::Close | Command::Abort, Some(connection)) = (&command, &found)
+            && connection.phase == Phase::Open
+            && connection.stream.is_handshaking()
+        {
+            let why = "it has not finished a TLS handshake";
+            self.ports[connection.port].complain_of_tls(connection.peer, why);
+        }
+        match (command, found) {
             (Command::Dial(dial), _) => return self.dial(&dial),
             (_, None) => return,
             (Command::AllowFrames { max_bytes }, Some(connection)) => {
@@ -235,7 +260,10 @@ impl PollLoop {
             self.connections.contains(slot)
                 && self.serve(slot).unwrap_or_else(|error| {
                     let Connection { id, port, peer, .. } = self.connections.remove(slot);
-                    debug!("lost {peer}: {error}");
+                    match error.kind() {
+                        ErrorKind::InvalidData => self.ports[port].complain_of_tls(peer, error),
+                        _ => debug!("lost {peer}: {error}"),
+                    }
                     self.ports[port].events.push((id, Event::Lost));
                     false
                 })
@@ -252,7 +280,8 @@ impl PollLoop {
         }
         written?;
         let connection = &mut self.connections[slot];
-        connection.is_listed_as_active = connection.wants_to_read();
+        connection.is_listed_as_active =
+            connection.wants_to_read() || connection.stream.needs_flush();
         Ok(connection.is_listed_as_active)
     }
 
@@ -263,15 +292,14 @@ impl PollLoop {
         if *flushed >= FLUSH_REPORT_BYTES {
             self.ports[*port].events.push((*id, Event::Flushed(mem::take(flushed))));
         }
-        if *phase == Phase::Closing && stream.unsent_bytes() == 0 {
-            stream.socket().shutdown(Shutdown::Write)?;
+        if *phase == Phase::Closing && stream.end_output(&mut self.pool)? {
             *phase = Phase::Lingering;
         }
         Ok(())
     }
 
     fn read(&mut self, slot: usize) -> io::Result<()> {
-        let Connection { id, port, stream, phase, unconsumed_bytes, .. } =
+        let Connection { id, port, peer, stream, phase, unconsumed_bytes, .. } =
             &mut self.connections[slot];
         if *phase == Phase::Lingering {
             let has_ended = matches!(stream.read(&mut self.scratch)?, Some([]));
@@ -281,7 +309,14 @@ impl PollLoop {
             Some(stream.partial_bytes()).filter(|&n| n >= HOLDING_REPORT_BYTES)
         };
         let held_before = held(stream);
+        let was_handshaking = stream.is_handshaking();
         let Received { frames, end } = stream.receive(&mut self.scratch, &mut self.pool)?;
+        if was_handshaking
+            && !stream.is_handshaking()
+            && let Some(names) = stream.client_names()
+        {
+            self.ports[*port].certify(*id, *peer, names)?;
+        }
         if held(stream) != held_before {
             self.ports[*port].events.push((*id, Event::Holding(held(stream).unwrap_or(0))));
         }
@@ -328,7 +363,7 @@ impl PollLoop {
     fn accept(&mut self, port: usize, now: Instant) -> Option<Instant> {
         for _ in 0..ACCEPTS_PER_TURN {
             let (peer, outcome) = match self.ports[port].service.listener.accept() {
-                Accept::Connection(socket, peer) => (peer, self.admit(port, socket, peer)),
+                Accept::Connection(socket, peer) => (peer, self.admit(port, socket, peer, None)),
                 Accept::Refused(peer, error) => (peer, Err(error)),
                 Accept::Stalled(error) => {
                     warn!("cannot accept connections for now: {error}");
@@ -345,7 +380,9 @@ impl PollLoop {
     }
 
     fn dial(&mut self, dial: &Dial) {
-        let outcome = dial.begin().and_then(|socket| self.admit(dial.service, socket, dial.to));
+        let outcome = dial
+            .begin()
+            .and_then(|socket| self.admit(dial.service, socket, dial.to, Some(&dial.host)));
         let (events, dialled) = (&mut self.ports[dial.service].events, Event::Dialled(dial.tag));
         match outcome {
             Ok(id) => events.push((id, dialled)),
@@ -361,18 +398,22 @@ impl PollLoop {
         port: usize,
         mut socket: TcpStream,
         peer: SocketAddr,
+        dialled_host: Option<&str>,
     ) -> io::Result<ConnectionId> {
         let entry = self.connections.vacant_entry();
         let interest = Interest::READABLE | Interest::WRITABLE;
         socket.set_nodelay(true)?;
         self.poll.registry().register(&mut socket, Token(entry.key()), interest)?;
+        let Service { listener, max_frame_bytes, .. } = &self.ports[port].service;
+        let mut stream = FramedStream::new(socket, *max_frame_bytes);
+        listener.encryption.iter().try_for_each(|tls| tls.begin(&mut stream, dialled_host))?;
         let id = ConnectionId { slot: entry.key() as u32, generation: self.next_generation };
         self.next_generation = self.next_generation.wrapping_add(1);
         entry.insert(Connection {
             id,
             port,
             peer,
-            stream: FramedStream::new(socket, self.ports[port].service.max_frame_bytes),
+            stream,
             phase: Phase::Open,
             unconsumed_bytes: 0,
             unreported_flushed_bytes: 0,

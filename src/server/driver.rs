@@ -86,14 +86,9 @@ impl Driver {
         inbox: &Reporter,
     ) -> Result<Self> {
         // First, so that a server that cannot listen leaves the data directory alone.
-        let listener = config.zookeeper.then(|| listen(&mut config.address)).transpose()?;
+        let mut services = super::client_ports::open(config, inbox)?;
         #[cfg(feature = "admin")]
         let http = web::Listeners::bind(config)?;
-        let mut services = Vec::from_iter(listener.map(|listener| {
-            let inbox = inbox.clone();
-            let report = Box::new(move |events| _ = inbox.send(Message::Net(events)));
-            Service { listener, max_frame_bytes: Some(config.max_request_bytes), report }
-        }));
         let (worker, commit) = load(config, memory, &mut services, inbox)?;
         #[cfg(not(feature = "admin"))]
         let poll = super::helpers::start_polling(services, inbox)?;

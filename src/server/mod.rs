@@ -5,6 +5,7 @@
 
 mod audit;
 mod auth;
+mod client_ports;
 mod connection;
 mod disk;
 mod driver;
@@ -72,9 +73,15 @@ impl Server {
         Ok(())
     }
 
-    /// Where it listens for ZooKeeper's clients, unless [`Config::zookeeper`] is off.
+    /// Where it listens for ZooKeeper's clients, unless [`Config::zookeeper`] is off. With only a
+    /// secure port, this is that port.
     pub fn address(&self) -> SocketAddr {
         self.config.address
+    }
+
+    /// Where it listens for clients that speak TLS, if [`Tls::port`](crate::Tls::port) is set.
+    pub fn secure_address(&self) -> Option<SocketAddr> {
+        self.config.tls.address()
     }
 
     /// Where it listens for HTTP, if [`Config::eureka`] is set.

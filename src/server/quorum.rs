@@ -16,9 +16,10 @@ use crate::cluster::{Done, GREETING_BYTES, Job, Limits, Node, Remembered, Setup,
 use crate::config::{Config, Ensemble};
 use crate::error::{Error, Result};
 use crate::mutex::lock;
-use crate::net::{Commands, Service};
+use crate::net::{Commands, Encryption, Service};
 use crate::storage::member::{Checkpoint, LogJob, MemberDirectory, RaftLog};
 use crate::storage::{Secret, SnapshotSchedule};
+use crate::tls::Role;
 
 /// The longest that a stop waits for writes to commit, and for another member to take the lead.
 const STOP_PATIENCE: Duration = Duration::from_secs(2);
@@ -43,7 +44,12 @@ impl Quorum {
     ) -> Result<(Worker, Self)> {
         let mut address =
             (own_address(ensemble)?, ensemble.members.members[&ensemble.id].port).into();
-        let (listener, reporter) = (driver::listen(&mut address)?, inbox.clone());
+        let (mut listener, reporter) = (driver::listen(&mut address)?, inbox.clone());
+        if config.tls.is_on_peer_port() {
+            let encryption = listener.encrypt(Encryption::load(&config.tls.peers, Role::Peer)?);
+            encryption.accepts_plain = config.tls.unifies_peer_port;
+            encryption.dials_plain = !config.tls.encrypts_peers;
+        }
         let report = Box::new(move |events| _ = reporter.send(Message::Peers(events)));
 
         let directory = Arc::new(MemberDirectory::lock(
@@ -56,6 +62,7 @@ impl Quorum {
             ensemble: ensemble.clone(),
             service: services.len(),
             address: address.ip(),
+            checks_certified_hosts: config.tls.peers.checks_client_hosts(),
             schedule: config.schedule(SnapshotSchedule::after_snapshot(recovered.snapshot_bytes)),
             limits: Limits::default(),
             seed: Secret::random()?.0,

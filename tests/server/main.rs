@@ -24,6 +24,8 @@ mod sessions;
 mod settings;
 mod shared_limits;
 mod takeover;
+#[cfg(feature = "tls")]
+mod tls;
 
 use support::client::Client;
 use support::request::Request;

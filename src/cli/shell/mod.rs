@@ -10,6 +10,7 @@ mod prompt;
 mod sasl_flags;
 mod script;
 mod session;
+mod tls_flags;
 mod walk;
 mod words;
 
@@ -116,6 +117,7 @@ fn options() -> Options {
         .optopt("", "connect-timeout", "give up on connecting after this long (5s)", "TIME")
         .optopt("", "session-timeout", "the session timeout to ask for (30s)", "TIME");
     sasl_flags::declare(&mut options);
+    tls_flags::declare(&mut options);
     options
 }
 
@@ -136,6 +138,7 @@ fn settings(flags: &Matches) -> Result<Settings, Exit> {
         hosts: flags.opt_str("server").unwrap_or_else(|| "127.0.0.1:2181".into()),
         credentials: credentials.collect::<Result<_, _>>()?,
         sasl: sasl_flags::read(flags)?,
+        tls: tls_flags::settings(flags),
         is_read_only: flags.opt_present("read-only"),
         connect_timeout: time("connect-timeout", 5)?,
         session_timeout: time("session-timeout", 30)?,

@@ -17,6 +17,7 @@ pub struct Settings {
     pub hosts: String,
     pub credentials: Vec<AddAuth>,
     pub sasl: Option<Sasl>,
+    pub tls: Option<crate::tls::Settings>,
     pub is_read_only: bool,
     pub connect_timeout: Duration,
     pub session_timeout: Duration,
@@ -28,6 +29,7 @@ impl Settings {
             .allow_read_only(self.is_read_only)
             .connect_timeout(self.connect_timeout)
             .session_timeout(self.session_timeout);
+        let builder = self.tls.iter().cloned().fold(builder, client::Builder::tls);
         let builder = self.credentials.iter().cloned().fold(builder, client::Builder::auth);
         let builder = self.sasl.iter().cloned().fold(builder, client::Builder::sasl);
         builder.connect().map_err(|error| match error.code() {

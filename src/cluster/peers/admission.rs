@@ -70,6 +70,19 @@ impl Peers {
         }
     }
 
+    /// The certificate must name the member's host or, as in ZooKeeper, the address it comes from.
+    fn check_certificate(&self, id: ConnectionId, member: MemberId) -> Verdict {
+        let Link { certified: Some(names), source: Some(source), .. } = &self.links[&id] else {
+            return Ok(());
+        };
+        let source = source.to_string();
+        let host = self.address_of(member).map_or(&source, |member| &member.host);
+        match !self.checks_certified_hosts || names.includes(host) || names.includes(&source) {
+            true => Ok(()),
+            false => Err(names.mismatch(host)),
+        }
+    }
+
     fn say_hello(&mut self, id: ConnectionId) {
         let (me, cluster, run, nonce) =
             (self.ensemble.id, self.cluster(), self.run, self.entropy.bytes());
@@ -88,6 +101,7 @@ impl Peers {
         {
             return Err(format!("it is member {} and expects member {}", hello.from, hello.to));
         }
+        self.check_certificate(id, hello.from)?;
         self.check_cluster(hello.cluster)?;
         if hello.cluster != 0 {
             self.cluster_seen = Some((hello.from, self.now));

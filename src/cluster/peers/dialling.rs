@@ -100,10 +100,10 @@ impl Peers {
         let waiting = self.redials.iter().filter(|(_, redial)| redial.step == Step::LookingUp);
         for id in waiting.map(|(&id, _)| id).collect::<Vec<_>>() {
             match self.address_of(id) {
-                Some(member) if member.host == host => self.dial(id, member.port, addresses),
+                Some(member) if member.host == host => self.dial(id, host, member.port, addresses),
                 Some(member) if self.lookups.contains_key(&member.host) => {}
                 // Its address has changed meanwhile.
-                _ => self.dial(id, 0, &[]),
+                _ => self.dial(id, host, 0, &[]),
             }
         }
         if addresses.is_empty() {
@@ -113,15 +113,16 @@ impl Peers {
     }
 
     /// Tries a name's addresses in turn.
-    fn dial(&mut self, id: MemberId, port: u16, addresses: &[IpAddr]) {
+    fn dial(&mut self, id: MemberId, host: &str, port: u16, addresses: &[IpAddr]) {
         let Some(redial) = self.redials.get_mut(&id) else { return };
         let address =
             addresses.get(redial.attempts.wrapping_sub(1) as usize % addresses.len().max(1));
         redial.step = if address.is_some() { Step::Dialling } else { Step::Idle };
         self.next_sweep = self.next_sweep.min(redial.not_before);
         if let Some(&address) = address {
-            let to = SocketAddr::new(address, port);
-            let dial = Dial { service: self.service, tag: id.0.into(), from: self.address, to };
+            let (to, host) = (SocketAddr::new(address, port), host.to_owned());
+            let dial =
+                Dial { service: self.service, tag: id.0.into(), from: self.address, to, host };
             self.commands.push((ConnectionId::NONE, Command::Dial(Box::new(dial))));
         }
     }

@@ -8,6 +8,7 @@ use super::greeting::Transcript;
 use crate::cluster::message::Status;
 use crate::config::MemberId;
 use crate::net::Command;
+use crate::tls::Names;
 
 const GREETING_TIMEOUT: Duration = Duration::from_secs(2);
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -27,6 +28,8 @@ pub struct Link {
     pub source: Option<IpAddr>,
     /// Who it was dialled for, or says that it is.
     pub member: Option<MemberId>,
+    /// Whom its certificate names, if it dialled and showed one.
+    pub certified: Option<Box<Names>>,
     pub run: i64,
     pub awaiting: Awaiting,
     pub transcript: Transcript,
@@ -44,6 +47,7 @@ impl Link {
         Self {
             source,
             member,
+            certified: None,
             run: 0,
             awaiting: Awaiting::Hello,
             transcript: Transcript::default(),

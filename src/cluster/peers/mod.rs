@@ -50,6 +50,7 @@ pub struct Peers {
     ensemble: Ensemble,
     service: usize,
     address: IpAddr,
+    checks_certified_hosts: bool,
     status: Status,
     run: i64,
     entropy: Entropy,
@@ -75,6 +76,7 @@ impl Peers {
             ensemble: setup.ensemble.clone(),
             service: setup.service,
             address: setup.address,
+            checks_certified_hosts: setup.checks_certified_hosts,
             status,
             run: entropy.id(),
             entropy,
@@ -105,6 +107,7 @@ impl Peers {
             (Event::Accepted(source), _) => self.accept(id, source.ip()),
             (Event::Dialled(tag), _) => self.greet_dialled(id, MemberId(tag as u32)),
             (_, None) => {}
+            (Event::Certified(names), Some(link)) => link.certified = Some(names),
             (Event::Holding(_), Some(link)) => link.last_heard = self.now,
             (Event::Flushed(bytes), Some(link)) => link.unflushed_bytes -= bytes,
             (Event::InputEnded(_) | Event::Lost, Some(_)) => self.handle_loss(id),

@@ -122,7 +122,7 @@ fn what_cannot_be_given_is_refused() {
         ("group.1=1:2:3", "line 5: group.1 \"1:2:3\": Paddock does not support hierarchical"),
         ("weight.1=2", "weighted votes"),
         ("oraclePath=/oracle", "oracle"),
-        ("sslQuorum=true", "TLS between members"),
+        ("oraclePath=oracle", "a quorum oracle"),
         ("quorum.auth.learnerRequireSasl=true", "--peer-secret-file takes its place"),
         ("peerSecretFile=DIR/absent", "cannot read DIR/absent"),
         ("peerType=voter", "participant or observer"),

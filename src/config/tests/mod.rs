@@ -82,7 +82,7 @@ fn a_bad_line_is_named_with_its_cause() {
         ("forceSync=false", "ZooKeeper reads all but `no` as `yes`"),
         ("skipacl=yes", "ZooKeeper ignores it unless spelt skipACL"),
         ("minSessionTimeout=90000", "exceeds maxSessionTimeout"),
-        ("secureClientPort=2281", "Paddock does not support TLS"),
+        ("ssl.crl=true", "Paddock does not support checking for revoked"),
         ("enforceQuota=true", "Paddock does not support quotas"),
         ("DigestAuthenticationProvider.superDigest=super:secret", "superDigest: expected user:"),
     ] {

@@ -132,7 +132,15 @@ impl Host {
         let worker = Worker::new(self.config.clone(), database, sessions, now);
         let (ensemble, address) = (self.ensemble().clone(), host_address(self.id));
         let schedule = self.config.schedule(SnapshotSchedule::default());
-        let setup = Setup { ensemble, service: 0, address, schedule, limits: self.limits, seed };
+        let setup = Setup {
+            ensemble,
+            service: 0,
+            address,
+            checks_certified_hosts: false,
+            schedule,
+            limits: self.limits,
+            seed,
+        };
         let node = Node::new(setup, remembered, &worker, now.instant)?;
         let (writing, unwritten, neglected, snapshot, transfers, lookups, stop_by) =
             Default::default();

@@ -23,6 +23,7 @@ use std::time::Instant;
 use log::{debug, warn};
 
 use super::audit::Audit;
+use super::auth::accept_certificate;
 use super::connection::{Connection, Connections};
 use super::sessions::Sessions;
 use super::watches::Watches;
@@ -121,6 +122,11 @@ impl Worker {
     pub fn handle_event(&mut self, id: ConnectionId, event: Event) {
         match event {
             Event::Accepted(peer) => self.accept(id, peer),
+            Event::Certified(names) => {
+                if let Some(connection) = self.connections.get_mut(id) {
+                    accept_certificate(&mut connection.identities, names.subject, &self.config);
+                }
+            }
             Event::Dialled(_) => unreachable!("the worker dials nobody"),
             Event::Frames(frames) => self.connections.receive(id, frames, self.now.instant),
             Event::InputEnded(end) => {

@@ -1,0 +1,169 @@
+//! What a password protects in a key store: PKCS#5's ciphers, and PKCS#12's older ones and MAC.
+
+use std::num::NonZeroU32;
+
+use cbc::cipher::block_padding::Pkcs7;
+use cbc::cipher::{BlockCipherDecrypt, BlockModeDecrypt, InnerIvInit, KeyInit};
+use ring::{digest, hmac, pbkdf2};
+
+use super::Loaded;
+use super::der::{INTEGER, Reader, SEQUENCE};
+
+pub const WRONG_PASSWORD: &str = "the password is wrong or missing";
+
+/// Java's limit too.
+const MAX_ITERATIONS: u32 = 5_000_000;
+
+const PBES2: &str = "1.2.840.113549.1.5.13";
+const PBKDF2: &str = "1.2.840.113549.1.5.12";
+
+/// `algorithm` is at the identifier of the cipher, with its parameters.
+pub fn decrypt(algorithm: &mut Reader, password: &str, secret: &[u8]) -> Loaded<Vec<u8>> {
+    let (scheme, mut rest) = algorithm.labelled()?;
+    let (cipher, key_bytes): (Cipher, _) = match scheme.as_str() {
+        PBES2 => return decrypt_pbes2(rest.enter(SEQUENCE)?, password, secret),
+        "1.2.840.113549.1.12.1.3" => (unchain::<des::TdesEde3>, 24),
+        "1.2.840.113549.1.12.1.5" => (unchain::<rc2::Rc2>, 16),
+        "1.2.840.113549.1.12.1.6" => (unchain::<rc2::Rc2>, 5),
+        _ => return Err(unsupported(&scheme)),
+    };
+    let mut parameters = rest.enter(SEQUENCE)?;
+    let derivation = Derivation {
+        hash: &digest::SHA1_FOR_LEGACY_USE_ONLY,
+        block_bytes: 64,
+        salt: parameters.octets()?,
+        iterations: iterations(&mut parameters)?,
+    };
+    let password = wide(password);
+    let key = derivation.derive(&password, Purpose::Key, key_bytes);
+    let vector = derivation.derive(&password, Purpose::Vector, 8);
+    cipher(&key, &vector, secret).ok_or_else(|| WRONG_PASSWORD.into())
+}
+
+/// Opens PKCS#8's `EncryptedPrivateKeyInfo`.
+pub fn decrypt_key(der: &[u8], password: &str) -> Loaded<Vec<u8>> {
+    let mut fields = Reader(der).enter(SEQUENCE)?;
+    let algorithm = fields.take(SEQUENCE)?.whole;
+    let key = decrypt(&mut Reader(algorithm), password, fields.octets()?)?;
+    // One wrong password in 256 leaves padding that looks right.
+    let is_key = Reader(&key).take(SEQUENCE).is_ok_and(|found| found.whole.len() == key.len());
+    if is_key { Ok(key) } else { Err(WRONG_PASSWORD.into()) }
+}
+
+fn decrypt_pbes2(mut parameters: Reader, password: &str, secret: &[u8]) -> Loaded<Vec<u8>> {
+    let (function, mut derivation) = parameters.labelled()?;
+    if function != PBKDF2 {
+        return Err(unsupported(&function));
+    }
+    let mut derivation = derivation.enter(SEQUENCE)?;
+    let (salt, iterations) = (derivation.octets()?, iterations(&mut derivation)?);
+    derivation.optional(INTEGER)?;
+    let hash = derivation.has_more().then(|| derivation.labelled()).transpose()?;
+    let hash = match hash.as_ref().map(|(oid, _)| oid.as_str()) {
+        None | Some("1.2.840.113549.2.7") => pbkdf2::PBKDF2_HMAC_SHA1,
+        Some("1.2.840.113549.2.9") => pbkdf2::PBKDF2_HMAC_SHA256,
+        Some("1.2.840.113549.2.10") => pbkdf2::PBKDF2_HMAC_SHA384,
+        Some("1.2.840.113549.2.11") => pbkdf2::PBKDF2_HMAC_SHA512,
+        Some(other) => return Err(unsupported(other)),
+    };
+    let (name, mut vector) = parameters.labelled()?;
+    let (cipher, key_bytes): (Cipher, _) = match name.as_str() {
+        "2.16.840.1.101.3.4.1.2" => (unchain::<aes::Aes128>, 16),
+        "2.16.840.1.101.3.4.1.22" => (unchain::<aes::Aes192>, 24),
+        "2.16.840.1.101.3.4.1.42" => (unchain::<aes::Aes256>, 32),
+        "1.2.840.113549.3.7" => (unchain::<des::TdesEde3>, 24),
+        _ => return Err(unsupported(&name)),
+    };
+    let mut key = vec![0; key_bytes];
+    pbkdf2::derive(hash, iterations, salt, password.as_bytes(), &mut key);
+    cipher(&key, vector.octets()?, secret).ok_or_else(|| WRONG_PASSWORD.into())
+}
+
+/// `fields` is inside PKCS#12's `MacData`.
+pub fn check_mac(mut fields: Reader, password: &str, content: &[u8]) -> Loaded<()> {
+    let mut digest_info = fields.enter(SEQUENCE)?;
+    let (algorithm, block_bytes) = match digest_info.labelled()?.0.as_str() {
+        "1.3.14.3.2.26" => (hmac::HMAC_SHA1_FOR_LEGACY_USE_ONLY, 64),
+        "2.16.840.1.101.3.4.2.1" => (hmac::HMAC_SHA256, 64),
+        "2.16.840.1.101.3.4.2.2" => (hmac::HMAC_SHA384, 128),
+        "2.16.840.1.101.3.4.2.3" => (hmac::HMAC_SHA512, 128),
+        other => return Err(unsupported(other)),
+    };
+    let (mac, salt, hash) = (digest_info.octets()?, fields.octets()?, algorithm.digest_algorithm());
+    let iterations = if fields.has_more() { iterations(&mut fields)? } else { NonZeroU32::MIN };
+    let derivation = Derivation { hash, block_bytes, salt, iterations };
+    let key = derivation.derive(&wide(password), Purpose::Mac, hash.output_len());
+    hmac::verify(&hmac::Key::new(algorithm, &key), content, mac)
+        .map_err(|_| format!("{WRONG_PASSWORD}, or the file is damaged"))
+}
+
+type Cipher = fn(key: &[u8], vector: &[u8], secret: &[u8]) -> Option<Vec<u8>>;
+
+fn unchain<C: BlockCipherDecrypt + KeyInit>(
+    key: &[u8],
+    vector: &[u8],
+    secret: &[u8],
+) -> Option<Vec<u8>> {
+    let mode = cbc::Decryptor::inner_iv_slice_init(C::new_from_slice(key).ok()?, vector).ok()?;
+    mode.decrypt_padded::<Pkcs7>(&mut secret.to_vec()).ok().map(Vec::from)
+}
+
+fn iterations(reader: &mut Reader) -> Loaded<NonZeroU32> {
+    let count = NonZeroU32::new(reader.number()?).filter(|count| count.get() <= MAX_ITERATIONS);
+    count.ok_or_else(|| format!("its password must be hashed 1 to {MAX_ITERATIONS} times"))
+}
+
+fn unsupported(oid: &str) -> String {
+    format!(
+        "it is protected by an algorithm that Paddock lacks ({oid}); export it again with the \
+         defaults of a current keytool or openssl"
+    )
+}
+
+/// PKCS#12's form of a password.
+fn wide(password: &str) -> Vec<u8> {
+    password.encode_utf16().chain([0]).flat_map(u16::to_be_bytes).collect()
+}
+
+#[derive(Clone, Copy)]
+enum Purpose {
+    Key = 1,
+    Vector = 2,
+    Mac = 3,
+}
+
+/// RFC 7292, appendix B.
+struct Derivation<'a> {
+    hash: &'static digest::Algorithm,
+    block_bytes: usize,
+    salt: &'a [u8],
+    iterations: NonZeroU32,
+}
+
+impl Derivation<'_> {
+    fn derive(&self, password: &[u8], purpose: Purpose, length: usize) -> Vec<u8> {
+        let fill = |bytes: &[u8]| -> Vec<u8> {
+            let length = bytes.len().next_multiple_of(self.block_bytes);
+            bytes.iter().copied().cycle().take(length).collect()
+        };
+        let mut input = [fill(&[purpose as u8]), fill(self.salt), fill(password)].concat();
+        let mut output = Vec::new();
+        while output.len() < length {
+            let hashed = (1..self.iterations.get())
+                .fold(digest::digest(self.hash, &input), |last, _| {
+                    digest::digest(self.hash, last.as_ref())
+                });
+            output.extend(hashed.as_ref());
+            let addend = fill(hashed.as_ref());
+            for block in input.chunks_mut(self.block_bytes).skip(1) {
+                let mut carry = 1;
+                for (byte, &added) in block.iter_mut().zip(&addend).rev() {
+                    let sum = u16::from(*byte) + u16::from(added) + carry;
+                    (*byte, carry) = (sum as u8, sum >> 8);
+                }
+            }
+        }
+        output.truncate(length);
+        output
+    }
+}

@@ -1,0 +1,76 @@
+//! Reads a key store or a trust store, whatever its name says that it is.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+
+use super::certificate::Certificate;
+use super::der::SEQUENCE;
+use super::{Loaded, pem, pkcs12};
+use crate::tls::Store;
+
+/// Many times a system's list of authorities.
+const MAX_BYTES: u64 = 4 << 20;
+
+#[derive(Default)]
+pub struct Contents {
+    pub keys: Vec<Key>,
+    pub certificates: Vec<CertificateDer<'static>>,
+    /// Those of the certificates that count when this is a trust store.
+    pub trusted: Vec<CertificateDer<'static>>,
+}
+
+pub struct Key {
+    pub alias: Option<String>,
+    pub der: PrivateKeyDer<'static>,
+}
+
+/// `path` is the store's own, or one in its place.
+pub fn read(path: &Path, store: &Store) -> Loaded<Contents> {
+    let password = match &store.password_path {
+        Some(file) => {
+            let text = read_file(file).map_err(|why| format!("{}: {why}", file.display()))?;
+            let text = String::from_utf8_lossy(&text);
+            text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).to_owned()
+        }
+        None => store.password.clone().unwrap_or_default(),
+    };
+    let mut contents = parse(path, &read_file(path)?, &password)?;
+    if let Some(file) = &store.key_path {
+        let apart = read_file(file).and_then(|bytes| parse(file, &bytes, &password));
+        contents.keys = apart.map_err(|why| format!("{}: {why}", file.display()))?.keys;
+    }
+    Ok(contents)
+}
+
+pub fn parse(path: &Path, bytes: &[u8], password: &str) -> Loaded<Contents> {
+    let text = String::from_utf8_lossy(bytes);
+    match bytes {
+        [0xfe, 0xed, 0xfe, 0xed, ..] | [0xce, 0xce, 0xce, 0xce, ..] => Err(format!(
+            "Paddock does not read Java's own format; convert it with `keytool -importkeystore \
+             -srckeystore {} -destkeystore {} -deststoretype PKCS12`",
+            path.display(),
+            path.with_extension("new.p12").display()
+        )),
+        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => Err("it is UTF-16 text; save it as UTF-8".into()),
+        _ if text.contains(pem::BEGIN) => pem::read(&text, password),
+        _ if Certificate::parse(bytes).is_ok() => {
+            let certificates = vec![CertificateDer::from(bytes.to_vec())];
+            Ok(Contents { keys: Vec::new(), trusted: certificates.clone(), certificates })
+        }
+        [SEQUENCE, ..] => pkcs12::read(bytes, password),
+        [] => Err("it is empty".into()),
+        _ => Err("it is neither PEM nor PKCS#12".into()),
+    }
+}
+
+fn read_file(path: &Path) -> Loaded<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let outcome = File::open(path).and_then(|file| file.take(MAX_BYTES).read_to_end(&mut bytes));
+    match outcome.map_err(|error| error.to_string())? as u64 {
+        MAX_BYTES => Err("it must be under 4 MiB".into()),
+        _ => Ok(bytes),
+    }
+}

@@ -1,0 +1,43 @@
+//! The settings for TLS, which servers and clients share. Using them needs the `tls` feature.
+//!
+//! ```no_run
+//! use paddock::tls::{Settings, Store};
+//!
+//! let mut tls = Settings::default();
+//! tls.key_store = Store::at("client.p12").with_password("secret");
+//! tls.trust_store = Store::at("ca.pem");
+//! let client = paddock::Client::builder("zk1.example.com:2281").tls(tls).connect()?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+#[cfg_attr(not(feature = "tls"), path = "absent.rs")]
+mod engine;
+mod names;
+mod renewer;
+mod settings;
+
+pub(crate) use engine::{Context, Session};
+pub(crate) use names::Names;
+pub(crate) use renewer::Renewer;
+pub use settings::{ClientAuth, Settings, Store};
+
+/// Which ends of connections a [`Context`] is for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Role {
+    Server,
+    Client,
+    /// Both.
+    #[cfg_attr(not(feature = "cluster"), allow(dead_code))]
+    Peer,
+}
+
+/// What one read from a [`Session`] brought.
+#[cfg_attr(not(feature = "tls"), allow(dead_code))]
+pub(crate) enum Decrypted {
+    /// `is_drained` says that the socket has no more for now.
+    Bytes {
+        length: usize,
+        is_drained: bool,
+    },
+    End,
+}

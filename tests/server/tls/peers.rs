@@ -1,0 +1,62 @@
+//! The links between members.
+
+use tempfile::{TempDir, tempdir};
+
+use super::*;
+use crate::support::client::{self, Session};
+use crate::support::port::reserve_address;
+use crate::support::request::Request;
+
+const GOOD: &str = "--peer-tls --peer-tls-key-store server.pem --peer-tls-trust-store ca.crt";
+
+/// Two members, each with its flags.
+fn start(flags: [&str; 2]) -> ([Paddock; 2], TempDir) {
+    let [first, second] = [(); 2].map(|()| reserve_address().port());
+    let members = format!("--member 0=localhost:{first} --member 1=localhost:{second}");
+    let directory = tempdir().unwrap();
+    let start = |id: usize| {
+        let mut command = command(&format!("serve --port 0 --id {id} {members} {}", flags[id]));
+        Paddock::start(command.arg("--data-dir").arg(directory.path().join(id.to_string())))
+    };
+    ([start(0), start(1)], directory)
+}
+
+fn assert_they_replicate(flags: [&str; 2]) {
+    let (members, _directory) = start(flags);
+    let session = |member: &Paddock| {
+        wait_for("a session", || client::Client::shake_hands(member.address, Session::NEW).ok())
+    };
+    session(&members[0]).run(Request::create("/a", &vec![7; 500_000]));
+    assert_eq!(session(&members[1]).data("/a").len(), 500_000);
+}
+
+#[test]
+fn members_replicate_over_tls() {
+    assert_they_replicate([GOOD, &GOOD.replace("server.pem", "old.pem")]);
+}
+
+#[test]
+fn a_unified_peer_port_lets_tls_be_turned_on_one_member_at_a_time() {
+    assert_they_replicate([&format!("{GOOD} --peer-port-unification"), ""]);
+}
+
+#[test]
+fn a_certificate_for_another_host_is_refused_both_ways_unless_that_is_turned_off() {
+    let misnamed = GOOD.replace("server.pem", "ann.pem");
+    let (members, _directory) = start([GOOD, &misnamed]);
+    let why = r#"its certificate is for ["elsewhere.test"], not for localhost"#;
+    members[0].wait_for_log(&format!("TLS failed: {why}"));
+    members[0].wait_for_log(&format!("to the peer port: {why}"));
+    assert!(!members[0].log().contains("in touch with"));
+    assert_they_replicate([&format!("{GOOD} --peer-tls-verify-hosts false"), &misnamed]);
+}
+
+#[test]
+fn a_member_without_tls_or_under_another_authority_is_refused() {
+    let stranger = GOOD.replace("server.pem", "old-stranger.pem");
+    for (flags, why) in [("", "does not speak TLS"), (&*stranger, "nothing in the trust store")] {
+        let (members, _directory) = start([GOOD, flags]);
+        members[0].wait_for_log(why);
+        assert!(!members[0].log().contains("in touch with"));
+    }
+}

@@ -1,0 +1,66 @@
+//! Key stores in each format, and the settings that stop a start.
+
+use std::fs;
+
+use paddock::{Config, Server};
+
+use super::*;
+
+fn start(tls: Settings) -> Result<Server, paddock::Error> {
+    let mut config = Config::in_memory();
+    (config.tls.port, config.tls.clients) = (Some(0), tls);
+    Server::start(config)
+}
+
+#[test]
+fn each_format_serves_as_either_sides_key() {
+    for name in ["server.pem", "encrypted.pem", "openssl.p12", "legacy.p12", "keytool.p12"] {
+        let server = start(settings(name, "trust.p12")).unwrap();
+        let host = format!("localhost:{}", server.secure_address().unwrap().port());
+        assert!(connect(host, settings(name, "trust.p12")).exists("/").unwrap().is_some());
+    }
+}
+
+#[test]
+fn pem_may_be_saved_by_windows_and_in_any_order() {
+    let directory = tempfile::tempdir().unwrap();
+    let text = fs::read_to_string(file("server.pem")).unwrap();
+    let mut blocks: Vec<_> = text.split("-----BEGIN").skip(1).collect();
+    blocks.reverse();
+    let text = format!("\u{feff}-----BEGIN{}", blocks.join("a note\n-----BEGIN"));
+    let mut tls = settings("", "ca.crt");
+    tls.key_store = Store::at(directory.path().join("key.txt"));
+    fs::write(tls.key_store.path.as_ref().unwrap(), text.replace('\n', " \r\n")).unwrap();
+    let server = start(tls).unwrap();
+    connect(server.secure_address().unwrap(), settings("ann.pem", "ca.crt"));
+}
+
+#[test]
+fn a_key_must_belong_to_its_certificate() {
+    let mut tls = settings("ann.pem", "ca.crt");
+    tls.key_store.key_path = Some(file("old.pem"));
+    assert_contains(&start(tls).unwrap_err().to_string(), "belongs to none of its certificates");
+}
+
+#[test]
+fn a_mistake_stops_the_start_and_is_named() {
+    let wrong = "--tls-key-store-password hunter2 --tls-key-store";
+    for (flags, why) in [
+        ("--tls-trust-store ca.crt", "there is no key store"),
+        ("--tls-key-store server.pem", "there is no trust store"),
+        ("--tls-key-store absent", "the key store absent: No such file"),
+        ("--tls-key-store ca.crt", "it holds no private key"),
+        ("--tls-key-store README.md", "neither PEM nor PKCS#12"),
+        ("--tls-key-store /dev/zero", "under 4 MiB"),
+        ("--tls-key-store trust.jks", "keytool -importkeystore -srckeystore trust.jks"),
+        ("--tls-key-store openssl.p12", "the password is wrong or missing"),
+        (&format!("{wrong} keytool.p12"), "the password is wrong"),
+        (&format!("{wrong} encrypted.pem"), "the password is wrong"),
+        ("-Dzookeeper.ssl.keyStore.type=BCFKS", "Paddock reads PEM and PKCS12"),
+        ("-Dzookeeper.ssl.ocsp=true", "revoked certificates"),
+        ("--tls-protocols TLSv1.1", "neither TLSv1.2 nor TLSv1.3"),
+        ("--tls-cipher-suites TLS_RSA_WITH_AES_128_CBC_SHA", "none of TLS_AES_256_GCM_SHA384"),
+    ] {
+        assert_start_fails(&format!("--secure-port 0 {flags}"), why);
+    }
+}
