@@ -71,6 +71,15 @@ impl DataTree {
         })
     }
 
+    /// `child`, and those that follow it in [`children`](Self::children).
+    #[cfg(feature = "admin")]
+    pub fn siblings_from<'a>(&'a self, child: &'a Node) -> impl Iterator<Item = &'a Node> {
+        let first = self.node(child.family.parent).family.first_child;
+        iter::successors(Some(child), move |node| {
+            (node.family.next != first).then(|| self.node(node.family.next))
+        })
+    }
+
     #[inline]
     pub fn lifetime(&self, node: &Node) -> Lifetime {
         Lifetime::from_owner(node.stat.owner, self.ttl_nodes)

@@ -10,6 +10,7 @@ mod support;
 mod api;
 mod bad_input;
 mod credentials;
+mod dashboard;
 mod fixture;
 mod http;
 mod lifetime;

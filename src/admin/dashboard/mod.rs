@@ -1,8 +1,113 @@
-//! The page at `/`.
+//! The dashboard: a page that is built into the program, and the JSON that it reads.
+
+#[cfg(feature = "eureka")]
+mod registry;
+mod summary;
+mod tree;
+
+use serde_json::{Value, json};
 
 use super::{Backend, Caller};
 use crate::http::{Request, Response};
 
-pub fn respond(_: &Request, _: &Caller, _: &Backend) -> Response {
-    Response::refusal(404, "there is no such route")
+/// The page loads and asks nothing but this server, and cannot turn a string into markup.
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
+    connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
+    require-trusted-types-for 'script'; trusted-types 'none'";
+
+const JSON: &str = "application/json";
+const SCRIPT: &str = "text/javascript; charset=utf-8";
+
+/// Path, media type, content.
+const ASSETS: [(&str, &str, &str); 12] = [
+    ("/", "text/html; charset=utf-8", include_str!("assets/index.html")),
+    ("/dashboard/icon.svg", "image/svg+xml", include_str!("assets/icon.svg")),
+    ("/dashboard/style.css", "text/css; charset=utf-8", include_str!("assets/style.css")),
+    ("/dashboard/api.js", SCRIPT, include_str!("assets/api.js")),
+    ("/dashboard/app.js", SCRIPT, include_str!("assets/app.js")),
+    ("/dashboard/changes.js", SCRIPT, include_str!("assets/changes.js")),
+    ("/dashboard/chart.js", SCRIPT, include_str!("assets/chart.js")),
+    ("/dashboard/dom.js", SCRIPT, include_str!("assets/dom.js")),
+    ("/dashboard/format.js", SCRIPT, include_str!("assets/format.js")),
+    ("/dashboard/instances.js", SCRIPT, include_str!("assets/instances.js")),
+    ("/dashboard/overview.js", SCRIPT, include_str!("assets/overview.js")),
+    ("/dashboard/tree.js", SCRIPT, include_str!("assets/tree.js")),
+];
+
+const MAX_SEARCH_CHARACTERS: usize = 200;
+
+/// An error is a response too.
+type Answer = Result<Value, Response>;
+
+pub fn respond(request: &Request, caller: &Caller, backend: &Backend) -> Response {
+    let response = match request.path.strip_prefix("/dashboard/api/") {
+        _ if !matches!(request.method, "GET" | "HEAD") => {
+            Response::refusal(405, "the dashboard changes nothing").with("Allow", "GET, HEAD")
+        }
+        Some(name) => match answer(name, request, caller, backend) {
+            Ok(value) => Response::new(200, JSON, value.to_string().into_bytes()),
+            Err(refusal) => refusal,
+        },
+        None => asset(request.path),
+    };
+    protect(response)
+}
+
+fn answer(name: &str, request: &Request, caller: &Caller, backend: &Backend) -> Answer {
+    match name {
+        "status" => summary::answer(caller, backend),
+        "node" if backend.config.zookeeper => tree::answer(request, caller, backend),
+        #[cfg(feature = "eureka")]
+        _ if name.starts_with("eureka/") => registry::answer(name, request, caller, backend),
+        _ => Err(not_served()),
+    }
+}
+
+fn asset(path: &str) -> Response {
+    match (path, ASSETS.iter().find(|(known, ..)| *known == path)) {
+        (_, Some((_, media_type, text))) => Response::new(200, media_type, Vec::from(*text)),
+        // Relative, for a proxy that adds a prefix.
+        ("/dashboard", _) => Response::empty(302).with("Location", "./"),
+        ("/dashboard/", _) => Response::empty(302).with("Location", "../"),
+        _ => not_served(),
+    }
+}
+
+fn protect(mut response: Response) -> Response {
+    for (name, value) in [
+        ("Content-Security-Policy", POLICY),
+        ("X-Content-Type-Options", "nosniff"),
+        ("Referrer-Policy", "no-referrer"),
+        ("Cache-Control", "no-store"),
+    ] {
+        response.headers.retain(|(other, _)| *other != name);
+        response.headers.push((name, value));
+    }
+    response
+}
+
+/// The page chooses its advice by `reason`.
+fn refusal(status: u16, reason: &str, message: &str) -> Response {
+    let body = json!({"reason": reason, "message": message});
+    Response::new(status, JSON, body.to_string().into_bytes())
+}
+
+fn not_served() -> Response {
+    refusal(404, "route", "this server has no such page")
+}
+
+/// Never a 401, on which a browser would ask for a password of the wrong kind.
+fn not_privileged() -> Response {
+    let message = "this needs the super user, the HTTP credentials, or a caller on loopback";
+    refusal(403, "privilege", message)
+}
+
+/// Empty if the request has none.
+fn search_text(request: &Request, name: &str) -> Result<String, Response> {
+    let text = request.parameter(name).unwrap_or_default();
+    if text.chars().count() > MAX_SEARCH_CHARACTERS {
+        let message = format!("{name} exceeds {MAX_SEARCH_CHARACTERS} characters");
+        return Err(refusal(400, "request", &message));
+    }
+    Ok(text.trim().to_lowercase())
 }

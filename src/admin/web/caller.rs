@@ -15,6 +15,9 @@ const PROXY_FIELDS: [&str; 4] = ["Forwarded", "Via", "X-Forwarded-For", "X-Real-
 
 pub struct Caller {
     pub is_privileged: bool,
+    /// It has come in where Eureka's API is served.
+    #[cfg_attr(not(feature = "eureka"), allow(dead_code))]
+    pub is_on_http_port: bool,
     /// A digest login never fails, so these count for ACLs and for nothing else.
     pub identities: Identities,
     /// It is the super user, or has the configured Basic credentials.
@@ -49,7 +52,13 @@ impl Caller {
         let is_known = has_basic || identities.is_super_user;
         // A browser adds the Basic credentials that it remembers to any page's requests.
         let is_privileged = (is_known || is_local(request)) && !is_from_another_site(request);
-        Self { is_privileged, identities, is_known, takes_basic: basic.is_some() }
+        Self {
+            is_privileged,
+            is_on_http_port: false,
+            identities,
+            is_known,
+            takes_basic: basic.is_some(),
+        }
     }
 
     pub fn require_privilege(&self) -> Result<(), Response> {

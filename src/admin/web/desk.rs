@@ -78,7 +78,8 @@ impl Desk {
 
 fn answer(port: Port, request: &Deferred, backend: &Backend) -> Response {
     let response = request.with(|request| {
-        let caller = Caller::of(request, &backend.config);
+        let mut caller = Caller::of(request, &backend.config);
+        caller.is_on_http_port = port == Port::Shared;
         Route::find(port, request.path, &backend.config)?.respond(request, &caller, backend)
     });
     response.unwrap_or_else(|refusal| refusal).with_default("Cache-Control", "no-store")

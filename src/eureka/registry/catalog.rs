@@ -90,6 +90,10 @@ impl Catalog {
         self.applications.values().flat_map(|application| application.entries.values())
     }
 
+    pub fn entries_of(&self, app: &str) -> impl Iterator<Item = &Entry> {
+        self.applications.get(app).into_iter().flat_map(|application| application.entries.values())
+    }
+
     pub fn get(&self, app: &str, id: &str) -> Option<&Entry> {
         self.applications.get(app)?.entries.get(id)
     }

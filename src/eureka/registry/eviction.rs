@@ -45,14 +45,17 @@ impl Entry {
         Duration::from_secs(self.instance.lease.renewal_interval_secs.into())
     }
 
-    fn is_overdue(&self, now: Instant) -> bool {
+    pub(super) fn is_overdue(&self, now: Instant) -> bool {
         now - self.since >= self.interval() * 3 / 2
     }
 
     /// One late heartbeat never ends a lease.
-    fn has_lapsed(&self, now: Instant) -> bool {
-        let duration = Duration::from_secs(self.instance.lease.duration_secs.into());
-        now - self.since >= duration.max(self.interval() * 2)
+    pub(super) fn term(&self) -> Duration {
+        Duration::from_secs(self.instance.lease.duration_secs.into()).max(self.interval() * 2)
+    }
+
+    pub(super) fn has_lapsed(&self, now: Instant) -> bool {
+        now - self.since >= self.term()
     }
 }
 

@@ -3,6 +3,7 @@
 mod assembly;
 mod catalog;
 mod eviction;
+mod leases;
 #[cfg(test)]
 mod tests;
 
@@ -11,6 +12,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub use assembly::Encoding;
+pub use leases::{LeaseState, Standing};
 
 use super::instance::StatusCounts;
 use super::wire::{Change, ChangeKind, Verdict};
@@ -39,6 +41,8 @@ pub struct Registry {
     preservation: Preservation,
     pub registrations: History,
     pub cancellations: History,
+    /// Since the start, from clients and peers.
+    pub heartbeats: u64,
 }
 
 impl Registry {
@@ -53,6 +57,7 @@ impl Registry {
             preservation: Preservation::new(config),
             registrations: History::new(),
             cancellations: History::new(),
+            heartbeats: 0,
         }
     }
 
@@ -77,6 +82,10 @@ impl Registry {
 
     pub fn instances(&self) -> impl Iterator<Item = &Arc<Instance>> {
         self.live.entries().map(|entry| &entry.instance)
+    }
+
+    pub fn instances_of(&self, app: &str) -> impl Iterator<Item = &Arc<Instance>> {
+        self.live.entries_of(app).map(|entry| &entry.instance)
     }
 
     /// With the time of its last renewal.
@@ -166,6 +175,7 @@ impl Registry {
         is_replication: bool,
         now: Now,
     ) -> Verdict {
+        self.heartbeats += 1;
         let status = decide_status(entry.instance.status, entry.status_override, None);
         if status == Status::Unknown {
             return 404.into();

@@ -5,6 +5,7 @@
 
 mod change_queue;
 mod cluster;
+mod dashboard;
 mod node;
 mod peer;
 mod routes;
@@ -23,6 +24,7 @@ use crate::error::{Error, Result};
 use crate::http::{Connections, Response};
 use crate::net::{ConnectionId, Events, Listener, PollHandle, Service};
 use cluster::Members;
+pub use dashboard::{Search, Showing};
 pub use node::Node;
 use peer::Peers;
 use routes::Site;

@@ -9,15 +9,9 @@ use crate::http::Response;
 impl Node {
     pub fn status(&self, format: Format) -> Response {
         let minutes = (self.now.instant - self.started).as_secs() / 60;
-        // As Eureka judges it: by whether the peer's own instance is listed here.
-        let is_available = |peer: &&ServiceUrl| {
-            let mut servers =
-                self.registry.instances().filter(|instance| instance.app == self.own.app);
-            servers.any(|server| server.host_name == peer.host() && server.id() != self.own.id())
-        };
         let urls =
             |peers: Vec<&ServiceUrl>| peers.iter().map(|url| format!("{url},")).collect::<String>();
-        let (available, unavailable) = self.peers.iter().partition(is_available);
+        let (available, unavailable) = self.peers.iter().partition(|peer| self.lists(peer));
         let body = wire::document(format, "com.netflix.eureka.util.StatusInfo", |status| {
             status.object("generalStats", None, |general| {
                 general.text("environment", &self.config.environment);
@@ -37,6 +31,12 @@ impl Node {
             status.object("instanceInfo", None, |own| own.instance(&self.own, 0));
         });
         Response::new(200, format.media_type(), body)
+    }
+
+    /// Whether the peer's own instance is listed here, by which Eureka judges it available.
+    pub(super) fn lists(&self, peer: &ServiceUrl) -> bool {
+        let mut servers = self.registry.instances_of(&self.own.app);
+        servers.any(|server| server.host_name == peer.host() && server.id() != self.own.id())
     }
 
     /// For `/metrics`: each one's name, value and help.

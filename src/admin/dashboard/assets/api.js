@@ -1,0 +1,51 @@
+// Requests to the server, and the page's own address.
+
+const TIMEOUT_MS = 8000;
+
+/** The server answered, and said no. */
+export class Refusal extends Error {
+  constructor(status, body) {
+    super(body.message);
+    this.status = status;
+    this.reason = body.reason;
+  }
+}
+
+/** Kept in memory only. */
+let login = null;
+
+export const signedInUser = () => login?.user ?? null;
+
+export function signIn(user, password) {
+  const bytes = new TextEncoder().encode(`${user}:${password}`);
+  login = { user, token: btoa(String.fromCharCode(...bytes)) };
+}
+
+export function signOut() {
+  login = null;
+}
+
+function query(parameters) {
+  const text = new URLSearchParams(Object.entries(parameters).filter(([, value]) => value)).toString();
+  return text && `?${text.replaceAll("%2F", "/")}`;
+}
+
+export async function get(name, parameters = {}) {
+  // Relative, for a proxy that adds a prefix; and without any password that the address holds,
+  // which `fetch` would refuse.
+  const url = new URL(`dashboard/api/${name}${query(parameters)}`, location.origin + location.pathname);
+  // The browser's own Basic credentials take `Authorization`. This form carries any password whole.
+  const headers = login ? { "X-ZooKeeper-Auth": `Basic ${login.token}` } : {};
+  const response = await fetch(url, { headers, signal: AbortSignal.timeout(TIMEOUT_MS) });
+  if (response.ok) return response.json();
+  const isJson = response.headers.get("Content-Type")?.startsWith("application/json");
+  const body = isJson ? await response.json() : { message: (await response.text()).slice(0, 300) };
+  throw new Refusal(response.status, body);
+}
+
+export const link = (view, parameters = {}) => `#${view}${query(parameters)}`;
+
+export function route() {
+  const [, view, parameters] = location.hash.match(/^#?([^?]*)(.*)$/s);
+  return { view, parameters: Object.fromEntries(new URLSearchParams(parameters)) };
+}

@@ -1,0 +1,140 @@
+// Polls the server, shows the view that the address names, and runs the header.
+
+import { Refusal, get, route, signIn, signOut, signedInUser } from "./api.js";
+import * as changes from "./changes.js";
+import { badge, byId, notice, render } from "./dom.js";
+import { ago } from "./format.js";
+import * as instances from "./instances.js";
+import * as overview from "./overview.js";
+import * as tree from "./tree.js";
+
+const POLL_MS = 1000;
+/** A view's own data costs the server more than the status does. */
+const VIEW_POLL_MS = 3000;
+
+/** Each has `load(parameters)` and `show(loaded, status)`. */
+const VIEWS = { overview, tree, instances, changes };
+const NEEDS = { tree: "zookeeper", instances: "eureka", changes: "eureka" };
+
+let status = null;
+let answeredAt = null;
+let statusError = null;
+let viewError = null;
+let viewLoadedAt = 0;
+/** Counts loads, so that a slow answer never replaces a later one. */
+let latestLoad = 0;
+
+function currentView() {
+  const { view } = route();
+  return Object.hasOwn(NEEDS, view) && status[NEEDS[view]] ? view : "overview";
+}
+
+function troubles() {
+  if (statusError instanceof Refusal) return [["bad", "No status", `The server says: ${statusError.message}`]];
+  if (!statusError) return overview.troubles(status);
+  const age = answeredAt ? ` What you see is from ${ago(Date.now() - answeredAt)}.` : "";
+  return [["bad", "Unreachable", `The server does not answer. This page keeps trying.${age}`]];
+}
+
+function showHealth() {
+  const found = troubles();
+  const [tone, title] = found[0] ?? ["good", "Healthy"];
+  if (viewError && !statusError) found.push(["bad", "This view cannot be loaded", viewError.message]);
+  render(byId("health"), badge(tone, title));
+  render(byId("notices"), found.map(([tone, title, text]) => notice(tone, `${title}.`, text)));
+  document.querySelector("main").classList.toggle("stale", Boolean(statusError || viewError));
+  document.title = tone === "good" ? "Paddock" : `${title} · Paddock`;
+}
+
+async function loadView() {
+  if (!status) return;
+  const [name, load] = [currentView(), ++latestLoad];
+  const outcome = await VIEWS[name].load(route().parameters).then((loaded) => ({ loaded }), (error) => ({ error }));
+  if (load !== latestLoad) return;
+  [viewError, viewLoadedAt] = [outcome.error, Date.now()];
+  for (const [other, view] of Object.entries(VIEWS)) {
+    byId(other).hidden = other !== name;
+    document.querySelector(`header a[href="#${other}"]`).ariaCurrent = other === name ? "page" : null;
+    if (other !== name) view.hide?.();
+  }
+  if (!viewError) VIEWS[name].show(outcome.loaded, status);
+  showHealth();
+}
+
+async function refresh() {
+  try {
+    status = await get("status");
+    [answeredAt, statusError] = [Date.now(), null];
+  } catch (error) {
+    statusError = error;
+    return showHealth();
+  }
+  overview.record(status);
+  render(byId("version"), `Paddock ${status.version}`);
+  for (const element of document.querySelectorAll("[data-needs]")) element.hidden = !status[element.dataset.needs];
+  showHealth();
+  if (currentView() === "overview" || Date.now() - viewLoadedAt >= VIEW_POLL_MS) await loadView();
+}
+
+async function poll() {
+  try {
+    if (!document.hidden || !status) await refresh();
+  } finally {
+    setTimeout(poll, POLL_MS);
+  }
+}
+
+function setUpSignIn() {
+  const [dialog, form] = [byId("sign-in"), byId("sign-in-form")];
+  const noteChange = () => {
+    render(byId("account"), signedInUser() === null ? "Sign in" : `Sign out ${signedInUser()}`);
+    loadView();
+  };
+  byId("sign-in-warning").hidden = window.isSecureContext;
+  byId("account").addEventListener("click", () => {
+    if (signedInUser() === null) return dialog.showModal();
+    signOut();
+    noteChange();
+  });
+  byId("tree").addEventListener("click", (event) => {
+    if (event.target.closest("[data-signs-in]")) dialog.showModal();
+  });
+  byId("sign-in-cancel").addEventListener("click", () => dialog.close());
+  dialog.addEventListener("close", () => form.reset());
+  form.addEventListener("submit", (event) => {
+    event.preventDefault();
+    signIn(form.elements.user.value, form.elements.password.value);
+    dialog.close();
+    noteChange();
+  });
+}
+
+/** The system's theme holds until the viewer chooses the other. */
+function setUpTheme() {
+  const system = matchMedia("(prefers-color-scheme: dark)");
+  const root = document.documentElement.dataset;
+  const other = () => ((root.theme ?? (system.matches ? "dark" : "light")) === "dark" ? "light" : "dark");
+  const label = () => render(byId("theme"), other() === "dark" ? "Dark" : "Light");
+  // A browser may be set to refuse storage, and the choice then lasts for this page.
+  const withStorage = (use) => {
+    try {
+      return use(localStorage);
+    } catch {
+      return null;
+    }
+  };
+  const stored = withStorage((storage) => storage.getItem("paddock-theme"));
+  if (stored) root.theme = stored;
+  label();
+  system.addEventListener("change", label);
+  byId("theme").addEventListener("click", () => {
+    root.theme = other();
+    withStorage((storage) => storage.setItem("paddock-theme", root.theme));
+    label();
+  });
+}
+
+setUpSignIn();
+setUpTheme();
+addEventListener("hashchange", loadView);
+poll();

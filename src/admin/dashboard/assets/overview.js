@@ -1,0 +1,133 @@
+// The first view: health, figures, charts, members and peers.
+
+import { link } from "./api.js";
+import { changeTable } from "./changes.js";
+import { Chart } from "./chart.js";
+import { badge, byId, card, empty, h, render, table } from "./dom.js";
+import { bytes, count, counted, duration, sentence } from "./format.js";
+import { applicationRow } from "./instances.js";
+
+const charts = {
+  requests: new Chart("Requests", "a second", "good"),
+  latency: new Chart("Mean latency", "ms", "info"),
+  heartbeats: new Chart("Heartbeats", "a second", "good"),
+  instances: new Chart("Instances up", "", "info"),
+};
+
+let previous = null;
+
+/** Adds to the charts, whichever view is open. Rates go by the server's clock. */
+export function record(status) {
+  const now = Date.now();
+  const growth = (service, counter) => {
+    const [before, after] = [previous?.[service], status[service]];
+    const isSameRun = before && after.uptimeMs > before.uptimeMs && after[counter] >= before[counter];
+    return isSameRun ? after[counter] - before[counter] : null;
+  };
+  const ratio = (amount, per, scale) => (amount === null || !per ? null : (amount / per) * scale);
+  const rate = (service, counter) => ratio(growth(service, counter), growth(service, "uptimeMs"), 1000);
+  if (status.zookeeper) {
+    charts.requests.add(now, rate("zookeeper", "requests"));
+    charts.latency.add(now, ratio(growth("zookeeper", "requestTimeUs"), growth("zookeeper", "requests"), 0.001));
+  }
+  if (status.eureka) {
+    charts.heartbeats.add(now, rate("eureka", "heartbeats"));
+    charts.instances.add(now, status.eureka.up);
+  }
+  previous = status;
+}
+
+/** What is wrong, the worst first, each as a tone, a title and an explanation. */
+export function troubles({ zookeeper, eureka }) {
+  const ensemble = zookeeper?.ensemble;
+  const isMissing = (member) => member.id !== ensemble.id && !member.isLinked && member.role !== "observer";
+  const missing = ensemble?.members.filter(isMissing) ?? [];
+  return [
+    zookeeper && !zookeeper.mode &&
+      ["bad", "Not serving", "This member is not part of a quorum, and turns ZooKeeper's clients away."],
+    zookeeper?.mode === "read-only" &&
+      ["warn", "Read-only", "This member has no quorum. It answers reads, which may be out of date."],
+    missing.length &&
+      ["warn", "Member missing", `There is no link to ${counted(missing.length, "voting member")}.`],
+    eureka && !eureka.isOpen &&
+      ["warn", "Registry incomplete", "Eureka refuses lists until a peer answers or clients have had time to register."],
+    eureka?.selfPreservation === "active" &&
+      ["warn", "Self-preservation", `${count(eureka.overdue)} of ${count(eureka.instances)} leases are overdue, ` +
+        "so eviction is suspended. Instances that are listed may be gone."],
+  ].filter(Boolean);
+}
+
+export const load = async () => null;
+
+export function show(_, { zookeeper, eureka }) {
+  render(byId("overview"), zookeeper && zookeeperPart(zookeeper), eureka && eurekaPart(eureka));
+}
+
+const heading = (title, state, remarks) => h("div.heading", h("h1", title), state, h("span.muted", remarks.join(" · ")));
+
+/** Each is a name, a value, and perhaps a tone. */
+function figures(list) {
+  return h("dl.figures", list.map(([name, value, tone]) => h("div.card", h("dt", name), h("dd", { class: tone }, value))));
+}
+
+function zookeeperPart(status) {
+  const { mode, ensemble } = status;
+  const state = mode ? badge(mode === "read-only" ? "warn" : "good", sentence(mode)) : badge("bad", "Not serving");
+  const place = ensemble ? [`member ${ensemble.id}`] : [];
+  return [
+    heading("ZooKeeper", state, [...place, `up ${duration(status.uptimeMs)}`, `zxid ${status.zxid}`]),
+    figures([
+      ["Nodes", h("a", { href: link("tree") }, count(status.nodes))],
+      ["Data", bytes(status.dataBytes)],
+      ["Sessions", count(status.sessions)],
+      ["Connections", count(status.connections)],
+      ["Watches", count(status.watches)],
+    ]),
+    h("div.pair", charts.requests.draw(), charts.latency.draw(), ensemble && members(ensemble)),
+  ];
+}
+
+function members({ id, term, members }) {
+  const state = (member) => {
+    if (member.id === id) return badge("info", "This server");
+    if (!member.isLinked) return badge(member.role === "observer" ? "plain" : "bad", "No link");
+    if (member.isSynced === false) return badge("warn", `${count(member.entriesBehind)} behind`);
+    return badge("good", member.isSynced ? "In sync" : "Linked");
+  };
+  const row = (member) => [
+    [h("b", member.id), " ", h("span.mono.muted", `${member.host}:${member.port}`)],
+    h("span.unbroken", member.id === id || member.isLinked ? sentence(member.role) : "–"),
+    state(member),
+  ];
+  return card("Members", `term ${term}`, table(["Member", "Role", "State"], members.map(row)));
+}
+
+function eurekaPart(status) {
+  const state = status.isOpen ? badge("good", "Serving") : badge("warn", "Refusing lists");
+  const instances = (number, parameters) => h("a", { href: link("instances", parameters) }, count(number));
+  const application = (item) => applicationRow(item, link("instances", { app: item.name }));
+  const all = (href) => h("a", { href }, "See all");
+  return [
+    heading("Eureka", state, [`up ${duration(status.uptimeMs)}`, `environment ${status.environment}`, `data center ${status.dataCenter}`]),
+    figures([
+      ["Applications", instances(status.applications)],
+      ["Instances", instances(status.instances)],
+      ["Not up", count(status.instances - status.up), status.up < status.instances && "warn"],
+      ["Overdue leases", instances(status.overdue, { show: "overdue" }), status.overdue > 0 && "warn"],
+      ["Self-preservation", sentence(status.selfPreservation), status.selfPreservation === "active" && "warn"],
+    ]),
+    h("div.pair", charts.heartbeats.draw(), charts.instances.draw(), peers(status.peers)),
+    h(
+      "div.pair",
+      card("Applications", all(link("instances")),
+        status.applications ? h("ul.rows", status.foremost.map(application)) : empty("None is registered yet.")),
+      card("Recent changes", all(link("changes")), changeTable(status.changes)),
+    ),
+  ];
+}
+
+/** As in Eureka, a peer counts as available while its own instance is in this registry. */
+function peers(list) {
+  const row = ({ url, isListed }) => [h("span.mono", url), isListed ? badge("good", "Available") : badge("warn", "Not registered")];
+  return list.length > 0 && card("Peers", count(list.length), table(["Peer", "State"], list.map(row)));
+}
