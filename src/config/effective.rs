@@ -33,6 +33,7 @@ impl Config {
             listing.add("dataLogDir", directory(logs).unwrap_or_default());
             self.list_service(&mut listing);
             self.list_protection(&mut listing);
+            self.list_web_ports(&mut listing);
             self.written.iter().for_each(|(key, value)| listing.add(key, value));
         }
         if let Some(ensemble) = &self.ensemble {
@@ -45,6 +46,9 @@ impl Config {
         if let Some(eureka) = &self.eureka {
             listing.add("server.address", eureka.address.ip());
             listing.add("server.port", eureka.address.port());
+            let peers: Vec<_> = eureka.peers.iter().map(ToString::to_string).collect();
+            listing.add("eureka.client.serviceUrl.defaultZone", peers.join(","));
+            listing.add("eureka.server.enableSelfPreservation", eureka.self_preservation);
             if eureka.credentials.is_some() {
                 listing.add("spring.security.user.password", HIDDEN);
             }
@@ -74,6 +78,18 @@ impl Config {
         listing.add("4lw.commands.whitelist", self.four_letter_words.join(","));
         listing.add("extendedTypesEnabled", self.extended_types);
         listing.add("reconfigEnabled", self.reconfig_enabled);
+    }
+
+    fn list_web_ports(&self, listing: &mut Listing) {
+        listing.add("admin.enableServer", self.admin.server_address().is_some());
+        if let Some(address) = self.admin.server_address() {
+            listing.add("admin.serverPort", address.port());
+            listing.add("admin.serverAddress", address.ip());
+        }
+        if let Some(address) = self.admin.metrics_address() {
+            listing.add("metricsProvider.httpPort", address.port());
+            listing.add("metricsProvider.httpHost", address.ip());
+        }
     }
 
     fn list_protection(&self, listing: &mut Listing) {

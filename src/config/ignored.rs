@@ -3,7 +3,8 @@
 /// Names between spaces. One that ends in a dot stands for all that begin with it.
 pub const IGNORED: &[&str] = &[
     // The JVM and its logging.
-    "com.sun. file.encoding java. javax. jdk. jmx. jvm.pause. log. log4j. log4j2. logback. \
+    "com.sun. file.encoding java.awt. java.io. java.library.path java.net. java.rmi. \
+     java.security.egd java.util. javax. jdk. jmx. jvm.pause. log. log4j. log4j2. logback. \
      root.logger sun. audit.impl.class messageTracker.BufferSize messageTracker.Enabled \
      pathStats. fsync.warningthresholdms",
     // Only the Java client reads these.
@@ -56,5 +57,7 @@ pub const IGNORED: &[&str] = &[
      ssl.quorum.handshakeDetectionTimeoutMillis ssl.allowReverseDnsLookup \
      ssl.quorum.allowReverseDnsLookup sslQuorumReloadCertFiles client.certReload",
     // Its web servers.
-    "admin. metricsProvider.",
+    "admin.idleTimeout admin.httpVersion metricsProvider.exportJvmInfo \
+     metricsProvider.numWorkerThreads metricsProvider.maxQueueSize \
+     metricsProvider.workerShutdownTimeoutMs",
 ];

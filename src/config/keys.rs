@@ -55,6 +55,13 @@ pub const KEYS: &[Key] = &[
         apply: |config, value| path(value).map(|path| config.data_log_dir = Some(path)),
     },
     Key {
+        name: "datadir.autocreate",
+        flag: "create-directories",
+        hint: Some("true|false"),
+        help: "false stops the start if one of those is missing (default true)",
+        apply: |config, value| boolean(value).map(|on| config.create_directories = on),
+    },
+    Key {
         name: "tickTime",
         flag: "tick-time",
         hint: Some("MS"),
@@ -234,22 +241,10 @@ pub const fn refuse(
     Refusal { name, unless, lacking }
 }
 
-const REFUSALS: &[Refusal] =
-    &[refuse("emulate353TTLNodes", Some("false"), "ZooKeeper 3.5.3's TTL nodes")];
-
-/// Beginnings of names that tune the JVM, ZooKeeper's threads, its files' layout or its own
-/// consensus protocol, or that belong to Jetty or its TLS.
-pub const WITHOUT_EFFECT: &str = "\
-    admin.httpVersion admin.idleTimeout \
-    clientPortListenBacklog clientTcpKeepAlive closeSessionTxn. cnxTimeout commitLogCount \
-    commitProcessor. connection_throttle connectToLearnerMasterLimit digest.enabled electionAlg \
-    electionPortBindRetry fastleader. flushDelay fsync.warningthresholdms \
-    initLimit jaasLoginRenew jute.maxbuffer.extrasize jvm. kerberos. largeRequest leader learner \
-    localSessions maxBatchSize maxGetChildrenResponseCacheSize maxResponseCacheSize \
-    maxWriteQueuePollTime metricsProvider. multiAddress. netty. nio. observer pathStats. peerType \
-    portUnification preAllocSize quorum request_ serializeLastProcessedZxid. serverCnxnFactory \
-    snapshot.compression.method snapshotSizeFactor ssl syncEnabled syncLimit tcpKeepAlive \
-    txnLogSizeLimitInKb watcherClean watchManagerName";
+const REFUSALS: &[Refusal] = &[
+    refuse("emulate353TTLNodes", Some("false"), "ZooKeeper 3.5.3's TTL nodes"),
+    refuse("db.autocreate", Some("true"), "waiting for an initialize file"),
+];
 
 /// Whether `key` is Eureka's or Spring's. Of `server.*`, ZooKeeper has only `server.N`.
 pub fn is_eureka_key(key: &str) -> bool {

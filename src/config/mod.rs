@@ -78,6 +78,8 @@ pub struct Config {
     pub data_dir: Option<PathBuf>,
     /// Where the transaction log is kept, if apart from the rest. `dataLogDir`.
     pub data_log_dir: Option<PathBuf>,
+    /// Whether those directories are made if they are missing. `datadir.autocreate`.
+    pub create_directories: bool,
     /// The unit of the default session timeouts. `tickTime`.
     pub tick: Duration,
     /// The shortest session timeout granted; two ticks if `None`. `minSessionTimeout`.
@@ -162,6 +164,7 @@ impl Config {
             address: (Ipv4Addr::LOCALHOST, 0).into(),
             data_dir: None,
             data_log_dir: None,
+            create_directories: true,
             tick: Duration::from_secs(3),
             min_session_timeout: None,
             max_session_timeout: None,
@@ -243,10 +246,17 @@ impl Config {
             format!("{key} must be above zero")
         } else if self.data_dir.is_none() && self.data_log_dir.is_some() {
             "dataLogDir needs a dataDir".into()
+        } else if let Some(path) = self.directory_not_to_create() {
+            format!("{} is not a directory, and datadir.autocreate is false", path.display())
         } else {
             return Ok(());
         };
         Err(Error::Config(problem))
+    }
+
+    fn directory_not_to_create(&self) -> Option<&PathBuf> {
+        let mut directories = self.data_dir.iter().chain(&self.data_log_dir);
+        directories.find(|path| !self.create_directories && !path.is_dir())
     }
 
     /// The shortest and the longest.

@@ -85,6 +85,7 @@ impl Settings {
         }
         let without_effect = self.apply_the_rest(&mut config)?;
         config.data_log_dir = config.data_log_dir.filter(|_| !self.in_memory);
+        config.written.retain(|(key, _)| !without_effect.contains(&key.as_str()));
         auth::conclude(&mut config)?;
         config.validate()?;
         if !without_effect.is_empty() {
@@ -161,6 +162,10 @@ impl Settings {
                 warn!("{}: ignored, as by ZooKeeper; leave `zookeeper.` out", entry.source);
             } else if let Some(name) = suggestion(printable(&entry.key)) {
                 warn!("{}: ignored, since there is no such setting; is it {name}?", entry.source);
+            } else if entry.is_from_file && entry.value.is_empty() {
+                // It may be a password that has slipped onto a line of its own.
+                let place = entry.source.strip_suffix(printable(&entry.key)).unwrap_or_default();
+                warn!("{place}ignored, since it is no setting");
             } else {
                 warn!("{}: ignored, since there is no such setting", entry.source);
             }

@@ -97,7 +97,7 @@ fn no_secret_shows() {
         "DigestAuthenticationProvider.superDigest=hunter2:D/InIHSb7yEEbrWz8b9l71RjZJU=\n\
          SASLAuthenticationProvider.superPassword=hunter2\n\
          ssl.keyStore.password=hunter2\nssl.quorum.trustStore.password=hunter2\n\
-         ssl.keyStore.pasword=hunter2",
+         ssl.keyStore.pasword=\nhunter2\nadmin.pasword=hunter2",
     );
     let jaas = "Server { Module required user_super=\"hunter2\"; };";
     fs::write(directory.path().join("jaas"), jaas).unwrap();

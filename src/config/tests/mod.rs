@@ -1,4 +1,5 @@
 mod auth;
+mod catalogue;
 #[cfg(feature = "cluster")]
 mod ensemble;
 mod membership;
