@@ -273,5 +273,9 @@ pub const REFUSALS: &[Refusal] = &[
     refuse("fips-mode", Some("false"), "FIPS mode"),
     refuse("letAnySaslUserDoX", None, "an ACL entry that stands for every SASL user"),
     refuse("DigestAuthenticationProvider.digestAlg", Some("SHA1"), "digests other than SHA1"),
-    refuse("IPAuthenticationProvider.usexforwardedfor", Some("false"), "trusting X-Forwarded-For"),
+    refuse(
+        "IPAuthenticationProvider.usexforwardedfor",
+        Some("false"),
+        "addresses from X-Forwarded-For",
+    ),
 ];

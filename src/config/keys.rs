@@ -243,7 +243,7 @@ pub const fn refuse(
 
 const REFUSALS: &[Refusal] = &[
     refuse("emulate353TTLNodes", Some("false"), "ZooKeeper 3.5.3's TTL nodes"),
-    refuse("db.autocreate", Some("true"), "waiting for an initialize file"),
+    refuse("db.autocreate", Some("true"), "the initialize file"),
 ];
 
 /// Whether `key` is Eureka's or Spring's. Of `server.*`, ZooKeeper has only `server.N`.

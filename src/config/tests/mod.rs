@@ -84,7 +84,7 @@ fn a_bad_line_is_named_with_its_cause() {
         ("skipacl=yes", "ZooKeeper ignores it unless spelt skipACL"),
         ("minSessionTimeout=90000", "exceeds maxSessionTimeout"),
         ("ssl.crl=true", "Paddock does not support checking for revoked"),
-        ("enforceQuota=true", "Paddock does not support quotas"),
+        ("fips-mode=true", "Paddock does not support FIPS mode"),
         ("DigestAuthenticationProvider.superDigest=super:secret", "superDigest: expected user:"),
     ] {
         let error = load(format!("{BASE}{line}")).unwrap_err();
@@ -92,7 +92,7 @@ fn a_bad_line_is_named_with_its_cause() {
     }
     assert_eq!(load("clientPort=1").unwrap_err(), "zoo.cfg: dataDir is not set");
     assert!(load(b"\xff\xfed\0a\0").unwrap_err().contains("UTF-16"));
-    assert!(load(format!("{BASE}enforceQuota=false")).is_ok());
+    assert!(load(format!("{BASE}fips-mode=false")).is_ok());
 }
 
 #[cfg(not(feature = "cluster"))]
