@@ -5,7 +5,7 @@ use std::path::{self, PathBuf};
 use crate::config::Config;
 
 pub struct Shown {
-    pub client_port: u16,
+    pub client_port: i32,
     pub secure_client_port: i32,
     pub data_dir: String,
     pub data_log_dir: String,
@@ -24,8 +24,12 @@ impl Shown {
         };
         let (min_timeout, max_timeout) = config.session_timeouts();
         Self {
-            client_port: config.address.port(),
-            secure_client_port: -1,
+            client_port: if config.tls.has_plain_port() {
+                config.address.port().into()
+            } else {
+                -1
+            },
+            secure_client_port: config.tls.port.map_or(-1, i32::from),
             data_dir: files_in(config.data_dir.as_ref()),
             data_log_dir: files_in(config.data_log_dir.as_ref().or(config.data_dir.as_ref())),
             tick_ms: config.tick.as_millis() as u64,

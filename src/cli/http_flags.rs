@@ -30,6 +30,21 @@ const FLAGS: [(&str, &str, &str); 7] = [
     (PEER, "URL", "a server to replicate with; repeatable [eureka.client.serviceUrl.*]"),
 ];
 
+/// These ask for the HTTP port too. Name, form of the value, help, Spring's key.
+#[rustfmt::skip]
+const TLS_FLAGS: [(&str, &str, &str, &str); 9] = [
+    ("http-tls-key-store", "FILE", "serve HTTPS with this key and certificate", "server.ssl.key-store"),
+    ("http-tls-key-store-password-file", "FILE", HOLDS, "server.ssl.key-store-password-file"),
+    ("http-tls-client-auth", "need|want|none", "(default none)", "server.ssl.client-auth"),
+    ("http-tls-trust-store", "FILE", "whose certificates callers may show", "server.ssl.trust-store"),
+    ("http-tls-trust-store-password-file", "FILE", HOLDS, "server.ssl.trust-store-password-file"),
+    ("eureka-tls-key-store", "FILE", "what is shown to https peers", "eureka.client.tls.key-store"),
+    ("eureka-tls-key-store-password-file", "FILE", HOLDS, "eureka.client.tls.key-store-password-file"),
+    ("eureka-tls-trust-store", "FILE", "who vouches for those peers", "eureka.client.tls.trust-store"),
+    ("eureka-tls-trust-store-password-file", "FILE", HOLDS, "eureka.client.tls.trust-store-password-file"),
+];
+
+const HOLDS: &str = "holds its password";
 const PEER: &str = "eureka-peer";
 
 pub fn declare(options: &mut Options) {
@@ -40,6 +55,9 @@ pub fn declare(options: &mut Options) {
             PEER => options.optmulti("", name, help, hint),
             _ => options.optopt("", name, help, hint),
         };
+    }
+    for (name, hint, help, key) in TLS_FLAGS {
+        options.optopt("", name, &format!("{help} [{key}]"), hint);
     }
 }
 
@@ -55,7 +73,8 @@ pub fn is_default(matches: &Matches, config: &Config) -> bool {
 /// Whether a flag asks for the HTTP port. Fails if the flags disagree.
 pub fn is_asked_for(matches: &Matches) -> Result<bool, Exit> {
     let has = |flag: &str| matches.opt_present(flag);
-    let mut flags = FLAGS.iter().map(|(name, ..)| *name).chain(["no-zookeeper"]);
+    let tls_flags = TLS_FLAGS.iter().map(|(name, ..)| *name);
+    let mut flags = FLAGS.iter().map(|(name, ..)| *name).chain(tls_flags).chain(["no-zookeeper"]);
     let request = flags.find(|flag| has(flag)).map(|flag| format!("--{flag}")).or_else(|| {
         let definition = matches.opt_strs("D").into_iter().find(|text| is_eureka_key(text))?;
         Some(format!("-D{}", printable(&definition)))
@@ -98,6 +117,10 @@ pub fn apply(matches: &Matches, mut config: Config) -> Result<Config, Exit> {
         user: matches.opt_str("http-user"),
         password_file: matches.opt_str("http-password-file").map(Into::into),
         peers: matches.opt_strs(PEER),
+        tls: TLS_FLAGS
+            .iter()
+            .filter_map(|&(name, .., key)| Some((name, key, matches.opt_str(name)?)))
+            .collect(),
         prefers_free_port: config.address.port() == 0 || config.tls.port == Some(0),
     };
     let eureka = sources.into_config()?;

@@ -185,9 +185,6 @@ pub const KEYS: &[Key] = &[
 ];
 
 pub const REFUSALS: &[Refusal] = &[
-    refuse("admin.forceHttps", Some("false"), "HTTPS on the admin port"),
-    refuse("admin.portUnification", Some("false"), "HTTPS on the admin port"),
-    refuse("admin.needClientAuth", Some("false"), "HTTPS on the admin port"),
     refuse("metricsProvider.httpsPort", None, "HTTPS on the metrics port"),
     refuse("metricsProvider.ssl.", None, "HTTPS on the metrics port"),
 ];

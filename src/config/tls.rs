@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use super::Config;
 use super::keys::{Key, Refusal, refuse};
 use super::values::{Parsed, boolean, host, number, path};
-use crate::tls::{Context, Role, Settings};
+use crate::tls::{ClientAuth, Context, Role, Settings};
 
 /// How ZooKeeper's connections are encrypted. Eureka has settings of its own.
 #[derive(Clone)]
@@ -28,6 +28,13 @@ pub struct Tls {
     pub unifies_peer_port: bool,
     /// For those links, on which host names are verified both ways by default. `ssl.quorum.*`.
     pub peers: Settings,
+    /// Whether the admin port speaks only HTTPS. As in ZooKeeper, it uses the stores in `peers`.
+    /// `admin.forceHttps`.
+    pub encrypts_admin: bool,
+    /// Whether it speaks HTTPS beside HTTP. `admin.portUnification`.
+    pub unifies_admin_port: bool,
+    /// Whether its HTTPS callers must show a certificate. `admin.needClientAuth`.
+    pub admin_needs_certificate: bool,
 }
 
 impl Default for Tls {
@@ -41,6 +48,9 @@ impl Default for Tls {
             encrypts_peers: false,
             unifies_peer_port: false,
             peers: Settings { verify_client_host_names: true, ..Settings::default() },
+            encrypts_admin: false,
+            unifies_admin_port: false,
+            admin_needs_certificate: false,
         }
     }
 }
@@ -58,9 +68,21 @@ impl Tls {
         self.encrypts_peers || self.unifies_peer_port
     }
 
+    pub(crate) fn for_admin(&self) -> Option<Settings> {
+        (self.encrypts_admin || self.unifies_admin_port).then(|| Settings {
+            client_auth: if self.admin_needs_certificate {
+                ClientAuth::Need
+            } else {
+                ClientAuth::None
+            },
+            verify_client_host_names: false,
+            ..self.peers.clone()
+        })
+    }
+
     /// Reads the stores, so that a mistake in them shows before anything is started.
     pub(super) fn check(&self, config: &Config) -> Parsed<()> {
-        let load = |settings, role, keys| {
+        let load = |settings: &Settings, role, keys| {
             Context::load(settings, role).map(drop).map_err(|error| format!("{keys}: {error}"))
         };
         if self.port.is_some() && !config.zookeeper {
@@ -78,7 +100,16 @@ impl Tls {
         if config.ensemble.is_some() && self.is_on_peer_port() {
             load(&self.peers, Role::Peer, "TLS between members (ssl.quorum.*, --peer-tls-*)")?;
         }
-        Ok(())
+        match self.for_admin() {
+            _ if config.admin.server_address().is_none() => Ok(()),
+            Some(tls) => {
+                load(&tls, Role::Server, "TLS on the admin port (ssl.quorum.*, --peer-tls-*)")
+            }
+            None if self.admin_needs_certificate => {
+                Err("admin.needClientAuth needs admin.forceHttps".into())
+            }
+            None => Ok(()),
+        }
     }
 }
 
@@ -141,6 +172,27 @@ pub const KEYS: &[Key] = keys! {
             hint: None,
             help: "take links from members both with and without TLS",
             apply: |config, value| boolean(value).map(|on| config.tls.unifies_peer_port = on),
+        },
+        Key {
+            name: "admin.forceHttps",
+            flag: "admin-https",
+            hint: None,
+            help: "serve only HTTPS on the admin port, with the --peer-tls-* stores",
+            apply: |config, value| boolean(value).map(|on| config.tls.encrypts_admin = on),
+        },
+        Key {
+            name: "admin.portUnification",
+            flag: "admin-port-unification",
+            hint: None,
+            help: "serve both HTTP and HTTPS there",
+            apply: |config, value| boolean(value).map(|on| config.tls.unifies_admin_port = on),
+        },
+        Key {
+            name: "admin.needClientAuth",
+            flag: "admin-need-client-auth",
+            hint: None,
+            help: "callers over HTTPS must show a trusted certificate",
+            apply: |config, value| boolean(value).map(|on| config.tls.admin_needs_certificate = on),
         },
     ]
     "keyStore.location", "key-store", "FILE", "this server's key and certificate, PEM or PKCS#12",

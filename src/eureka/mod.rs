@@ -3,6 +3,8 @@
 //! To serve the registry, set [`Config::eureka`](crate::Config::eureka).
 
 mod client;
+#[cfg(feature = "tls")]
+mod https;
 mod instance;
 mod registry;
 mod remote;

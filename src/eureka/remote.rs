@@ -11,6 +11,7 @@ pub use ureq::http::Method;
 use ureq::http::Request;
 
 use super::ServiceUrl;
+use crate::tls::Settings;
 
 /// After decompression. About a million instances.
 const MAX_BODY_BYTES: u64 = 1 << 30;
@@ -32,7 +33,14 @@ pub struct Answer {
 }
 
 impl Remote {
-    pub fn new(url: ServiceUrl, connect: Duration, read: Duration, is_replication: bool) -> Self {
+    #[cfg_attr(not(feature = "tls"), allow(unused_variables))]
+    pub fn new(
+        url: ServiceUrl,
+        tls: &Settings,
+        connect: Duration,
+        read: Duration,
+        is_replication: bool,
+    ) -> Self {
         // A lookup with a time limit costs a thread, and an address needs none.
         let is_name = url.host().parse::<IpAddr>().is_err();
         let config = Agent::config_builder()
@@ -45,7 +53,12 @@ impl Remote {
             .timeout_send_body(Some(read))
             .timeout_recv_response(Some(read))
             .timeout_recv_body(Some(BODY_TIMEOUT.max(read)));
-        Self { url, agent: config.build().into(), is_replication }
+        let agent = match config.build() {
+            #[cfg(feature = "tls")]
+            config if url.is_https() => super::https::agent(config, url.host(), tls),
+            config => config.into(),
+        };
+        Self { url, agent, is_replication }
     }
 
     pub fn url(&self) -> &ServiceUrl {

@@ -12,6 +12,7 @@ use crate::Error;
 /// Such as `http://user:password@host:8761/eureka/`. It prints without the credentials.
 #[derive(Clone, PartialEq, Eq)]
 pub struct ServiceUrl {
+    is_https: bool,
     /// With brackets around an IPv6 address.
     host: String,
     port: u16,
@@ -31,6 +32,11 @@ impl ServiceUrl {
         self.port
     }
 
+    /// Whether it is reached with TLS.
+    pub fn is_https(&self) -> bool {
+        self.is_https
+    }
+
     pub(crate) fn credentials(&self) -> Option<&Credentials> {
         self.credentials.as_ref()
     }
@@ -44,20 +50,20 @@ impl FromStr for ServiceUrl {
         let refuse = |problem: &str| Error::Config(format!("a Eureka URL {problem}"));
         let malformed = || refuse("must look like http://HOST:PORT/eureka/");
         let uri: Uri = text.trim().parse().map_err(|_| malformed())?;
-        let authority =
-            match (uri.scheme_str().map(str::to_ascii_lowercase).as_deref(), uri.authority()) {
-                (Some("http"), Some(authority)) if !authority.host().is_empty() => authority,
-                (Some("https"), _) => {
-                    return Err(refuse("asks for TLS, which Paddock does not support"));
-                }
-                _ => return Err(malformed()),
-            };
+        let is_https = match uri.scheme_str().map(str::to_ascii_lowercase).as_deref() {
+            Some("http") => false,
+            Some("https") if cfg!(feature = "tls") => true,
+            Some("https") => return Err(refuse("asks for TLS, which this build lacks")),
+            _ => return Err(malformed()),
+        };
+        let authority = uri.authority().filter(|it| !it.host().is_empty()).ok_or_else(malformed)?;
         if text.matches('@').count() > authority.as_str().matches('@').count() {
             return Err(refuse("must have any / ? or # in its password percent-encoded"));
         }
         let (user_info, address) =
             authority.as_str().rsplit_once('@').unwrap_or(("", authority.as_str()));
         let port = match address.strip_prefix(authority.host()) {
+            Some("") if is_https => 443,
             Some("") => 80,
             _ => authority.port_u16().ok_or_else(malformed)?,
         };
@@ -67,13 +73,14 @@ impl FromStr for ServiceUrl {
             Credentials::new(decode(user), decode(password))
         });
         let path = format!("{}/", uri.path().trim_end_matches('/'));
-        Ok(Self { host: authority.host().to_owned(), port, path, credentials })
+        Ok(Self { is_https, host: authority.host().to_owned(), port, path, credentials })
     }
 }
 
 impl fmt::Display for ServiceUrl {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "http://{}:{}{}", self.host, self.port, self.path)
+        let scheme = if self.is_https { "https" } else { "http" };
+        write!(f, "{scheme}://{}:{}{}", self.host, self.port, self.path)
     }
 }
 
@@ -98,12 +105,14 @@ mod tests {
     }
 
     #[test]
-    fn only_plain_http_is_taken() {
+    fn only_http_and_https_are_taken() {
+        #[cfg(feature = "tls")]
+        assert_eq!("HTTPS://a".parse::<ServiceUrl>().unwrap().to_string(), "https://a:443/");
         assert_eq!("http://a".parse::<ServiceUrl>().unwrap().to_string(), "http://a:80/");
         for text in [
             "",
             "a:8761",
-            "https://ann:secret@a/",
+            "https://ann:secret@/",
             "http://a:99999/",
             "ftp://a/",
             "http://ann:1/secret@a/",

@@ -10,6 +10,7 @@ use base64::engine::general_purpose::STANDARD as BASE64;
 
 use super::ServiceUrl;
 use crate::Error;
+use crate::tls::{Context, Role, Settings};
 
 /// Gives the cluster's service URLs as they are now. It may block.
 pub type PeerSource = Arc<dyn Fn() -> Result<Vec<ServiceUrl>, Error> + Send + Sync>;
@@ -28,6 +29,10 @@ pub type PeerSource = Arc<dyn Fn() -> Result<Vec<ServiceUrl>, Error> + Send + Sy
 pub struct ServerConfig {
     /// Where to listen. By default a free loopback port. `server.address`, `server.port`.
     pub address: SocketAddr,
+    /// With these the port speaks HTTPS, and nothing else. `server.ssl.*`.
+    pub tls: Option<Settings>,
+    /// For peers whose URLs are `https`. `eureka.client.tls.*`.
+    pub peer_tls: Settings,
     /// What every request but the health check must present. `spring.security.user.*`.
     pub credentials: Option<Credentials>,
     /// The cluster's service URLs. This server's own may be among them. `serviceUrl.*`.
@@ -78,6 +83,8 @@ impl Default for ServerConfig {
     fn default() -> Self {
         Self {
             address: (Ipv4Addr::LOCALHOST, 0).into(),
+            tls: None,
+            peer_tls: Settings::default(),
             credentials: None,
             peers: Vec::new(),
             peer_source: None,
@@ -126,9 +133,24 @@ impl ServerConfig {
                 "maxElementsInPeerReplicationPool must be above zero".into()
             }
             None if self.app_name.trim().is_empty() => "the application's name is empty".into(),
-            None => return Ok(()),
+            None => return self.check_stores(),
         };
         Err(Error::Config(problem))
+    }
+
+    fn check_stores(&self) -> Result<(), Error> {
+        let load = |settings, role, keys| {
+            Context::load(settings, role)
+                .map(drop)
+                .map_err(|why| Error::Config(format!("{keys}: {why}")))
+        };
+        if let Some(tls) = &self.tls {
+            load(tls, Role::Server, "TLS on the HTTP port (server.ssl.*, --http-tls-*)")?;
+        }
+        if self.peers.iter().any(ServiceUrl::is_https) {
+            load(&self.peer_tls, Role::Client, "TLS to Eureka's peers (eureka.client.tls.*)")?;
+        }
+        Ok(())
     }
 }
 

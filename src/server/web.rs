@@ -11,7 +11,8 @@ use crate::config::Config;
 use crate::error::{Error, Result};
 #[cfg(feature = "eureka")]
 use crate::eureka;
-use crate::net::{Listener, PollHandle, Service};
+use crate::net::{Encryption, Listener, PollHandle, Service};
+use crate::tls::Role;
 
 pub struct Listeners {
     #[cfg(feature = "eureka")]
@@ -32,11 +33,21 @@ impl Listeners {
     /// Leaves in `config` the ports that were bound.
     pub fn bind(config: &mut Config) -> Result<Self> {
         #[cfg(feature = "eureka")]
-        let eureka = config.eureka.as_mut().map(|it| listen(&mut it.address)).transpose()?;
+        let mut eureka = config.eureka.as_mut().map(|it| listen(&mut it.address)).transpose()?;
+        #[cfg(feature = "eureka")]
+        if let Some((listener, tls)) =
+            eureka.as_mut().zip(config.eureka.as_ref().and_then(|it| it.tls.as_ref()))
+        {
+            listener.encrypt(Encryption::load(tls, Role::Server)?);
+        }
         let mut admin = Vec::new();
         if let Some(mut address) = config.admin.server_address().filter(|_| config.zookeeper) {
             match listen(&mut address) {
-                Ok(listener) => {
+                Ok(mut listener) => {
+                    if let Some(tls) = config.tls.for_admin() {
+                        let encryption = listener.encrypt(Encryption::load(&tls, Role::Server)?);
+                        encryption.accepts_plain = !config.tls.encrypts_admin;
+                    }
                     info!("admin commands listening on {address}");
                     config.admin.port = Some(address.port());
                     admin.push((Port::Commands, listener));

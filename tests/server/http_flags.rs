@@ -85,7 +85,7 @@ mod with_eureka {
             ("--http-password-file absent", "cannot read absent"),
             ("--eureka-config absent.yml", "cannot read absent.yml"),
             ("--no-zookeeper", "Eureka's flag is --http-port"),
-            ("-Dserver.ssl.enabled=true", "-Dserver.ssl.enabled: Paddock does not support TLS"),
+            ("-Dserver.ssl.enabled=true", "TLS on the HTTP port"),
         ] {
             let mut command = paddock(&format!("--port 0 --in-memory {flags}"));
             assert_contains(&complaint(&mut command), cause);

@@ -14,6 +14,7 @@ mod profiles;
 mod refusals;
 #[cfg(test)]
 mod tests;
+mod tls;
 mod yaml;
 
 use std::net::Ipv6Addr;
@@ -45,6 +46,8 @@ pub struct Sources {
     pub user: Option<String>,
     pub password_file: Option<PathBuf>,
     pub peers: Vec<String>,
+    /// Each flag for TLS that was given, the key that it stands for, and its value.
+    pub tls: Vec<(&'static str, &'static str, String)>,
     /// Whether the port is 0 unless something sets it.
     pub prefers_free_port: bool,
 }
@@ -82,6 +85,7 @@ impl Sources {
         let mut config = self.defaults(&layers);
         keys::apply(&layers, &mut config)?;
         config.credentials = credentials::read(&layers, self.password_file.as_deref())?;
+        tls::apply(&layers, self.file.as_deref(), &mut config)?;
         refusals::check(&layers)?;
         config.peers = match self.peers.is_empty() {
             true => peers::from_zones(&layers)?,
@@ -112,6 +116,12 @@ impl Sources {
                 Some(value) => layers.set(Origin::Flag, key, value, flag.into()),
                 None => {}
             }
+        }
+        for (flag, key, value) in &self.tls {
+            if value.is_empty() {
+                return Err(Error::Config(format!("--{flag} is empty")));
+            }
+            layers.set(Origin::Flag, key, value, format!("--{flag}"));
         }
         files::read(self, &mut layers)?;
         Ok(layers)

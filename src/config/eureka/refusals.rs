@@ -5,7 +5,6 @@ use super::keys::switch;
 use super::layers::{Entry, Layers, Origin, strongest};
 use crate::error::Result;
 
-const TLS: &str = "TLS";
 const OTHER_LOGINS: &str = "authentication beyond spring.security.user.name and .password";
 const CONTEXT_PATH: &str = "a context path: it serves /eureka/ at the root";
 const DNS: &str = "finding peers in DNS: list their URLs";
@@ -13,11 +12,7 @@ const IMPORTS: &str = "reading settings from elsewhere: copy them into this file
 
 /// A key, which stands for all below it too, and what it asks for.
 const REFUSALS: &[(&str, &str)] = &[
-    ("server.ssl", TLS),
-    ("management.server.ssl", TLS),
-    ("eureka.client.tls", TLS),
-    ("eureka.instance.secure-port-enabled", TLS),
-    ("eureka.securePort.enabled", TLS),
+    ("management.server.ssl", "a port of its own for management: use server.ssl"),
     ("spring.security", OTHER_LOGINS),
     ("spring.ldap", OTHER_LOGINS),
     ("eureka.client.oauth2", OTHER_LOGINS),

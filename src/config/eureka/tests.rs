@@ -198,11 +198,11 @@ fn credentials_are_read() {
 #[test]
 fn what_cannot_be_honoured_stops_the_start_and_shows_no_secret() {
     for (text, cause) in [
-        (
-            "server.ssl.key-store-password: s3cret",
-            "key-store-password: Paddock does not support TLS",
-        ),
-        ("eureka.client.serviceUrl.defaultZone: https://a:s3cret@b/", "asks for TLS"),
+        ("server.ssl.key-store-password: s3cret", "TLS on the HTTP port"),
+        ("server.ssl.key-store-password: a${s3cret}", "a placeholder in the password"),
+        ("server.ssl.certificate-private-key: '-----BEGIN s3cret'", "not its content"),
+        ("server.ssl.bundle: web", "bundle: Paddock does not support it"),
+        ("eureka.instance.securePortEnabled: true", "the port has no TLS"),
         ("spring.security.oauth2.client.secret: s3cret", "authentication beyond"),
         ("spring.security.user:\n  password:s3cret", "authentication beyond"),
         ("spring.security.user.name: ann", "has no password"),
@@ -220,7 +220,7 @@ fn what_cannot_be_honoured_stops_the_start_and_shows_no_secret() {
     ] {
         yaml(text).assert_refused(cause);
     }
-    yaml("").variable("SERVER_SSL_KEY_STORE", "a").assert_refused("SERVER_SSL_KEY_STORE");
+    yaml("").variable("SERVER_SSL_KEY_STORE", "a").assert_refused("TLS on the HTTP port");
     let harmless = "server: {ssl: {enabled: false, key-store: a}, servlet.context-path: /}";
     yaml(harmless).variable("KEYCLOAK_PORT", "1").config();
 }

@@ -15,6 +15,7 @@ use super::worker::{Outcome, Worker};
 use super::{Change, ClientError, DiscoveryClient, Result};
 use crate::eureka::remote::Remote;
 use crate::eureka::{Instance, ServiceUrl};
+use crate::tls::{Context, Role, Settings};
 
 /// A discovery client's settings. [`DiscoveryClient::builder`] makes one.
 #[must_use]
@@ -27,6 +28,7 @@ pub struct ClientBuilder {
     delta_retention: Duration,
     connect_timeout: Duration,
     read_timeout: Duration,
+    tls: Settings,
     listeners: Vec<Listener>,
 }
 
@@ -43,6 +45,7 @@ impl ClientBuilder {
             delta_retention: Duration::from_secs(180),
             connect_timeout: Duration::from_secs(5),
             read_timeout: Duration::from_secs(8),
+            tls: Settings::default(),
             listeners: Vec::new(),
         }
     }
@@ -81,6 +84,13 @@ impl ClientBuilder {
     /// How long a server has to begin its answer; 8 s by default.
     pub fn read_timeout(mut self, timeout: Duration) -> Self {
         self.read_timeout = within_reason(timeout);
+        self
+    }
+
+    /// The stores for `https` URLs. By default the system's authorities are trusted, and no
+    /// certificate is shown.
+    pub fn tls(mut self, settings: Settings) -> Self {
+        self.tls = settings;
         self
     }
 
@@ -128,11 +138,16 @@ impl ClientBuilder {
 
     fn launch(self, await_first: fn(Outcome) -> Result) -> Result<DiscoveryClient> {
         let mut urls = self.urls?;
+        if urls.iter().any(ServiceUrl::is_https) {
+            Context::load(&self.tls, Role::Client)
+                .map_err(|error| ClientError::config(error.to_string()))?;
+        }
         if self.shuffles {
             fastrand::shuffle(&mut urls);
         }
         let is_stopping = Arc::<AtomicBool>::default();
-        let remote = |url| Remote::new(url, self.connect_timeout, self.read_timeout, false);
+        let remote =
+            |url| Remote::new(url, &self.tls, self.connect_timeout, self.read_timeout, false);
         let servers =
             || Servers::new(urls.iter().cloned().map(remote).collect(), is_stopping.clone());
         // If a later step fails, dropping this undoes the earlier ones.

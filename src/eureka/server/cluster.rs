@@ -60,14 +60,22 @@ pub fn own_instance(config: &ServerConfig, members: &Members, now_ms: i64) -> In
     let host = host.unwrap_or_else(|| gethostname::gethostname().to_string_lossy().into_owned());
     let address = bound.or_else(|| resolve(&host).next()).unwrap_or(Ipv4Addr::LOCALHOST.into());
     let (name, port) = (&config.app_name, config.address.port());
+    let is_secure = config.tls.is_some();
+    let scheme = if is_secure { "https" } else { "http" };
     let url = if host.contains(':') {
-        format!("http://[{host}]:{port}")
+        format!("{scheme}://[{host}]:{port}")
     } else {
-        format!("http://{host}:{port}")
+        format!("{scheme}://{host}:{port}")
     };
+    let plain = Instance::new(name, &host, address.to_string());
     Instance {
         instance_id: config.instance_id.clone().or_else(|| Some(format!("{host}:{name}:{port}"))),
-        port: Port { number: port.into(), enabled: true },
+        port: Port { number: port.into(), enabled: !is_secure },
+        secure_port: if is_secure {
+            Port { number: port.into(), enabled: true }
+        } else {
+            plain.secure_port
+        },
         vip_address: Some(name.clone()),
         secure_vip_address: Some(name.clone()),
         home_page_url: Some(format!("{url}/")),
@@ -76,7 +84,7 @@ pub fn own_instance(config: &ServerConfig, members: &Members, now_ms: i64) -> In
         is_coordinating_server: true,
         last_dirty_ms: now_ms,
         last_updated_ms: now_ms,
-        ..Instance::new(name, &host, address.to_string())
+        ..plain
     }
 }
 
@@ -158,7 +166,7 @@ fn fetch(
     as_peer: bool,
 ) -> wire::Decoded<Option<Vec<Instance>>> {
     let (connect, read) = (config.peer_connect_timeout, config.peer_read_timeout);
-    let remote = Remote::new(url.clone(), connect, read, as_peer);
+    let remote = Remote::new(url.clone(), &config.peer_tls, connect, read, as_peer);
     let answer = remote.request(Method::GET, &["apps", ""], &[], &[]);
     let answer = answer.map_err(|error| error.to_string())?;
     match answer.status {

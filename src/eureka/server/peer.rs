@@ -129,7 +129,13 @@ impl Drop for Peers {
 }
 
 fn remote(config: &ServerConfig, url: &ServiceUrl) -> Remote {
-    Remote::new(url.clone(), config.peer_connect_timeout, config.peer_read_timeout, true)
+    Remote::new(
+        url.clone(),
+        &config.peer_tls,
+        config.peer_connect_timeout,
+        config.peer_read_timeout,
+        true,
+    )
 }
 
 fn replicate(link: &Link, remote: &Remote, reporter: &mpsc::Sender<Message>) {

@@ -1,6 +1,8 @@
 //! TLS, with the keys in `tests/certificates`.
 
 mod client_port;
+#[cfg(feature = "eureka")]
+mod http;
 #[cfg(feature = "cluster")]
 mod peers;
 mod renewal;

@@ -41,6 +41,9 @@ impl Plan {
         }
         let url =
             ServiceUrl::from_str(url).map_err(|error| Exit::Usage(format!("--server: {error}")))?;
+        if url.is_https() {
+            return Err(Exit::Usage("--server: bench does not speak TLS".into()));
+        }
         let workload = flag_value(flags, "workload")?.unwrap_or(Workload::Heartbeat);
         Ok(Self {
             workload,
