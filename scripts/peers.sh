@@ -239,7 +239,7 @@ for name in "$@"; do
     zk-tools) provide zk-tools from_pypi zk-shell==1.3.4 zktop==1.0.0 ;;
     kazoo-suite)
         provide kazoo-suite from_pypi kazoo==2.11.0 pytest==9.2.0 pyjks==20.0.0 pyOpenSSL==24.2.1 \
-            pure-sasl==0.6.2 gevent==24.11.1 eventlet==0.39.1 objgraph==3.6.2
+            pure-sasl==0.6.2 gevent==24.11.1 eventlet==0.39.1 objgraph==3.6.2 pytest-timeout==2.4.0
         ;;
     *) usage ;;
     esac

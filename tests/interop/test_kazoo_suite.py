@@ -36,7 +36,7 @@ def test_everything_passes_but_kerberos(product, tmp_path):
         settings |= {"ZOOKEEPER_CLASSPATH": f"{peers.install('zookeeper')}/lib/*"}
     report = tmp_path / "report.xml"
     options = ["-v", "--tb=short", "-c", os.devnull, f"--rootdir={package.parent}"]
-    options += ["-p", "no:cacheprovider", f"--junitxml={report}"]
+    options += ["-p", "no:cacheprovider", "--timeout=300", f"--junitxml={report}"]
 
     subprocess.run(
         [*ISOLATED, peer / "bin/python", "-m", "pytest", *options, package / "tests"],
