@@ -56,7 +56,7 @@ def test_kazoo_logs_in(product, start_server, properties, connect):
     ann.create("/private", acl=CREATOR_ALL_ACL)
     assert [tuple(entry.id) for entry in ann.get_acls("/private")[0]] == [("sasl", "ann")]
     with pytest.raises(NoAuthError):
-        connect(server).get("/private")
+        connect(server, sasl_options=login("cy", '\u99ac"\\')).get("/private")
     with pytest.raises(AuthFailedError):
         connect(server, sasl_options=login("ann", "guess")).get("/")
 
@@ -67,6 +67,16 @@ def test_kazoo_is_turned_away_without_a_login(product, start_server, properties,
     assert connect(server, sasl_options=login("ann", "secret")).exists("/")
     with pytest.raises(SessionClosedRequireSaslError):
         connect(server).get("/")
+
+
+def test_a_login_counts_through_every_member(product, start_ensemble, properties, connect):
+    ensemble = start_ensemble(product, settings=SETTINGS, properties=properties)
+    for member in ensemble.peers:
+        ann = connect(member, sasl_options=login("ann", "secret"))
+        path = ann.create("/private", acl=CREATOR_ALL_ACL, sequence=True)
+        ann.set(path, b"mine")
+        with pytest.raises(NoAuthError):
+            connect(member).set(path, b"theirs")
 
 
 def test_the_shell_logs_in_to_zookeeper(start_server, properties, jaas):

@@ -103,7 +103,7 @@ fn no_secret_shows() {
     fs::write(directory.path().join("jaas"), jaas).unwrap();
     let (settings, log) = check(&mut serve(&directory, "--jaas jaas"));
     assert_contains(&settings, "superPassword=(hidden)\n");
-    let message = complaint(&mut serve(&directory, "--super-digest hunter2"));
+    let message = complaint(&mut serve(&directory_with_config(""), "--super-digest hunter2"));
     assert!(![settings, log, message].concat().contains("hunter2"));
 }
 
