@@ -11,7 +11,7 @@
 set -euo pipefail
 
 root=$(cd "$(dirname "$0")/.." && pwd)
-"$root/scripts/peers.sh" python xdist
+"$root/scripts/peers.sh" python xdist pure-sasl
 
 case ${PADDOCK:-/} in
 /*) ;;
@@ -19,5 +19,6 @@ case ${PADDOCK:-/} in
 esac
 
 cd "$root/tests/interop"
-export PYTHONPYCACHEPREFIX=$root/target/pycache PYTHONPATH=$root/target/peers/xdist
+export PYTHONPYCACHEPREFIX=$root/target/pycache
+export PYTHONPATH=$root/target/peers/xdist:$root/target/peers/pure-sasl
 exec "$root/target/peers/python/bin/python" -m pytest "$@"

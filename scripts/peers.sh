@@ -20,6 +20,7 @@ usage: scripts/peers.sh NAME...
   eureka-spring    Spring Cloud's Eureka client    needs java, mvn
   eureka-python    py-eureka-client                needs python3
   eureka-node      eureka-js-client                needs npm
+  pure-sasl        SASL for kazoo                  needs python3
   xdist            pytest in several processes     needs python3
   kafka            Kafka's broker and tools        needs java, mvn
   patroni          Patroni                         needs /usr/bin/python3
@@ -222,6 +223,7 @@ for name in "$@"; do
         ;;
     eureka-python) provide eureka-python from_pypi py-eureka-client==0.13.2 ;;
     eureka-node) provide eureka-node from_npm eureka-js-client@4.5.0 ;;
+    pure-sasl) provide pure-sasl plugin_from_pypi pure-sasl==0.6.2 ;;
     xdist)
         "$0" python
         provide xdist plugin_from_pypi pytest-xdist==3.8.0 execnet==2.1.1
