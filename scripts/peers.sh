@@ -223,7 +223,10 @@ for name in "$@"; do
         ;;
     eureka-python) provide eureka-python from_pypi py-eureka-client==0.13.2 ;;
     eureka-node) provide eureka-node from_npm eureka-js-client@4.5.0 ;;
-    pure-sasl) provide pure-sasl plugin_from_pypi pure-sasl==0.6.2 ;;
+    pure-sasl)
+        "$0" python
+        provide pure-sasl plugin_from_pypi pure-sasl==0.6.2
+        ;;
     xdist)
         "$0" python
         provide xdist plugin_from_pypi pytest-xdist==3.8.0 execnet==2.1.1
