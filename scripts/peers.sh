@@ -28,6 +28,8 @@ usage: scripts/peers.sh NAME...
   prometheus       promtool                        needs Debian's apt-get, dpkg-deb
   zk-tools         zk-shell and zktop              needs python3
   kazoo-suite      what kazoo's own tests import   needs python3, cc
+  chromium         the browser                     needs Debian's apt-get, dpkg-deb
+  playwright       what drives it                  needs python3
 END
     exit 2
 }
@@ -149,6 +151,18 @@ postgresql_from_debian() {
     from_debian "$server" "${server/-/-client-}"
 }
 
+# With whatever the packages depend on and this machine lacks.
+whole_from_debian() {
+    need apt-get
+    local plan
+    plan=$(apt-get --simulate --no-install-recommends --reinstall install "$@") || {
+        echo "peers.sh: apt knows no $1; run apt-get update" >&2
+        exit 1
+    }
+    mapfile -t plan < <(awk '$1 == "Inst" { print $2 }' <<<"$plan")
+    from_debian "${plan[@]}"
+}
+
 from_go_proxy() {
     need go
     GOMODCACHE=$PWD/modules go mod download -modcacherw "$@"
@@ -245,6 +259,11 @@ for name in "$@"; do
     kazoo-suite)
         provide kazoo-suite from_pypi kazoo==2.11.0 pytest==9.2.0 pyjks==20.0.0 pyOpenSSL==24.2.1 \
             pure-sasl==0.6.2 gevent==24.11.1 eventlet==0.39.1 objgraph==3.6.2 pytest-timeout==2.4.0
+        ;;
+    chromium) provide chromium whole_from_debian chromium chromium-common ;;
+    playwright)
+        "$0" python
+        provide playwright plugin_from_pypi playwright==1.66.1 greenlet==3.5.6
         ;;
     *) usage ;;
     esac

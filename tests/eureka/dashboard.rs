@@ -93,6 +93,20 @@ fn the_tree_needs_privilege_and_then_obeys_acls() {
 }
 
 #[test]
+fn the_admin_servers_port_shows_the_registry_only_with_privilege() {
+    let mut config = Config::in_memory();
+    config.eureka = Some(settings(&[]));
+    (config.admin.enabled, config.admin.port) = (Some(true), Some(0));
+    let server = Server::start(config).unwrap();
+    let [http, admin] = [server.http_address(), server.admin_address()]
+        .map(|address| Api { address: address.unwrap(), has_password: false });
+    assert_eq!(ask(&http, "eureka/changes", &[ELSEWHERE]).json(), json!([]));
+    assert_eq!(ask(&admin, "eureka/changes", &[LOCAL]).json(), json!([]));
+    assert_eq!(refusal(ask(&admin, "eureka/changes", &[ELSEWHERE])), "403 privilege");
+    assert_eq!(ask(&admin, "status", &[ELSEWHERE]).json()["eureka"], Value::Null);
+}
+
+#[test]
 fn bad_questions_are_refused() {
     let (_server, api, _client) = both();
     let long = format!("node?filter={}", "x".repeat(201));

@@ -43,9 +43,9 @@ export async function get(name, parameters = {}) {
   throw new Refusal(response.status, body);
 }
 
-export const link = (view, parameters = {}) => `#${view}${query(parameters)}`;
+export const link = (view, parameters = {}) => `#/${view}${query(parameters)}`;
 
 export function route() {
-  const [, view, parameters] = location.hash.match(/^#?([^?]*)(.*)$/s);
+  const [, view, parameters] = location.hash.match(/^#?\/?([^?]*)(.*)$/s);
   return { view, parameters: Object.fromEntries(new URLSearchParams(parameters)) };
 }

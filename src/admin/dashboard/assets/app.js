@@ -54,7 +54,7 @@ async function loadView() {
   [viewError, viewLoadedAt] = [outcome.error, Date.now()];
   for (const [other, view] of Object.entries(VIEWS)) {
     byId(other).hidden = other !== name;
-    document.querySelector(`header a[href="#${other}"]`).ariaCurrent = other === name ? "page" : null;
+    document.querySelector(`header a[href="#/${other}"]`).ariaCurrent = other === name ? "page" : null;
     if (other !== name) view.hide?.();
   }
   if (!viewError) VIEWS[name].show(outcome.loaded, status);
@@ -136,5 +136,9 @@ function setUpTheme() {
 
 setUpSignIn();
 setUpTheme();
-addEventListener("hashchange", loadView);
+addEventListener("hashchange", ({ oldURL, newURL }) => {
+  // An instance's details open over its list, which keeps its place.
+  if (![oldURL, newURL].some((url) => /[?&]id=/.test(url))) scrollTo(0, 0);
+  loadView();
+});
 poll();

@@ -11,7 +11,7 @@ const TONES = { REGISTERED: "good", LEFT: "plain" };
 export function changeTable(changes) {
   const row = ({ kind, app, id, timeMs, ageMs }) => [
     kind in TONES ? badge(TONES[kind], sentence(kind)) : statusBadge(kind),
-    [kind === "LEFT" ? id : h("a", { href: link("instances", { app, of: app, id }) }, id), h("small", app)],
+    [kind === "LEFT" ? id : h("a", { href: link("instances", { app, of: app, id }) }, id), " ", h("small.inline", app)],
     h("span.muted.unbroken", { title: time(timeMs) }, ago(ageMs)),
   ];
   return changes.length ? table(["Change", "Instance", "When"], changes.map(row)) : empty("Nothing has changed yet.");

@@ -40,7 +40,7 @@ export class Chart {
 
   draw() {
     const [first, last] = [this.#points[0], this.#points.at(-1)];
-    const span = Math.max(MIN_SPAN_MS, last ? Math.ceil((last.time - first.time) / 10_000) * 10_000 : 0);
+    const span = Math.max(MIN_SPAN_MS, last ? last.time - first.time : 0);
     const peak = Math.max(0, ...this.#points.map((point) => point.value));
     const top = ceiling(peak);
     const x = (point) => (WIDTH * (1 - (last.time - point.time) / span)).toFixed(1);

@@ -81,9 +81,11 @@ export function pager(summary, links) {
   return links.some(([, href]) => href) && h("div.pager", h("span.muted", summary), links.map(link));
 }
 
-/** Sets a field from the address, unless it is being typed in. */
+/** Follows the address when that changes. A search that is being typed is ahead of it. */
 export function setField(field, value) {
-  if (field !== document.activeElement) field.value = value;
+  const isAhead = field.type === "search" && field === document.activeElement;
+  if (field.dataset.address !== value && !isAhead) field.value = value;
+  field.dataset.address = value;
 }
 
 /** Calls `search` on Enter, and shortly after typing stops. */

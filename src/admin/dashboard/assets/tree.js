@@ -34,6 +34,7 @@ export function show({ path, filter, from, node, refusal }) {
   render(byId("crumbs"), crumbs(path));
   render(byId("tree-refusal"), refusal && explain(refusal, path));
   byId("tree-panes").hidden = !node;
+  byId("filter-form").hidden = !node?.childCount;
   render(byId("children-title"), "Children", node && h("span.aside", count(node.childCount)));
   render(byId("children"), node && children(node, path, filter, from));
   render(byId("node"), node && [data(node), details(node), acl(node)]);
@@ -123,7 +124,7 @@ function details(node) {
 }
 
 function acl(node) {
-  const rows = node.acl.map((entry) => [entry.scheme, h("span.mono", entry.id), entry.perms.join(", ") || "none"]);
+  const rows = node.acl.map((entry) => [h("span.unbroken", entry.scheme), h("span.mono", entry.id), entry.perms.join(", ") || "none"]);
   const part = node.aclLength > rows.length && `the first ${rows.length} of ${count(node.aclLength)}`;
   return card("ACL", part, table(["Scheme", "Who", "May"], rows));
 }

@@ -1,0 +1,292 @@
+"""The dashboard in headless Chromium."""
+
+import json
+import os
+import re
+import shutil
+import socket
+import subprocess
+import sys
+from contextlib import ExitStack
+from urllib.request import ProxyHandler, Request, build_opener
+
+import pytest
+from kazoo.security import make_digest_acl, make_digest_acl_credential
+
+from harness import peers
+from harness.server import HOST, PADDOCK, free_port
+from harness.waiting import PATIENCE_SECONDS, wait_until
+
+pytestmark = pytest.mark.slow
+
+# Without a slash, so that it can name a node.
+MARKUP = "<img src=x onerror=console.error(1)><b id=planted>&amp;\"'"
+# The browser takes this name to loopback, and the server takes the caller for a stranger.
+OTHER_NAME = "paddock.test"
+
+
+class Paddock:
+    def __init__(self, *flags, zookeeper=True):
+        self.http_port, port = free_port(), free_port()
+        self.url = f"http://{HOST}:{self.http_port}/"
+        self.address = f"{HOST}:{port}"
+        service = ["--port", str(port)] if zookeeper else ["--no-zookeeper"]
+        self._command = [PADDOCK, "serve", *service, "--http-port", str(self.http_port), *flags]
+
+    def start(self):
+        self._process = subprocess.Popen(self._command)
+        wait_until(lambda: is_listening(self.http_port), "the HTTP port is open")
+
+    def kill(self):
+        self._process.kill()
+        self._process.wait()
+
+    def register(self, app, instance_id, **fields):
+        instance = {"app": app, "instanceId": instance_id, "hostName": "host", "ipAddr": HOST}
+        body = json.dumps({"instance": instance | {"dataCenterInfo": {"name": "MyOwn"}} | fields})
+        headers = {"Content-Type": "application/json"}
+        request = Request(f"{self.url}eureka/apps/{app}", body.encode(), headers)
+        build_opener(ProxyHandler({})).open(request, timeout=PATIENCE_SECONDS).close()
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex((HOST, port)) == 0
+
+
+def chromium():
+    """The system's, or else Debian's packages unpacked."""
+    if found := shutil.which("chromium"):
+        return {"executable_path": found}
+    usr = peers.install("chromium") / "usr"
+    libraries = [*usr.glob("lib/*-linux-*"), *usr.glob("lib/*-linux-*/pulseaudio")]
+    search_path = {"LD_LIBRARY_PATH": ":".join(map(str, libraries))}
+    return {"executable_path": usr / "lib/chromium/chromium", "env": os.environ | search_path}
+
+
+@pytest.fixture(scope="module")
+def playwright():
+    sys.path.append(str(peers.install("playwright")))
+    from playwright import sync_api
+
+    sync_api.expect.set_options(timeout=PATIENCE_SECONDS * 1000)
+    return sync_api
+
+
+@pytest.fixture(scope="module")
+def expect(playwright):
+    return playwright.expect
+
+
+@pytest.fixture(scope="module")
+def browser(playwright):
+    flags = [
+        "--disable-background-networking",
+        "--disable-component-update",
+        "--disable-sync",
+        "--disable-quic",
+        "--disable-gpu",
+        "--no-proxy-server",
+        f"--host-resolver-rules=MAP {OTHER_NAME} {HOST}, MAP * ~NOTFOUND, EXCLUDE {HOST}",
+    ]
+    with playwright.sync_playwright() as driver:
+        yield driver.chromium.launch(args=flags, **chromium())
+
+
+@pytest.fixture
+def serve():
+    with ExitStack() as cleanup:
+
+        def serve(*flags, **options):
+            server = Paddock(*flags, **options)
+            server.start()
+            cleanup.callback(server.kill)
+            return server
+
+        yield serve
+
+
+@pytest.fixture
+def visit(browser, serve):
+    """Opens a page that may log no error but `tolerated`, and ask no other server."""
+    contexts, faults = [], []
+
+    def visit(url, tolerated=None, **options):
+        origin = re.match(r"http://[^/]+/", url)[0]
+
+        def note_message(message):
+            if not (tolerated and re.search(tolerated, message.text)):
+                faults.append(message.text)
+
+        def note_request(request):
+            if not request.url.startswith(origin):
+                faults.append(request.url)
+
+        contexts.append(browser.new_context(**options))
+        page = contexts[-1].new_page()
+        page.set_default_timeout(PATIENCE_SECONDS * 1000)
+        page.on("console", note_message)
+        page.on("pageerror", faults.append)
+        page.on("request", note_request)
+        page.goto(url)
+        return page
+
+    yield visit
+    for context in contexts:
+        context.close()
+    assert faults == []
+
+
+def sign_in(page, user, password):
+    page.locator("#tree-refusal button").click()
+    page.get_by_label("User").fill(user)
+    page.get_by_label("Password").fill(password)
+    page.keyboard.press("Enter")
+
+
+def test_markup_in_the_tree_stays_text(serve, connect, visit, expect):
+    server = serve("--in-memory")
+    client = connect(server)
+    client.create(f"/{MARKUP}", MARKUP.encode())
+    client.create(f"/{MARKUP}/binary", b"\0\xffhi")
+    client.create(f"/{MARKUP}/json", b'{"id":12345678901234567890,"a":["x, y"]}')
+    page = visit(f"{server.url}#/tree")
+    page.get_by_role("link", name=MARKUP).click()
+    expect(page.locator("pre")).to_have_text(MARKUP)
+    expect(page.locator("#crumbs a")).to_have_text(["root", MARKUP])
+    expect(page.locator("#planted, main img")).to_have_count(0)
+    page.get_by_role("link", name="binary").click()
+    expect(page.locator("pre")).to_have_text("0000 00 ff 68 69 ..hi")
+    page.go_back()
+    page.get_by_role("link", name="json").click()
+    expect(page.locator("pre")).to_have_text('{ "id": 12345678901234567890, "a": [ "x, y" ] }')
+
+
+def test_markup_in_the_registry_stays_text(serve, visit, expect):
+    server = serve("--in-memory", zookeeper=False)
+    script = "javascript:console.error(1)"
+    server.register("SHOP", MARKUP, hostName=MARKUP, metadata={"zone": MARKUP}, homePageUrl=script)
+    page = visit(server.url)
+    expect(page.locator("h1")).to_have_text(["Eureka"])
+    expect(page.get_by_role("link", name="Tree")).to_have_count(0)
+    page.get_by_role("link", name=MARKUP).click()
+    details = page.get_by_role("dialog")
+    expect(details.locator("dd").last).to_have_text(MARKUP)
+    expect(details).to_contain_text(script)
+    expect(page.locator("#planted, main img, dialog img, dialog a")).to_have_count(0)
+    page.keyboard.press("Escape")
+    page.get_by_role("link", name="Changes").click()
+    expect(page.locator("#changes tbody")).to_contain_text(MARKUP)
+
+
+def test_refusals_are_explained_and_a_login_lifts_them(serve, connect, visit, expect):
+    digest = make_digest_acl_credential("super", "s3cret")
+    server = serve("--in-memory", f"-Dzookeeper.DigestAuthenticationProvider.superDigest={digest}")
+    password = "a, b: é "
+    connect(server).create("/vault", b"gold", [make_digest_acl("ann", password, all=True)])
+
+    page = visit(f"{server.url}#/tree?path=/vault", tolerated="403")
+    expect(page.locator("#tree-refusal")).to_contain_text("ACL does not let you")
+    sign_in(page, "ann", password)
+    expect(page.locator("pre")).to_have_text("gold")
+    page.get_by_role("button", name="Sign out").click()
+    expect(page.get_by_text("gold")).to_have_count(0)
+
+    page = visit(f"http://{OTHER_NAME}:{server.http_port}/#/tree?path=/vault", tolerated="403")
+    sign_in(page, "ann", password)
+    expect(page.locator("#tree-refusal")).to_contain_text("ann is not the super user")
+    sign_in(page, "super", "s3cret")
+    expect(page.locator("pre")).to_have_text("gold")
+
+
+def test_a_login_goes_beside_the_http_credentials(serve, connect, visit, expect, tmp_path):
+    (tmp_path / "password").write_text("s3cret\n")
+    server = serve("--in-memory", "--http-user=op", f"--http-password-file={tmp_path}/password")
+    connect(server).create("/vault", b"gold", [make_digest_acl("ann", "x", all=True)])
+    url = f"http://{OTHER_NAME}:{server.http_port}/#/tree?path=/vault"
+    page = visit(url, tolerated="403", http_credentials={"username": "op", "password": "s3cret"})
+    sign_in(page, "ann", "x")
+    expect(page.locator("pre")).to_have_text("gold")
+
+
+def test_search_and_paging_by_keyboard_in_a_narrow_window(serve, visit, expect):
+    server = serve("--in-memory")
+    for number in range(60):
+        server.register("SHOP", f"shop-{number:02}")
+    page = visit(f"{server.url}#/instances", viewport={"width": 360, "height": 700})
+    rows = page.locator("#registry tbody tr")
+    expect(rows).to_have_count(50)
+    page.get_by_role("link", name="Next").press("Enter")
+    expect(rows).to_have_count(10)
+    page.get_by_label("Search instances").press_sequentially("shop-07")
+    expect(rows).to_have_count(1)
+
+    rows.get_by_role("link").focus()
+    server.register("SHOP", "shop-07-spare")
+    expect(rows).to_have_count(2)
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("dialog").get_by_role("heading").first).to_have_text("shop-07")
+    page.keyboard.press("Escape")
+    for view in ["Overview", "Tree", "Instances", "Changes"]:
+        page.locator("header").get_by_role("link", name=view).press("Enter")
+        expect(page.locator(f"#{view.lower()}")).to_be_visible()
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360, view
+
+
+def test_children_are_paged_and_filtered(serve, connect, visit, expect):
+    server = serve("--in-memory")
+    client = connect(server)
+    for number in range(130):
+        client.create(f"/a+b & 100%/n{number:03}", makepath=True)
+    page = visit(f"{server.url}#/tree")
+    page.get_by_label("Path").fill("a+b & 100%/")
+    page.keyboard.press("Enter")
+    names = page.locator("#children .name")
+    expect(names).to_have_count(100)
+    page.get_by_role("link", name="Next").click()
+    expect(names).to_have_count(30)
+    page.get_by_label("Filter children").fill("N007")
+    expect(names).to_have_text(["n007"])
+
+
+def test_charts_move_and_an_outage_shows(serve, connect, visit, expect):
+    server = serve("--in-memory")
+    client = connect(server)
+    page = visit(server.url, tolerated="net::ERR_")
+    expect(page.get_by_role("status")).to_have_text("Healthy")
+    rate = page.get_by_role("img", name=re.compile(r"Requests: [1-9]"))
+    wait_until(lambda: client.exists("/") and rate.count(), "the chart shows requests")
+    client.stop()
+    server.kill()
+    expect(page.get_by_role("alert")).to_contain_text("does not answer")
+    server.start()
+    expect(page.get_by_role("status")).to_have_text("Healthy")
+
+
+def test_the_theme_follows_the_system_until_it_is_chosen(serve, visit, expect):
+    page = visit(serve("--in-memory").url, color_scheme="dark")
+    expect(page.locator("header")).to_have_css("background-color", "rgb(24, 31, 29)")
+    page.get_by_role("button", name="Light").click()
+    page.reload()
+    expect(page.locator("header")).to_have_css("background-color", "rgb(255, 255, 255)")
+
+
+def test_members_and_the_loss_of_a_quorum(serve, visit, expect, tmp_path):
+    members = [f"--member={number}={HOST}:{free_port()}" for number in (1, 2, 3)]
+    servers = [serve(f"--id={n}", f"--data-dir={tmp_path}/{n}", *members) for n in (1, 2, 3)]
+    page = visit(servers[0].url)
+    expect(page.get_by_role("cell", name="Leader")).to_have_count(1)
+    expect(page.get_by_role("cell", name="Follower")).to_have_count(2)
+    servers[2].kill()
+    expect(page.get_by_role("status")).to_have_text("Member missing")
+    servers[1].kill()
+    expect(page.get_by_role("status")).to_have_text("Not serving")
+
+
+def test_zookeeper_alone_on_the_admin_servers_port(start_server, product, visit, expect):
+    port = free_port()
+    admin = {"enableServer": "true", "serverAddress": HOST, "serverPort": str(port)}
+    start_server(product, settings={f"admin.{key}": value for key, value in admin.items()})
+    page = visit(f"http://{HOST}:{port}/")
+    expect(page.locator("h1")).to_have_text(["ZooKeeper"])
+    expect(page.locator("header").get_by_role("link")).to_have_text(["Overview", "Tree"])
