@@ -11,6 +11,7 @@ usage: scripts/peers.sh NAME...
 
   zookeeper        Apache ZooKeeper's server       needs java, mvn
   zookeeper-X.Y.Z  an earlier release of it        needs java, mvn
+  zookeeper-jetty  the same, with its AdminServer  needs java, mvn
   curator          the Java client and Curator     needs java, mvn
   python           kazoo, pytest and the linters   needs python3
   c                the C client                    needs Debian's apt-get, dpkg-deb
@@ -212,6 +213,11 @@ for name in "$@"; do
     case $name in
     zookeeper)
         provide zookeeper from_maven "$zookeeper:$newest" "${logging[@]}" "${for_the_server[@]}"
+        ;;
+    zookeeper-jetty)
+        provide "$name" from_maven "$zookeeper:$newest" "${logging[@]}" "${for_the_server[@]}" \
+            org.eclipse.jetty:jetty-{servlet,client}:9.4.57.v20241219 \
+            com.fasterxml.jackson.core:jackson-databind:2.18.1
         ;;
     zookeeper-[0-9]*)
         provide "$name" from_maven "$zookeeper:${name#*-}" "${logging[@]}" "${for_the_server[@]}"

@@ -148,3 +148,42 @@ fn strangers_on_the_peer_port_are_turned_away_and_learn_nothing() {
     assert_served(&mut client(&members[0]));
     assert!(members.iter().all(|member| !member.log().contains("abcdef-secret")));
 }
+
+#[cfg(feature = "admin")]
+#[test]
+fn operators_see_who_leads_and_who_keeps_up() {
+    use crate::admin::{admin_address, get, run, send};
+
+    let three = Three::at("127.0.0.1");
+    let mut members = three.start_all("--four-letter-words * --admin-port 0");
+    let has = |member: &Paddock, line| ask(member.address, "mntr").contains(line);
+    let lead = wait_for("two synced followers", || {
+        members.iter().position(|member| has(member, "\nzk_synced_followers\t2\n"))
+    });
+    let (other, last) = ((lead + 1) % 3, (lead + 2) % 3);
+    let admin = admin_address(&members[other]);
+    let view = run(admin, "voting_view");
+    assert_eq!(view["current_config"]["0"]["server_addresses"][0], three.peer_ports[0].to_string());
+    wait_until("it to name the leader", || {
+        get(admin, "/commands/leader").json()["leader_id"] == leader(&members)
+    });
+    assert_contains(&ask(members[other].address, "conf"), "\nmembership: \nserver.0=127.0.0.1:");
+    assert_contains(get(admin, "/metrics").text(), "\nraft_commit_index ");
+
+    let login = "Authorization: digest any:one\r\n";
+    assert_contains(send(admin, "POST /commands/restore", login, b"").text(), "cannot be restored");
+    client(&members[other]).run(Request::create("/a", b""));
+    for _ in 0..2 {
+        assert_eq!(send(admin, "GET /commands/snapshot?streaming=false", login, b"").status, 200);
+    }
+
+    members[last].crash();
+    wait_until("one synced follower", || {
+        [lead, other].iter().any(|&id| has(&members[id], "\nzk_synced_followers\t1\n"))
+    });
+    members[lead].crash();
+    let not_serving = "This ZooKeeper instance is not currently serving requests";
+    wait_until("it to stop serving", || has(&members[other], not_serving));
+    assert_eq!(get(admin, "/commands/ruok").json()["error"], not_serving);
+    assert_eq!(ask(members[other].address, "ruok"), "imok");
+}

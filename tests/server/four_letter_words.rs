@@ -80,3 +80,80 @@ fn a_star_allows_every_word() {
     assert_eq!(ask(server.address, "ruok"), "imok");
     assert_contains(&ask(server.address, "envi"), "Environment:\n");
 }
+
+fn figure(server: &Paddock, name: &str) -> u64 {
+    let (answer, prefix) = (ask(server.address, "mntr"), format!("zk_{name}\t"));
+    answer.lines().find_map(|line| line.strip_prefix(&prefix)).unwrap().parse().unwrap()
+}
+
+#[test]
+fn mntr_follows_the_tree() {
+    let server = Paddock::in_memory("--four-letter-words *");
+    let (empty_bytes, mut client) = (figure(&server, "approximate_data_size"), server.client());
+    client.run(Request::create_ephemeral("/a"));
+    client.run(Request::set_data("/a", b"12345"));
+    client.run(Request::watch_node("/a"));
+    client.run(Request::watch_children("/a"));
+    let figures = || {
+        ["ephemerals_count", "watch_count", "global_sessions", "approximate_data_size"]
+            .map(|name| figure(&server, name))
+    };
+    assert_eq!(figures(), [1, 2, 1, empty_bytes + 7]);
+    let mut other = server.client();
+    other.run(Request::delete("/a"));
+    assert_eq!(figures(), [0, 0, 2, empty_bytes]);
+}
+
+#[test]
+fn cons_describes_a_session_until_it_is_reset() {
+    let server = Paddock::in_memory("--four-letter-words *");
+    let mut client = server.client();
+    client.run(Request::create("/a", b""));
+    let session = format!("sid={:#x}", client.session.id);
+    let before = format!("[1](queued=0,recved=2,sent=2,{session},lop=CREA,est=");
+    assert_contains(&ask(server.address, "cons"), &before);
+    assert_eq!(ask(server.address, "crst"), "Connection stats reset.\n");
+    assert_contains(&ask(server.address, "cons"), &format!("recved=0,sent=0,{session},lop=NA,"));
+    assert_eq!(ask(server.address, "srst"), "Server stats reset.\n");
+    assert_eq!(figure(&server, "packets_received"), 0);
+}
+
+#[test]
+fn a_path_cannot_forge_a_line() {
+    let server = Paddock::in_memory("--four-letter-words *");
+    let mut client = server.client();
+    client.call(Request::watch_node("/a\u{2028}0x1")).unwrap_err();
+    let session = format!("{:#x}", client.session.id);
+    assert_eq!(ask(server.address, "wchc"), format!("{session}\n\t/a\\u{{2028}}0x1\n\n"));
+    assert_eq!(ask(server.address, "wchp"), format!("/a\\u{{2028}}0x1\n\t{session}\n\n"));
+}
+
+#[test]
+fn a_long_listing_is_cut_and_arrives_whole_after_a_half_close() {
+    let server = Paddock::in_memory("--four-letter-words wchc");
+    let mut client = server.client();
+    for number in 0..20 {
+        client
+            .call(Request::watch_node(&format!("/{number:02}{}", "x".repeat(999_997))))
+            .unwrap_err();
+    }
+    let mut wire = Wire::connect(server.address).unwrap();
+    wire.send(b"wchc\n").unwrap();
+    wire.socket().shutdown(Shutdown::Write).unwrap();
+    let answer = wire.read_until_closed();
+    assert_eq!(answer.len() / 1_000_000, 16);
+    assert!(answer.ends_with(b"x\n(the rest is left out, since the list is too long)\n\n"));
+}
+
+#[test]
+fn no_word_shows_the_super_users_digest() {
+    let hash = "D/InIHSb7yEEbrWz8b9l71RjZJU=";
+    let server = Paddock::in_memory(&format!("--four-letter-words * --super-digest super:{hash}"));
+    assert_contains(
+        &ask(server.address, "conf"),
+        &format!("clientPort={}\n", server.address.port()),
+    );
+    for word in ["conf", "envi", "mntr", "stat", "dump"] {
+        assert!(!ask(server.address, word).contains(hash), "{word}");
+    }
+}

@@ -5,6 +5,8 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+#[cfg(feature = "admin")]
+mod admin;
 mod audit;
 mod bad_input;
 mod command_line;

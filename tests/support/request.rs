@@ -9,6 +9,7 @@ pub mod opcode {
     pub const GET_DATA: i32 = 4;
     pub const SET_DATA: i32 = 5;
     pub const GET_ACL: i32 = 6;
+    pub const SET_ACL: i32 = 7;
     pub const GET_CHILDREN: i32 = 8;
     pub const CREATE_CONTAINER: i32 = 19;
     pub const CREATE_TTL: i32 = 21;
@@ -85,6 +86,12 @@ impl Request {
 
     pub fn get_children(path: &str) -> Self {
         Self::read(opcode::GET_CHILDREN, path, false)
+    }
+
+    /// Leaves the node to those who may read it, and to the super user.
+    pub fn make_read_only(path: &str) -> Self {
+        let acl = Record::new().string(path).int(1).int(1).string("world").string("anyone");
+        Self::new(opcode::SET_ACL, acl.int(ANY_VERSION))
     }
 
     pub fn close_session() -> Self {

@@ -2,6 +2,7 @@ mod damage;
 mod fuzz;
 mod power_loss;
 mod purging;
+mod restoring;
 pub mod simulated_disk;
 
 use std::collections::BTreeMap;

@@ -1,0 +1,103 @@
+"""The four-letter words and the admin commands have the shapes of the real ZooKeeper's."""
+
+import json
+import re
+import urllib.request
+
+from harness.server import HOST, Product, free_port
+from harness.waiting import PATIENCE_SECONDS
+
+WORDS = "ruok isro srvr stat cons conf dirs dump wchs wchc wchp gtmk hash crst srst"
+
+# Of ZooKeeper's several hundred figures, those that monitors read.
+MONITORED = """
+    version server_state avg_latency min_latency max_latency packets_received packets_sent
+    num_alive_connections outstanding_requests znode_count watch_count ephemerals_count
+    approximate_data_size open_file_descriptor_count max_file_descriptor_count uptime
+    global_sessions cnt_fsynctime sum_fsynctime avg_readlatency avg_updatelatency
+"""
+
+# Paddock has some of the keys of these, and no others.
+ABRIDGED = {"environment", "monitor", "system_properties"}
+NOT_COUNTED = {"auth_failed_count", "non_mtlslocal_conn_count", "non_mtlsremote_conn_count"}
+
+# The system's proxy is not for loopback.
+OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+def line_shapes(answer):
+    """The distinct lines, without their numbers, dates, versions and directories."""
+    for pattern, mask in [
+        (r"(?<=version: ).*, built on .*", "VERSION"),
+        (r"(?<=Dir=)/.*/version-2", "DIR"),
+        (r"\d+ expire at .*:\n", ""),
+        (r"0x[0-9a-f]+", "HEX"),
+        (r"\d+\.\d+/", "REAL/"),
+        (r"-?\d+", "N"),
+        (r"lop=[A-Z]+", "lop=OP"),
+    ]:
+        answer = re.sub(pattern, mask, answer)
+    lines = answer.split("\n")
+    # Connections come in no order.
+    listed = {line for line in lines if line.startswith((" /", "\tip: "))}
+    return [line for line in lines if line not in listed], listed
+
+
+def json_shape(value):
+    if isinstance(value, dict):
+        fields = ((key, field) for key, field in value.items() if key not in NOT_COUNTED)
+        shapes = {re.sub(r"^\d+$", "N", key): json_shape(field) for key, field in fields}
+        # ZooKeeper keeps the expiry times that no session has any more.
+        return shapes | ({"N": json_shape(max(value.values(), key=len))} if "N" in shapes else {})
+    if isinstance(value, list):
+        return [json_shape(item) for item in value[:1]]
+    return type(value).__name__
+
+
+def fetch(server, target, data=None):
+    url = f"http://{HOST}:{server.settings['admin.serverPort']}/commands{target}"
+    request = urllib.request.Request(url, data, {"Authorization": "digest any:one"})
+    with OPENER.open(request, timeout=PATIENCE_SECONDS) as response:
+        return response.read()
+
+
+def test_words_commands_and_backups_match_zookeepers(start_server, connect):
+    def start(product, **options):
+        settings = {
+            "admin.enableServer": "true",
+            "admin.serverAddress": HOST,
+            "admin.serverPort": str(free_port()),
+            "admin.snapshot.enabled": "true",
+            "admin.restore.enabled": "true",
+        }
+        server = start_server(product, settings=settings, **options)
+        client = connect(server)
+        client.create("/a", ephemeral=True)
+        client.create("/from", product.value.encode())
+        client.get("/a", watch=lambda _: None)
+        return server
+
+    theirs, ours = start(Product.ZOOKEEPER, release="jetty"), start(Product.PADDOCK)
+
+    names = [re.findall(r">(\w+)</a>", fetch(server, "").decode()) for server in (ours, theirs)]
+    assert names[0] == names[1]
+    for name in sorted(set(names[0]) - {"snapshot", "restore"}):
+        our, their = (json_shape(json.loads(fetch(it, f"/{name}"))) for it in (ours, theirs))
+        if name in ABRIDGED:
+            their = {key: shape for key, shape in their.items() if key in our}
+        assert our == their, name
+
+    for word in WORDS.split():
+        assert line_shapes(ours.ask(word)) == line_shapes(theirs.ask(word)), word
+
+    our, their = (dict(re.findall(r"zk_(\w+)\t(.+)\n", it.ask("mntr"))) for it in (ours, theirs))
+    assert len(our) == ours.ask("mntr").count("\n")
+    assert set(MONITORED.split()) <= set(our) <= set(their)
+    for key in "server_state", "znode_count", "watch_count", "ephemerals_count", "global_sessions":
+        assert our[key] == their[key], key
+
+    our_backup, their_backup = fetch(ours, "/snapshot"), fetch(theirs, "/snapshot")
+    fetch(ours, "/restore", their_backup)
+    assert connect(ours).get("/from")[0] == b"zookeeper"
+    fetch(theirs, "/restore", our_backup)
+    assert connect(theirs).get("/from")[0] == b"paddock"

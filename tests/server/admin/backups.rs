@@ -1,0 +1,115 @@
+//! The `snapshot` and `restore` commands.
+
+use std::fs;
+
+use tempfile::tempdir;
+
+use super::*;
+use crate::assert_served;
+use crate::support::assert_contains;
+use crate::support::client::Client;
+use crate::support::request::Request;
+
+const AS_ANYONE: &str = "Authorization: digest any:one\r\n";
+
+fn snapshot(admin: SocketAddr) -> Answer {
+    send(admin, "GET /commands/snapshot", AS_ANYONE, b"")
+}
+
+fn restore(admin: SocketAddr, bytes: &[u8]) -> Answer {
+    send(admin, "POST /commands/restore", AS_ANYONE, bytes)
+}
+
+/// Backs the server up, changes it, and restores it.
+fn go_back(server: &Paddock) {
+    let (admin, mut client) = (admin_address(server), server.client());
+    client.run(Request::create("/kept", &vec![7; 600_000]));
+    client.run(Request::create_ephemeral("/lock"));
+    let backup = snapshot(admin);
+    assert_eq!(backup.header("last_zxid"), "0x3");
+    assert_eq!(backup.header("snapshot_size"), backup.body.len().to_string());
+    client.run(Request::delete("/kept"));
+    for number in 0..10 {
+        client.run(Request::create(&format!("/later-{number}"), b""));
+    }
+
+    let answer = restore(admin, &backup.body).json();
+    assert!(answer["last_zxid"].as_i64().unwrap() > 14, "the zxid went back: {answer}");
+    assert!(client.try_call(Request::exists("/")).is_err());
+    assert!(Client::resume(server.address, client.session).is_none());
+    assert_gone_back(server);
+}
+
+#[track_caller]
+fn assert_gone_back(server: &Paddock) {
+    let mut client = server.client();
+    assert_eq!(client.data("/kept").len(), 600_000);
+    assert!(!client.exists("/later-0") && !client.exists("/lock"));
+    assert_served(&mut client);
+}
+
+#[test]
+fn a_server_in_memory_goes_back_to_its_backup() {
+    go_back(&start("").0);
+}
+
+#[test]
+fn a_restore_and_the_writes_after_it_outlive_a_crash() {
+    let directory = tempdir().unwrap();
+    let mut server = Paddock::on_disk(&directory, "--admin-port 0");
+    go_back(&server);
+    server.client().run(Request::create("/after", b""));
+    server.crash();
+
+    let server = Paddock::on_disk(&directory, "");
+    assert_gone_back(&server);
+    assert!(server.client().exists("/after"));
+}
+
+#[test]
+fn a_damaged_backup_changes_nothing() {
+    let (server, admin) = start("");
+    let mut client = server.client();
+    let whole = snapshot(admin).body;
+    let mut flipped = whole.clone();
+    flipped[whole.len() - 30] ^= 1;
+    for body in [&[][..], b"not a snapshot", &whole[..whole.len() - 1], &flipped] {
+        let answer = restore(admin, body);
+        assert_eq!(answer.status, 400);
+        assert_contains(answer.text(), "is not an uncompressed snapshot");
+    }
+    let oversized =
+        format!("POST /commands/restore HTTP/1.1\r\n{AS_ANYONE}Content-Length: 3000000000\r\n\r\n");
+    assert!(exchange(admin, oversized.as_bytes()).starts_with(b"HTTP/1.1 413 "));
+    assert_served(&mut client);
+}
+
+#[test]
+fn a_snapshot_that_is_not_streamed_is_written_to_the_data_directory() {
+    let directory = tempdir().unwrap();
+    let server = Paddock::on_disk(&directory, "--admin-port 0");
+    let admin = admin_address(&server);
+    server.client().run(Request::create("/a", b""));
+    let answer = send(admin, "GET /commands/snapshot?streaming=false", AS_ANYONE, b"");
+    let file = fs::read(directory.path().join("version-2/snapshot.2")).unwrap();
+    assert_eq!(answer.header("snapshot_size"), file.len().to_string());
+    assert_eq!(run(admin, "last_snapshot")["zxid"], "2");
+    assert_eq!(snapshot(admin).body, file);
+}
+
+#[test]
+fn both_need_a_login_with_all_rights_on_the_root() {
+    let (server, admin) = start(SUPER_USER_FLAG);
+    let backup = snapshot(admin).body;
+    assert_eq!(get(admin, "/commands/snapshot").status, 401);
+    server.client().run(Request::make_read_only("/"));
+    assert_eq!([snapshot(admin).status, restore(admin, &backup).status], [403, 403]);
+    assert_eq!(send(admin, "POST /commands/restore", AS_SUPER_USER, &backup).status, 200);
+}
+
+#[test]
+fn settings_turn_them_off_or_space_them_out() {
+    let (_server, admin) = start("--admin-restore false --admin-backup-interval 3600000");
+    assert_eq!([snapshot(admin).status, snapshot(admin).status], [200, 429]);
+    assert_contains(restore(admin, b"").text(), "admin.restore.enabled is off");
+}

@@ -1,0 +1,54 @@
+//! The ports that a `zoo.cfg` names.
+
+use std::net::{Ipv4Addr, TcpListener};
+
+use paddock::{Config, Server};
+
+use super::*;
+use crate::command_line::{complaint, directory_with_config};
+use crate::support::assert_contains;
+use crate::support::process::paddock;
+
+const PROMETHEUS: &str = "org.apache.zookeeper.metrics.prometheus.PrometheusMetricsProvider";
+
+#[test]
+fn a_zoo_cfg_moves_the_commands_and_opens_a_port_for_metrics_alone() {
+    let directory = directory_with_config(&format!(
+        "admin.serverAddress=127.0.0.1\nadmin.serverPort=0\nadmin.commandURL=/zk/admin/\n\
+         metricsProvider.className={PROMETHEUS}\n\
+         metricsProvider.httpHost=127.0.0.1\nmetricsProvider.httpPort=0"
+    ));
+    let server =
+        Paddock::start(paddock("--config zoo.cfg --admin-server true").current_dir(&directory));
+    let (admin, metrics) =
+        (admin_address(&server), logged_address(&server, "metrics listening on "));
+    let statuses =
+        |port| ["/zk/admin/ruok", "/commands/ruok", "/metrics"].map(|it| get(port, it).status);
+    assert_eq!((statuses(admin), statuses(metrics)), ([200, 404, 200], [404, 404, 200]));
+}
+
+#[test]
+fn a_single_server_stops_if_the_port_that_it_was_given_is_taken() {
+    let taken = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
+    for flag in ["--admin-port", "--metrics-port"] {
+        let flags = format!("--port 0 --in-memory {flag} {}", taken.local_addr().unwrap().port());
+        assert_contains(&complaint(&mut paddock(&flags)), &format!("({flag}) moves it"));
+    }
+}
+
+#[test]
+fn an_embedded_server_opens_the_port_only_when_asked_and_keeps_it_over_a_restart() {
+    assert_eq!(Server::start(Config::in_memory()).unwrap().admin_address(), None);
+    let mut config = Config::in_memory();
+    config.admin.host = Ipv4Addr::LOCALHOST.into();
+    config.admin.port = Some(crate::support::port::reserve_address().port());
+    config.address = crate::support::port::reserve_address();
+    let mut server = Server::start(config).unwrap();
+    let admin = server.admin_address().unwrap();
+    run(admin, "ruok");
+    let ports = [admin, server.address()];
+    server
+        .restart_after(|| ports.into_iter().for_each(crate::support::port::wait_until_free))
+        .unwrap();
+    run(admin, "ruok");
+}
