@@ -31,6 +31,8 @@ def line_shapes(answer):
         (r"(?<=version: ).*, built on .*", "VERSION"),
         (r"(?<=Dir=)/.*/version-2", "DIR"),
         (r"\d+ expire at .*:\n", ""),
+        # ZooKeeper leaves it out after most reads.
+        (r",lcxid=\w+", ""),
         (r"0x[0-9a-f]+", "HEX"),
         (r"\d+\.\d+/", "REAL/"),
         (r"-?\d+", "N"),
@@ -75,9 +77,10 @@ def test_words_commands_and_backups_match_zookeepers(start_server, connect):
         client.create("/a", ephemeral=True)
         client.create("/from", product.value.encode())
         client.get("/a", watch=lambda _: None)
-        return server
+        return server, client
 
-    theirs, ours = start(Product.ZOOKEEPER, release="jetty"), start(Product.PADDOCK)
+    theirs, their_client = start(Product.ZOOKEEPER, release="jetty")
+    ours, our_client = start(Product.PADDOCK)
 
     names = [re.findall(r">(\w+)</a>", fetch(server, "").decode()) for server in (ours, theirs)]
     assert names[0] == names[1]
@@ -97,6 +100,8 @@ def test_words_commands_and_backups_match_zookeepers(start_server, connect):
         assert our[key] == their[key], key
 
     our_backup, their_backup = fetch(ours, "/snapshot"), fetch(theirs, "/snapshot")
+    our_client.stop()
+    their_client.stop()
     fetch(ours, "/restore", their_backup)
     assert connect(ours).get("/from")[0] == b"zookeeper"
     fetch(theirs, "/restore", our_backup)

@@ -54,6 +54,7 @@ impl Worker {
     pub fn status(&self) -> Status {
         let (tree, meter) = (self.database.tree(), &self.stats.meter);
         let queues = || self.connections.iter().map(Connection::waiting);
+        let tables = self.data_watches().into_iter().chain([&self.watches.children]);
         let is_sync = |reply: &Pending| matches!(reply, Pending::Sync { .. });
         Status {
             mode: self.mode(),
@@ -68,7 +69,7 @@ impl Worker {
             zxid: self.database.last_applied(),
             nodes: tree.node_count(),
             ephemerals: tree.ephemeral_count(),
-            watches: self.watch_summary().watches + self.watches.children.watch_count(),
+            watches: tables.map(WatchTable::watch_count).sum(),
             data_bytes: tree.data_bytes(),
             ..Status::default()
         }

@@ -74,7 +74,7 @@ const COMMANDS: &[Command] = &[
     open(&["set_trace_mask", "stmk"], server::set_trace_mask).privileged().even_without_quorum(),
     open(&["stat_reset", "srst"], server::reset_traffic).privileged(),
     open(&["stats", "stat"], listings::summary_with_clients),
-    open(&["system_properties", "sysp"], server::environment).even_without_quorum(),
+    open(&["system_properties", "sysp"], server::system_properties).even_without_quorum(),
     open(&["voting_view"], ensemble::voting_view),
     open(&["watch_summary", "wchs"], listings::watch_summary),
     open(&["watches", "wchc"], listings::watches_by_session).privileged(),

@@ -37,6 +37,12 @@ pub fn environment(_: &Call) -> Fields {
     Ok(machine::environment().into_iter().collect())
 }
 
+/// Those of a JVM's that mean something here.
+pub fn system_properties(_: &Call) -> Fields {
+    let is_property = |key: &str| key.starts_with("os.") || key.starts_with("user.");
+    Ok(machine::environment().into_iter().filter(|(key, _)| is_property(key)).collect())
+}
+
 pub fn last_snapshot(call: &Call) -> Fields {
     let zxid = call.status.last_snapshot.map_or(-1, |(zxid, _)| zxid.0);
     let written = machine::last_snapshot_secs(&call.backend.config).map_or(-1, |secs| secs as i64);
