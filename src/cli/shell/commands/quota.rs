@@ -105,7 +105,7 @@ fn set(shell: &mut Shell, flags: &Matches) -> Result<(), Exit> {
             Escaped(other)
         )));
     }
-    client.create_with_parents(Create::new(&quota::node(top, LIMITS)).data(limits.as_limits()))?;
+    client.create_with_parents(Create::new(quota::node(top, LIMITS)).data(limits.as_limits()))?;
     client.create(&quota::node(top, STATS), "count=0,bytes=0")?;
     Ok(())
 }
