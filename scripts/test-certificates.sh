@@ -22,6 +22,11 @@ policy = any
 [any]
 [authority]
 basicConstraints = critical,CA:true
+[narrow]
+basicConstraints = critical,CA:true
+nameConstraints = critical,permitted;DNS:.test
+[unnamed]
+basicConstraints = CA:false
 [local]
 subjectAltName = DNS:localhost,IP:127.0.0.1
 [elsewhere]
@@ -51,6 +56,9 @@ issue expired ca /CN=expired -extensions local -enddate 20210101000000Z
 issue other-ca other-ca /CN=ca -extensions authority
 issue stranger other-ca /CN=stranger -extensions local
 issue old-stranger other-ca /CN=localhost
+issue narrow ca /CN=narrow -extensions narrow
+issue outside narrow /CN=localhost -extensions unnamed
+cat narrow.crt >>outside.pem
 issue by-ann ann /CN=by-ann -extensions local
 
 openssl pkcs8 -topk8 -in server.key -passout pass:secret | cat - server.crt middle.crt >encrypted.pem
@@ -69,4 +77,4 @@ java_store trust.p12 -importcert -alias keytool -file keytool.der
 java_store trust.jks -importcert -storetype JKS -file ca.crt
 
 cp ca.crt other-ca.crt server.pem ann.pem old.pem expired.pem stranger.pem old-stranger.pem \
-    by-ann.pem encrypted.pem ./*.p12 trust.jks "$out"
+    by-ann.pem outside.pem encrypted.pem ./*.p12 trust.jks "$out"

@@ -268,3 +268,30 @@ fn takes_writes(host: &Host, tls: Option<&Context>) -> bool {
     };
     resolve(host).unwrap_or_default().iter().find_map(|address| ask(address).ok()) == Some(*b"rw")
 }
+
+#[cfg(all(test, feature = "tls"))]
+mod tests {
+    use super::*;
+    use crate::tls::{Role, Settings, Store};
+    use crate::{Config, Server};
+
+    #[test]
+    fn a_secure_port_is_asked_over_tls_whether_it_takes_writes() {
+        let store =
+            |name| Store::at(format!("{}/tests/certificates/{name}", env!("CARGO_MANIFEST_DIR")));
+        let tls = Settings {
+            key_store: store("server.pem"),
+            trust_store: store("ca.crt"),
+            ..Settings::default()
+        };
+        let (context, mut config) =
+            (Context::load(&tls, Role::Client).unwrap(), Config::in_memory());
+        (config.tls.port, config.tls.clients, config.four_letter_words) =
+            (Some(0), tls, vec!["isro".into()]);
+        let server = Server::start(config).unwrap();
+        let host = Host { name: "127.0.0.1".into(), port: server.secure_address().unwrap().port() };
+        // A probe is impatient, and the machine may be busy.
+        assert!((0..60).any(|_| takes_writes(&host, Some(&context))));
+        assert!(!takes_writes(&host, None));
+    }
+}

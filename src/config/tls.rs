@@ -234,6 +234,7 @@ pub const REFUSALS: &[Refusal] = &[
     refuse("ssl.ocsp", Some("false"), REVOCATION),
     refuse("ssl.quorum.crl", Some("false"), REVOCATION),
     refuse("ssl.quorum.ocsp", Some("false"), REVOCATION),
+    refuse("com.sun.net.ssl.checkRevocation", Some("false"), REVOCATION),
     refuse("ssl.context.supplier.class", Some(""), JAVA_CONTEXT),
     refuse("ssl.quorum.context.supplier.class", Some(""), JAVA_CONTEXT),
     refuse("ssl.authProvider", Some("x509"), "a Java class that judges certificates"),

@@ -1,12 +1,13 @@
 //! Stands in for the engine in a build without the `tls` feature. Neither type has a value.
 
+use std::convert::Infallible;
 use std::io::{self, Read, Write};
 
 use super::{Decrypted, Names, Role, Settings};
 use crate::error::{Error, Result};
 
 #[derive(Clone)]
-pub enum Context {}
+pub struct Context(Infallible);
 
 impl Context {
     pub fn load(_: &Settings, _: Role) -> Result<Self> {
@@ -16,43 +17,43 @@ impl Context {
     pub fn renew(&self) {}
 
     pub fn accept(&self) -> io::Result<Session> {
-        match *self {}
+        match self.0 {}
     }
 
     pub fn connect(&self, _: &str) -> io::Result<Session> {
-        match *self {}
+        match self.0 {}
     }
 
     pub fn connect_blocking<S>(&self, _: &str, _: S) -> io::Result<S> {
-        match *self {}
+        match self.0 {}
     }
 }
 
-pub enum Session {}
+pub struct Session(Infallible);
 
 impl Session {
     pub fn is_handshaking(&self) -> bool {
-        match *self {}
+        match self.0 {}
     }
 
     pub fn has_output(&self) -> bool {
-        match *self {}
+        match self.0 {}
     }
 
     pub fn client_names(&self) -> Option<Names> {
-        match *self {}
+        match self.0 {}
     }
 
     pub fn read(&mut self, _: &mut (impl Read + Write), _: &mut [u8]) -> io::Result<Decrypted> {
-        match *self {}
+        match self.0 {}
     }
 
     pub fn encrypt(&mut self, _: &[u8]) -> io::Result<usize> {
-        match *self {}
+        match self.0 {}
     }
 
     pub fn send(&mut self, _: &mut impl Write) -> io::Result<usize> {
-        match *self {}
+        match self.0 {}
     }
 
     pub fn close(&mut self) {}

@@ -83,6 +83,10 @@ impl<'a> Certificate<'a> {
         self.extension(NAME_CONSTRAINTS).is_some()
     }
 
+    pub fn has_alternative_hosts(&self) -> bool {
+        self.alternative_names().is_ok_and(|names| names != Names::default())
+    }
+
     /// Whether this certificate's key made `signature`.
     pub fn has_signed(
         &self,
@@ -96,7 +100,16 @@ impl<'a> Certificate<'a> {
 
     pub fn names(&self) -> Decoded<Names> {
         let (subject, common_name) = subject::read(self.subject)?;
-        let mut names = Names { subject, ..Names::default() };
+        let mut names = Names { subject, ..self.alternative_names()? };
+        if !self.has_alternative_hosts() {
+            names.addresses.extend(common_name.iter().filter_map(|n| n.parse::<IpAddr>().ok()));
+            names.hosts.extend(common_name);
+        }
+        Ok(names)
+    }
+
+    fn alternative_names(&self) -> Decoded<Names> {
+        let mut names = Names::default();
         let list = self.extension(ALTERNATIVE_NAMES).map(|mut value| value.enter(SEQUENCE));
         let mut list = list.transpose()?.unwrap_or(Reader(&[]));
         while list.has_more() {
@@ -106,10 +119,6 @@ impl<'a> Certificate<'a> {
                 IP_ADDRESS => names.addresses.push(address(name.content)?),
                 _ => {}
             }
-        }
-        if names.hosts.is_empty() && names.addresses.is_empty() {
-            names.addresses.extend(common_name.iter().filter_map(|n| n.parse::<IpAddr>().ok()));
-            names.hosts.extend(common_name);
         }
         Ok(names)
     }

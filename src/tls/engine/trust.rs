@@ -20,7 +20,7 @@ use rustls::{
 use super::Loaded;
 use super::certificate::Certificate;
 use super::der::Malformed;
-use crate::tls::{ClientAuth, Settings};
+use crate::tls::{ClientAuth, Names, Settings};
 
 /// Java's clients refuse a handshake message of over 32 KiB.
 const MAX_HINT_BYTES: usize = 16 << 10;
@@ -78,7 +78,7 @@ impl Trust {
         der: &CertificateDer,
         now: UnixTime,
         verify_chain: impl FnOnce() -> Result<(), Error>,
-    ) -> Result<crate::tls::Names, Error> {
+    ) -> Result<Names, Error> {
         let certificate = Certificate::parse(der)?;
         if now.as_secs() < *certificate.validity.start() {
             return Err(CertificateError::NotValidYet.into());
@@ -92,6 +92,14 @@ impl Trust {
             false => return Err(CertificateError::UnknownIssuer.into()),
         }
         Ok(certificate.names()?)
+    }
+
+    /// rustls holds alternative names to an authority's constraints, but not the common name.
+    fn escapes_constraints(&self, der: &CertificateDer, above: &[CertificateDer]) -> bool {
+        let constrains = |der: &[u8]| Certificate::parse(der).is_ok_and(|it| it.constrains_names());
+        !Certificate::parse(der).is_ok_and(|it| it.has_alternative_hosts())
+            && !self.certificates.iter().any(|trusted| trusted == der)
+            && above.iter().chain(&self.certificates).any(|der| constrains(der))
     }
 
     fn has_issuer_of(&self, issued: &Certificate) -> bool {
@@ -164,10 +172,13 @@ impl ServerCertVerifier for Trust {
         _ocsp_response: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
-        let names = self.verify(der, now, || {
+        let mut names = self.verify(der, now, || {
             let (parsed, all) = (ParsedCertificate::try_from(der)?, self.algorithms.all);
             verify_server_cert_signed_by_trust_anchor(&parsed, &self.authorities, above, now, all)
         })?;
+        if self.escapes_constraints(der, above) {
+            names = Names::default();
+        }
         if self.verifies_host_names && !names.includes(&host.to_str()) {
             let why = io::Error::other(names.mismatch(&host.to_str()));
             return Err(CertificateError::Other(OtherError(Arc::new(why))).into());

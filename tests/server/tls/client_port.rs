@@ -93,6 +93,13 @@ fn the_client_checks_the_servers_authority_and_host() {
 }
 
 #[test]
+fn a_common_name_is_no_way_around_an_authoritys_constraints() {
+    let (_server, secure) = serve("--tls-key-store outside.pem --tls-client-auth none");
+    let host = format!("localhost:{}", secure.port());
+    assert_refused(host, Some(settings("", "ca.crt")), "not for localhost");
+}
+
+#[test]
 fn the_server_can_check_a_clients_address() {
     let (server, secure) = serve(&format!("{STORES} --tls-verify-client-hosts true"));
     connect(secure, settings("server.pem", "ca.crt"));
