@@ -72,7 +72,7 @@ pub struct Driver {
 /// What it takes for a prepared transaction to count.
 pub enum Commit {
     AtOnce,
-    Sync(Disk),
+    Sync(Box<Disk>),
     #[cfg(feature = "cluster")]
     Quorum(Box<Quorum>),
 }
@@ -253,7 +253,7 @@ fn load(
     let (database, secret, commit) = match (data_dir, memory) {
         (Some(data_dir), _) => {
             let (database, secret, disk) = Disk::open(config, data_dir, inbox)?;
-            (database, secret, Commit::Sync(disk))
+            (database, secret, Commit::Sync(Box::new(disk)))
         }
         (None, Some((database, secret))) => (database, secret, Commit::AtOnce),
         (None, None) => (ZkDatabase::new(config.rules()), Secret::random()?, Commit::AtOnce),

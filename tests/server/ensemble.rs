@@ -187,3 +187,13 @@ fn operators_see_who_leads_and_who_keeps_up() {
     assert_eq!(get(admin, "/commands/ruok").json()["error"], not_serving);
     assert_eq!(ask(members[other].address, "ruok"), "imok");
 }
+
+#[cfg(feature = "admin")]
+#[test]
+fn a_member_goes_on_without_an_admin_port_that_is_taken() {
+    let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let three = Three::at("127.0.0.1");
+    let member = three.start(0, &format!("--admin-port {}", taken.local_addr().unwrap().port()));
+    member.wait_for_log("going on without the admin port");
+    assert_eq!(ask(member.address, "ruok"), "imok");
+}
