@@ -249,6 +249,15 @@ def test_children_are_paged_and_filtered(serve, connect, visit, expect):
     expect(names).to_have_text(["n007"])
 
 
+def test_a_filter_goes_on_past_what_one_request_reads(serve, connect, visit, expect):
+    server = serve("--in-memory")
+    client = connect(server)
+    for number in range(300):
+        client.create(f"/a{number}{'x' * 2000}")
+    page = visit(f"{server.url}#/tree?filter=keeper")
+    expect(page.locator("#children .name")).to_have_text(["zookeeper"])
+
+
 def test_charts_move_and_an_outage_shows(serve, connect, visit, expect):
     server = serve("--in-memory")
     client = connect(server)

@@ -5,6 +5,8 @@ import { badge, byId, card, empty, facts, h, notice, onSearch, pager, render, se
 import { asText, bytes, count, counted, duration, hexDump, indentJson, sentence, time } from "./format.js";
 
 const MAX_DUMP_BYTES = 4096;
+/** The server filters a part of the children at a time. This many cover a million or two. */
+const MAX_SEARCH_STEPS = 100;
 
 const pathField = byId("path-form").elements.path;
 const filterField = byId("filter-form").elements.filter;
@@ -19,9 +21,20 @@ onSearch(byId("filter-form"), () => {
   location.replace(linkTo(route().parameters.path, { filter: filterField.value }));
 });
 
+/** Goes on to the first part that has a match, unless the viewer leaves. */
+async function firstMatches(path, filter, from) {
+  const address = location.hash;
+  let node = await get("node", { path, filter, from });
+  for (let step = 1; step < MAX_SEARCH_STEPS; step += 1) {
+    if (node.children.length || !node.next || location.hash !== address) break;
+    node = await get("node", { path, filter, from: node.next });
+  }
+  return node;
+}
+
 export async function load({ path = "/", filter = "", from = "" }) {
   try {
-    return { path, filter, from, node: await get("node", { path, filter, from }) };
+    return { path, filter, from, node: await firstMatches(path, filter, from) };
   } catch (error) {
     if (error instanceof Refusal) return { path, filter, refusal: error };
     throw error;
