@@ -11,7 +11,7 @@ use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::iterator::Signals;
 
 use super::{Exit, flag_value, http_flags, parse_flags};
-use crate::config::{ENSEMBLE_KEYS, KEY_GROUPS, Key, MemberId, Settings, is_eureka_key};
+use crate::config::{ENSEMBLE_KEYS, KEY_GROUPS, Key, MemberId, Settings, is_eureka_key, is_secret};
 use crate::{Config, Error, Server};
 
 const BRIEF: &str = "\
@@ -23,8 +23,8 @@ Usage: paddock [serve] [OPTIONS]
 Runs a ZooKeeper and Eureka server until SIGTERM or Ctrl-C. Once serving, it
 prints `zookeeper listening on ADDRESS:PORT` and `http listening on
 ADDRESS:PORT`. It logs to standard error; RUST_LOG sets the level. A flag
-beats -D, which beats the -D in $JVMFLAGS and $SERVER_JVMFLAGS, which beats the
-config files. Each flag's name in a file is in brackets.";
+beats -D, which beats the config files, which beat the -D in $JVMFLAGS and
+$SERVER_JVMFLAGS. Each flag's name in a file is in brackets.";
 
 pub(super) fn run(args: &[String]) -> Result<(), Exit> {
     let matches = parse_flags(options(), args, BRIEF)?;
@@ -128,7 +128,15 @@ fn declare<T>(options: &mut Options, keys: &[Key<T>]) {
 
 fn config(matches: &Matches) -> Result<Config, Exit> {
     if let Some(word) = matches.free.first() {
-        return Err(Exit::Usage(format!("{word:?} is neither a command nor a flag")));
+        // It may be the rest of a password that has a space in it.
+        let mut keys = KEY_GROUPS.iter().copied().flatten();
+        let has_secret = keys.any(|key| is_secret(key.name) && matches.opt_present(key.flag));
+        let word = if has_secret || matches.opt_present("D") {
+            "a word".into()
+        } else {
+            format!("{word:?}")
+        };
+        return Err(Exit::Usage(format!("{word} is neither a command nor a flag")));
     }
     let asks_for_http = http_flags::is_asked_for(matches)?;
     let mut settings = match matches.opt_str("config") {

@@ -15,7 +15,7 @@ use super::values::{Parsed, boolean, host, number, optional_milliseconds};
 #[non_exhaustive]
 pub struct Admin {
     /// Whether the admin port is open. If `None`, it is when `port` is set, or when the settings
-    /// come from a `zoo.cfg`. `admin.enableServer`.
+    /// come from a `zoo.cfg`. `false` takes the commands off Eureka's port too. `admin.enableServer`.
     pub enabled: Option<bool>,
     /// `admin.serverAddress`.
     pub host: IpAddr,
@@ -72,6 +72,12 @@ impl Admin {
     pub(crate) fn server_address(&self) -> Option<SocketAddr> {
         let is_open = self.enabled.unwrap_or(self.is_on_by_default || self.port.is_some());
         is_open.then(|| (self.host, self.port.unwrap_or(8080)).into())
+    }
+
+    /// Unlike turning it off, this leaves the commands on Eureka's port.
+    #[cfg(feature = "admin")]
+    pub(crate) fn go_without_port(&mut self) {
+        (self.enabled, self.port, self.is_on_by_default) = (None, None, false);
     }
 
     pub(crate) fn metrics_address(&self) -> Option<SocketAddr> {

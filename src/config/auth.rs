@@ -87,6 +87,10 @@ pub(super) fn conclude(config: &mut Config) -> Result {
         return refusal("enforce.auth.enabled needs enforce.auth.schemes");
     } else if written.is_enforced {
         auth.required_schemes = written.enforced_schemes;
+    } else if !written.enforced_schemes.is_empty() {
+        warn!(
+            "enforce.auth.schemes requires nothing without enforce.auth.enabled (--enforce-auth)"
+        );
     }
     // To obey it would lock out clients that work today, and to ignore it would mislead.
     if written.legacy_scheme.is_some_and(|scheme| !auth.requires(&scheme.to_ascii_lowercase())) {

@@ -34,11 +34,12 @@ impl Settings {
             };
             let source = format!("{variable}: -D{}", printable(key));
             let entry = Entry::new(short(key), value, source);
-            let is_overruled = |old: &&Entry| old.is_from_file && old.value != entry.value;
-            if let Some(old) = self.get(&entry.key).filter(is_overruled) {
-                warn!("{}: ignored, since {variable} sets it too", old.source);
+            match self.get(&entry.key).filter(|old| old.is_from_file) {
+                Some(old) if old.value == entry.value => {}
+                // As in ZooKeeper, so that a deployment keeps what it had.
+                Some(old) => warn!("{}: ignored, since it is set at {}", entry.source, old.source),
+                None => self.put(entry),
             }
-            self.put(entry);
         }
         // They go unnamed, since one may be the rest of a password that has a space in it.
         if others > 0 {
@@ -113,7 +114,7 @@ fn properties_in(script: &str) -> Vec<(&str, &str)> {
     // The quote that is open, which may span lines.
     let mut quote = None;
     for line in script.lines() {
-        for word in line.split_ascii_whitespace() {
+        for word in line.split_ascii_whitespace().flat_map(|word| word.split(';')) {
             if quote.is_none() && word.starts_with('#') {
                 break;
             }
@@ -139,7 +140,7 @@ mod tests {
     fn a_script_is_read_without_its_comments_and_client_flags() {
         let script = "# it's -Dzookeeper.a=1\r\n\
                       export CLIENT_JVMFLAGS=\"-Dzookeeper.b=2\r\n -Dzookeeper.c=3\"\r\n\
-                      JVMFLAGS=-Djute.d=4 # -Dzookeeper.e=5\r\n\
+                      CLIENT_JVMFLAGS=\"-Xmx1g\";JVMFLAGS=-Djute.d=4 # -Dzookeeper.e=5\r\n\
                       SERVER_JVMFLAGS='-Xmx1g -Dfile.encoding=x \\\r\n -Dzookeeper.f=$F'";
         assert_eq!(properties_in(script), [("jute.d", "4"), ("zookeeper.f", "$F")]);
     }

@@ -42,7 +42,7 @@ pub use keys::{KEY_GROUPS, Key, is_eureka_key};
 pub use member::{Member, MemberId};
 pub use membership::Membership;
 pub use properties::printable;
-pub use secrets::read_secret;
+pub use secrets::{is_secret, read_secret};
 pub use settings::Settings;
 pub use tls::Tls;
 

@@ -96,6 +96,8 @@ impl Tls {
         }
         if self.port.is_some() || self.unifies_client_port {
             load(&self.clients, Role::Server, "TLS for clients (ssl.*, --tls-*)")?;
+        } else if self.clients.key_store.path.is_some() {
+            log::warn!("no client uses TLS, since secureClientPort (--secure-port) is not set");
         }
         if config.ensemble.is_some() && self.is_on_peer_port() {
             load(&self.peers, Role::Peer, "TLS between members (ssl.quorum.*, --peer-tls-*)")?;

@@ -14,6 +14,10 @@ use crate::protocol::quota::{self, Figures, LIMITS, STATS};
 
 const WARNING_INTERVAL_MS: i64 = 10_000;
 
+/// A subtree this large goes on being counted after its quota is removed. Otherwise one request
+/// could have it walked thousands of times.
+const COSTLY_NODES: i64 = 256;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Usage {
     pub count: i64,
@@ -46,10 +50,16 @@ impl Neg for Usage {
     }
 }
 
+struct Subtree {
+    usage: Usage,
+    /// `None` once its quota is removed.
+    limits: Option<Figures>,
+}
+
 #[derive(Default)]
 pub struct Quotas {
-    /// By the top of each subtree.
-    usage: HashMap<Box<str>, Usage>,
+    /// By the path of each one's top.
+    subtrees: HashMap<Box<str>, Subtree>,
     /// No top is longer, so a deep path's longer ancestors need no look.
     longest_path: usize,
     next_warning_ms: i64,
@@ -60,7 +70,7 @@ impl Quotas {
     fn over<'p>(&self, path: &'p str) -> Vec<&'p str> {
         let ends = path.match_indices('/').map(|(slash, _)| slash).chain([path.len()]);
         let ancestors = ends.take_while(|&end| end <= self.longest_path).map(|end| &path[..end]);
-        ancestors.filter(|&ancestor| self.usage.contains_key(ancestor)).collect()
+        ancestors.filter(|&ancestor| self.subtrees.contains_key(ancestor)).collect()
     }
 }
 
@@ -91,20 +101,26 @@ impl ZkDatabase {
         if let Some((top, name)) = subject(path) {
             return self.review_quota(top, name);
         }
-        if self.quotas.usage.is_empty() {
+        if self.quotas.subtrees.is_empty() {
             return;
         }
         for top in self.quotas.over(path) {
-            self.quotas.usage.entry(top.into()).and_modify(|usage| *usage = *usage + change);
+            self.quotas
+                .subtrees
+                .get_mut(top)
+                .into_iter()
+                .for_each(|it| it.usage = it.usage + change);
             self.publish_usage(top);
         }
     }
 
     fn review_quota(&mut self, top: &str, changed: &str) {
-        if self.tree.get(&quota::node(top, LIMITS)).is_none() {
-            self.quotas.usage.remove(top);
-        } else if changed == LIMITS && !self.quotas.usage.contains_key(top) {
-            self.quotas.usage.insert(top.into(), self.measure(top));
+        if changed == LIMITS {
+            let node = self.tree.get(&quota::node(top, LIMITS));
+            let limits = node.map(|node| Figures::parse(node.data().unwrap_or_default()));
+            let usage =
+                self.quotas.subtrees.get(top).map_or_else(|| self.measure(top), |it| it.usage);
+            self.quotas.subtrees.insert(top.into(), Subtree { usage, limits });
             self.quotas.longest_path = self.quotas.longest_path.max(top.len());
         }
         self.publish_usage(top);
@@ -121,8 +137,17 @@ impl ZkDatabase {
     }
 
     fn publish_usage(&mut self, top: &str) {
-        let stats = self.tree.find(self.tree.key(&quota::node(top, STATS)));
-        if let Some((id, &Usage { count, bytes })) = stats.zip(self.quotas.usage.get(top)) {
+        let Some(&Subtree { usage: Usage { count, bytes }, limits }) =
+            self.quotas.subtrees.get(top)
+        else {
+            return;
+        };
+        if limits.is_none() && count < COSTLY_NODES {
+            self.quotas.subtrees.remove(top);
+        }
+        if let Some(id) =
+            limits.and_then(|_| self.tree.find(self.tree.key(&quota::node(top, STATS))))
+        {
             let text = Figures { count: Some(count), bytes: Some(bytes), ..Figures::default() };
             self.tree.set_data(id, Some(text.to_string().as_bytes()));
         }
@@ -131,7 +156,7 @@ impl ZkDatabase {
     /// Books a change that is being prepared, so that pipelined writes cannot pass a limit together.
     #[inline]
     pub(super) fn plan_usage(&mut self, path: &str, change: Usage) {
-        if self.rules.enforce_quota && !self.quotas.usage.is_empty() {
+        if self.rules.enforce_quota && !self.quotas.subtrees.is_empty() {
             for top in self.quotas.over(path) {
                 self.overlay.add_usage(self.last_prepared, top, change);
             }
@@ -146,14 +171,13 @@ impl ZkDatabase {
         change: Usage,
         time_ms: i64,
     ) -> Result<(), ErrorCode> {
-        if !self.rules.enforce_quota || self.quotas.usage.is_empty() {
+        if !self.rules.enforce_quota || self.quotas.subtrees.is_empty() {
             return Ok(());
         }
         for top in self.quotas.over(path) {
-            let limits = self.tree.get(&quota::node(top, LIMITS)).and_then(Node::data);
-            let Figures { count, bytes, hard_count, hard_bytes } =
-                Figures::parse(limits.unwrap_or_default());
-            let after = self.quotas.usage[top] + self.overlay.usage(top) + change;
+            let Subtree { usage, limits } = self.quotas.subtrees[top];
+            let Figures { count, bytes, hard_count, hard_bytes } = limits.unwrap_or_default();
+            let after = usage + self.overlay.usage(top) + change;
             for (unit, change, after, soft, hard) in [
                 ("nodes", change.count, after.count, count, hard_count),
                 ("bytes", change.bytes, after.bytes, bytes, hard_bytes),
@@ -268,6 +292,24 @@ mod tests {
         let swap = [create("/q/c", ""), delete(), create("/q/c", "")].map(Write::Single);
         let [a, b, c] = swap;
         assert_eq!(run(&mut database, [failing, a, b, c])[1..], [false, true, true]);
+    }
+
+    #[test]
+    fn a_large_subtree_is_not_walked_again_when_its_quota_comes_back() {
+        let (mut database, limits) = (with_quota("/q", "", true), quota::node("/q", LIMITS));
+        let names: Vec<_> = (0..COSTLY_NODES).map(|name| format!("/q/{name}")).collect();
+        let delete = |path| Op::Delete { path, version: -1 };
+        let mut ops = Vec::from_iter(names.iter().map(|name| create(name, "")));
+        ops.extend([delete(limits.as_str().into()), create("/q/meanwhile", "")]);
+        run(&mut database, [Write::Multi(ops)]);
+        assert!(database.quotas.subtrees.contains_key("/q"));
+        assert_eq!(stats(&database, "/q").count, Some(COSTLY_NODES + 1));
+
+        run(&mut database, [Write::Single(create(&limits, ""))]);
+        assert_eq!(stats(&database, "/q").count, Some(COSTLY_NODES + 2));
+        let paths = names.iter().chain([&limits]).rev().map(|path| delete(path.as_str().into()));
+        run(&mut database, [Write::Multi(paths.collect())]);
+        assert!(database.quotas.subtrees.is_empty());
     }
 
     #[test]

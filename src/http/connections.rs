@@ -29,9 +29,12 @@ pub trait Handler {
     fn respond(&mut self, request: &Request) -> Option<Response>;
 }
 
-#[derive(Default)]
 pub struct Connections {
     open: BTreeMap<ConnectionId, Connection>,
+    max_open: usize,
+    refused: Vec<ConnectionId>,
+    /// The last to begin a body too long to be timed. Only one may send such a body at a time.
+    long_sender: Option<ConnectionId>,
     scheduled: Vec<ConnectionId>,
     deferred: Vec<(ConnectionId, Deferred)>,
 }
@@ -77,6 +80,20 @@ enum Pause {
 }
 
 impl Connections {
+    /// They may take one part in `parts` of the process's descriptors, which ZooKeeper needs too.
+    pub fn with_share(parts: u64) -> Self {
+        let descriptors = rlimit::Resource::NOFILE.get_soft().unwrap_or(u64::MAX);
+        let (open, refused, long_sender, scheduled, deferred) = Default::default();
+        Self {
+            open,
+            max_open: (descriptors / parts) as usize,
+            refused,
+            long_sender,
+            scheduled,
+            deferred,
+        }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.open.is_empty()
     }
@@ -86,7 +103,12 @@ impl Connections {
     }
 
     pub fn handle_event(&mut self, id: ConnectionId, event: Event, now: Instant) {
+        let is_full = self.open.len() >= self.max_open;
         match (event, self.open.get_mut(&id)) {
+            (Event::Accepted(peer), _) if is_full => {
+                info!("refusing {peer}: the HTTP port has {} connections, its most", self.max_open);
+                self.refused.push(id);
+            }
             (Event::Accepted(peer), _) => _ = self.open.insert(id, Connection::new(peer, now)),
             (Event::Lost, _) => _ = self.open.remove(&id),
             (_, None) => {}
@@ -98,13 +120,26 @@ impl Connections {
     }
 
     pub fn take_turn(&mut self, handler: &mut impl Handler, now: Instant) -> Commands {
-        let (mut ids, mut commands) = (mem::take(&mut self.scheduled), Vec::new());
+        let mut commands: Commands =
+            self.refused.drain(..).map(|id| (id, Command::Abort)).collect();
+        let mut ids = mem::take(&mut self.scheduled);
         ids.sort_unstable();
         ids.dedup();
         for id in ids {
+            let other =
+                self.long_sender.filter(|&other| other != id).and_then(|id| self.open.get(&id));
+            let is_taken = other.is_some_and(Connection::has_long_body);
             let Some(connection) = self.open.get_mut(&id) else { continue };
             let mut bytes = Vec::new();
-            let pause = connection.serve(handler, &mut bytes, now);
+            let mut pause = connection.serve(handler, &mut bytes, now);
+            if connection.has_long_body() && is_taken {
+                connection.unfinished = None;
+                connection
+                    .refuse(Response::refusal(503, "another upload is under way"), &mut bytes);
+                pause = Pause::HadItsShare;
+            } else if connection.has_long_body() {
+                self.long_sender = Some(id);
+            }
             connection.unflushed_bytes += bytes.len();
             self.deferred.extend(connection.deferred.take().map(|request| (id, request)));
             // Only a connection that waits for input gets more, which bounds what it holds.
@@ -179,6 +214,10 @@ impl Connection {
         }
     }
 
+    fn has_long_body(&self) -> bool {
+        self.unfinished.as_ref().is_some_and(|(_, body)| body.max_bytes > MAX_TIMED_BODY_BYTES)
+    }
+
     fn handle(&mut self, event: Event, now: Instant) {
         self.last_active = now;
         match event {
@@ -220,7 +259,7 @@ impl Connection {
                 Err(refusal) => self.refuse(refusal, out),
             }
         };
-        if self.unfinished.as_ref().is_some_and(|(_, body)| body.max_bytes > MAX_TIMED_BODY_BYTES) {
+        if self.has_long_body() {
             self.request_began = None;
         } else if pause == Pause::NeedsInput && (self.unfinished.is_some() || !input.is_empty()) {
             self.request_began.get_or_insert(now);

@@ -32,7 +32,7 @@ struct Rig {
 
 impl Rig {
     fn new() -> Self {
-        let (connections, now) = (Connections::default(), Instant::now());
+        let (connections, now) = (Connections::with_share(1), Instant::now());
         let mut rig = Self { connections, now, received: Vec::new(), is_closed: false };
         rig.handle(Event::Accepted(([127, 0, 0, 1], 1).into()));
         rig

@@ -23,7 +23,7 @@ pub use encryption::Encryption;
 pub use framed_stream::{FramedStream, Received, split_frame};
 pub use listener::{Listener, Service};
 pub use mailbox::{Mailbox, Postbox, mailbox};
-pub use poll_loop::{PollHandle, PollLoop};
+pub use poll_loop::{LINGER, PollHandle, PollLoop};
 
 /// A connection is not read while this much of its input is unconsumed. One frame may exceed it.
 const INPUT_WINDOW_BYTES: usize = 256 << 10;

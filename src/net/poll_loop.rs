@@ -31,7 +31,7 @@ const READ_BYTES_PER_TURN: usize = 64 << 10;
 const ACCEPTS_PER_TURN: usize = 64;
 
 /// How long a closing connection may go without taking any of its last bytes.
-const LINGER: Duration = Duration::from_secs(5);
+pub const LINGER: Duration = Duration::from_secs(5);
 /// A stopping loop waits this long at most for output to leave, and then for peers to fall quiet.
 const STOP_PATIENCE: Duration = Duration::from_secs(2);
 const STOP_QUIET: Duration = Duration::from_millis(20);

@@ -14,6 +14,9 @@ use crate::protocol::{
 /// Where ZooKeeper names the account that it runs under.
 const SERVER_USER: &str = "paddock";
 
+/// They are repeated for each part of a multi, and a client can give itself any.
+const MAX_USER_BYTES: usize = 256;
+
 pub struct Audit {
     /// Each session's, in the order that they commit.
     asked: HashMap<SessionId, VecDeque<Asked>>,
@@ -55,10 +58,18 @@ impl Audit {
             Write::CloseSession | Write::Malformed => Vec::new(),
         };
         let mut users = caller.address.to_string();
-        for identity in &caller.proven {
+        // Digests last, so that made-up ones cannot crowd out a real login.
+        let (digests, logins): (Vec<_>, Vec<_>) =
+            caller.proven.iter().partition(|it| it.scheme == "digest");
+        for identity in logins.into_iter().chain(digests) {
             let name =
                 if identity.scheme == "digest" { user_name(&identity.id) } else { &identity.id };
-            users = users + "," + &plain(name);
+            users = users + "," + &plain(&name[..name.floor_char_boundary(MAX_USER_BYTES)]);
+            if users.len() > MAX_USER_BYTES {
+                users.truncate(users.floor_char_boundary(MAX_USER_BYTES));
+                users += "...";
+                break;
+            }
         }
         let who = format!("session={session}\tuser={users}\tip={}", caller.address);
         self.asked.entry(session).or_default().push_back(Asked { xid, who, deeds });

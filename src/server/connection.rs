@@ -247,7 +247,7 @@ impl Connection {
     pub fn note_flushed(&mut self, bytes: usize, now: Instant) {
         // Its pings may be stuck behind requests that we hold back. Otherwise this shows no life:
         // the kernel takes bytes for a hung client too.
-        if self.is_full() && !self.input.is_empty() {
+        if (self.is_full() && !self.input.is_empty()) || self.phase == Phase::Ended {
             self.last_heard = now;
         }
         self.unflushed_bytes -= bytes;

@@ -55,7 +55,7 @@ impl Listeners {
                 // ZooKeeper's members go on too, which lets several share a machine.
                 Err(error) if config.ensemble.is_some() || config.admin.port.is_none() => {
                     warn!("{error}; going on without the admin port, which admin.serverPort moves");
-                    config.admin.enabled = Some(false);
+                    config.admin.go_without_port();
                 }
                 Err(error) => return Err(moved_by(&error, "admin.serverPort (--admin-port)")),
             }

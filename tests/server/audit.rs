@@ -2,6 +2,7 @@
 
 use std::process::Command;
 
+use crate::support::jute::Record;
 use crate::support::process::{PROGRAM, Paddock};
 use crate::support::request::Request;
 
@@ -40,6 +41,16 @@ fn each_change_has_a_line_whatever_the_log_level_and_text_stays_text() {
         "user=paddock\toperation=serverStop\tresult=invoked".into(),
     ];
     assert_eq!(lines, expected);
+}
+
+#[test]
+fn a_long_user_name_is_cut() {
+    let server = Paddock::in_memory("--audit");
+    let mut client = server.client();
+    let login = format!("{}:password", "\u{1}".repeat(10_000));
+    client.run(Request::new(100, Record::default().int(0).string("digest").string(&login)));
+    client.run(Request::create("/a", b""));
+    assert!(server.wait_for_log("znode=/a").len() < 500);
 }
 
 #[test]

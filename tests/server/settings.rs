@@ -42,14 +42,15 @@ fn check_prints_the_settings_and_touches_neither_port_nor_disk() {
 }
 
 #[test]
-fn the_jvms_variables_beat_the_file_and_yield_to_the_command_line() {
-    let directory = directory_with_config("maxSessionTimeout=70000");
+fn the_jvms_variables_yield_to_the_file_and_to_the_command_line() {
     let flag = |ms| format!("-Dzookeeper.maxSessionTimeout={ms}");
-    for (jvm_flags, flags, timeout_ms) in [
-        (String::new(), String::new(), 71_000),
-        (flag(72_000), String::new(), 72_000),
-        (flag(72_000), flag(73_000), 73_000),
+    for (line, jvm_flags, flags, timeout_ms) in [
+        ("", String::new(), String::new(), 71_000),
+        ("", flag(72_000), String::new(), 72_000),
+        ("maxSessionTimeout=70000", flag(72_000), String::new(), 70_000),
+        ("maxSessionTimeout=70000", flag(72_000), flag(73_000), 73_000),
     ] {
+        let directory = directory_with_config(line);
         let mut command = serve(&directory, &flags);
         command.env("SERVER_JVMFLAGS", flag(71_000)).env("JVMFLAGS", jvm_flags);
         assert_eq!(Paddock::start(&mut command).client().session.timeout_ms, timeout_ms);

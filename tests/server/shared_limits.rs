@@ -1,5 +1,6 @@
 //! The limits on all connections together, each under a cap on memory that its absence would break.
 
+use std::net::Shutdown;
 use std::process::Command;
 use std::thread;
 
@@ -7,6 +8,7 @@ use crate::assert_served;
 use crate::support::client::Client;
 use crate::support::process::{PROGRAM, Paddock};
 use crate::support::request::Request;
+use crate::support::wire::Wire;
 
 const CLIENTS: usize = 400;
 const BIG_BYTES: usize = 1_000_000;
@@ -16,6 +18,10 @@ fn capped(flags: &str) -> Paddock {
     let script =
         format!("ulimit -d 200000; exec \"$0\" serve --port 0 --no-http --in-memory {flags}");
     Paddock::start(Command::new("sh").args(["-c", &script, PROGRAM]))
+}
+
+fn unfinished_request() -> Vec<u8> {
+    [&(BIG_BYTES as u32 + 1).to_be_bytes()[..], &vec![0; BIG_BYTES]].concat()
 }
 
 fn with_big_node() -> (Paddock, Vec<Client>) {
@@ -48,17 +54,41 @@ fn those_that_leave_replies_unread_are_closed_and_others_go_on() {
 }
 
 #[test]
+fn replies_left_unread_by_connections_that_have_ended_count_too() {
+    let (server, mut clients) = with_big_node();
+    let mut bystander = server.client();
+    // The first few fill the room for replies, which is what the rest must not get round.
+    for client in clients.iter_mut().take(6) {
+        _ = client.sender.send([Request::multi_read((0..15).map(|_| Request::get_data("/big")))]);
+        _ = client.wire().socket().shutdown(Shutdown::Write);
+        assert!(bystander.exists("/big"));
+    }
+    server.wait_for_log("maxBufferedBytes is reached");
+}
+
+#[test]
 fn requests_that_never_end_cost_only_their_senders() {
     let (server, mut clients) = with_big_node();
     let mut bystander = server.client();
-    let unfinished = [&(BIG_BYTES as u32 + 1).to_be_bytes()[..], &vec![0; BIG_BYTES]].concat();
     for client in &mut clients {
-        _ = client.wire().send(&unfinished);
+        _ = client.wire().send(&unfinished_request());
         // A round trip, so that the poll thread is never far ahead of the worker.
         assert!(bystander.exists("/big"));
     }
     server.wait_for_log("maxBufferedBytes is reached");
     assert_served(&mut bystander);
+}
+
+#[test]
+fn connections_past_the_limit_take_no_memory() {
+    let server = capped("--max-connections 20 --max-buffered-bytes 0");
+    let mut bystander = server.client();
+    let wires: Vec<_> = (0..CLIENTS).map(|_| Wire::connect(server.address).unwrap()).collect();
+    for wire in &wires {
+        _ = wire.send(&unfinished_request());
+        assert!(bystander.exists("/"));
+    }
+    server.wait_for_log("the most that maxCnxns allows");
 }
 
 #[test]

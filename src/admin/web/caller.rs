@@ -9,6 +9,7 @@ use crate::config::Config;
 use crate::database::{Identities, Identity};
 use crate::http::{Request, Response};
 use crate::protocol::digest_id;
+use crate::tls::ClientAuth;
 
 /// Any of these shows that a proxy on this machine is speaking for somebody else.
 const PROXY_FIELDS: [&str; 4] = ["Forwarded", "Via", "X-Forwarded-For", "X-Real-IP"];
@@ -51,7 +52,8 @@ impl Caller {
         }
         let is_known = has_basic || identities.is_super_user;
         // A browser adds the Basic credentials that it remembers to any page's requests.
-        let is_privileged = (is_known || is_local(request)) && !is_from_another_site(request);
+        let is_trusted = is_known || (is_local(request) && !demands_login(config));
+        let is_privileged = is_trusted && !is_from_another_site(request);
         Self {
             is_privileged,
             is_on_http_port: false,
@@ -64,7 +66,8 @@ impl Caller {
     pub fn require_privilege(&self) -> Result<(), Response> {
         let cause = "this needs the super user (Authorization: digest USER:PASSWORD), the \
                      configured Basic credentials, or a caller on this machine that asks for \
-                     localhost; and it is never given to another site's page";
+                     localhost, where clients need not log in; and it is not given to another \
+                     site's page";
         match self.is_privileged {
             true => Ok(()),
             false if self.takes_basic && !self.is_known => Err(challenge(cause)),
@@ -100,6 +103,12 @@ fn is_same(offered: &str, secret: &str) -> bool {
     hmac_sha256::Hash::verify(offered, &hmac_sha256::Hash::hash(secret.as_bytes()))
 }
 
+/// Then ZooKeeper's clients on this machine are not trusted either.
+fn demands_login(Config { auth, tls, .. }: &Config) -> bool {
+    let needs_certificate = !tls.has_plain_port() && tls.clients.client_auth == ClientAuth::Need;
+    needs_certificate || !auth.required_schemes.is_empty()
+}
+
 /// A page whose own name has been pointed at 127.0.0.1 gives itself away in `Host`.
 fn is_local(request: &Request) -> bool {
     request.peer.ip().is_loopback()
@@ -120,8 +129,9 @@ fn names_loopback(authority: &str) -> bool {
 fn is_from_another_site(request: &Request) -> bool {
     let host = request.header("Host").unwrap_or_default();
     let is_ours = |origin: &str| {
-        origin.split_once("://").is_some_and(|(_, it)| it.eq_ignore_ascii_case(host))
+        let authority = origin.split_once("://").and_then(|(_, rest)| rest.split('/').next());
+        authority.is_some_and(|it| it.eq_ignore_ascii_case(host))
     };
-    !request.fields("Origin").all(is_ours)
+    !request.fields("Origin").chain(request.fields("Referer")).all(is_ours)
         || request.fields("Sec-Fetch-Site").any(|site| !matches!(site, "same-origin" | "none"))
 }

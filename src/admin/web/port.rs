@@ -43,7 +43,7 @@ impl PortDriver {
     }
 
     pub fn run(self, poll: &PollHandle, mut counter: Counter) -> Result {
-        let (mut connections, mut next_sweep) = (Connections::default(), Instant::now());
+        let (mut connections, mut next_sweep) = (Connections::with_share(8), Instant::now());
         loop {
             let first = match next_sweep.saturating_duration_since(Instant::now()) {
                 _ if connections.is_empty() => self.inbox.recv().ok(),

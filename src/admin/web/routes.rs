@@ -35,6 +35,9 @@ impl<'a> Route<'a> {
         match (path, command.map(|name| name.trim_end_matches('/'))) {
             ("/metrics" | "/metrics/", _) => Ok(Self::Metrics),
             _ if port == Port::Metrics => Err(Response::refusal(404, "this port serves /metrics")),
+            (_, Some(_)) if config.admin.enabled == Some(false) => {
+                Err(Response::refusal(404, "admin.enableServer is off"))
+            }
             (_, Some("")) => Ok(Self::Index),
             (_, Some("snapshot" | "snap")) => Ok(Self::Snapshot),
             (_, Some("restore" | "rest")) => Ok(Self::Restore),

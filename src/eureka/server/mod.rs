@@ -110,7 +110,7 @@ impl Driver {
         let _watcher = cluster::watch(&node.config, members.others, node.has_saved_state, &sender)?;
         let mut saver =
             store.map(|store| Saver::start(store, &node.registry, &sender)).transpose()?;
-        let (mut connections, mut last_sweep) = (Connections::default(), Instant::now());
+        let (mut connections, mut last_sweep) = (Connections::with_share(2), Instant::now());
         let mut is_stopping = false;
         while !is_stopping {
             peers.send(node.take_changes(), Instant::now());

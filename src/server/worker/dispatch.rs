@@ -51,8 +51,13 @@ impl Worker {
         let output = connection.end_turn(consumed_bytes, &mut self.connections.pool);
         self.commands.extend(output.map(|command| (id, command)));
         self.connections.recount(&mut connection);
-        if is_over {
+        if is_over && connection.counted.load_bytes == 0 {
             return self.retire(&connection, Command::Close);
+        }
+        // It stays until its replies have left, so that the limits go on counting them.
+        if is_over {
+            connection.phase = Phase::Ended;
+            self.watches.remove_all(id);
         }
         self.connections.give_back(connection);
         if let Step::TakenAndYield = step {
@@ -256,8 +261,9 @@ impl Worker {
     /// Whether the connection has had its last reply. A four-letter word gets its from the driver.
     fn is_over(&mut self, connection: &mut Connection) -> bool {
         let is_drained = connection.input.is_empty() && connection.waiting().is_empty();
-        let Some(end) = connection.input.end.filter(|_| is_drained) else {
-            return connection.phase == Phase::Ended;
+        let has_ended = connection.phase == Phase::Ended;
+        let Some(end) = connection.input.end.filter(|_| is_drained && !has_ended) else {
+            return has_ended;
         };
         if let InputEnd::BadLength(bytes) = end {
             match Word::parse(bytes).filter(|_| connection.phase == Phase::Greeting) {

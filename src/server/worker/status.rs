@@ -9,9 +9,9 @@ use crate::admin::{
 };
 use crate::config::Config;
 use crate::database::ZkDatabase;
-use crate::net::{Command, Commands, ConnectionId};
+use crate::net::{Commands, ConnectionId};
 use crate::protocol::SessionId;
-use crate::server::connection::{Connection, Pending};
+use crate::server::connection::{Connection, Pending, Phase};
 use crate::server::watches::WatchTable;
 
 /// Of connections, and of sessions.
@@ -43,9 +43,10 @@ impl Worker {
 
     /// Sends the answer to a four-letter word, and ends its connection.
     pub fn answer_word(&mut self, id: ConnectionId, answer: String) -> Commands {
-        if let Some(connection) = self.connections.take(id) {
-            self.commands.push((id, Command::Send { bytes: answer.into(), consumed_bytes: 0 }));
-            self.retire(&connection, Command::Close);
+        if let Some(connection) = self.connections.schedule(id) {
+            (connection.output, connection.phase) = (answer.into(), Phase::Ended);
+            self.serve(id);
+            self.enforce_limits();
         }
         mem::take(&mut self.commands)
     }

@@ -6,8 +6,9 @@ use log::info;
 
 use super::Worker;
 use crate::config::Config;
+use crate::net::LINGER;
 use crate::protocol::SessionId;
-use crate::server::connection::Phase;
+use crate::server::connection::{Connection, Phase};
 use crate::server::sessions::Session;
 
 /// Timeouts are found by a sweep, so that hearing from a client costs one store.
@@ -64,6 +65,7 @@ impl Worker {
                 self.expire_sessions();
             }
             self.expire_handshakes();
+            self.give_up_on_last_replies();
         }
         if self.timers.reap.fire(self.now.instant) && self.is_in_charge() {
             self.reap();
@@ -119,6 +121,15 @@ impl Worker {
         });
         for id in silent {
             self.evict(id, format_args!("no handshake came in {timeout:?}"));
+        }
+    }
+
+    fn give_up_on_last_replies(&mut self) {
+        let is_stuck = |it: &Connection| {
+            it.phase == Phase::Ended && self.now.instant - it.last_heard >= LINGER
+        };
+        for id in self.connections.ids_where(is_stuck) {
+            self.evict(id, "it is not reading its last replies");
         }
     }
 

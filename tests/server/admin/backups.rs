@@ -113,3 +113,15 @@ fn settings_turn_them_off_or_space_them_out() {
     assert_eq!([snapshot(admin).status, snapshot(admin).status], [200, 429]);
     assert_contains(restore(admin, b"").text(), "admin.restore.enabled is off");
 }
+
+#[test]
+fn only_one_backup_is_taken_in_at_a_time() {
+    let (_server, admin) = start("");
+    let head = format!(
+        "POST /commands/restore HTTP/1.1\r\n{AS_ANYONE}Expect: 100-continue\r\nContent-Length: 9\r\n\r\n"
+    );
+    let mut first = TcpStream::connect(admin).unwrap();
+    first.write_all(head.as_bytes()).unwrap();
+    first.read_exact(&mut [0; 12]).unwrap();
+    assert_contains(&String::from_utf8_lossy(&exchange(admin, head.as_bytes())), "HTTP/1.1 503");
+}

@@ -18,6 +18,8 @@ fn a_loopback_caller_is_trusted_unless_a_page_or_a_proxy_speaks_through_it() {
         (ELSEWHERE, 403),
         ("Host: localhost.example\r\n", 403),
         ("Host: localhost:8080\r\nOrigin: http://localhost:3000\r\n", 403),
+        ("Referer: http://paddock.example/page\r\n", 403),
+        ("Host: localhost:8080\r\nReferer: http://localhost:8080/commands\r\n", 200),
         ("Origin: null\r\n", 403),
         ("Sec-Fetch-Site: cross-site\r\n", 403),
         ("X-Forwarded-For: 192.0.2.1\r\n", 403),
@@ -25,6 +27,15 @@ fn a_loopback_caller_is_trusted_unless_a_page_or_a_proxy_speaks_through_it() {
         assert_eq!(status(admin, "dump", fields), expected, "{fields}");
         assert_eq!(status(admin, "ruok", fields), 200, "{fields}");
     }
+}
+
+#[test]
+fn where_clients_must_log_in_so_must_a_loopback_caller() {
+    let (_server, admin) =
+        start(&format!("--enforce-auth --enforce-auth-schemes digest {SUPER_USER_FLAG}"));
+    assert_eq!(status(admin, "snapshot", "Authorization: x\r\n"), 403);
+    assert_eq!(get(admin, "/dashboard/api/node").status, 403);
+    assert_eq!(status(admin, "snapshot", AS_SUPER_USER), 200);
 }
 
 #[test]

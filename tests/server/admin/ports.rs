@@ -52,3 +52,24 @@ fn an_embedded_server_opens_the_port_only_when_asked_and_keeps_it_over_a_restart
         .unwrap();
     run(admin, "ruok");
 }
+
+#[cfg(feature = "eureka")]
+#[test]
+fn turning_the_admin_server_off_takes_the_commands_off_the_http_port() {
+    let server = Paddock::in_memory("--http-port 0 --admin-server false");
+    let statuses =
+        ["/commands/ruok", "/metrics"].map(|path| get(http_address(&server), path).status);
+    assert_eq!(statuses, [404, 200]);
+}
+
+#[test]
+fn idle_http_connections_do_not_lock_clients_out() {
+    let script = "ulimit -n 128; exec \"$0\" serve --port 0 --in-memory --admin-port 0";
+    let mut command = std::process::Command::new("sh");
+    let server = Paddock::start(command.args(["-c", script, crate::support::process::PROGRAM]));
+    let admin = admin_address(&server);
+    let idle: Vec<_> = (0..17).map(|_| TcpStream::connect(admin).unwrap()).collect();
+    server.wait_for_log("the HTTP port has 16 connections");
+    crate::assert_served(&mut server.client());
+    drop(idle);
+}
