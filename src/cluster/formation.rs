@@ -143,11 +143,14 @@ impl fmt::Display for Reason {
                 write!(f, "waiting {LONE_WAIT:?} for word of a cluster, before founding one alone")
             }
             Self::Stranger(id) => {
-                write!(f, "founding no cluster, since member {id} has one already")
+                write!(
+                    f,
+                    "founding no cluster, since member {id} has one already; if that one is not wanted, stop it"
+                )
             }
             Self::TooFewTerms { heard, needed } => write!(
                 f,
-                "waiting to join: a member without data must hear from {needed} voters that have it, and has heard from {heard}; if they have lost it, see \"A lost disk\" in the manual"
+                "waiting to join: a member without data must hear from {needed} voters that have it, and has heard from {heard}; if they have lost it, see \"A lost disk\" in docs/ensemble.md"
             ),
         }
     }

@@ -34,7 +34,11 @@ impl Settings {
             };
             let source = format!("{variable}: -D{}", printable(key));
             let entry = Entry::new(short(key), value, source);
-            match self.get(&entry.key).filter(|old| old.is_from_file) {
+            // ZooKeeper takes only its own properties from the file.
+            match self
+                .get(&entry.key)
+                .filter(|old| old.is_from_file && key.starts_with("zookeeper."))
+            {
                 Some(old) if old.value == entry.value => {}
                 // As in ZooKeeper, so that a deployment keeps what it had.
                 Some(old) => warn!("{}: ignored, since it is set at {}", entry.source, old.source),

@@ -338,7 +338,10 @@ impl Connections {
 
     pub fn receive(&mut self, id: ConnectionId, mut frames: Vec<u8>, now: Instant) {
         if let Some(connection) = self.schedule(id) {
-            connection.last_heard = now;
+            // Once it has ended, only taking its last replies gives it more time.
+            if connection.phase != Phase::Ended {
+                connection.last_heard = now;
+            }
             connection.input.extend(&mut frames, now);
         }
         self.pool.give(frames);

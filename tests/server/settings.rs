@@ -58,6 +58,13 @@ fn the_jvms_variables_yield_to_the_file_and_to_the_command_line() {
 }
 
 #[test]
+fn a_variable_beats_a_line_that_zookeeper_would_not_have_read() {
+    let directory = directory_with_config("jute.maxbuffer=4096");
+    let (settings, _) = check(serve(&directory, "").env("JVMFLAGS", "-Djute.maxbuffer=8192"));
+    assert_contains(&settings, "jute.maxbuffer=8192");
+}
+
+#[test]
 fn of_the_jvms_options_only_zookeepers_count() {
     let directory = directory_with_config("");
     let flags = " -Xmx1g\t-DskipACL=yes \n-Djute.maxbuffer=0x400000 -Dother.password=hunter2";

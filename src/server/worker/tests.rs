@@ -403,3 +403,21 @@ fn requests_in_flight_are_bounded_in_all_and_everyone_gets_one() {
     assert_eq!(ids.map(|id| rig.outcomes(id).len()), [50; 3]);
     assert_eq!(rig.worker.connections.totals.requests, 0);
 }
+
+#[test]
+fn an_ended_connection_that_pings_and_reads_nothing_is_let_go() {
+    static BIG: [u8; 200_000] = [0; _];
+    let mut rig = Rig::new();
+    let id = rig.connect();
+    rig.send(id, [set("/", &BIG)]);
+    rig.settle();
+    rig.deaf.push(id);
+    rig.send(id, [get("/", false), Request::Auth { scheme: "unknown", credentials: b"" }]);
+    rig.idle();
+    assert_eq!(rig.closed, []);
+    for _ in 0..7 {
+        rig.send(id, [Request::Read(Read::Ping)]);
+        rig.pass(Duration::from_secs(1));
+    }
+    assert_eq!(rig.closed, [id]);
+}

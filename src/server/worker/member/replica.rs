@@ -147,7 +147,8 @@ impl Worker {
             self.sessions.start_over(self.database.sessions(), now);
         }
         // Not sooner, so that whatever the last leader did commit has been answered.
-        if standing.route.is_some() {
+        if let Some(route) = standing.route {
+            self.member().rounds.report_to(route.term);
             let count = self.abort_where(|connection| {
                 matches!(
                     connection.first_waiting(),

@@ -21,6 +21,7 @@ pub struct Rounds {
     pub confirmed_at: Option<Instant>,
     /// What was heard before this is known to have reached the present leader.
     reported_until: Option<Instant>,
+    term: u64,
     /// Sessions whose connections have gone, and when each was last heard.
     departed: Vec<(Claim, Instant)>,
 }
@@ -42,7 +43,16 @@ impl Rounds {
     pub fn new(number: u64) -> Self {
         let (next, unconfirmed, vouched_at, confirmed_at, reported_until, departed) =
             Default::default();
-        Self { number, next, unconfirmed, vouched_at, confirmed_at, reported_until, departed }
+        Self {
+            number,
+            next,
+            unconfirmed,
+            vouched_at,
+            confirmed_at,
+            reported_until,
+            term: 0,
+            departed,
+        }
     }
 
     pub fn is_unreported(&self, last_heard: Instant) -> bool {
@@ -118,8 +128,13 @@ impl Rounds {
         let abandoned = self.unconfirmed.drain(..).map(|round| round.questions.syncs);
         let syncs = abandoned.flatten().chain(self.next.syncs.drain(..)).collect();
         self.next = Questions { syncs, reported: None };
-        // A new leader must hear of every session, since it may not know their timeouts.
-        self.reported_until = None;
+    }
+
+    /// A new leader must hear of every session, since it may not know their timeouts.
+    pub fn report_to(&mut self, term: u64) {
+        if mem::replace(&mut self.term, term) != term {
+            self.reported_until = None;
+        }
     }
 
     /// Keeps a leader that never answers from costing memory without end.
