@@ -127,6 +127,9 @@ def test_a_replica_takes_over(start_ensemble, product, connect, home):
             return None, None
         return name.decode(), stat.ephemeralOwner
 
+    def state_of(name):
+        return json.loads(client.retry(client.get, f"/service/shop/members/{name}")[0])["state"]
+
     with ExitStack() as cleanup:
         cleanup.callback(first.kill)
         cleanup.callback(second.kill)
@@ -137,6 +140,8 @@ def test_a_replica_takes_over(start_ensemble, product, connect, home):
         assert first.query("CREATE TABLE orders (n int); INSERT INTO orders VALUES (1)") == []
         second.launch()
         second.await_rows(orders, ["1"])
+        # Patroni does not apply a setting that changes while it thinks that PostgreSQL is starting.
+        wait_until(lambda: state_of("second") == "running", "the second is running")
 
         # Both still hear of a new setting, and the primary keeps its lock.
         leader.kill()
