@@ -33,6 +33,7 @@ mod protocol;
 #[cfg_attr(not(feature = "cluster"), allow(dead_code))]
 mod replica;
 mod sasl;
+mod secrecy;
 mod server;
 mod storage;
 pub mod tls;

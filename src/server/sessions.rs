@@ -7,6 +7,7 @@ use super::submission::Ticket;
 use crate::config::MemberId;
 use crate::net::ConnectionId;
 use crate::protocol::{Password, SessionId};
+use crate::secrecy::is_same_secret;
 use crate::storage::Secret;
 
 /// An id's top byte is its server's number, without the top bit, which would make it a TTL's.
@@ -153,8 +154,7 @@ impl Sessions {
     }
 
     pub fn has_password(&self, id: SessionId, offered: &[u8]) -> bool {
-        // Hashes are compared, so that timing tells nothing about the password.
-        hmac_sha256::Hash::verify(offered, &hmac_sha256::Hash::hash(&self.password(id)))
+        is_same_secret(offered, self.password(id))
     }
 
     pub fn accepts(&self, id: SessionId, offered: &[u8]) -> bool {

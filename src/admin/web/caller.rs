@@ -9,6 +9,7 @@ use crate::config::Config;
 use crate::database::{Identities, Identity};
 use crate::http::{Request, Response};
 use crate::protocol::digest_id;
+use crate::secrecy::is_same_secret;
 use crate::tls::ClientAuth;
 
 /// Any of these shows that a proxy on this machine is speaking for somebody else.
@@ -38,7 +39,8 @@ impl Caller {
             let login = if scheme.eq_ignore_ascii_case("digest") {
                 offer.trim_start().into()
             } else if scheme.eq_ignore_ascii_case("Basic") {
-                has_basic |= basic.as_ref().is_some_and(|token| is_same(offer.trim(), token));
+                has_basic |=
+                    basic.as_ref().is_some_and(|token| is_same_secret(offer.trim(), token));
                 BASE64.decode(offer.trim()).unwrap_or_default()
             } else {
                 continue;
@@ -47,7 +49,8 @@ impl Caller {
                 continue;
             }
             let id = digest_id(&String::from_utf8_lossy(&login));
-            identities.is_super_user |= config.super_digest.iter().any(|it| is_same(&id, it));
+            identities.is_super_user |=
+                config.super_digest.iter().any(|it| is_same_secret(&id, it));
             identities.proven.push(Identity { scheme: "digest", id });
         }
         let is_known = has_basic || identities.is_super_user;
@@ -96,11 +99,6 @@ fn basic_token(config: &Config) -> Option<String> {
 #[cfg(not(feature = "eureka"))]
 fn basic_token(_: &Config) -> Option<String> {
     None
-}
-
-/// Hashes are compared, so that timing tells nothing about the secret.
-fn is_same(offered: &str, secret: &str) -> bool {
-    hmac_sha256::Hash::verify(offered, &hmac_sha256::Hash::hash(secret.as_bytes()))
 }
 
 /// Then ZooKeeper's clients on this machine are not trusted either.

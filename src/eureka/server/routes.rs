@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use hmac_sha256::Hash;
 use percent_encoding::percent_decode_str;
 
 use super::node::Node;
@@ -11,6 +10,7 @@ use crate::eureka::registry::Encoding;
 use crate::eureka::wire::{self, Change, ChangeKind, Format, Verdict};
 use crate::eureka::{Instance, Status};
 use crate::http::{Body, Handler, Request, Response};
+use crate::secrecy::is_same_secret;
 
 const MAX_BODY_BYTES: usize = 256 << 10;
 /// Eureka sends up to 250 changes at a time.
@@ -45,9 +45,8 @@ impl Node {
         if let Some(credentials) = self.config.credentials.as_ref().filter(|_| !is_probe) {
             let offered = request.header("Authorization").and_then(|value| value.split_once(' '));
             let offered = offered.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("Basic"));
-            // Hashes are compared, so that timing tells nothing about the password.
-            let expected = Hash::hash(credentials.token().as_bytes());
-            if !offered.is_some_and(|(_, token)| Hash::verify(token.trim(), &expected)) {
+            if !offered.is_some_and(|(_, token)| is_same_secret(token.trim(), credentials.token()))
+            {
                 let refusal = Response::refusal(401, "the user or password is missing or wrong");
                 return Err(refusal.with("WWW-Authenticate", "Basic realm=\"Paddock\""));
             }
