@@ -3,12 +3,14 @@
 import subprocess
 
 import pytest
-from kazoo.exceptions import AuthFailedError, NoAuthError, SessionClosedRequireSaslError
+from kazoo.client import KazooClient
+from kazoo.exceptions import NoAuthError, SessionClosedRequireSaslError
+from kazoo.protocol.states import KeeperState
 from kazoo.security import CREATOR_ALL_ACL
 
 from harness import peers
 from harness.server import PADDOCK, Product
-from harness.waiting import PATIENCE_SECONDS
+from harness.waiting import PATIENCE_SECONDS, wait_until
 
 MODULE = "org.apache.zookeeper.server.auth.DigestLoginModule required"
 # Java hashes a password in Latin-1 if it can, and in UTF-8 if not.
@@ -57,8 +59,15 @@ def test_kazoo_logs_in(product, start_server, properties, connect):
     assert [tuple(entry.id) for entry in ann.get_acls("/private")[0]] == [("sasl", "ann")]
     with pytest.raises(NoAuthError):
         connect(server, sasl_options=login("cy", '\u99ac"\\')).get("/private")
-    with pytest.raises(AuthFailedError):
-        connect(server, sasl_options=login("ann", "guess")).get("/")
+
+    # kazoo is connected before it logs in, so which call raises what is a race. Its states are not.
+    guess, states = KazooClient(server.address, sasl_options=login("ann", "guess")), []
+    guess.add_listener(lambda _: states.append(guess.client_state))
+    guess.start_async()
+    wait_until(lambda: len(states) > 1, "the login ends")
+    guess.stop()
+    guess.close()
+    assert states[:2] == [KeeperState.CONNECTED, KeeperState.AUTH_FAILED]
 
 
 def test_kazoo_is_turned_away_without_a_login(product, start_server, properties, connect):
