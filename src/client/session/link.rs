@@ -80,6 +80,9 @@ impl Session {
             Link::Up { last_sent, .. } => {
                 if now >= last_sent + self.ping_interval() {
                     self.send((xid::PING, Request::Read(Read::Ping)), now);
+                    // The client is idle, so the room that a burst took can go.
+                    self.sent.shrink_to_fit();
+                    self.unanswered.shrink_to_fit();
                 }
                 self.probe_if_due(now);
             }

@@ -79,8 +79,8 @@ impl Session {
     }
 
     fn send_token(&mut self, token: &[u8], login: Login, now: Instant) {
-        self.last_xid = self.last_xid.checked_add(1).unwrap_or(1);
-        self.send((self.last_xid, Request::Sasl { token }), now);
+        let xid = self.next_xid();
+        self.send((xid, Request::Sasl { token }), now);
         self.login = Some(login);
     }
 }

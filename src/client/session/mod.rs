@@ -8,6 +8,7 @@ mod call;
 mod link;
 mod login;
 mod requests;
+mod sent;
 #[cfg(test)]
 mod tests;
 mod watches;
@@ -31,6 +32,7 @@ use super::{Builder, ErrorCode, Event, Sasl, SessionKey, State};
 use crate::protocol::Zxid;
 use link::Link;
 use login::Login;
+use sent::Sent;
 use watches::{Watches, distinct};
 
 pub enum Command {
@@ -79,8 +81,7 @@ pub struct Session {
 
     /// Waiting for a connection.
     unsent: VecDeque<Call>,
-    /// Waiting for a reply, by xid.
-    sent: VecDeque<(i32, Call)>,
+    sent: Sent,
     /// Credentials are answered out of turn, so they queue apart.
     sent_credentials: VecDeque<Call>,
     /// When each frame that is still to be answered was sent.
@@ -132,7 +133,7 @@ impl Session {
             state_listeners: settings.state_watchers.iter().map(listen).collect(),
             is_closing: false,
             unsent: VecDeque::new(),
-            sent: VecDeque::new(),
+            sent: Sent::default(),
             sent_credentials: VecDeque::new(),
             unanswered: VecDeque::new(),
             last_xid: 0,

@@ -44,10 +44,15 @@ impl Session {
             self.send((xid::AUTH, request), now);
             self.sent_credentials.push_back(call);
         } else {
-            self.last_xid = self.last_xid.checked_add(1).unwrap_or(1);
-            self.send((self.last_xid, request), now);
-            self.sent.push_back((self.last_xid, call));
+            let xid = self.next_xid();
+            self.send((xid, request), now);
+            self.sent.push(xid, call);
         }
+    }
+
+    pub(super) fn next_xid(&mut self) -> i32 {
+        self.last_xid = self.last_xid.checked_add(1).unwrap_or(1);
+        self.last_xid
     }
 
     pub(super) fn send(&mut self, request: impl Encode, now: Instant) {
@@ -99,8 +104,7 @@ impl Session {
                 self.sent_credentials.pop_front().ok_or(Malformed)?.finish(reply)
             }
             _ => {
-                self.sent.front().filter(|(expected, _)| *expected == xid).ok_or(Malformed)?;
-                let (_, call) = self.sent.pop_front().ok_or(Malformed)?;
+                let call = self.sent.pop(xid).ok_or(Malformed)?;
                 self.last_zxid = self.last_zxid.max(zxid);
                 self.conclude(call, reply, Some(now));
             }
@@ -122,7 +126,7 @@ impl Session {
 
     /// In the order they were made, as far as credentials allow.
     pub(super) fn fail_all(&mut self, cause: &Cause) {
-        let sent = mem::take(&mut self.sent).into_iter().map(|(_, call)| call);
+        let sent = mem::take(&mut self.sent).into_calls();
         let calls = mem::take(&mut self.sent_credentials).into_iter().chain(sent);
         for call in calls.chain(mem::take(&mut self.unsent)) {
             self.conclude(call, Err(cause.clone()), None);
@@ -157,10 +161,7 @@ impl Session {
 
     /// Tells the server to drop a watch whose last listener has gone, unless another is coming.
     fn release_if_unused(&mut self, path: String, kind: WatchKind, now: Instant) {
-        let is_coming = self.sent.iter().any(|(_, call)| {
-            matches!(&call.effect, Effect::Watch(watch, other, _) if watch.is_of(kind) && *other == path)
-        });
-        if !is_coming && !self.watches.contains(&path, kind) {
+        if !self.watches.contains(&path, kind) && !self.sent.sets_watch(&path, kind) {
             let request = Request::Read(Read::RemoveWatches { path: path.into(), kind });
             self.submit(own_call(request, Effect::None), now);
         }

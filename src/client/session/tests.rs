@@ -364,6 +364,25 @@ fn the_servers_watch_goes_with_its_last_watcher() {
 }
 
 #[test]
+fn the_servers_watch_stays_only_for_one_of_its_kind_that_is_on_its_way() {
+    let (mut rig, watcher) = (Rig::connected(settings("a")), Watcher::channel().0);
+    let remove = |path| RemoveWatches::new(path, WatchKind::Data);
+    let _outcomes = [
+        rig.call(GetData::new("/a").watch(&watcher)),
+        rig.call(remove("/a")),
+        rig.call(GetData::new("/a").watch(&watcher)),
+        rig.call(remove("/a")),
+        rig.call(GetChildren::new("/a").watch(&watcher)),
+        rig.call(GetData::new("/b").watch(&watcher)),
+    ];
+    let released = rig.requests().into_iter().map(|(xid, _)| {
+        rig.receive(ReplyHeader::ok(xid, Zxid(1)));
+        rig.requests() == [(7, OpCode::RemoveWatches)]
+    });
+    assert_eq!(Vec::from_iter(released), [false, false, false, true, false, false]);
+}
+
+#[test]
 fn refused_credentials_end_the_client() {
     let mut rig = Rig::connected(settings("a"));
     assert_eq!(

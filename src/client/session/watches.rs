@@ -22,7 +22,7 @@ pub enum Watch {
 }
 
 impl Watch {
-    const ALL: [Self; 5] =
+    pub const ALL: [Self; 5] =
         [Self::Data, Self::Exists, Self::Children, Self::Persistent, Self::Recursive];
 
     pub fn is_of(self, kind: WatchKind) -> bool {
@@ -42,7 +42,8 @@ pub struct Watches([BTreeMap<String, Vec<Listener>>; 5]);
 
 impl Watches {
     pub fn add(&mut self, watch: Watch, path: String, listener: Listener) {
-        let listeners = self.0[watch as usize].entry(path).or_default();
+        // Most paths have one listener, and a list would begin with room for four.
+        let listeners = self.0[watch as usize].entry(path).or_insert_with(|| Vec::with_capacity(1));
         if listeners.iter().all(|other| other.identity() != listener.identity()) {
             listeners.push(listener);
         }
