@@ -38,6 +38,14 @@ fn a_cache_starts_with_its_subtree_and_nothing_else() {
 }
 
 #[test]
+fn children_are_found_on_either_side_of_a_siblings_descendants() {
+    let client = Site::new().connect();
+    create_all(&client, &["/a", "/a.", "/a./x", "/a/x", "/a/x/y", "/a/z", "/a0", "/a0/x", "/b"]);
+    let children = Cache::start(&client, "/").unwrap().children("/");
+    assert_eq!(Vec::from_iter(children.iter().map(|node| &node.path)), ["/a", "/a.", "/a0", "/b"]);
+}
+
+#[test]
 fn a_subscriber_hears_of_each_change() {
     let client = Site::new().connect();
     let cache = Cache::start(&client, "/a").unwrap();

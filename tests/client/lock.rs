@@ -4,12 +4,14 @@ use std::sync::{Mutex, mpsc};
 use std::thread;
 use std::time::Duration;
 
+use paddock::Server;
 use paddock::client::op::RemoveWatches;
 use paddock::client::recipes::{Lock, Standing};
 use paddock::client::{Client, ErrorCode, WatchKind, Watcher};
 
-use crate::fixture::{Direction, Site, code};
-use crate::support::{PATIENCE, wait_until};
+use crate::fixture::{Direction, Site, code, connect, paddock_config};
+use crate::support::wire::ask;
+use crate::support::{PATIENCE, assert_contains, wait_until};
 
 fn queue(client: &Client) -> Vec<String> {
     client.get_children("/lock").unwrap()
@@ -183,4 +185,21 @@ fn a_holder_whose_node_is_deleted_has_lost_the_lock() {
     let mut guard = Lock::new(&site.connect(), "/lock").acquire().unwrap();
     observer.delete_all("/lock").unwrap();
     assert_eq!(guard.wait_while(Standing::Held, PATIENCE), Standing::Lost);
+}
+
+#[test]
+fn a_lock_leaves_no_watch_however_it_ends() {
+    let mut config = paddock_config();
+    config.four_letter_words = vec!["wchs".into()];
+    let server = Server::start(config).unwrap();
+    let client = connect(server.address());
+    let lock = Lock::new(&client, "/lock");
+    let guard = lock.acquire().unwrap();
+    assert!(lock.try_acquire(Duration::ZERO).unwrap().is_none());
+    guard.release().unwrap();
+
+    let mut guard = lock.acquire().unwrap();
+    client.delete_all("/lock").unwrap();
+    assert_eq!(guard.standing(), Standing::Lost);
+    assert_contains(&ask(server.address(), "wchs"), "Total watches:0");
 }

@@ -101,10 +101,18 @@ impl Cache {
     /// The children of the node at `path`, by name.
     pub fn children(&self, path: &str) -> Vec<Arc<CachedNode>> {
         let (prefix, contents) = (path::join(path, ""), lock(&self.contents));
-        let from_prefix = contents.nodes.range(prefix.clone()..);
-        let below = from_prefix.map_while(|(path, node)| Some((path.strip_prefix(&prefix)?, node)));
-        let children = below.filter(|(rest, _)| !rest.is_empty() && !rest.contains('/'));
-        children.map(|(_, node)| node.clone()).collect()
+        let (mut children, mut nodes) = (Vec::new(), contents.nodes.range(prefix.clone()..));
+        while let Some((path, node)) = nodes.next()
+            && let Some(rest) = path.strip_prefix(&prefix)
+        {
+            match rest.split_once('/') {
+                // `0` follows `/`, so this passes over all of that child's descendants.
+                Some((child, _)) => nodes = contents.nodes.range(format!("{prefix}{child}0")..),
+                None if rest.is_empty() => {}
+                None => children.push(node.clone()),
+            }
+        }
+        children
     }
 
     /// Every node, by path.

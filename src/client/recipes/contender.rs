@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::sweep::sweep;
 use super::{PASSING, RECHECK, unless, unless_passing};
 use crate::client::error::Cause;
-use crate::client::op::{self, Create, Exists, GetChildren, GetData, RemoveWatches};
+use crate::client::op::{Create, GetChildren, GetData, RemoveWatches, SyncPath};
 use crate::client::{Client, Error, ErrorCode, Event, Result, State, WatchKind, Watcher, Zxid};
 use crate::protocol::path;
 
@@ -121,7 +121,7 @@ impl Contender {
 
     fn find_own_node(&self) -> Result<Option<Node>> {
         // This server may be behind the one that took the create.
-        self.client.run(op::SyncPath::new(&self.parent))?;
+        self.client.run(SyncPath::new(&self.parent))?;
         let Some(name) = self.queue()?.into_iter().find(|name| name.starts_with(&self.tag)) else {
             return Ok(None);
         };
@@ -182,9 +182,10 @@ impl Contender {
             state if state.is_final() => return Standing::Lost,
             _ => return Standing::InDoubt,
         }
-        let exists = Exists::new(path::join(&self.parent, &node.name)).watch(&self.watcher);
-        match self.client.run(exists) {
-            Ok(Some(stat)) if stat.czxid == node.czxid => {
+        // An `Exists` would leave a watch for good on a node that has gone.
+        let read = GetData::new(path::join(&self.parent, &node.name)).watch(&self.watcher);
+        match unless(self.client.run(read), &[ErrorCode::NoNode]) {
+            Ok(Some((_, stat))) if stat.czxid == node.czxid => {
                 self.is_confirmed = true;
                 self.standing()
             }
