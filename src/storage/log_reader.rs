@@ -57,6 +57,16 @@ pub struct Tail {
     pub is_padded: bool,
 }
 
+/// Returns whether a log's header was there to be consumed.
+pub fn pass_header(window: &mut Window<impl Read>) -> io::Result<bool> {
+    let header = Reader::new(window.fill(FileHeader::BYTES)?).get::<FileHeader>();
+    let has_header = header.is_ok_and(|header| header.magic == FileHeader::LOG.magic);
+    if has_header {
+        window.consume(FileHeader::BYTES);
+    }
+    Ok(has_header)
+}
+
 pub struct LogReader<R> {
     window: Window<R>,
     has_header: bool,
@@ -65,11 +75,7 @@ pub struct LogReader<R> {
 impl<R: Read> LogReader<R> {
     pub fn new(source: R) -> io::Result<Self> {
         let mut window = Window::new(source);
-        let header = Reader::new(window.fill(FileHeader::BYTES)?).get::<FileHeader>();
-        let has_header = header.is_ok_and(|header| header.magic == FileHeader::LOG.magic);
-        if has_header {
-            window.consume(FileHeader::BYTES);
-        }
+        let has_header = pass_header(&mut window)?;
         Ok(Self { window, has_header })
     }
 

@@ -8,9 +8,9 @@ use std::path::PathBuf;
 use adler32::RollingAdler32;
 
 use super::folder::DiskFile;
-use super::log_reader::{END_OF_RECORD, RECORD_HEAD_BYTES, RecordHead};
+use super::log_reader::{END_OF_RECORD, RECORD_HEAD_BYTES, RecordHead, pass_header};
 use super::recovery::epoch;
-use super::torn_tail::{BAD_CHECKSUM, BAD_FRAMING};
+use super::torn_tail::{BAD_CHECKSUM, BAD_FRAMING, BAD_HEADER};
 use super::window::Window;
 use super::{DataDirectory, DataFile, FileHeader};
 use crate::database::{Txn, TxnHeader};
@@ -19,6 +19,8 @@ use crate::protocol::{Reader, Zxid};
 
 /// A record that claims more must prove itself on disk before it is read into memory.
 const TRUSTED_BYTES: usize = 2 << 20;
+
+const BAD_FORM: &str = "a transaction is of no known form";
 
 pub enum Found<'a> {
     Txn(Txn<'a>),
@@ -48,6 +50,8 @@ pub struct LogScan {
 }
 
 impl LogScan {
+    pub const FIRST_RECORD_OFFSET: u64 = FileHeader::BYTES as u64;
+
     /// `previous` is the last zxid of the log before, if that was read.
     pub fn open(
         directory: &DataDirectory,
@@ -71,20 +75,14 @@ impl LogScan {
             None => return Ok(None),
         };
         let txn = Reader::new(&self.window.consume(extent)[RECORD_HEAD_BYTES..extent - 1]).get();
-        let problem = "a transaction is of no known form";
-        let unknown = Found::Flaw(Flaw::Broken { bytes: extent as u64, problem });
+        let unknown = Found::Flaw(Flaw::Broken { bytes: extent as u64, problem: BAD_FORM });
         Ok(Some((offset, txn.map_or(unknown, Found::Txn))))
     }
 
     /// An offset, with the extent of the whole record that waits there or the flaw passed over.
     fn next_record(&mut self) -> io::Result<Option<(u64, Result<usize, Flaw>)>> {
-        if self.window.offset() == 0 {
-            let header = Reader::new(self.window.fill(FileHeader::BYTES)?).get::<FileHeader>();
-            if !header.is_ok_and(|header| header.magic == FileHeader::LOG.magic) {
-                let flaw = self.skip(FileHeader::BYTES, "the file does not begin as a log does")?;
-                return Ok(flaw.map(|flaw| (0, Err(flaw))));
-            }
-            self.window.consume(FileHeader::BYTES);
+        if self.window.offset() == 0 && !pass_header(&mut self.window)? {
+            return Ok(self.skip(FileHeader::BYTES, BAD_HEADER)?.map(|flaw| (0, Err(flaw))));
         }
         let offset = self.window.offset();
         let head = RecordHead::parse(self.window.fill(RECORD_HEAD_BYTES)?);
@@ -97,7 +95,7 @@ impl LogScan {
 
     /// Fails once for each thing that is wrong with `zxid` coming next.
     fn advance_to(&mut self, zxid: Zxid) -> Result<(), Flaw> {
-        let is_first = self.window.offset() == FileHeader::BYTES as u64;
+        let is_first = self.window.offset() == Self::FIRST_RECORD_OFFSET;
         if self.named.take().is_some_and(|named| is_first && named != zxid) {
             return Err(Flaw::Misnamed { first: zxid });
         }
@@ -121,7 +119,7 @@ impl LogScan {
             None => Err(BAD_FRAMING),
             Some(txn) if !head.vouches_for(txn) => Err(BAD_CHECKSUM),
             Some(txn) => (Reader::new(txn).get::<TxnHeader>().map(|header| header.zxid))
-                .map_err(|_| "a transaction is of no known form"),
+                .map_err(|_| BAD_FORM),
         })
     }
 

@@ -36,6 +36,8 @@ use log::{info, warn};
 
 #[cfg(feature = "admin")]
 pub use backup::{read_backup, write_backup};
+#[cfg(feature = "inspect")]
+pub use directory::VERSION_FOLDER;
 pub use directory::{DataDirectory, DataFile, FileKind};
 #[cfg(feature = "eureka")]
 pub use folder::{Folder, RealFolder};

@@ -12,6 +12,7 @@ use crate::protocol::{Put, Reader, Zxid};
 
 pub const BAD_CHECKSUM: &str = "a record fails its checksum";
 pub const BAD_FRAMING: &str = "a record's framing is broken";
+pub const BAD_HEADER: &str = "the file does not begin as a log does";
 
 pub const SECTOR_BYTES: usize = 512;
 
@@ -44,7 +45,7 @@ impl Tail {
             let is_cut = Vec::new().put(FileHeader::LOG).starts_with(bytes);
             let is_unwritten = bytes.starts_with(&[0; FileHeader::BYTES]);
             let is_torn = is_cut || (is_unwritten && self.records_after(last).next().is_none());
-            return if is_torn { Ok(()) } else { Err("the file does not begin as a log does") };
+            return if is_torn { Ok(()) } else { Err(BAD_HEADER) };
         }
         let Some(head) = RecordHead::parse(bytes) else { return Ok(()) };
         let next_record = self.records_after(last).next().map(|record| record.start);

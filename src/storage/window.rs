@@ -31,11 +31,15 @@ impl<R: Read> Window<R> {
     /// follows what is really there, so a damaged length costs no more than the file's size.
     #[inline]
     pub fn fill(&mut self, length: usize) -> io::Result<&[u8]> {
-        if self.buffer.len() - self.start < length {
-            self.buffer.drain(..self.start);
-            self.start = 0;
+        let held = self.buffer.len() - self.start;
+        if held < length {
+            // A search through damage may ask in vain at every byte, and must not move all each time.
+            if self.start >= held {
+                self.buffer.drain(..self.start);
+                self.start = 0;
+            }
             self.buffer.reserve(READ_BYTES);
-            let wanted = READ_BYTES.max(length - self.buffer.len());
+            let wanted = READ_BYTES.max(length - held);
             self.source.by_ref().take(wanted as u64).read_to_end(&mut self.buffer)?;
         }
         Ok(&self.buffer[self.start..])

@@ -61,14 +61,7 @@ pub fn run(matches: &Matches, out: &mut Output) -> Result<(), Exit> {
                 }
                 Found::Txn(_) => {}
                 Found::Flaw(flaw) => {
-                    is_damaged |= match flaw {
-                        Flaw::Cut { .. } => false,
-                        // Purging leaves one between inherited logs and Paddock's own.
-                        Flaw::Gap { last, .. } => {
-                            offset > FIRST_RECORD_OFFSET || Some(last) > newest_snapshot
-                        }
-                        _ => true,
-                    };
+                    is_damaged |= is_damage(flaw, offset, newest_snapshot);
                     out.print(
                         || format!("! {}, {}", file.name, flaw_text(offset, flaw)),
                         || json::merge(flaw_json(offset, flaw), place()),
@@ -84,7 +77,16 @@ pub fn run(matches: &Matches, out: &mut Output) -> Result<(), Exit> {
     }
 }
 
-const FIRST_RECORD_OFFSET: u64 = 16;
+fn is_damage(flaw: Flaw, offset: u64, newest_snapshot: Option<Zxid>) -> bool {
+    match flaw {
+        Flaw::Cut { .. } => false,
+        // Purging leaves one between inherited logs and Paddock's own.
+        Flaw::Gap { last, .. } => {
+            offset > LogScan::FIRST_RECORD_OFFSET || Some(last) > newest_snapshot
+        }
+        Flaw::Broken { .. } | Flaw::Misnamed { .. } => true,
+    }
+}
 
 struct Filter {
     zxids: RangeInclusive<Zxid>,

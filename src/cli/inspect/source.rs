@@ -11,9 +11,7 @@ use crate::cli::Exit;
 use crate::database::ZkDatabase;
 use crate::error::{Error, FileContext, Result};
 use crate::protocol::Zxid;
-use crate::storage::{self, DataDirectory, FileKind, Recovery, belongs_to_member};
-
-const VERSION_FOLDER: &str = "version-2";
+use crate::storage::{self, DataDirectory, FileKind, Recovery, VERSION_FOLDER, belongs_to_member};
 
 /// A data directory that is known to exist.
 pub struct Source {
