@@ -10,7 +10,8 @@
 //! ```
 //!
 //! The library is a good guest: it has no globals, installs no logger or signal handler, never
-//! exits the process, and leaves no thread behind. Any number of servers can share a process.
+//! exits the process, and ends its threads when their owner is dropped. Any number of servers can
+//! share a process.
 
 #[cfg_attr(not(all(feature = "admin", feature = "cluster")), allow(dead_code))]
 mod admin;

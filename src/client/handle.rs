@@ -163,7 +163,7 @@ impl Client {
         Instant::now() < self.0.status.lock().vouched_until
     }
 
-    /// Tells `watcher` the state now, and every change from now on.
+    /// Tells `watcher` the state now, and every change for as long as the client lasts.
     pub fn watch_state(&self, watcher: &Watcher) {
         let listener = Listener::new(watcher.clone(), &self.0.callbacks);
         match self.state() {

@@ -74,7 +74,8 @@ impl Chroot {
 
 /// Parses `host[:port][,...][/chroot]`. There is at least one host.
 pub fn parse_connect_string(text: &str) -> Result<(Vec<Host>, Chroot), Cause> {
-    let (hosts, chroot) = text.trim().split_at(text.trim().find('/').unwrap_or(text.trim().len()));
+    let text = text.trim();
+    let (hosts, chroot) = text.split_at(text.find('/').unwrap_or(text.len()));
     let hosts = hosts.split(',').map(str::trim).filter(|host| !host.is_empty()).map(|host| {
         Host::parse(host).ok_or_else(|| Cause::bad_argument(format!("{host:?} is not HOST:PORT")))
     });

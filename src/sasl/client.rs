@@ -1,7 +1,8 @@
 //! The client's half of a login.
 
 use super::directives::{Directives, put_quoted};
-use super::{NONCE_COUNT, Terms, URI, is_same_proof, latin1_or_utf8};
+use super::{NONCE_COUNT, Terms, URI, latin1_or_utf8};
+use crate::secrecy::is_same_secret;
 
 /// What only a server that knows the password can answer.
 pub struct ServersProof(String);
@@ -9,7 +10,7 @@ pub struct ServersProof(String);
 impl ServersProof {
     pub fn is_in(&self, token: &[u8]) -> bool {
         Directives::parse(token).is_some_and(|directives| {
-            directives.get("rspauth").is_some_and(|given| is_same_proof(&self.0, given))
+            directives.get("rspauth").is_some_and(|given| is_same_secret(given, &self.0))
         })
     }
 }

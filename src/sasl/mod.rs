@@ -9,8 +9,6 @@ pub mod server;
 #[cfg(test)]
 mod tests;
 
-use std::hint::black_box;
-
 const REALM: &str = "zk-sasl-md5";
 const URI: &str = "zookeeper/zk-sasl-md5";
 /// Every login has a new nonce, so it is always that nonce's first use.
@@ -66,10 +64,4 @@ fn hex_hash(parts: &[&[u8]]) -> String {
 fn latin1_or_utf8(text: &str) -> Vec<u8> {
     let latin1: Option<_> = text.chars().map(|character| u8::try_from(character).ok()).collect();
     latin1.unwrap_or_else(|| text.into())
-}
-
-/// Takes as long wherever the two differ.
-fn is_same_proof(expected: &str, given: &[u8]) -> bool {
-    let differences = expected.bytes().zip(given).fold(0, |sum, (a, b)| black_box(sum | (a ^ b)));
-    expected.len() == given.len() && differences == 0
 }

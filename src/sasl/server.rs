@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::directives::Directives;
-use super::{NONCE_COUNT, REALM, Terms, URI, is_same_proof, latin1_or_utf8};
+use super::{NONCE_COUNT, REALM, Terms, URI, latin1_or_utf8};
+use crate::secrecy::is_same_secret;
 
 pub fn challenge(nonce: &str) -> String {
     format!(r#"realm="{REALM}",nonce="{nonce}",charset=utf-8,algorithm=md5-sess"#)
@@ -49,7 +50,7 @@ pub fn verify(
     let by_rfc =
         Terms { user: &latin1_or_utf8(&user), password: &latin1_or_utf8(password), ..in_utf8 };
     let mut candidates = [by_rfc, in_utf8].into_iter();
-    match (known, candidates.find(|terms| is_same_proof(&terms.clients_proof(), proof))) {
+    match (known, candidates.find(|terms| is_same_secret(proof, terms.clients_proof()))) {
         (Some(_), Some(terms)) => Ok((user.clone(), format!("rspauth={}", terms.servers_proof()))),
         (Some(_), None) => Err(format!("the password for {user:?} is wrong")),
         // The name is left out, since it may be a password in the wrong place.

@@ -2,10 +2,11 @@
 
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use super::text::Size;
+use crate::mutex::lock;
 use crate::storage::{DataFile, ReadObserver};
 
 /// Work that is quicker than this shows nothing.
@@ -27,11 +28,11 @@ impl Progress {
     }
 
     pub fn observer(self: &Arc<Self>) -> Option<Arc<dyn ReadObserver>> {
-        self.line().due.map(|_| self.clone() as _)
+        lock(&self.0).due.map(|_| self.clone() as _)
     }
 
     pub fn show(&self, text: impl Display) {
-        let mut line = self.line();
+        let mut line = lock(&self.0);
         if line.due.is_some_and(|due| due <= Instant::now()) {
             // The cursor goes back, so that a warning overwrites the line.
             _ = io::stderr().write_all(format!("{text}{ERASE_LINE}\r").as_bytes());
@@ -40,18 +41,14 @@ impl Progress {
     }
 
     pub fn clear(&self) {
-        if std::mem::take(&mut self.line().is_shown) {
+        if std::mem::take(&mut lock(&self.0).is_shown) {
             _ = io::stderr().write_all(ERASE_LINE.as_bytes());
         }
     }
 
     pub fn stop(&self) {
         self.clear();
-        self.line().due = None;
-    }
-
-    fn line(&self) -> MutexGuard<'_, Line> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0).due = None;
     }
 }
 

@@ -1,25 +1,19 @@
-//! Values as people read them. Whatever came from a file is escaped, so it cannot drive a terminal.
+//! What only a data directory holds, as people read it.
 
-use std::fmt::{self, Display, Formatter, Write};
+use std::fmt::{self, Display, Formatter};
 
 pub use crate::cli::text::{Data, Escaped, Time};
 use crate::database::Lifetime;
-use crate::protocol::{AclList, Perms};
+use crate::protocol::AclList;
 
 /// As ZooKeeper's shell takes it: `world:anyone:cdrwa`.
 pub struct Acl<'a>(pub AclList<'a>);
 
 impl Display for Acl<'_> {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        let perms = [Perms::CREATE, Perms::DELETE, Perms::READ, Perms::WRITE, Perms::ADMIN];
         for (index, entry) in self.0.entries().enumerate() {
             let comma = if index > 0 { "," } else { "" };
-            write!(f, "{comma}{}:{}:", Escaped(entry.scheme), Escaped(entry.id))?;
-            let mut held = perms.iter().zip("cdrwa".chars());
-            held.try_for_each(|(&perm, letter)| match entry.perms.intersects(perm) {
-                true => f.write_char(letter),
-                false => Ok(()),
-            })?;
+            write!(f, "{comma}{}:{}:{}", Escaped(entry.scheme), Escaped(entry.id), entry.perms)?;
         }
         Ok(())
     }

@@ -1,13 +1,14 @@
 //! The shell's session, shared by commands, completion and the way out.
 
 use std::mem;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use crate::cli::Exit;
 use crate::client::op::{AddAuth, Operation};
 use crate::client::{self, Client, ErrorCode, Pending, Sasl, Watcher};
+use crate::mutex::lock;
 
 /// How soon a waiting command notices Ctrl-C.
 const INTERRUPT_CHECK: Duration = Duration::from_millis(50);
@@ -59,18 +60,18 @@ impl Session {
     /// The old session is closed only once there is a new one.
     pub fn replace(&self, settings: Settings) -> Result<(), Exit> {
         let client = settings.connect()?;
-        let (_, old) = mem::replace(&mut *self.current(), (settings, client.clone()));
+        let (_, old) = mem::replace(&mut *lock(&self.current), (settings, client.clone()));
         old.close();
         client.watch_state(&self.watcher);
         Ok(())
     }
 
     pub fn settings(&self) -> Settings {
-        self.current().0.clone()
+        lock(&self.current).0.clone()
     }
 
     pub fn client(&self) -> Client {
-        self.current().1.clone()
+        lock(&self.current).1.clone()
     }
 
     pub fn watcher(&self) -> &Watcher {
@@ -94,9 +95,5 @@ impl Session {
             }
         }
         Err(Exit::Failed("interrupted; requests already made may still take effect".into()))
-    }
-
-    fn current(&self) -> MutexGuard<'_, (Settings, Client)> {
-        self.current.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

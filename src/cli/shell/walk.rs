@@ -5,6 +5,7 @@ use super::session::Session;
 use crate::cli::Exit;
 use crate::client::op::{GetChildren, GetData};
 use crate::client::{ErrorCode, Pending, Stat, Watcher};
+use crate::protocol::path;
 
 const NODES_AHEAD: usize = 64;
 
@@ -104,9 +105,9 @@ impl<'a> Walk<'a> {
             return;
         }
         names.sort_unstable();
-        let (prefix, depth) = (parent.path.trim_end_matches('/'), parent.depth + 1);
+        let depth = parent.depth + 1;
         self.to_visit.extend(names.iter().rev().enumerate().map(|(index, name)| {
-            let path = format!("{prefix}/{name}");
+            let path = path::join(&parent.path, name);
             (Node { path, depth, is_last_child: index == 0, content: None }, None)
         }));
     }

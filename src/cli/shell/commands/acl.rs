@@ -29,13 +29,16 @@ pub const GET_ACL: Command = Command {
 fn get_acl(shell: &mut Shell, flags: &Matches) -> Result<(), Exit> {
     let path = &flags.free[0];
     let (acl, stat) = shell.session.run(GetAcl::new(path))?;
-    let entry_json = |Acl { scheme, id, perms }: &Acl| json!({ "scheme": scheme, "id": id, "perms": perms.to_string() });
     shell.out.list(acl.iter().map(|entry| Escaped(entry.to_string())), || {
         let acl: Value = acl.iter().map(entry_json).collect();
         json::merge(stat_json(path, stat), json!({ "acl": acl }))
     });
     print_stat_if_asked(&mut shell.out, flags, stat);
     Ok(())
+}
+
+fn entry_json(Acl { scheme, id, perms }: &Acl) -> Value {
+    json!({ "scheme": scheme, "id": id, "perms": perms.to_string() })
 }
 
 pub const SET_ACL: Command = Command {
