@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::time::Duration;
 
 /// Declares an enum that travels as text.
 macro_rules! named_enum {
@@ -13,6 +14,8 @@ macro_rules! named_enum {
         }
 
         impl $name {
+            const ALL: &[Self] = &[$(Self::$variant),+];
+
             /// As Eureka writes it.
             pub fn name(self) -> &'static str {
                 match self {
@@ -22,7 +25,7 @@ macro_rules! named_enum {
 
             /// The reverse of [`name`](Self::name), in any letter case.
             pub fn from_name(name: &str) -> Option<Self> {
-                [$(Self::$variant),+].into_iter().find(|known| known.name().eq_ignore_ascii_case(name))
+                Self::ALL.iter().copied().find(|known| known.name().eq_ignore_ascii_case(name))
             }
         }
 
@@ -97,6 +100,12 @@ pub struct Lease {
     pub evicted_ms: i64,
     /// When it was first up.
     pub up_since_ms: i64,
+}
+
+impl Lease {
+    pub(crate) fn interval(&self) -> Duration {
+        Duration::from_secs(self.renewal_interval_secs.into())
+    }
 }
 
 /// One running copy of an application: Eureka's `InstanceInfo`.
@@ -208,28 +217,31 @@ impl Instance {
 /// How many instances have each status: Eureka's `apps__hashcode`, by which a client can tell that
 /// its copy has drifted.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct StatusCounts(BTreeMap<Status, usize>);
+pub(crate) struct StatusCounts([usize; Status::ALL.len()]);
 
 impl StatusCounts {
     pub fn add(&mut self, status: Status) {
-        *self.0.entry(status).or_default() += 1;
+        self.0[status as usize] += 1;
     }
 
     pub fn remove(&mut self, status: Status) {
-        self.0.entry(status).and_modify(|count| *count -= 1);
+        self.0[status as usize] -= 1;
     }
 
     pub fn of(&self, status: Status) -> usize {
-        self.0.get(&status).copied().unwrap_or(0)
+        self.0[status as usize]
     }
 
     pub fn total(&self) -> usize {
-        self.0.values().sum()
+        self.0.iter().sum()
+    }
+
+    pub fn present(&self) -> impl Iterator<Item = (Status, usize)> {
+        Status::ALL.iter().copied().zip(self.0).filter(|(_, count)| *count > 0)
     }
 
     pub fn hash_code(&self) -> String {
-        let present = self.0.iter().filter(|(_, count)| **count > 0);
-        present.map(|(status, count)| format!("{status}_{count}_")).collect()
+        self.present().map(|(status, count)| format!("{status}_{count}_")).collect()
     }
 }
 

@@ -9,7 +9,7 @@ use log::info;
 
 use super::request::{BodyReader, MAX_HEADERS};
 use super::{Body, Deferred, Request, Response};
-use crate::net::{Command, Commands, ConnectionId, Event, FLUSH_REPORT_BYTES};
+use crate::net::{BufferPool, Command, Commands, ConnectionId, Event, FLUSH_REPORT_BYTES};
 
 /// From a request's first byte to its last.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
@@ -25,8 +25,17 @@ pub trait Handler {
     /// The longest body that the request may have. Or its refusal, which spares reading the body.
     fn admit(&self, request: &Request) -> Result<usize, Response>;
 
-    /// `None` leaves the request to [`Connections::take_deferred`].
-    fn respond(&mut self, request: &Request) -> Option<Response>;
+    fn respond(&mut self, id: ConnectionId, request: &Request) -> Outcome;
+}
+
+/// A request that is not answered holds up its connection until [`Connections::answer`].
+pub enum Outcome {
+    Answered(Response),
+    /// The request is left to [`Connections::take_deferred`].
+    Deferred,
+    /// The handler has all that it needs to answer later.
+    #[cfg_attr(not(feature = "eureka"), allow(dead_code))]
+    Promised,
 }
 
 pub struct Connections {
@@ -37,9 +46,11 @@ pub struct Connections {
     long_sender: Option<ConnectionId>,
     scheduled: Vec<ConnectionId>,
     deferred: Vec<(ConnectionId, Deferred)>,
+    pool: BufferPool,
 }
 
 struct Connection {
+    id: ConnectionId,
     peer: SocketAddr,
     input: Vec<u8>,
     has_input_ended: bool,
@@ -83,7 +94,7 @@ impl Connections {
     /// They may take one part in `parts` of the process's descriptors, which ZooKeeper needs too.
     pub fn with_share(parts: u64) -> Self {
         let descriptors = rlimit::Resource::NOFILE.get_soft().unwrap_or(u64::MAX);
-        let (open, refused, long_sender, scheduled, deferred) = Default::default();
+        let (open, refused, long_sender, scheduled, deferred, pool) = Default::default();
         Self {
             open,
             max_open: (descriptors / parts) as usize,
@@ -91,6 +102,7 @@ impl Connections {
             long_sender,
             scheduled,
             deferred,
+            pool,
         }
     }
 
@@ -109,7 +121,7 @@ impl Connections {
                 info!("refusing {peer}: the HTTP port has {} connections, its most", self.max_open);
                 self.refused.push(id);
             }
-            (Event::Accepted(peer), _) => _ = self.open.insert(id, Connection::new(peer, now)),
+            (Event::Accepted(peer), _) => _ = self.open.insert(id, Connection::new(id, peer, now)),
             (Event::Lost, _) => _ = self.open.remove(&id),
             (_, None) => {}
             (event, Some(connection)) => {
@@ -120,18 +132,19 @@ impl Connections {
     }
 
     pub fn take_turn(&mut self, handler: &mut impl Handler, now: Instant) -> Commands {
-        let mut commands: Commands =
-            self.refused.drain(..).map(|id| (id, Command::Abort)).collect();
         let mut ids = mem::take(&mut self.scheduled);
         ids.sort_unstable();
         ids.dedup();
+        let mut commands = Vec::with_capacity(ids.len());
+        commands.extend(self.refused.drain(..).map(|id| (id, Command::Abort)));
         for id in ids {
             let other =
                 self.long_sender.filter(|&other| other != id).and_then(|id| self.open.get(&id));
             let is_taken = other.is_some_and(Connection::has_long_body);
             let Some(connection) = self.open.get_mut(&id) else { continue };
-            let mut bytes = Vec::new();
-            let mut pause = connection.serve(handler, &mut bytes, now);
+            let (input, mut bytes) = (mem::take(&mut connection.input), self.pool.take());
+            let mut pause = connection.serve(&input, handler, &mut bytes, now);
+            self.pool.give(input);
             if connection.has_long_body() && is_taken {
                 connection.unfinished = None;
                 connection
@@ -161,7 +174,6 @@ impl Connections {
         commands
     }
 
-    /// Each needs an [`answer`](Self::answer), and holds up its connection until then.
     pub fn take_deferred(&mut self) -> Vec<(ConnectionId, Deferred)> {
         mem::take(&mut self.deferred)
     }
@@ -196,8 +208,9 @@ impl Connections {
 }
 
 impl Connection {
-    fn new(peer: SocketAddr, now: Instant) -> Self {
+    fn new(id: ConnectionId, peer: SocketAddr, now: Instant) -> Self {
         Self {
+            id,
             peer,
             input: Vec::new(),
             has_input_ended: false,
@@ -235,9 +248,15 @@ impl Connection {
         }
     }
 
-    fn serve(&mut self, handler: &mut impl Handler, out: &mut Vec<u8>, now: Instant) -> Pause {
-        let buffer = mem::take(&mut self.input);
-        let (mut input, mut share) = (buffer.as_slice(), 0..REQUESTS_PER_TURN);
+    /// Keeps what it leaves of `input`.
+    fn serve(
+        &mut self,
+        mut input: &[u8],
+        handler: &mut impl Handler,
+        out: &mut Vec<u8>,
+        now: Instant,
+    ) -> Pause {
+        let mut share = 0..REQUESTS_PER_TURN;
         if let Some((response, manner)) = self.answer.take() {
             self.begin_response(response, manner, out);
         }
@@ -299,9 +318,10 @@ impl Connection {
         request.body = &reader.body;
         let manner =
             Manner { connection: request.connection(), has_body: request.method != "HEAD" };
-        match handler.respond(&request) {
-            Some(response) => self.begin_response(response, manner, out),
-            None => {
+        match handler.respond(self.id, &request) {
+            Outcome::Answered(response) => self.begin_response(response, manner, out),
+            Outcome::Promised => self.awaited = Some(manner),
+            Outcome::Deferred => {
                 let (peer, head) = (self.peer, bytes[..length].to_vec());
                 self.deferred = Some(Deferred { peer, head, body: reader.body });
                 self.awaited = Some(manner);

@@ -6,6 +6,6 @@ mod response;
 #[cfg(test)]
 mod tests;
 
-pub use connections::{Connections, Handler};
+pub use connections::{Connections, Handler, Outcome};
 pub use request::{Deferred, Request};
 pub use response::{Body, Number, Response};

@@ -86,7 +86,14 @@ impl<'a> Request<'a> {
     }
 
     pub fn parameter(&self, name: &str) -> Option<Cow<'a, str>> {
-        self.parameters().find(|(key, _)| key == name).map(|(_, value)| value)
+        // Most queries, a heartbeat's among them, have nothing to decode.
+        if self.query.contains('%') || self.query.contains('+') {
+            return self.parameters().find(|(key, _)| key == name).map(|(_, value)| value);
+        }
+        self.query.split('&').find_map(|pair| match pair.strip_prefix(name)? {
+            "" => Some("".into()),
+            rest => rest.strip_prefix('=').map(Cow::from),
+        })
     }
 
     /// The value for the response's `Connection` field, if it needs one.

@@ -62,9 +62,12 @@ impl Response {
     }
 
     pub(super) fn write_head(&self, out: &mut Vec<u8>) {
-        _ = write!(out, "HTTP/1.1 {} {}\r\n", self.status, reason(self.status));
+        match self.status {
+            200 => out.extend_from_slice(b"HTTP/1.1 200 OK\r\n"),
+            status => _ = write!(out, "HTTP/1.1 {status} {}\r\n", reason(status)),
+        }
         for (name, value) in &self.headers {
-            _ = write!(out, "{name}: {value}\r\n");
+            [name, ": ", value, "\r\n"].iter().for_each(|it| out.extend_from_slice(it.as_bytes()));
         }
         for (name, number) in &self.numbers {
             _ = match number {
@@ -81,7 +84,6 @@ impl Response {
 
 fn reason(status: u16) -> &'static str {
     match status {
-        200 => "OK",
         204 => "No Content",
         302 => "Found",
         304 => "Not Modified",

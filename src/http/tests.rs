@@ -16,10 +16,10 @@ impl Handler for Echo {
         Ok(100)
     }
 
-    fn respond(&mut self, request: &Request) -> Option<Response> {
+    fn respond(&mut self, _: ConnectionId, request: &Request) -> Outcome {
         let body =
             if request.path == "/big" { vec![b'x'; 10_000_000] } else { request.body.to_vec() };
-        Some(Response { body: body.into(), ..Response::empty(200) })
+        Outcome::Answered(Response { body: body.into(), ..Response::empty(200) })
     }
 }
 
@@ -108,6 +108,24 @@ fn a_bad_request_gets_its_cause_and_a_close() {
         rig.send(format!("POST / HTTP/1.1\r\n{rest}"));
         let (text, (status, cause)) = (rig.text(), answer.split_once(' ').unwrap());
         assert!(text[9..].starts_with(status) && text.contains(cause) && rig.is_closed, "{text}");
+    }
+}
+
+#[test]
+fn a_parameter_is_the_same_whether_or_not_its_query_needs_decoding() {
+    for (query, expected) in [
+        ("ab=1&a=2&a=3", Some("2")),
+        ("a", Some("")),
+        ("b=a&&a==", Some("=")),
+        ("ab&ba=1", None),
+        ("%61=x+y", Some("x y")),
+    ] {
+        for extra in ["", "&%20"] {
+            let head = format!("GET /?{query}{extra} HTTP/1.1\r\n\r\n").into_bytes();
+            let request = Deferred { peer: ([127, 0, 0, 1], 1).into(), head, body: Vec::new() };
+            let found = request.with(|request| Ok(request.parameter("a").map(String::from)));
+            assert_eq!(found.ok().unwrap().as_deref(), expected, "{query}{extra}");
+        }
     }
 }
 

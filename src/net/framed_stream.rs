@@ -140,7 +140,11 @@ impl FramedStream {
             Some([]) => Received { frames: Vec::new(), end: Some(InputEnd::Eof) },
             Some(bytes) => match &mut self.framer {
                 Some(framer) => framer.feed(bytes, pool),
-                None => Received { frames: bytes.to_vec(), end: None },
+                None => {
+                    let mut frames = pool.take();
+                    frames.extend_from_slice(bytes);
+                    Received { frames, end: None }
+                }
             },
             None => Received::default(),
         })

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::Counter;
 use crate::error::Result;
-use crate::http::{Connections, Handler, Request, Response};
+use crate::http::{Connections, Handler, Outcome, Request, Response};
 use crate::net::{ConnectionId, Events, Listener, PollHandle, Service};
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
@@ -81,7 +81,7 @@ impl Handler for Counter {
         Counter::admit(self, request)
     }
 
-    fn respond(&mut self, _: &Request) -> Option<Response> {
-        None
+    fn respond(&mut self, _: ConnectionId, _: &Request) -> Outcome {
+        Outcome::Deferred
     }
 }

@@ -1,6 +1,6 @@
 //! Registers the instance, keeps its lease, and cancels it at the end.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use fastrand::Rng;
 
@@ -28,8 +28,7 @@ pub struct Registrar {
 
 impl Registrar {
     pub fn new(servers: Servers, instance: Instance) -> Self {
-        let interval = Duration::from_secs(instance.lease.renewal_interval_secs.into());
-        let schedule = Schedule::new(interval, Rng::new(), Instant::now());
+        let schedule = Schedule::new(instance.lease.interval(), Rng::new(), Instant::now());
         Self { servers, instance, schedule, accepted_ms: 0, sticky_status: None }
     }
 

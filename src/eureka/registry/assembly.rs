@@ -1,17 +1,19 @@
-//! Puts documents together from pages that are encoded, and compressed, once.
+//! Puts documents together from pieces that are encoded, and compressed, once.
 //!
-//! A deflate stream that is flushed ends on a byte, so pages compressed apart can simply follow one
+//! A deflate stream that is flushed ends on a byte, so pieces compressed apart can simply follow one
 //! another. The short text between them goes in stored blocks, and their checksums combine.
+//!
+//! Pieces and documents hold the records that they are to show, and are made when first read. So
+//! the registry says what a list holds, and another thread can do the work.
 
 use std::io::Write;
 use std::mem;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use flate2::write::DeflateEncoder;
 use flate2::{Compression, Crc};
 
-use super::catalog::Entry;
-use crate::eureka::instance::StatusCounts;
+use crate::eureka::Instance;
 use crate::eureka::wire::{Format, Writer};
 use crate::http::Body;
 
@@ -19,133 +21,190 @@ use crate::http::Body;
 const GZIP_HEADER: [u8; 10] = [0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 0xff];
 const LAST_BLOCK: [u8; 5] = [1, 0, 0, 0xff, 0xff];
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Encoding {
     pub format: Format,
     pub gzip: bool,
 }
 
-impl Encoding {
-    pub(super) const COUNT: usize = 4;
+type Lazy<T> = Arc<LazyLock<T, Box<dyn FnOnce() -> T + Send>>>;
 
-    pub(super) fn index(self) -> usize {
-        self.format as usize * 2 + usize::from(self.gzip)
-    }
+fn lazy<T>(make: impl FnOnce() -> T + Send + 'static) -> Lazy<T> {
+    Arc::new(LazyLock::new(Box::new(make)))
 }
 
-pub struct Piece {
+/// Neighbouring instances as items of a list, and the joints between their applications.
+#[derive(Clone)]
+pub struct Piece(Lazy<Encoded>);
+
+struct Encoded {
     bytes: Arc<[u8]>,
     /// Of the text, if `bytes` are compressed.
     checksum: Crc,
+    first_app: String,
+    last_app: String,
 }
 
-/// Instances as items of a list.
-pub fn page<'a>(entries: impl Iterator<Item = &'a Entry>, encoding: Encoding) -> Piece {
+impl Piece {
+    /// Takes at least one instance, each with the time of its last renewal.
+    pub fn new(records: Vec<(Arc<Instance>, i64)>, encoding: Encoding) -> Self {
+        Self(lazy(move || encode(&records, encoding)))
+    }
+}
+
+fn encode(records: &[(Arc<Instance>, i64)], encoding: Encoding) -> Encoded {
     let (mut text, mut checksum) = (Vec::new(), Crc::new());
     let mut writer = Writer::new(encoding.format, &mut text);
-    for entry in entries {
+    let first_app = &records[0].0.app;
+    let mut last_app = first_app;
+    for (instance, renewed_ms) in records {
+        if instance.app != *last_app {
+            end_application(&mut writer);
+            begin_application(&mut writer, &instance.app);
+            last_app = &instance.app;
+        }
         writer.begin_item("instance");
-        writer.instance(&entry.instance, entry.renewed_ms);
+        writer.instance(instance, *renewed_ms);
         writer.end_item("instance");
     }
-    if !encoding.gzip {
-        return Piece { bytes: text.into(), checksum };
-    }
-    checksum.update(&text);
-    let mut encoder = DeflateEncoder::new(Vec::new(), Compression::new(2));
-    encoder.write_all(&text).and_then(|()| encoder.flush()).expect("a Vec takes all");
-    Piece { bytes: encoder.get_ref().as_slice().into(), checksum }
+    let bytes = if encoding.gzip {
+        checksum.update(&text);
+        let mut encoder = DeflateEncoder::new(Vec::new(), Compression::new(2));
+        encoder.write_all(&text).and_then(|()| encoder.flush()).expect("a Vec takes all");
+        encoder.get_ref().as_slice().into()
+    } else {
+        text.into()
+    };
+    Encoded { bytes, checksum, first_app: first_app.clone(), last_app: last_app.clone() }
 }
 
-pub struct Assembly {
+fn begin_application(writer: &mut Writer, name: &str) {
+    writer.begin_item("application");
+    begin_instances(writer, name);
+}
+
+fn begin_instances(writer: &mut Writer, app: &str) {
+    writer.text("name", app);
+    writer.begin_list("instance");
+}
+
+fn end_application(writer: &mut Writer) {
+    writer.end_list();
+    writer.end_item("application");
+}
+
+#[derive(Clone)]
+pub struct Document(Lazy<Body>);
+
+impl Document {
+    pub fn applications(
+        version: i64,
+        hash_code: String,
+        pieces: Vec<Piece>,
+        encoding: Encoding,
+    ) -> Self {
+        Self::new("applications", encoding, move |assembly| {
+            assembly.writer().text("versions__delta", &version.to_string());
+            assembly.writer().text("apps__hashcode", &hash_code);
+            assembly.writer().begin_list("application");
+            if let Some(first) = pieces.first() {
+                begin_application(&mut assembly.writer(), &first.0.first_app);
+                assembly.join(&pieces);
+                end_application(&mut assembly.writer());
+            }
+            assembly.writer().end_list();
+        })
+    }
+
+    pub fn application(name: String, pieces: Vec<Piece>, encoding: Encoding) -> Self {
+        Self::new("application", encoding, move |assembly| {
+            begin_instances(&mut assembly.writer(), &name);
+            assembly.join(&pieces);
+            assembly.writer().end_list();
+        })
+    }
+
+    fn new(
+        root: &'static str,
+        encoding: Encoding,
+        members: impl FnOnce(&mut Assembly) + Send + 'static,
+    ) -> Self {
+        Self(lazy(move || {
+            let mut assembly = Assembly::new(encoding);
+            assembly.writer().begin_document(root);
+            members(&mut assembly);
+            assembly.writer().end_document(root);
+            assembly.finish()
+        }))
+    }
+
+    /// `None` until [`body`](Self::body) has made it. It never waits.
+    pub fn finished_body(&self) -> Option<Body> {
+        LazyLock::get(&self.0).cloned()
+    }
+
+    /// The first call takes as long as encoding the pieces that no other document has needed.
+    pub fn body(&self) -> Body {
+        LazyLock::force(&self.0).clone()
+    }
+}
+
+struct Assembly {
     encoding: Encoding,
-    pieces: Vec<Arc<[u8]>>,
-    /// What has been written since the last page.
+    parts: Vec<Arc<[u8]>>,
+    /// What has been written since the last piece.
     text: Vec<u8>,
     checksum: Crc,
 }
 
 impl Assembly {
-    /// An `applications` document, to which `add` adds each of `applications`.
-    pub fn listing<T>(
-        encoding: Encoding,
-        version: i64,
-        counts: &StatusCounts,
-        applications: impl IntoIterator<Item = T>,
-        mut add: impl FnMut(&mut Self, T),
-    ) -> Body {
-        Self::document(encoding, "applications", |assembly| {
-            assembly.writer().text("versions__delta", &version.to_string());
-            assembly.writer().text("apps__hashcode", &counts.hash_code());
-            assembly.writer().begin_list("application");
-            applications.into_iter().for_each(|application| add(assembly, application));
-            assembly.writer().end_list();
-        })
-    }
-
-    pub fn application<'a>(&mut self, name: &str, pages: impl IntoIterator<Item = &'a Piece>) {
-        self.writer().begin_item("application");
-        self.application_members(name, pages);
-        self.writer().end_item("application");
-    }
-
-    pub fn lone_application<'a>(
-        encoding: Encoding,
-        name: &str,
-        pages: impl Iterator<Item = &'a Piece>,
-    ) -> Body {
-        Self::document(encoding, "application", |assembly| {
-            assembly.application_members(name, pages)
-        })
-    }
-
-    fn application_members<'a>(&mut self, name: &str, pages: impl IntoIterator<Item = &'a Piece>) {
-        self.writer().text("name", name);
-        self.writer().begin_list("instance");
-        for (index, page) in pages.into_iter().enumerate() {
-            if index > 0 {
-                self.writer().separator();
-            }
-            self.end_text();
-            self.checksum.combine(&page.checksum);
-            self.pieces.push(page.bytes.clone());
-        }
-        self.writer().end_list();
-    }
-
-    fn document(encoding: Encoding, root: &str, members: impl FnOnce(&mut Self)) -> Body {
-        let pieces = Vec::from_iter(encoding.gzip.then(|| GZIP_HEADER.into()));
-        let mut assembly = Self { encoding, pieces, text: Vec::new(), checksum: Crc::new() };
-        assembly.writer().begin_document(root);
-        members(&mut assembly);
-        assembly.writer().end_document(root);
-        assembly.end_text();
-        if encoding.gzip {
-            let (sum, length) = (assembly.checksum.sum(), assembly.checksum.amount());
-            assembly
-                .pieces
-                .push([&LAST_BLOCK[..], &sum.to_le_bytes(), &length.to_le_bytes()].concat().into());
-        }
-        assembly.pieces.into()
+    fn new(encoding: Encoding) -> Self {
+        let parts = Vec::from_iter(encoding.gzip.then(|| GZIP_HEADER.into()));
+        Self { encoding, parts, text: Vec::new(), checksum: Crc::new() }
     }
 
     fn writer(&mut self) -> Writer<'_> {
         Writer::new(self.encoding.format, &mut self.text)
     }
 
+    /// The first piece's application has been begun, and the last one's is left open.
+    fn join(&mut self, pieces: &[Piece]) {
+        let mut open_app = None;
+        for Piece(piece) in pieces {
+            match open_app.replace(&piece.last_app) {
+                None => {}
+                Some(app) if *app == piece.first_app => self.writer().separator(),
+                Some(_) => {
+                    end_application(&mut self.writer());
+                    begin_application(&mut self.writer(), &piece.first_app);
+                }
+            }
+            self.end_text();
+            self.checksum.combine(&piece.checksum);
+            self.parts.push(piece.bytes.clone());
+        }
+    }
+
     fn end_text(&mut self) {
         for block in mem::take(&mut self.text).chunks(u16::MAX.into()) {
             if self.encoding.gzip {
                 let length = block.len() as u16;
+                let stored = [&[0], &length.to_le_bytes()[..], &(!length).to_le_bytes(), block];
                 self.checksum.update(block);
-                self.pieces.push(
-                    [&[0], &length.to_le_bytes()[..], &(!length).to_le_bytes(), block]
-                        .concat()
-                        .into(),
-                );
+                self.parts.push(stored.concat().into());
             } else {
-                self.pieces.push(block.into());
+                self.parts.push(block.into());
             }
         }
+    }
+
+    fn finish(mut self) -> Body {
+        self.end_text();
+        if self.encoding.gzip {
+            let (sum, length) = (self.checksum.sum(), self.checksum.amount());
+            let trailer = [&LAST_BLOCK[..], &sum.to_le_bytes(), &length.to_le_bytes()];
+            self.parts.push(trailer.concat().into());
+        }
+        self.parts.into()
     }
 }

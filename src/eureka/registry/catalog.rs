@@ -1,21 +1,21 @@
-//! Instances by application and id, with their encodings kept.
-//!
-//! An application is encoded in pages of neighbouring ids. A change costs the next reader one page,
-//! however large the registry is.
+//! Instances by application and id, and the lists of them.
 
 use std::collections::BTreeMap;
 use std::ops::Bound::{Included, Unbounded};
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use super::assembly::{self, Assembly, Encoding, Piece};
+use super::assembly::{Document, Encoding};
+use super::cached::{Cached, Reading, Stamp};
+use super::pages::{Pages, Selection};
 use crate::clock::Now;
 use crate::eureka::instance::StatusCounts;
 use crate::eureka::{Instance, Status};
-use crate::http::Body;
 
-/// Enough for gzip to find the repeats. A page of twice as many is split.
-const PAGE_INSTANCES: usize = 32;
+/// A renewal changes only a timestamp, so a large registry is not encoded again for each. This is
+/// how long a list may go without showing one.
+const LAG_PER_SIX_INSTANCES: Duration = Duration::from_millis(1);
+const MAX_LAG: Duration = Duration::from_secs(15);
 
 #[derive(Clone)]
 pub struct Entry {
@@ -24,115 +24,129 @@ pub struct Entry {
     /// The last renewal by both clocks. They are kept here so that a heartbeat copies no instance.
     pub renewed_ms: i64,
     pub since: Instant,
+    /// How long after `since` it is overdue.
+    pub patience: Duration,
 }
 
-/// A value in each [`Encoding`] that has been asked for.
-struct Cached<T> {
-    /// Each with when it was made, and whether a renewal has come since.
-    by_encoding: [Option<(T, Instant, bool)>; Encoding::COUNT],
-}
+impl Entry {
+    pub fn renew(&mut self, now: Now) {
+        (self.renewed_ms, self.since) = (now.wall_ms, now.instant);
+    }
 
-impl<T> Default for Cached<T> {
-    fn default() -> Self {
-        Self { by_encoding: [const { None }; _] }
+    pub fn overdue_at(&self) -> Instant {
+        self.since + self.patience
     }
 }
 
-impl<T> Cached<T> {
-    fn note_renewal(&mut self) {
-        self.by_encoding.iter_mut().flatten().for_each(|(.., is_renewed)| *is_renewed = true);
+/// No application is empty.
+#[derive(Default)]
+pub struct Entries(BTreeMap<String, Application>);
+
+#[derive(Default)]
+struct Application {
+    by_id: BTreeMap<String, Entry>,
+    listing: Cached<Document>,
+}
+
+impl Entries {
+    pub fn application_count(&self) -> usize {
+        self.0.len()
     }
 
-    /// One that misses a renewal is made again, unless it is newer than `fresh_since`.
-    fn get(
-        &mut self,
-        encoding: Encoding,
-        fresh_since: Instant,
-        now: Instant,
-        make: impl FnOnce() -> T,
-    ) -> &T {
-        let slot = &mut self.by_encoding[encoding.index()];
-        slot.take_if(|(_, made, is_renewed)| *is_renewed && *made <= fresh_since);
-        &slot.get_or_insert_with(|| (make(), now, false)).0
+    /// By application, and then by id.
+    pub fn iter(&self) -> impl Iterator<Item = &Entry> {
+        self.0.values().flat_map(|application| application.by_id.values())
+    }
+
+    pub fn iter_from<'a>(&'a self, app: &str, id: &str) -> impl Iterator<Item = &'a Entry> {
+        let applications = self.0.range::<str, _>((Included(app), Unbounded));
+        applications.flat_map(move |(name, application)| {
+            let first = if name == app { Included(id) } else { Unbounded };
+            application.by_id.range::<str, _>((first, Unbounded)).map(|(_, entry)| entry)
+        })
+    }
+
+    pub fn of(&self, app: &str) -> impl Iterator<Item = &Entry> {
+        self.0.get(app).into_iter().flat_map(|application| application.by_id.values())
+    }
+
+    pub fn get(&self, app: &str, id: &str) -> Option<&Entry> {
+        self.0.get(app)?.by_id.get(id)
+    }
+
+    /// In the first application that has the id.
+    pub fn find(&self, id: &str) -> Option<&Entry> {
+        self.0.values().find_map(|application| application.by_id.get(id))
     }
 }
 
 #[derive(Default)]
 pub struct Catalog {
-    /// None is empty.
-    applications: BTreeMap<String, Application>,
-    listing: Cached<Body>,
-}
-
-struct Application {
-    entries: BTreeMap<String, Entry>,
-    /// By the id that each begins at. The first begins at the empty one.
-    pages: Vec<(String, Page)>,
-}
-
-#[derive(Default)]
-struct Page {
-    instances: usize,
-    encoded: Cached<Piece>,
+    entries: Entries,
+    len: u32,
+    pages: Pages,
+    listing: Cached<Document>,
+    renewals: u64,
+    /// No entry is overdue before this, so a sweep need not look.
+    quiet_until: Option<Instant>,
 }
 
 impl Catalog {
     pub fn is_empty(&self) -> bool {
-        self.applications.is_empty()
+        self.len == 0
     }
 
-    pub fn application_count(&self) -> usize {
-        self.applications.len()
-    }
-
-    /// By application, and then by id.
-    pub fn entries(&self) -> impl Iterator<Item = &Entry> {
-        self.applications.values().flat_map(|application| application.entries.values())
-    }
-
-    pub fn entries_of(&self, app: &str) -> impl Iterator<Item = &Entry> {
-        self.applications.get(app).into_iter().flat_map(|application| application.entries.values())
+    pub fn entries(&self) -> &Entries {
+        &self.entries
     }
 
     pub fn get(&self, app: &str, id: &str) -> Option<&Entry> {
-        self.applications.get(app)?.entries.get(id)
+        self.entries.get(app, id)
     }
 
-    pub fn find(&self, id: &str) -> Option<&Entry> {
-        self.applications.values().find_map(|application| application.entries.get(id))
+    /// The caller may [`renew`](Entry::renew) it, and change nothing else.
+    pub fn get_for_renewal(&mut self, app: &str, id: &str) -> Option<&mut Entry> {
+        let entry = self.entries.0.get_mut(app)?.by_id.get_mut(id)?;
+        self.renewals += 1;
+        Some(entry)
     }
 
     /// Returns the entry that it replaces.
     pub fn insert(&mut self, entry: Entry) -> Option<Entry> {
-        self.listing = Cached::default();
-        let application =
-            self.applications.entry(entry.instance.app.clone()).or_insert_with(|| Application {
-                entries: BTreeMap::new(),
-                pages: vec![Default::default()],
-            });
-        let index = application.page_of(entry.instance.id());
-        let old = application.entries.insert(entry.instance.id().to_owned(), entry);
-        application.resize_page(index, isize::from(old.is_none()));
+        self.quiet_until = self.quiet_until.map(|until| until.min(entry.overdue_at()));
+        let instance = entry.instance.clone();
+        let application = self.entries.0.entry(instance.app.clone()).or_default();
+        let old = application.by_id.insert(instance.id().to_owned(), entry);
+        application.listing.clear();
+        self.listing.clear();
+        self.len += u32::from(old.is_none());
+        self.pages.note_insertion(&instance, old.is_none(), &self.entries);
         old
     }
 
     pub fn remove(&mut self, app: &str, id: &str) {
-        let Some(application) = self.applications.get_mut(app) else { return };
-        self.listing = Cached::default();
-        match application.entries.remove(id) {
-            _ if application.entries.is_empty() => _ = self.applications.remove(app),
-            Some(_) => application.resize_page(application.page_of(id), -1),
-            None => {}
+        let Some(application) = self.entries.0.get_mut(app) else { return };
+        let Some(_) = application.by_id.remove(id) else { return };
+        application.listing.clear();
+        if application.by_id.is_empty() {
+            self.entries.0.remove(app);
         }
+        self.listing.clear();
+        self.len -= 1;
+        self.pages.note_removal(app, id);
     }
 
-    pub fn renew(&mut self, app: &str, id: &str, now: Now) {
-        let Some(application) = self.applications.get_mut(app) else { return };
-        let Some(entry) = application.entries.get_mut(id) else { return };
-        (entry.renewed_ms, entry.since) = (now.wall_ms, now.instant);
-        let index = application.page_of(id);
-        application.pages[index].1.encoded.note_renewal();
-        self.listing.note_renewal();
+    pub fn overdue(&mut self, now: Instant) -> Vec<&Entry> {
+        if self.quiet_until.is_some_and(|until| now < until) {
+            return Vec::new();
+        }
+        self.quiet_until = None;
+        let is_overdue = |entry: &&Entry| {
+            let at = entry.overdue_at();
+            self.quiet_until = Some(self.quiet_until.map_or(at, |until| until.min(at)));
+            now >= at
+        };
+        self.entries.iter().filter(is_overdue).collect()
     }
 
     /// `version` and `counts` may change only along with the entries.
@@ -141,77 +155,48 @@ impl Catalog {
         version: i64,
         counts: &StatusCounts,
         encoding: Encoding,
-        fresh_since: Instant,
         now: Instant,
-    ) -> Body {
-        let assemble = || {
-            Assembly::listing(
-                encoding,
-                version,
-                counts,
-                &mut self.applications,
-                |assembly, (name, app)| {
-                    assembly.application(name, app.pieces(encoding, fresh_since, now));
-                },
-            )
-        };
-        let body = self.listing.get(encoding, fresh_since, now, assemble).clone();
-        // Pages may have been let off showing a renewal, which must not be put off for ever.
-        if fresh_since < now {
-            self.listing.note_renewal();
+    ) -> Document {
+        let reading = self.reading(encoding, now);
+        if let Some((_, document)) = self.listing.get(reading) {
+            return document;
         }
-        body
+        let Selection { pieces, stamp } = self.pages.select_all(&self.entries, reading);
+        let document = Document::applications(version, counts.hash_code(), pieces, encoding);
+        self.listing.put(encoding, stamp, &document);
+        document
     }
 
-    pub fn application(
-        &mut self,
-        name: &str,
-        encoding: Encoding,
-        fresh_since: Instant,
-        now: Instant,
-    ) -> Option<Body> {
-        let pieces = self.applications.get_mut(name)?.pieces(encoding, fresh_since, now);
-        Some(Assembly::lone_application(encoding, name, pieces))
-    }
-}
-
-impl Application {
-    fn page_of(&self, id: &str) -> usize {
-        self.pages.partition_point(|(first, _)| first.as_str() <= id) - 1
-    }
-
-    /// After a change to the page, which leaves it neither empty nor overfull.
-    fn resize_page(&mut self, index: usize, change: isize) {
-        let (first, page) = &mut self.pages[index];
-        let instances = page.instances.saturating_add_signed(change);
-        *page = Page { instances, encoded: Cached::default() };
-        if instances == 0 {
-            let (first, _) = self.pages.remove(index);
-            if index == 0 {
-                self.pages[0].0 = first;
-            }
-        } else if instances == 2 * PAGE_INSTANCES {
-            page.instances = PAGE_INSTANCES;
-            let mut ids = self.entries.range::<str, _>((Included(first.as_str()), Unbounded));
-            let (middle, _) = ids.nth(PAGE_INSTANCES).expect("the page holds twice as many");
-            let half = Page { instances: PAGE_INSTANCES, encoded: Cached::default() };
-            self.pages.insert(index + 1, (middle.clone(), half));
+    pub fn application(&mut self, app: &str, encoding: Encoding, now: Instant) -> Option<Document> {
+        let reading = self.reading(encoding, now);
+        if let Some((_, document)) = self.entries.0.get(app)?.listing.get(reading) {
+            return Some(document);
         }
+        let Selection { pieces, stamp } =
+            self.pages.select([app], |instance| instance.app == app, &self.entries, reading);
+        let document = Document::application(app.to_owned(), pieces, encoding);
+        self.entries.0.get_mut(app)?.listing.put(encoding, stamp, &document);
+        Some(document)
     }
 
-    fn pieces(
+    /// The instances that are `wanted`, which must all belong to `apps`, with a hash of their own.
+    pub fn excerpt<'a>(
         &mut self,
+        apps: impl IntoIterator<Item = &'a str>,
+        wanted: impl Fn(&Instance) -> bool,
         encoding: Encoding,
-        fresh_since: Instant,
         now: Instant,
-    ) -> impl Iterator<Item = &Piece> {
-        let entries = &self.entries;
-        self.pages.iter_mut().map(move |(first, Page { instances, encoded })| {
-            let own =
-                entries.range::<str, _>((Included(first.as_str()), Unbounded)).take(*instances);
-            encoded.get(encoding, fresh_since, now, || {
-                assembly::page(own.map(|(_, entry)| entry), encoding)
-            })
-        })
+    ) -> Document {
+        let (reading, mut counts) = (self.reading(encoding, now), StatusCounts::default());
+        let count =
+            |instance: &Instance| wanted(instance).then(|| counts.add(instance.status)).is_some();
+        let Selection { pieces, .. } = self.pages.select(apps, count, &self.entries, reading);
+        Document::applications(-1, counts.hash_code(), pieces, encoding)
+    }
+
+    fn reading(&self, encoding: Encoding, now: Instant) -> Reading {
+        let lag = MAX_LAG.min(LAG_PER_SIX_INSTANCES * (self.len / 6));
+        let fresh_since = now.checked_sub(lag).unwrap_or(now);
+        Reading { encoding, now: Stamp { at: now, renewals: self.renewals }, fresh_since }
     }
 }

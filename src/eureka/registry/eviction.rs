@@ -12,6 +12,8 @@ use crate::eureka::ServerConfig;
 /// Fewer than this are never a mass loss.
 const MIN_OVERDUE: usize = 3;
 const MAX_SUSPENSION: Duration = Duration::from_secs(15 * 60);
+/// Of leases, and of changes in the delta. The rest wait, so that heartbeats do not.
+pub const MAX_REMOVALS_PER_SWEEP: usize = 5_000;
 
 pub struct Preservation {
     /// The share of leases that may be overdue, if there is a limit.
@@ -38,20 +40,17 @@ impl Preservation {
         }
         self.since = is_mass_loss.then_some(now);
     }
+
+    fn is_active(&self, now: Instant) -> bool {
+        self.since.is_some_and(|since| now - since < MAX_SUSPENSION)
+    }
 }
 
 impl Entry {
-    fn interval(&self) -> Duration {
-        Duration::from_secs(self.instance.lease.renewal_interval_secs.into())
-    }
-
-    pub(super) fn is_overdue(&self, now: Instant) -> bool {
-        now - self.since >= self.interval() * 3 / 2
-    }
-
     /// One late heartbeat never ends a lease.
     pub(super) fn term(&self) -> Duration {
-        Duration::from_secs(self.instance.lease.duration_secs.into()).max(self.interval() * 2)
+        let lease = &self.instance.lease;
+        Duration::from_secs(lease.duration_secs.into()).max(lease.interval() * 2)
     }
 
     pub(super) fn has_lapsed(&self, now: Instant) -> bool {
@@ -61,7 +60,7 @@ impl Entry {
 
 impl Registry {
     pub fn is_preserving(&self, now: Instant) -> bool {
-        self.preservation.since.is_some_and(|since| now - since < MAX_SUSPENSION)
+        self.preservation.is_active(now)
     }
 
     /// For restored leases that a peer lacks. They ended while this server was down, so their
@@ -72,22 +71,21 @@ impl Registry {
 
     /// Evicts, and drops old changes from the delta. Peers do the same for themselves.
     pub fn sweep(&mut self, now: Now) {
-        let overdue: Vec<_> =
-            self.live.entries().filter(|entry| entry.is_overdue(now.instant)).collect();
+        let overdue = self.live.overdue(now.instant);
         let disowned_until = self.preservation.disowned_until;
         let is_disowned = |entry: &Entry| Some(entry.since) <= disowned_until;
         let disowned = overdue.iter().filter(|entry| is_disowned(entry)).count();
-        self.preservation.observe(overdue.len() - disowned, self.len() - disowned, now.instant);
-        let may_evict = !self.is_preserving(now.instant);
+        let leases = self.counts.total();
+        self.preservation.observe(overdue.len() - disowned, leases - disowned, now.instant);
+        let may_evict = !self.preservation.is_active(now.instant);
         let lapsed = overdue
             .into_iter()
             .filter(|entry| (may_evict || is_disowned(entry)) && entry.has_lapsed(now.instant));
-        for entry in lapsed.cloned().collect::<Vec<_>>() {
+        for entry in lapsed.take(MAX_REMOVALS_PER_SWEEP).cloned().collect::<Vec<_>>() {
             info!("evicting {:?} of {:?}", entry.instance.id(), entry.instance.app);
             self.remove(entry, now);
         }
-        let stale =
-            self.delta.entries().filter(|entry| now.instant - entry.since >= self.delta_retention);
+        let stale = self.delta.overdue(now.instant).into_iter().take(MAX_REMOVALS_PER_SWEEP);
         for instance in stale.map(|entry| entry.instance.clone()).collect::<Vec<_>>() {
             self.delta.remove(&instance.app, instance.id());
         }

@@ -25,7 +25,7 @@ pub struct Standing {
 
 impl Entry {
     fn with_standing(&self, now: Instant) -> (&Instance, Standing) {
-        let state = match self.is_overdue(now) {
+        let state = match now >= self.overdue_at() {
             true if self.has_lapsed(now) => LeaseState::Lapsed,
             true => LeaseState::Late,
             false => LeaseState::Current,
@@ -37,7 +37,7 @@ impl Entry {
 impl Registry {
     /// By application, and then by id.
     pub fn leases(&self, now: Instant) -> impl Iterator<Item = (&Instance, Standing)> {
-        self.live.entries().map(move |entry| entry.with_standing(now))
+        self.live.entries().iter().map(move |entry| entry.with_standing(now))
     }
 
     pub fn lease(&self, app: &str, id: &str, now: Instant) -> Option<(&Instance, Standing)> {
@@ -46,7 +46,7 @@ impl Registry {
 
     /// Those in the delta whose latest change was to their status.
     pub fn lately_modified(&self) -> impl Iterator<Item = &Instance> {
-        let changed = self.delta.entries().map(|entry| &*entry.instance);
+        let changed = self.delta.entries().iter().map(|entry| &*entry.instance);
         changed.filter(|instance| instance.action == Some(Action::Modified))
     }
 }

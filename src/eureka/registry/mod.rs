@@ -1,27 +1,30 @@
 //! The registry: leases, statuses and the delta. It touches no socket and no clock.
 
 mod assembly;
+mod cached;
 mod catalog;
 mod eviction;
 mod leases;
+mod pages;
 #[cfg(test)]
 mod tests;
+mod vips;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-pub use assembly::Encoding;
+pub use assembly::{Document, Encoding};
 pub use leases::{LeaseState, Standing};
+pub use vips::Vip;
 
 use super::instance::StatusCounts;
 use super::wire::{Change, ChangeKind, Verdict};
 use super::{Action, Instance, ServerConfig, Status};
 use crate::clock::Now;
-use crate::http::Body;
-use assembly::Assembly;
 use catalog::{Catalog, Entry};
 use eviction::Preservation;
+use vips::VipIndex;
 
 const MAX_INSTANCES: usize = 1_000_000;
 const HISTORY_LENGTH: usize = 1_000;
@@ -32,7 +35,8 @@ pub type History = VecDeque<(i64, String, String)>;
 pub struct Registry {
     live: Catalog,
     counts: StatusCounts,
-    /// Each instance's latest change. An entry's `since` is when that was.
+    vips: VipIndex,
+    /// Each instance's latest change. An entry's `since` is when that was, and it goes once overdue.
     delta: Catalog,
     /// Starts from the clock, since some clients skip a delta whose version they have seen.
     version: i64,
@@ -50,6 +54,7 @@ impl Registry {
         Self {
             live: Catalog::default(),
             counts: StatusCounts::default(),
+            vips: VipIndex::default(),
             delta: Catalog::default(),
             version: now.wall_ms * 1000,
             delta_retention: config.delta_retention,
@@ -72,7 +77,7 @@ impl Registry {
 
     /// How many applications there are, and how many instances are up.
     pub fn census(&self) -> (usize, usize) {
-        (self.live.application_count(), self.counts.of(Status::Up))
+        (self.live.entries().application_count(), self.counts.of(Status::Up))
     }
 
     /// Whether nothing in it can lapse.
@@ -81,11 +86,11 @@ impl Registry {
     }
 
     pub fn instances(&self) -> impl Iterator<Item = &Arc<Instance>> {
-        self.live.entries().map(|entry| &entry.instance)
+        self.live.entries().iter().map(|entry| &entry.instance)
     }
 
     pub fn instances_of(&self, app: &str) -> impl Iterator<Item = &Arc<Instance>> {
-        self.live.entries_of(app).map(|entry| &entry.instance)
+        self.live.entries().of(app).map(|entry| &entry.instance)
     }
 
     /// With the time of its last renewal.
@@ -95,28 +100,22 @@ impl Registry {
 
     /// The first application that has this id.
     pub fn app_of(&self, id: &str) -> Option<&str> {
-        self.live.find(id).map(|entry| entry.instance.app.as_str())
+        self.live.entries().find(id).map(|entry| entry.instance.app.as_str())
     }
 
     /// `is_replication` says that a peer has decided already, and so has the last word on status.
     pub fn apply(&mut self, change: &Change, is_replication: bool, now: Now) -> Verdict {
-        let Some(entry) = self.live.get(&change.app, &change.id) else {
-            return match &change.instance {
-                Some(_) if self.len() >= MAX_INSTANCES => 429.into(),
-                Some(instance) => self.register(instance, None, is_replication, now),
-                None => 404.into(),
-            };
-        };
-        let entry = entry.clone();
+        let stored = || self.live.get(&change.app, &change.id).cloned();
         match (change.kind, &change.instance) {
-            (ChangeKind::Register, Some(new)) => {
-                self.register(new, Some(entry), is_replication, now)
-            }
+            (ChangeKind::Heartbeat, _) => self.heartbeat(change, is_replication, now),
+            (ChangeKind::Register, Some(new)) => match stored() {
+                None if self.len() >= MAX_INSTANCES => 429.into(),
+                old => self.register(new, old, is_replication, now),
+            },
             (ChangeKind::Register, None) => 400.into(),
-            (ChangeKind::Heartbeat, _) => self.heartbeat(entry, change, is_replication, now),
-            (ChangeKind::Cancel, _) => self.remove(entry, now),
+            (ChangeKind::Cancel, _) => stored().map_or(404.into(), |old| self.remove(old, now)),
             (ChangeKind::StatusUpdate | ChangeKind::DeleteStatusOverride, _) => {
-                self.change_override(entry, change, now)
+                stored().map_or(404.into(), |old| self.change_override(old, change, now))
             }
         }
     }
@@ -168,27 +167,24 @@ impl Registry {
         200.into()
     }
 
-    fn heartbeat(
-        &mut self,
-        entry: Entry,
-        change: &Change,
-        is_replication: bool,
-        now: Now,
-    ) -> Verdict {
+    fn heartbeat(&mut self, change: &Change, is_replication: bool, now: Now) -> Verdict {
+        let Some(entry) = self.live.get_for_renewal(&change.app, &change.id) else {
+            return 404.into();
+        };
         self.heartbeats += 1;
-        let status = decide_status(entry.instance.status, entry.status_override, None);
+        let Entry { status_override, .. } = *entry;
+        let status = decide_status(entry.instance.status, status_override, None);
         if status == Status::Unknown {
             return 404.into();
         }
-        let instance = entry.instance.clone();
-        if status == instance.status {
-            self.live.renew(&change.app, &change.id, now);
-        } else {
-            let changed = Instance { status, ..Instance::clone(&instance) };
-            self.store(changed, entry.status_override, Action::Modified, now);
+        entry.renew(now);
+        let ours = entry.instance.last_dirty_ms;
+        if status != entry.instance.status {
+            let changed = Instance { status, ..Instance::clone(&entry.instance) };
+            self.store(changed, status_override, Action::Modified, now);
         }
         match change.last_dirty_ms.filter(|_| self.compares_timestamps) {
-            Some(theirs) if theirs > instance.last_dirty_ms => {
+            Some(theirs) if theirs > ours => {
                 let stored = self.live.get(&change.app, &change.id).cloned();
                 if let (Some(stored), Some(status), true) =
                     (stored, change.overridden_status, is_replication)
@@ -197,7 +193,7 @@ impl Registry {
                 }
                 404.into()
             }
-            Some(theirs) if theirs < instance.last_dirty_ms && is_replication => Verdict {
+            Some(theirs) if theirs < ours && is_replication => Verdict {
                 status: 409,
                 instance: self.get(&change.app, &change.id).map(|(now, _)| now.clone()),
             },
@@ -226,8 +222,8 @@ impl Registry {
             let overridden_status = status_override.unwrap_or(Status::Unknown);
             let instance = Instance { status, overridden_status, last_dirty_ms, ..old };
             self.store(instance, status_override, Action::Modified, now);
-        } else {
-            self.live.renew(&change.app, &change.id, now);
+        } else if let Some(entry) = self.live.get_for_renewal(&change.app, &change.id) {
+            entry.renew(now);
         }
         200.into()
     }
@@ -245,9 +241,13 @@ impl Registry {
         }
         instance.lease.renewed_ms = now.wall_ms;
         self.counts.add(instance.status);
-        let entry = Entry { status_override, ..self.publish(instance, action, now) };
+        self.vips.add(&instance);
+        // A lease is overdue once a heartbeat is half an interval late.
+        let patience = instance.lease.interval() * 3 / 2;
+        let entry = Entry { status_override, patience, ..self.publish(instance, action, now) };
         if let Some(old) = self.live.insert(entry) {
             self.counts.remove(old.instance.status);
+            self.vips.remove(&old.instance);
         }
     }
 
@@ -256,6 +256,7 @@ impl Registry {
         (instance.lease.renewed_ms, instance.lease.evicted_ms) = (entry.renewed_ms, now.wall_ms);
         self.live.remove(&instance.app, instance.id());
         self.counts.remove(instance.status);
+        self.vips.remove(&instance);
         remember(&mut self.cancellations, &instance, now);
         self.publish(instance, Action::Deleted, now);
         200.into()
@@ -263,53 +264,33 @@ impl Registry {
 
     fn publish(&mut self, instance: Instance, action: Action, now: Now) -> Entry {
         let instance = Instance { action: Some(action), last_updated_ms: now.wall_ms, ..instance };
-        let (renewed_ms, since) = (instance.lease.renewed_ms, now.instant);
-        let entry =
-            Entry { instance: Arc::new(instance), status_override: None, renewed_ms, since };
+        let entry = Entry {
+            renewed_ms: instance.lease.renewed_ms,
+            instance: Arc::new(instance),
+            status_override: None,
+            since: now.instant,
+            patience: self.delta_retention,
+        };
         self.version += 1;
         self.delta.insert(entry.clone());
         entry
     }
 
-    pub fn listing(&mut self, encoding: Encoding, now: Instant) -> Body {
-        let fresh_since = self.renewals_due(now);
-        self.live.listing(1, &self.counts, encoding, fresh_since, now)
+    pub fn listing(&mut self, encoding: Encoding, now: Instant) -> Document {
+        self.live.listing(1, &self.counts, encoding, now)
     }
 
-    pub fn delta_listing(&mut self, encoding: Encoding, now: Instant) -> Body {
-        self.delta.listing(self.version, &self.counts, encoding, now, now)
+    pub fn delta_listing(&mut self, encoding: Encoding, now: Instant) -> Document {
+        self.delta.listing(self.version, &self.counts, encoding, now)
     }
 
-    pub fn application(&mut self, name: &str, encoding: Encoding, now: Instant) -> Option<Body> {
-        let fresh_since = self.renewals_due(now);
-        self.live.application(name, encoding, fresh_since, now)
+    pub fn application(&mut self, app: &str, encoding: Encoding, now: Instant) -> Option<Document> {
+        self.live.application(app, encoding, now)
     }
 
-    pub fn vip_listing(&self, vip: &str, is_secure: bool, encoding: Encoding) -> Body {
-        let serves = |entry: &&Entry| {
-            let Instance { vip_address, secure_vip_address, .. } = &*entry.instance;
-            let addresses = if is_secure { secure_vip_address } else { vip_address };
-            addresses
-                .iter()
-                .flat_map(|addresses| addresses.split(','))
-                .any(|address| address == vip)
-        };
-        let entries: Vec<_> = self.live.entries().filter(serves).collect();
-        let counts = entries.iter().map(|entry| entry.instance.status).collect();
-        let applications = entries.chunk_by(|a, b| a.instance.app == b.instance.app);
-        Assembly::listing(encoding, -1, &counts, applications, |assembly, entries| {
-            assembly.application(
-                &entries[0].instance.app,
-                [&assembly::page(entries.iter().copied(), encoding)],
-            );
-        })
-    }
-
-    /// A renewal changes only a timestamp, so a large registry is not encoded again for each. What
-    /// was encoded before the time returned must show its renewals.
-    fn renewals_due(&self, now: Instant) -> Instant {
-        let lag = Duration::from_millis(self.len() as u64 / 6).min(Duration::from_secs(15));
-        now.checked_sub(lag).unwrap_or(now)
+    pub fn vip_listing(&mut self, vip: Vip, encoding: Encoding, now: Instant) -> Document {
+        let serves = |instance: &Instance| Vip::all_of(instance).any(|other| other == vip);
+        self.live.excerpt(self.vips.applications(vip), serves, encoding, now)
     }
 }
 

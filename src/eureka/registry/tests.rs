@@ -2,6 +2,7 @@ use std::collections::BTreeMap;
 use std::io::Read;
 
 use fastrand::Rng;
+use serde_json::Value;
 
 use super::*;
 use crate::eureka::wire::{Format, decode_listing};
@@ -22,8 +23,8 @@ fn instance(id: impl ToString, status: Status, last_dirty_ms: i64) -> Arc<Instan
     })
 }
 
-fn text(body: &Body, encoding: Encoding) -> Vec<u8> {
-    let (bytes, mut text) = (body.pieces.concat(), Vec::new());
+fn text(document: &Document, encoding: Encoding) -> Vec<u8> {
+    let (bytes, mut text) = (document.body().pieces.concat(), Vec::new());
     if !encoding.gzip {
         return bytes;
     }
@@ -198,6 +199,76 @@ fn every_write_shows_in_the_next_listing_and_delta() {
         assert!(follower.values().eq(&full.instances));
         let counts: StatusCounts = follower.values().map(|instance| instance.status).collect();
         assert_eq!([delta.hash_code, full.hash_code], [counts.hash_code(), counts.hash_code()]);
+    }
+}
+
+/// Applications of every size begin and end anywhere in a page.
+#[test]
+fn every_write_shows_in_the_next_list_of_its_application_and_of_its_vips() {
+    let (mut rig, mut rng) = (Rig::new(), Rng::with_seed(2));
+    for round in 0..60 {
+        for _ in 0..50 {
+            let app = format!("APP{}", if rng.bool() { 5 } else { rng.u8(..40) });
+            let id = rng.u8(..if app == "APP5" { 150 } else { 3 }).to_string();
+            let instance = Arc::new(Instance {
+                vip_address: Some(format!("all,v{0},v{0}", rng.u8(..3))),
+                secure_vip_address: rng.bool().then(|| format!("v{}", rng.u8(..30))),
+                ..Instance::new(&app, id, "1")
+            });
+            let kind = if round % 30 < 10 { ChangeKind::Register } else { ChangeKind::Cancel };
+            rig.registry.apply(&Change::about(kind, &instance), false, rig.now);
+        }
+        let (registry, now) = (&mut rig.registry, rig.now.instant);
+        let all = Vec::from_iter(registry.instances().map(|instance| Instance::clone(instance)));
+        for (name, is_secure) in [("all", false), ("v1", false), ("v1", true), ("all", true)] {
+            let document = registry.vip_listing(Vip { name, is_secure }, JSON, now);
+            let listing = decode_listing(&text(&document, JSON)).unwrap();
+            let expected = all.iter().filter(|it| {
+                let names = if is_secure { &it.secure_vip_address } else { &it.vip_address };
+                names.iter().any(|names| names.split(',').any(|other| other == name))
+            });
+            let counts = StatusCounts::from_iter(expected.clone().map(|it| it.status));
+            assert!(listing.instances.iter().eq(expected), "{name} in round {round}");
+            assert_eq!(listing.hash_code, counts.hash_code());
+        }
+        let json = |document| serde_json::from_slice::<Value>(&text(&document, JSON)).unwrap();
+        let listed = json(registry.listing(JSON, now))["applications"]["application"].take();
+        for (index, instances) in all.chunk_by(|a, b| a.app == b.app).enumerate() {
+            let alone = json(registry.application(&instances[0].app, JSON, now).unwrap());
+            assert_eq!(alone["application"], listed[index]);
+            assert_eq!(listed[index]["instance"].as_array().unwrap().len(), instances.len());
+        }
+    }
+}
+
+#[test]
+fn a_list_is_encoded_by_its_reader_and_shows_the_registry_as_it_was_asked_for() {
+    let mut rig = Rig::with_instances(100);
+    let document = rig.registry.listing(JSON, rig.now.instant);
+    assert!(document.finished_body().is_none());
+    rig.send(ChangeKind::Cancel, 0, None);
+    assert_eq!(decode_listing(&text(&document, JSON)).unwrap().instances.len(), 100);
+    rig.registry.listing(JSON, rig.now.instant).body();
+    assert!(rig.registry.listing(JSON, rig.now.instant).finished_body().is_some());
+}
+
+#[test]
+fn a_short_lease_among_long_ones_ends_on_time() {
+    let (mut rig, mut short) = (Rig::with_instances(1), Instance::clone(&instance(1, Up, 1)));
+    rig.pass(1, 0..0);
+    (short.lease.renewal_interval_secs, short.lease.duration_secs) = (1, 2);
+    rig.register(&Arc::new(short));
+    rig.pass(2, 0..0);
+    assert_eq!(rig.registry.len(), 1);
+}
+
+#[test]
+fn a_mass_eviction_is_spread_over_sweeps() {
+    let mut rig = Rig::with_instances(eviction::MAX_REMOVALS_PER_SWEEP + 10);
+    for (seconds, remaining) in [(45, rig.registry.len()), (15 * 60, 10), (1, 0)] {
+        rig.now.instant += Duration::from_secs(seconds);
+        rig.registry.sweep(rig.now);
+        assert_eq!(rig.registry.len(), remaining);
     }
 }
 

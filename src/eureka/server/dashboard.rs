@@ -2,11 +2,11 @@
 //! size does not depend on their number.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
 use super::node::Node;
+use crate::eureka::instance::StatusCounts;
 use crate::eureka::registry::{History, LeaseState, Standing};
 use crate::eureka::{DataCenter, Instance, Status};
 
@@ -64,15 +64,15 @@ struct Applications<'a>(Vec<Application<'a>>);
 
 struct Application<'a> {
     name: &'a str,
-    statuses: BTreeMap<Status, usize>,
+    statuses: StatusCounts,
 }
 
 impl<'a> Applications<'a> {
     fn add(&mut self, instance: &'a Instance) {
         match self.0.last_mut().filter(|last| last.name == instance.app) {
-            Some(last) => *last.statuses.entry(instance.status).or_default() += 1,
+            Some(last) => last.statuses.add(instance.status),
             None => {
-                let statuses = [(instance.status, 1)].into();
+                let statuses = StatusCounts::from_iter([instance.status]);
                 self.0.push(Application { name: &instance.app, statuses });
             }
         }
@@ -81,15 +81,15 @@ impl<'a> Applications<'a> {
 
 impl Application<'_> {
     fn instances(&self) -> usize {
-        self.statuses.values().sum()
+        self.statuses.total()
     }
 
     fn not_up(&self) -> usize {
-        self.instances() - self.statuses.get(&Status::Up).unwrap_or(&0)
+        self.instances() - self.statuses.of(Status::Up)
     }
 
     fn to_json(&self) -> Value {
-        let statuses = self.statuses.iter().map(|(status, count)| (status.name(), *count));
+        let statuses = self.statuses.present().map(|(status, count)| (status.name(), count));
         let statuses = Value::from_iter(statuses);
         json!({"name": clipped(self.name), "instances": self.instances(), "statuses": statuses})
     }

@@ -1,11 +1,12 @@
 //! The Eureka server: a worker of its own, behind the shared poll thread.
 //!
 //! [`node::Node`] and its routes are the logic. This module runs them, and starts a thread for each
-//! thing that blocks: every peer, the copy at the start, and saving.
+//! thing that blocks: every peer, the copy at the start, encoding lists, and saving.
 
 mod change_queue;
 mod cluster;
 mod dashboard;
+mod encoder;
 mod node;
 mod peer;
 mod routes;
@@ -25,6 +26,7 @@ use crate::http::{Connections, Response};
 use crate::net::{ConnectionId, Events, Listener, PollHandle, Service};
 use cluster::Members;
 pub use dashboard::{Search, Showing};
+use encoder::Encoder;
 pub use node::Node;
 use peer::Peers;
 use routes::Site;
@@ -38,6 +40,7 @@ enum Message {
     Net(Events),
     /// To a request for an admin route.
     Answer(ConnectionId, Response),
+    Encoded(ConnectionId, Response),
     Visit(Box<dyn FnOnce(&Node) + Send>),
     Peers(Vec<ServiceUrl>),
     /// What the peers hold, or `None` if none has answered.
@@ -104,70 +107,117 @@ impl Driver {
     }
 
     pub fn run(self, poll: &PollHandle, admin: &Counter) -> Result {
-        let Self { mut node, members, store, sender, inbox } = self;
+        let Self { node, members, store, sender, inbox } = self;
         let mut peers = Peers::new(&node.config, &sender);
         peers.set(&members.others)?;
         let _watcher = cluster::watch(&node.config, members.others, node.has_saved_state, &sender)?;
-        let mut saver =
-            store.map(|store| Saver::start(store, &node.registry, &sender)).transpose()?;
-        let (mut connections, mut last_sweep) = (Connections::with_share(2), Instant::now());
-        let mut is_stopping = false;
-        while !is_stopping {
-            peers.send(node.take_changes(), Instant::now());
-            let is_idle = connections.is_empty() && node.registry.is_idle();
-            let next_sweep =
-                last_sweep + if is_idle { IDLE_SWEEP_INTERVAL } else { SWEEP_INTERVAL };
-            let wait = next_sweep.saturating_duration_since(Instant::now());
-            let first =
-                inbox.recv_timeout(if connections.has_work() { Duration::ZERO } else { wait });
-            let now = Now::read();
-            node.now = now;
-            for message in first.into_iter().chain(inbox.try_iter()) {
-                match message {
-                    Message::Net(events) => {
-                        events
-                            .into_iter()
-                            .for_each(|(id, e)| connections.handle_event(id, e, now.instant));
-                    }
-                    Message::Answer(id, response) => connections.answer(id, response, now.instant),
-                    Message::Visit(look) => look(&node),
-                    Message::Peers(urls) => {
-                        peers.set(&urls)?;
-                        node.peers = urls;
-                    }
-                    Message::Copied(instances) => node.handle_copy(instances),
-                    Message::PeerLacks { peer, app, id } => {
-                        peers.send_to(&peer, node.registration_of(&app, &id), now.instant);
-                    }
-                    Message::PeerHasNewer(instance) => node.handle_newer(instance),
-                    Message::SaveEnded { has_failed } => {
-                        saver.iter_mut().for_each(|saver| saver.note_ended(has_failed, now.instant))
-                    }
-                    Message::Stop => is_stopping = true,
-                }
-            }
-            let mut commands =
-                connections.take_turn(&mut Site { node: &mut node, admin }, now.instant);
-            for (id, request) in connections.take_deferred() {
-                let sender = sender.clone();
-                admin.submit(request, move |it| _ = sender.send(Message::Answer(id, it)));
-            }
-            if now.instant >= next_sweep {
-                last_sweep = now.instant;
-                node.sweep();
-                commands.extend(connections.sweep(now.instant));
-            }
-            if !commands.is_empty() {
-                poll.send(commands);
-            }
-            // Part of a registry, saved, would pass for the whole at the next start.
-            if let Some(saver) = saver.as_mut().filter(|_| node.is_open()) {
-                saver.save_if_due(&node.registry, now.instant);
-            }
+        let mut worker = Worker {
+            connections: Connections::with_share(2),
+            encoder: Encoder::start(&sender)?,
+            saver: store.map(|store| Saver::start(store, &node.registry, &sender)).transpose()?,
+            last_sweep: Instant::now(),
+            is_stopping: false,
+            node,
+            peers,
+            sender,
+        };
+        while !worker.is_stopping {
+            worker.replicate();
+            let first = inbox.recv_timeout(worker.patience());
+            worker.node.now = Now::read();
+            first.into_iter().chain(inbox.try_iter()).try_for_each(|it| worker.handle(it))?;
+            worker.take_turn(poll, admin);
         }
-        node.leave();
-        peers.send(node.take_changes(), Instant::now());
-        saver.filter(|_| node.is_open()).map_or(Ok(()), |saver| saver.finish(&node.registry))
+        worker.finish()
+    }
+}
+
+/// What a running driver holds.
+struct Worker {
+    node: Node,
+    connections: Connections,
+    peers: Peers,
+    encoder: Encoder,
+    saver: Option<Saver>,
+    sender: mpsc::Sender<Message>,
+    last_sweep: Instant,
+    is_stopping: bool,
+}
+
+impl Worker {
+    fn next_sweep(&self) -> Instant {
+        let is_idle = self.connections.is_empty() && self.node.registry.is_idle();
+        self.last_sweep + if is_idle { IDLE_SWEEP_INTERVAL } else { SWEEP_INTERVAL }
+    }
+
+    /// How long it may wait for a message.
+    fn patience(&self) -> Duration {
+        match self.connections.has_work() {
+            true => Duration::ZERO,
+            false => self.next_sweep().saturating_duration_since(Instant::now()),
+        }
+    }
+
+    fn handle(&mut self, message: Message) -> Result {
+        let (now, node) = (self.node.now.instant, &mut self.node);
+        match message {
+            Message::Net(events) => {
+                events.into_iter().for_each(|(id, it)| self.connections.handle_event(id, it, now));
+            }
+            Message::Answer(id, response) => self.connections.answer(id, response, now),
+            Message::Encoded(id, response) => {
+                self.encoder.note_encoded();
+                self.connections.answer(id, response, now);
+            }
+            Message::Visit(look) => look(node),
+            Message::Peers(urls) => {
+                self.peers.set(&urls)?;
+                node.peers = urls;
+            }
+            Message::Copied(instances) => node.handle_copy(instances),
+            Message::PeerLacks { peer, app, id } => {
+                self.peers.send_to(&peer, node.registration_of(&app, &id), now);
+            }
+            Message::PeerHasNewer(instance) => node.handle_newer(instance),
+            Message::SaveEnded { has_failed } => {
+                self.saver.iter_mut().for_each(|saver| saver.note_ended(has_failed, now));
+            }
+            Message::Stop => self.is_stopping = true,
+        }
+        Ok(())
+    }
+
+    fn take_turn(&mut self, poll: &PollHandle, admin: &Counter) {
+        let now = self.node.now.instant;
+        let mut site = Site { node: &mut self.node, encoder: &mut self.encoder, admin };
+        let mut commands = self.connections.take_turn(&mut site, now);
+        for (id, request) in self.connections.take_deferred() {
+            let sender = self.sender.clone();
+            admin.submit(request, move |it| _ = sender.send(Message::Answer(id, it)));
+        }
+        if now >= self.next_sweep() {
+            self.last_sweep = now;
+            self.node.sweep();
+            commands.extend(self.connections.sweep(now));
+        }
+        if !commands.is_empty() {
+            poll.send(commands);
+        }
+        // Part of a registry, saved, would pass for the whole at the next start.
+        if let Some(saver) = self.saver.as_mut().filter(|_| self.node.is_open()) {
+            saver.save_if_due(&self.node.registry, now);
+        }
+    }
+
+    fn replicate(&mut self) {
+        self.peers.send(self.node.take_changes(), self.node.now.instant);
+    }
+
+    fn finish(mut self) -> Result {
+        self.node.leave();
+        self.replicate();
+        let saver = self.saver.filter(|_| self.node.is_open());
+        saver.map_or(Ok(()), |saver| saver.finish(&self.node.registry))
     }
 }
 

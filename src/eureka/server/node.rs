@@ -2,7 +2,7 @@
 
 use std::mem;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use log::{info, warn};
 
@@ -91,8 +91,8 @@ impl Node {
         let verdict = self.registry.apply(&change, is_replication, self.now);
         if verdict.status == 200 && !is_replication && !self.peers.is_empty() {
             let stored = self.registry.get(&change.app, &change.id);
-            self.changes
-                .push(stored.map_or(change.clone(), |(now, _)| Change::about(change.kind, now)));
+            let current = stored.map(|(instance, _)| Change::about(change.kind, instance));
+            self.changes.push(current.unwrap_or(change));
         }
         verdict
     }
@@ -151,8 +151,7 @@ impl Node {
             self.gate = Gate::Open;
         }
         if self.renew_at.is_some_and(|at| now >= at) {
-            self.renew_at =
-                Some(now + Duration::from_secs(self.own.lease.renewal_interval_secs.into()));
+            self.renew_at = Some(now + self.own.lease.interval());
             if self.write(Change::about(ChangeKind::Heartbeat, &self.own), false).status != 200 {
                 self.write(Change::about(ChangeKind::Register, &self.own), false);
             }
@@ -169,6 +168,8 @@ impl Node {
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use super::*;
 
     fn node(has_peers: bool, saved: Option<Vec<Instance>>) -> Node {

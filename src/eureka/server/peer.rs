@@ -12,6 +12,7 @@ use crate::error::Result;
 use crate::eureka::remote::{Method, Remote};
 use crate::eureka::wire::{self, Change, ChangeKind};
 use crate::eureka::{ServerConfig, ServiceUrl};
+use crate::mutex::lock;
 
 const MAX_BATCH_CHANGES: usize = 250;
 /// Escaping can make text six times as long, which a peer must still take.
@@ -38,7 +39,7 @@ struct Link {
 impl Link {
     /// The queue, and whether the link is closing.
     fn lock(&self) -> MutexGuard<'_, (ChangeQueue, bool)> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 
     fn close(&self) {

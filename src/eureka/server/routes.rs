@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use percent_encoding::percent_decode_str;
 
+use super::encoder::Encoder;
 use super::node::Node;
 use crate::admin::web::Counter;
-use crate::eureka::registry::Encoding;
+use crate::eureka::registry::{Document, Encoding, Vip};
 use crate::eureka::wire::{self, Change, ChangeKind, Format, Verdict};
 use crate::eureka::{Instance, Status};
-use crate::http::{Body, Handler, Request, Response};
+use crate::http::{Handler, Outcome, Request, Response};
+use crate::net::ConnectionId;
 use crate::secrecy::is_same_secret;
 
 const MAX_BODY_BYTES: usize = 256 << 10;
@@ -20,11 +22,18 @@ const BATCH_PATHS: [&str; 2] =
 const HEALTH_PATH: &str = "/actuator/health";
 
 /// An error is a response too.
-type Answer = Result<Response, Response>;
+type Answer<T = Response> = Result<T, Response>;
+
+enum Reply {
+    Whole(Response),
+    /// A head, and what is to be its body.
+    List(Response, Document),
+}
 
 /// The HTTP port: the registry, and the admin routes that are answered elsewhere.
 pub struct Site<'a> {
     pub node: &'a mut Node,
+    pub encoder: &'a mut Encoder,
     pub admin: &'a Counter,
 }
 
@@ -33,8 +42,14 @@ impl Handler for Site<'_> {
         if self.admin.takes(request) { self.admin.admit(request) } else { self.node.admit(request) }
     }
 
-    fn respond(&mut self, request: &Request) -> Option<Response> {
-        (!self.admin.takes(request)).then(|| self.node.respond(request))
+    fn respond(&mut self, id: ConnectionId, request: &Request) -> Outcome {
+        if self.admin.takes(request) {
+            return Outcome::Deferred;
+        }
+        match self.node.respond(request) {
+            Ok(Reply::Whole(response)) | Err(response) => Outcome::Answered(response),
+            Ok(Reply::List(head, document)) => self.encoder.answer(id, head, document),
+        }
     }
 }
 
@@ -55,46 +70,33 @@ impl Node {
         Ok(if is_batch { MAX_BATCH_BYTES } else { MAX_BODY_BYTES })
     }
 
-    fn respond(&mut self, request: &Request) -> Response {
-        let path = request.path.strip_suffix('/').unwrap_or(request.path);
-        let decoded: Vec<_> = path
-            .split('/')
-            .skip(1)
-            .map(|part| percent_decode_str(part).decode_utf8_lossy())
-            .collect();
-        let path: Vec<&str> = decoded.iter().map(AsRef::as_ref).collect();
+    fn respond(&mut self, request: &Request) -> Answer<Reply> {
+        let whole = request.path.strip_suffix('/').unwrap_or(request.path);
+        let mut path: Vec<_> = whole.split('/').skip(1).collect();
+        let decoded: Vec<_>;
+        if whole.contains('%') {
+            decoded = path.iter().map(|it| percent_decode_str(it).decode_utf8_lossy()).collect();
+            path = decoded.iter().map(AsRef::as_ref).collect();
+        }
         let method = if request.method == "HEAD" { "GET" } else { request.method };
         let answer = match path[..] {
-            ["eureka", "v2", ref rest @ ..] | ["eureka", ref rest @ ..] => {
-                self.route(method, rest, request)
-            }
+            ["eureka", "v2", ref rest @ ..] | ["eureka", ref rest @ ..] => match (method, rest) {
+                ("GET", ["apps"] | ["apps" | "vips" | "svips", _]) => {
+                    return self.list(rest, request);
+                }
+                _ => self.route(method, rest, request),
+            },
             ["actuator", "health"] | ["actuator", "health", "liveness" | "readiness"] => {
                 only(method, "GET").map(|()| self.health(path.last() == Some(&"readiness")))
             }
             ["lastn"] => only(method, "GET").map(|()| self.history()),
             _ => Err(Response::refusal(404, "the API is under /eureka/")),
         };
-        answer.unwrap_or_else(|refusal| refusal)
+        answer.map(Reply::Whole)
     }
 
     fn route(&mut self, method: &str, path: &[&str], request: &Request) -> Answer {
-        let now = self.now.instant;
-        let plain = Encoding { format: listing_format(request), gzip: false };
-        let compressed = Encoding { gzip: accepts_gzip(request), ..plain };
         match (method, path) {
-            ("GET", ["apps"]) => {
-                self.list(request, compressed, |node| Some(node.registry.listing(compressed, now)))
-            }
-            ("GET", ["apps", "delta"]) if self.config.disable_delta => Ok(Response::empty(403)),
-            ("GET", ["apps", "delta"]) => self.list(request, compressed, |node| {
-                Some(node.registry.delta_listing(compressed, now))
-            }),
-            ("GET", ["apps", app]) => self.list(request, plain, |node| {
-                node.registry.application(&app.to_uppercase(), plain, now)
-            }),
-            ("GET", [kind @ ("vips" | "svips"), vip]) => self.list(request, plain, |node| {
-                Some(node.registry.vip_listing(vip, *kind == "svips", plain))
-            }),
             ("GET", ["apps", app, id]) => Ok(self.show(&app.to_uppercase(), id, request)),
             ("GET", ["instances", id]) => {
                 Ok(self.show(self.registry.app_of(id).unwrap_or_default(), id, request))
@@ -128,18 +130,27 @@ impl Node {
 
     /// A peer that starts is given what there is, or two that start together would wait for each
     /// other.
-    fn list(
-        &mut self,
-        request: &Request,
-        encoding: Encoding,
-        body: impl FnOnce(&mut Self) -> Option<Body>,
-    ) -> Answer {
+    fn list(&mut self, path: &[&str], request: &Request) -> Answer<Reply> {
         if !self.is_open() && !is_replication(request) {
-            return Ok(Response::empty(403));
+            return Err(Response::empty(403));
         }
-        let body = body(self).ok_or_else(|| Response::empty(404))?;
-        let response = Response::new(200, encoding.format.media_type(), body);
-        Ok(if encoding.gzip { response.with("Content-Encoding", "gzip") } else { response })
+        let gzip = matches!(path, ["apps"] | ["apps", "delta"]) && accepts_gzip(request);
+        let (encoding, now) =
+            (Encoding { format: listing_format(request), gzip }, self.now.instant);
+        let document = match *path {
+            ["apps", "delta"] if self.config.disable_delta => return Err(Response::empty(403)),
+            ["apps", "delta"] => self.registry.delta_listing(encoding, now),
+            ["apps", app] => {
+                let found = self.registry.application(&app.to_uppercase(), encoding, now);
+                found.ok_or_else(|| Response::empty(404))?
+            }
+            [kind, name] => {
+                self.registry.vip_listing(Vip { name, is_secure: kind == "svips" }, encoding, now)
+            }
+            _ => self.registry.listing(encoding, now),
+        };
+        let head = Response::empty(200).with("Content-Type", encoding.format.media_type());
+        Ok(Reply::List(if gzip { head.with("Content-Encoding", "gzip") } else { head }, document))
     }
 
     fn show(&self, app: &str, id: &str, request: &Request) -> Response {
@@ -165,27 +176,13 @@ impl Node {
 
     /// Only a conflict has a body: clients would read any other as an instance.
     fn change(&mut self, kind: ChangeKind, app: &str, id: &str, request: &Request) -> Answer {
-        let mut change = Change::new(kind, app, id);
-        self.registry.get(&change.app, id).ok_or_else(|| Response::empty(404))?;
-        let time = request.parameter("lastDirtyTimestamp").filter(|_| kind != ChangeKind::Cancel);
-        let time = time.map(|time| {
-            time.parse().map_err(|_| bad_request("lastDirtyTimestamp is not a number"))
-        });
-        change.last_dirty_ms = time.transpose()?;
-        change.overridden_status =
-            request.parameter("overriddenstatus").and_then(|name| Status::from_name(&name));
-        change.status =
-            match (kind, request.parameter("value")) {
-                (ChangeKind::Heartbeat | ChangeKind::Cancel, _)
-                | (ChangeKind::DeleteStatusOverride, None) => None,
-                (_, name) => {
-                    let status =
-                        name.and_then(|name| Status::from_name(&name).filter(|s| s.name() == name));
-                    Some(status.ok_or_else(|| {
-                        bad_request("value must be a status, such as OUT_OF_SERVICE")
-                    })?)
-                }
-            };
+        let change = match change_in(request, kind, app, id) {
+            Ok(change) => change,
+            Err(_) if self.registry.get(&app.to_uppercase(), id).is_none() => {
+                return Err(Response::empty(404));
+            }
+            Err(cause) => return Err(bad_request(cause)),
+        };
         Ok(match self.write(change, is_replication(request)) {
             Verdict { status, instance: Some(ours) } => {
                 instance_response(status, &ours, ours.lease.renewed_ms, request)
@@ -227,6 +224,32 @@ impl Node {
         let verdicts: Vec<_> = changes.into_iter().map(verdict).collect();
         Ok(Response::new(200, Format::Json.media_type(), wire::encode_verdicts(&verdicts)))
     }
+}
+
+/// Reads only the parameters that count for `kind`.
+fn change_in(
+    request: &Request,
+    kind: ChangeKind,
+    app: &str,
+    id: &str,
+) -> Result<Change, &'static str> {
+    let mut change = Change::new(kind, app, id);
+    if kind == ChangeKind::Cancel {
+        return Ok(change);
+    }
+    let time = request.parameter("lastDirtyTimestamp").map(|time| time.parse());
+    change.last_dirty_ms = time.transpose().map_err(|_| "lastDirtyTimestamp is not a number")?;
+    if kind == ChangeKind::Heartbeat {
+        let name = request.parameter("overriddenstatus");
+        change.overridden_status = name.and_then(|name| Status::from_name(&name));
+        return Ok(change);
+    }
+    let name = request.parameter("value");
+    if name.is_some() || kind == ChangeKind::StatusUpdate {
+        let status = name.and_then(|name| Status::from_name(&name).filter(|it| it.name() == name));
+        change.status = Some(status.ok_or("value must be a status, such as OUT_OF_SERVICE")?);
+    }
+    Ok(change)
 }
 
 fn instance_response(

@@ -172,7 +172,7 @@ pub fn encode_batch(changes: &[Change]) -> Vec<u8> {
 /// Each change is good or bad by itself.
 pub fn decode_batch(bytes: &[u8], now_ms: i64) -> Decoded<Vec<Decoded<Change>>> {
     let change = |tree: &Value| {
-        let required = |name| text(&tree[name]).ok_or(format!("`{name}` is missing"));
+        let required = |name| text(&tree[name]).ok_or_else(|| format!("`{name}` is missing"));
         let action = required("action")?;
         let known = ChangeKind::NAMES.into_iter().find(|(_, name)| *name == action);
         let (kind, _) = known.ok_or("the action is unknown")?;

@@ -60,7 +60,8 @@ pub(super) fn instance(tree: &Value, now_ms: i64) -> Decoded<Instance> {
     }
     let optional = |name| text(&tree[name]);
     let required = |name| {
-        optional(name).filter(|text| !text.trim().is_empty()).ok_or(format!("`{name}` is missing"))
+        let given = optional(name).filter(|text| !text.trim().is_empty());
+        given.ok_or_else(|| format!("`{name}` is missing"))
     };
     let status =
         |name| optional(name).map(|text| Status::from_name(text.trim()).unwrap_or(Status::Unknown));

@@ -1,8 +1,9 @@
 //! Finds an HTTP reply in the bytes received so far, without copying a body of known length.
 
+use std::mem::MaybeUninit;
 use std::ops::Range;
 
-use httparse::{EMPTY_HEADER, Response, Status};
+use httparse::{ParserConfig, Response, Status};
 
 const MAX_HEADERS: usize = 64;
 const MALFORMED: &str = "the reply is not well-formed HTTP";
@@ -101,11 +102,10 @@ impl Parser {
 }
 
 fn parse_head(input: &[u8]) -> Result<Option<(Head, usize)>, &'static str> {
-    let mut headers = [EMPTY_HEADER; MAX_HEADERS];
-    let mut response = Response::new(&mut headers);
-    let Status::Complete(length) = response.parse(input).map_err(|_| MALFORMED)? else {
-        return Ok(None);
-    };
+    let mut headers = [const { MaybeUninit::uninit() }; MAX_HEADERS];
+    let (mut response, parser) = (Response::new(&mut []), ParserConfig::default());
+    let parsed = parser.parse_response_with_uninit_headers(&mut response, input, &mut headers);
+    let Status::Complete(length) = parsed.map_err(|_| MALFORMED)? else { return Ok(None) };
     let value = |name: &str| {
         let header = response.headers.iter().find(|header| header.name.eq_ignore_ascii_case(name));
         header.map(|header| header.value)

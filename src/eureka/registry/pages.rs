@@ -1,0 +1,131 @@
+//! Cuts a catalog into pages of neighbouring instances, whatever their applications, and keeps each
+//! page's encodings. A change costs the next reader one page, however large the registry is.
+
+use std::ops::Range;
+
+use super::assembly::Piece;
+use super::cached::{Cached, Reading, Stamp};
+use super::catalog::{Entries, Entry};
+use crate::eureka::Instance;
+
+/// Enough for gzip to find the repeats. A page of twice as many is split, and two that together
+/// hold no more are joined.
+const PAGE_INSTANCES: usize = 32;
+
+/// In order. The first begins at the empty names, and is empty only if it is alone.
+pub struct Pages(Vec<Page>);
+
+#[derive(Default)]
+struct Page {
+    /// The application and id that it begins at.
+    start: (String, String),
+    instances: usize,
+    encoded: Cached<Piece>,
+}
+
+/// Pieces for one document.
+pub struct Selection {
+    pub pieces: Vec<Piece>,
+    /// That of the oldest.
+    pub stamp: Stamp,
+}
+
+impl Default for Pages {
+    fn default() -> Self {
+        Self(vec![Page::default()])
+    }
+}
+
+impl Pages {
+    /// Follows the insertion of an entry, which may have replaced another.
+    pub fn note_insertion(&mut self, instance: &Instance, is_new: bool, entries: &Entries) {
+        let index = self.index_of(&instance.app, instance.id());
+        let page = &mut self.0[index];
+        page.instances += usize::from(is_new);
+        page.encoded.clear();
+        if page.instances == 2 * PAGE_INSTANCES {
+            let middle = page.entries(entries).nth(PAGE_INSTANCES).expect("it holds twice as many");
+            let start = (middle.instance.app.clone(), middle.instance.id().to_owned());
+            page.instances = PAGE_INSTANCES;
+            self.0.insert(index + 1, Page { start, instances: PAGE_INSTANCES, ..Page::default() });
+        }
+    }
+
+    pub fn note_removal(&mut self, app: &str, id: &str) {
+        let index = self.index_of(app, id);
+        self.0[index].instances -= 1;
+        self.0[index].encoded.clear();
+        let is_empty = self.0[index].instances == 0;
+        let first = index.saturating_sub(1);
+        if let [left, right, ..] = &mut self.0[first..]
+            && (is_empty || left.instances + right.instances <= PAGE_INSTANCES)
+        {
+            left.instances += right.instances;
+            left.encoded.clear();
+            self.0.remove(first + 1);
+        }
+    }
+
+    pub fn select_all(&mut self, entries: &Entries, reading: Reading) -> Selection {
+        let mut selection = Selection { pieces: Vec::new(), stamp: reading.now };
+        for page in self.0.iter_mut().filter(|page| page.instances > 0) {
+            selection.add_whole(page, entries, reading);
+        }
+        selection
+    }
+
+    /// The instances that are `wanted`, which must all belong to `apps`. It is asked once of each.
+    pub fn select<'a>(
+        &mut self,
+        apps: impl IntoIterator<Item = &'a str>,
+        mut wanted: impl FnMut(&Instance) -> bool,
+        entries: &Entries,
+        reading: Reading,
+    ) -> Selection {
+        let mut indices = Vec::from_iter(apps.into_iter().flat_map(|app| self.indices_of(app)));
+        indices.sort_unstable();
+        indices.dedup();
+        let mut selection = Selection { pieces: Vec::new(), stamp: reading.now };
+        for index in indices {
+            let page = &mut self.0[index];
+            let found = Vec::from_iter(page.entries(entries).filter(|it| wanted(&it.instance)));
+            match found.len() {
+                0 => {}
+                count if count == page.instances => selection.add_whole(page, entries, reading),
+                _ => selection.pieces.push(piece(found, reading)),
+            }
+        }
+        selection
+    }
+
+    fn index_of(&self, app: &str, id: &str) -> usize {
+        self.0.partition_point(|Page { start, .. }| (&*start.0, &*start.1) <= (app, id)) - 1
+    }
+
+    fn indices_of(&self, app: &str) -> Range<usize> {
+        self.index_of(app, "")..self.0.partition_point(|page| page.start.0.as_str() <= app)
+    }
+}
+
+impl Page {
+    fn entries<'a>(&self, all: &'a Entries) -> impl Iterator<Item = &'a Entry> {
+        all.iter_from(&self.start.0, &self.start.1).take(self.instances)
+    }
+}
+
+impl Selection {
+    fn add_whole(&mut self, page: &mut Page, entries: &Entries, reading: Reading) {
+        let (stamp, piece) = page.encoded.get(reading).unwrap_or_else(|| {
+            let piece = piece(page.entries(entries), reading);
+            page.encoded.put(reading.encoding, reading.now, &piece);
+            (reading.now, piece)
+        });
+        self.stamp = self.stamp.min(stamp);
+        self.pieces.push(piece);
+    }
+}
+
+fn piece<'a>(entries: impl IntoIterator<Item = &'a Entry>, reading: Reading) -> Piece {
+    let records = entries.into_iter().map(|entry| (entry.instance.clone(), entry.renewed_ms));
+    Piece::new(records.collect(), reading.encoding)
+}
