@@ -33,6 +33,7 @@ mod net;
 mod protocol;
 #[cfg_attr(not(feature = "cluster"), allow(dead_code))]
 mod replica;
+mod resolver;
 mod sasl;
 mod secrecy;
 mod server;

@@ -1,8 +1,10 @@
 //! The forms that a setting's value takes. Each error says what was expected.
 
-use std::net::{IpAddr, ToSocketAddrs};
+use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::Duration;
+
+use crate::resolver::look_up;
 
 pub type Parsed<T> = Result<T, String>;
 
@@ -57,11 +59,10 @@ pub fn path(value: &str) -> Parsed<PathBuf> {
     Ok(value.into())
 }
 
-/// An address or a name. Of a name's addresses Java prefers IPv4.
+/// An address or a name.
 pub fn host(value: &str) -> Parsed<IpAddr> {
-    let addresses = (value.trim_matches(['[', ']']), 0).to_socket_addrs();
-    let address = addresses.ok().and_then(|found| found.min_by_key(|address| address.is_ipv6()));
-    address.map(|address| address.ip()).ok_or_else(|| "expected an address or a known name".into())
+    let address = look_up(value.trim_matches(['[', ']'])).first().copied();
+    address.ok_or_else(|| "expected an address or a known name".into())
 }
 
 pub fn digest_id(value: &str) -> Parsed<String> {

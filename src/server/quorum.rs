@@ -1,6 +1,6 @@
 //! A member's commit stage: its node of the cluster, and the threads that do the node's jobs.
 
-use std::net::{IpAddr, Ipv6Addr, ToSocketAddrs};
+use std::net::{IpAddr, Ipv6Addr};
 use std::path::Path;
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::{Duration, Instant};
@@ -17,6 +17,7 @@ use crate::config::{Config, Ensemble};
 use crate::error::{Error, Result};
 use crate::mutex::lock;
 use crate::net::{Commands, Encryption, Service};
+use crate::resolver::look_up;
 use crate::storage::member::{Checkpoint, LogJob, MemberDirectory, RaftLog};
 use crate::storage::{Secret, SnapshotSchedule};
 use crate::tls::Role;
@@ -148,14 +149,6 @@ fn own_address(ensemble: &Ensemble) -> Result<IpAddr> {
     }
     let unknown = || Error::Config(format!("this member's own name, {host}, has no address"));
     look_up(host).first().copied().ok_or_else(unknown)
-}
-
-/// IPv4 first, as Java has it.
-fn look_up(host: &str) -> Vec<IpAddr> {
-    let mut addresses: Vec<_> =
-        (host, 0).to_socket_addrs().into_iter().flatten().map(|found| found.ip()).collect();
-    addresses.sort_by_key(IpAddr::is_ipv6);
-    addresses
 }
 
 /// Whatever gathers during one sync shares the next.

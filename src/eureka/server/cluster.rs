@@ -1,6 +1,6 @@
 //! Who the peers are, who this server is among them, and the copy of their registry at the start.
 
-use std::net::{IpAddr, Ipv4Addr, ToSocketAddrs, UdpSocket};
+use std::net::{IpAddr, Ipv4Addr, UdpSocket};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
@@ -10,6 +10,7 @@ use super::{Joined, Message};
 use crate::error::Result;
 use crate::eureka::remote::{Method, Remote};
 use crate::eureka::{Instance, Port, ServerConfig, ServiceUrl, wire};
+use crate::resolver::look_up;
 
 const COPY_RETRY: Duration = Duration::from_millis(500);
 
@@ -44,11 +45,7 @@ fn is_own(config: &ServerConfig, url: &ServiceUrl) -> bool {
     config.own_url.as_ref().is_some_and(|own| names_host(own.host()) && own.port() == url.port())
         || (url.port() == config.address.port()
             && (config.host_name.as_deref().is_some_and(names_host)
-                || resolve(url.host()).any(listens_on)))
-}
-
-fn resolve(host: &str) -> impl Iterator<Item = IpAddr> + use<> {
-    (host, 0).to_socket_addrs().into_iter().flatten().map(|address| address.ip())
+                || look_up(url.host()).into_iter().any(listens_on)))
 }
 
 /// A real peer counts this server as available if it lists an instance of the peer's own
@@ -58,7 +55,8 @@ pub fn own_instance(config: &ServerConfig, members: &Members, now_ms: i64) -> In
     let named = config.host_name.clone().or(members.own.as_ref().map(|url| url.host().to_owned()));
     let host = named.or(bound.map(|address| address.to_string()));
     let host = host.unwrap_or_else(|| gethostname::gethostname().to_string_lossy().into_owned());
-    let address = bound.or_else(|| resolve(&host).next()).unwrap_or(Ipv4Addr::LOCALHOST.into());
+    let address =
+        bound.or_else(|| look_up(&host).first().copied()).unwrap_or(Ipv4Addr::LOCALHOST.into());
     let (name, port) = (&config.app_name, config.address.port());
     let is_secure = config.tls.is_some();
     let scheme = if is_secure { "https" } else { "http" };
