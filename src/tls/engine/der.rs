@@ -1,5 +1,7 @@
 //! As much of DER as certificates and key stores need.
 
+use std::fmt::Write;
+
 pub const BOOLEAN: u8 = 0x01;
 pub const INTEGER: u8 = 0x02;
 pub const BITS: u8 = 0x03;
@@ -83,14 +85,19 @@ impl<'a> Reader<'a> {
     /// In dotted form.
     pub fn oid(&mut self) -> Decoded<String> {
         let (mut text, mut arc) = (String::new(), 0_u128);
-        for &digit in self.take(OID)?.content {
+        let digits = self.take(OID)?.content;
+        if digits.last().is_none_or(|&digit| digit >= 0x80) {
+            return Err(Malformed);
+        }
+        for &digit in digits {
             arc = arc.checked_mul(128).ok_or(Malformed)? | u128::from(digit & 0x7f);
             if digit < 0x80 {
                 if text.is_empty() {
                     let first = (arc / 40).min(2);
                     (text, arc) = (first.to_string(), arc - first * 40);
                 }
-                (text, arc) = (format!("{text}.{arc}"), 0);
+                _ = write!(text, ".{arc}");
+                arc = 0;
             }
         }
         Ok(text)

@@ -3,8 +3,14 @@
 use std::fs;
 use std::path::Path;
 
+use fastrand::Rng;
+
 use super::certificate::Certificate;
+use super::der::{EXPLICIT, INTEGER, OCTETS, Reader, SEQUENCE, SET};
+use super::password::{WRONG_PASSWORD, decrypt_key};
 use super::store::{self, Contents};
+use super::{own_key, pkcs12};
+use crate::protocol::arbitrary::{damage, rounds};
 
 fn read(name: &str) -> Vec<u8> {
     fs::read(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/certificates").join(name)).unwrap()
@@ -44,4 +50,100 @@ fn a_damaged_pkcs12_file_is_refused() {
 fn the_authorities_above_a_key_are_not_trusted_for_being_in_its_store() {
     let contents = open(&read("openssl.p12")).unwrap();
     assert_eq!((contents.certificates.len(), &*contents.trusted), (2, &contents.certificates[..1]));
+}
+
+/// The length takes four bytes, whatever it is.
+fn element(tag: u8, parts: &[&[u8]]) -> Vec<u8> {
+    let content = parts.concat();
+    [&[tag, 0x84][..], &(content.len() as u32).to_be_bytes(), &content].concat()
+}
+
+/// Damages one element deep inside `der`, and mends the lengths around it so that it is reached.
+fn damage_within(rng: &mut Rng, der: &[u8]) -> Vec<u8> {
+    let (mut reader, mut elements) = (Reader(der), Vec::new());
+    while let Ok(element) = reader.any() {
+        elements.push(element);
+    }
+    if elements.is_empty() || reader.has_more() || rng.u8(..12) == 0 {
+        let mut bytes = der.to_vec();
+        damage(rng, &mut bytes);
+        return bytes;
+    }
+    let mut parts: Vec<_> = elements.iter().map(|it| it.whole.to_vec()).collect();
+    let index = rng.usize(..elements.len());
+    parts[index] = element(elements[index].tag, &[&damage_within(rng, elements[index].content)]);
+    parts.concat()
+}
+
+#[test]
+fn a_certificate_is_read_or_refused_however_it_is_damaged() {
+    let first = |name| open(&read(name)).unwrap().certificates.remove(0);
+    let (wholes, mut accepted) = (["ann.pem", "old.pem", "server.pem"].map(first), 0);
+    for seed in 0..rounds(3_000) {
+        let rng = &mut Rng::with_seed(seed);
+        let whole = rng.choice(&wholes).unwrap();
+        let der = damage_within(rng, whole);
+        let Ok(certificate) = Certificate::parse(&der) else { continue };
+        certificate.is_authority();
+        accepted += u64::from(certificate.names().is_ok());
+    }
+    assert!((1..rounds(3_000)).contains(&accepted), "{accepted}");
+}
+
+/// The key and certificate of `ann.pem` with neither a MAC, which would catch any damage, nor a
+/// cipher, which would hide what is inside.
+fn bare_pkcs12() -> Vec<u8> {
+    // Each is below 1.2.840.113549.1.
+    let oid = |arcs: &[u8]| element(6, &[&[0x2a, 0x86, 0x48, 0x86, 0xf7, 0x0d, 1], arcs]);
+    let labelled = |arcs: &[u8], value: &[u8], attributes: &[u8]| {
+        element(SEQUENCE, &[&oid(arcs), &element(EXPLICIT, &[value]), attributes])
+    };
+    let data =
+        |parts: &[&[u8]]| labelled(&[7, 1], &element(OCTETS, &[&element(SEQUENCE, parts)]), &[]);
+    let ann = open(&read("ann.pem")).unwrap();
+    let name = element(SEQUENCE, &[&oid(&[9, 20]), &element(SET, &[&element(0x1e, &[b"\0a"])])]);
+    let key = labelled(&[12, 10, 1, 1], ann.keys[0].der.secret_der(), &element(SET, &[&name]));
+    let certificate = labelled(&[9, 22, 1], &element(OCTETS, &[&ann.certificates[0]]), &[]);
+    let safe = data(&[&key, &labelled(&[12, 10, 1, 3], &certificate, &[])]);
+    element(SEQUENCE, &[&element(INTEGER, &[&[3]]), &data(&[&safe])])
+}
+
+#[test]
+fn a_pkcs12_file_is_read_or_refused_however_it_is_damaged() {
+    let has_key = |file: &[u8]| {
+        pkcs12::read(file, "").and_then(|contents| own_key::choose(&contents, Some("a"))).is_ok()
+    };
+    let whole = bare_pkcs12();
+    assert!(has_key(&whole));
+    let is_refused = |&seed: &u64| !has_key(&damage_within(&mut Rng::with_seed(seed), &whole));
+    assert!((0..rounds(2_000)).filter(is_refused).count() as u64 > rounds(1_000));
+}
+
+#[test]
+fn the_parameters_of_a_cipher_are_read_or_refused_however_they_are_damaged() {
+    let oid = |arcs: &[u8]| element(6, &[&[0x2a, 0x86, 0x48, 0x86, 0xf7, 0x0d], arcs]);
+    let labelled = |arcs: &[u8], value: &[u8]| element(SEQUENCE, &[&oid(arcs), value]);
+    let (salt, once) = (element(OCTETS, &[&[7; 8]]), element(INTEGER, &[&[1]]));
+    let hashing = element(SEQUENCE, &[&salt, &once]);
+    let pbes2 = element(SEQUENCE, &[&labelled(&[1, 5, 12], &hashing), &labelled(&[3, 7], &salt)]);
+    let ciphers = [labelled(&[1, 5, 13], &pbes2), labelled(&[1, 12, 1, 6], &hashing)];
+    let secret = element(OCTETS, &[&[7; 16]]);
+    let wholes = ciphers.map(|cipher| element(SEQUENCE, &[&cipher, &secret]));
+    for whole in &wholes {
+        assert_eq!(decrypt_key(whole, "secret").unwrap_err(), WRONG_PASSWORD);
+    }
+    for seed in 0..rounds(2_000) {
+        let rng = &mut Rng::with_seed(seed);
+        let whole = rng.choice(&wholes).unwrap();
+        assert!(decrypt_key(&damage_within(rng, whole), "secret").is_err(), "seed {seed}");
+    }
+}
+
+/// A stranger's certificate is read before anything has vouched for it.
+#[test]
+fn an_identifier_of_any_length_is_read_in_one_pass_and_must_be_whole() {
+    let text = |digits: &[u8]| Reader(&element(6, &[digits])).oid().ok();
+    assert_eq!(text(&[0x55, 0x1d, 0x81, 0]).unwrap(), "2.5.29.128");
+    assert_eq!([text(&[0x55, 0x1d, 0x81]), text(&[])], [None, None]);
+    assert_eq!(text(&vec![1; 1 << 18]).unwrap().len(), 1 + (2 << 18));
 }
