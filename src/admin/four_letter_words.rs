@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::fmt::{self, Display, Write};
 use std::time::{Duration, UNIX_EPOCH};
 
+use super::listings::Groups;
 use super::settings::Shown;
 use super::{
-    ConnectionStatus, Listing, Mode, NOT_SERVING, Source, Status, WatchSummary, figures,
-    full_version, machine,
+    ConnectionStatus, Listing, Mode, NOT_SERVING, SessionStatus, Source, Status, WatchSummary,
+    figures, full_version, machine,
 };
 use crate::config::Config;
 use crate::protocol::SessionId;
@@ -18,67 +19,114 @@ const WORDS: [&str; 18] = [
     "srvr", "stat", "stmk", "wchc", "wchp", "wchs",
 ];
 
+/// Their answers read files, or grow with the clients.
+const SLOW_WORDS: [&str; 9] =
+    ["conf", "cons", "dirs", "dump", "envi", "mntr", "stat", "wchc", "wchp"];
+
 #[derive(Clone, Copy, Debug)]
 pub struct Word(&'static str);
+
+type Print = dyn FnOnce(&Config, &mut String) -> fmt::Result + Send;
+
+/// An answer that has all it needs of the worker, and has yet to be written.
+pub struct Draft(Box<Print>);
+
+impl Draft {
+    fn new(print: impl FnOnce(&Config, &mut String) -> fmt::Result + Send + 'static) -> Self {
+        Self(Box::new(print))
+    }
+
+    fn of(text: impl Display + Send + 'static) -> Self {
+        Self::new(move |_, out| write!(out, "{text}"))
+    }
+
+    pub fn finish(self, config: &Config) -> String {
+        let mut out = String::new();
+        // Writing to a string cannot fail.
+        _ = (self.0)(config, &mut out);
+        out
+    }
+}
 
 impl Word {
     pub fn parse(bytes: [u8; 4]) -> Option<Self> {
         WORDS.into_iter().find(|word| word.as_bytes() == bytes).map(Self)
     }
 
-    pub fn answer(self, server: &mut dyn Source) -> String {
-        let whitelist = &server.config().four_letter_words;
-        let is_listed = whitelist.iter().any(|listed| listed == self.0 || listed == "*");
-        let mut out = String::new();
-        // Writing to a string cannot fail.
-        _ = match self.0 {
-            word if !is_listed && word != "srvr" => {
-                writeln!(out, "{word} is not executed because it is not in the whitelist.")
-            }
-            "ruok" => write!(out, "imok"),
-            "gtmk" | "stmk" => write!(out, "{}", server.trace_mask()),
-            "envi" => environment(&mut out),
-            _ => self.answer_from_status(server, &mut out),
-        };
-        out
+    /// Whether its draft is better finished away from the worker.
+    pub fn is_slow(self, config: &Config) -> bool {
+        SLOW_WORDS.contains(&self.0) && self.is_allowed(config)
     }
 
-    fn answer_from_status(self, server: &mut dyn Source, out: &mut String) -> fmt::Result {
+    fn is_allowed(self, config: &Config) -> bool {
+        self.0 == "srvr" || config.four_letter_words.iter().any(|it| it == self.0 || it == "*")
+    }
+
+    pub fn draft(self, server: &mut dyn Source) -> Draft {
+        match self.0 {
+            word if !self.is_allowed(server.config()) => {
+                Draft::of(format!("{word} is not executed because it is not in the whitelist.\n"))
+            }
+            "ruok" => Draft::of("imok"),
+            "gtmk" | "stmk" => Draft::of(*server.trace_mask()),
+            "envi" => Draft::new(|_, out| environment(out)),
+            _ => self.draft_from_status(server),
+        }
+    }
+
+    fn draft_from_status(self, server: &mut dyn Source) -> Draft {
         let status = server.status();
         match (self.0, status.mode) {
-            ("isro", None) => write!(out, "null"),
-            ("isro", Some(Mode::ReadOnly)) => write!(out, "ro"),
-            ("isro", Some(_)) => write!(out, "rw"),
-            (_, None) => writeln!(out, "{NOT_SERVING}"),
-            ("srvr", Some(mode)) => summary(&status, mode, None, out),
-            ("stat", Some(mode)) => summary(&status, mode, Some(&server.connections()), out),
-            ("mntr", Some(mode)) => figures::monitored(&status, mode)
-                .iter()
-                .try_for_each(|(name, value)| writeln!(out, "zk_{name}\t{value}")),
-            ("conf", _) => configuration(server.config(), &status, out),
-            ("cons", _) => connections(&server.connections(), true, out),
-            ("dump", _) => dump(server, out),
-            ("dirs", _) => {
-                let (data, logs) = machine::directory_sizes(server.config());
-                writeln!(out, "datadir_size: {data}\nlogdir_size: {logs}")
+            ("isro", None) => Draft::of("null"),
+            ("isro", Some(Mode::ReadOnly)) => Draft::of("ro"),
+            ("isro", Some(_)) => Draft::of("rw"),
+            (_, None) => Draft::of(format!("{NOT_SERVING}\n")),
+            ("srvr" | "stat", Some(mode)) => {
+                let clients = (self.0 == "stat").then(|| server.connections());
+                Draft::new(move |_, out| summary(&status, mode, clients.as_deref(), out))
             }
-            ("wchs", _) => {
-                let WatchSummary { connections, paths, watches } = server.watch_summary();
-                writeln!(out, "{connections} connections watching {paths} paths")?;
-                writeln!(out, "Total watches:{watches}")
-            }
-            ("wchc", _) => groups(&server.watches_by_session(), "", out).and(writeln!(out)),
-            ("wchp", _) => groups(&server.watches_by_path(), "", out).and(writeln!(out)),
+            ("mntr", Some(mode)) => Draft::new(move |_, out| monitor(&status, mode, out)),
+            ("conf", _) => Draft::new(move |config, out| configuration(config, &status, out)),
+            ("dirs", _) => Draft::new(directories),
             ("srst", _) => {
                 server.reset_traffic();
-                writeln!(out, "Server stats reset.")
+                Draft::of("Server stats reset.\n")
             }
             ("crst", _) => {
                 server.reset_connections();
-                writeln!(out, "Connection stats reset.")
+                Draft::of("Connection stats reset.\n")
+            }
+            _ => self.draft_listing(server),
+        }
+    }
+
+    fn draft_listing(self, server: &dyn Source) -> Draft {
+        match self.0 {
+            "cons" => {
+                let clients = server.connections();
+                Draft::new(move |_, out| connections(&clients, true, out))
+            }
+            "dump" => {
+                let (sessions, ephemerals) = (server.sessions(), server.ephemerals());
+                let clients = server.connections();
+                Draft::new(move |config, out| dump(&sessions, ephemerals, &clients, config, out))
+            }
+            "wchs" => {
+                let WatchSummary { connections, paths, watches } = server.watch_summary();
+                Draft::of(format!(
+                    "{connections} connections watching {paths} paths\nTotal watches:{watches}\n"
+                ))
+            }
+            "wchc" => {
+                let watches = server.watches();
+                Draft::new(|_, out| groups(&watches.by_session(), "", out).and(writeln!(out)))
+            }
+            "wchp" => {
+                let watches = server.watches();
+                Draft::new(|_, out| groups(&watches.by_path(), "", out).and(writeln!(out)))
             }
             // No digests are kept, so `hash` lists none, as from a ZooKeeper that has them off.
-            _ => Ok(()),
+            _ => Draft::of(""),
         }
     }
 }
@@ -104,6 +152,16 @@ fn environment(out: &mut String) -> fmt::Result {
     writeln!(out, "Environment:")?;
     let pairs = machine::environment();
     pairs.iter().try_for_each(|(key, value)| writeln!(out, "{key}={}", OneLine(value)))
+}
+
+fn monitor(status: &Status, mode: Mode, out: &mut String) -> fmt::Result {
+    let pairs = figures::monitored(status, mode);
+    pairs.iter().try_for_each(|(name, value)| writeln!(out, "zk_{name}\t{value}"))
+}
+
+fn directories(config: &Config, out: &mut String) -> fmt::Result {
+    let (data_bytes, log_bytes) = machine::directory_sizes(config);
+    writeln!(out, "datadir_size: {data_bytes}\nlogdir_size: {log_bytes}")
 }
 
 fn summary(
@@ -172,7 +230,7 @@ pub(super) fn configuration(config: &Config, status: &Status, out: &mut String) 
 }
 
 fn groups(
-    listing: &Listing<impl Display, impl Display>,
+    listing: &Groups<impl Display, impl Display>,
     after_name: &str,
     out: &mut String,
 ) -> fmt::Result {
@@ -186,8 +244,14 @@ fn groups(
     Ok(())
 }
 
-fn dump(server: &dyn Source, out: &mut String) -> fmt::Result {
-    let (sessions, ephemerals) = (server.sessions(), server.ephemerals());
+fn dump(
+    sessions: &[SessionStatus],
+    ephemerals: Listing,
+    clients: &[ConnectionStatus],
+    config: &Config,
+    out: &mut String,
+) -> fmt::Result {
+    let ephemerals = ephemerals.by_session();
     write!(out, "SessionTracker dump:\nSession ")?;
     expiry_sets(sessions.iter().map(|session| (session.expires_ms, session.id)), out)?;
     writeln!(out, "ephemeral nodes dump:")?;
@@ -195,9 +259,8 @@ fn dump(server: &dyn Source, out: &mut String) -> fmt::Result {
     groups(&ephemerals, ":", out)?;
     write!(out, "Connections dump:\nConnections ")?;
     let expiries: BTreeMap<_, _> = sessions.iter().map(|it| (it.id, it.expires_ms)).collect();
-    let clients = server.connections().into_iter().map(|client| {
-        let untried_ms =
-            client.established_ms + server.config().handshake_timeout.as_millis() as i64;
+    let clients = clients.iter().map(|client| {
+        let untried_ms = client.established_ms + config.handshake_timeout.as_millis() as i64;
         let line = format!("ip: {} sessionId: {}", client.address(), client.session);
         (expiries.get(&client.session).copied().unwrap_or(untried_ms), line)
     });

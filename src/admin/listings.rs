@@ -7,27 +7,48 @@ use std::time::Duration;
 use super::Activity;
 use crate::protocol::{OpCode, SessionId};
 
-/// Groups of items, cut off before making them could hold up the clients for long.
-pub struct Listing<K, V> {
+/// Paths with their sessions, cut off before copying them could hold up the clients for long.
+pub struct Listing {
+    items: Vec<(SessionId, String)>,
+    is_cut: bool,
+}
+
+/// A listing in order, which takes longer than the worker should spend.
+pub struct Groups<K, V> {
     pub groups: BTreeMap<K, Vec<V>>,
     pub is_cut: bool,
 }
 
-impl<K: Ord, V> Listing<K, V> {
+impl Listing {
     pub const MAX_ITEMS: usize = 100_000;
     const MAX_PATH_BYTES: usize = 16 << 20;
 
-    /// Each item comes with its group, and with the length of the path that one of the two is.
-    pub fn gather(items: impl Iterator<Item = (K, V, usize)>) -> Self {
-        let (mut groups, mut path_bytes) = (BTreeMap::<K, Vec<V>>::new(), 0);
-        for (count, (group, item, bytes)) in items.enumerate() {
-            path_bytes += bytes;
-            if count == Self::MAX_ITEMS || path_bytes > Self::MAX_PATH_BYTES {
-                return Self { groups, is_cut: true };
+    pub fn gather(all: impl Iterator<Item = (SessionId, String)>) -> Self {
+        let (mut items, mut path_bytes) = (Vec::new(), 0);
+        for (session, path) in all {
+            path_bytes += path.len();
+            if items.len() == Self::MAX_ITEMS || path_bytes > Self::MAX_PATH_BYTES {
+                return Self { items, is_cut: true };
             }
-            groups.entry(group).or_default().push(item);
+            items.push((session, path));
         }
-        Self { groups, is_cut: false }
+        Self { items, is_cut: false }
+    }
+
+    pub(super) fn by_session(self) -> Groups<SessionId, String> {
+        self.group(|item| item)
+    }
+
+    pub(super) fn by_path(self) -> Groups<String, SessionId> {
+        self.group(|(session, path)| (path, session))
+    }
+
+    fn group<K: Ord, V>(self, arrange: fn((SessionId, String)) -> (K, V)) -> Groups<K, V> {
+        let mut groups = BTreeMap::<K, Vec<V>>::new();
+        for (key, item) in self.items.into_iter().map(arrange) {
+            groups.entry(key).or_default().push(item);
+        }
+        Groups { groups, is_cut: self.is_cut }
     }
 }
 
@@ -45,6 +66,7 @@ pub struct SessionStatus {
 
 pub struct ConnectionStatus {
     pub peer: SocketAddr,
+    pub is_on_secure_port: bool,
     /// [`SessionId::NONE`] unless it holds one.
     pub session: SessionId,
     pub timeout: Duration,
@@ -109,8 +131,8 @@ mod tests {
     #[test]
     fn a_listing_stops_at_either_limit() {
         let listed = |count: usize, bytes| {
-            let listing = Listing::gather((0..count).map(|item| ((), item, bytes)));
-            (listing.groups[&()].len(), listing.is_cut)
+            let listing = Listing::gather((0..count).map(|_| (SessionId::NONE, "x".repeat(bytes))));
+            (listing.items.len(), listing.is_cut)
         };
         assert_eq!(listed(100_000, 1), (100_000, false));
         assert_eq!(listed(usize::MAX, 1), (100_000, true));

@@ -12,7 +12,7 @@ mod status;
 #[cfg(feature = "admin")]
 pub mod web;
 
-pub use four_letter_words::Word;
+pub use four_letter_words::{Draft, Word};
 pub use listings::{ConnectionStatus, Listing, SessionStatus, WatchSummary};
 pub use measures::{Activity, Histogram, Meter, Traffic};
 #[cfg(feature = "cluster")]

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::{ConnectionStatus, Histogram, Listing, SessionStatus, Traffic, WatchSummary};
 use crate::config::{Config, MemberId, Membership};
 use crate::database::ZkDatabase;
-use crate::protocol::{SessionId, Zxid};
+use crate::protocol::Zxid;
 
 /// The running server, on its worker's thread. Clients wait while it is looked at.
 pub trait Source {
@@ -15,11 +15,10 @@ pub trait Source {
     fn status(&self) -> Status;
     fn connections(&self) -> Vec<ConnectionStatus>;
     fn sessions(&self) -> Vec<SessionStatus>;
-    fn ephemerals(&self) -> Listing<SessionId, String>;
-    /// As in ZooKeeper, these three leave out watches on children alone.
+    fn ephemerals(&self) -> Listing;
+    /// As in ZooKeeper, these two leave out watches on children alone.
     fn watch_summary(&self) -> WatchSummary;
-    fn watches_by_session(&self) -> Listing<SessionId, String>;
-    fn watches_by_path(&self) -> Listing<String, SessionId>;
+    fn watches(&self) -> Listing;
     fn reset_traffic(&mut self);
     fn reset_connections(&mut self);
     /// Kept for the tools that set and read it. `RUST_LOG` decides what is logged.
@@ -42,7 +41,7 @@ pub struct Status {
     /// Of each append to the log, with its sync.
     pub sync_times: Histogram,
     pub connections: usize,
-    /// Requests taken up and not yet answered, and the `sync`s among them.
+    /// Requests taken up and not yet answered, and on a leader the `sync`s among them.
     pub outstanding: usize,
     pub pending_syncs: usize,
     pub sessions: usize,

@@ -4,32 +4,33 @@ use super::driver::{Message, listen};
 use super::helpers::Reporter;
 use crate::config::Config;
 use crate::error::Result;
-use crate::net::{Encryption, Service};
+use crate::net::{Encryption, Events, Service};
 use crate::tls::Role;
 
 /// Leaves in `config` the ports that were bound.
 pub fn open(config: &mut Config, inbox: &Reporter) -> Result<Vec<Service>> {
-    let (tls, mut listeners) = (&mut config.tls, Vec::new());
+    let max_frame_bytes = Some(config.max_request_bytes);
+    let service = |listener, message: fn(Events) -> Message| {
+        let inbox = inbox.clone();
+        let report = Box::new(move |events| _ = inbox.send(message(events)));
+        Service { listener, max_frame_bytes, report }
+    };
+    let (tls, mut services) = (&mut config.tls, Vec::new());
     if config.zookeeper && tls.has_plain_port() {
         let mut listener = listen(&mut config.address)?;
         if tls.unifies_client_port {
             listener.encrypt(Encryption::load(&tls.clients, Role::Server)?).accepts_plain = true;
         }
-        listeners.push(listener);
+        services.push(service(listener, Message::Net));
     }
     if let Some(mut address) = tls.address() {
         let mut listener = listen(&mut address)?;
         listener.encrypt(Encryption::load(&tls.clients, Role::Server)?);
-        listeners.push(listener);
+        services.push(service(listener, Message::SecureNet));
         (tls.ip, tls.port) = (address.ip(), Some(address.port()));
         if !tls.has_plain_port() {
             config.address = address;
         }
     }
-    let service = |listener| {
-        let inbox = inbox.clone();
-        let report = Box::new(move |events| _ = inbox.send(Message::Net(events)));
-        Service { listener, max_frame_bytes: Some(config.max_request_bytes), report }
-    };
-    Ok(listeners.into_iter().map(service).collect())
+    Ok(services)
 }

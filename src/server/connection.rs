@@ -70,6 +70,7 @@ pub enum Pending {
 pub struct Connection {
     pub id: ConnectionId,
     pub peer: SocketAddr,
+    pub is_on_secure_port: bool,
     pub identities: Identities,
     pub login: Login,
     pub phase: Phase,
@@ -155,6 +156,7 @@ impl Connection {
         Self {
             id,
             peer,
+            is_on_secure_port: false,
             identities: Identities { skip_acl, ..Identities::of(peer.ip()) },
             login: Login::default(),
             phase: Phase::Greeting,

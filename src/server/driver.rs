@@ -14,6 +14,7 @@ use super::quorum::Quorum;
 use super::sessions::Sessions;
 #[cfg(feature = "admin")]
 use super::web;
+use super::words::Words;
 use super::worker::Worker;
 use crate::clock::Now;
 #[cfg(feature = "cluster")]
@@ -21,13 +22,16 @@ use crate::cluster::Done;
 use crate::config::Config;
 use crate::database::{TxnBatch, ZkDatabase};
 use crate::error::{Error, Result};
-use crate::net::{Events, Listener, PollHandle, Service};
+use crate::net::{ConnectionId, Event, Events, Listener, PollHandle, Service};
 use crate::protocol::{SessionId, Zxid};
 use crate::storage::Secret;
 
 /// The worker's queue. Flow control on each connection bounds it.
 pub enum Message {
     Net(Events),
+    /// From the secure client port.
+    SecureNet(Events),
+    WordAnswered(ConnectionId, String),
     Committed(Vec<TxnBatch>),
     /// With its size if it succeeded.
     SnapshotEnded {
@@ -65,6 +69,7 @@ pub struct Driver {
     web: web::Threads,
     poll: Helper<PollHandle>,
     commit: Commit,
+    words: Words,
     /// Each waits for the zxid beside it.
     faults: Vec<(Zxid, bool, mpsc::Sender<bool>)>,
 }
@@ -100,6 +105,7 @@ impl Driver {
             web,
             poll,
             commit,
+            words: Words::start(config.clone(), inbox)?,
             faults: Vec::new(),
         })
     }
@@ -150,6 +156,19 @@ impl Driver {
             (Message::Net(events), _) => {
                 events.into_iter().for_each(|(id, event)| self.worker.handle_event(id, event));
             }
+            (Message::SecureNet(events), _) => {
+                for (id, event) in events {
+                    let is_new = matches!(event, Event::Accepted(_));
+                    self.worker.handle_event(id, event);
+                    if is_new {
+                        self.worker.note_secure_port(id);
+                    }
+                }
+            }
+            (Message::WordAnswered(id, answer), _) => {
+                self.words.note_answered();
+                self.poll.input.send(self.worker.answer_word(id, answer));
+            }
             (Message::Fault(fault, done), _) => {
                 let has_hit = match fault {
                     Fault::ExpireSession(session) => self.worker.expire_now(session),
@@ -180,8 +199,8 @@ impl Driver {
             #[cfg(feature = "cluster")]
             Commit::Quorum(quorum) => quorum.take_turn(&mut self.worker)?,
         };
-        Inspection { worker: &mut self.worker, commit: &mut self.commit }
-            .answer_words(&mut commands);
+        let mut server = Inspection { worker: &mut self.worker, commit: &mut self.commit };
+        self.words.take_turn(&mut server, &mut commands);
         if !commands.is_empty() {
             self.poll.input.send(commands);
         }
@@ -214,7 +233,7 @@ impl Driver {
         self.poll.input.send(self.worker.take_turn());
         #[cfg(feature = "admin")]
         let stored = stored.and(self.web.finish());
-        stored.and(self.poll.finish())?;
+        stored.and(self.words.finish()).and(self.poll.finish())?;
         Ok(Remains { inbox, memory: is_in_memory.then(|| self.worker.into_data()) })
     }
 }

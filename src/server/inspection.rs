@@ -8,21 +8,11 @@ use crate::admin::{ConnectionStatus, Listing, SessionStatus, Source, Status, Wat
 use crate::config::Config;
 use crate::database::ZkDatabase;
 use crate::mutex::lock;
-use crate::net::Commands;
-use crate::protocol::{SessionId, Zxid};
+use crate::protocol::Zxid;
 
 pub struct Inspection<'a> {
     pub worker: &'a mut Worker,
     pub commit: &'a mut Commit,
-}
-
-impl Inspection<'_> {
-    pub fn answer_words(&mut self, commands: &mut Commands) {
-        for (id, word) in std::mem::take(&mut self.worker.stats.questions) {
-            let answer = word.answer(self);
-            commands.extend(self.worker.answer_word(id, answer));
-        }
-    }
 }
 
 impl Source for Inspection<'_> {
@@ -60,7 +50,7 @@ impl Source for Inspection<'_> {
         self.worker.list_sessions()
     }
 
-    fn ephemerals(&self) -> Listing<SessionId, String> {
+    fn ephemerals(&self) -> Listing {
         self.worker.list_ephemerals()
     }
 
@@ -68,12 +58,8 @@ impl Source for Inspection<'_> {
         self.worker.watch_summary()
     }
 
-    fn watches_by_session(&self) -> Listing<SessionId, String> {
-        Listing::gather(self.worker.list_watches().map(|(id, path)| (id, path.into(), path.len())))
-    }
-
-    fn watches_by_path(&self) -> Listing<String, SessionId> {
-        Listing::gather(self.worker.list_watches().map(|(id, path)| (path.into(), id, path.len())))
+    fn watches(&self) -> Listing {
+        self.worker.list_watches()
     }
 
     fn reset_traffic(&mut self) {

@@ -21,6 +21,7 @@ mod submission;
 mod watches;
 #[cfg(feature = "admin")]
 mod web;
+mod words;
 mod worker;
 
 use std::io;

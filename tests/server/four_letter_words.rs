@@ -157,3 +157,19 @@ fn no_word_shows_the_super_users_digest() {
         assert!(!ask(server.address, word).contains(hash), "{word}");
     }
 }
+
+#[test]
+fn a_crowd_of_slow_words_each_get_their_own_answer() {
+    let server = Paddock::in_memory("--four-letter-words *");
+    let asked = [("dirs", "datadir_size: "), ("conf", "clientPort="), ("mntr", "zk_version\t")];
+    let send = |&(word, beginning): &(&str, &'static str)| {
+        let wire = Wire::connect(server.address).unwrap();
+        wire.send(word.as_bytes()).unwrap();
+        (wire, beginning)
+    };
+    let wires: Vec<_> = asked.iter().cycle().take(60).map(send).collect();
+    // Every other one hangs up without waiting.
+    for (mut wire, beginning) in wires.into_iter().step_by(2) {
+        assert!(wire.read_until_closed().starts_with(beginning.as_bytes()), "{beginning}");
+    }
+}

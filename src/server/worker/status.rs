@@ -5,7 +5,8 @@ use std::time::Instant;
 
 use super::Worker;
 use crate::admin::{
-    Activity, ConnectionStatus, Listing, Meter, SessionStatus, Status, Traffic, WatchSummary, Word,
+    Activity, ConnectionStatus, Listing, Meter, Mode, SessionStatus, Status, Traffic, WatchSummary,
+    Word,
 };
 use crate::config::Config;
 use crate::database::ZkDatabase;
@@ -13,9 +14,6 @@ use crate::net::{Commands, ConnectionId};
 use crate::protocol::SessionId;
 use crate::server::connection::{Connection, Pending, Phase};
 use crate::server::watches::WatchTable;
-
-/// Of connections, and of sessions.
-const MAX_LISTED: usize = Listing::<(), ()>::MAX_ITEMS;
 
 /// ZooKeeper's.
 const FIRST_TRACE_MASK: i64 = 306;
@@ -41,6 +39,14 @@ impl Worker {
         &self.config
     }
 
+    pub fn note_secure_port(&mut self, id: ConnectionId) {
+        self.connections.get_mut(id).into_iter().for_each(|c| c.is_on_secure_port = true);
+    }
+
+    pub fn is_connected(&self, id: ConnectionId) -> bool {
+        self.connections.get(id).is_some()
+    }
+
     /// Sends the answer to a four-letter word, and ends its connection.
     pub fn answer_word(&mut self, id: ConnectionId, answer: String) -> Commands {
         if let Some(connection) = self.connections.schedule(id) {
@@ -54,9 +60,7 @@ impl Worker {
     /// Without what only the commit stage knows.
     pub fn status(&self) -> Status {
         let (tree, meter) = (self.database.tree(), &self.stats.meter);
-        let queues = || self.connections.iter().map(Connection::waiting);
         let tables = self.data_watches().into_iter().chain([&self.watches.children]);
-        let is_sync = |reply: &Pending| matches!(reply, Pending::Sync { .. });
         Status {
             mode: self.mode(),
             uptime: self.now.instant - self.stats.started,
@@ -64,8 +68,8 @@ impl Worker {
             request_times: meter.request_times,
             write_times: meter.write_times,
             connections: self.connections.count(),
-            outstanding: queues().map(|queue| queue.len()).sum(),
-            pending_syncs: queues().flatten().filter(|waiting| is_sync(&waiting.reply)).count(),
+            outstanding: self.connections.totals.requests,
+            pending_syncs: self.pending_syncs(),
             sessions: self.database.sessions().len(),
             zxid: self.database.last_applied(),
             nodes: tree.node_count(),
@@ -79,6 +83,7 @@ impl Worker {
     pub fn list_connections(&self) -> Vec<ConnectionStatus> {
         let describe = |connection: &Connection| ConnectionStatus {
             peer: connection.peer,
+            is_on_secure_port: connection.is_on_secure_port,
             session: connection.session,
             timeout: connection.timeout,
             outstanding: connection.waiting().len(),
@@ -86,11 +91,11 @@ impl Worker {
             established_ms: self.wall_ms(connection.established),
             last_answered_ms: connection.activity.last_answered.map_or(0, |at| self.wall_ms(at)),
         };
-        self.connections.iter().take(MAX_LISTED).map(describe).collect()
+        self.connections.iter().take(Listing::MAX_ITEMS).map(describe).collect()
     }
 
     pub fn list_sessions(&self) -> Vec<SessionStatus> {
-        let sessions = self.sessions.iter().take(MAX_LISTED).map(|(id, session)| {
+        let sessions = self.sessions.iter().take(Listing::MAX_ITEMS).map(|(id, session)| {
             let last_heard = match session.connection.and_then(|id| self.connections.get(id)) {
                 Some(connection) => connection.last_heard,
                 None if self.is_in_charge() => session.last_heard,
@@ -103,11 +108,10 @@ impl Worker {
         sessions.collect()
     }
 
-    pub fn list_ephemerals(&self) -> Listing<SessionId, String> {
+    pub fn list_ephemerals(&self) -> Listing {
         let tree = self.database.tree();
-        let owned = |&id: &SessionId| tree.ephemerals(id).map(move |path| (path.len(), id, path));
-        let paths = self.database.sessions().keys().flat_map(owned);
-        Listing::gather(paths.map(|(bytes, session, path)| (session, path, bytes)))
+        let owned = |&id: &SessionId| tree.ephemerals(id).map(move |path| (id, path));
+        Listing::gather(self.database.sessions().keys().flat_map(owned))
     }
 
     /// A path with watches of two kinds counts twice, which spares looking at every path.
@@ -122,9 +126,10 @@ impl Worker {
     }
 
     /// Each watch on data, with its session.
-    pub fn list_watches(&self) -> impl Iterator<Item = (SessionId, &str)> {
+    pub fn list_watches(&self) -> Listing {
         let watches = self.data_watches().into_iter().flat_map(WatchTable::watches);
-        watches.filter_map(|(id, path)| Some((self.connections.get(id)?.session, path)))
+        let session = |id| self.connections.get(id).map(|connection| connection.session);
+        Listing::gather(watches.filter_map(|(id, path)| Some((session(id)?, path.into()))))
     }
 
     pub fn reset_traffic(&mut self) {
@@ -151,6 +156,15 @@ impl Worker {
         }
         self.is_stopping = false;
         self.connections.schedule_all();
+    }
+
+    /// Only a leader shows the figure, so no other server looks at every connection for it.
+    fn pending_syncs(&self) -> usize {
+        if self.mode() != Some(Mode::Leader) || self.connections.totals.requests == 0 {
+            return 0;
+        }
+        let waiting = self.connections.iter().flat_map(Connection::waiting);
+        waiting.filter(|waiting| matches!(waiting.reply, Pending::Sync { .. })).count()
     }
 
     fn data_watches(&self) -> [&WatchTable; 3] {

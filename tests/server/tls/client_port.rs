@@ -144,6 +144,21 @@ fn a_unified_port_serves_both_kinds_of_client() {
     connect(server.address, settings("ann.pem", "ca.crt")).run(own("/ann")).unwrap();
 }
 
+#[cfg(feature = "admin")]
+#[test]
+fn the_admin_commands_list_each_ports_clients_apart() {
+    use crate::admin::{admin_address, run};
+
+    let (server, secure) = serve(&format!("{STORES} --admin-port 0"));
+    let (plain, ann) = (server.client(), connect(secure, settings("ann.pem", "ca.crt")));
+    let listed = run(admin_address(&server), "connections");
+    let sessions = [plain.session.id, ann.session().unwrap().id.0];
+    for (name, session) in ["connections", "secure_connections"].into_iter().zip(sessions) {
+        assert_eq!(listed[name].as_array().unwrap().len(), 1);
+        assert_eq!(listed[name][0]["session_id"], session);
+    }
+}
+
 #[test]
 fn a_zoo_cfg_without_a_client_port_opens_only_the_secure_one() {
     let directory = tempfile::tempdir().unwrap();
@@ -151,6 +166,7 @@ fn a_zoo_cfg_without_a_client_port_opens_only_the_secure_one() {
     fs::write(&password, "\u{feff}secret\r\n").unwrap();
     let text = format!(
         "dataDir={}\nsecureClientPort=0\nsecureClientPortAddress=127.0.0.1\n\
+         admin.enableServer=false\n\
          ssl.keyStore.location={}\nssl.keyStore.password=beaten\nssl.keyStore.passwordPath={}\n\
          ssl.keyStore.type=jks\nssl.trustStore.location={}\nssl.trustStore.type=\nssl.ocsp=false\n",
         directory.path().display(),

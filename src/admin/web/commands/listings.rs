@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::{Call, Fields, server};
+use crate::admin::listings::Groups;
 use crate::admin::{ConnectionStatus, Listing};
 use crate::protocol::SessionId;
 
@@ -22,8 +23,10 @@ fn with_clients(
     describe: fn(&ConnectionStatus) -> Value,
 ) -> Fields {
     let clients = call.backend.visit(|server| server.connections())?;
-    fields["connections"] = clients.iter().map(describe).collect();
-    fields["secure_connections"] = json!([]);
+    for (name, is_secure) in [("connections", false), ("secure_connections", true)] {
+        let on_port = clients.iter().filter(|client| client.is_on_secure_port == is_secure);
+        fields[name] = on_port.map(describe).collect();
+    }
     Ok(fields)
 }
 
@@ -82,18 +85,19 @@ pub fn watch_summary(call: &Call) -> Fields {
 }
 
 pub fn watches_by_session(call: &Call) -> Fields {
-    let watches = call.backend.visit(|server| server.watches_by_session())?;
+    let watches = call.backend.visit(|server| server.watches())?;
     Ok(paths_by_session("session_id_to_watched_paths", watches))
 }
 
 pub fn watches_by_path(call: &Call) -> Fields {
-    let Listing { groups, is_cut } = call.backend.visit(|server| server.watches_by_path())?;
+    let Groups { groups, is_cut } = call.backend.visit(|server| server.watches())?.by_path();
     let ids = |sessions: Vec<SessionId>| Value::from_iter(sessions.iter().map(|id| id.0));
     let groups = groups.into_iter().map(|(path, sessions)| (path, ids(sessions)));
     Ok(listed("path_to_session_ids", groups.collect(), is_cut))
 }
 
-fn paths_by_session(name: &str, listing: Listing<SessionId, String>) -> Value {
+fn paths_by_session(name: &str, listing: Listing) -> Value {
+    let listing = listing.by_session();
     let groups = listing.groups.into_iter().map(|(session, paths)| (session.0.to_string(), paths));
     listed(name, groups.collect(), listing.is_cut)
 }
