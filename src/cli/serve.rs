@@ -33,6 +33,7 @@ pub(super) fn run(args: &[String]) -> Result<(), Exit> {
     }
     let config = config(&matches)?;
     if matches.opt_present("check") {
+        config.check_stores()?;
         let lines = config.effective_settings().into_iter();
         return Err(Exit::Answer(lines.map(|(key, value)| key + "=" + &value + "\n").collect()));
     }

@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use log::warn;
 
-use super::Config;
 use super::keys::{Key, Refusal, refuse};
 use super::values::{Parsed, boolean, host, number, optional_milliseconds};
 
@@ -85,7 +84,7 @@ impl Admin {
         is_open.then(|| (self.metrics_host, self.metrics_port.unwrap_or(7000)).into())
     }
 
-    pub(super) fn check(&self, _: &Config) -> Parsed<()> {
+    pub(super) fn check(&self) -> Parsed<()> {
         if cfg!(not(feature = "admin"))
             && self.server_address().or(self.metrics_address()).is_some()
         {

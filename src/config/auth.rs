@@ -57,7 +57,7 @@ impl Auth {
         self.required_schemes.iter().any(|required| required == scheme)
     }
 
-    pub(super) fn check(&self, config: &Config) -> Parsed<()> {
+    pub(super) fn check(&self) -> Parsed<()> {
         let is_known = |scheme: &str| ["digest", "ip", "sasl", "x509"].contains(&scheme);
         if let Some(scheme) = self.required_schemes.iter().find(|scheme| !is_known(scheme)) {
             Err(format!("enforce.auth.schemes: {scheme:?} is not digest, ip, sasl or x509"))
@@ -67,9 +67,6 @@ impl Auth {
             Err("the digest scheme is both required and turned off".into())
         } else if self.sasl_users.values().any(String::is_empty) {
             Err("a SASL user has an empty password".into())
-        } else if self.without_digest && config.super_digest.is_some() {
-            warn!("the super digest is of no use, since the digest scheme is turned off");
-            Ok(())
         } else {
             Ok(())
         }

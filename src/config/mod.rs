@@ -24,6 +24,7 @@ mod settings;
 #[cfg(test)]
 mod tests;
 mod tls;
+mod validation;
 mod values;
 
 use std::fmt;
@@ -49,9 +50,6 @@ pub use tls::Tls;
 use crate::database::Rules;
 use crate::error::{Error, Result};
 use crate::storage::{self, Retention, SnapshotSchedule};
-
-/// The four-letter words must read as lengths over the limit, and twice the limit must fit an int.
-const MAX_REQUEST_BYTES: usize = 512 << 20;
 
 /// How a [`Server`](crate::Server) runs. Start from a constructor, then set fields.
 ///
@@ -204,59 +202,6 @@ impl Config {
     /// listens on every interface.
     pub fn from_zoo_cfg(path: impl AsRef<Path>) -> Result<Self, Error> {
         Settings::from_zoo_cfg(path.as_ref())?.into_config()
-    }
-
-    pub(crate) fn validate(&self) -> Result {
-        #[cfg(feature = "eureka")]
-        self.eureka.iter().try_for_each(|eureka| eureka.validate())?;
-        self.ensemble
-            .iter()
-            .try_for_each(|ensemble| ensemble.check(self))
-            .map_err(Error::Config)?;
-        self.tls
-            .check(self)
-            .and(self.auth.check(self))
-            .and(self.admin.check(self))
-            .map_err(Error::Config)?;
-        let (min_timeout, max_timeout) = self.session_timeouts();
-        let is_int_ms = |time: &Duration| (1..=i32::MAX as u128).contains(&time.as_millis());
-        let times = [
-            ("tickTime", self.tick),
-            ("minSessionTimeout", min_timeout),
-            ("maxSessionTimeout", max_timeout),
-            ("nio.sessionlessCnxnTimeout", self.handshake_timeout),
-            ("znode.container.checkIntervalMs", self.container_check_interval),
-        ];
-        let counts = [
-            ("maxCnxns", self.max_connections.map(|max| max as u64)),
-            ("maxClientCnxns", self.max_connections_per_address.map(|max| max as u64)),
-            ("znode.container.maxPerMinute", Some(self.container_max_per_minute)),
-            ("snapCount", self.snapshot_every_txns),
-            ("snapSizeLimitInKb", self.snapshot_every_bytes),
-        ];
-        let problem = if let Some((key, _)) = times.iter().find(|(_, time)| !is_int_ms(time)) {
-            format!("{key} must be between 1 and {} ms", i32::MAX)
-        } else if min_timeout > max_timeout {
-            format!(
-                "minSessionTimeout ({min_timeout:?}) exceeds maxSessionTimeout ({max_timeout:?})"
-            )
-        } else if !(64..=MAX_REQUEST_BYTES).contains(&self.max_request_bytes) {
-            format!("jute.maxbuffer must be between 64 and {MAX_REQUEST_BYTES}")
-        } else if let Some((key, _)) = counts.iter().find(|(_, count)| *count == Some(0)) {
-            format!("{key} must be above zero")
-        } else if self.data_dir.is_none() && self.data_log_dir.is_some() {
-            "dataLogDir needs a dataDir".into()
-        } else if let Some(path) = self.directory_not_to_create() {
-            format!("{} is not a directory, and datadir.autocreate is false", path.display())
-        } else {
-            return Ok(());
-        };
-        Err(Error::Config(problem))
-    }
-
-    fn directory_not_to_create(&self) -> Option<&PathBuf> {
-        let mut directories = self.data_dir.iter().chain(&self.data_log_dir);
-        directories.find(|path| !self.create_directories && !path.is_dir())
     }
 
     /// The shortest and the longest.

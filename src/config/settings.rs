@@ -88,6 +88,7 @@ impl Settings {
         config.written.retain(|(key, _)| !without_effect.contains(&key.as_str()));
         auth::conclude(&mut config)?;
         config.validate()?;
+        config.warn_of_idle_protection();
         if !without_effect.is_empty() {
             info!("these settings have no effect on Paddock: {}", without_effect.join(", "));
         }

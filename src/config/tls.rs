@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use super::Config;
 use super::keys::{Key, Refusal, refuse};
 use super::values::{Parsed, boolean, host, number, path};
-use crate::tls::{ClientAuth, Context, Role, Settings};
+use crate::tls::{ClientAuth, Role, Settings, Usage};
 
 /// How ZooKeeper's connections are encrypted. Eureka has settings of its own.
 #[derive(Clone)]
@@ -64,54 +64,52 @@ impl Tls {
         self.keeps_plain_port || self.port.is_none()
     }
 
-    pub(crate) fn is_on_peer_port(&self) -> bool {
-        self.encrypts_peers || self.unifies_peer_port
-    }
-
-    pub(crate) fn for_admin(&self) -> Option<Settings> {
-        (self.encrypts_admin || self.unifies_admin_port).then(|| Settings {
-            client_auth: if self.admin_needs_certificate {
-                ClientAuth::Need
-            } else {
-                ClientAuth::None
-            },
-            verify_client_host_names: false,
-            ..self.peers.clone()
+    pub(crate) fn for_clients(&self) -> Option<Usage> {
+        (self.port.is_some() || self.unifies_client_port).then(|| Usage {
+            name: "TLS for clients (ssl.*, --tls-*)",
+            settings: self.clients.clone(),
+            role: Role::Server,
         })
     }
 
-    /// Reads the stores, so that a mistake in them shows before anything is started.
+    pub(crate) fn for_peers(&self) -> Option<Usage> {
+        (self.encrypts_peers || self.unifies_peer_port).then(|| Usage {
+            name: "TLS between members (ssl.quorum.*, --peer-tls-*)",
+            settings: self.peers.clone(),
+            role: Role::Peer,
+        })
+    }
+
+    pub(crate) fn for_admin(&self) -> Option<Usage> {
+        let client_auth =
+            if self.admin_needs_certificate { ClientAuth::Need } else { ClientAuth::None };
+        (self.encrypts_admin || self.unifies_admin_port).then(|| Usage {
+            name: "TLS on the admin port (ssl.quorum.*, --peer-tls-*)",
+            settings: Settings {
+                client_auth,
+                verify_client_host_names: false,
+                ..self.peers.clone()
+            },
+            role: Role::Server,
+        })
+    }
+
     pub(super) fn check(&self, config: &Config) -> Parsed<()> {
-        let load = |settings: &Settings, role, keys| {
-            Context::load(settings, role).map(drop).map_err(|error| format!("{keys}: {error}"))
-        };
-        if self.port.is_some() && !config.zookeeper {
-            return Err("secureClientPort is for ZooKeeper, and ZooKeeper is turned off".into());
-        }
         let plain_port = Some(config.address.port()).filter(|&port| port != 0);
-        if self.keeps_plain_port && plain_port.is_some() && self.port == plain_port {
-            return Err("clientPort and secureClientPort must differ; client.portUnification \
-                        serves both kinds of client on one port"
-                .into());
-        }
-        if self.port.is_some() || self.unifies_client_port {
-            load(&self.clients, Role::Server, "TLS for clients (ssl.*, --tls-*)")?;
-        } else if self.clients.key_store.path.is_some() {
-            log::warn!("no client uses TLS, since secureClientPort (--secure-port) is not set");
-        }
-        if config.ensemble.is_some() && self.is_on_peer_port() {
-            load(&self.peers, Role::Peer, "TLS between members (ssl.quorum.*, --peer-tls-*)")?;
-        }
-        match self.for_admin() {
-            _ if config.admin.server_address().is_none() => Ok(()),
-            Some(tls) => {
-                load(&tls, Role::Server, "TLS on the admin port (ssl.quorum.*, --peer-tls-*)")
-            }
-            None if self.admin_needs_certificate => {
-                Err("admin.needClientAuth needs admin.forceHttps".into())
-            }
-            None => Ok(()),
-        }
+        let problem = if self.port.is_some() && !config.zookeeper {
+            "secureClientPort is for ZooKeeper, and ZooKeeper is turned off"
+        } else if self.keeps_plain_port && plain_port.is_some() && self.port == plain_port {
+            "clientPort and secureClientPort must differ; client.portUnification serves both \
+             kinds of client on one port"
+        } else if self.admin_needs_certificate
+            && config.admin.server_address().is_some()
+            && self.for_admin().is_none()
+        {
+            "admin.needClientAuth needs admin.forceHttps"
+        } else {
+            return Ok(());
+        };
+        Err(problem.into())
     }
 }
 

@@ -10,7 +10,7 @@ use base64::engine::general_purpose::STANDARD as BASE64;
 
 use super::ServiceUrl;
 use crate::Error;
-use crate::tls::{Context, Role, Settings};
+use crate::tls::{Role, Settings, Usage};
 
 /// Gives the cluster's service URLs as they are now. It may block.
 pub type PeerSource = Arc<dyn Fn() -> Result<Vec<ServiceUrl>, Error> + Send + Sync>;
@@ -133,24 +133,22 @@ impl ServerConfig {
                 "maxElementsInPeerReplicationPool must be above zero".into()
             }
             None if self.app_name.trim().is_empty() => "the application's name is empty".into(),
-            None => return self.check_stores(),
+            None => return Ok(()),
         };
         Err(Error::Config(problem))
     }
 
-    fn check_stores(&self) -> Result<(), Error> {
-        let load = |settings, role, keys| {
-            Context::load(settings, role)
-                .map(drop)
-                .map_err(|why| Error::Config(format!("{keys}: {why}")))
-        };
-        if let Some(tls) = &self.tls {
-            load(tls, Role::Server, "TLS on the HTTP port (server.ssl.*, --http-tls-*)")?;
-        }
-        if self.peers.iter().any(ServiceUrl::is_https) {
-            load(&self.peer_tls, Role::Client, "TLS to Eureka's peers (eureka.client.tls.*)")?;
-        }
-        Ok(())
+    pub(crate) fn tls_for_port(&self) -> Option<Usage> {
+        let name = "TLS on the HTTP port (server.ssl.*, --http-tls-*)";
+        self.tls.clone().map(|settings| Usage { name, settings, role: Role::Server })
+    }
+
+    pub(crate) fn tls_for_peers(&self) -> Option<Usage> {
+        self.peers.iter().any(ServiceUrl::is_https).then(|| Usage {
+            name: "TLS to Eureka's peers (eureka.client.tls.*)",
+            settings: self.peer_tls.clone(),
+            role: Role::Client,
+        })
     }
 }
 

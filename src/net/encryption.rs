@@ -8,7 +8,7 @@ use log::{debug, warn};
 
 use super::FramedStream;
 use crate::error::Result;
-use crate::tls::{Context, Names, Renewer, Role, Settings};
+use crate::tls::{Context, Names, Renewer, Role, Usage};
 
 /// Anyone can fail a handshake, so only so many failures are logged in this time.
 const COMPLAINT_INTERVAL: Duration = Duration::from_secs(10);
@@ -28,15 +28,15 @@ pub struct Encryption {
 
 impl Encryption {
     /// Reads the stores, and from then on picks up their renewals.
-    pub fn load(settings: &Settings, role: Role) -> Result<Self> {
-        let context = Context::load(settings, role)?;
+    pub fn load(usage: &Usage) -> Result<Self> {
+        let (context, Usage { settings, role, .. }) = (usage.load()?, usage);
         Ok(Self {
             _renewer: Renewer::start(context.clone())?,
             context,
             accepts_plain: false,
             dials_plain: false,
             // Peers are checked once they have said who they are.
-            checks_addresses: role == Role::Server && settings.checks_client_hosts(),
+            checks_addresses: *role == Role::Server && settings.checks_client_hosts(),
             complaints: (Instant::now(), 0),
         })
     }

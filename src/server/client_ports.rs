@@ -5,7 +5,6 @@ use super::helpers::Reporter;
 use crate::config::Config;
 use crate::error::Result;
 use crate::net::{Encryption, Events, Service};
-use crate::tls::Role;
 
 /// Leaves in `config` the ports that were bound.
 pub fn open(config: &mut Config, inbox: &Reporter) -> Result<Vec<Service>> {
@@ -18,14 +17,14 @@ pub fn open(config: &mut Config, inbox: &Reporter) -> Result<Vec<Service>> {
     let (tls, mut services) = (&mut config.tls, Vec::new());
     if config.zookeeper && tls.has_plain_port() {
         let mut listener = listen(&mut config.address)?;
-        if tls.unifies_client_port {
-            listener.encrypt(Encryption::load(&tls.clients, Role::Server)?).accepts_plain = true;
+        if let Some(usage) = tls.for_clients().filter(|_| tls.unifies_client_port) {
+            listener.encrypt(Encryption::load(&usage)?).accepts_plain = true;
         }
         services.push(service(listener, Message::Net));
     }
-    if let Some(mut address) = tls.address() {
+    if let Some((mut address, usage)) = tls.address().zip(tls.for_clients()) {
         let mut listener = listen(&mut address)?;
-        listener.encrypt(Encryption::load(&tls.clients, Role::Server)?);
+        listener.encrypt(Encryption::load(&usage)?);
         services.push(service(listener, Message::SecureNet));
         (tls.ip, tls.port) = (address.ip(), Some(address.port()));
         if !tls.has_plain_port() {

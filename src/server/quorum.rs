@@ -20,7 +20,6 @@ use crate::net::{Commands, Encryption, Service};
 use crate::resolver::look_up;
 use crate::storage::member::{Checkpoint, LogJob, MemberDirectory, RaftLog};
 use crate::storage::{Secret, SnapshotSchedule};
-use crate::tls::Role;
 
 /// The longest that a stop waits for writes to commit, and for another member to take the lead.
 const STOP_PATIENCE: Duration = Duration::from_secs(2);
@@ -46,8 +45,8 @@ impl Quorum {
         let mut address =
             (own_address(ensemble)?, ensemble.members.members[&ensemble.id].port).into();
         let (mut listener, reporter) = (driver::listen(&mut address)?, inbox.clone());
-        if config.tls.is_on_peer_port() {
-            let encryption = listener.encrypt(Encryption::load(&config.tls.peers, Role::Peer)?);
+        if let Some(usage) = config.tls.for_peers() {
+            let encryption = listener.encrypt(Encryption::load(&usage)?);
             encryption.accepts_plain = config.tls.unifies_peer_port;
             encryption.dials_plain = !config.tls.encrypts_peers;
         }

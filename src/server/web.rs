@@ -12,7 +12,6 @@ use crate::error::{Error, Result};
 #[cfg(feature = "eureka")]
 use crate::eureka;
 use crate::net::{Encryption, Listener, PollHandle, Service};
-use crate::tls::Role;
 
 pub struct Listeners {
     #[cfg(feature = "eureka")]
@@ -33,19 +32,13 @@ impl Listeners {
     /// Leaves in `config` the ports that were bound.
     pub fn bind(config: &mut Config) -> Result<Self> {
         #[cfg(feature = "eureka")]
-        let mut eureka = config.eureka.as_mut().map(|it| listen(&mut it.address)).transpose()?;
-        #[cfg(feature = "eureka")]
-        if let Some((listener, tls)) =
-            eureka.as_mut().zip(config.eureka.as_ref().and_then(|it| it.tls.as_ref()))
-        {
-            listener.encrypt(Encryption::load(tls, Role::Server)?);
-        }
+        let eureka = config.eureka.as_mut().map(listen_for_eureka).transpose()?;
         let mut admin = Vec::new();
         if let Some(mut address) = config.admin.server_address().filter(|_| config.zookeeper) {
             match listen(&mut address) {
                 Ok(mut listener) => {
-                    if let Some(tls) = config.tls.for_admin() {
-                        let encryption = listener.encrypt(Encryption::load(&tls, Role::Server)?);
+                    if let Some(usage) = config.tls.for_admin() {
+                        let encryption = listener.encrypt(Encryption::load(&usage)?);
                         encryption.accepts_plain = !config.tls.encrypts_admin;
                     }
                     info!("admin commands listening on {address}");
@@ -129,6 +122,17 @@ impl Threads {
         let outcome = outcome.and(self.eureka.map_or(Ok(()), Helper::finish));
         outcome.and(self.desk.map_or(Ok(()), Helper::finish))
     }
+}
+
+#[cfg(feature = "eureka")]
+fn listen_for_eureka(config: &mut eureka::ServerConfig) -> Result<Listener> {
+    // A request to a peer would find the mistake too, but only as a line in the log.
+    config.tls_for_peers().map(|usage| usage.load()).transpose()?;
+    let mut listener = listen(&mut config.address)?;
+    if let Some(usage) = config.tls_for_port() {
+        listener.encrypt(Encryption::load(&usage)?);
+    }
+    Ok(listener)
 }
 
 fn moved_by(error: &Error, key: &str) -> Error {

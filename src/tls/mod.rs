@@ -21,14 +21,31 @@ pub(crate) use names::Names;
 pub(crate) use renewer::Renewer;
 pub use settings::{ClientAuth, Settings, Store};
 
+use crate::error::{Error, Result};
+
 /// Which ends of connections a [`Context`] is for.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Role {
     Server,
     Client,
     /// Both.
-    #[cfg_attr(not(feature = "cluster"), allow(dead_code))]
     Peer,
+}
+
+/// One use of TLS that a server's settings ask for.
+pub(crate) struct Usage {
+    /// As an error should say it, with the keys that set it.
+    pub name: &'static str,
+    pub settings: Settings,
+    pub role: Role,
+}
+
+impl Usage {
+    /// Reads the stores, which takes a while if they have passwords.
+    pub fn load(&self) -> Result<Context> {
+        let named = |why| Error::Config(format!("{}: {why}", self.name));
+        Context::load(&self.settings, self.role).map_err(named)
+    }
 }
 
 /// What one read from a [`Session`] brought.

@@ -51,7 +51,8 @@ impl Setup {
 
     #[track_caller]
     fn assert_refused(self, cause: &str) {
-        let error = self.sources.into_config().unwrap_err().to_string();
+        let load = |config: ServerConfig| config.tls_for_port().map(|it| it.load()).transpose();
+        let error = self.sources.into_config().and_then(load).err().unwrap().to_string();
         assert!(error.contains(cause) && !error.contains("s3cret"), "{error}");
     }
 }

@@ -64,3 +64,19 @@ fn a_mistake_stops_the_start_and_is_named() {
         assert_start_fails(&format!("--secure-port 0 {flags}"), why);
     }
 }
+
+#[test]
+fn check_reads_the_stores_that_a_start_would() {
+    for (flags, why) in [
+        ("--secure-port 0 --tls-key-store absent", "TLS for clients"),
+        #[cfg(feature = "admin")]
+        ("--admin-port 0 --admin-https", "TLS on the admin port"),
+        #[cfg(feature = "eureka")]
+        ("--http-tls-key-store absent", "TLS on the HTTP port"),
+        #[cfg(feature = "eureka")]
+        ("--eureka-peer https://127.0.0.1:1/ --eureka-tls-trust-store absent", "Eureka's peers"),
+    ] {
+        assert_start_fails(flags, why);
+        assert_start_fails(&format!("--check {flags}"), why);
+    }
+}
