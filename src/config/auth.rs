@@ -9,7 +9,7 @@ use super::Config;
 use super::jaas::Jaas;
 use super::keys::{Key, Refusal, refuse};
 use super::secrets::read_secret;
-use super::values::{Parsed, boolean, digest_id, path, words};
+use super::values::{Parsed, boolean, digest_id, file_location, items, path, words};
 use crate::error::{Error, Result};
 
 pub const JAAS_FILE: &str = "java.security.auth.login.config";
@@ -147,8 +147,7 @@ fn provider(auth: &mut Auth, class: &str) -> Parsed<()> {
 /// Java takes a path or a URL, and a second `=` to mean "this file alone".
 fn jaas_file(value: &str) -> Parsed<Option<PathBuf>> {
     let value = value.trim_start_matches('=');
-    let file = value.strip_prefix("file://").or(value.strip_prefix("file:")).unwrap_or(value);
-    (!value.is_empty()).then(|| path(file)).transpose()
+    (!value.is_empty()).then(|| file_location(value)).transpose()
 }
 
 fn name(value: &str) -> Parsed<Option<String>> {
@@ -220,10 +219,7 @@ pub const KEYS: &[Key] = &[
         flag: "enforce-auth-schemes",
         hint: Some("LIST"),
         help: "some of sasl, x509, digest and ip",
-        apply: |config, value| {
-            config.auth.written.enforced_schemes = words(value);
-            Ok(())
-        },
+        apply: |config, value| words(value).map(|all| config.auth.written.enforced_schemes = all),
     },
     Key {
         name: "requireClientAuthScheme",
@@ -252,8 +248,7 @@ pub const KEYS: &[Key] = &[
         hint: Some("LIST"),
         help: "turn away clients that ask for an ensemble of any other name",
         apply: |config, value| {
-            let names = value.split(',').map(str::trim).filter(|name| !name.is_empty());
-            config.auth.ensemble_names = Some(names.map(Into::into).collect());
+            config.auth.ensemble_names = Some(items(value).map(Into::into).collect());
             Ok(())
         },
     },

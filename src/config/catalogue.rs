@@ -29,8 +29,7 @@ pub fn names() -> impl Iterator<Item = (&'static str, Treatment)> {
 
 pub fn treatment(key: &str) -> Option<Treatment> {
     let entry = Entry::new(key, "", String::new());
-    let fits = |name: &str| if name.ends_with('.') { entry.begins(name) } else { entry.sets(name) };
-    names().find(|(name, _)| fits(name)).map(|(_, treatment)| treatment)
+    names().find(|(name, _)| entry.fits(name)).map(|(_, treatment)| treatment)
 }
 
 /// The name that `key` is most likely a slip for.

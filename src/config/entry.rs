@@ -32,6 +32,11 @@ impl Entry {
         self.is(name) || REPEATABLE.contains(&name) && self.begins(&format!("{name}."))
     }
 
+    /// As `sets`, but a name that ends in a dot stands for all that begin with it.
+    pub fn fits(&self, name: &str) -> bool {
+        if name.ends_with('.') { self.begins(name) } else { self.sets(name) }
+    }
+
     pub fn parse<T>(&self, parser: impl FnOnce(&str) -> Parsed<T>) -> Result<T> {
         parser(&self.value).map_err(|problem| self.error(problem))
     }

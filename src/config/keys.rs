@@ -115,10 +115,7 @@ pub const KEYS: &[Key] = &[
         flag: "four-letter-words",
         hint: Some("LIST"),
         help: "words answered besides srvr, or * (default ruok)",
-        apply: |config, value| {
-            config.four_letter_words = words(value);
-            Ok(())
-        },
+        apply: |config, value| words(value).map(|words| config.four_letter_words = words),
     },
     Key {
         name: SUPER_DIGEST,

@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use super::member::{Member, MemberId};
 use super::properties::{self, Property};
-use super::values::Parsed;
+use super::values::{Parsed, items};
 
 const MAX_MEMBERS: usize = 255;
 const MAX_TEXT_BYTES: usize = 32 << 10;
@@ -131,10 +131,6 @@ impl FromStr for Membership {
         let membership = Self::parse(text, str::parse)?;
         membership.check_size().map(|()| membership)
     }
-}
-
-fn items(list: &str) -> impl Iterator<Item = &str> {
-    list.split(',').map(str::trim).filter(|item| !item.is_empty())
 }
 
 fn too_long() -> String {

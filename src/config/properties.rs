@@ -25,11 +25,12 @@ pub fn parse(text: &str) -> Result<Vec<Property>, Mistake> {
         if first.is_empty() || first.starts_with(['#', '!']) {
             continue;
         }
-        let mut line = first.to_owned();
-        while line.bytes().rev().take_while(|&byte| byte == b'\\').count() % 2 == 1 {
-            line.pop();
-            line.extend(lines.next().map(|(_, continued)| continued));
+        let (mut line, mut last) = (String::new(), first);
+        while last.bytes().rev().take_while(|&byte| byte == b'\\').count() % 2 == 1 {
+            line += &last[..last.len() - 1];
+            last = lines.next().map_or("", |(_, continued)| continued);
         }
+        line += last;
         let (key, value) = split(&line);
         let bad_escape = || (number, r"\u must be followed by four hexadecimal digits".into());
         let (key, value) = unescape(key).zip(unescape(value)).ok_or_else(bad_escape)?;
@@ -103,6 +104,13 @@ mod tests {
     fn escapes_and_continuations_are_read() {
         let text = "a\\ b\\=c=x\\\n    y\\\\\nd=\\u00e9\\t\\ud83d\\udc0e\\";
         assert_eq!(pairs(text), ["1: a b=c|xy\\", "3: d|é\t🐎"]);
+    }
+
+    /// A `reconfig` request is in this syntax too.
+    #[test]
+    fn a_long_run_of_continuations_is_read_in_one_pass() {
+        let text = format!("a={}", "\\\\\\\n".repeat(100_000));
+        assert_eq!(parse(&text).unwrap()[0].value, "\\".repeat(100_000));
     }
 
     #[test]

@@ -244,10 +244,7 @@ fn apply<T>(keys: &[Key<T>], entry: &Entry, target: &mut T) -> Result<bool> {
 
 /// Returns whether `entry` is one of `refusals` that asks for nothing.
 fn refuse(refusals: &[Refusal], entry: &Entry) -> Result<bool> {
-    let refusal = refusals.iter().find(|refusal| match refusal.name.ends_with('.') {
-        true => entry.begins(refusal.name),
-        false => entry.is(refusal.name),
-    });
+    let refusal = refusals.iter().find(|refusal| entry.fits(refusal.name));
     let Some(refusal) = refusal else { return Ok(false) };
     match refusal.unless.is_some_and(|value| entry.value.eq_ignore_ascii_case(value)) {
         true => Ok(true),

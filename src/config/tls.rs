@@ -4,7 +4,7 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use super::Config;
 use super::keys::{Key, Refusal, refuse};
-use super::values::{Parsed, boolean, host, number, path};
+use super::values::{Parsed, boolean, host, list, number, path, text};
 use crate::tls::{ClientAuth, Role, Settings, Usage};
 
 /// How ZooKeeper's connections are encrypted. Eureka has settings of its own.
@@ -247,14 +247,6 @@ fn apply(
     value: &str,
 ) -> Parsed<()> {
     if value.is_empty() { Ok(()) } else { set(tls, value) }
-}
-
-fn text(value: &str) -> Parsed<String> {
-    Ok(value.into())
-}
-
-pub(super) fn list(value: &str) -> Parsed<Vec<String>> {
-    Ok(value.split(',').flat_map(str::split_whitespace).map(Into::into).collect())
 }
 
 /// Java reads a PKCS#12 file that is said to be JKS, and keytool has long made such files.

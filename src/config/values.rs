@@ -59,6 +59,11 @@ pub fn path(value: &str) -> Parsed<PathBuf> {
     Ok(value.into())
 }
 
+/// A path, or a `file:` URL.
+pub fn file_location(value: &str) -> Parsed<PathBuf> {
+    path(value.strip_prefix("file://").or(value.strip_prefix("file:")).unwrap_or(value))
+}
+
 /// An address or a name.
 pub fn host(value: &str) -> Parsed<IpAddr> {
     let address = look_up(value.trim_matches(['[', ']'])).first().copied();
@@ -72,7 +77,21 @@ pub fn digest_id(value: &str) -> Parsed<String> {
     }
 }
 
-pub fn words(value: &str) -> Vec<String> {
-    let words = value.split(',').flat_map(str::split_whitespace);
-    words.map(str::to_ascii_lowercase).collect()
+pub fn text(value: &str) -> Parsed<String> {
+    Ok(value.into())
+}
+
+/// Between commas.
+pub fn items(value: &str) -> impl Iterator<Item = &str> {
+    value.split(',').map(str::trim).filter(|item| !item.is_empty())
+}
+
+/// Between commas or spaces.
+pub fn list(value: &str) -> Parsed<Vec<String>> {
+    Ok(items(value).flat_map(str::split_whitespace).map(Into::into).collect())
+}
+
+/// The same, in lower case.
+pub fn words(value: &str) -> Parsed<Vec<String>> {
+    list(&value.to_ascii_lowercase())
 }

@@ -86,11 +86,7 @@ impl Audit {
             }
             return self.forget(session);
         }
-        let next = self
-            .asked
-            .get_mut(&session)
-            .and_then(|all| all.pop_front_if(|it| it.xid == txn.header.xid));
-        let Some(Asked { who, deeds, .. }) = next else { return };
+        let Some(Asked { who, deeds, .. }) = self.take(session, txn.header.xid) else { return };
         let changes = match &txn.body {
             Body::Multi(changes) if changes.iter().any(Change::is_error) => {
                 return info!(target: "audit", "audit: {who}\toperation=multiOperation\tresult=failure");
@@ -107,6 +103,16 @@ impl Audit {
             }
             deed.log(&who, if change.is_error() { "failure" } else { "success" });
         }
+    }
+
+    /// A queue goes once it is empty, so that a burst leaves no memory behind.
+    fn take(&mut self, session: SessionId, xid: i32) -> Option<Asked> {
+        let queue = self.asked.get_mut(&session)?;
+        let next = queue.pop_front_if(|asked| asked.xid == xid);
+        if queue.is_empty() {
+            self.forget(session);
+        }
+        next
     }
 
     /// None of the session's earlier requests will commit now.

@@ -4,6 +4,7 @@ use std::mem;
 
 use crate::database::{Identities, Identity};
 use crate::protocol::digest_id;
+use crate::secrecy::is_same_secret;
 use crate::{Auth, Config, sasl};
 
 /// About 400 users with short names. Each can cost a lookup in every ACL check.
@@ -27,7 +28,7 @@ pub fn authenticate(
         "ensemble" if config.auth.ensemble_names.is_some() => return Ok(()),
         _ => return Err("its authentication scheme is not digest, ip or x509"),
     };
-    identities.is_super_user |= config.super_digest.as_ref() == Some(&id);
+    identities.is_super_user |= config.super_digest.iter().any(|it| is_same_secret(&id, it));
     let identity = Identity { scheme: "digest", id };
     if !identities.proven.contains(&identity) {
         identities.proven.push(identity);

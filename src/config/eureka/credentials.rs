@@ -4,7 +4,8 @@ use std::path::Path;
 
 use super::layers::{Entry, Layers};
 use super::placeholders;
-use crate::config::file::{self, NOT_UTF8};
+use crate::config::file::NOT_UTF8;
+use crate::config::read_secret;
 use crate::config::values::Parsed;
 use crate::error::Result;
 use crate::eureka::Credentials;
@@ -15,9 +16,7 @@ const PASSWORD: &str = "spring.security.user.password";
 pub fn read(layers: &Layers, password_file: Option<&Path>) -> Result<Option<Credentials>> {
     let user = layers.find(USER);
     let password = match (password_file, layers.find(PASSWORD), user) {
-        (Some(path), ..) => file::parse(path, |text| {
-            usable(text.trim_end_matches(['\r', '\n'])).map_err(|problem| (1, problem))
-        })?,
+        (Some(path), ..) => read_secret(path)?,
         (None, Some(entry), _) => decode(layers, entry)?,
         // Spring would make one up and log it.
         (None, None, Some(user)) => {

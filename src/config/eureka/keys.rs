@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::layers::Layers;
 use super::peers::url;
 use super::placeholders::machine_address;
-use crate::config::values::{Parsed, host, milliseconds, number};
+use crate::config::values::{Parsed, host, milliseconds, number, text};
 use crate::error::Result;
 use crate::eureka::ServerConfig;
 
@@ -152,10 +152,6 @@ fn prefer_ip_address(layers: &Layers, config: &mut ServerConfig) -> Result {
         config.host_name = Some(ip.to_string());
     }
     Ok(())
-}
-
-fn text(value: &str) -> Parsed<String> {
-    Ok(value.into())
 }
 
 /// Spring's words for a boolean.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 
 use super::placeholders;
-use crate::config::values::Parsed;
+use crate::config::values::{self, Parsed};
 use crate::config::{is_eureka_key, printable};
 use crate::error::{Error, Result};
 
@@ -109,13 +109,13 @@ impl Layers {
     }
 
     pub fn text(&self, entry: Option<&Entry>) -> Result<Option<String>> {
-        self.parse(entry, |value| Ok(value.into()))
+        self.parse(entry, values::text)
     }
 
     /// The items between an entry's commas.
     pub fn list(&self, entry: Option<&Entry>) -> Result<Vec<String>> {
         let text = self.text(entry)?.unwrap_or_default();
-        Ok(text.split(',').map(str::trim).filter(|item| !item.is_empty()).map(Into::into).collect())
+        Ok(values::items(&text).map(Into::into).collect())
     }
 
     /// The keys that nothing has asked for. A lone word is left out, as it may be a stray secret.

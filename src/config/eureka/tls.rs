@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use super::keys::switch;
 use super::layers::{Layers, strongest};
-use crate::config::tls::{list, newest_protocol, store_type};
-use crate::config::values::{Parsed, path};
+use crate::config::tls::{newest_protocol, store_type};
+use crate::config::values::{Parsed, file_location, list, path};
 use crate::error::Result;
 use crate::eureka::ServerConfig;
 use crate::tls::{ClientAuth, Settings};
@@ -93,11 +93,6 @@ fn locate(location: &str, directory: &Path) -> Parsed<PathBuf> {
     match location.strip_prefix("classpath:") {
         _ if location.contains("-----BEGIN") => Err("expected a file, not its content".into()),
         Some(name) => Ok(directory.join(path(name.trim_start_matches('/'))?)),
-        None => path(
-            ["file://", "file:"]
-                .iter()
-                .find_map(|it| location.strip_prefix(it))
-                .unwrap_or(location),
-        ),
+        None => file_location(location),
     }
 }
