@@ -1,12 +1,12 @@
 //! Bytes that no client should send. They cost the sender alone, and the log says why.
 
 use crate::assert_served;
+use crate::support::assert_contains;
 use crate::support::client::{Client, Session};
 use crate::support::jute::Record;
 use crate::support::process::Paddock;
 use crate::support::request::{Request, error, mode, opcode};
 use crate::support::wire::Wire;
-use crate::support::{assert_contains, wait_for};
 
 const MAX_FRAME_BYTES: usize = 0xf_ffff;
 
@@ -115,8 +115,7 @@ fn garbage_for_a_handshake_closes_the_connection() {
 fn a_connection_that_never_shakes_hands_is_closed() {
     let server = Paddock::in_memory("--handshake-timeout 100");
     // On a slow machine an honest client can miss so short a deadline too.
-    let connect = || Client::shake_hands(server.address, Session::NEW).ok();
-    let mut bystander = wait_for("a session", connect);
+    let mut bystander = server.client_once_served();
     let [mut silent, mut halting] = [(); 2].map(|()| Wire::connect(server.address).unwrap());
     let names = [silent.name(), halting.name()];
     halting.send(&Session::NEW.handshake()[..10]).unwrap();

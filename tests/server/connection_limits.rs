@@ -1,16 +1,15 @@
 //! More connections than the server may or can hold.
 
 use std::iter;
-use std::process::Command;
 
 use tempfile::tempdir;
 
 use crate::assert_served;
-use crate::durability::zxids_of;
 use crate::support::client::{Client, Session};
-use crate::support::process::{PROGRAM, Paddock};
+use crate::support::files::zxids_of;
+use crate::support::process::{Paddock, paddock_after};
 use crate::support::request::Request;
-use crate::support::{assert_contains, wait_for, wait_until};
+use crate::support::{assert_contains, wait_until};
 
 const DESCRIPTOR_LIMIT: usize = 48;
 
@@ -28,18 +27,16 @@ fn a_connection_over_the_limit_is_refused_until_another_leaves() {
         assert_served(&mut staying);
 
         drop(leaving);
-        assert_served(&mut wait_for("a free place", || try_connect(&server)));
+        assert_served(&mut server.client_once_served());
     }
 }
 
 #[test]
 fn running_out_of_descriptors_costs_only_new_connections() {
     let directory = tempdir().unwrap();
-    let script = format!(
-        r#"ulimit -n {DESCRIPTOR_LIMIT} && exec "$0" serve --port 0 --snap-count 20 --data-dir "$1""#
-    );
-    let server =
-        Paddock::start(Command::new("sh").args(["-c", &script, PROGRAM]).arg(directory.path()));
+    let limit = format!("ulimit -n {DESCRIPTOR_LIMIT}");
+    let mut command = paddock_after(&limit, "serve --port 0 --snap-count 20 --data-dir");
+    let server = Paddock::start(command.arg(directory.path()));
     let mut writer = server.client();
 
     let crowd: Vec<_> = iter::from_fn(|| try_connect(&server)).take(DESCRIPTOR_LIMIT).collect();
@@ -59,6 +56,6 @@ fn running_out_of_descriptors_costs_only_new_connections() {
     }
 
     drop((crowd, latecomers));
-    assert_served(&mut wait_for("a free descriptor", || try_connect(&server)));
+    assert_served(&mut server.client_once_served());
     assert_served(&mut writer);
 }

@@ -3,13 +3,11 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
-use std::process::Command;
 
 use tempfile::tempdir;
 
-use crate::durability::zxids_of;
-use crate::support::files::{contents_of, copy_of_fixture, paths_below};
-use crate::support::process::{PROGRAM, Paddock, Process, paddock};
+use crate::support::files::{contents_of, copy_of_fixture, paths_below, zxids_of};
+use crate::support::process::{Paddock, Process, paddock, paddock_after};
 use crate::support::request::Request;
 use crate::support::{assert_contains, wait_until};
 
@@ -30,8 +28,7 @@ fn take_snapshots(directory: &Path, flags: &str) -> usize {
 }
 
 fn start_after(shell_command: &str, directory: &Path) -> Paddock {
-    let script = format!(r#"{shell_command} && exec "$0" serve --port 0 --data-dir "$1""#);
-    Paddock::start(Command::new("sh").args(["-c", &script, PROGRAM]).arg(directory))
+    Paddock::start(paddock_after(shell_command, "serve --port 0 --data-dir").arg(directory))
 }
 
 #[test]

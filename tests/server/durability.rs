@@ -1,12 +1,12 @@
 //! What is on disk, and what comes back from it after `kill -9`.
 
-use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::{fs, io, thread};
 
 use tempfile::tempdir;
 
 use crate::support::client::Client;
+use crate::support::files::zxids_of;
 use crate::support::jute::Record;
 use crate::support::process::{Paddock, paddock};
 use crate::support::request::Request;
@@ -14,19 +14,6 @@ use crate::support::wait_until;
 
 const WRITERS: usize = 4;
 const WRITES_IN_FLIGHT: usize = 32;
-
-/// The zxids in the names of a data directory's logs or snapshots, oldest first.
-pub fn zxids_of(kind: &str, directory: &Path) -> Vec<u64> {
-    let entries = fs::read_dir(directory.join("version-2")).unwrap();
-    let mut zxids: Vec<_> = entries
-        .filter_map(|entry| {
-            let name = entry.unwrap().file_name().into_string().unwrap();
-            Some(u64::from_str_radix(name.strip_prefix(kind)?.strip_prefix('.')?, 16).unwrap())
-        })
-        .collect();
-    zxids.sort();
-    zxids
-}
 
 /// Creates nodes that hold their own paths until the server dies. Returns those acknowledged.
 fn write_until_cut_off(mut client: Client, progress: &AtomicUsize) -> Vec<String> {

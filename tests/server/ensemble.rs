@@ -55,15 +55,12 @@ fn leader(members: &[Paddock]) -> usize {
     })
 }
 
-fn client(member: &Paddock) -> Client {
-    wait_for("a session", || Client::shake_hands(member.address, Session::NEW).ok())
-}
-
 #[test]
 fn a_watch_on_one_member_sees_a_write_through_another() {
     let three = Three::at("localhost");
     let members = three.start_all("");
-    let (mut writer, mut watcher) = (client(&members[0]), client(&members[1]));
+    let (mut writer, mut watcher) =
+        (members[0].client_once_served(), members[1].client_once_served());
     watcher.run(Request::watch_children("/"));
     writer.run(Request::create("/a", &vec![7; 1_000_000]));
     assert_eq!(watcher.receiver.event(), Event::ChildrenChanged("/".into()));
@@ -89,10 +86,10 @@ fn sigterm_on_the_leader_hands_over_the_lead() {
     let mut members = three.start_all("");
     let old = leader(&members);
     // A write that both have applied shows that both are fit to lead.
-    members.iter().for_each(|member| assert_served(&mut client(member)));
+    members.iter().for_each(|member| assert_served(&mut member.client_once_served()));
     assert!(members[old].stop_with("TERM").success());
     assert_contains(&members[old].log(), "handing the lead to member");
-    assert_served(&mut client(&members[(old + 1) % 3]));
+    assert_served(&mut members[(old + 1) % 3].client_once_served());
 }
 
 #[test]
@@ -120,7 +117,7 @@ fn a_wiped_member_is_sent_a_snapshot_of_many_pieces() {
     let three = Three::at("127.0.0.1");
     let mut members = three.start_all("--snap-count 4");
     let (wiped, other) = ((leader(&members) + 1) % 3, leader(&members));
-    let mut writer = client(&members[other]);
+    let mut writer = members[other].client_once_served();
     (0..30).for_each(|node| {
         _ = writer.run(Request::create(&format!("/{node}"), &vec![node; 1_000_000]))
     });
@@ -128,7 +125,7 @@ fn a_wiped_member_is_sent_a_snapshot_of_many_pieces() {
     fs::remove_dir_all(three.data_dir(wiped)).unwrap();
 
     let member = three.start(wiped, "");
-    assert_eq!(client(&member).data("/0"), [0; 1_000_000]);
+    assert_eq!(member.client_once_served().data("/0"), [0; 1_000_000]);
     assert_contains(&member.log(), "installing the snapshot");
 }
 
@@ -145,7 +142,7 @@ fn strangers_on_the_peer_port_are_turned_away_and_learn_nothing() {
         _ = wire.send(&length.to_be_bytes().into_iter().chain(body).collect::<Vec<_>>());
         assert!(wire.receive().is_err());
     }
-    assert_served(&mut client(&members[0]));
+    assert_served(&mut members[0].client_once_served());
     assert!(members.iter().all(|member| !member.log().contains("abcdef-secret")));
 }
 
@@ -172,7 +169,7 @@ fn operators_see_who_leads_and_who_keeps_up() {
 
     let login = "Authorization: digest any:one\r\n";
     assert_contains(send(admin, "POST /commands/restore", login, b"").text(), "cannot be restored");
-    client(&members[other]).run(Request::create("/a", b""));
+    members[other].client_once_served().run(Request::create("/a", b""));
     for _ in 0..2 {
         assert_eq!(send(admin, "GET /commands/snapshot?streaming=false", login, b"").status, 200);
     }

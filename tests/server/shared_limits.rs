@@ -1,12 +1,11 @@
 //! The limits on all connections together, each under a cap on memory that its absence would break.
 
 use std::net::Shutdown;
-use std::process::Command;
 use std::thread;
 
 use crate::assert_served;
 use crate::support::client::Client;
-use crate::support::process::{PROGRAM, Paddock};
+use crate::support::process::{Paddock, paddock_after};
 use crate::support::request::Request;
 use crate::support::wire::Wire;
 
@@ -15,9 +14,8 @@ const BIG_BYTES: usize = 1_000_000;
 
 /// Each test asks for 400 MB or more, and the server may have 200.
 fn capped(flags: &str) -> Paddock {
-    let script =
-        format!("ulimit -d 200000; exec \"$0\" serve --port 0 --no-http --in-memory {flags}");
-    Paddock::start(Command::new("sh").args(["-c", &script, PROGRAM]))
+    let args = format!("serve --port 0 --no-http --in-memory {flags}");
+    Paddock::start(&mut paddock_after("ulimit -d 200000", &args))
 }
 
 fn unfinished_request() -> Vec<u8> {

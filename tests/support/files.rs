@@ -34,3 +34,16 @@ pub fn copy_of_fixture(name: &str) -> TempDir {
     }
     copy
 }
+
+/// The zxids in the names of a data directory's logs or snapshots, oldest first.
+pub fn zxids_of(kind: &str, directory: &Path) -> Vec<u64> {
+    let entries = fs::read_dir(directory.join("version-2")).unwrap();
+    let mut zxids: Vec<_> = entries
+        .filter_map(|entry| {
+            let name = entry.unwrap().file_name().into_string().unwrap();
+            Some(u64::from_str_radix(name.strip_prefix(kind)?.strip_prefix('.')?, 16).unwrap())
+        })
+        .collect();
+    zxids.sort();
+    zxids
+}

@@ -7,7 +7,7 @@ use std::{fs, thread};
 
 use tempfile::NamedTempFile;
 
-use super::client::Client;
+use super::client::{Client, Session};
 use super::wait_for;
 
 pub const PROGRAM: &str = env!("CARGO_BIN_EXE_paddock");
@@ -15,6 +15,14 @@ pub const PROGRAM: &str = env!("CARGO_BIN_EXE_paddock");
 /// `paddock`, with arguments that are split at spaces.
 pub fn paddock(args: &str) -> Command {
     let mut command = Command::new(PROGRAM);
+    command.args(args.split_whitespace());
+    command
+}
+
+/// The same, in a shell that has first run `setup`, such as a `ulimit`.
+pub fn paddock_after(setup: &str, args: &str) -> Command {
+    let mut command = Command::new("sh");
+    command.args(["-c", &format!(r#"{setup} && exec "$0" "$@""#), PROGRAM]);
     command.args(args.split_whitespace());
     command
 }
@@ -40,6 +48,13 @@ impl Process {
 
     pub fn stderr(&self) -> String {
         fs::read_to_string(&self.stderr).unwrap()
+    }
+
+    /// Where the port called `name` listens, once it has said so.
+    fn announcement(&self, name: &str) -> Option<SocketAddr> {
+        let stdout = self.stdout();
+        let (_, rest) = stdout.split_once(&format!("{name} listening on "))?;
+        Some(rest.split_once('\n')?.0.parse().unwrap())
     }
 
     #[track_caller]
@@ -80,9 +95,7 @@ impl Paddock {
         let mut process = Process::spawn(command);
         let address = wait_for("the server to listen", || {
             assert_eq!(process.child.try_wait().unwrap(), None, "the server has exited");
-            let stdout = process.stdout();
-            let (_, rest) = stdout.split_once("zookeeper listening on ")?;
-            Some(rest.split_once('\n')?.0.parse().unwrap())
+            process.announcement("zookeeper")
         });
         Self { address, process }
     }
@@ -90,6 +103,18 @@ impl Paddock {
     #[track_caller]
     pub fn client(&self) -> Client {
         Client::connect(self.address)
+    }
+
+    /// Tries until the server grants a session.
+    #[track_caller]
+    pub fn client_once_served(&self) -> Client {
+        wait_for("a session", || Client::shake_hands(self.address, Session::NEW).ok())
+    }
+
+    /// Waits for the line that says where the port called `name` listens.
+    #[track_caller]
+    pub fn address_of(&self, name: &str) -> SocketAddr {
+        wait_for(&format!("the {name} port"), || self.process.announcement(name))
     }
 
     pub fn stdout(&self) -> String {

@@ -60,7 +60,7 @@ fn configured_credentials_guard_the_http_port_and_give_privilege() {
     std::fs::write(&password, "secret").unwrap();
     let file = password.path().display();
     let (server, admin) = start(&format!("--http-user ann --http-password-file {file}"));
-    let http = http_address(&server);
+    let http = server.address_of("http");
     let [right, wrong] = ["YW5uOnNlY3JldA==", "YW5uOmd1ZXNz"]
         .map(|token| format!("{ELSEWHERE}Authorization: Basic {token}\r\n"));
 

@@ -33,7 +33,7 @@ fn requests_and_syncs_are_counted_whatever_is_reset() {
 #[test]
 fn the_http_port_has_eurekas_figures_too() {
     let server = Paddock::in_memory("");
-    let http = http_address(&server);
+    let http = server.address_of("http");
     let instance = br#"{"instance": {"instanceId": "a", "hostName": "a", "app": "SHOP",
         "ipAddr": "127.0.0.1", "status": "UP", "dataCenterInfo": {"name": "MyOwn"}}}"#;
     let json = "Content-Type: application/json\r\n";

@@ -80,13 +80,6 @@ fn logged_address(server: &Paddock, words: &str) -> SocketAddr {
     server.wait_for_log(words).split_once(words).unwrap().1.trim().parse().unwrap()
 }
 
-#[cfg(feature = "eureka")]
-fn http_address(server: &Paddock) -> SocketAddr {
-    crate::support::wait_for("the HTTP port", || {
-        server.stdout().split_once("http listening on ")?.1.split_once('\n')?.0.parse().ok()
-    })
-}
-
 fn start(flags: &str) -> (Paddock, SocketAddr) {
     let server = Paddock::in_memory(&format!("--admin-port 0 {flags}"));
     let address = admin_address(&server);

@@ -7,7 +7,7 @@ use paddock::{Config, Server};
 use super::*;
 use crate::command_line::{complaint, directory_with_config};
 use crate::support::assert_contains;
-use crate::support::process::paddock;
+use crate::support::process::{paddock, paddock_after};
 
 const PROMETHEUS: &str = "org.apache.zookeeper.metrics.prometheus.PrometheusMetricsProvider";
 
@@ -58,15 +58,14 @@ fn an_embedded_server_opens_the_port_only_when_asked_and_keeps_it_over_a_restart
 fn turning_the_admin_server_off_takes_the_commands_off_the_http_port() {
     let server = Paddock::in_memory("--http-port 0 --admin-server false");
     let statuses =
-        ["/commands/ruok", "/metrics"].map(|path| get(http_address(&server), path).status);
+        ["/commands/ruok", "/metrics"].map(|path| get(server.address_of("http"), path).status);
     assert_eq!(statuses, [404, 200]);
 }
 
 #[test]
 fn idle_http_connections_do_not_lock_clients_out() {
-    let script = "ulimit -n 128; exec \"$0\" serve --port 0 --in-memory --admin-port 0";
-    let mut command = std::process::Command::new("sh");
-    let server = Paddock::start(command.args(["-c", script, crate::support::process::PROGRAM]));
+    let args = "serve --port 0 --in-memory --admin-port 0";
+    let server = Paddock::start(&mut paddock_after("ulimit -n 128", args));
     let admin = admin_address(&server);
     let idle: Vec<_> = (0..17).map(|_| TcpStream::connect(admin).unwrap()).collect();
     server.wait_for_log("the HTTP port has 16 connections");

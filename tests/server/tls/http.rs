@@ -39,7 +39,7 @@ fn secure(address: SocketAddr) -> impl Read + Write {
 
 fn serve_eureka(flags: &str) -> (Paddock, SocketAddr) {
     let server = Paddock::start(&mut command(&format!("serve --in-memory --port 0 {flags}")));
-    let address = wait_for("the HTTP port", || announced(&server.stdout(), "http"));
+    let address = server.address_of("http");
     (server, address)
 }
 

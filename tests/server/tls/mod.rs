@@ -16,7 +16,7 @@ use paddock::client::{Client, State};
 use paddock::tls::{Settings, Store};
 
 use crate::support::process::{Paddock, Process, paddock};
-use crate::support::{PATIENCE, assert_contains, wait_for, wait_until};
+use crate::support::{PATIENCE, assert_contains, wait_until};
 
 const STORES: &str = "--tls-key-store server.pem --tls-trust-store ca.crt";
 
@@ -35,13 +35,8 @@ fn command(args: &str) -> Command {
 fn serve(flags: &str) -> (Paddock, SocketAddr) {
     let args = format!("serve --in-memory --port 0 --secure-port 0 {flags}");
     let server = Paddock::start(&mut command(&args));
-    let secure = wait_for("the secure port", || announced(&server.stdout(), "zookeeper-tls"));
+    let secure = server.address_of("zookeeper-tls");
     (server, secure)
-}
-
-fn announced(stdout: &str, name: &str) -> Option<SocketAddr> {
-    let (_, rest) = stdout.split_once(&format!("{name} listening on "))?;
-    Some(rest.split_once('\n')?.0.parse().unwrap())
 }
 
 /// An empty name is no store.

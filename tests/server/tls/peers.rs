@@ -3,7 +3,6 @@
 use tempfile::{TempDir, tempdir};
 
 use super::*;
-use crate::support::client::{self, Session};
 use crate::support::port::reserve_address;
 use crate::support::request::Request;
 
@@ -23,11 +22,8 @@ fn start(flags: [&str; 2]) -> ([Paddock; 2], TempDir) {
 
 fn assert_they_replicate(flags: [&str; 2]) {
     let (members, _directory) = start(flags);
-    let session = |member: &Paddock| {
-        wait_for("a session", || client::Client::shake_hands(member.address, Session::NEW).ok())
-    };
-    session(&members[0]).run(Request::create("/a", &vec![7; 500_000]));
-    assert_eq!(session(&members[1]).data("/a").len(), 500_000);
+    members[0].client_once_served().run(Request::create("/a", &vec![7; 500_000]));
+    assert_eq!(members[1].client_once_served().data("/a").len(), 500_000);
 }
 
 #[test]
