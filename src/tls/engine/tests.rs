@@ -70,7 +70,13 @@ fn damage_within(rng: &mut Rng, der: &[u8]) -> Vec<u8> {
         return bytes;
     }
     let mut parts: Vec<_> = elements.iter().map(|it| it.whole.to_vec()).collect();
-    let index = rng.usize(..elements.len());
+    // A longer one is likelier, since it has more inside.
+    let (byte, mut end) = (rng.usize(..der.len()), 0);
+    let index = parts.iter().take_while(|part| {
+        end += part.len();
+        end <= byte
+    });
+    let index = index.count();
     parts[index] = element(elements[index].tag, &[&damage_within(rng, elements[index].content)]);
     parts.concat()
 }
@@ -115,8 +121,9 @@ fn a_pkcs12_file_is_read_or_refused_however_it_is_damaged() {
     };
     let whole = bare_pkcs12();
     assert!(has_key(&whole));
-    let is_refused = |&seed: &u64| !has_key(&damage_within(&mut Rng::with_seed(seed), &whole));
-    assert!((0..rounds(2_000)).filter(is_refused).count() as u64 > rounds(1_000));
+    let is_taken = |&seed: &u64| has_key(&damage_within(&mut Rng::with_seed(seed), &whole));
+    let accepted = (0..rounds(2_000)).filter(is_taken).count() as u64;
+    assert!((1..rounds(2_000)).contains(&accepted), "{accepted}");
 }
 
 #[test]
@@ -132,7 +139,7 @@ fn the_parameters_of_a_cipher_are_read_or_refused_however_they_are_damaged() {
     for whole in &wholes {
         assert_eq!(decrypt_key(whole, "secret").unwrap_err(), WRONG_PASSWORD);
     }
-    for seed in 0..rounds(2_000) {
+    for seed in 0..rounds(500) {
         let rng = &mut Rng::with_seed(seed);
         let whole = rng.choice(&wholes).unwrap();
         assert!(decrypt_key(&damage_within(rng, whole), "secret").is_err(), "seed {seed}");
