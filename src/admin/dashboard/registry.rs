@@ -1,12 +1,34 @@
 //! The page's questions about Eureka's registry.
 
-use serde_json::{Value, json};
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
 
 use super::{Answer, not_privileged, not_served, refusal, search_text};
 use crate::admin::{Backend, Caller};
 use crate::eureka::Status;
 use crate::eureka::server::{Node, Search, Showing};
 use crate::http::{Request, Response};
+use crate::mutex::lock;
+
+/// Every open page asks each second, so they share one pass over a larger registry for a while.
+const MAX_INSTANCES_SURVEYED_AFRESH: u64 = 2_000;
+const SURVEY_LIFE: Duration = Duration::from_secs(5);
+
+#[derive(Default)]
+pub struct LastSurvey(Mutex<Option<(Instant, Value)>>);
+
+impl LastSurvey {
+    fn or_new(&self, instances: u64, now: Instant, survey: impl FnOnce() -> Answer) -> Answer {
+        let mut last = lock(&self.0);
+        match &*last {
+            _ if instances <= MAX_INSTANCES_SURVEYED_AFRESH => survey(),
+            Some((made, value)) if now - *made < SURVEY_LIFE => Ok(value.clone()),
+            _ => Ok(last.insert((now, survey()?)).1.clone()),
+        }
+    }
+}
 
 /// Eureka's own port tells anyone that it admits. The AdminServer's may be open more widely.
 fn may_look(caller: &Caller) -> bool {
@@ -18,7 +40,14 @@ pub fn summary(caller: &Caller, backend: &Backend) -> Answer {
     if !may_look(caller) {
         return Ok(Value::Null);
     }
-    Ok(json!(backend.with_eureka(Node::summary)?))
+    let Some(mut summary) = backend.with_eureka(Node::summary)? else { return Ok(Value::Null) };
+    let instances = summary["instances"].as_u64().unwrap_or(0);
+    let survey = || backend.with_eureka(Node::survey)?.ok_or_else(not_served);
+    let survey = backend.last_survey.or_new(instances, Instant::now(), survey)?;
+    for (name, value) in survey.as_object().into_iter().flatten() {
+        summary[name] = value.clone();
+    }
+    Ok(summary)
 }
 
 pub fn answer(name: &str, request: &Request, caller: &Caller, backend: &Backend) -> Answer {
@@ -62,4 +91,21 @@ fn search(request: &Request) -> Result<Search, Response> {
         page: number("page")?,
         app_page: number("appPage")?,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_large_registrys_survey_is_shared_and_only_for_a_while() {
+        let (last, start) = (LastSurvey::default(), Instant::now());
+        for (instances, second, made_at) in
+            [(10, 0, 0), (10, 1, 1), (9_000, 2, 2), (9_001, 6, 2), (9_000, 7, 7), (10, 8, 8)]
+        {
+            let now = start + Duration::from_secs(second);
+            let survey = last.or_new(instances, now, || Ok(second.into()));
+            assert_eq!(survey.ok(), Some(made_at.into()), "at second {second}");
+        }
+    }
 }

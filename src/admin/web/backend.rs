@@ -5,6 +5,8 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use super::backup::LastUses;
+#[cfg(feature = "eureka")]
+use crate::admin::dashboard::LastSurvey;
 use crate::admin::{Source, Status};
 use crate::config::Config;
 use crate::database::ZkDatabase;
@@ -22,6 +24,8 @@ pub struct Backend {
     worker: Box<dyn Fn(Visit) + Send + Sync>,
     #[cfg(feature = "eureka")]
     registry: Option<Visitor>,
+    #[cfg(feature = "eureka")]
+    pub(in crate::admin) last_survey: LastSurvey,
     pub(super) is_stopping: AtomicBool,
     pub(super) last_uses: LastUses,
 }
@@ -33,6 +37,8 @@ impl Backend {
             worker: Box::new(worker),
             #[cfg(feature = "eureka")]
             registry: None,
+            #[cfg(feature = "eureka")]
+            last_survey: LastSurvey::default(),
             is_stopping: AtomicBool::new(false),
             last_uses: LastUses::default(),
         }

@@ -1,5 +1,5 @@
-//! The registry as the dashboard shows it. Each answer takes one pass over the instances, and its
-//! size does not depend on their number.
+//! The registry as the dashboard shows it. An answer takes at most one pass over the instances, and
+//! its size does not depend on their number.
 
 use std::cmp::Reverse;
 
@@ -96,16 +96,9 @@ impl Application<'_> {
 }
 
 impl Node {
+    /// From counters alone.
     pub fn summary(&self) -> Value {
-        let (mut applications, mut up, mut overdue) = (Applications::default(), 0, 0);
-        for (instance, standing) in self.registry.leases(self.now.instant) {
-            applications.add(instance);
-            up += usize::from(instance.status == Status::Up);
-            overdue += usize::from(standing.state != LeaseState::Current);
-        }
-        let mut applications = applications.0;
-        applications.sort_by_cached_key(|app| Reverse((app.not_up(), app.instances())));
-        let foremost = applications.iter().take(SUMMARY_ROWS).map(Application::to_json);
+        let (applications, up) = self.registry.census();
         let peers = self.peers.iter();
         let peers = peers.map(|url| json!({"url": url.to_string(), "isListed": self.lists(url)}));
         let self_preservation = match self.config.self_preservation {
@@ -118,13 +111,27 @@ impl Node {
             "uptimeMs": (self.now.instant - self.started).as_millis() as u64,
             "environment": self.config.environment,
             "dataCenter": self.config.data_center,
-            "applications": applications.len(),
+            "applications": applications,
             "instances": self.registry.len(),
             "up": up,
-            "overdue": overdue,
             "heartbeats": self.registry.heartbeats,
             "selfPreservation": self_preservation,
             "peers": Value::from_iter(peers),
+        })
+    }
+
+    /// The part of the overview that takes a pass.
+    pub fn survey(&self) -> Value {
+        let (mut applications, mut overdue) = (Applications::default(), 0);
+        for (instance, standing) in self.registry.leases(self.now.instant) {
+            applications.add(instance);
+            overdue += usize::from(standing.state != LeaseState::Current);
+        }
+        let mut applications = applications.0;
+        applications.sort_by_cached_key(|app| Reverse((app.not_up(), app.instances())));
+        let foremost = applications.iter().take(SUMMARY_ROWS).map(Application::to_json);
+        json!({
+            "overdue": overdue,
             "foremost": Value::from_iter(foremost),
             "changes": self.changes(SUMMARY_ROWS),
         })
@@ -274,7 +281,7 @@ mod tests {
             assert_eq!(node.describe("SHOP", "0").unwrap()["lease"]["state"], "current");
             assert_eq!(node.describe("SHOP", "1").unwrap()["lease"]["state"], state);
             assert_eq!(node.search(&overdue)["instances"]["total"], silent);
-            assert_eq!(node.summary()["overdue"], silent);
+            assert_eq!(node.survey()["overdue"], silent);
             assert_eq!(node.summary()["selfPreservation"], preservation);
         }
     }
