@@ -18,6 +18,7 @@ pub struct DataTree {
     /// Every node but the root.
     index: PathIndex,
     ephemerals: BTreeMap<SessionId, BTreeSet<NodeId>>,
+    ephemeral_count: usize,
     /// Containers and TTL nodes.
     perishables: BTreeSet<NodeId>,
     ttl_nodes: bool,
@@ -33,6 +34,7 @@ impl DataTree {
             nodes,
             index: PathIndex::new(),
             ephemerals: BTreeMap::new(),
+            ephemeral_count: 0,
             perishables: BTreeSet::new(),
             ttl_nodes,
             data_bytes: 0,
@@ -51,7 +53,7 @@ impl DataTree {
     }
 
     pub fn ephemeral_count(&self) -> usize {
-        self.ephemerals.values().map(BTreeSet::len).sum()
+        self.ephemeral_count
     }
 
     pub fn data_bytes(&self) -> u64 {
@@ -177,7 +179,10 @@ impl DataTree {
         self.link(parent, id);
         match lifetime {
             Lifetime::Persistent => {}
-            Lifetime::Ephemeral(owner) => _ = self.ephemerals.entry(owner).or_default().insert(id),
+            Lifetime::Ephemeral(owner) => {
+                self.ephemerals.entry(owner).or_default().insert(id);
+                self.ephemeral_count += 1;
+            }
             Lifetime::Container | Lifetime::Ttl(_) => _ = self.perishables.insert(id),
         }
         id
@@ -196,7 +201,7 @@ impl DataTree {
             Lifetime::Persistent => {}
             Lifetime::Ephemeral(owner) => {
                 let owned = self.ephemerals.entry(owner).or_default();
-                owned.remove(&id);
+                self.ephemeral_count -= usize::from(owned.remove(&id));
                 if owned.is_empty() {
                     self.ephemerals.remove(&owner);
                 }
