@@ -8,6 +8,7 @@ from typing import Self
 
 from eureka.api import Api
 from harness import peers
+from harness.logs import tail_of
 from harness.server import HOST, free_port
 from harness.waiting import PATIENCE_SECONDS, wait_until
 
@@ -81,8 +82,7 @@ class EurekaServer(Api):
             self._process = None
 
     def log_tail(self, lines: int = 20) -> str:
-        tail = self._log.read_text(errors="replace").splitlines()[-lines:]
-        return "\n".join([f"--- the end of {self._log}", *tail])
+        return tail_of(self._log, lines)
 
     def _real_command(self) -> list[str]:
         # Installing may take longer than a start is allowed to.

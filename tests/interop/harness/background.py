@@ -8,6 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from harness.logs import tail_of
+
 
 class Background:
     def __init__(self, command: Sequence[str | Path], log: Path, **options: Any) -> None:
@@ -34,5 +36,4 @@ class Background:
             self._process.wait()
 
     def log_tail(self, lines: int = 30) -> str:
-        tail = self._log.read_text(errors="replace").splitlines()[-lines:]
-        return "\n".join([f"--- the end of {self._log}", *tail])
+        return tail_of(self._log, lines)

@@ -10,6 +10,7 @@ from enum import Enum
 from pathlib import Path
 
 from harness import peers
+from harness.logs import tail_of
 from harness.waiting import PATIENCE_SECONDS, wait_until
 
 HOST = "127.0.0.1"
@@ -144,9 +145,7 @@ class Server:
         return found[1] if found else None
 
     def log_tail(self, lines: int = 20) -> str:
-        self._log.touch()
-        tail = self._log.read_text(errors="replace").splitlines()[-lines:]
-        return "\n".join([f"--- the end of {self._log}", *tail])
+        return tail_of(self._log, lines)
 
     def _command(self) -> list[str]:
         config = str(self._config)
