@@ -1,6 +1,5 @@
 """One HTTP port, served by Paddock or by Spring Cloud's Eureka server."""
 
-import os
 import subprocess
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Self
 from eureka.api import Api
 from harness import peers
 from harness.logs import tail_of
-from harness.server import HOST, free_port
+from harness.server import HOST, PADDOCK, free_port
 from harness.waiting import PATIENCE_SECONDS, wait_until
 
 JAVA_OPTS = [*peers.LIGHT_JVM, "-Xmx256m"]
@@ -93,10 +92,9 @@ class EurekaServer(Api):
 
     def _paddock_command(self) -> list[str]:
         self._config.write_text("".join(f"{key}={value}\n" for key, value in self.settings.items()))
-        binary = os.environ.get("PADDOCK") or str(peers.ROOT / "target/release/paddock")
         address = ["--http-bind", HOST, "--http-port", str(self.port)]
         files = ["--data-dir", str(self.data_directory), "--eureka-config", str(self._config)]
-        return [binary, "serve", "--no-zookeeper", *address, *files]
+        return [PADDOCK, "serve", "--no-zookeeper", *address, *files]
 
     def _is_serving(self) -> bool:
         assert self._process is not None
