@@ -61,6 +61,33 @@ fn each_workload_makes_its_requests_and_cleans_up() {
 }
 
 #[test]
+fn a_watch_round_ends_when_every_connection_has_heard() {
+    let server = Server::start(Config::in_memory()).unwrap();
+    let report = bench(server.address(), "--workload watch --connections 40 --requests 7").unwrap();
+    assert_contains(&report, "requests     7 in ");
+    assert_eq!(node_count(server.address()), BUILT_IN_NODES);
+}
+
+#[test]
+fn a_fixed_rate_makes_every_request_that_falls_due() {
+    let server = Server::start(Config::in_memory()).unwrap();
+    for shape in ["--connections 1 --depth 1", "--connections 5"] {
+        let report = bench(server.address(), &format!("{shape} --rate 5000 --duration 100ms"));
+        assert_contains(&report.unwrap(), "requests     500 in ");
+    }
+}
+
+#[test]
+fn kept_nodes_serve_later_runs_until_one_does_not_keep_them() {
+    let server = Server::start(Config::in_memory()).unwrap();
+    for (flags, left) in [("--keep", 11), ("--reuse --keep", 11), ("--reuse", 0)] {
+        bench(server.address(), &format!("--nodes 10 --requests 100 {flags}")).unwrap();
+        assert_eq!(node_count(server.address()), BUILT_IN_NODES + left);
+    }
+    assert_contains(&bench(server.address(), "--reuse").unwrap_err(), "NoNode");
+}
+
+#[test]
 fn json_is_one_line_with_the_settings_and_the_figures() {
     let server = Server::start(Config::in_memory()).unwrap();
     let flags = "--workload mixed --read-percent 25 --connections 3 --depth 7 --value-size 2 \

@@ -6,8 +6,8 @@ use fastrand::Rng;
 
 use super::fault::Fault;
 use crate::protocol::{
-    ANY_VERSION, AclList, ConnectRequest, CreateMode, Encode, ErrorCode, OpCode, Put, Reader,
-    ReplyHeader, SessionId, Stat, Zxid,
+    ANY_VERSION, AclList, ConnectRequest, CreateMode, Encode, ErrorCode, EventType, OpCode, Put,
+    Reader, ReplyHeader, SessionId, Stat, Zxid,
 };
 
 const SESSION_TIMEOUT_MS: i32 = 30_000;
@@ -20,6 +20,10 @@ pub enum Call {
     Write(u32),
     Create(u32),
     Delete(u32),
+    /// Reads the first node, and leaves a watch on it.
+    Watch,
+    /// Sends nothing, and is answered by that watch's notification.
+    Listen,
     CreateRoot,
     DeleteRoot,
     Sync,
@@ -72,6 +76,8 @@ impl Nodes {
                 ));
             }
             Call::Delete(node) => out.put_frame((xid, OpCode::Delete, path(node), ANY_VERSION)),
+            Call::Watch => out.put_frame((xid, OpCode::GetData, path(0), true)),
+            Call::Listen => {}
             Call::CreateRoot => {
                 out.put_frame((xid, OpCode::Create, (root, "", open_and_persistent)))
             }
@@ -105,10 +111,12 @@ impl Nodes {
             return require(already_gone, || Fault::Error(header.error));
         }
         match call {
-            Call::Read(node) => {
-                let (data, stat) = body.get()?;
-                self.check_data(node, data)?;
-                require(self.fits(&stat), || Fault::Stat(stat.into()))?;
+            Call::Read(node) => self.check_read(node, body.get()?)?,
+            Call::Watch => self.check_read(0, body.get()?)?,
+            Call::Listen => {
+                let (event, _state, path): (i32, i32, _) = body.get()?;
+                require(event == EventType::DataChanged as i32, || Fault::Malformed)?;
+                self.check_path(0, path)?;
             }
             Call::Write(_) => {
                 let stat: Stat = body.get()?;
@@ -117,11 +125,7 @@ impl Nodes {
                 require(is_right, || Fault::Stat(stat.into()))?;
                 *last_write = stat.mzxid;
             }
-            Call::Create(node) => {
-                let rest = body.get::<&[u8]>()?.strip_prefix(self.root.as_bytes());
-                let child = rest.and_then(|rest| rest.strip_prefix(b"/"));
-                require(child == Some(&name(node)), || Fault::Path)?;
-            }
+            Call::Create(node) => self.check_path(node, body.get()?)?,
             Call::CreateRoot | Call::Sync => {
                 require(body.get::<&str>()? == self.root, || Fault::Path)?;
             }
@@ -130,13 +134,20 @@ impl Nodes {
         require(body.remaining().is_empty(), || Fault::Malformed)
     }
 
+    fn check_path(&self, node: u32, path: &[u8]) -> Result<(), Fault> {
+        let child =
+            path.strip_prefix(self.root.as_bytes()).and_then(|rest| rest.strip_prefix(b"/"));
+        require(child == Some(&name(node)), || Fault::Path)
+    }
+
     #[inline]
-    fn check_data(&self, node: u32, data: &[u8]) -> Result<(), Fault> {
+    fn check_read(&self, node: u32, (data, stat): (&[u8], Stat)) -> Result<(), Fault> {
         let (got, expected) = (data.len(), self.value_bytes());
         require(got == expected, || Fault::DataLength { got, expected })?;
         let (tag, filler) = data.split_at(self.tag_bytes);
         let tag_matches = iter::zip(tag, node.to_le_bytes()).all(|(&got, byte)| got == byte);
-        require(tag_matches && filler == self.filler, || Fault::Data)
+        require(tag_matches && filler == self.filler, || Fault::Data)?;
+        require(self.fits(&stat), || Fault::Stat(stat.into()))
     }
 
     /// Whether one of these nodes could have the stat.
@@ -155,6 +166,8 @@ impl Nodes {
             Call::Write(node) => format!("setData {root}/{node:08x}"),
             Call::Create(node) => format!("create {root}/{node:08x}"),
             Call::Delete(node) => format!("delete {root}/{node:08x}"),
+            Call::Watch => self.describe(Call::Read(0)),
+            Call::Listen => format!("the watch on {root}/{:08x}", 0),
             Call::CreateRoot => format!("create {root}"),
             Call::DeleteRoot => format!("delete {root}"),
             Call::Sync => format!("sync {root}"),

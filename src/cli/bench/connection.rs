@@ -88,8 +88,13 @@ impl<'a> Connection<'a> {
         self.session.in_flight() > 0 || !self.output.is_empty()
     }
 
-    pub fn send(&mut self, call: Call, now_ns: u64) {
-        self.session.send(call, now_ns, &mut self.output);
+    #[inline]
+    pub fn has_room(&self, depth: usize) -> bool {
+        self.session.in_flight() < depth && self.output.len() < BATCH_BYTES
+    }
+
+    pub fn send(&mut self, call: Call, due_ns: u64) {
+        self.session.send(call, due_ns, &mut self.output);
     }
 
     /// Reads once, tops the pipeline up to `depth`, and writes once. Returns whether there is more
@@ -102,9 +107,12 @@ impl<'a> Connection<'a> {
         let used = self.session.receive(&self.input[..self.received], now_ns, job)?;
         self.discard_input(used);
 
-        while self.session.in_flight() < depth && self.output.len() < BATCH_BYTES {
-            let Some(call) = job.next_call(now_ns) else { break };
-            self.send(call, now_ns);
+        while self.has_room(depth) {
+            let due_ns = job.next_due_ns().unwrap_or(now_ns);
+            let Some(call) = (due_ns <= now_ns).then(|| job.next_call(due_ns)).flatten() else {
+                break;
+            };
+            self.send(call, due_ns);
         }
         let held_back = self.output.len() >= BATCH_BYTES;
         if self.writable && !self.output.is_empty() {

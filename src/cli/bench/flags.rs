@@ -23,6 +23,7 @@ Workloads for ZooKeeper, with --server HOST:PORT[,...]:
     write      setData on nodes picked at random
     mixed      both, in the proportion that --read-percent gives
     create     ever more persistent nodes under one parent
+    watch      one setData at a time, until each connection has its notification
 
 Workloads for Eureka, with --server http://[USER:PASSWORD@]HOST:PORT/eureka/:
     heartbeat  renews each instance in turn
@@ -33,7 +34,7 @@ Workloads for Eureka, with --server http://[USER:PASSWORD@]HOST:PORT/eureka/:
 Defaults are in parentheses.";
 
 #[rustfmt::skip]
-const FLAGS: [(&str, &str, &str); 12] = [
+const FLAGS: [(&str, &str, &str); 13] = [
     ("server", "ADDRESS", "ZooKeeper servers, or a Eureka URL (127.0.0.1:2181)"),
     ("workload", "NAME", "one of the above (read, or heartbeat)"),
     ("connections", "N", "connections (32, or 1 for full fetches)"),
@@ -43,6 +44,7 @@ const FLAGS: [(&str, &str, &str); 12] = [
     ("timeout", "TIME", "fail if a connection waits this long for a reply (15s)"),
     ("read-percent", "N", "ZooKeeper: the share of reads in the mixed workload (90)"),
     ("depth", "N", "ZooKeeper: requests in flight on each connection (32)"),
+    ("rate", "N", "ZooKeeper: requests a second, each timed from when it was due (no limit)"),
     ("value-size", "BYTES", "ZooKeeper: the size of each node's data (100)"),
     ("nodes", "N", "ZooKeeper: how many nodes to read and write (1000)"),
     ("instances", "N", "Eureka: how many instances to register first (1000)"),
@@ -53,6 +55,8 @@ pub fn parse(args: &[String]) -> Result<Matches, Exit> {
     for (name, hint, help) in FLAGS {
         options.optopt("", name, help, hint);
     }
+    options.optflag("", "keep", "ZooKeeper: leave the nodes, under ID 000000000000");
+    options.optflag("", "reuse", "ZooKeeper: create no nodes, but use those that --keep left");
     options.optflag("", "json", "print the result as one line of JSON");
     let flags = parse_flags(options, args, BRIEF)?;
     match flags.free.first() {
@@ -61,10 +65,10 @@ pub fn parse(args: &[String]) -> Result<Matches, Exit> {
     }
 }
 
-/// Fails if any of `names` was given, since they mean nothing to this kind of `server`.
-pub fn refuse(flags: &Matches, server: &str, names: &[&str]) -> Result<(), Exit> {
+/// Fails if any of `names` was given, since they mean nothing to `subject`.
+pub fn refuse(flags: &Matches, subject: &str, names: &[&str]) -> Result<(), Exit> {
     match names.iter().find(|name| flags.opt_present(name)) {
-        Some(name) => Err(Exit::Usage(format!("a {server} server takes no --{name}"))),
+        Some(name) => Err(Exit::Usage(format!("{subject} takes no --{name}"))),
         None => Ok(()),
     }
 }

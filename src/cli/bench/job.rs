@@ -14,6 +14,11 @@ pub trait Job {
     /// Once this has returned `None`, it always does.
     fn next_call(&mut self, now_ns: u64) -> Option<Call>;
 
+    /// When the next call is due, in a job that keeps a fixed rate and has not ended.
+    fn next_due_ns(&self) -> Option<u64> {
+        None
+    }
+
     /// One of the job's calls got the right reply.
     fn answered(&mut self, _latency_ns: u64) {}
 }
@@ -31,6 +36,15 @@ pub struct Limit {
     pub requests: Option<u64>,
 }
 
+impl Limit {
+    /// Whether there may be another request after so many.
+    #[inline]
+    pub fn allows(&self, requests: u64, elapsed: Duration) -> bool {
+        self.requests.is_none_or(|max| requests < max)
+            && self.duration.is_none_or(|max| elapsed < max)
+    }
+}
+
 /// The plan's workload, and the latencies that it met.
 pub struct Load<'a> {
     plan: &'a Plan,
@@ -38,8 +52,9 @@ pub struct Load<'a> {
     interrupted: &'a AtomicBool,
     rng: Rng,
     started_ns: Option<u64>,
-    duration_ns: u64,
-    requests_left: u64,
+    limit: Limit,
+    calls: u64,
+    has_ended: bool,
     latencies: Histogram,
 }
 
@@ -50,7 +65,6 @@ impl<'a> Load<'a> {
         nodes_created: &'a mut u32,
         interrupted: &'a AtomicBool,
     ) -> Self {
-        let duration_ns = limit.duration.and_then(|duration| duration.as_nanos().try_into().ok());
         Self {
             plan,
             nodes_created,
@@ -58,8 +72,9 @@ impl<'a> Load<'a> {
             // Every server is sent the same sequence.
             rng: Rng::with_seed(0),
             started_ns: None,
-            duration_ns: duration_ns.unwrap_or(u64::MAX),
-            requests_left: limit.requests.unwrap_or(u64::MAX),
+            limit,
+            calls: 0,
+            has_ended: false,
             latencies: Histogram::default(),
         }
     }
@@ -72,11 +87,13 @@ impl<'a> Load<'a> {
 impl Job for Load<'_> {
     #[inline]
     fn next_call(&mut self, now_ns: u64) -> Option<Call> {
-        let elapsed_ns = now_ns - *self.started_ns.get_or_insert(now_ns);
-        if elapsed_ns >= self.duration_ns || self.interrupted.load(Ordering::Relaxed) {
+        let elapsed = Duration::from_nanos(now_ns - *self.started_ns.get_or_insert(now_ns));
+        self.has_ended |=
+            !self.limit.allows(self.calls, elapsed) || self.interrupted.load(Ordering::Relaxed);
+        if self.has_ended {
             return None;
         }
-        self.requests_left = self.requests_left.checked_sub(1)?;
+        self.calls += 1;
         if self.plan.workload == Workload::Create {
             let node = *self.nodes_created;
             *self.nodes_created = node.checked_add(1)?;
@@ -85,6 +102,12 @@ impl Job for Load<'_> {
         let node = self.rng.u32(..self.plan.nodes);
         let is_read = self.rng.u32(..100) < self.plan.read_percent;
         Some(if is_read { Call::Read(node) } else { Call::Write(node) })
+    }
+
+    #[inline]
+    fn next_due_ns(&self) -> Option<u64> {
+        let rate = self.plan.rate.filter(|_| !self.has_ended)?;
+        Some(self.started_ns? + (Duration::from_secs(self.calls) / rate).as_nanos() as u64)
     }
 
     #[inline]
@@ -117,6 +140,19 @@ mod tests {
             let reads = calls.iter().filter(|call| matches!(call, Call::Read(_))).count();
             assert!(share.contains(&reads), "{workload}: {reads}");
         }
+    }
+
+    #[test]
+    fn a_fixed_rate_does_not_slow_down_for_a_late_caller() {
+        let plan = Plan::from_line("--rate 4 --duration 1s").unwrap();
+        let (mut nodes_created, interrupted) = (0, AtomicBool::new(false));
+        let mut load = Load::new(&plan, plan.limit, &mut nodes_created, &interrupted);
+        load.next_call(7).unwrap();
+        let mut due_ns = Vec::new();
+        while let Some(next) = load.next_due_ns() {
+            due_ns.extend(load.next_call(next).map(|_| next));
+        }
+        assert_eq!(due_ns, [250_000_007, 500_000_007, 750_000_007]);
     }
 
     #[test]

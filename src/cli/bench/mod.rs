@@ -6,8 +6,9 @@
 //! The generator often shares its cores with the server, so a request costs no allocation, clock
 //! read or system call of its own. Those are paid once per connection per turn of the loop.
 //!
-//! The loop is closed: a reply makes room for the next request. A server that pauses is sent less,
-//! so the percentiles describe the requests that were sent, not arrivals at a fixed rate.
+//! Without `--rate` the loop is closed: a reply makes room for the next request, so a server that
+//! pauses is sent less. With it, each request is timed from when it was due, to within the
+//! millisecond that `poll` can wait.
 
 mod call;
 mod connection;
@@ -32,8 +33,9 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 
 use super::Exit;
 use call::{Call, Nodes};
+use histogram::Histogram;
 use job::{Limit, Load};
-use plan::Plan;
+use plan::{Plan, Workload};
 use pool::Pool;
 use report::Report;
 
@@ -56,7 +58,8 @@ pub(super) fn run(args: &[String]) -> Result<(), Exit> {
 
 fn load_zookeeper(plan: Plan) -> Result<(), Exit> {
     allow_connections(plan.connections);
-    let nodes = Nodes::new(getrandom::u64()?, plan.value_bytes);
+    let run_id = if plan.keeps_nodes || plan.reuses_nodes { 0 } else { getrandom::u64()? };
+    let nodes = Nodes::new(run_id, plan.value_bytes);
     let mut bench = Bench {
         plan: &plan,
         nodes: &nodes,
@@ -109,6 +112,10 @@ impl Bench<'_> {
     }
 
     fn set_up(&mut self) -> Result<(), String> {
+        if self.plan.reuses_nodes {
+            self.nodes_created = self.plan.nodes;
+            return Ok(());
+        }
         self.pool.run(&mut iter::once(Call::CreateRoot), 1)?;
         let depth = self.chore_depth();
         let mut creates = (0..self.plan.nodes)
@@ -130,14 +137,31 @@ impl Bench<'_> {
     }
 
     fn apply_load(&mut self, limit: Limit) -> Result<Report, String> {
-        let mut load = Load::new(self.plan, limit, &mut self.nodes_created, self.interrupted);
         let start = Instant::now();
-        self.pool.run(&mut load, self.plan.depth)?;
-        let report = Report { elapsed: start.elapsed(), latencies: load.into_latencies() };
+        let latencies = if self.plan.workload == Workload::Watch {
+            self.notify_again_and_again(limit)?
+        } else {
+            let mut load = Load::new(self.plan, limit, &mut self.nodes_created, self.interrupted);
+            self.pool.run(&mut load, self.plan.depth)?;
+            load.into_latencies()
+        };
+        let report = Report { elapsed: start.elapsed(), latencies };
         self.check_interrupt().map(|()| report)
     }
 
+    fn notify_again_and_again(&mut self, limit: Limit) -> Result<Histogram, String> {
+        let (start, mut latencies) = (Instant::now(), Histogram::default());
+        while limit.allows(latencies.count(), start.elapsed()) {
+            latencies.record(self.pool.time_notifications()?.as_nanos() as u64);
+            self.check_interrupt()?;
+        }
+        Ok(latencies)
+    }
+
     fn clean_up(&mut self) -> Result<(), String> {
+        if self.plan.keeps_nodes {
+            return Ok(());
+        }
         let root = self.nodes.root();
         self.delete_nodes().map_err(|why| format!("{root} may be left behind: {why}"))
     }

@@ -19,9 +19,13 @@ pub struct Plan {
     pub read_percent: u32,
     pub connections: usize,
     pub depth: usize,
+    /// Requests a second. Without it, each reply makes room for the next request.
+    pub rate: Option<u32>,
     pub value_bytes: usize,
     /// How many nodes exist before the load starts.
     pub nodes: u32,
+    pub keeps_nodes: bool,
+    pub reuses_nodes: bool,
     pub limit: Limit,
     pub warm_up: Duration,
     pub timeout: Duration,
@@ -39,32 +43,42 @@ pub enum Workload {
     Write,
     Mixed,
     Create,
+    Watch,
 }
 
 impl Plan {
     pub fn from_flags(flags: &Matches) -> Result<Self, Exit> {
-        flags::refuse(flags, "ZooKeeper", &["instances"])?;
+        flags::refuse(flags, "a ZooKeeper server", &["instances"])?;
         let workload = flag_value(flags, "workload")?.unwrap_or(Workload::Read);
-        let inapplicable = |name| Exit::Usage(format!("the {workload} workload takes no --{name}"));
-        let read_percent = match (workload, number(flags, "read-percent", 0..=100)?) {
-            (Workload::Mixed, percent) => percent.unwrap_or(90),
-            (_, Some(_)) => return Err(inapplicable("read-percent")),
-            (Workload::Read, None) => 100,
-            (Workload::Write | Workload::Create, None) => 0,
+        let inapplicable: &[&str] = match workload {
+            Workload::Mixed => &[],
+            Workload::Read | Workload::Write => &["read-percent"],
+            Workload::Create => &["read-percent", "nodes", "reuse"],
+            Workload::Watch => &["read-percent", "nodes", "depth", "rate"],
         };
-        let nodes = match (workload, number(flags, "nodes", 1..=1_000_000_000)?) {
-            (Workload::Create, Some(_)) => return Err(inapplicable("nodes")),
-            (Workload::Create, None) => 0,
-            (_, nodes) => nodes.unwrap_or(1000),
+        flags::refuse(flags, &format!("the {workload} workload"), inapplicable)?;
+        let read_percent = match workload {
+            Workload::Mixed => number(flags, "read-percent", 0..=100)?.unwrap_or(90),
+            Workload::Read => 100,
+            Workload::Write | Workload::Create | Workload::Watch => 0,
         };
+        let nodes = match workload {
+            Workload::Create => 0,
+            Workload::Watch => 1,
+            _ => number(flags, "nodes", 1..=1_000_000_000)?.unwrap_or(1000),
+        };
+        let default_depth = if workload == Workload::Watch { 1 } else { 32 };
         let servers = flags.opt_str("server").unwrap_or_else(|| "127.0.0.1:2181".into());
         Ok(Self {
             workload,
             read_percent,
             connections: flags::connections(flags, 32)?,
-            depth: number(flags, "depth", 1..=100_000)?.unwrap_or(32),
+            depth: number(flags, "depth", 1..=100_000)?.unwrap_or(default_depth),
+            rate: number(flags, "rate", 1..=1_000_000_000)?,
             value_bytes: number(flags, "value-size", 0..=MAX_VALUE_BYTES)?.unwrap_or(100),
             nodes,
+            keeps_nodes: flags.opt_present("keep"),
+            reuses_nodes: flags.opt_present("reuse"),
             limit: flags::limit(flags)?,
             warm_up: flags::warm_up(flags)?,
             timeout: flags::timeout(flags)?,
@@ -87,10 +101,10 @@ impl FromStr for Workload {
     type Err = &'static str;
 
     fn from_str(name: &str) -> Result<Self, Self::Err> {
-        [Self::Read, Self::Write, Self::Mixed, Self::Create]
+        [Self::Read, Self::Write, Self::Mixed, Self::Create, Self::Watch]
             .into_iter()
             .find(|workload| workload.to_string() == name)
-            .ok_or("expected read, write, mixed or create")
+            .ok_or("expected read, write, mixed, create or watch")
     }
 }
 
@@ -101,6 +115,7 @@ impl Display for Workload {
             Self::Write => "write",
             Self::Mixed => "mixed",
             Self::Create => "create",
+            Self::Watch => "watch",
         })
     }
 }
@@ -134,7 +149,7 @@ mod tests {
             ("--workload mixed --read-percent 101", "--read-percent must be at most 100"),
             ("--read-percent 50", "the read workload takes no --read-percent"),
             ("--workload create --nodes 5", "the create workload takes no --nodes"),
-            ("--workload scan", "--workload \"scan\": expected read, write, mixed or create"),
+            ("--workload scan", "--workload \"scan\": expected read, write, mixed, create or"),
             ("--duration 0s", "--duration must be more than zero"),
             ("--duration 10", "--duration \"10\": time unit needed"),
             ("--server 127.0.0.1", "--server \"127.0.0.1\" as HOST:PORT"),

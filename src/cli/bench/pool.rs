@@ -1,7 +1,7 @@
 //! The poll loop, which runs a job over all connections.
 
 use std::collections::VecDeque;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{io, iter, mem};
 
 use mio::{Events, Poll, Token};
@@ -29,6 +29,9 @@ pub struct Pool<'a> {
     connections: Slab<Connection<'a>>,
     /// The connections that are in line for a turn.
     line: VecDeque<usize>,
+    /// The last connection that was found busy, and the last that was given a call that fell due.
+    last_busy: usize,
+    last_prompted: usize,
     next_patrol_ns: u64,
     /// The first thing that went wrong in the current job.
     failure: Option<String>,
@@ -45,6 +48,8 @@ impl<'a> Pool<'a> {
             events: Events::with_capacity(1024),
             connections: Slab::new(),
             line: VecDeque::new(),
+            last_busy: 0,
+            last_prompted: 0,
             next_patrol_ns: 0,
             failure: None,
         })
@@ -77,6 +82,22 @@ impl<'a> Pool<'a> {
         self.run(&mut iter::empty(), 0)
     }
 
+    /// Has every connection watch the first node, and returns how long a write to it then takes to
+    /// reach them all.
+    pub fn time_notifications(&mut self) -> Result<Duration, String> {
+        self.call_on_each(Call::Watch)?;
+        let now_ns = self.clock.now_ns();
+        for (_, connection) in &mut self.connections {
+            connection.send(Call::Listen, now_ns);
+        }
+        self.connections
+            .iter_mut()
+            .take(1)
+            .for_each(|(_, first)| first.send(Call::Write(0), now_ns));
+        let start = Instant::now();
+        self.run(&mut iter::empty(), 0).map(|()| start.elapsed())
+    }
+
     /// Makes the job's calls, `depth` at a time on each connection, and waits for every reply.
     ///
     /// A fault ends the job and costs its connection. The others still finish what they have in
@@ -90,10 +111,46 @@ impl<'a> Pool<'a> {
         loop {
             self.take_turns(job, depth);
             self.patrol();
-            if !self.connections.iter().any(|(_, connection)| connection.is_busy()) {
+            let next_due_ns = job.next_due_ns().filter(|_| self.failure.is_none());
+            if next_due_ns.is_none() && !self.is_any_busy() {
                 return self.failure.take().map_or(Ok(()), Err);
             }
-            self.wait().map_err(|error| format!("cannot poll: {error}"))?;
+            let patience = next_due_ns.map_or(PATROL_INTERVAL, |due_ns| self.prompt(due_ns, depth));
+            self.wait(patience).map_err(|error| format!("cannot poll: {error}"))?;
+        }
+    }
+
+    /// Starts where it last found one, so that ten thousand idle ones are not passed every time.
+    fn is_any_busy(&mut self) -> bool {
+        let found = self.find_from(self.last_busy, Connection::is_busy);
+        found.inspect(|&key| self.last_busy = key).is_some()
+    }
+
+    /// Gives a turn to the next connection with room if a call is due, and says how long to wait.
+    fn prompt(&mut self, due_ns: u64, depth: usize) -> Duration {
+        let early_ns = due_ns.saturating_sub(self.clock.now_ns());
+        if early_ns > 0 {
+            return PATROL_INTERVAL.min(Duration::from_nanos(early_ns));
+        }
+        if let Some(key) = self.find_from(self.last_prompted + 1, |it| it.has_room(depth)) {
+            self.last_prompted = key;
+            self.schedule(key);
+        }
+        PATROL_INTERVAL
+    }
+
+    fn find_from(
+        &self,
+        start: usize,
+        is_wanted: impl Fn(&Connection<'a>) -> bool,
+    ) -> Option<usize> {
+        let mut keys = (start..self.connections.capacity()).chain(0..start);
+        keys.find(|&key| self.connections.get(key).is_some_and(&is_wanted))
+    }
+
+    fn schedule(&mut self, key: usize) {
+        if !mem::replace(&mut self.connections[key].scheduled, true) {
+            self.line.push_back(key);
         }
     }
 
@@ -111,8 +168,8 @@ impl<'a> Pool<'a> {
         }
     }
 
-    fn wait(&mut self) -> io::Result<()> {
-        let patience = if self.line.is_empty() { PATROL_INTERVAL } else { Duration::ZERO };
+    fn wait(&mut self, patience: Duration) -> io::Result<()> {
+        let patience = if self.line.is_empty() { patience } else { Duration::ZERO };
         match self.poll.poll(&mut self.events, Some(patience)) {
             Err(error) if error.kind() == io::ErrorKind::Interrupted => return Ok(()),
             outcome => outcome?,

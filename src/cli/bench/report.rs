@@ -11,7 +11,7 @@ const PERCENTILES: [(&str, u64); 5] =
 pub struct Report {
     /// From the first request to the last reply.
     pub elapsed: Duration,
-    /// In nanoseconds, from queuing a request to reading its reply.
+    /// In nanoseconds, from when a request was due until its reply was read.
     pub latencies: Histogram,
 }
 
@@ -20,6 +20,7 @@ impl Report {
         let Plan { workload, read_percent, connections, depth, value_bytes, nodes, .. } = plan;
         let work = match workload {
             Workload::Create => format!("{workload}, nodes"),
+            Workload::Watch => format!("{workload}, one node"),
             Workload::Mixed => format!("{workload}, {read_percent}% reads, {nodes} nodes"),
             Workload::Read | Workload::Write => format!("{workload}, {nodes} nodes"),
         };

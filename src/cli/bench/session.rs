@@ -7,6 +7,7 @@ use super::fault::Fault;
 use super::job::Job;
 use crate::protocol::{ConnectResponse, Reader, ReplyHeader, Zxid};
 
+const NOTIFICATION_XID: i32 = -1;
 const PING_XID: i32 = -2;
 /// More than any reply needs beside its data.
 const REPLY_OVERHEAD_BYTES: usize = 1024;
@@ -27,7 +28,7 @@ pub struct Session<'a> {
 struct Sent {
     call: Call,
     xid: i32,
-    at_ns: u64,
+    due_ns: u64,
 }
 
 impl<'a> Session<'a> {
@@ -65,14 +66,18 @@ impl<'a> Session<'a> {
     }
 
     #[inline]
-    pub fn send(&mut self, call: Call, now_ns: u64, out: &mut Vec<u8>) {
+    pub fn send(&mut self, call: Call, due_ns: u64, out: &mut Vec<u8>) {
         // Negative xids have meanings of their own.
         self.last_xid = self.last_xid.checked_add(1).unwrap_or(1);
-        let xid = if call == Call::Ping { PING_XID } else { self.last_xid };
+        let xid = match call {
+            Call::Ping => PING_XID,
+            Call::Listen => NOTIFICATION_XID,
+            _ => self.last_xid,
+        };
         if self.in_flight.is_empty() {
-            self.quiet_since_ns = now_ns;
+            self.quiet_since_ns = self.quiet_since_ns.max(due_ns);
         }
-        self.in_flight.push_back(Sent { call, xid, at_ns: now_ns });
+        self.in_flight.push_back(Sent { call, xid, due_ns });
         self.nodes.encode(call, xid, out);
     }
 
@@ -97,7 +102,7 @@ impl<'a> Session<'a> {
             self.in_flight.pop_front();
             self.quiet_since_ns = now_ns;
             if sent.call != Call::Ping {
-                job.answered(now_ns - sent.at_ns);
+                job.answered(now_ns - sent.due_ns);
             }
             rest = after_frame;
         }

@@ -35,7 +35,8 @@ pub enum Workload {
 
 impl Plan {
     pub fn from_flags(url: &str, flags: &Matches) -> Result<Self, Exit> {
-        flags::refuse(flags, "Eureka", &["read-percent", "depth", "value-size", "nodes"])?;
+        let others = ["read-percent", "depth", "rate", "value-size", "nodes", "keep", "reuse"];
+        flags::refuse(flags, "a Eureka server", &others)?;
         if url.contains(',') {
             return Err(Exit::Usage("--server takes only one Eureka URL".into()));
         }
