@@ -1,22 +1,24 @@
 //! A slab whose contents can be frozen cheaply while it goes on changing.
+//!
+//! Values lie in reference-counted chunks. A change to a chunk that a frozen copy still holds goes
+//! into a patch beside it, so the extra memory follows the values that change. Copying the chunk
+//! instead would have scattered writes double the slab.
 
 use std::collections::BTreeSet;
 use std::ops::Index;
 use std::sync::Arc;
 
-/// One bit of a `u64` for each. Larger chunks would make freezing quicker and the first write to
-/// each frozen chunk slower.
+/// One bit of a `u64` for each.
 const CHUNK_SLOTS: usize = u64::BITS as usize;
 
-type Chunk<T> = [Option<T>; CHUNK_SLOTS];
-
-/// The values of a [`CowSlab`]. A clone shares its chunks and never changes.
+/// The values of a [`CowSlab`]. A clone shares their memory and never changes.
 #[derive(Clone)]
-pub struct Slots<T>(Vec<Option<Arc<Chunk<T>>>>);
+pub struct Slots<T>(Vec<Option<Chunk<T>>>);
 
 impl<T> Slots<T> {
     pub fn iter(&self) -> impl Iterator<Item = &T> {
-        self.0.iter().flatten().flat_map(|chunk| chunk.iter().flatten())
+        let chunks = self.0.iter().flatten();
+        chunks.flat_map(|chunk| (0..CHUNK_SLOTS).filter_map(|slot| chunk.get(slot)))
     }
 }
 
@@ -26,7 +28,7 @@ impl<T> Index<u32> for Slots<T> {
     #[inline]
     fn index(&self, key: u32) -> &T {
         let (chunk, slot) = locate(key);
-        self.0[chunk].as_ref().and_then(|chunk| chunk[slot].as_ref()).expect("the key is in use")
+        self.0[chunk].as_ref().and_then(|chunk| chunk.get(slot)).expect("the key is in use")
     }
 }
 
@@ -36,13 +38,22 @@ pub struct CowSlab<T> {
     occupied: Vec<u64>,
     /// Filled lowest first, so that the high chunks drain and are freed.
     chunks_with_room: BTreeSet<usize>,
+    /// Every chunk with a patch, and some whose patch has gone since.
+    patched_chunks: BTreeSet<usize>,
+}
+
+impl<T> Default for CowSlab<T> {
+    fn default() -> Self {
+        Self {
+            slots: Slots(Vec::new()),
+            occupied: Vec::new(),
+            chunks_with_room: BTreeSet::new(),
+            patched_chunks: BTreeSet::new(),
+        }
+    }
 }
 
 impl<T: Clone> CowSlab<T> {
-    pub fn new() -> Self {
-        Self { slots: Slots(Vec::new()), occupied: Vec::new(), chunks_with_room: BTreeSet::new() }
-    }
-
     pub fn slots(&self) -> &Slots<T> {
         &self.slots
     }
@@ -54,9 +65,10 @@ impl<T: Clone> CowSlab<T> {
         if self.occupied[chunk] == u64::MAX {
             self.chunks_with_room.remove(&chunk);
         }
-        let values = self.slots.0[chunk].get_or_insert_with(|| Arc::new([const { None }; _]));
-        Arc::make_mut(values)[slot] = Some(value);
-        u32::try_from(chunk * CHUNK_SLOTS + slot).expect("memory runs out before keys do")
+        self.slots.0[chunk].get_or_insert_with(Chunk::new);
+        let key = (chunk * CHUNK_SLOTS + slot).try_into().expect("memory runs out before keys do");
+        *self.slot_mut(key) = Some(value);
+        key
     }
 
     #[inline]
@@ -75,10 +87,28 @@ impl<T: Clone> CowSlab<T> {
         value
     }
 
+    /// Folds one patch into its chunk. Returns `false` if there is none, or it must stay for now.
+    pub fn tidy(&mut self) -> bool {
+        let Some(&index) = self.patched_chunks.first() else { return false };
+        match &mut self.slots.0[index] {
+            Some(chunk) if chunk.is_frozen() => return false,
+            Some(chunk) => _ = chunk.thaw(),
+            None => {}
+        }
+        self.patched_chunks.remove(&index)
+    }
+
     #[inline]
     fn slot_mut(&mut self, key: u32) -> &mut Option<T> {
-        let (chunk, slot) = locate(key);
-        &mut Arc::make_mut(self.slots.0[chunk].as_mut().expect("the key is in use"))[slot]
+        let (index, slot) = locate(key);
+        let chunk = self.slots.0[index].as_mut().expect("the key is in use");
+        if !chunk.is_frozen() {
+            return &mut chunk.thaw()[slot];
+        }
+        if chunk.patch.is_none() {
+            self.patched_chunks.insert(index);
+        }
+        chunk.patch_slot(slot)
     }
 
     fn add_chunk(&mut self) -> usize {
@@ -95,25 +125,135 @@ fn locate(key: u32) -> (usize, usize) {
     (key as usize / CHUNK_SLOTS, key as usize % CHUNK_SLOTS)
 }
 
+#[derive(Clone)]
+struct Chunk<T> {
+    values: Arc<[Option<T>; CHUNK_SLOTS]>,
+    patch: Option<Arc<Patch<T>>>,
+}
+
+/// Slots that hide those of a chunk.
+#[derive(Clone)]
+struct Patch<T> {
+    slots: u64,
+    /// One for each bit of `slots`, lowest first.
+    values: Vec<Option<T>>,
+}
+
+impl<T> Patch<T> {
+    fn has(&self, slot: usize) -> bool {
+        self.slots & 1 << slot != 0
+    }
+
+    fn position(&self, slot: usize) -> usize {
+        (self.slots & ((1 << slot) - 1)).count_ones() as usize
+    }
+}
+
+impl<T> Chunk<T> {
+    fn new() -> Self {
+        Self { values: Arc::new([const { None }; _]), patch: None }
+    }
+
+    #[inline]
+    fn get(&self, slot: usize) -> Option<&T> {
+        match &self.patch {
+            Some(patch) if patch.has(slot) => patch.values[patch.position(slot)].as_ref(),
+            _ => self.values[slot].as_ref(),
+        }
+    }
+
+    #[inline]
+    fn is_frozen(&self) -> bool {
+        Arc::strong_count(&self.values) > 1
+    }
+}
+
+impl<T: Clone> Chunk<T> {
+    /// For a chunk that is not frozen: its values, with any patch folded in.
+    #[inline]
+    fn thaw(&mut self) -> &mut [Option<T>; CHUNK_SLOTS] {
+        let values = Arc::make_mut(&mut self.values);
+        if let Some(patch) = self.patch.take() {
+            let slots = (0..CHUNK_SLOTS).filter(|&slot| patch.has(slot));
+            // Copied and not moved, so that the old allocations stay and leave no holes.
+            slots.zip(&patch.values).for_each(|(slot, value)| values[slot].clone_from(value));
+        }
+        values
+    }
+
+    #[cold]
+    fn patch_slot(&mut self, slot: usize) -> &mut Option<T> {
+        let empty = || Arc::new(Patch { slots: 0, values: Vec::new() });
+        let patch = Arc::make_mut(self.patch.get_or_insert_with(empty));
+        let position = patch.position(slot);
+        if !patch.has(slot) {
+            patch.slots |= 1 << slot;
+            patch.values.insert(position, self.values[slot].clone());
+        }
+        &mut patch.values[position]
+    }
+}
+
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeMap;
+
     use super::*;
 
+    fn patched_values(slab: &CowSlab<i32>) -> usize {
+        let patches = slab.slots.0.iter().flatten().flat_map(|chunk| &chunk.patch);
+        patches.map(|patch| patch.values.len()).sum()
+    }
+
     #[test]
-    fn a_clone_of_the_slots_keeps_what_it_saw() {
-        let mut slab = CowSlab::new();
-        let keys: Vec<u32> = (0..200).map(|value| slab.insert(value)).collect();
+    fn the_slab_and_each_frozen_copy_agree_with_a_map() {
+        let agree = |slots: &Slots<i32>, map: &BTreeMap<u32, i32>| {
+            slots.iter().eq(map.values()) && map.iter().all(|(&key, &value)| slots[key] == value)
+        };
+        for seed in 0..20 {
+            let mut rng = fastrand::Rng::with_seed(seed);
+            let (mut slab, mut map, mut frozen) = (CowSlab::default(), BTreeMap::new(), Vec::new());
+            for value in 0..2_000 {
+                let inserts = if value < 1_000 { 55 } else { 10 };
+                match (rng.u8(..100), rng.choice(map.keys()).copied()) {
+                    (0, _) => frozen.push((slab.slots().clone(), map.clone())),
+                    (1..3, _) if !frozen.is_empty() => {
+                        let (slots, map) = frozen.swap_remove(rng.usize(..frozen.len()));
+                        assert!(agree(&slots, &map), "seed {seed}");
+                    }
+                    (..5, _) => _ = slab.tidy(),
+                    (..25, Some(key)) => {
+                        *slab.get_mut(key) = value;
+                        map.insert(key, value);
+                    }
+                    (dice, Some(key)) if dice >= 25 + inserts => {
+                        assert_eq!(Some(slab.remove(key)), map.remove(&key), "seed {seed}");
+                    }
+                    _ => assert_eq!(map.insert(slab.insert(value), value), None, "seed {seed}"),
+                }
+            }
+            assert!(frozen.drain(..).all(|(slots, map)| agree(&slots, &map)), "seed {seed}");
+            while slab.tidy() {}
+            assert!(agree(slab.slots(), &map) && patched_values(&slab) == 0, "seed {seed}");
+        }
+    }
+
+    #[test]
+    fn a_frozen_copy_costs_only_what_changes_and_only_while_it_lasts() {
+        let mut slab = CowSlab::default();
+        (0..1_000).for_each(|value| _ = slab.insert(value));
         let frozen = slab.slots().clone();
-        *slab.get_mut(keys[3]) = -3;
-        assert_eq!(slab.remove(keys[100]), 100);
-        assert_eq!(slab.insert(-100), keys[100]);
-        assert!(frozen.iter().copied().eq(0..200));
-        assert_eq!((slab.slots()[keys[3]], slab.slots()[keys[100]]), (-3, -100));
+        (0..10).for_each(|key| *slab.get_mut(key * 100) = -1);
+        assert!(!slab.tidy());
+        assert_eq!(patched_values(&slab), 10);
+        drop(frozen);
+        while slab.tidy() {}
+        assert_eq!((patched_values(&slab), slab.slots()[900]), (0, -1));
     }
 
     #[test]
     fn an_emptied_chunk_is_freed_and_used_again() {
-        let mut slab = CowSlab::new();
+        let mut slab = CowSlab::default();
         let keys: Vec<u32> = (0..200).map(|value| slab.insert(value)).collect();
         keys[1..].iter().for_each(|&key| _ = slab.remove(key));
         assert_eq!(slab.slots.0.iter().flatten().count(), 1);

@@ -15,6 +15,8 @@ pub const CONFIG_PATH: &str = "/zookeeper/config";
 /// The nodes that always exist besides the root, parents first.
 pub const BUILT_INS: [&str; 3] = ["/zookeeper", "/zookeeper/quota", CONFIG_PATH];
 
+const CHUNKS_PER_TIDY: usize = 16;
+
 /// An exact copy that another thread can read while the database goes on changing.
 pub struct Image {
     pub zxid: Zxid,
@@ -27,6 +29,13 @@ impl ZkDatabase {
     pub fn image(&self) -> Image {
         let nodes = self.tree.slots().clone();
         Image { zxid: self.last_applied, sessions: self.sessions.clone(), nodes }
+    }
+
+    /// Frees some of the memory that changes took while an image existed, in well under a
+    /// millisecond. Returns whether to call again at once.
+    #[inline]
+    pub fn tidy(&mut self) -> bool {
+        (0..CHUNKS_PER_TIDY).all(|_| self.tree.tidy())
     }
 }
 

@@ -28,9 +28,11 @@ use std::collections::BTreeMap;
 
 pub use acl::SharedAcl;
 pub use apply::Effects;
+pub use cow_slab::CowSlab;
 pub use identity::{Identities, Identity};
 pub use image::{CONFIG_PATH, Image, Loader};
 pub use node::{Lifetime, Node, StoredStat};
+pub use path_index::PathIndex;
 pub use prepare::Origin;
 pub use tree::DataTree;
 pub use txn::{Body, Change, Txn, TxnBatch, TxnHeader};

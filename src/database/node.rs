@@ -1,6 +1,6 @@
 //! One node of the tree.
 
-use std::sync::Arc;
+use std::mem;
 
 use super::SharedAcl;
 use crate::protocol::{SessionId, Zxid, record};
@@ -79,19 +79,30 @@ impl Lifetime {
     }
 }
 
-#[derive(Clone)]
 pub struct Node {
     pub stat: StoredStat,
     pub acl: SharedAcl,
-    /// The last component of the path and then, unless the data is null, a slash and the data:
-    /// one allocation, which a snapshot shares.
-    name_and_data: Arc<[u8]>,
+    /// The last component of the path and then, unless the data is null, a slash and the data.
+    name_and_data: Box<[u8]>,
     name_length: u32,
     pub(super) family: Family,
 }
 
 // The memory target rests on this.
 const _: () = assert!(size_of::<Option<Node>>() <= 112);
+
+impl Clone for Node {
+    fn clone(&self) -> Self {
+        Self { acl: self.acl.clone(), name_and_data: self.name_and_data.clone(), ..*self }
+    }
+
+    /// Keeps its allocation if the length is the same.
+    fn clone_from(&mut self, source: &Self) {
+        let mut name_and_data = mem::take(&mut self.name_and_data);
+        name_and_data.clone_from(&source.name_and_data);
+        *self = Self { acl: source.acl.clone(), name_and_data, ..*source };
+    }
+}
 
 /// A node's place in the tree. Siblings form a ring in the order they were created.
 #[derive(Clone, Copy, Default)]
@@ -141,15 +152,14 @@ impl Node {
 
     pub fn set_data(&mut self, data: Option<&[u8]>) {
         let data_start = self.name_length as usize + 1;
-        let unshared = Arc::get_mut(&mut self.name_and_data);
-        match (unshared.and_then(|bytes| bytes.get_mut(data_start..)), data) {
+        match (self.name_and_data.get_mut(data_start..), data) {
             (Some(old), Some(new)) if old.len() == new.len() => old.copy_from_slice(new),
             _ => self.name_and_data = join(self.name(), data),
         }
     }
 }
 
-fn join(name: &[u8], data: Option<&[u8]>) -> Arc<[u8]> {
+fn join(name: &[u8], data: Option<&[u8]>) -> Box<[u8]> {
     match data {
         Some(data) => [name, b"/", data].concat().into(),
         None => name.into(),

@@ -1,12 +1,10 @@
-//! Finds a node by the hash of its whole path, without storing the path.
+//! Finds an item's number by the hash of its whole path, without storing the path.
 
 use std::hash::{BuildHasher, Hasher, RandomState};
 
 use hashbrown::HashTable;
 
-use super::node::NodeId;
-
-/// Each shard grows alone, so no insert rehashes more than a sliver of the tree.
+/// Each shard grows alone, so no insert rehashes more than a sliver of the whole.
 const SHARDS: usize = 256;
 
 /// A path and its hash, which is worth computing only once.
@@ -19,9 +17,9 @@ pub struct PathKey<'a> {
 
 #[derive(Clone, Copy)]
 struct Entry {
-    /// Kept so that growing a shard reads no nodes.
+    /// Kept so that growing a shard reads no items.
     short_hash: u32,
-    node: NodeId,
+    item: u32,
 }
 
 pub struct PathIndex {
@@ -30,11 +28,13 @@ pub struct PathIndex {
     shards: Box<[HashTable<Entry>; SHARDS]>,
 }
 
-impl PathIndex {
-    pub fn new() -> Self {
+impl Default for PathIndex {
+    fn default() -> Self {
         Self { hasher: RandomState::new(), shards: Box::new([const { HashTable::new() }; _]) }
     }
+}
 
+impl PathIndex {
     #[inline]
     pub fn key<'a>(&self, path: &'a str) -> PathKey<'a> {
         let path = if path == "/" { "" } else { path };
@@ -43,24 +43,24 @@ impl PathIndex {
         PathKey { path, hash: hasher.finish() }
     }
 
-    /// The node, among those with a like hash, that `is_at_path` confirms.
+    /// The item, among those with a like hash, that `is_at_path` confirms.
     #[inline]
-    pub fn find(&self, key: PathKey, is_at_path: impl Fn(NodeId) -> bool) -> Option<NodeId> {
+    pub fn find(&self, key: PathKey, is_at_path: impl Fn(u32) -> bool) -> Option<u32> {
         let (shard, short_hash) = split(key);
-        let matches = |entry: &Entry| entry.short_hash == short_hash && is_at_path(entry.node);
-        self.shards[shard].find(widen(short_hash), matches).map(|entry| entry.node)
+        let matches = |entry: &Entry| entry.short_hash == short_hash && is_at_path(entry.item);
+        self.shards[shard].find(widen(short_hash), matches).map(|entry| entry.item)
     }
 
-    pub fn insert(&mut self, key: PathKey, node: NodeId) {
+    pub fn insert(&mut self, key: PathKey, item: u32) {
         let (shard, short_hash) = split(key);
-        self.shards[shard].insert_unique(widen(short_hash), Entry { short_hash, node }, rehash);
+        self.shards[shard].insert_unique(widen(short_hash), Entry { short_hash, item }, rehash);
     }
 
-    pub fn remove(&mut self, key: PathKey, node: NodeId) {
+    pub fn remove(&mut self, key: PathKey, item: u32) {
         let (shard, short_hash) = split(key);
         let shard = &mut self.shards[shard];
-        let entry = shard.find_entry(widen(short_hash), |entry| entry.node == node);
-        entry.ok().expect("every node is indexed").remove();
+        let entry = shard.find_entry(widen(short_hash), |entry| entry.item == item);
+        entry.ok().expect("every item is indexed").remove();
         if shard.len() * 8 < shard.capacity() {
             shard.shrink_to(shard.len() * 2, rehash);
         }

@@ -9,8 +9,8 @@ use std::ops::{Add, Neg};
 use log::warn;
 
 use super::{Node, ZkDatabase};
-use crate::protocol::ErrorCode;
 use crate::protocol::quota::{self, Figures, LIMITS, STATS};
+use crate::protocol::{ErrorCode, path};
 
 const WARNING_INTERVAL_MS: i64 = 10_000;
 
@@ -68,8 +68,7 @@ pub struct Quotas {
 impl Quotas {
     /// The tops of the subtrees with a quota that `path` is in.
     fn over<'p>(&self, path: &'p str) -> Vec<&'p str> {
-        let ends = path.match_indices('/').map(|(slash, _)| slash).chain([path.len()]);
-        let ancestors = ends.take_while(|&end| end <= self.longest_path).map(|end| &path[..end]);
+        let ancestors = path::lineage(path).take_while(|path| path.len() <= self.longest_path);
         ancestors.filter(|&ancestor| self.subtrees.contains_key(ancestor)).collect()
     }
 }

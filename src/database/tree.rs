@@ -28,11 +28,11 @@ pub struct DataTree {
 
 impl DataTree {
     pub(super) fn new(root: Node, ttl_nodes: bool) -> Self {
-        let mut nodes = CowSlab::new();
+        let mut nodes = CowSlab::default();
         assert_eq!(nodes.insert(root), ROOT);
         Self {
             nodes,
-            index: PathIndex::new(),
+            index: PathIndex::default(),
             ephemerals: BTreeMap::new(),
             ephemeral_count: 0,
             perishables: BTreeSet::new(),
@@ -128,6 +128,10 @@ impl DataTree {
 
     pub(super) fn slots(&self) -> &Slots<Node> {
         self.nodes.slots()
+    }
+
+    pub(super) fn tidy(&mut self) -> bool {
+        self.nodes.tidy()
     }
 
     #[inline]

@@ -17,6 +17,12 @@ pub fn parent(path: &str) -> &str {
     }
 }
 
+/// The root, each ancestor below it, and `path` itself.
+pub fn lineage(path: &str) -> impl Iterator<Item = &str> {
+    let ancestors = path.match_indices('/').map(|(slash, _)| &path[..slash.max(1)]);
+    ancestors.chain((path != ROOT).then_some(path))
+}
+
 /// The path of the child `name`.
 pub fn join(parent: &str, name: &str) -> String {
     [parent.trim_end_matches('/'), "/", name].concat()
@@ -66,5 +72,6 @@ mod tests {
         assert_eq!(split("a"), None);
         assert_eq!(parent("/a"), "/");
         assert_eq!(parent("/a/b"), "/a");
+        assert!(lineage("/a/b").eq(["/", "/a", "/a/b"]) && lineage("/").eq(["/"]));
     }
 }

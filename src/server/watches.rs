@@ -1,10 +1,10 @@
 //! Which connections watch which paths.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
-use std::sync::Arc;
+use std::collections::{BTreeMap, BTreeSet};
 
+use crate::database::{CowSlab, PathIndex};
 use crate::net::ConnectionId;
-use crate::protocol::{EventType, WatchKind};
+use crate::protocol::{EventType, WatchKind, path};
 
 /// A watch counts once more for each this many bytes of its path.
 const PATH_BYTES_PER_WATCH: usize = 256;
@@ -75,110 +75,141 @@ impl Watches {
     }
 }
 
-/// The watches of one kind, indexed both ways. No set in it is empty.
+type PathId = u32;
+
+/// The watches of one kind, indexed both ways. Every part grows and shrinks in small steps, so a
+/// million watches bring no pause and leave no memory behind.
 #[derive(Default)]
 pub struct WatchTable {
-    by_path: HashMap<Arc<str>, BTreeSet<ConnectionId>>,
-    by_connection: HashMap<ConnectionId, HashSet<Arc<str>>>,
+    /// Those that have a watcher.
+    paths: CowSlab<Box<str>>,
+    path_count: usize,
+    index: PathIndex,
+    by_path: BTreeSet<(PathId, ConnectionId)>,
+    by_connection: BTreeSet<(ConnectionId, PathId)>,
     /// No watched path is longer, so a deep path's longer ancestors need no look.
     longest_path: usize,
     weight: usize,
-    weights: HashMap<ConnectionId, usize>,
+    /// None of them is zero.
+    weights: BTreeMap<ConnectionId, usize>,
 }
 
 impl WatchTable {
     pub fn add(&mut self, connection: ConnectionId, path: &str) {
-        let shared =
-            self.by_path.get_key_value(path).map_or_else(|| path.into(), |(p, _)| p.clone());
-        if self.by_path.entry(Arc::clone(&shared)).or_default().insert(connection) {
-            self.by_connection.entry(connection).or_default().insert(shared);
-            self.longest_path = self.longest_path.max(path.len());
+        let id = self.find(path).unwrap_or_else(|| self.add_path(path));
+        if self.by_path.insert((id, connection)) {
+            self.by_connection.insert((connection, id));
             self.weight += weight(path);
             *self.weights.entry(connection).or_default() += weight(path);
         }
     }
 
     pub fn watches(&self) -> impl Iterator<Item = (ConnectionId, &str)> {
-        self.by_connection
-            .iter()
-            .flat_map(|(&id, paths)| paths.iter().map(move |path| (id, &**path)))
+        self.by_connection.iter().map(|&(connection, id)| (connection, self.path(id)))
     }
 
     pub fn watch_count(&self) -> usize {
-        self.by_connection.values().map(HashSet::len).sum()
-    }
-
-    pub fn path_count(&self) -> usize {
         self.by_path.len()
     }
 
+    pub fn path_count(&self) -> usize {
+        self.path_count
+    }
+
     pub fn has_watcher(&self, connection: ConnectionId) -> bool {
-        self.by_connection.contains_key(&connection)
+        self.weights.contains_key(&connection)
     }
 
     fn contains(&self, connection: ConnectionId, path: &str) -> bool {
-        self.by_path.get(path).is_some_and(|watchers| watchers.contains(&connection))
+        self.find(path).is_some_and(|id| self.by_path.contains(&(id, connection)))
     }
 
     #[inline]
     fn find_watchers(&self, path: &str, found: &mut Vec<ConnectionId>) {
-        found.extend(self.by_path.get(path).into_iter().flatten());
+        if let Some(id) = self.find(path) {
+            found.extend(self.watchers(id));
+        }
     }
 
     #[inline]
     fn find_watchers_at_or_above(&self, path: &str, found: &mut Vec<ConnectionId>) {
-        if self.by_path.is_empty() {
-            return;
-        }
-        let ends = path.match_indices('/').map(|(slash, _)| slash.max(1)).chain([path.len()]);
-        for end in ends.take_while(|&end| end <= self.longest_path) {
-            self.find_watchers(&path[..end], found);
+        if self.path_count > 0 {
+            for path in path::lineage(path).take_while(|path| path.len() <= self.longest_path) {
+                self.find_watchers(path, found);
+            }
         }
     }
 
     #[inline]
     fn take_watchers(&mut self, path: &str, found: &mut Vec<ConnectionId>) {
-        // Unlike a lookup, a removal hashes the path even when there is nothing to find.
-        if self.by_path.is_empty() {
-            return;
-        }
-        for connection in self.by_path.remove(path).into_iter().flatten() {
-            self.forget_path(connection, path);
-            found.push(connection);
-        }
+        let Some(id) = self.find(path) else { return };
+        let first = found.len();
+        found.extend(self.watchers(id));
+        found[first..].iter().for_each(|&connection| _ = self.unlink(connection, id));
+        self.remove_path_if_unwatched(id);
     }
 
     fn remove(&mut self, connection: ConnectionId, path: &str) -> bool {
-        self.forget_path(connection, path);
-        self.forget_watcher(connection, path)
+        let Some(id) = self.find(path) else { return false };
+        let was_watching = self.unlink(connection, id);
+        self.remove_path_if_unwatched(id);
+        was_watching
     }
 
     fn remove_all(&mut self, connection: ConnectionId) {
-        self.weight -= self.weights.remove(&connection).unwrap_or(0);
-        for path in self.by_connection.remove(&connection).into_iter().flatten() {
-            self.forget_watcher(connection, &path);
+        let all = (connection, PathId::MIN)..=(connection, PathId::MAX);
+        while let Some(&(_, id)) = self.by_connection.range(all.clone()).next() {
+            self.unlink(connection, id);
+            self.remove_path_if_unwatched(id);
         }
     }
 
-    fn forget_path(&mut self, connection: ConnectionId, path: &str) {
-        let Some(paths) = self.by_connection.get_mut(&connection) else { return };
-        if paths.remove(path) {
-            self.weight -= weight(path);
-            self.weights.entry(connection).and_modify(|sum| *sum -= weight(path));
+    fn path(&self, id: PathId) -> &str {
+        &self.paths.slots()[id]
+    }
+
+    #[inline]
+    fn find(&self, path: &str) -> Option<PathId> {
+        // Most tables are empty, and need no hash.
+        let key = (self.path_count > 0).then(|| self.index.key(path))?;
+        self.index.find(key, |id| self.path(id) == path)
+    }
+
+    fn watchers(&self, id: PathId) -> impl Iterator<Item = ConnectionId> {
+        let from_first = self.by_path.range((id, ConnectionId { slot: 0, generation: 0 })..);
+        from_first.map_while(move |&(other, connection)| (other == id).then_some(connection))
+    }
+
+    fn add_path(&mut self, path: &str) -> PathId {
+        let id = self.paths.insert(path.into());
+        self.index.insert(self.index.key(path), id);
+        self.path_count += 1;
+        self.longest_path = self.longest_path.max(path.len());
+        id
+    }
+
+    fn remove_path_if_unwatched(&mut self, id: PathId) {
+        if self.watchers(id).next().is_none() {
+            let path = self.paths.remove(id);
+            self.index.remove(self.index.key(&path), id);
+            self.path_count -= 1;
         }
-        if paths.is_empty() {
-            self.by_connection.remove(&connection);
+    }
+
+    /// Returns whether the connection was watching.
+    fn unlink(&mut self, connection: ConnectionId, id: PathId) -> bool {
+        if !self.by_path.remove(&(id, connection)) {
+            return false;
+        }
+        self.by_connection.remove(&(connection, id));
+        let weight = weight(self.path(id));
+        self.weight -= weight;
+        let sum = self.weights.entry(connection).or_default();
+        *sum -= weight;
+        if *sum == 0 {
             self.weights.remove(&connection);
         }
-    }
-
-    fn forget_watcher(&mut self, connection: ConnectionId, path: &str) -> bool {
-        let Some(watchers) = self.by_path.get_mut(path) else { return false };
-        let was_watching = watchers.remove(&connection);
-        if watchers.is_empty() {
-            self.by_path.remove(path);
-        }
-        was_watching
+        true
     }
 }
 
@@ -240,8 +271,10 @@ mod tests {
         assert!(watches.remove(id(4), "/a", WatchKind::Any));
         assert!(!watches.contains(id(4), "/a", WatchKind::Any));
         (0..4).for_each(|slot| watches.remove_all(id(slot)));
-        let is_empty =
-            |table: &mut WatchTable| table.by_path.len() + table.by_connection.len() == 0;
+        let is_empty = |table: &mut WatchTable| {
+            table.by_path.len() + table.by_connection.len() + table.weights.len() == 0
+                && table.paths.slots().iter().count() + table.path_count + table.weight == 0
+        };
         assert!(watches.tables(WatchKind::Any).all(is_empty));
     }
 }

@@ -53,6 +53,7 @@ pub struct Worker {
     pub stats: Stats,
     now: Now,
     is_stopping: bool,
+    is_tidying: bool,
     /// Syncs and handshakes, each waiting until the zxid beside it is applied. In zxid order.
     barriers: VecDeque<(Zxid, ConnectionId)>,
     /// This turn's output.
@@ -84,6 +85,7 @@ impl Worker {
             stats: Stats::new(now.instant),
             now,
             is_stopping: false,
+            is_tidying: false,
             barriers: VecDeque::new(),
             prepared: TxnBatch::default(),
             commands: Vec::new(),
@@ -104,7 +106,7 @@ impl Worker {
     /// When the next turn is due if nothing happens sooner.
     pub fn deadline(&self) -> Instant {
         match &self.member {
-            _ if self.connections.has_scheduled() => self.now.instant,
+            _ if self.connections.has_scheduled() || self.is_tidying => self.now.instant,
             Some(member) => member.deadline().min(self.timers.next()),
             None => self.timers.next(),
         }
@@ -162,6 +164,7 @@ impl Worker {
         self.meet_deadlines();
         // Those with nothing ahead of them.
         self.pass_barriers();
+        self.is_tidying = self.database.tidy();
         let capacity = self.commands.len();
         mem::replace(&mut self.commands, Vec::with_capacity(capacity))
     }
