@@ -11,6 +11,8 @@ mod serve;
 mod shell;
 #[cfg(any(feature = "inspect", feature = "shell"))]
 mod text;
+#[cfg(target_env = "gnu")]
+mod trim;
 
 use std::ffi::OsString;
 use std::fmt::Display;

@@ -45,6 +45,8 @@ pub(super) fn run(args: &[String]) -> Result<(), Exit> {
     // Catching SIGXFSZ turns a limit on file size into an ordinary write error.
     let mut signals = Signals::new([SIGTERM, SIGINT, SIGXFSZ])?;
     let server = start(config)?;
+    #[cfg(target_env = "gnu")]
+    super::trim::start()?;
     let stopper = server.stopper();
     thread::Builder::new().name("paddock-signals".into()).spawn(move || {
         let mut requests = signals.forever().filter(|&signal| signal != SIGXFSZ);

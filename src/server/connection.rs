@@ -23,6 +23,9 @@ const _: () = assert!(MAX_LOAD_BYTES > FLUSH_REPORT_BYTES);
 /// closing session can cause hundreds of thousands at a stroke.
 pub const MAX_EXCESS_NOTIFICATION_BYTES: usize = 64 << 20;
 
+/// A longer queue's memory goes back once it has drained.
+const MAX_KEPT_WAITING: usize = 64;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {
     /// Its first frame has not come.
@@ -262,6 +265,9 @@ impl Connection {
         if self.input.is_empty() {
             pool.give(mem::take(&mut self.input.frames));
             self.input.start = 0;
+        }
+        if self.waiting.is_empty() {
+            self.waiting.shrink_to(MAX_KEPT_WAITING);
         }
         let mut bytes = mem::take(&mut self.output);
         if bytes.is_empty() {

@@ -68,9 +68,18 @@ impl Server {
         Ok(server)
     }
 
+    /// The worker's own thread loads the tree, since allocators give freed memory back to the
+    /// thread that took it.
     fn launch(&mut self, Remains { inbox, memory }: Remains) -> Result {
-        let driver = Driver::start(&mut self.config, memory, &self.stopper.0)?;
-        self.worker = Some(helpers::spawn("paddock-worker", move || driver.run(inbox))?);
+        let (mut config, reporter) = (self.config.clone(), self.stopper.0.clone());
+        let (started, bound_config) = mpsc::channel();
+        let worker = helpers::spawn("paddock-worker", move || {
+            let driver = Driver::start(&mut config, memory, &reporter)?;
+            _ = started.send(config);
+            driver.run(inbox)
+        })?;
+        let Ok(config) = bound_config.recv() else { return helpers::join(worker).map(drop) };
+        (self.config, self.worker) = (config, Some(worker));
         Ok(())
     }
 
