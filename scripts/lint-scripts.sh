@@ -3,7 +3,8 @@
 set -euo pipefail
 
 cd "$(dirname "$0")/.."
-scripts/peers.sh python
+scripts/peers.sh python psutil
+export PYTHONPATH=$PWD/target/peers/psutil
 PATH=$PWD/target/peers/python/bin:$PATH
 
 shellcheck scripts/*.sh .ci/run tests/interop/kazoo_suite/java

@@ -23,6 +23,7 @@ usage: scripts/peers.sh NAME...
   eureka-node      eureka-js-client                needs npm
   pure-sasl        SASL for kazoo                  needs python3
   xdist            pytest in several processes     needs python3
+  psutil           what bench.sh measures with     needs python3
   kafka            Kafka's broker and tools        needs java, mvn
   patroni          Patroni                         needs /usr/bin/python3
   postgresql       PostgreSQL's server             needs Debian's apt-get, dpkg-deb, libpq5
@@ -250,6 +251,10 @@ for name in "$@"; do
     xdist)
         "$0" python
         provide xdist plugin_from_pypi pytest-xdist==3.8.0 execnet==2.1.1
+        ;;
+    psutil)
+        "$0" python
+        provide psutil plugin_from_pypi psutil==7.2.2 types-psutil==7.2.2.20261223
         ;;
     kafka)
         provide kafka from_maven org.apache.kafka:kafka_2.13:3.9.2 \

@@ -1,0 +1,1 @@
+"""The benchmarks behind scripts/bench.sh. Each part is a module that yields tables."""

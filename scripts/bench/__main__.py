@@ -1,0 +1,136 @@
+"""The command line: which parts to run, and where their results go."""
+
+import argparse
+import os
+import platform
+import resource
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import psutil
+
+from bench import chart, ensemble, eureka, footprint, growth, rates, soak, watchers
+from bench.lab import ROOT, Lab, say
+from bench.program import BenchError
+from bench.server import Server
+from bench.table import Table
+
+PARTS: dict[str, Callable[[Lab], Iterator[Table]]] = {
+    "zookeeper": rates.measure,
+    "footprint": footprint.measure,
+    "watchers": watchers.measure,
+    "ensemble": ensemble.measure,
+    "eureka": eureka.measure,
+    "growth": growth.measure,
+    "soak": soak.measure,
+}
+DEFAULT_PARTS = ["zookeeper", "footprint", "watchers", "ensemble", "eureka"]
+
+DESCRIPTION = """\
+Starts each server on loopback with default settings, and measures it beside its peer. Without
+Java it measures Paddock alone. The binary is $PADDOCK, or else a fresh release build.
+
+parts, of which the first five are the default and take about 25 minutes:
+  zookeeper   request rates of one server
+  footprint   memory, restarts and latency with a million nodes, and when idle
+  watchers    one change sent to 10,000 connections
+  ensemble    three members beside three, with failovers
+  eureka      the registry
+  growth      Paddock at large sizes, beside itself at a tenth of each; needs 4 GiB
+  soak        20 minutes of mixed load on Paddock, with sessions that come and go
+"""
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        "scripts/bench.sh",
+        description=DESCRIPTION,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    add = parser.add_argument
+    add("--only", action="append", choices=PARTS, metavar="PART", help="repeatable")
+    add("--short", action="store_true", help="brief, small rounds: checks the set-up, no more")
+    add("--data-dir", type=Path, default=ROOT / "target", metavar="DIR", help="(target)")
+    add("--output", type=Path, default=ROOT / "target/bench", metavar="DIR", help="(target/bench)")
+    add = parser.add_argument_group(
+        "servers that are already running", "With any of these, only request rates are measured."
+    ).add_argument
+    add("--paddock", metavar="HOST:PORT[,...]")
+    add("--zookeeper", metavar="HOST:PORT[,...]")
+    add("--paddock-url", metavar="URL", help="as in http://127.0.0.1:8761/eureka/")
+    add("--eureka-url", metavar="URL")
+    options = parser.parse_args()
+    if options.only and has_running_servers(options):
+        parser.error("--only cannot go with servers that are already running")
+    return options
+
+
+def has_running_servers(options: argparse.Namespace) -> bool:
+    return bool(options.paddock or options.zookeeper or options.paddock_url or options.eureka_url)
+
+
+def measure(lab: Lab, options: argparse.Namespace) -> Iterator[Table]:
+    def running(**addresses: str | None) -> list[Server]:
+        return [Server(name, address) for name, address in addresses.items() if address]
+
+    if servers := running(Paddock=options.paddock, ZooKeeper=options.zookeeper):
+        yield rates.compare_single(lab, servers)
+    if servers := running(Paddock=options.paddock_url, Eureka=options.eureka_url):
+        yield eureka.compare_rates(lab, servers)
+    if not has_running_servers(options):
+        for part in options.only or DEFAULT_PARTS:
+            say(part)
+            yield from PARTS[part](lab)
+
+
+def build() -> str:
+    target = ROOT / "target"
+    command = ["cargo", "build", "--release", "--locked", "--target-dir", str(target)]
+    subprocess.run(command, cwd=ROOT, check=True)
+    return str(target / "release/paddock")
+
+
+def describe_machine(lab: Lab) -> str:
+    mounts = [it for it in psutil.disk_partitions(True) if lab.work.is_relative_to(it.mountpoint)]
+    filesystem = max(mounts, key=lambda it: len(it.mountpoint)).fstype
+    version = subprocess.check_output([lab.paddock, "--version"], text=True).strip()
+    machine = f"{platform.system()} {platform.machine()} with {os.cpu_count()} cores"
+    caveat = " This short run proves nothing." if lab.is_short else ""
+    return f"{version} on {machine} and {filesystem}.{caveat}\n"
+
+
+def main() -> None:
+    options = parse_options()
+    paddock = os.environ.get("PADDOCK") or build()
+    # An exit, unlike death by the signal, stops the servers and removes their data.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    _, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard_limit, growth.DESCRIPTORS), hard_limit))
+    for directory in options.data_dir, options.output:
+        directory.mkdir(parents=True, exist_ok=True)
+
+    with tempfile.TemporaryDirectory(prefix="bench.", dir=options.data_dir) as work:
+        lab = Lab(paddock, Path(work).resolve(), options.short)
+        text, comparisons = describe_machine(lab), []
+        print(text)
+        # Written after each table, so that a failure loses none of those before it.
+        for table in measure(lab, options):
+            print(table.to_markdown(), flush=True)
+            text += "\n" + table.to_markdown()
+            comparisons += table.comparisons
+            (options.output / "results.md").write_text(text)
+            (options.output / "results.svg").write_text(chart.draw(comparisons))
+    say(f"the tables and the chart are in {options.output}")
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except (BenchError, subprocess.CalledProcessError) as error:
+        sys.exit(f"bench.sh: {error}")
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)

@@ -1,0 +1,61 @@
+"""Three members beside three: write rates, needless elections and failovers."""
+
+from collections.abc import Iterator
+from functools import partial
+from signal import SIGKILL, SIGSTOP, Signals
+
+from bench.failover import outage_ms
+from bench.lab import Lab, say
+from bench.rates import Work, compare
+from bench.server import Server
+from bench.session import srvr
+from bench.table import Figures, Table
+
+WORKS = [
+    Work("three members: writes", "write", 32, 32, 4),
+    Work("three members: writes", "write", 32, 1),
+    Work("three members: writes", "write", 1, 1),
+]
+
+
+def measure(lab: Lab) -> Iterator[Table]:
+    with lab.beside("ZooKeeper", lab.ensemble) as servers:
+        terms = {server: settle(server) for server in servers}
+        # Three JVMs compile on the cores that they serve on.
+        yield compare(lab, "Three members", servers, WORKS, jvm_warm_up="15s")
+
+        table = Figures("Failover", "ZooKeeper")
+        elections = {server: [settle(server) - terms[server]] for server in servers}
+        table.add("elections under the load above", elections, int)
+        # Kills come first, while most of the JVMs are warm.
+        for signal, at_most in (SIGKILL, 250), (SIGSTOP, 2000):
+            say(f"{signal.name} for the leader")
+            outages = lab.alternate(servers, partial(fail_over, signal), rounds=5)
+            label = f"writes resume after {signal.name} of the leader, ms"
+            table.add(label, outages, float, at_most=at_most)
+        yield table
+
+
+def settle(server: Server) -> int:
+    """Waits until every member serves, puts the leader last, and returns its term.
+
+    Connections take the members in turn, so a single one goes through a follower.
+    """
+    members = dict(zip(server.address.split(","), server.programs, strict=True))
+    for address, program in members.items():
+        program.wait_until(partial(srvr, address))
+    statuses = {address: srvr(address) or {} for address in members}
+    addresses = sorted(members, key=lambda address: statuses[address].get("Mode") == "leader")
+    server.address, server.programs = ",".join(addresses), [members[it] for it in addresses]
+    if server.is_paddock:
+        return sum(program.log().count("leads term") for program in server.programs)
+    return int(statuses[addresses[-1]]["Zxid"], 16) >> 32
+
+
+def fail_over(signal: Signals, server: Server) -> float:
+    leader, followers = server.programs[-1], server.address.split(",")[:-1]
+    outage = outage_ms(leader, signal, followers)
+    leader.kill()
+    leader.start()
+    settle(server)
+    return outage

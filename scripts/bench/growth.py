@@ -1,0 +1,127 @@
+"""Paddock at large sizes, beside itself at a tenth of each. A growth of 10 is linear."""
+
+import time
+from collections.abc import Callable, Iterator
+
+from bench.footprint import KEPT_ROOT, restart
+from bench.lab import Lab, say
+from bench.load import load
+from bench.probe import probing
+from bench.server import Server
+from bench.session import Session, create
+from bench.table import Table, show
+from wire.codes import Mode, Op
+from wire.requests import Request
+
+CONNECTIONS = 10_000
+DESCRIPTORS = CONNECTIONS + 200
+WATCHES_PER_REQUEST = 100
+
+Figures = Iterator[tuple[str, float]]
+
+
+def nodes(lab: Lab, server: Server, count: int) -> Figures:
+    with probing(server.address) as probe:
+        run = load(lab, server, nodes=count, keep=True, requests=1)
+    yield "creating them, s", probe.seconds
+    yield "longest pause meanwhile, ms", probe.longest_wait_ms
+    yield "resident, MiB", run.last_mib
+    yield "serving again after kill -9, s", restart(server, count)
+    with probing(server.address) as probe:
+        load(lab, server, nodes=count, reuse=True, requests=1)
+        resident_mib = rested_mib(lab, server)
+    yield "resident once they are deleted, MiB", resident_mib
+    yield "longest pause meanwhile, ms", probe.longest_wait_ms
+
+
+def children(lab: Lab, server: Server, count: int) -> Figures:
+    load(lab, server, nodes=count, keep=True, requests=1)
+    session = Session(server.address)
+    with probing(server.address) as probe:
+        assert session.call(Request(Op.GET_CHILDREN, path=KEPT_ROOT, watch=False)).int32() == count
+    yield "listing them, ms", 1000 * probe.seconds
+
+
+def watches(lab: Lab, server: Server, count: int) -> Figures:
+    def request(first: int) -> Request:
+        paths = [f"{KEPT_ROOT}/{n:08x}" for n in range(first, first + WATCHES_PER_REQUEST)]
+        kinds = {"data_watches": [], "exist_watches": paths, "child_watches": []}
+        return Request(Op.SET_WATCHES, since_zxid=0, **kinds)
+
+    session = Session(server.address)
+    with probing(server.address) as probe:
+        for first in range(0, count, WATCHES_PER_REQUEST):
+            session.call(request(first))
+    yield "longest pause while they are set, ms", probe.longest_wait_ms
+    yield "resident, MiB", server.program.resident_mib()
+    with probing(server.address) as probe:
+        session.end()
+    yield "their session closing, ms", 1000 * probe.seconds
+    yield "resident after that, MiB", rested_mib(lab, server)
+
+
+def ephemerals(_lab: Lab, server: Server, count: int) -> Figures:
+    session = Session(server.address)
+    session.call_all(create(f"/member-{n}", Mode.EPHEMERAL) for n in range(count))
+    with probing(server.address) as probe:
+        session.end()
+    yield "their session closing, ms", 1000 * probe.seconds
+
+
+def connections(lab: Lab, server: Server, count: int) -> Figures:
+    sessions = [Session(server.address) for _ in range(count)]
+    yield "CPU, % of a core", server.program.cpu_percent(lab.choose(10, 0.5))
+    yield "resident, MiB", server.program.resident_mib()
+    for session in sessions:
+        session.end()
+    yield "resident once they have left, MiB", rested_mib(lab, server)
+
+
+def values(lab: Lab, server: Server, size: int) -> Figures:
+    for workload in "read", "write":
+        run = load(
+            lab,
+            server,
+            workload=workload,
+            value_size=size,
+            nodes=100,
+            depth=4,
+            duration=lab.choose("3s", "300ms"),
+        )
+        yield f"CPU for each {workload}, µs", run.server_cpu_us or 0
+        yield f"most resident under {workload}s, MiB", run.peak_mib
+    yield "resident once they are deleted, MiB", rested_mib(lab, server)
+
+
+CASES: list[tuple[str, int, Callable[[Lab, Server, int], Figures]]] = [
+    ("nodes", 10_000_000, nodes),
+    ("children", 1_000_000, children),
+    ("watches", 1_000_000, watches),
+    ("ephemerals", 100_000, ephemerals),
+    ("idle connections", CONNECTIONS, connections),
+    ("bytes in a value", 1_000_000, values),
+]
+
+
+def rested_mib(lab: Lab, server: Server) -> float:
+    """Freed memory goes back in steps, so this waits until it is nearly all back, or a minute."""
+    deadline = time.monotonic() + lab.choose(60, 0)
+    while server.program.resident_mib() > 12 and time.monotonic() < deadline:
+        time.sleep(1)
+    return server.program.resident_mib()
+
+
+def measure(lab: Lab) -> Iterator[Table]:
+    table = Table("Growth", ["", "At a tenth", "In full", "Growth"])
+    for name, full_size, case in CASES:
+        size, results = lab.choose(full_size, full_size // 100), []
+        say(f"{size:,} {name}")
+        for each in size // 10, size:
+            with lab.alone() as (server, _):
+                results.append(list(case(lab, server, each)))
+        prefix = f"**{size:,} {name}:** "
+        for (label, small), (_, large) in zip(*results, strict=True):
+            growth = large / small if small else None
+            table.rows.append([prefix + label, *map(show, [small, large, growth])])
+            prefix = ""
+    yield table

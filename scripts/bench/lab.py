@@ -1,0 +1,150 @@
+"""Starts the servers, all on loopback, and removes every trace of them afterwards."""
+
+import itertools
+import random
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import urllib.request
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache, partial
+from pathlib import Path
+from typing import TypeVar
+
+from bench.program import Program
+from bench.server import Server
+from bench.session import srvr
+
+T = TypeVar("T")
+
+ROOT = Path(__file__).resolve().parents[2]
+# ZooKeeper's is the one that its own start script sets.
+ZOOKEEPER_HEAP, EUREKA_HEAP = "-Xmx1000m", "-Xmx2g"
+
+
+def say(text: str) -> None:
+    print(f"bench.sh: {text}", file=sys.stderr, flush=True)
+
+
+@cache
+def is_installed(peer: str) -> bool:
+    # macOS has a `java` on the path even without Java.
+    if subprocess.run("java -version", shell=True, capture_output=True).returncode != 0:
+        say(f"there is no Java, so {peer} is not measured")
+    elif subprocess.run([ROOT / "scripts/peers.sh", peer.lower()]).returncode != 0:
+        say(f"{peer} could not be installed, so it is not measured")
+    else:
+        return True
+    return False
+
+
+class Lab:
+    def __init__(self, paddock: str, work: Path, is_short: bool) -> None:
+        self.paddock = paddock
+        self.work = work
+        self.is_short = is_short
+        # Below the ephemeral range, so that no connection takes one during a restart.
+        self._ports = itertools.count(random.randrange(20_000, 30_000))
+
+    def choose(self, full: T, short: T) -> T:
+        return short if self.is_short else full
+
+    def alternate(
+        self, servers: Sequence[Server], measure: Callable[[Server], T], rounds: int = 3
+    ) -> dict[Server, list[T]]:
+        """The servers take turns, so that a slow spell of the machine falls on both."""
+        results: dict[Server, list[T]] = {server: [] for server in servers}
+        for _ in range(self.choose(rounds, 1)):
+            for server in servers:
+                results[server].append(measure(server))
+        return results
+
+    @contextmanager
+    def beside(
+        self, peer: str, start: Callable[[str, ExitStack], Server]
+    ) -> Iterator[list[Server]]:
+        """Paddock, and then its peer if that can be had."""
+        with ExitStack() as stack:
+            names = ["Paddock", peer] if is_installed(peer) else ["Paddock"]
+            yield [start(name, stack) for name in names]
+
+    @contextmanager
+    def alone(self) -> Iterator[tuple[Server, Server]]:
+        """The ZooKeeper port and the registry of one Paddock."""
+        with ExitStack() as stack:
+            yield self._start_paddock(stack)
+
+    def single(self, name: str, stack: ExitStack, settings: str = "") -> Server:
+        """`settings` are lines for ZooKeeper's zoo.cfg."""
+        if name == "Paddock":
+            return self._start_paddock(stack)[0]
+        address, program = self._start_from_file(name, stack, settings, 1)
+        program.wait_until(partial(srvr, address))
+        return Server(name, address, [program])
+
+    def ensemble(self, name: str, stack: ExitStack) -> Server:
+        """Both get the same file, with the timing of ZooKeeper's sample configuration."""
+        ids, settings = (1, 2, 3), "tickTime=2000\ninitLimit=10\nsyncLimit=5\n"
+        settings += "".join(f"server.{id}=127.0.0.1:{self._port()}:{self._port()}\n" for id in ids)
+        members = dict(self._start_from_file(name, stack, settings, id) for id in ids)
+        return Server(name, ",".join(members), list(members.values()))
+
+    def registry(self, name: str, stack: ExitStack) -> Server:
+        if name == "Paddock":
+            return self._start_paddock(stack)[1]
+        port, java_options = self._port(), f"JAVA_OPTS={EUREKA_HEAP} -XX:+ExitOnOutOfMemoryError"
+        command = ["env", java_options, str(ROOT / "scripts/eureka.sh"), str(port)]
+        program = _run(stack, command, self._directory(stack))
+        url = f"http://127.0.0.1:{port}/eureka/"
+        program.wait_until(partial(fetch, url + "status"))
+        return Server(name, url, [program])
+
+    def _start_paddock(self, stack: ExitStack) -> tuple[Server, Server]:
+        port, http_port, directory = self._port(), self._port(), self._directory(stack)
+        flags = [f"--port={port}", f"--http-port={http_port}", f"--data-dir={directory}"]
+        program = _run(stack, [self.paddock, "serve", *flags], directory)
+        program.wait_until(lambda: "http listening" in program.log())
+        address, url = f"127.0.0.1:{port}", f"http://127.0.0.1:{http_port}/eureka/"
+        return Server("Paddock", address, [program]), Server("Paddock", url, [program])
+
+    def _start_from_file(
+        self, name: str, stack: ExitStack, settings: str, id: int
+    ) -> tuple[str, Program]:
+        port, directory = self._port(), self._directory(stack)
+        (directory / "myid").write_text(f"{id}\n")
+        config = directory / "zoo.cfg"
+        config.write_text(
+            f"dataDir={directory}\nclientPortAddress=127.0.0.1\nclientPort={port}\n"
+            f"admin.enableServer=false\n{settings}"
+        )
+        command = [str(ROOT / "scripts/zookeeper.sh"), str(config), ZOOKEEPER_HEAP]
+        if name == "Paddock":
+            command = [self.paddock, "serve", "--config", str(config)]
+        return f"127.0.0.1:{port}", _run(stack, command, directory)
+
+    def _directory(self, stack: ExitStack) -> Path:
+        directory = tempfile.mkdtemp(dir=self.work)
+        stack.callback(shutil.rmtree, directory)
+        return Path(directory)
+
+    def _port(self) -> int:
+        while True:
+            with socket.socket() as probe, suppress(OSError):
+                probe.bind(("127.0.0.1", port := next(self._ports)))
+                return port
+
+
+def _run(stack: ExitStack, command: list[str], directory: Path) -> Program:
+    program = Program(command, directory)
+    stack.callback(program.kill)
+    return program
+
+
+def fetch(url: str) -> bytes | None:
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with suppress(OSError), opener.open(url, timeout=30) as response:
+        return bytes(response.read())
+    return None

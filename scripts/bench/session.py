@@ -1,0 +1,78 @@
+"""Just enough of a ZooKeeper client for the requests that `paddock bench` does not make."""
+
+import socket
+from collections.abc import Iterable
+from contextlib import closing, suppress
+from itertools import islice
+
+from bench.program import PATIENCE_SECONDS, BenchError
+from wire.codes import NOTIFICATION_XID, Error, Mode, Op
+from wire.connection import Connection, Credentials
+from wire.jute import Reader
+from wire.requests import OPEN_ACL, Request
+
+PIPELINE_DEPTH = 500
+
+
+def split(address: str) -> tuple[str, int]:
+    host, port = address.rsplit(":", 1)
+    return host, int(port)
+
+
+def srvr(address: str) -> dict[str, str] | None:
+    """The fields of the four-letter word, or None unless the server is serving."""
+    with suppress(OSError), socket.create_connection(split(address), 1) as link:
+        link.sendall(b"srvr")
+        fields = dict(line.rstrip().partition(": ")[::2] for line in link.makefile())
+        return fields if "Mode" in fields else None
+    return None
+
+
+def create(path: str, mode: Mode) -> Request:
+    return Request(Op.CREATE, path=path, data=b"", acl=OPEN_ACL, flags=mode)
+
+
+class Session:
+    def __init__(
+        self,
+        address: str,
+        timeout_ms: int = 40_000,
+        resumes: Credentials | None = None,
+        handshake_seconds: float = PATIENCE_SECONDS,
+    ) -> None:
+        self._link = Connection(*split(address), handshake_seconds)
+        welcome = self._link.shake_hands(resumes or Credentials(), timeout_ms, 0, b"\0")
+        if welcome is None:
+            self.close()
+            raise ConnectionError(f"{address} refused a session")
+        self.credentials = welcome.credentials
+        self._link.set_timeout(PATIENCE_SECONDS)
+
+    def call(self, request: Request) -> Reader:
+        self._link.send([request.frame(xid=1)])
+        return self._reply()
+
+    def call_all(self, requests: Iterable[Request]) -> None:
+        frames = (request.frame(xid=1) for request in requests)
+        while batch := list(islice(frames, PIPELINE_DEPTH)):
+            self._link.send(batch)
+            for _ in batch:
+                self._reply()
+
+    def close(self) -> None:
+        """Drops the connection, and leaves the session to expire."""
+        self._link.close()
+
+    def end(self) -> None:
+        with closing(self):
+            self.call(Request(Op.CLOSE_SESSION))
+
+    def _reply(self) -> Reader:
+        while frame := self._link.receive():
+            reply = Reader(frame)
+            xid, _zxid, error = reply.int32(), reply.int64(), reply.int32()
+            if error != Error.OK:
+                raise BenchError(f"a request failed with {Error.named(error)!r}")
+            if xid != NOTIFICATION_XID:
+                return reply
+        raise ConnectionError("the server hung up")

@@ -1,0 +1,90 @@
+"""Mixed load for a long time, under which memory, descriptors and disk use should stay flat."""
+
+import itertools
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+from bench.lab import Lab
+from bench.load import load
+from bench.program import MIB, Program
+from bench.server import Server
+from bench.session import Session, create
+from bench.table import Table, show
+from wire.codes import Mode, Op
+from wire.requests import Request
+
+PERIODS = 5
+SHORTEST_TIMEOUT_MS = 1
+
+
+def measure(lab: Lab) -> Iterator[Table]:
+    seconds = lab.choose(20 * 60, PERIODS)
+    end = time.monotonic() + seconds
+    table = Table("Soak: the most in each period", ["Until minute", "Resident MiB", "Descriptors"])
+    table.header.append("Disk MiB")
+    with ThreadPoolExecutor() as threads, lab.alone() as (server, registry):
+        requests = threads.submit(request, lab, server, seconds)
+        sessions = threads.submit(churn_sessions, server, end)
+        instances = threads.submit(churn_instances, lab, registry, end)
+        for period in range(1, PERIODS + 1):
+            samples = [sample(server.program) for _ in range(seconds // PERIODS)]
+            most = (max(figures) for figures in zip(*samples, strict=True))
+            table.rows.append([f"{seconds * period / PERIODS / 60:.3g}", *map(show, most)])
+        table.title += (
+            f" of {requests.result():,} requests, {sessions.result():,} sessions"
+            f" and {instances.result():,} instances"
+        )
+    yield table
+
+
+def sample(program: Program) -> tuple[float, int, float]:
+    time.sleep(1)
+    disk_bytes = 0
+    for file in program.directory.rglob("*"):
+        with suppress(FileNotFoundError):
+            disk_bytes += file.stat().st_blocks * 512
+    return program.resident_mib(), program.process.num_fds(), disk_bytes / MIB
+
+
+def request(lab: Lab, server: Server, seconds: int) -> int:
+    run = load(
+        lab,
+        server,
+        workload="mixed",
+        read_percent=50,
+        nodes=lab.choose(100_000, 1_000),
+        rate=20_000,
+        duration=f"{seconds}s",
+    )
+    return int(run.report["requests"])
+
+
+def churn_sessions(server: Server, end: float) -> int:
+    """Each leaves nodes and watches behind. Half of them close, and half are left to expire."""
+    for count in itertools.count():
+        if time.monotonic() > end:
+            break
+        session, parent = Session(server.address, SHORTEST_TIMEOUT_MS), f"/group-{count}"
+        session.call_all(
+            [
+                create(parent, Mode.CONTAINER),
+                *[create(f"{parent}/member-", Mode.EPHEMERAL_SEQUENTIAL)] * 5,
+                Request(Op.GET_CHILDREN, path=parent, watch=True),
+                Request(Op.ADD_WATCH, path=f"/unseen-{count}", kind=1),
+            ]
+        )
+        session.end() if count % 2 else session.close()
+        time.sleep(0.01)
+    return count
+
+
+def churn_instances(lab: Lab, registry: Server, end: float) -> int:
+    """Each run registers new applications, renews their leases, and cancels them."""
+    count = 0
+    while time.monotonic() < end:
+        load(lab, registry, workload="heartbeat", instances=200, requests=1000)
+        count += 200
+        time.sleep(2)
+    return count
