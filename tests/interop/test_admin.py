@@ -2,10 +2,10 @@
 
 import json
 import re
-import urllib.request
+from urllib.request import Request
 
 from harness.server import HOST, Product, free_port
-from harness.waiting import PATIENCE_SECONDS
+from harness.web import read_url
 
 WORDS = "ruok isro srvr stat cons conf dirs dump wchs wchc wchp gtmk hash crst srst"
 
@@ -20,9 +20,6 @@ MONITORED = """
 # Paddock has some of the keys of these, and no others.
 ABRIDGED = {"environment", "monitor", "system_properties"}
 NOT_COUNTED = {"auth_failed_count", "non_mtlslocal_conn_count", "non_mtlsremote_conn_count"}
-
-# The system's proxy is not for loopback.
-OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 def line_shapes(answer):
@@ -58,9 +55,7 @@ def json_shape(value):
 
 def fetch(server, target, data=None):
     url = f"http://{HOST}:{server.settings['admin.serverPort']}/commands{target}"
-    request = urllib.request.Request(url, data, {"Authorization": "digest any:one"})
-    with OPENER.open(request, timeout=PATIENCE_SECONDS) as response:
-        return response.read()
+    return read_url(Request(url, data, {"Authorization": "digest any:one"}))
 
 
 def test_words_commands_and_backups_match_zookeepers(start_server, connect):

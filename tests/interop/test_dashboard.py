@@ -8,7 +8,7 @@ import socket
 import subprocess
 import sys
 from contextlib import ExitStack
-from urllib.request import ProxyHandler, Request, build_opener
+from urllib.request import Request
 
 import pytest
 from kazoo.security import make_digest_acl, make_digest_acl_credential
@@ -16,6 +16,7 @@ from kazoo.security import make_digest_acl, make_digest_acl_credential
 from harness import peers
 from harness.server import HOST, PADDOCK, free_port
 from harness.waiting import PATIENCE_SECONDS, wait_until
+from harness.web import read_url
 
 pytestmark = pytest.mark.slow
 
@@ -45,8 +46,7 @@ class Paddock:
         instance = {"app": app, "instanceId": instance_id, "hostName": "host", "ipAddr": HOST}
         body = json.dumps({"instance": instance | {"dataCenterInfo": {"name": "MyOwn"}} | fields})
         headers = {"Content-Type": "application/json"}
-        request = Request(f"{self.url}eureka/apps/{app}", body.encode(), headers)
-        build_opener(ProxyHandler({})).open(request, timeout=PATIENCE_SECONDS).close()
+        read_url(Request(f"{self.url}eureka/apps/{app}", body.encode(), headers))
 
 
 def is_listening(port):

@@ -1,13 +1,12 @@
 """ZooKeeper fails on the directory of a Paddock ensemble's member, until it is handed back."""
 
-import os
 import shutil
 import subprocess
 
 import pytest
 
 from harness import peers
-from harness.server import Product, Server
+from harness.server import PADDOCK, Product, Server
 
 
 @pytest.fixture
@@ -28,9 +27,8 @@ def test_zookeeper_fails_on_a_members_directory(zookeeper, properties):
 
 
 def test_zookeeper_serves_every_entry_after_a_hand_back(zookeeper, connect, tmp_path):
-    paddock = os.environ.get("PADDOCK") or peers.ROOT / "target/release/paddock"
     directories = ["--data-dir", tmp_path / "data", "--data-log-dir", tmp_path / "logs"]
-    subprocess.run([paddock, "inspect", "hand-back", *directories, "--apply"], check=True)
+    subprocess.run([PADDOCK, "inspect", "hand-back", *directories, "--apply"], check=True)
     zookeeper.start()
     client = connect(zookeeper)
     assert sorted(client.get_children("/app")) == ["a", "b", "tail"]

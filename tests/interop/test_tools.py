@@ -7,7 +7,6 @@ import select
 import signal
 import subprocess
 from contextlib import ExitStack
-from urllib.request import ProxyHandler, build_opener
 
 import pytest
 
@@ -15,6 +14,7 @@ from harness import peers
 from harness.ensemble import Ensemble
 from harness.server import HOST, Product, free_port
 from harness.waiting import PATIENCE_SECONDS, wait_until
+from harness.web import read_url
 
 ESCAPES = re.compile(r"\x1b(\[[0-9;?]*[A-Za-z]|\(B)")
 PROMETHEUS = "org.apache.zookeeper.metrics.prometheus.PrometheusMetricsProvider"
@@ -136,7 +136,6 @@ def test_promtool_finds_no_fault_in_the_metrics(ensemble, product, connect, path
     connect(ensemble.follower()).create(path)
     for peer in ensemble.peers:
         url = f"http://{HOST}:{peer.settings['metricsProvider.httpPort']}/metrics"
-        with build_opener(ProxyHandler({})).open(url, timeout=PATIENCE_SECONDS) as response:
-            metrics = response.read().decode()
+        metrics = read_url(url).decode()
         assert re.search(r"^znode_count [1-9]", metrics, re.MULTILINE)
         subprocess.run([promtool, "check", "metrics"], input=metrics, text=True, check=True)
