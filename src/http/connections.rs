@@ -29,12 +29,12 @@ pub trait Handler {
 }
 
 /// A request that is not answered holds up its connection until [`Connections::answer`].
+#[cfg_attr(not(feature = "eureka"), allow(dead_code))]
 pub enum Outcome {
     Answered(Response),
     /// The request is left to [`Connections::take_deferred`].
     Deferred,
     /// The handler has all that it needs to answer later.
-    #[cfg_attr(not(feature = "eureka"), allow(dead_code))]
     Promised,
 }
 
