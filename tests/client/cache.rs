@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 
+use paddock::client::op::{Create, Multi};
 use paddock::client::recipes::{Cache, Change};
 use paddock::client::{Client, ErrorCode};
 
@@ -35,6 +36,13 @@ fn a_cache_starts_with_its_subtree_and_nothing_else() {
     let children = Vec::from_iter(cache.children("/a").iter().map(|node| node.path.clone()));
     assert_eq!(children, ["/a/b", "/a/b-2"]);
     assert!(cache.is_following());
+}
+
+#[test]
+fn a_cache_starts_with_more_nodes_than_it_reads_at_a_time() {
+    let client = Site::new().connect();
+    client.run(Multi::from_iter((0..2500).map(|n| Create::new(format!("/{n}"))))).unwrap();
+    assert_eq!(Cache::start(&client, "/").unwrap().children("/").len(), 2500);
 }
 
 #[test]

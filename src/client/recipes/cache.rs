@@ -17,6 +17,9 @@ use crate::protocol::path;
 /// A node that the client may not read is treated as missing.
 const UNSEEN: &[ErrorCode] = &[ErrorCode::NoNode, ErrorCode::NoAuth];
 
+/// Reading all at once would hold a second copy of the subtree after each break.
+const READS_PER_BATCH: usize = 1024;
+
 /// A node as it was last read.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct CachedNode {
@@ -198,11 +201,12 @@ impl Follower {
     fn read(&self, mut paths: Vec<String>) -> Result<()> {
         let mut seen = HashSet::new();
         paths.retain(|path| seen.insert(path.clone()));
-        let reads: Vec<_> =
-            paths.iter().map(|path| self.client.submit(GetData::new(path))).collect();
-        for (path, read) in paths.into_iter().zip(reads) {
-            let found = unless(read.wait(), UNSEEN)?;
-            lock(&self.contents).update(path, found);
+        for batch in paths.chunks(READS_PER_BATCH) {
+            let reads = batch.iter().map(|path| (path, self.client.submit(GetData::new(path))));
+            for (path, read) in reads.collect::<Vec<_>>() {
+                let found = unless(read.wait(), UNSEEN)?;
+                lock(&self.contents).update(path.clone(), found);
+            }
         }
         Ok(())
     }
