@@ -5,9 +5,9 @@
 //! ```
 
 use crate::config::{MemberId, Membership};
-use crate::database::{Image, TxnBatch, ZkDatabase};
+use crate::database::{Body, Change, Image, Txn, TxnBatch, ZkDatabase};
 use crate::net::ConnectionId;
-use crate::protocol::{Malformed, Zxid};
+use crate::protocol::{Malformed, OpCode, Zxid};
 use crate::storage::Secret;
 
 pub trait Replica {
@@ -103,6 +103,17 @@ pub struct Applied {
     pub txns: u64,
     /// From a `reconfig` among them.
     pub membership: Option<Membership>,
+}
+
+/// The members that `txn` names, if it is a `reconfig`.
+#[inline]
+pub fn new_membership(txn: &Txn) -> Option<Membership> {
+    match (txn.header.opcode, &txn.body) {
+        (OpCode::Reconfig, Body::Single(Change::SetData { data: Some(text), .. })) => {
+            String::from_utf8_lossy(text).parse().ok()
+        }
+        _ => None,
+    }
 }
 
 /// The log does not follow from this member's state.

@@ -263,12 +263,21 @@ pub enum Remembered {
 impl Remembered {
     /// Parts the node's share from the replica's.
     pub fn split(recovered: Recovered) -> Result<(Self, ZkDatabase, Secret)> {
-        let Recovered { identity, database, secret, epoch, checkpoint, state, entries, .. } =
-            recovered;
+        let Recovered {
+            identity,
+            database,
+            secret,
+            epoch,
+            checkpoint,
+            replayed,
+            state,
+            entries,
+            ..
+        } = recovered;
         let remembered = match identity {
-            Some(identity) => {
-                Self::Past(Box::new(Past::recovered(identity, state, checkpoint, entries)?))
-            }
+            Some(identity) => Self::Past(Box::new(Past::recovered(
+                identity, state, checkpoint, replayed, entries,
+            )?)),
             None => Self::Nothing { epoch, secret: secret.clone() },
         };
         Ok((remembered, database, secret))

@@ -57,14 +57,16 @@ impl Quorum {
             config.data_log_dir.as_deref(),
             ensemble.id.0,
         )?);
-        let (recovered, log) = directory.recover(config.storage_options())?;
+        let limits = Limits::default();
+        let (recovered, log) =
+            directory.recover(config.storage_options(), limits.kept_log_bytes)?;
         let setup = Setup {
             ensemble: ensemble.clone(),
             service: services.len(),
             address: address.ip(),
             checks_certified_hosts: config.tls.peers.checks_client_hosts(),
             schedule: config.schedule(SnapshotSchedule::after_snapshot(recovered.snapshot_bytes)),
-            limits: Limits::default(),
+            limits,
             seed: Secret::random()?.0,
         };
         let (remembered, database, secret) = Remembered::split(recovered)?;

@@ -7,6 +7,7 @@ use raft::eraftpb::{Entry, HardState, Snapshot};
 use raft::{GetEntriesContext, RaftState, StorageError};
 
 use super::point::Point;
+use crate::storage::member::entry_bytes;
 
 pub struct Log {
     /// The index and term of the entry before the first.
@@ -21,16 +22,17 @@ pub struct Log {
     hard_state: HardState,
 }
 
-pub fn entry_bytes(entry: &Entry) -> usize {
-    size_of::<Entry>() + entry.data.len() + entry.context.len()
-}
-
 impl Log {
-    pub fn new(snapshot: Option<Point>, entries: Vec<Entry>, hard_state: HardState) -> Self {
+    pub fn new(
+        snapshot: Option<Point>,
+        base: (u64, u64),
+        entries: VecDeque<Entry>,
+        hard_state: HardState,
+    ) -> Self {
         Self {
-            base: snapshot.as_ref().map_or((0, 0), |point| (point.index, point.term)),
+            base,
             bytes: entries.iter().map(entry_bytes).sum(),
-            entries: entries.into(),
+            entries,
             snapshot,
             wants_snapshot: Cell::new(false),
             hard_state,

@@ -74,11 +74,11 @@ pub struct Consensus {
 
 impl Consensus {
     pub fn new(setup: &Setup, past: Past, now: Instant) -> Result<Self> {
-        let Past { identity, state, snapshot, entries, membership } = past;
+        let Past { identity, state, snapshot, replayed, entries, membership } = past;
         let (me, configured) = (setup.ensemble.id, setup.ensemble.members.clone());
-        let applied = snapshot.as_ref().map_or(0, |point| point.index);
+        let applied = replayed.index;
         let membership = snapshot.as_ref().map(|point| point.membership.clone()).or(membership);
-        let log = Log::new(snapshot, entries, state.hard.clone());
+        let log = Log::new(snapshot, (applied, replayed.term), entries, state.hard.clone());
         let node = RawNode::new(&raft_config(me, applied), log, &logger::logger());
         let mut consensus = Self {
             node: node.map_err(|error| Error::System(io::Error::other(error)))?,
@@ -102,6 +102,8 @@ impl Consensus {
             jobs: Vec::new(),
             now,
         };
+        replayed.member_changes.iter().for_each(|entry| consensus.change_members(entry));
+        consensus.snapshots.schedule.count(replayed.txns, replayed.bytes);
         consensus.note_new_members();
         Ok(consensus)
     }

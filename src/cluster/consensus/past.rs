@@ -1,5 +1,6 @@
 //! The state that Raft starts from.
 
+use std::collections::VecDeque;
 use std::io;
 
 use raft::eraftpb::{ConfState, Entry, HardState};
@@ -9,14 +10,15 @@ use super::point::Point;
 use crate::config::{MemberId, Membership};
 use crate::error::{Error, Result};
 use crate::protocol::{Malformed, Zxid};
-use crate::storage::member::{Checkpoint, Identity, State};
+use crate::storage::member::{Checkpoint, Identity, Replayed, State};
 
 #[derive(Clone)]
 pub struct Past {
     pub identity: Identity,
     pub state: State,
     pub(super) snapshot: Option<Point>,
-    pub(super) entries: Vec<Entry>,
+    pub(super) replayed: Replayed,
+    pub(super) entries: VecDeque<Entry>,
     /// For a member that has no snapshot to tell it.
     pub(super) membership: Option<Membership>,
 }
@@ -26,7 +28,8 @@ impl Past {
         identity: Identity,
         state: State,
         checkpoint: Option<Checkpoint>,
-        entries: Vec<Entry>,
+        replayed: Replayed,
+        entries: VecDeque<Entry>,
     ) -> Result<Self> {
         let snapshot =
             checkpoint.as_ref().map(Point::from_checkpoint).transpose().map_err(|Malformed| {
@@ -34,7 +37,7 @@ impl Past {
                     "the newest snapshot's list of members cannot be read",
                 ))
             })?;
-        Ok(Self { identity, state, snapshot, entries, membership: None })
+        Ok(Self { identity, state, snapshot, replayed, entries, membership: None })
     }
 
     /// The founder begins as the only voter, since the others must not vote until they have its
@@ -52,16 +55,15 @@ impl Past {
             hard: HardState { term: 1, commit: 1, ..HardState::default() },
             is_catching_up: false,
         };
-        let checkpoint = point.checkpoint();
-        (
-            Self { identity, state, snapshot: Some(point), entries: Vec::new(), membership: None },
-            checkpoint,
-        )
+        let replayed = Replayed { index: point.index, term: point.term, ..Replayed::default() };
+        let (checkpoint, snapshot, entries) = (point.checkpoint(), Some(point), VecDeque::new());
+        (Self { identity, state, snapshot, replayed, entries, membership: None }, checkpoint)
     }
 
     pub fn of_joiner(identity: Identity, term: u64, membership: Membership) -> Self {
         let state =
             State { hard: HardState { term, ..HardState::default() }, is_catching_up: true };
-        Self { identity, state, snapshot: None, entries: Vec::new(), membership: Some(membership) }
+        let (snapshot, replayed, entries) = Default::default();
+        Self { identity, state, snapshot, replayed, entries, membership: Some(membership) }
     }
 }

@@ -7,18 +7,17 @@ use std::collections::VecDeque;
 use std::io;
 use std::time::Instant;
 
-use raft::eraftpb::{self, ConfChangeV2, Entry, EntryType, MessageType};
+use raft::eraftpb::{self, Entry, EntryType, MessageType};
 
 use super::Consensus;
-use super::ids::member_id;
-use super::log::entry_bytes;
+use super::ids::{member_id, raft_id};
 use crate::cluster::job::Job;
-use crate::cluster::message::{self, Message};
+use crate::cluster::message::Message;
 use crate::cluster::peers::Peers;
 use crate::database::TxnBatch;
 use crate::error::{Error, Result};
 use crate::replica::{Diverged, Proposal, Replica};
-use crate::storage::member::{LogJob, State};
+use crate::storage::member::{LogJob, State, entry_bytes};
 
 /// A follower whose disk has hung takes no more than this.
 const MAX_UNWRITTEN_BYTES: usize = 128 << 20;
@@ -151,16 +150,14 @@ impl Consensus {
         let offered = message.has_snapshot().then(|| self.begin_upload(to, message.get_snapshot()));
         if !peers.send(to, &Message::Raft(Box::new(message))) {
             offered.into_iter().for_each(|index| self.end_upload(to, index, false));
-            self.node.report_unreachable(super::raft_id(to));
+            self.node.report_unreachable(raft_id(to));
         }
     }
 
     fn apply(&mut self, entry: &Entry, replica: &mut impl Replica) -> Result {
         self.applied = entry.index;
         if entry.entry_type != EntryType::EntryNormal {
-            // A change that Raft refuses is refused on every member alike.
-            _ = message::parse(&entry.data)
-                .map(|change: ConfChangeV2| self.node.apply_conf_change(&change));
+            self.change_members(entry);
             self.note_new_members();
             return Ok(());
         }

@@ -3,7 +3,7 @@
 //! Raft sends only a descriptor. The receiver holds it back, fetches the file a piece at a time,
 //! loads it on a helper thread, and only then lets Raft see it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant};
 
 use log::info;
@@ -294,7 +294,8 @@ impl Consensus {
             self.write(LogJob::Install { checkpoint: point.checkpoint(), state: self.state() }, 0);
             replica.restore(*database);
             (self.applied, self.membership) = (index, point.membership.clone());
-            *self.node.mut_store() = Log::new(Some(point), Vec::new(), self.node.raft.hard_state());
+            let (base, hard_state) = ((index, point.term), self.node.raft.hard_state());
+            *self.node.mut_store() = Log::new(Some(point), base, VecDeque::new(), hard_state);
             self.note_new_members();
         }
         peers.send(from, &Message::Fetched { index, is_installed });

@@ -4,14 +4,32 @@
 //! next step towards them, so a change survives a change of leader, and only one is ever pending.
 
 use log::{info, warn};
-use raft::eraftpb::{ConfChangeSingle, ConfChangeTransition, ConfChangeType, ConfChangeV2};
+use raft::eraftpb::{
+    ConfChangeSingle, ConfChangeTransition, ConfChangeType, ConfChangeV2, Entry, EntryType,
+};
 
 use super::Consensus;
 use super::ids::raft_id;
+use crate::cluster::message;
 use crate::cluster::peers::Peers;
-use crate::config::Membership;
+use crate::config::{Member, Membership};
+use crate::database::TxnBatch;
+use crate::replica::new_membership;
 
 impl Consensus {
+    /// Follows a committed change of Raft's configuration, or a `reconfig` that recovery has applied.
+    pub(super) fn change_members(&mut self, entry: &Entry) {
+        if entry.entry_type == EntryType::EntryNormal {
+            let batch = TxnBatch::from_bytes(entry.data.to_vec());
+            if let Some(membership) = batch.txns().filter_map(|txn| new_membership(&txn)).last() {
+                self.membership = membership;
+            }
+        } else if let Ok(change) = message::parse::<ConfChangeV2>(&entry.data) {
+            // A change that Raft refuses is refused on every member alike.
+            _ = self.node.apply_conf_change(&change);
+        }
+    }
+
     pub(super) fn note_new_members(&mut self) {
         self.is_settled = !self.is_joint() && self.changes_wanted().is_empty();
         self.has_news = true;
@@ -19,7 +37,7 @@ impl Consensus {
             return;
         }
         let roles = |membership: &Membership| {
-            let role = |(id, member): (_, &crate::config::Member)| {
+            let role = |(id, member): (_, &Member)| {
                 format!("{id}{}", if member.is_observer { " (observer)" } else { "" })
             };
             membership.members.iter().map(role).collect::<Vec<_>>().join(", ")

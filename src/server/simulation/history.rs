@@ -6,8 +6,9 @@ use super::Time;
 use super::client::Xid;
 use crate::config::Membership;
 use crate::database::testing::{RULES, contents};
-use crate::database::{Body, CONFIG_PATH, Change, Effects, Txn, TxnBatch, TxnHeader, ZkDatabase};
-use crate::protocol::{OpCode, Reader, SessionId, Zxid};
+use crate::database::{Body, CONFIG_PATH, Effects, Txn, TxnBatch, TxnHeader, ZkDatabase};
+use crate::protocol::{Reader, SessionId, Zxid};
+use crate::replica::new_membership;
 
 /// The founder sets this node before there is a log.
 pub const UNLOGGED: &str = CONFIG_PATH;
@@ -74,11 +75,8 @@ impl History {
                     self.txns.insert(zxid, bytes.to_vec());
                 }
             }
-            if let (OpCode::Reconfig, Body::Single(Change::SetData { data: Some(text), .. })) =
-                (txn.header.opcode, &txn.body)
-                && zxid == self.last_zxid()
-            {
-                self.reconfigured = Some(str::from_utf8(text).unwrap().parse().unwrap());
+            if let Some(membership) = new_membership(&txn).filter(|_| zxid == self.last_zxid()) {
+                self.reconfigured = Some(membership);
             }
         }
     }

@@ -9,15 +9,16 @@ use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
 use log::info;
+use raft::eraftpb::EntryType;
 
 use super::network::{Packet, Place, host_address, host_name};
 use super::observed::{Observed, Record};
 use super::{Plant, Surroundings, Time, trace};
-use crate::admin::Mode;
+use crate::admin::{EnsembleStatus, Mode};
 use crate::clock::Now;
 use crate::cluster::{Done, Job, Limits, Node, Remembered, Setup, Transfer};
 use crate::config::{Config, Ensemble};
-use crate::database::{Image, ZkDatabase};
+use crate::database::{Image, TxnBatch, ZkDatabase};
 use crate::error::Result;
 use crate::net::{Command, Commands, ConnectionId, Event};
 use crate::server::sessions::Sessions;
@@ -105,6 +106,10 @@ impl Host {
         })
     }
 
+    pub fn status(&self) -> EnsembleStatus {
+        self.process.as_ref().unwrap().node.status()
+    }
+
     pub fn term(&self) -> Option<u64> {
         Some(self.record.standing.route?.term)
     }
@@ -124,7 +129,13 @@ impl Host {
 
     fn open(&mut self, env: &mut Surroundings) -> Result<Process> {
         let directory = Arc::new(self.disk.member_directory(self.id as u32)?);
-        let (recovered, log) = directory.recover(self.config.storage_options())?;
+        let (recovered, log) =
+            directory.recover(self.config.storage_options(), self.limits.kept_log_bytes)?;
+        if recovered.replayed.txns > 0
+            && recovered.database.last_applied() > env.history.last_zxid()
+        {
+            self.record_replayed(recovered.replayed.index, env)?;
+        }
         let (remembered, database, secret) = Remembered::split(recovered)?;
         let (now, mut seed) = (env.clock(), [0; 32]);
         env.rng.fill(&mut seed);
@@ -159,6 +170,17 @@ impl Host {
             stop_by,
             deadline,
         })
+    }
+
+    /// A recovery can be the first to apply an entry, and then the history has yet to see it.
+    fn record_replayed(&self, index: u64, env: &mut Surroundings) -> Result {
+        let directory = Arc::new(self.disk.copy().member_directory(self.id as u32)?);
+        for entry in directory.recover(self.config.storage_options(), usize::MAX)?.0.entries {
+            if entry.index <= index && entry.entry_type == EntryType::EntryNormal {
+                env.history.record(&TxnBatch::from_bytes(entry.data.to_vec()), env.now);
+            }
+        }
+        Ok(())
     }
 
     /// As SIGTERM does.

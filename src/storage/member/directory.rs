@@ -60,8 +60,13 @@ impl MemberDirectory {
         Ok(Self { roots, member, inherited, store: Mutex::default(), receiving: Mutex::default() })
     }
 
-    /// Changes nothing in a directory that is damaged, or has no Raft state.
-    pub fn recover(self: &Arc<Self>, options: Options) -> Result<(Recovered, RaftLog)> {
+    /// Changes nothing in a directory that is damaged, or has no Raft state. Of the committed
+    /// entries it returns only as many as fit in `kept_log_bytes`, and applies the others.
+    pub fn recover(
+        self: &Arc<Self>,
+        options: Options,
+        kept_log_bytes: usize,
+    ) -> Result<(Recovered, RaftLog)> {
         let (started, log) =
             (Instant::now(), |open| RaftLog::new(self.clone(), options.sync, open));
         match self.roots.standing()? {
@@ -70,7 +75,7 @@ impl MemberDirectory {
             _ => return Ok((self.recover_inherited(options)?, log(None))),
         }
         let store = Arc::new(Store::open(&self.roots)?);
-        let recovery = Recovery::run(&store, options.rules, None)?;
+        let recovery = Recovery::run(&store, options.rules, None, kept_log_bytes)?;
         self.roots.each().try_for_each(sync)?;
         self.roots.restore_guards()?;
         let (segment, recovered) = (recovery.settle()?, recovery.recovered);
@@ -100,16 +105,9 @@ impl MemberDirectory {
             (database, secret) = (recovery.database, Secret::load(directory)?);
             current_epoch = directory.read_epoch("currentEpoch");
         }
-        Ok(Recovered {
-            identity: None,
-            epoch: epoch(database.last_applied()).max(current_epoch.unwrap_or(0)),
-            database,
-            secret: secret.map_or_else(Secret::random, Ok)?,
-            checkpoint: None,
-            snapshot_bytes: 0,
-            state: State::default(),
-            entries: Vec::new(),
-        })
+        let epoch = epoch(database.last_applied()).max(current_epoch.unwrap_or(0));
+        let secret = secret.map_or_else(Secret::random, Ok)?;
+        Ok(Recovered { epoch, ..Recovered::new(None, database, secret) })
     }
 
     /// Gives the directory its first Raft state.

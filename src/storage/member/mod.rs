@@ -9,6 +9,7 @@ mod hand_back;
 mod log;
 mod manifest;
 mod recovery;
+mod replay;
 mod roots;
 mod segment;
 mod store;
@@ -17,10 +18,13 @@ mod survey;
 #[cfg(test)]
 mod tests;
 
+use std::collections::VecDeque;
+
 use raft::eraftpb::{Entry, HardState};
 
 pub use self::log::RaftLog;
 pub use directory::MemberDirectory;
+pub use replay::Replayed;
 #[cfg(test)]
 pub use roots::Roots;
 #[cfg(feature = "inspect")]
@@ -56,7 +60,7 @@ pub struct Checkpoint {
 pub struct Recovered {
     /// `None` if there is no Raft state yet.
     pub identity: Option<Identity>,
-    /// As of `checkpoint`. Without an identity, what ZooKeeper or a single Paddock left here.
+    /// As of `replayed`. Without an identity, what ZooKeeper or a single Paddock left here.
     pub database: ZkDatabase,
     /// The identity's, or else the single server's, or else a new one.
     pub secret: Secret,
@@ -64,10 +68,45 @@ pub struct Recovered {
     pub epoch: i64,
     pub checkpoint: Option<Checkpoint>,
     pub snapshot_bytes: u64,
-    /// Its commit index lies between the checkpoint's and the last, and no entry has a later term.
+    pub replayed: Replayed,
+    /// Its commit index lies between `replayed` and the last entry, and no entry has a later term.
     pub state: State,
-    /// Those after `checkpoint`.
-    pub entries: Vec<Entry>,
+    /// Those after `replayed`.
+    pub entries: VecDeque<Entry>,
+}
+
+impl Recovered {
+    fn new(identity: Option<Identity>, database: ZkDatabase, secret: Secret) -> Self {
+        let (epoch, checkpoint, snapshot_bytes, replayed, state, entries) = Default::default();
+        Self {
+            identity,
+            database,
+            secret,
+            epoch,
+            checkpoint,
+            snapshot_bytes,
+            replayed,
+            state,
+            entries,
+        }
+    }
+
+    fn checkpoint_index(&self) -> u64 {
+        self.checkpoint.as_ref().map_or(0, |checkpoint| checkpoint.index)
+    }
+
+    pub fn last_index(&self) -> u64 {
+        self.entries.back().map_or(self.replayed.index, |entry| entry.index)
+    }
+
+    pub fn last_term(&self) -> u64 {
+        self.entries.back().map_or(self.replayed.term, |entry| entry.term)
+    }
+}
+
+/// What an entry takes in memory.
+pub fn entry_bytes(entry: &Entry) -> usize {
+    size_of::<Entry>() + entry.data.len() + entry.context.len()
 }
 
 pub enum LogJob {

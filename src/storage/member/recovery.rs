@@ -6,14 +6,15 @@ use std::io;
 use std::ops::Range;
 
 use log::warn;
-use raft::eraftpb::{Entry, EntryType};
+use raft::eraftpb::Entry;
 
 use super::manifest::{Manifest, Seal, Segment};
+use super::replay::Replay;
 use super::roots::{damaged, is_missing, remove};
 use super::segment::{Salt, SegmentReader, SegmentWriter, decode_record};
 use super::store::{RECEIVING, Series, Store};
-use super::{Checkpoint, Recovered};
-use crate::database::{Rules, TxnBatch, ZkDatabase};
+use super::{Checkpoint, Recovered, State};
+use crate::database::{Rules, ZkDatabase};
 use crate::error::{FileContext, Result};
 use crate::protocol::Zxid;
 use crate::storage::FileKind;
@@ -41,75 +42,35 @@ struct OpenEnd {
     torn_tail: Vec<u8>,
 }
 
-impl Recovered {
-    fn checkpoint_index(&self) -> u64 {
-        self.checkpoint.as_ref().map_or(0, |checkpoint| checkpoint.index)
-    }
-
-    pub fn last_index(&self) -> u64 {
-        self.entries.last().map_or(self.checkpoint_index(), |entry| entry.index)
-    }
-
-    pub fn last_term(&self) -> u64 {
-        let of_checkpoint = self.checkpoint.as_ref().map_or(0, |checkpoint| checkpoint.term);
-        self.entries.last().map_or(of_checkpoint, |entry| entry.term)
-    }
-
-    /// Adds an entry as it was written: in place of any from its index on.
-    fn add(&mut self, entry: Entry) -> Result<(), String> {
-        let (start, last) = (self.checkpoint_index(), self.last_index());
-        if entry.index <= start {
-            self.entries.clear();
-            return Ok(());
-        }
-        if entry.index - 1 > last {
-            return Err(format!("entry {} comes after entry {last}", entry.index));
-        }
-        if entry.entry_type == EntryType::EntryNormal && !TxnBatch::is_well_formed(&entry.data) {
-            return Err(format!("entry {} holds a transaction of no known form", entry.index));
-        }
-        self.entries.truncate((entry.index - 1 - start) as usize);
-        self.entries.push(entry);
-        Ok(())
-    }
-
-    /// Raft does not wait for a commit index to be stored, so a snapshot can be ahead of it.
-    fn bound_state(&mut self) {
-        let commit = self.state.hard.commit.clamp(self.checkpoint_index(), self.last_index());
-        let terms = self.entries.iter().map(|entry| entry.term);
-        let term = terms.chain(self.checkpoint.as_ref().map(|checkpoint| checkpoint.term)).max();
-        let hard = &mut self.state.hard;
-        hard.commit = commit;
-        if let Some(term) = term.filter(|&term| term > hard.term) {
-            (hard.term, hard.vote) = (term, 0);
-        }
-    }
-}
-
 impl<'a> Recovery<'a> {
-    /// Starts from the newest snapshot that is not after `near`, or else from the oldest.
-    pub fn run(store: &'a Store, rules: Rules, near: Option<Zxid>) -> Result<Self> {
+    /// Starts from the newest snapshot that is not after `near`, or else from the oldest. Committed
+    /// entries are applied until no more than `kept_bytes` of the log are left.
+    pub fn run(
+        store: &'a Store,
+        rules: Rules,
+        near: Option<Zxid>,
+        kept_bytes: usize,
+    ) -> Result<Self> {
         let manifest = store.manifest();
-        let recovered = Recovered {
-            identity: Some(manifest.identity.clone()),
-            database: ZkDatabase::new(rules),
-            secret: manifest.identity.secret.clone(),
-            epoch: 0,
-            checkpoint: None,
-            snapshot_bytes: 0,
-            state: manifest.state.clone(),
-            entries: Vec::new(),
-        };
+        let (identity, secret) = (manifest.identity.clone(), manifest.identity.secret.clone());
+        let mut recovered = Recovered::new(Some(identity), ZkDatabase::new(rules), secret);
+        recovered.state = manifest.state.clone();
         let mut recovery =
             Self { store, manifest, recovered, bad_snapshots: Vec::new(), open_end: None };
         recovery.load_newest_snapshot(rules, near.unwrap_or(Zxid(i64::MAX)))?;
+        // A bad snapshot is checked against the entry at its index, which must then stay.
+        let mut replay = Replay::keeping(if recovery.bad_snapshots.is_empty() {
+            kept_bytes
+        } else {
+            usize::MAX
+        });
         let first = recovery.manifest.needless_segments(recovery.recovered.checkpoint_index());
         for segment in recovery.manifest.segments.clone().into_iter().skip(first) {
-            recovery.replay(segment)?;
+            recovery.read_segment(segment, &mut replay)?;
         }
         recovery.check_log_covers_bad_snapshots()?;
         recovery.check_no_segment_lies_ahead()?;
-        recovery.recovered.bound_state();
+        recovery.bound_state();
         Ok(recovery)
     }
 
@@ -127,6 +88,8 @@ impl<'a> Recovery<'a> {
                     self.recovered.database = snapshot.database;
                     self.recovered.snapshot_bytes = snapshot.bytes;
                     self.recovered.epoch = epoch(checkpoint.zxid);
+                    self.recovered.replayed.index = checkpoint.index;
+                    self.recovered.replayed.term = checkpoint.term;
                     self.recovered.checkpoint = Some(checkpoint.clone());
                     return Ok(());
                 }
@@ -140,7 +103,7 @@ impl<'a> Recovery<'a> {
         Err(damaged(self.store.path_of(Series::Snapshot, index), 0, &problem))
     }
 
-    fn replay(&mut self, Segment { number, seal }: Segment) -> Result {
+    fn read_segment(&mut self, Segment { number, seal }: Segment, replay: &mut Replay) -> Result {
         let path = || self.store.path_of(Series::Segment, number);
         let source = match self.store.open_file(Series::Segment, number) {
             Err(error) if is_missing(&error) => {
@@ -160,8 +123,11 @@ impl<'a> Recovery<'a> {
                 decode_record(body).map_err(|_| fail("a record makes no sense"))?;
             for entry in entries {
                 highest_index = highest_index.max(entry.index);
-                self.recovered.add(entry).map_err(|problem| fail(&problem))?;
+                replay.add(&mut self.recovered, entry).map_err(|problem| fail(&problem))?;
             }
+            replay
+                .shed(&mut self.recovered, state.hard.commit)
+                .map_err(|problem| fail(&problem))?;
             (last_record, last_state) = (last_record.end..reader.offset(), Some(state));
         }
         let fail = |problem: &str| damaged(path(), last_record.end, problem);
@@ -210,6 +176,17 @@ impl<'a> Recovery<'a> {
             }
         }
         Ok(())
+    }
+
+    /// Raft does not wait for a commit index to be stored, so a snapshot can be ahead of it.
+    fn bound_state(&mut self) {
+        let last_index = self.recovered.last_index();
+        let Recovered { replayed, entries, state: State { hard, .. }, .. } = &mut self.recovered;
+        hard.commit = hard.commit.clamp(replayed.index, last_index);
+        let term = entries.iter().map(|entry| entry.term).fold(replayed.term, u64::max);
+        if term > hard.term {
+            (hard.term, hard.vote) = (term, 0);
+        }
     }
 
     /// Makes what was recovered durable, since so far it may be in the page cache alone, and starts

@@ -1,5 +1,6 @@
 //! What a member's files hold, for a reader that changes nothing.
 
+use std::collections::VecDeque;
 use std::path::Path;
 
 use raft::eraftpb::{Entry, EntryType};
@@ -48,7 +49,8 @@ impl Survey {
             Standing::Leaving => return Err(interrupted_hand_back(&*roots.data)),
         }
         let store = Store::open(roots)?;
-        let (manifest, recovery) = (store.manifest(), Recovery::run(&store, rules, near)?);
+        let (manifest, recovery) =
+            (store.manifest(), Recovery::run(&store, rules, near, usize::MAX)?);
         let (member, cluster) = (manifest.member, manifest.identity.cluster);
         Ok(Self { member, cluster, recovered: recovery.recovered })
     }
@@ -77,7 +79,7 @@ impl Survey {
     }
 }
 
-fn visit_txns(entries: &[Entry], mut visit: impl FnMut(&Entry, &Txn)) {
+fn visit_txns(entries: &VecDeque<Entry>, mut visit: impl FnMut(&Entry, &Txn)) {
     for entry in entries.iter().filter(|entry| entry.entry_type == EntryType::EntryNormal) {
         TxnBatch::from_bytes(entry.data.to_vec()).txns().for_each(|txn| visit(entry, &txn));
     }

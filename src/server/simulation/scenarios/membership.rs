@@ -168,3 +168,25 @@ fn one_of_two_voters_can_be_wiped() {
     world.start(follower);
     world.until("it serves again", 5_000, |world| world.hosts[follower].mode().is_some());
 }
+
+#[test]
+fn members_that_apply_their_log_as_they_read_it_keep_the_changes_of_membership() {
+    let mut world = World::formed(1, 5);
+    let [leader, a, b, gone, also_gone] = world.roles();
+    let client = world.connect(leader, 10_000);
+    assert_eq!(world.call(client, reconfig("", &format!("{gone},{also_gone}"))), OK);
+    ["/a", "/b"].into_iter().for_each(|path| assert_eq!(world.call(client, create(path, 0)), OK));
+    world.pass(100);
+    (0..5).for_each(|id| world.kill(id));
+    // Two are a majority only of the three that are left.
+    for id in [a, b] {
+        world.hosts[id].limits.kept_log_bytes = 0;
+        world.start(id);
+        assert!(world.has_node(id, "/a"));
+        assert_eq!(world.hosts[id].status().membership.members.len(), 3);
+    }
+    world.until("they serve", 5_000, |world| world.hosts[a].mode().is_some());
+    let client = world.connect(a, 10_000);
+    assert_eq!(world.call(client, create("/c", 0)), OK);
+    world.converge(&[a, b]);
+}

@@ -8,7 +8,9 @@ use super::{MAX_SUBMISSION_BYTES, Worker};
 use crate::config::Membership;
 use crate::database::{Body, Change, Image, Txn, TxnHeader, ZkDatabase};
 use crate::protocol::{Malformed, OpCode, Reader, SessionId, Zxid};
-use crate::replica::{Applied, Diverged, Proposal, Replica, Roster, Standing, Submissions};
+use crate::replica::{
+    Applied, Diverged, Proposal, Replica, Roster, Standing, Submissions, new_membership,
+};
 use crate::server::audit::Audit;
 use crate::server::connection::{Connection, Pending};
 use crate::server::sessions;
@@ -63,17 +65,12 @@ impl Replica for Worker {
             if found != expected {
                 return Err(Diverged { found, expected });
             }
-            match txn.body {
-                Body::OpenSession { timeout_ms } => {
-                    self.sessions.learn(txn.header.session, timeout_ms, self.now.instant);
-                }
-                Body::Single(Change::SetData { data: Some(text), .. })
-                    if txn.header.opcode == OpCode::Reconfig =>
-                {
-                    applied.membership = String::from_utf8_lossy(text).parse().ok();
-                    (self.member().is_reconfiguring, self.member().is_settling) = (false, true);
-                }
-                _ => {}
+            if let Body::OpenSession { timeout_ms } = txn.body {
+                self.sessions.learn(txn.header.session, timeout_ms, self.now.instant);
+            }
+            if let Some(membership) = new_membership(&txn) {
+                applied.membership = Some(membership);
+                (self.member().is_reconfiguring, self.member().is_settling) = (false, true);
             }
             self.commit(&txn);
             applied.txns += 1;

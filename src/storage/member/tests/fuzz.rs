@@ -6,13 +6,12 @@ use crate::protocol::{Put, arbitrary};
 
 /// Returns whether it started. Whatever it starts with must be fit for Raft and the database.
 fn starts(disk: &SimulatedDisk) -> bool {
-    let mut recovered = match recover(disk) {
-        Ok(recovered) => recovered,
+    let mut recovered = match Member::open_keeping(disk.member_directory(ID), 1 << 10) {
+        Ok((_, recovered)) => recovered,
         Err(Error::Damaged { .. } | Error::Config(_)) => return false,
         Err(error) => panic!("{error}"),
     };
-    let (start, hard) =
-        (recovered.checkpoint.as_ref().map_or(0, |c| c.index), &recovered.state.hard);
+    let (start, hard) = (recovered.replayed.index, &recovered.state.hard);
     assert!((start..=recovered.last_index()).contains(&hard.commit));
     for (distance, entry) in (1..).zip(&recovered.entries) {
         assert!(entry.index == start + distance && entry.term <= hard.term);
@@ -45,7 +44,9 @@ fn a_damaged_segment_gives_a_refusal_or_a_true_prefix() {
 #[test]
 fn a_damaged_record_with_good_checksums_never_panics() {
     let (pristine, mut rng) = (SimulatedDisk::default(), Rng::with_seed(2));
-    Member::found(&pristine).append(6);
+    let mut member = Member::found(&pristine);
+    let job = member.model.append(&mut member.rng, 6, 4);
+    member.write(vec![job]).unwrap();
     let started = (0..arbitrary::rounds(3_000)).filter(|_| {
         let disk = pristine.copy();
         disk.edit(&Series::Segment.name(1), |bytes| {

@@ -4,6 +4,7 @@ mod fuzz;
 #[cfg(feature = "inspect")]
 mod hand_back;
 mod power_loss;
+mod replay;
 mod snapshots;
 
 use std::sync::Arc;
@@ -93,14 +94,14 @@ impl Model {
 
     fn matches(&self, recovered: &Recovered) -> bool {
         let Some(identity) = &recovered.identity else { return !self.is_formed };
-        let start = recovered.checkpoint.as_ref().map_or(0, |checkpoint| checkpoint.index);
+        let (snapshot, start) = (recovered.checkpoint_index(), recovered.replayed.index);
         let mut state = self.state.clone();
         state.hard.commit = state.hard.commit.max(start);
         self.is_formed
             && (identity.cluster, recovered.secret.0) == (IDENTITY.cluster, IDENTITY.secret.0)
             && recovered.state == state
-            && self.log.get(start as usize..) == Some(&recovered.entries)
-            && recovered.checkpoint == (start > 0).then(|| self.snapshot_at(start).0)
+            && self.log.get(start as usize..).is_some_and(|rest| recovered.entries == rest)
+            && recovered.checkpoint == (snapshot > 0).then(|| self.snapshot_at(snapshot).0)
             && contents(&recovered.database) == contents(&self.database_at(start))
     }
 }
@@ -116,8 +117,12 @@ struct Member {
 
 impl Member {
     fn open(directory: Result<MemberDirectory>) -> Result<(Self, Recovered)> {
+        Self::open_keeping(directory, usize::MAX)
+    }
+
+    fn open_keeping(directory: Result<MemberDirectory>, bytes: usize) -> Result<(Self, Recovered)> {
         let directory = Arc::new(directory?);
-        let (recovered, log) = directory.recover(OPTIONS)?;
+        let (recovered, log) = directory.recover(OPTIONS, bytes)?;
         let (model, rng) = (Model::default(), Rng::with_seed(1));
         Ok((Self { directory, log: Some(log), model, rng }, recovered))
     }

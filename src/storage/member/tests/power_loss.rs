@@ -9,6 +9,7 @@ struct World {
     disk: SimulatedDisk,
     inherited: TxnBatch,
     founds: bool,
+    kept_log_bytes: usize,
     /// What was last promised, and then each later stage that a write in progress may have reached.
     possible: Vec<Model>,
 }
@@ -17,12 +18,15 @@ impl World {
     fn new(seed: u64) -> Self {
         let disk = SimulatedDisk::new(seed % 2 == 1);
         let inherited = run_standalone(disk.directory());
-        Self { disk, inherited, founds: !seed.is_multiple_of(3), possible: vec![Model::default()] }
+        let (founds, kept_log_bytes) =
+            (!seed.is_multiple_of(3), [usize::MAX, 0][seed as usize / 2 % 2]);
+        Self { disk, inherited, founds, kept_log_bytes, possible: vec![Model::default()] }
     }
 
     /// What a start recovers is told to the others, and so promised too.
     fn start(&mut self) -> Result<Member> {
-        let (mut member, recovered) = Member::open(self.disk.member_directory(ID))?;
+        let (mut member, recovered) =
+            Member::open_keeping(self.disk.member_directory(ID), self.kept_log_bytes)?;
         let model = self.possible.iter().find(|model| model.matches(&recovered));
         member.model = model.expect("a promise was broken").clone();
         member.model.state = recovered.state;
@@ -172,7 +176,7 @@ fn without_syncing_a_power_failure_does_lose_entries() {
         let disk = SimulatedDisk::default();
         let mut member = Member::found(&disk);
         let unsynced = Options { sync: false, ..OPTIONS };
-        member.log = Some(member.directory.recover(unsynced).unwrap().1);
+        member.log = Some(member.directory.recover(unsynced, usize::MAX).unwrap().1);
         member.append(5);
         disk.lose_power(&mut Rng::with_seed(seed));
         recover(&disk).unwrap().entries.is_empty()
