@@ -41,7 +41,7 @@ pub struct Setup {
 pub struct Limits {
     /// How much of the applied log stays in memory, for a member that was briefly away.
     pub kept_log_bytes: usize,
-    /// How much more a leader keeps for members that are catching up.
+    /// How much a leader keeps for members that are catching up, and a follower takes unapplied.
     pub max_log_bytes: usize,
     pub snapshot_piece_bytes: usize,
 }

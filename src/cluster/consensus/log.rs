@@ -63,6 +63,9 @@ impl Log {
             self.bytes -= entry_bytes(&entry);
             self.base = (entry.index, entry.term);
         }
+        if self.entries.capacity() / 4 > self.entries.len() {
+            self.entries.shrink_to(2 * self.entries.len());
+        }
     }
 
     fn position(&self, index: u64) -> usize {
@@ -117,5 +120,19 @@ impl raft::Storage for Log {
             self.snapshot.as_ref().filter(|point| point.index >= self.base.0 && point.includes(to));
         self.wants_snapshot.update(|wants| wants || usable.is_none());
         Ok(usable.ok_or(StorageError::SnapshotTemporarilyUnavailable)?.descriptor())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_memory_of_a_long_log_is_given_back() {
+        let entries = (1..=10_000).map(|index| Entry { index, ..Entry::default() }).collect();
+        let mut log = Log::new(None, (0, 0), entries, HardState::default());
+        log.trim(u64::MAX, 100 * size_of::<Entry>());
+        assert_eq!((log.base.0, log.entries.len()), (9_900, 100));
+        assert!(log.entries.capacity() < 400);
     }
 }

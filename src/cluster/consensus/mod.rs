@@ -226,13 +226,12 @@ impl Consensus {
     fn step(&mut self, message: eraftpb::Message) {
         let last_index = self.node.raft.raft_log.last_index();
         let fits = match message.msg_type {
-            MessageType::MsgAppend => self.writes.has_room(),
+            MessageType::MsgAppend => self.writes.has_room() && !self.is_overrun(),
             // From a leader that has yet to learn that this member was wiped.
             MessageType::MsgHeartbeat => message.commit <= last_index,
             MessageType::MsgAppendResponse => {
                 message.index <= last_index || message.term != self.node.raft.term
             }
-
             MessageType::MsgRequestPreVoteResponse | MessageType::MsgRequestVoteResponse => {
                 message.reject || self.can_stand()
             }
@@ -243,6 +242,13 @@ impl Consensus {
             // It fails only for an answer from a member that has been removed.
             _ = self.node.step(message);
         }
+    }
+
+    /// A follower acknowledges what it has written, so one that applies more slowly than its leader
+    /// would gather entries without end. It can always apply some, and then has room again.
+    fn is_overrun(&self) -> bool {
+        self.node.store().bytes() > self.limits.max_log_bytes
+            && self.applied < self.node.raft.raft_log.committed
     }
 
     /// A member that comes back may have been wiped, so the leader finds out afresh what it holds.

@@ -117,3 +117,21 @@ fn a_stopping_follower_answers_its_writes() {
     world.hosts[follower].stop(&world.env);
     assert_eq!(world.reply(client).map(|reply| reply.header.error), OK);
 }
+
+#[test]
+fn a_follower_that_cannot_apply_takes_only_so_many_entries() {
+    let mut world = World::new(1, 3, 0);
+    world.hosts.iter_mut().for_each(|host| {
+        (host.limits.kept_log_bytes, host.limits.max_log_bytes) = (0, 10_000);
+    });
+    world.form();
+    let [leader, slow] = world.roles();
+    let client = world.connect(leader, 10_000);
+    world.pass(100);
+    world.hosts[slow].stalled_until = u64::MAX;
+    (0..50).for_each(|_| assert_eq!(world.call(client, set("/", &[7; 1_000])), OK));
+    let status = world.hosts[slow].status();
+    assert!(status.last_index - status.applied_index <= 10);
+    world.hosts[slow].stalled_until = 0;
+    world.converge(&[0, 1, 2]);
+}
