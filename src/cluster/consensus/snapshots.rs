@@ -281,7 +281,7 @@ impl Consensus {
         replica: &mut impl Replica,
     ) -> Result {
         let loaded = self.snapshots.download.take_if(|download| download.database.is_some());
-        let Some(Download { from, offer, point, database: Some(database), .. }) = loaded else {
+        let Some(Download { from, offer, point, offset, database: Some(database) }) = loaded else {
             return Ok(());
         };
         let index = point.index;
@@ -293,6 +293,7 @@ impl Consensus {
             info!("installing the snapshot of zxid {}", point.zxid);
             self.write(LogJob::Install { checkpoint: point.checkpoint(), state: self.state() }, 0);
             replica.restore(*database);
+            self.snapshots.schedule.snapshot_bytes = offset;
             (self.applied, self.membership) = (index, point.membership.clone());
             let (base, hard_state) = ((index, point.term), self.node.raft.hard_state());
             *self.node.mut_store() = Log::new(Some(point), base, VecDeque::new(), hard_state);

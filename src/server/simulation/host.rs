@@ -21,6 +21,7 @@ use crate::config::{Config, Ensemble};
 use crate::database::{Image, TxnBatch, ZkDatabase};
 use crate::error::Result;
 use crate::net::{Command, Commands, ConnectionId, Event};
+use crate::protocol::Zxid;
 use crate::server::sessions::Sessions;
 use crate::server::worker::Worker;
 use crate::storage::member::{Checkpoint, LogJob, MemberDirectory, RaftLog};
@@ -108,6 +109,11 @@ impl Host {
 
     pub fn status(&self) -> EnsembleStatus {
         self.process.as_ref().unwrap().node.status()
+    }
+
+    /// Its zxid and its size.
+    pub fn last_snapshot(&self) -> Option<(Zxid, u64)> {
+        self.process.as_ref()?.node.last_snapshot()
     }
 
     pub fn term(&self) -> Option<u64> {

@@ -66,6 +66,9 @@ fn a_member_catches_up_by_log_if_it_can_and_by_snapshot_if_not() {
         world.start(absent);
         world.converge(&[0, 1, 2]);
         assert_eq!(world.hosts[absent].record.snapshots_installed, snapshots);
+        if snapshots > 0 {
+            assert_eq!(world.hosts[absent].last_snapshot(), world.hosts[leader].last_snapshot());
+        }
     }
 }
 
