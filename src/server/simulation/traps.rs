@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use raft::eraftpb::{Entry, Message, MessageType};
+use raft::eraftpb::{Entry, EntryType, Message, MessageType};
 
 use super::World;
 use super::client::{SYNC, create, reconfig, set};
@@ -10,6 +10,7 @@ use super::network::Place;
 use super::scenarios::{LOST, OK, failed, line};
 use super::tampering::{frames, raft_message};
 use crate::admin::Mode;
+use crate::config::MemberId;
 use crate::protocol::ErrorCode;
 use crate::storage::DiskFault;
 
@@ -126,6 +127,77 @@ fn a_leader_that_is_removed_hands_over_first() {
     world.until("the old leader serves no more", 3_000, |world| {
         world.hosts[leader].mode().is_none()
     });
+}
+
+/// A successor can inherit the last step of its own removal, and Raft would leave it in office.
+#[test]
+fn a_leader_that_commits_its_own_removal_steps_down() {
+    let mut world = World::formed(1, 4);
+    // The lowest id stands first.
+    let [leader, removed, follower] = world.roles();
+    let client = world.connect(leader, 10_000);
+    world.send(client, reconfig("", &removed.to_string()));
+    let leaves_joint =
+        |entry: &Entry| entry.entry_type == EntryType::EntryConfChangeV2 && entry.data.is_empty();
+    let is_last_step_sent = (0..100).any(|_| {
+        world.step();
+        world.raft_messages().iter().any(|message| message.entries.iter().any(leaves_joint))
+    });
+    assert!(is_last_step_sent);
+    // It arrives, and no answer gets back.
+    world.step();
+    world.kill(leader);
+    world.until("it is elected", 1_000, |world| {
+        world.hosts[follower].status().leader == Some(MemberId(removed as u32))
+    });
+    world.until("another leads", 3_000, |world| world.leaders().any(|id| id != removed));
+}
+
+/// Raft lets a leader speak at once, and a lone voter leads before it has written anything. After a
+/// crash it would lead the same term again, with other entries.
+#[test]
+fn a_leader_says_nothing_in_a_term_that_is_not_on_its_disk() {
+    let mut world = World::new(1, 1, 1);
+    world.form();
+    let term = world.hosts[0].term().unwrap();
+    world.kill(0);
+    world.hosts[0].stalled_until = u64::MAX;
+    world.start(0);
+    world.pass(2_000);
+    assert_eq!([0, 1].map(|id| world.hosts[id].status().term), [term + 1, term]);
+    world.hosts[0].stalled_until = 0;
+    world.until("the observer follows", 1_000, |world| world.hosts[1].term() == Some(term + 1));
+}
+
+/// Its answer to a heartbeat would vouch for a leader that it could forget in a crash.
+#[test]
+fn a_follower_confirms_nothing_in_a_term_that_is_not_on_its_disk() {
+    let mut world = World::formed(1, 5);
+    let [leader, .., stalled] = world.roles::<5>();
+    let term = world.hosts[leader].term().unwrap();
+    world.hosts[stalled].stalled_until = u64::MAX;
+    world.kill(leader);
+    let is_its_answer = |message: &Message| {
+        (message.msg_type, message.from) == (MessageType::MsgHeartbeatResponse, stalled as u64 + 1)
+    };
+    for _ in 0..1_000 {
+        world.step();
+        assert!(world.raft_messages().iter().all(|it| !is_its_answer(it) || it.term == term));
+    }
+    assert!(world.hosts[stalled].status().term > term);
+}
+
+/// Raft would count the follower towards a majority for each entry up to that index.
+#[test]
+fn an_answer_for_entries_that_the_leader_never_had_commits_nothing() {
+    let mut world = World::formed(1, 3);
+    let [leader, a, b] = world.roles();
+    let (client, term) = (world.connect(leader, 10_000), world.hosts[leader].term().unwrap());
+    [a, b].into_iter().for_each(|id| world.hosts[id].paused_until = u64::MAX);
+    let (msg_type, from, to) = (MessageType::MsgAppendResponse, a as u64 + 1, leader as u64 + 1);
+    world.forge(a, leader, Message { msg_type, from, to, term, index: 99, ..Message::default() });
+    world.pass(10);
+    assert_eq!(world.call(client, create("/a", 0)), LOST);
 }
 
 #[test]
