@@ -67,8 +67,8 @@ impl Manifest {
         let Self { member, identity, state, floor, checkpoints, segments } = self;
         let mut bytes = Vec::new();
         bytes.put(FileHeader { magic: MAGIC, version: VERSION, database_id: identity.cluster });
-        bytes.put((member.cast_signed(), &identity.secret.0[..], state));
-        bytes.put((floor.is_some(), floor.unwrap_or(0).cast_signed()));
+        bytes.put((member, &identity.secret.0[..], state));
+        bytes.put((floor.is_some(), floor.unwrap_or(0)));
         bytes.put_all(checkpoints).put_all(segments);
         let checksum = checksum(&bytes);
         let written = folder.replace(MANIFEST, [bytes.put(checksum)].into_iter());
@@ -89,15 +89,15 @@ impl Manifest {
     }
 
     fn decode_body(cluster: i64, reader: &mut Reader) -> Result<Self, Malformed> {
-        let (member, secret, state): (i32, &[u8], _) = reader.get()?;
+        let (member, secret, state): (_, &[u8], _) = reader.get()?;
         let secret = Secret(secret.try_into().map_err(|_| Malformed)?);
-        let (has_floor, floor): (bool, i64) = reader.get()?;
+        let (has_floor, floor): (bool, _) = reader.get()?;
         let (checkpoints, segments) = reader.get()?;
         Ok(Self {
-            member: member.cast_unsigned(),
+            member,
             identity: Identity { cluster, secret },
             state,
-            floor: has_floor.then_some(floor.cast_unsigned()),
+            floor: has_floor.then_some(floor),
             checkpoints,
             segments,
         })
@@ -143,37 +143,29 @@ pub fn checksum(bytes: &[u8]) -> i32 {
     RollingAdler32::from_buffer(bytes).hash().cast_signed()
 }
 
-/// Jute has no unsigned long.
-pub fn get_unsigned(reader: &mut Reader) -> Result<u64, Malformed> {
-    reader.get().map(i64::cast_unsigned)
-}
-
 impl Encode for State {
     fn encode(&self, out: &mut Vec<u8>) {
         let HardState { term, vote, commit, .. } = self.hard;
-        out.put((term.cast_signed(), vote.cast_signed(), commit.cast_signed()));
-        out.put(self.is_catching_up);
+        out.put((term, vote, commit, self.is_catching_up));
     }
 }
 
 impl Decode<'_> for State {
     fn decode(reader: &mut Reader) -> Result<Self, Malformed> {
-        let (term, vote) = (get_unsigned(reader)?, get_unsigned(reader)?);
-        let hard = HardState { term, vote, commit: get_unsigned(reader)?, ..HardState::default() };
-        Ok(Self { hard, is_catching_up: reader.get()? })
+        let (term, vote, commit, is_catching_up) = reader.get()?;
+        Ok(Self { hard: HardState { term, vote, commit, ..HardState::default() }, is_catching_up })
     }
 }
 
 impl Encode for Checkpoint {
     fn encode(&self, out: &mut Vec<u8>) {
-        out.put((self.index.cast_signed(), self.term.cast_signed(), self.zxid, &self.note[..]));
+        out.put((self.index, self.term, self.zxid, &self.note[..]));
     }
 }
 
 impl Decode<'_> for Checkpoint {
     fn decode(reader: &mut Reader) -> Result<Self, Malformed> {
-        let (index, term) = (get_unsigned(reader)?, get_unsigned(reader)?);
-        let (zxid, note): (_, &[u8]) = reader.get()?;
+        let (index, term, zxid, note): (_, _, _, &[u8]) = reader.get()?;
         Ok(Self { index, term, zxid, note: note.to_vec() })
     }
 }
@@ -183,14 +175,13 @@ impl Encode for Segment {
     fn encode(&self, out: &mut Vec<u8>) {
         let Seal { bytes, highest_index } =
             self.seal.unwrap_or(Seal { bytes: 0, highest_index: 0 });
-        out.put((self.number.cast_signed(), bytes.cast_signed(), highest_index.cast_signed()));
+        out.put((self.number, bytes, highest_index));
     }
 }
 
 impl Decode<'_> for Segment {
     fn decode(reader: &mut Reader) -> Result<Self, Malformed> {
-        let number = get_unsigned(reader)?;
-        let seal = Seal { bytes: get_unsigned(reader)?, highest_index: get_unsigned(reader)? };
-        Ok(Self { number, seal: (seal.bytes != 0).then_some(seal) })
+        let (number, bytes, highest_index) = reader.get()?;
+        Ok(Self { number, seal: (bytes != 0).then_some(Seal { bytes, highest_index }) })
     }
 }

@@ -11,7 +11,7 @@ use protobuf::ProtobufEnum;
 use raft::eraftpb::{Entry, EntryType};
 
 use super::State;
-use super::manifest::{Manifest, Seal, checksum, get_unsigned};
+use super::manifest::{Manifest, Seal, checksum};
 use crate::protocol::{Malformed, Put, Reader};
 use crate::storage::FileHeader;
 use crate::storage::folder::DiskFile;
@@ -72,7 +72,7 @@ impl Record {
         // Leaves room for the head.
         self.0.resize(self.0.len().max(HEAD_BYTES), 0);
         self.0.put(state).put_all(entries.iter().map(|entry| {
-            let place = (entry.index.cast_signed(), entry.term.cast_signed());
+            let place = (entry.index, entry.term);
             (place, entry.entry_type.value(), &entry.data[..], &entry.context[..])
         }));
     }
@@ -100,7 +100,7 @@ pub fn decode_record(body: &[u8]) -> Result<(Vec<Entry>, State), Malformed> {
     loop {
         let (state, count): (State, i32) = reader.get()?;
         for _ in 0..count {
-            let (index, term) = (get_unsigned(&mut reader)?, get_unsigned(&mut reader)?);
+            let (index, term) = reader.get()?;
             let (kind, data, context): (i32, &[u8], &[u8]) = reader.get()?;
             let entry_type = EntryType::from_i32(kind).ok_or(Malformed)?;
             let (data, context) = (data.to_vec().into(), context.to_vec().into());
