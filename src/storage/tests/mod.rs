@@ -1,6 +1,6 @@
 mod damage;
 mod fuzz;
-mod power_loss;
+pub mod power_loss;
 mod purging;
 mod restoring;
 pub mod simulated_disk;

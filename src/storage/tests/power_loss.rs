@@ -3,9 +3,51 @@
 use super::simulated_disk::Fault;
 use super::*;
 use crate::database::testing::prepare;
+use crate::error::Error;
 use crate::protocol::{ANY_VERSION, Op, SessionId, Write, arbitrary};
 
 const RETENTION: Retention = Retention { snapshots: 3, purge_inherited: false };
+
+/// A server over all the lives that it has on one disk.
+pub trait Lives {
+    fn disk(&self) -> &SimulatedDisk;
+
+    /// Starts, checks that no promise is broken, works for some `rounds`, and stops.
+    fn live(&mut self, rng: &mut Rng, rounds: usize) -> Result;
+
+    fn live_until(&mut self, step: usize, fault: Fault, rng: &mut Rng, rounds: usize) {
+        self.disk().fail_at(step, fault);
+        if let Err(refusal @ (Error::Damaged { .. } | Error::Config(_))) = self.live(rng, rounds) {
+            panic!("{refusal}");
+        }
+        self.disk().stop_failing();
+    }
+}
+
+/// Fails a life of `rounds` at each of its steps in turn. Returns the world in which nothing failed.
+pub fn fail_each_step<W: Lives>(new: impl Fn() -> W, seed: u64, rounds: usize, fault: Fault) -> W {
+    let mut whole_life = new();
+    let before = whole_life.disk().steps();
+    whole_life.live(&mut Rng::with_seed(seed), rounds).unwrap();
+    for step in 1..=whole_life.disk().steps() - before {
+        let _case = Case(format!("seed {seed}, {fault:?} at step {step}"));
+        let mut world = new();
+        world.live_until(step, fault, &mut Rng::with_seed(seed), rounds);
+        // Later lives meet what the first left, with or without a power failure between, and fail
+        // in their turn, often while they recover.
+        let mut rng = Rng::with_seed(seed << 32 | step as u64);
+        for _ in 0..3 {
+            if rng.bool() {
+                world.disk().lose_power(&mut rng);
+            }
+            let fault = if rng.bool() { Fault::Crash } else { Fault::Error };
+            world.live_until(rng.usize(1..50), fault, &mut rng, 1);
+        }
+        world.disk().lose_power(&mut rng);
+        world.live(&mut rng, 0).unwrap();
+    }
+    whole_life
+}
 
 /// A disk, and what its server has told clients over all of its lives.
 #[derive(Default)]
@@ -39,6 +81,12 @@ impl World {
         let batch = advance(&mut store.database, rng, txns);
         self.commit(store, &batch)
     }
+}
+
+impl Lives for World {
+    fn disk(&self) -> &SimulatedDisk {
+        &self.disk
+    }
 
     /// Like the server, it outlives a failed snapshot or purge, and nothing else.
     fn live(&mut self, rng: &mut Rng, snapshots: usize) -> Result {
@@ -57,38 +105,12 @@ impl World {
         }
         store.close()
     }
-
-    fn live_until(&mut self, step: usize, fault: Fault, rng: &mut Rng, snapshots: usize) {
-        self.disk.fail_at(step, fault);
-        if let Err(damage @ crate::Error::Damaged { .. }) = self.live(rng, snapshots) {
-            panic!("{damage}");
-        }
-        self.disk.stop_failing();
-    }
 }
 
 fn fail_every_step(fault: Fault) {
     for seed in 0..arbitrary::rounds(2) {
-        let mut whole_life = World::default();
-        whole_life.live(&mut Rng::with_seed(seed), 5).unwrap();
+        let whole_life = fail_each_step(World::default, seed, 5, fault);
         assert!(!whole_life.disk.names().contains(&"snapshot.0".into()), "nothing was purged");
-        for step in 1..=whole_life.disk.steps() {
-            let _case = Case(format!("seed {seed}, {fault:?} at step {step}"));
-            let mut world = World::default();
-            world.live_until(step, fault, &mut Rng::with_seed(seed), 5);
-            // Later lives meet what the first left, with or without a power failure between, and
-            // fail in their turn, often while they recover.
-            let mut rng = Rng::with_seed(seed << 32 | step as u64);
-            for _ in 0..3 {
-                if rng.bool() {
-                    world.disk.lose_power(&mut rng);
-                }
-                let fault = if rng.bool() { Fault::Crash } else { Fault::Error };
-                world.live_until(rng.usize(1..40), fault, &mut rng, 1);
-            }
-            world.disk.lose_power(&mut rng);
-            world.start().unwrap();
-        }
     }
 }
 

@@ -3,6 +3,7 @@
 use super::*;
 use crate::protocol::arbitrary;
 use crate::storage::Options;
+use crate::storage::tests::power_loss::{Lives, fail_each_step};
 
 /// A disk, over all the lives of its member.
 struct World {
@@ -70,6 +71,12 @@ impl World {
         member.model = leader;
         self.write(member, vec![job])
     }
+}
+
+impl Lives for World {
+    fn disk(&self) -> &SimulatedDisk {
+        &self.disk
+    }
 
     /// Like the server, it outlives a failed snapshot, transfer or purge, and nothing else.
     fn live(&mut self, rng: &mut Rng, rounds: usize) -> Result {
@@ -92,38 +99,11 @@ impl World {
         }
         member.close()
     }
-
-    fn live_until(&mut self, step: usize, fault: DiskFault, rng: &mut Rng, rounds: usize) {
-        self.disk.fail_at(step, fault);
-        if let Err(refusal @ (Error::Damaged { .. } | Error::Config(_))) = self.live(rng, rounds) {
-            panic!("{refusal}");
-        }
-        self.disk.stop_failing();
-    }
 }
 
 fn fail_every_step(fault: DiskFault) {
     for seed in 0..arbitrary::rounds(4) {
-        let mut whole_life = World::new(seed);
-        let before = whole_life.disk.steps();
-        whole_life.live(&mut Rng::with_seed(seed), 4).unwrap();
-        for step in 1..=whole_life.disk.steps() - before {
-            let _case = Case(format!("seed {seed}, {fault:?} at step {step}"));
-            let mut world = World::new(seed);
-            world.live_until(step, fault, &mut Rng::with_seed(seed), 4);
-            // Later lives meet what the first left, with or without a power failure between, and
-            // fail in their turn, often while they recover.
-            let mut rng = Rng::with_seed(seed << 32 | step as u64);
-            for _ in 0..3 {
-                if rng.bool() {
-                    world.disk.lose_power(&mut rng);
-                }
-                let fault = if rng.bool() { DiskFault::Crash } else { DiskFault::Error };
-                world.live_until(rng.usize(1..50), fault, &mut rng, 1);
-            }
-            world.disk.lose_power(&mut rng);
-            world.start().unwrap();
-        }
+        fail_each_step(|| World::new(seed), seed, 4, fault);
     }
 }
 
