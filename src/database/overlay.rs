@@ -151,7 +151,7 @@ impl Overlay {
             self.new_ephemerals.pop_front();
         }
         if self.updates.is_empty() && self.updates.capacity() > MAX_KEPT_UPDATES {
-            (self.updates, self.latest) = Default::default();
+            (self.updates, self.latest, self.new_ephemerals, self.charges) = Default::default();
         }
     }
 

@@ -4,11 +4,11 @@
 //! log has gone missing or been cut, which nothing in ZooKeeper's own files can.
 
 use std::collections::BTreeSet;
-use std::sync::{MutexGuard, PoisonError};
 
 use super::directory::OwnFormat;
 use super::{DataDirectory, DataFile, FileKind};
 use crate::error::Result;
+use crate::mutex::lock;
 use crate::protocol::Zxid;
 
 pub const FORMAT: OwnFormat = OwnFormat {
@@ -50,11 +50,11 @@ impl Ledger {
 
 impl DataDirectory {
     pub(super) fn is_own(&self, file: &DataFile) -> bool {
-        self.ledger().files.contains(file)
+        lock(&self.ledger).files.contains(file)
     }
 
     pub(super) fn newest_own_log(&self) -> Option<DataFile> {
-        self.ledger().files.iter().rfind(|file| file.kind == FileKind::Log).cloned()
+        lock(&self.ledger).files.iter().rfind(|file| file.kind == FileKind::Log).cloned()
     }
 
     pub(super) fn remember(&self, file: &DataFile) -> Result {
@@ -76,7 +76,7 @@ impl DataDirectory {
     }
 
     pub(super) fn closed_at(&self) -> Option<Zxid> {
-        self.ledger().closed_at
+        lock(&self.ledger).closed_at
     }
 
     pub(super) fn set_closed_at(&self, zxid: Option<Zxid>) -> Result {
@@ -85,16 +85,12 @@ impl DataDirectory {
 
     /// Saves the ledger if `change` says that it changed.
     fn amend(&self, change: impl FnOnce(&mut Ledger) -> Result<bool>) -> Result {
-        let mut ledger = self.ledger();
+        let mut ledger = lock(&self.ledger);
         if change(&mut ledger)? {
             let closed_at = ledger.closed_at.map(|zxid| format!("{CLOSED_AT}{:x}", zxid.0));
             let names = ledger.files.iter().map(|file| file.name.as_str());
             self.write_own(&FORMAT, names.chain(closed_at.as_deref()))?;
         }
         Ok(())
-    }
-
-    fn ledger(&self) -> MutexGuard<'_, Ledger> {
-        self.ledger.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -5,10 +5,8 @@ use std::collections::VecDeque;
 use super::call::{Call, Nodes};
 use super::fault::Fault;
 use super::job::Job;
-use crate::protocol::{ConnectResponse, Reader, ReplyHeader, Zxid};
+use crate::protocol::{ConnectResponse, Reader, ReplyHeader, Zxid, xid};
 
-const NOTIFICATION_XID: i32 = -1;
-const PING_XID: i32 = -2;
 /// More than any reply needs beside its data.
 const REPLY_OVERHEAD_BYTES: usize = 1024;
 
@@ -70,8 +68,8 @@ impl<'a> Session<'a> {
         // Negative xids have meanings of their own.
         self.last_xid = self.last_xid.checked_add(1).unwrap_or(1);
         let xid = match call {
-            Call::Ping => PING_XID,
-            Call::Listen => NOTIFICATION_XID,
+            Call::Ping => xid::PING,
+            Call::Listen => xid::NOTIFICATION,
             _ => self.last_xid,
         };
         if self.in_flight.is_empty() {
@@ -173,7 +171,7 @@ mod tests {
     #[test]
     fn replies_may_be_cut_anywhere_and_pings_are_not_counted() {
         let nodes = Nodes::new(1, 100);
-        let bytes = frames(&[ok(1), ok(PING_XID), ok(3)]);
+        let bytes = frames(&[ok(1), ok(xid::PING), ok(3)]);
         for cut in 0..bytes.len() {
             let mut session = sent(&nodes, &[Call::Delete(0), Call::Ping, Call::Close]);
             let mut latencies = Latencies::default();

@@ -102,8 +102,7 @@ impl Bench<'_> {
 
     fn apply_load(&mut self, limit: Limit) -> Result<Report, String> {
         let start = Instant::now();
-        let mut calls = (0..limit.requests.unwrap_or(u64::MAX))
-            .take_while(|_| limit.duration.is_none_or(|duration| start.elapsed() < duration))
+        let mut calls = (0..).take_while(|&turn| limit.allows(turn, start.elapsed()))
             .take_while(|_| !self.interrupted.load(Ordering::Relaxed))
             .map(|turn| self.plan.workload.call((turn % u64::from(self.plan.instances)) as u32));
         let report = self.pool.run(&mut calls, self.plan.connections)?;
