@@ -1,5 +1,7 @@
 //! The subcommands of the `paddock` program.
 
+#[cfg(target_env = "gnu")]
+mod allocator;
 mod bench;
 mod http_flags;
 #[cfg(feature = "inspect")]
@@ -11,8 +13,6 @@ mod serve;
 mod shell;
 #[cfg(any(feature = "inspect", feature = "shell"))]
 mod text;
-#[cfg(target_env = "gnu")]
-mod trim;
 
 use std::ffi::OsString;
 use std::fmt::Display;

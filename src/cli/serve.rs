@@ -27,6 +27,8 @@ beats -D, which beats the config files, which beat the -D in $JVMFLAGS and
 $SERVER_JVMFLAGS. Each flag's name in a file is in brackets.";
 
 pub(super) fn run(args: &[String]) -> Result<(), Exit> {
+    #[cfg(target_env = "gnu")]
+    super::allocator::use_one_arena();
     let matches = parse_flags(options(), args, BRIEF)?;
     if matches.opt_present("version") {
         return Err(Exit::Answer(format!("paddock {}", env!("CARGO_PKG_VERSION"))));
@@ -46,7 +48,7 @@ pub(super) fn run(args: &[String]) -> Result<(), Exit> {
     let mut signals = Signals::new([SIGTERM, SIGINT, SIGXFSZ])?;
     let server = start(config)?;
     #[cfg(target_env = "gnu")]
-    super::trim::start()?;
+    super::allocator::start_trimming()?;
     let stopper = server.stopper();
     thread::Builder::new().name("paddock-signals".into()).spawn(move || {
         let mut requests = signals.forever().filter(|&signal| signal != SIGXFSZ);

@@ -5,6 +5,7 @@
 //! instead would have scattered writes double the slab.
 
 use std::collections::BTreeSet;
+use std::hint::black_box;
 use std::ops::Index;
 use std::sync::Arc;
 
@@ -69,6 +70,14 @@ impl<T: Clone> CowSlab<T> {
         let key = (chunk * CHUNK_SLOTS + slot).try_into().expect("memory runs out before keys do");
         *self.slot_mut(key) = Some(value);
         key
+    }
+
+    /// Reads what [`get_mut`](Self::get_mut) will, to have it in the cache.
+    #[inline]
+    pub fn touch(&self, key: u32) {
+        let (chunk, slot) = locate(key);
+        let chunk = self.slots.0[chunk].as_ref();
+        black_box(chunk.map(|chunk| (chunk.is_frozen(), chunk.get(slot).is_some())));
     }
 
     #[inline]

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::acl::AclCache;
 use super::cow_slab::Slots;
+use super::node::NodeId;
 use super::overlay::Overlay;
 use super::quota::Quotas;
 use super::tree::ROOT;
@@ -76,13 +77,18 @@ impl Image {
 }
 
 /// Builds a database from the parts of an image.
-pub struct Loader(ZkDatabase);
+pub struct Loader {
+    database: ZkDatabase,
+    /// The parent of the last node, which is most often that of the next one too.
+    parent: NodeId,
+    parent_path: String,
+}
 
 impl Loader {
     pub fn new(rules: Rules) -> Self {
         let mut acls = AclCache::new();
         let root = Node::new("", Some(b""), acls.share(AclList::OPEN), StoredStat::default());
-        Self(ZkDatabase {
+        let database = ZkDatabase {
             rules,
             tree: DataTree::new(root, rules.ttl_nodes),
             acls,
@@ -91,15 +97,16 @@ impl Loader {
             last_applied: Zxid(0),
             last_prepared: Zxid(0),
             overlay: Overlay::default(),
-        })
+        };
+        Self { database, parent: ROOT, parent_path: String::new() }
     }
 
     pub fn add_session(&mut self, session: SessionId, timeout_ms: i32) {
-        self.0.sessions.insert(session, timeout_ms);
+        self.database.sessions.insert(session, timeout_ms);
     }
 
     pub fn share_acl(&mut self, list: AclList) -> SharedAcl {
-        self.0.acls.share(list)
+        self.database.acls.share(list)
     }
 
     /// Fails unless the path is new and its parent is there.
@@ -110,26 +117,29 @@ impl Loader {
         acl: SharedAcl,
         stat: StoredStat,
     ) -> Result<(), Malformed> {
-        let tree = &mut self.0.tree;
+        let tree = &mut self.database.tree;
         if path.is_empty() {
             let root = tree.set_data(ROOT, data);
             (root.acl, root.stat) = (acl, StoredStat { owner: 0, ..stat });
             return Ok(());
         }
         let (parent_path, name) = path::split(path).ok_or(Malformed)?;
-        let parent = tree.find(tree.key(parent_path)).ok_or(Malformed)?;
+        if parent_path != self.parent_path {
+            self.parent = tree.find(tree.key(parent_path)).ok_or(Malformed)?;
+            parent_path.clone_into(&mut self.parent_path);
+        }
         let key = tree.key(path);
         if name.is_empty() || parent_path == path::ROOT || tree.find(key).is_some() {
             return Err(Malformed);
         }
-        tree.insert(parent, key, Node::new(name, data, acl, stat));
+        tree.insert(self.parent, key, Node::new(name, data, acl, stat));
         Ok(())
     }
 
     /// Adds the built-in nodes that the image lacks, as those of old releases do.
     pub fn finish(mut self, zxid: Zxid) -> ZkDatabase {
         for path in BUILT_INS {
-            if self.0.tree.get(path).is_none() {
+            if self.database.tree.get(path).is_none() {
                 let (acl, aversion) =
                     if path == CONFIG_PATH { (AclList::READ_ONLY, -1) } else { (AclList::OPEN, 0) };
                 let (acl, stat) =
@@ -137,7 +147,7 @@ impl Loader {
                 self.add_node(path, Some(b""), acl, stat).expect("parents come first");
             }
         }
-        self.0.load_quotas();
-        ZkDatabase { last_applied: zxid, last_prepared: zxid, ..self.0 }
+        self.database.load_quotas();
+        ZkDatabase { last_applied: zxid, last_prepared: zxid, ..self.database }
     }
 }

@@ -1,5 +1,6 @@
 //! One node of the tree.
 
+use std::hint::black_box;
 use std::mem;
 
 use super::SharedAcl;
@@ -148,6 +149,18 @@ impl Node {
 
     pub fn descendant_count(&self) -> u32 {
         self.family.descendants
+    }
+
+    /// Reads both ends of the node and of its bytes, to have them in the cache.
+    #[inline]
+    pub(super) fn touch(&self) {
+        let bytes = &self.name_and_data;
+        black_box((
+            self.stat.version,
+            self.family.parent,
+            bytes.first().copied(),
+            bytes.last().copied(),
+        ));
     }
 
     pub fn set_data(&mut self, data: Option<&[u8]>) {

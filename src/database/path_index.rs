@@ -38,26 +38,31 @@ impl PathIndex {
     #[inline]
     pub fn key<'a>(&self, path: &'a str) -> PathKey<'a> {
         let path = if path == "/" { "" } else { path };
+        PathKey { path, hash: self.hash(path.as_bytes()) }
+    }
+
+    #[inline]
+    pub fn hash(&self, path: &[u8]) -> u64 {
         let mut hasher = self.hasher.build_hasher();
-        hasher.write(path.as_bytes());
-        PathKey { path, hash: hasher.finish() }
+        hasher.write(path);
+        hasher.finish()
     }
 
     /// The item, among those with a like hash, that `is_at_path` confirms.
     #[inline]
-    pub fn find(&self, key: PathKey, is_at_path: impl Fn(u32) -> bool) -> Option<u32> {
-        let (shard, short_hash) = split(key);
+    pub fn find(&self, hash: u64, is_at_path: impl Fn(u32) -> bool) -> Option<u32> {
+        let (shard, short_hash) = split(hash);
         let matches = |entry: &Entry| entry.short_hash == short_hash && is_at_path(entry.item);
         self.shards[shard].find(widen(short_hash), matches).map(|entry| entry.item)
     }
 
     pub fn insert(&mut self, key: PathKey, item: u32) {
-        let (shard, short_hash) = split(key);
+        let (shard, short_hash) = split(key.hash);
         self.shards[shard].insert_unique(widen(short_hash), Entry { short_hash, item }, rehash);
     }
 
     pub fn remove(&mut self, key: PathKey, item: u32) {
-        let (shard, short_hash) = split(key);
+        let (shard, short_hash) = split(key.hash);
         let shard = &mut self.shards[shard];
         let entry = shard.find_entry(widen(short_hash), |entry| entry.item == item);
         entry.ok().expect("every item is indexed").remove();
@@ -68,8 +73,8 @@ impl PathIndex {
 }
 
 #[inline]
-fn split(key: PathKey) -> (usize, u32) {
-    ((key.hash >> 32) as usize % SHARDS, key.hash as u32)
+fn split(hash: u64) -> (usize, u32) {
+    ((hash >> 32) as usize % SHARDS, hash as u32)
 }
 
 /// The table reads both ends of a hash.

@@ -13,6 +13,9 @@ use crate::protocol::{SessionId, Stat, path};
 
 pub const ROOT: NodeId = 0;
 
+/// A smaller tree stays in the cache by itself.
+const MIN_NODES_TO_PREFETCH: usize = 20_000;
+
 pub struct DataTree {
     nodes: CowSlab<Node>,
     /// Every node but the root.
@@ -27,6 +30,9 @@ pub struct DataTree {
 }
 
 impl DataTree {
+    /// About as many as [`prefetch`](Self::prefetch) should be given at once.
+    pub const PREFETCH_PATHS: usize = 64;
+
     pub(super) fn new(root: Node, ttl_nodes: bool) -> Self {
         let mut nodes = CowSlab::default();
         assert_eq!(nodes.insert(root), ROOT);
@@ -45,6 +51,20 @@ impl DataTree {
     #[inline]
     pub fn get(&self, path: &str) -> Option<&Node> {
         self.find(self.key(path)).map(|id| self.node(id))
+    }
+
+    /// Brings the nodes at `paths` into the cache. A lookup in a large tree misses it several times
+    /// in a row; taking each step for all paths before the next lets those misses overlap.
+    #[inline]
+    pub fn prefetch<'p>(&self, paths: impl Iterator<Item = &'p [u8]>) {
+        if self.node_count() < MIN_NODES_TO_PREFETCH {
+            return;
+        }
+        let hashes: Vec<u64> = paths.map(|path| self.index.hash(path)).collect();
+        let ids: Vec<NodeId> =
+            hashes.iter().filter_map(|&it| self.index.find(it, |_| true)).collect();
+        ids.iter().for_each(|&id| self.nodes.touch(id));
+        ids.iter().for_each(|&id| self.node(id).touch());
     }
 
     /// The root included.
@@ -144,7 +164,7 @@ impl DataTree {
         if key.path.is_empty() {
             return Some(ROOT);
         }
-        self.index.find(key, |id| self.is_at(id, key.path))
+        self.index.find(key.hash, |id| self.is_at(id, key.path))
     }
 
     #[inline]
@@ -179,8 +199,9 @@ impl DataTree {
         let lifetime = self.lifetime(&node);
         self.data_bytes += (key.path.len() + node.data_length()) as u64;
         let id = self.nodes.insert(node);
-        self.index.insert(key, id);
         self.link(parent, id);
+        // Last, since the atomic operations in `link` would wait for this store's cache miss.
+        self.index.insert(key, id);
         match lifetime {
             Lifetime::Persistent => {}
             Lifetime::Ephemeral(owner) => {

@@ -1,7 +1,5 @@
 //! Transactions, in the encoding of ZooKeeper's log.
 
-use std::iter;
-
 use super::{CONFIG_PATH, Lifetime};
 use crate::protocol::{
     AclList, Decode, Encode, Malformed, OpCode, Put, Reader, SessionId, Zxid, record,
@@ -97,6 +95,12 @@ impl<'a> Decode<'a> for Txn<'a> {
 }
 
 impl Txn<'_> {
+    /// What stands where a single change has its path. For other transactions it means nothing.
+    #[inline]
+    pub fn peek_path(encoded: &[u8]) -> Option<&[u8]> {
+        Reader::new(encoded).get::<(TxnHeader, _)>().ok().map(|(_, path)| path)
+    }
+
     pub fn is_error(&self) -> bool {
         self.header.opcode == OpCode::Error
     }
@@ -233,8 +237,7 @@ impl TxnBatch {
     }
 
     pub fn encoded(&self) -> impl Iterator<Item = &[u8]> {
-        let mut reader = Reader::new(&self.0);
-        iter::from_fn(move || reader.get().ok())
+        Reader::new(&self.0).items()
     }
 
     pub fn txns(&self) -> impl Iterator<Item = Txn<'_>> {

@@ -1,6 +1,6 @@
 //! Access control lists as they travel.
 
-use std::{fmt, iter, ops};
+use std::{fmt, ops};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
@@ -95,8 +95,7 @@ impl<'a> AclList<'a> {
     }
 
     pub fn entries(self) -> impl Iterator<Item = AclEntry<'a>> {
-        let mut reader = Reader::new(self.0.get(4..).unwrap_or_default());
-        iter::from_fn(move || reader.get().ok())
+        Reader::new(self.0.get(4..).unwrap_or_default()).items()
     }
 }
 

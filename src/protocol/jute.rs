@@ -1,6 +1,7 @@
 //! Jute, the big-endian encoding under ZooKeeper's messages and files.
 
 use std::borrow::Cow;
+use std::iter;
 
 use byteorder::{BigEndian, ByteOrder};
 
@@ -37,6 +38,12 @@ impl<'a> Reader<'a> {
     #[inline]
     pub fn take(&mut self, length: usize) -> Result<&'a [u8], Malformed> {
         self.0.split_off(..length).ok_or(Malformed)
+    }
+
+    /// Values that follow one another, as far as they can be decoded.
+    #[inline]
+    pub fn items<T: Decode<'a>>(mut self) -> impl Iterator<Item = T> + use<'a, T> {
+        iter::from_fn(move || self.get().ok())
     }
 
     #[inline]

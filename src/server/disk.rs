@@ -21,7 +21,7 @@ pub struct Disk {
     log: Helper<mpsc::Sender<LogJob>>,
     snapshots: Helper<SnapshotJobs<()>>,
     schedule: SnapshotSchedule,
-    /// The zxids of the newest snapshot, and of the one being written.
+    /// The zxids of the newest snapshot, and of the one being begun or written.
     last_snapshot: Option<Zxid>,
     snapshotting: Option<Zxid>,
     wants_snapshot: bool,
@@ -108,6 +108,12 @@ impl Disk {
                     self.schedule.count(worker.handle_committed(batch), bytes);
                 }
             }
+            // With the image taken after the roll, recovery need not read the old log.
+            Message::Rolled => {
+                let (started, image) = (Instant::now(), worker.database().image());
+                self.snapshotting = Some(image.zxid);
+                _ = self.snapshots.input.images.send((image, (), started.elapsed()));
+            }
             Message::SnapshotEnded { bytes } => {
                 if let Some((zxid, bytes)) = self.snapshotting.take().zip(bytes) {
                     (self.last_snapshot, self.schedule.snapshot_bytes) = (Some(zxid), bytes);
@@ -135,8 +141,6 @@ impl Disk {
         } else if self.schedule.take_due() | std::mem::take(&mut self.wants_snapshot) {
             self.snapshotting = Some(database.last_applied());
             _ = self.log.input.send(LogJob::Roll);
-            let (started, image) = (Instant::now(), database.image());
-            _ = self.snapshots.input.images.send((image, (), started.elapsed()));
         }
         commands
     }

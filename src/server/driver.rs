@@ -33,6 +33,8 @@ pub enum Message {
     SecureNet(Events),
     WordAnswered(ConnectionId, String),
     Committed(Vec<TxnBatch>),
+    /// All that is committed from here on goes to a new log.
+    Rolled,
     /// With its size if it succeeded.
     SnapshotEnded {
         bytes: Option<u64>,

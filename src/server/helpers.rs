@@ -113,6 +113,7 @@ pub fn start_logging(
             }
             if roll {
                 log = log.roll()?;
+                _ = reporter.send(Message::Rolled);
             }
         }
         log.close()

@@ -172,7 +172,7 @@ impl WatchTable {
     fn find(&self, path: &str) -> Option<PathId> {
         // Most tables are empty, and need no hash.
         let key = (self.path_count > 0).then(|| self.index.key(path))?;
-        self.index.find(key, |id| self.path(id) == path)
+        self.index.find(key.hash, |id| self.path(id) == path)
     }
 
     fn watchers(&self, id: PathId) -> impl Iterator<Item = ConnectionId> {

@@ -4,7 +4,10 @@ use std::io::{self, Read};
 
 use super::DataFile;
 
-pub fn decompress<'a>(file: &DataFile, source: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
+pub fn decompress<'a>(
+    file: &DataFile,
+    source: impl Read + Send + 'a,
+) -> io::Result<Box<dyn Read + Send + 'a>> {
     match file.name.rsplit('.').next() {
         #[cfg(feature = "compression")]
         Some("gz") => Ok(Box::new(flate2::read::GzDecoder::new(source))),

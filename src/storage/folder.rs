@@ -27,6 +27,11 @@ pub trait Folder: Send + Sync {
     #[cfg(feature = "cluster")]
     fn remove_folder(&self, name: &str) -> io::Result<()>;
 
+    /// Takes longer than `remove`, so that other files' syncs need not wait.
+    fn remove_gently(&self, name: &str) -> io::Result<()> {
+        self.remove(name)
+    }
+
     fn create_afresh(&self, name: &str) -> io::Result<Box<dyn DiskFile>> {
         self.remove_if_present(name)?;
         self.create(name)
@@ -60,7 +65,17 @@ pub trait DiskFile: io::Read + io::Seek + Send {
     fn write_at(&mut self, offset: u64, bytes: &[u8]) -> io::Result<()>;
     fn set_length(&mut self, length: u64) -> io::Result<()>;
     fn sync(&mut self) -> io::Result<()>;
+
+    /// Writes at the end of a log, where all that follows reads as zeros.
+    fn append_at(&mut self, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        self.write_at(offset, bytes)
+    }
 }
+
+/// A sync takes half as long if its blocks exist already, so short appends write zeros ahead of
+/// themselves, a step at a time. Long ones would lose more than they gain.
+const ZEROS_STEP_BYTES: u64 = 256 << 10;
+const MAX_SHORT_APPEND_BYTES: usize = 32 << 10;
 
 impl DiskFile for File {
     fn write_at(&mut self, offset: u64, bytes: &[u8]) -> io::Result<()> {
@@ -73,6 +88,17 @@ impl DiskFile for File {
 
     fn sync(&mut self) -> io::Result<()> {
         self.sync_data()
+    }
+
+    fn append_at(&mut self, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        self.write_at(offset, bytes)?;
+        let end = offset + bytes.len() as u64;
+        let step_end = end.next_multiple_of(ZEROS_STEP_BYTES);
+        if bytes.len() <= MAX_SHORT_APPEND_BYTES && offset + ZEROS_STEP_BYTES <= step_end {
+            // On a disk that is nearly full this fails while appends still fit.
+            _ = self.write_at(end, &vec![0; (step_end - end) as usize]);
+        }
+        Ok(())
     }
 }
 
@@ -199,6 +225,18 @@ impl Folder for RealFolder {
         fs::remove_file(self.path.join(name))
     }
 
+    #[cfg(target_os = "linux")]
+    fn remove_gently(&self, name: &str) -> io::Result<()> {
+        let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
+        let file = OpenOptions::new().write(true).custom_flags(flags).open(self.path.join(name));
+        self.remove(name)?;
+        // Otherwise a power failure could bring the name back, on a part of the file.
+        self.sync()?;
+        // Closing frees whatever this does not.
+        _ = file.and_then(|file| super::shrink::shrink_if_unused(&file));
+        Ok(())
+    }
+
     fn sync(&self) -> io::Result<()> {
         self.handle.sync_all()
     }
@@ -225,6 +263,20 @@ mod tests {
     use std::os::unix::fs::{chown, symlink};
 
     use super::*;
+
+    #[test]
+    fn the_zeros_ahead_of_appends_overwrite_none_of_them() {
+        let (mut file, mut rng) = (tempfile::tempfile().unwrap(), fastrand::Rng::with_seed(1));
+        let mut appended = Vec::new();
+        for fill in 1..=200 {
+            let bytes = vec![fill; rng.usize(..2 * MAX_SHORT_APPEND_BYTES)];
+            file.append_at(appended.len() as u64, &bytes).unwrap();
+            appended.extend(bytes);
+        }
+        let mut read = Vec::new();
+        io::Read::read_to_end(&mut file, &mut read).unwrap();
+        assert!(read.strip_prefix(&*appended).unwrap().iter().all(|&byte| byte == 0));
+    }
 
     #[test]
     fn a_link_is_followed_only_to_the_owners_files() {

@@ -5,8 +5,9 @@ use std::io::{self, Read, Seek, SeekFrom};
 use adler32::RollingAdler32;
 
 use super::FileHeader;
+use super::read_ahead::PIECE_BYTES;
 use super::window::Window;
-use crate::protocol::Reader;
+use crate::protocol::{Put, Reader};
 
 /// A long checksum and an int length come before each transaction.
 pub const RECORD_HEAD_BYTES: usize = 12;
@@ -103,6 +104,17 @@ impl<R: Read> LogReader<R> {
             return Ok(None);
         }
         Ok(head.framed_txn(self.window.consume(head.extent())))
+    }
+
+    /// The next transactions, each after its length. Empty at the first record that is not whole.
+    pub fn next_txns(&mut self) -> io::Result<Vec<u8>> {
+        let mut txns = Vec::new();
+        while txns.len() < PIECE_BYTES
+            && let Some(txn) = self.next_txn()?
+        {
+            txns.put(txn);
+        }
+        Ok(txns)
     }
 
     pub fn into_tail(self, max_bytes: usize) -> io::Result<Tail> {

@@ -141,7 +141,7 @@ impl OpenLog {
         {
             self.allocated_bytes = end + GROWTH_BYTES;
         }
-        self.handle.write_at(self.written_bytes, bytes)?;
+        self.handle.append_at(self.written_bytes, bytes)?;
         self.written_bytes = end;
         Ok(())
     }

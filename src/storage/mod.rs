@@ -15,11 +15,14 @@ pub mod member;
 #[cfg(feature = "inspect")]
 mod observed;
 mod purge;
+mod read_ahead;
 mod recovery;
 #[cfg(feature = "inspect")]
 mod repair;
 mod schedule;
 mod secret;
+#[cfg(target_os = "linux")]
+mod shrink;
 mod snapshot_reader;
 mod snapshot_writer;
 mod standing;

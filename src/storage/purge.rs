@@ -6,7 +6,7 @@ use super::directory::first_log_needed;
 use super::folder::DiskFile;
 use super::snapshot_reader::verify_snapshot;
 use super::{DataDirectory, DataFile, FileKind};
-use crate::error::Result;
+use crate::error::{FileContext, Result};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Retention {
@@ -32,7 +32,8 @@ pub fn purge(directory: &DataDirectory, retention: Retention) -> Result {
     let mut valid = snapshots.iter().rev().filter(|file| verifies(directory, file));
     for file in valid.nth(retention.snapshots - 1).map(needless).unwrap_or_default() {
         debug!("purging {}", file.name);
-        directory.remove(&file)?;
+        let removed = directory.folder(file.kind).remove_gently(&file.name);
+        removed.during("remove", || directory.path_of(&file))?;
     }
     directory.sync_folders()?;
     directory.forget_missing_files()

@@ -8,10 +8,11 @@ use std::io;
 use log::warn;
 
 use super::directory::first_log_needed;
-use super::log_reader::{LogReader, Tail};
+use super::log_reader::{LogReader, RECORD_HEAD_BYTES, Tail};
+use super::read_ahead::{Pieces, read_ahead};
 use super::snapshot_reader::load_snapshot;
 use super::{DataDirectory, DataFile, FileKind, Options, SnapshotSchedule};
-use crate::database::{Effects, Txn, ZkDatabase};
+use crate::database::{DataTree, Effects, Txn, ZkDatabase};
 use crate::error::{Error, FileContext, Result};
 use crate::protocol::{Malformed, Reader, Zxid};
 
@@ -79,7 +80,7 @@ impl<'a> Recovery<'a> {
         self.check_starting_point(&logs)?;
 
         let start = self.database.last_applied();
-        let needed = &logs[first_log_needed(&logs, start)..];
+        let needed = &logs[first_log_needed(&logs, start.next())..];
         for (index, log) in needed.iter().enumerate() {
             if self.is_done() {
                 break;
@@ -179,38 +180,68 @@ impl<'a> Recovery<'a> {
 
     fn apply_whole_records(
         &mut self,
-        reader: &mut LogReader<impl io::Read>,
+        reader: &mut LogReader<impl io::Read + Send>,
         file: &DataFile,
         start: Zxid,
     ) -> Result {
-        let mut effects = Effects::default();
-        while !self.is_done() {
-            let offset = reader.offset();
-            let next = reader.next_txn().during("read", || self.directory.path_of(file))?;
-            let Some(bytes) = next else { break };
-            let txn: Txn = Reader::new(bytes).get().map_err(|Malformed| {
-                self.damaged(file, offset, "a transaction is of no known form".into())
-            })?;
-            let zxid = txn.header.zxid;
-            // ZooKeeper logs an undecodable request as an error, under the zxid before it.
-            if zxid <= start || (zxid == self.database.last_applied() && txn.is_error()) {
-                continue;
+        let (directory, mut offset, mut effects) =
+            (self.directory, reader.offset(), Effects::default());
+        let path = || directory.path_of(file);
+        let apply_all = |mut pieces: Pieces| {
+            while !self.is_done()
+                && let Some(piece) = pieces.next().during("read", path)?
+            {
+                let txns: Vec<&[u8]> = Reader::new(&piece).items().collect();
+                for txns in txns.chunks(DataTree::PREFETCH_PATHS) {
+                    self.database
+                        .tree()
+                        .prefetch(txns.iter().filter_map(|txn| Txn::peek_path(txn)));
+                    for txn in txns {
+                        self.apply(txn, start, &mut effects, file, offset)?;
+                        offset += (RECORD_HEAD_BYTES + txn.len() + 1) as u64;
+                    }
+                }
             }
-            self.check_follows(zxid, file, offset)?;
-            if zxid > self.until {
-                // It falls between two epochs, so the state is already the one asked for.
-                self.until = self.database.last_applied();
-                break;
-            }
-            // A create finds no parent only where a fuzzy snapshot has missed that parent.
-            if self.snapshot.is_none() && self.database.is_orphaned(&txn) {
-                let problem = "a node's parent was never created, so earlier logs are missing";
-                return Err(self.damaged(file, offset, problem.into()));
-            }
-            self.database.apply(&txn, &mut effects);
-            self.schedule.count_replayed(bytes.len());
-            self.replayed_txns += 1;
+            Ok(())
+        };
+        read_ahead(|| reader.next_txns(), apply_all).during("read", path)?
+    }
+
+    /// Skips a transaction that the snapshot of `start` has, or that comes after `until`.
+    #[inline]
+    fn apply(
+        &mut self,
+        bytes: &[u8],
+        start: Zxid,
+        effects: &mut Effects,
+        file: &DataFile,
+        offset: u64,
+    ) -> Result {
+        if self.is_done() {
+            return Ok(());
         }
+        let txn: Txn = Reader::new(bytes).get().map_err(|Malformed| {
+            self.damaged(file, offset, "a transaction is of no known form".into())
+        })?;
+        let zxid = txn.header.zxid;
+        // ZooKeeper logs an undecodable request as an error, under the zxid before it.
+        if zxid <= start || (zxid == self.database.last_applied() && txn.is_error()) {
+            return Ok(());
+        }
+        self.check_follows(zxid, file, offset)?;
+        if zxid > self.until {
+            // It falls between two epochs, so the state is already the one asked for.
+            self.until = self.database.last_applied();
+            return Ok(());
+        }
+        // A create finds no parent only where a fuzzy snapshot has missed that parent.
+        if self.snapshot.is_none() && self.database.is_orphaned(&txn) {
+            let problem = "a node's parent was never created, so earlier logs are missing";
+            return Err(self.damaged(file, offset, problem.into()));
+        }
+        self.database.apply(&txn, effects);
+        self.schedule.count_replayed(bytes.len());
+        self.replayed_txns += 1;
         Ok(())
     }
 

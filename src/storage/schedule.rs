@@ -3,10 +3,8 @@
 /// Below this, replay is so quick that a snapshot would save nothing.
 const MIN_LOG_BYTES: u64 = 128 << 20;
 
-/// A snapshot is due when the log since the last is this many times its size. Snapshots then add
-/// a fixed share to what is written, and replay a fixed multiple to the time a start takes.
-const LOG_BYTES_PER_SNAPSHOT_BYTE: u64 = 2;
-
+/// A snapshot is due when the log since the last is as large as it. Snapshots then at most double
+/// what is written, and replay adds a fixed share to the time that a start takes.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct SnapshotSchedule {
     /// ZooKeeper's `snapCount`, which replaces the rule above when it is set.
@@ -45,7 +43,7 @@ impl SnapshotSchedule {
 
     /// Says whether a snapshot is due, and if so starts counting towards the next.
     pub fn take_due(&mut self) -> bool {
-        let by_size = MIN_LOG_BYTES.max(self.snapshot_bytes * LOG_BYTES_PER_SNAPSHOT_BYTE);
+        let by_size = MIN_LOG_BYTES.max(self.snapshot_bytes);
         let is_due = std::mem::take(&mut self.is_due)
             || self.max_txns.map_or(self.log_bytes >= by_size, |max| self.txns >= max)
             || self.max_log_bytes.is_some_and(|max| self.log_bytes >= max);
@@ -74,7 +72,7 @@ mod tests {
     #[test]
     fn a_larger_tree_is_written_less_often() {
         assert_eq!(intervals(SnapshotSchedule::after_snapshot(1_000)), [128 << 10; 2]);
-        assert_eq!(intervals(SnapshotSchedule::after_snapshot(1 << 30)), [2 << 20; 2]);
+        assert_eq!(intervals(SnapshotSchedule::after_snapshot(1 << 30)), [1 << 20; 2]);
     }
 
     #[test]

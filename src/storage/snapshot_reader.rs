@@ -6,6 +6,7 @@ use std::io::{self, ErrorKind, Read};
 use adler32::RollingAdler32;
 
 use super::compression::decompress;
+use super::read_ahead::{PIECE_BYTES, read_ahead};
 use super::window::Window;
 use super::{DataFile, FileHeader};
 use crate::database::{CONFIG_PATH, Loader, Rules, StoredStat, ZkDatabase};
@@ -27,9 +28,24 @@ pub struct Snapshot {
     pub bytes: u64,
 }
 
-pub fn load_snapshot(file: &DataFile, source: impl Read, rules: Rules) -> io::Result<Snapshot> {
-    let mut input = Input(Window::new(Sealed::new(decompress(file, source)?)));
+pub fn load_snapshot(
+    file: &DataFile,
+    source: impl Read + Send,
+    rules: Rules,
+) -> io::Result<Snapshot> {
+    let mut sealed = Sealed::new(decompress(file, source)?);
+    let next_piece = || {
+        let mut piece = Vec::with_capacity(PIECE_BYTES);
+        sealed.by_ref().take(PIECE_BYTES as u64).read_to_end(&mut piece).map(|_| piece)
+    };
     let mut loader = Loader::new(rules);
+    let newest = read_ahead(next_piece, |pieces| load(Input(Window::new(pieces)), &mut loader))??;
+    let bytes = sealed.finish()?;
+    Ok(Snapshot { database: loader.finish(file.zxid), reaches: file.zxid.max(newest), bytes })
+}
+
+/// Returns the newest zxid that may show in the input.
+fn load(mut input: Input<impl Read>, loader: &mut Loader) -> io::Result<Zxid> {
     if input.record(|reader| reader.get::<FileHeader>())?.magic != FileHeader::SNAPSHOT.magic {
         return Err(invalid("it does not begin as a snapshot does".into()));
     }
@@ -37,14 +53,11 @@ pub fn load_snapshot(file: &DataFile, source: impl Read, rules: Rules) -> io::Re
         let (session, timeout_ms) = input.record(|reader| reader.get())?;
         loader.add_session(session, timeout_ms);
     }
-    let newest_in_nodes = input.acls_and_nodes(&mut loader)?;
+    let newest_in_nodes = input.acls_and_nodes(loader)?;
 
     // Each of the optional blocks that follow the first seal begins with a zxid.
     let trailer = input.0.fill(SEAL_BYTES + 8)?.get(SEAL_BYTES..).unwrap_or_default();
-    let reaches =
-        file.zxid.max(newest_in_nodes).max(Reader::new(trailer).get().unwrap_or_default());
-    let bytes = input.0.into_source().finish()?;
-    Ok(Snapshot { database: loader.finish(file.zxid), reaches, bytes })
+    Ok(newest_in_nodes.max(Reader::new(trailer).get().unwrap_or_default()))
 }
 
 #[cfg(feature = "inspect")]
@@ -56,7 +69,7 @@ impl super::DataDirectory {
 }
 
 /// Checks the checksum without building the tree.
-pub fn verify_snapshot(file: &DataFile, source: impl Read) -> io::Result<()> {
+pub fn verify_snapshot(file: &DataFile, source: impl Read + Send) -> io::Result<()> {
     Sealed::new(decompress(file, source)?).finish().map(drop)
 }
 
@@ -138,7 +151,7 @@ impl<R: Read> Sealed<R> {
 
     /// Reads the rest, and returns the length of the whole.
     fn finish(mut self) -> io::Result<u64> {
-        io::copy(&mut io::BufReader::with_capacity(256 << 10, &mut self), &mut io::sink())?;
+        io::copy(&mut io::BufReader::with_capacity(PIECE_BYTES, &mut self), &mut io::sink())?;
         match *Vec::new().put((i64::from(self.checksum.hash()), END_MARK)) == self.held {
             true => Ok(self.total_bytes),
             false => Err(invalid("it is cut short or fails its checksum".into())),

@@ -51,8 +51,4 @@ impl<R: Read> Window<R> {
         self.offset += length as u64;
         &self.buffer[self.start - length..self.start]
     }
-
-    pub fn into_source(self) -> R {
-        self.source
-    }
 }

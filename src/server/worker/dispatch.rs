@@ -7,7 +7,7 @@ use std::mem;
 
 use super::Worker;
 use crate::admin::Word;
-use crate::database::{Identities, Origin};
+use crate::database::{DataTree, Identities, Origin};
 use crate::net::{Command, ConnectionId, InputEnd, split_frame};
 use crate::protocol::{
     ErrorCode, Malformed, OpCode, Put, Read, Reader, ReplyHeader, Request, RequestHeader,
@@ -72,6 +72,9 @@ impl Worker {
         let (allowance, mut step) = (self.allowance(connection), Step::Taken);
         for taken in 0.. {
             let Some((frame, rest)) = split_frame(&frames[connection.input.start..]) else { break };
+            if taken % DataTree::PREFETCH_PATHS == 0 && !rest.is_empty() {
+                self.prefetch(&frames[connection.input.start..]);
+            }
             step = match connection.phase {
                 _ if self.is_stopping || connection.is_full() => Step::Deferred,
                 _ if connection.waiting().len() >= allowance => Step::Deferred,
@@ -95,6 +98,14 @@ impl Worker {
         }
         connection.input.frames = frames;
         step
+    }
+
+    /// Most requests begin with a path, and whatever else stands there does no harm.
+    fn prefetch(&self, frames: &[u8]) {
+        let path =
+            |frame| Reader::new(frame).get::<(RequestHeader, _)>().ok().map(|(_, path)| path);
+        let frames = Reader::new(frames).items().take(DataTree::PREFETCH_PATHS);
+        self.database.tree().prefetch(frames.filter_map(path));
     }
 
     #[inline]

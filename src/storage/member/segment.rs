@@ -142,7 +142,7 @@ impl SegmentWriter {
         if end > self.allocated_bytes && self.handle.set_length(grown).is_ok() {
             self.allocated_bytes = grown;
         }
-        self.handle.write_at(self.seal.bytes, bytes)?;
+        self.handle.append_at(self.seal.bytes, bytes)?;
         self.seal.bytes = end;
         record.clear();
         Ok(())

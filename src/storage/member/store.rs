@@ -114,7 +114,14 @@ impl Store {
     pub fn remove_where(&self, series: Series, is_needless: impl Fn(u64) -> bool) -> Result {
         for number in self.numbers(series)?.into_iter().filter(|&number| is_needless(number)) {
             debug!("removing {}", series.name(number));
-            remove(self.folder(series), &series.name(number))?;
+            let (folder, name) = (self.folder(series), series.name(number));
+            match series {
+                // The log's own thread removes these too, and has no time to spare.
+                Series::Received => remove(folder, &name)?,
+                _ => {
+                    folder.remove_gently(&name).during("remove", || self.path_of(series, number))?
+                }
+            }
         }
         Ok(())
     }

@@ -102,7 +102,8 @@ impl Bench<'_> {
 
     fn apply_load(&mut self, limit: Limit) -> Result<Report, String> {
         let start = Instant::now();
-        let mut calls = (0..).take_while(|&turn| limit.allows(turn, start.elapsed()))
+        let mut calls = (0..)
+            .take_while(|&turn| limit.allows(turn, start.elapsed()))
             .take_while(|_| !self.interrupted.load(Ordering::Relaxed))
             .map(|turn| self.plan.workload.call((turn % u64::from(self.plan.instances)) as u32));
         let report = self.pool.run(&mut calls, self.plan.connections)?;

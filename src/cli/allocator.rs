@@ -1,0 +1,32 @@
+//! Tunes the GNU allocator. That affects the whole process, so the program does it and not the
+//! library. docs/performance.md has the gains.
+
+#![allow(unsafe_code)]
+
+use std::time::{Duration, Instant};
+use std::{io, thread};
+
+const MIN_TRIM_INTERVAL: Duration = Duration::from_secs(5);
+
+/// Other threads cannot allocate during a trim, so trims get at most one part in this of the time.
+const REST_PER_TRIM: u32 = 1000;
+
+/// Comes before any other thread. A thread's own arena grows by a system call for every page, which
+/// slows loading a tree, and cannot reuse what is freed in another's.
+pub fn use_one_arena() {
+    // SAFETY: it takes two integers, and no other thread is reading the setting.
+    unsafe { libc::mallopt(libc::M_ARENA_MAX, 1) };
+}
+
+/// Returns freed memory to the system, which the allocator does unasked only from its heap's end.
+pub fn start_trimming() -> io::Result<()> {
+    let trim_for_ever = || {
+        loop {
+            let started = Instant::now();
+            // SAFETY: it takes the allocator's lock, and touches only free memory.
+            unsafe { libc::malloc_trim(0) };
+            thread::sleep(MIN_TRIM_INTERVAL.max(started.elapsed() * REST_PER_TRIM));
+        }
+    };
+    thread::Builder::new().name("paddock-trim".into()).spawn::<_, ()>(trim_for_ever).map(drop)
+}

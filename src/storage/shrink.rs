@@ -1,0 +1,57 @@
+//! Frees a removed file's blocks a few at a time. Freeing 200 MB at once can hold up the log's
+//! syncs for over 100 ms.
+
+use std::fs::File;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::MetadataExt;
+use std::time::Instant;
+use std::{io, thread};
+
+const STEP_BYTES: u64 = 4 << 20;
+
+/// Leaves alone a file that has another name or another reader, as during a backup.
+pub fn shrink_if_unused(file: &File) -> io::Result<()> {
+    let metadata = file.metadata()?;
+    if metadata.nlink() > 0 || metadata.len() <= STEP_BYTES || !is_only_descriptor(file) {
+        return Ok(());
+    }
+    for step in (1..metadata.len().div_ceil(STEP_BYTES)).rev() {
+        let started = Instant::now();
+        file.set_len(step * STEP_BYTES)?;
+        thread::sleep(started.elapsed());
+    }
+    Ok(())
+}
+
+/// Linux grants a write lease only then, and has no other way to tell.
+#[allow(unsafe_code)]
+fn is_only_descriptor(file: &File) -> bool {
+    // SAFETY: the descriptor is open, and `F_SETLEASE` takes an integer and touches no memory.
+    let lease =
+        |kind: libc::c_int| unsafe { libc::fcntl(file.as_raw_fd(), libc::F_SETLEASE, kind) };
+    lease(libc::F_WRLCK) == 0 && lease(libc::F_UNLCK) == 0
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    #[test]
+    fn a_file_that_is_linked_or_open_elsewhere_stays_whole() {
+        const LENGTH: u64 = 3 * STEP_BYTES;
+        let directory = tempfile::tempdir().unwrap();
+        let path = directory.path().join("file");
+        let file = File::create(&path).unwrap();
+        file.set_len(LENGTH).unwrap();
+        let length_after = || shrink_if_unused(&file).and_then(|()| file.metadata()).unwrap().len();
+        assert_eq!(length_after(), LENGTH);
+
+        let reader = File::open(&path).unwrap();
+        fs::remove_file(&path).unwrap();
+        assert_eq!(length_after(), LENGTH);
+        drop(reader);
+        assert_eq!(length_after(), STEP_BYTES);
+    }
+}
