@@ -78,6 +78,12 @@ fn a_fixed_rate_makes_every_request_that_falls_due() {
 }
 
 #[test]
+fn a_rate_that_the_server_cannot_keep_fails_the_run() {
+    let flags = "--connections 1 --depth 1 --nodes 1 --rate 1000000000 --timeout 1s";
+    assert_contains(&bench(mock(|_, _| {}), flags).unwrap_err(), "fallen 1s behind --rate");
+}
+
+#[test]
 fn kept_nodes_serve_later_runs_until_one_does_not_keep_them() {
     let server = Server::start(Config::in_memory()).unwrap();
     for (flags, left) in [("--keep", 11), ("--reuse --keep", 11), ("--reuse", 0)] {

@@ -78,7 +78,8 @@ def measure(lab: Lab, options: argparse.Namespace) -> Iterator[Table]:
         return [Server(name, address) for name, address in addresses.items() if address]
 
     if servers := running(Paddock=options.paddock, ZooKeeper=options.zookeeper):
-        yield rates.compare_single(lab, servers)
+        is_ensemble = any("," in server.address for server in servers)
+        yield (ensemble if is_ensemble else rates).compare_rates(lab, servers)
     if servers := running(Paddock=options.paddock_url, Eureka=options.eureka_url):
         yield eureka.compare_rates(lab, servers)
     if not has_running_servers(options):
@@ -107,7 +108,8 @@ def main() -> None:
     options = parse_options()
     paddock = os.environ.get("PADDOCK") or build()
     # An exit, unlike death by the signal, stops the servers and removes their data.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    for ending in signal.SIGTERM, signal.SIGHUP:
+        signal.signal(ending, lambda number, _: sys.exit(128 + number))
     _, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard_limit, growth.DESCRIPTORS), hard_limit))
     for directory in options.data_dir, options.output:

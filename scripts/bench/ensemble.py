@@ -1,6 +1,6 @@
 """Three members beside three: write rates, needless elections and failovers."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from signal import SIGKILL, SIGSTOP, Signals
 
@@ -21,8 +21,7 @@ WORKS = [
 def measure(lab: Lab) -> Iterator[Table]:
     with lab.beside("ZooKeeper", lab.ensemble) as servers:
         terms = {server: settle(server) for server in servers}
-        # Three JVMs compile on the cores that they serve on.
-        yield compare(lab, "Three members", servers, WORKS, jvm_warm_up="15s")
+        yield compare_rates(lab, servers)
 
         table = Figures("Failover", "ZooKeeper")
         elections = {server: [settle(server) - terms[server]] for server in servers}
@@ -34,6 +33,11 @@ def measure(lab: Lab) -> Iterator[Table]:
             label = f"writes resume after {signal.name} of the leader, ms"
             table.add(label, outages, float, at_most=at_most)
         yield table
+
+
+def compare_rates(lab: Lab, servers: Sequence[Server]) -> Table:
+    # Three JVMs compile on the cores that they serve on.
+    return compare(lab, "Ensembles", servers, WORKS, jvm_warm_up="15s")
 
 
 def settle(server: Server) -> int:

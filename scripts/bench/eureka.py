@@ -15,7 +15,7 @@ def measure(lab: Lab) -> Iterator[Table]:
     with lab.beside("Eureka", lab.registry) as servers:
         yield compare_rates(lab, servers)
     sizes = lab.choose((10_000, 100_000), (200, 1_000))
-    table = Figures("Full fetches", "Eureka")
+    table = Figures("Full fetches, one round", "Eureka")
     for instances in sizes:
         compare_listings(lab, instances, table)
     yield table
@@ -50,7 +50,7 @@ def compare_rates(lab: Lab, servers: Sequence[Server]) -> Table:
         say(label)
         runs = lab.alternate(servers, partial(run, workload, instances, connections))
         table.add(label, runs, times)
-    table.add("delta fetches, 32 x 1", deltas, None)
+    table.add("delta fetches, 32 x 1, one round", deltas, None)
     return table
 
 
@@ -70,7 +70,7 @@ def compare_listings(lab: Lab, instances: int, table: Figures) -> None:
     with lab.beside("Eureka", lab.registry) as servers:
         # Eureka goes first, since a JVM that has just started is still compiling.
         runs = lab.alternate(servers[::-1], run, rounds=1)
-    label = f"{instances:,} instances: first fetch, ms"
+    label = f"{instances:,} instances: first fetch, cold, ms"
     table.add(label, runs, lambda run: run.report["first_fetch_us"] / 1000)
     table.add("repeated, unchanged, ms", runs, lambda run: run.latency_ms("p50"))
     table.add("listing, KiB", runs, lambda run: run.report["listing_bytes"] / 1024)

@@ -13,7 +13,6 @@ from bench.table import Figures, Rates, Table
 from wire.codes import Op
 from wire.requests import Request
 
-KEPT_ROOT = "/paddock-bench-000000000000"
 FIXED_RATE = 10_000
 # ZooKeeper's default. At its own, Paddock would take no snapshot in a round.
 SNAP_COUNT = 100_000
@@ -26,8 +25,8 @@ def measure(lab: Lab) -> Iterator[Table]:
         tree.measure_restarts()
         yield tree.measure_full_speed()
         tree.measure_longest_replay()
-        tree.measure_latency()
         yield tree.table
+        yield tree.measure_latency()
 
 
 def measure_idle(lab: Lab, servers: Sequence[Server]) -> Table:
@@ -41,13 +40,20 @@ def measure_idle(lab: Lab, servers: Sequence[Server]) -> Table:
     return table
 
 
+def kept_root(nodes: int) -> str:
+    """Where `paddock bench --keep` leaves them."""
+    return f"/paddock-bench-{nodes:012x}"
+
+
 def restart(server: Server, nodes: int) -> float:
     """The seconds from a new process, after kill -9, to an answer about the last kept node."""
 
     def answers() -> bool:
         with suppress(OSError):
             session = Session(server.address, handshake_seconds=1)
-            session.call(Request(Op.EXISTS, path=f"{KEPT_ROOT}/{nodes - 1:08x}", watch=False))
+            session.call(
+                Request(Op.EXISTS, path=f"{kept_root(nodes)}/{nodes - 1:08x}", watch=False)
+            )
             session.close()
             return True
         return False
@@ -123,7 +129,7 @@ class Tree:
         label = "serving again with Paddock's log at its longest, s"
         self.table.add(label, self.restarts | longest, float)
 
-    def measure_latency(self) -> None:
+    def measure_latency(self) -> Table:
         def run(server: Server) -> tuple[Run, int]:
             before = server.program.snapshots()
             run = self.write(server, rate=FIXED_RATE, duration=self.lab.choose("25s", "500ms"))
@@ -136,8 +142,10 @@ class Tree:
         paddock.program.command.append(f"-DsnapCount={SNAP_COUNT}")
         restart(paddock, self.nodes)
         results = self.lab.alternate(self.servers, run)
+        table = Figures(f"Latency, with snapCount={SNAP_COUNT} on both", "ZooKeeper")
         label = f"p99.9 at {FIXED_RATE:,} writes/s across snapshots, ms"
-        self.table.add(label, results, lambda it: it[0].latency_ms("p99.9"), times=10)
-        self.table.add("its p50, ms", results, lambda it: it[0].latency_ms("p50"))
-        self.table.add("its maximum, ms", results, lambda it: it[0].latency_ms("max"))
-        self.table.add("snapshots in a round", results, lambda it: it[1])
+        table.add(label, results, lambda it: it[0].latency_ms("p99.9"), times=10)
+        table.add("its p50, ms", results, lambda it: it[0].latency_ms("p50"))
+        table.add("its maximum, ms", results, lambda it: it[0].latency_ms("max"))
+        table.add("snapshots in a round", results, lambda it: it[1])
+        return table

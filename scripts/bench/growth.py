@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 
-from bench.footprint import KEPT_ROOT, restart
+from bench.footprint import kept_root, restart
 from bench.lab import Lab, say
 from bench.load import load
 from bench.probe import probing
@@ -38,13 +38,14 @@ def children(lab: Lab, server: Server, count: int) -> Figures:
     load(lab, server, nodes=count, keep=True, requests=1)
     session = Session(server.address)
     with probing(server.address) as probe:
-        assert session.call(Request(Op.GET_CHILDREN, path=KEPT_ROOT, watch=False)).int32() == count
+        names = session.call(Request(Op.GET_CHILDREN, path=kept_root(count), watch=False))
+    assert names.int32() == count
     yield "listing them, ms", 1000 * probe.seconds
 
 
 def watches(lab: Lab, server: Server, count: int) -> Figures:
     def request(first: int) -> Request:
-        paths = [f"{KEPT_ROOT}/{n:08x}" for n in range(first, first + WATCHES_PER_REQUEST)]
+        paths = [f"{kept_root(count)}/{n:08x}" for n in range(first, first + WATCHES_PER_REQUEST)]
         kinds = {"data_watches": [], "exist_watches": paths, "child_watches": []}
         return Request(Op.SET_WATCHES, since_zxid=0, **kinds)
 

@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import time
 import urllib.request
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -59,6 +60,7 @@ class Lab:
         results: dict[Server, list[T]] = {server: [] for server in servers}
         for _ in range(self.choose(rounds, 1)):
             for server in servers:
+                await_quiet(servers, self.choose(30, 0))
                 results[server].append(measure(server))
         return results
 
@@ -135,6 +137,17 @@ class Lab:
             with socket.socket() as probe, suppress(OSError):
                 probe.bind(("127.0.0.1", port := next(self._ports)))
                 return port
+
+
+def await_quiet(servers: Sequence[Server], patience_seconds: float) -> None:
+    """Keeps one server's snapshot or compilation out of the other's round."""
+    processes = [program.process for server in servers for program in server.programs]
+    deadline = time.monotonic() + patience_seconds
+    while time.monotonic() < deadline:
+        before = sum(sum(it.cpu_times()[:2]) for it in processes)
+        time.sleep(0.3)
+        if sum(sum(it.cpu_times()[:2]) for it in processes) - before < 0.025:
+            return
 
 
 def _run(stack: ExitStack, command: list[str], directory: Path) -> Program:

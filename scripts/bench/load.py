@@ -54,12 +54,16 @@ def generate(lab: Lab, server: Server, **flags: Flag) -> Iterator[subprocess.Pop
     command = [lab.paddock, "bench", "--server", server.address, "--json"]
     for name, value in ({"warm_up": "0s", "timeout": "100s"} | flags).items():
         command.append(f"--{name.replace('_', '-')}" + ("" if value is True else f"={value}"))
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as generator:
+    # Out of reach of Ctrl-C, which with the signal below would make two, and end it at once.
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, text=True, start_new_session=True
+    ) as generator:
         try:
             yield generator
         finally:
             # Somebody else's server must not be left with the nodes, and SIGTERM has them deleted.
             generator.kill() if server.programs else generator.terminate()
+            generator.wait()
 
 
 def load(lab: Lab, server: Server, cleans_up: bool = True, **flags: Flag) -> Run:
@@ -72,7 +76,8 @@ def load(lab: Lab, server: Server, cleans_up: bool = True, **flags: Flag) -> Run
             samples.append(_sample(server, process))
         line = generator.stdout.readline()
         if not line or (cleans_up and generator.wait() != 0):
-            raise BenchError(f"the load on {server.name} failed")
+            logs = "".join(program.log()[-2000:] for program in server.programs)
+            raise BenchError(f"the load on {server.name} failed\n{logs}")
     return _account(json.loads(line), samples, has_server=bool(server.programs))
 
 

@@ -31,10 +31,10 @@ SINGLE = [
 
 def measure(lab: Lab) -> Iterator[Table]:
     with lab.beside("ZooKeeper", lab.single) as servers:
-        yield compare_single(lab, servers)
+        yield compare_rates(lab, servers)
 
 
-def compare_single(lab: Lab, servers: Sequence[Server]) -> Table:
+def compare_rates(lab: Lab, servers: Sequence[Server]) -> Table:
     return compare(lab, "One server", servers, SINGLE, jvm_warm_up="8s")
 
 

@@ -82,8 +82,8 @@ class Figures(Table):
 class Rates(Table):
     def __init__(self, title: str, peer: str) -> None:
         costs = ["CPU µs", "p99 ms"]
-        header = ["", "Paddock/s", *costs, f"{peer}/s", *costs, "Advantage", "Target"]
-        super().__init__(title, [*header, "Kernel %", "Generator %"])
+        ours = ["Paddock/s", *costs, "Kernel %", "Generator %"]
+        super().__init__(title, ["", *ours, f"{peer}/s", *costs, "Advantage", "Target"])
 
     def add(self, label: str, results: Mapping[Server, Sequence[Run]], times: float | None) -> None:
         """Each server's figures are those of its round with the median rate."""
@@ -94,12 +94,15 @@ class Rates(Table):
         rates = [run.rate if run else None for run in (ours, theirs)]
         row = Comparison(label, rates[0], rates[1], more_is_better=True, times=times)
         self.comparisons.append(row)
-        cells: list[float | None] = []
-        for run in ours, theirs:
-            cells += [run.rate, run.server_cpu_us, run.latency_ms("p99")] if run else [None] * 3
         shares = [ours.kernel_percent, ours.generator_percent] if ours else [None, None]
         percents = ["-" if share is None else f"{share:.0f}" for share in shares]
-        self.rows.append([label, *map(show, cells), show(row.advantage), row.target, *percents])
+        cells = [*_costs(ours), *percents, *_costs(theirs)]
+        self.rows.append([label, *cells, show(row.advantage), row.target])
+
+
+def _costs(run: Run | None) -> list[str]:
+    figures = [run.rate, run.server_cpu_us, run.latency_ms("p99")] if run else [None] * 3
+    return [show(figure) for figure in figures]
 
 
 def _sides(results: Mapping[Server, Sequence[T]]) -> tuple[Sequence[T], Sequence[T]]:

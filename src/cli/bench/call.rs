@@ -47,7 +47,7 @@ impl Nodes {
         let tag_bytes = value_bytes.min(size_of::<u32>());
         let mut rng = Rng::with_seed(run_id);
         let filler = iter::repeat_with(|| rng.u8(..)).take(value_bytes - tag_bytes).collect();
-        Self { root: format!("/paddock-bench-{:012x}", run_id >> 16), filler, tag_bytes }
+        Self { root: format!("/paddock-bench-{run_id:012x}"), filler, tag_bytes }
     }
 
     pub fn root(&self) -> &str {
@@ -271,7 +271,7 @@ mod tests {
 
     #[test]
     fn a_create_returns_its_path() {
-        let (nodes, call) = (Nodes::new(0xabc << 16, 100), Call::Create(0x1234_abcd));
+        let (nodes, call) = (Nodes::new(0xabc, 100), Call::Create(0x1234_abcd));
         assert_eq!(check(&nodes, call, 0, "/paddock-bench-000000000abc/1234abcd"), Ok(()));
         assert_eq!(check(&nodes, call, 0, Path(&nodes, 1)), Err(Fault::Path));
     }

@@ -55,8 +55,8 @@ pub fn parse(args: &[String]) -> Result<Matches, Exit> {
     for (name, hint, help) in FLAGS {
         options.optopt("", name, help, hint);
     }
-    options.optflag("", "keep", "ZooKeeper: leave the nodes, under ID 000000000000");
-    options.optflag("", "reuse", "ZooKeeper: create no nodes, but use those that --keep left");
+    options.optflag("", "keep", "ZooKeeper: leave the nodes, with their number as the ID");
+    options.optflag("", "reuse", "ZooKeeper: create no nodes, but use as many that --keep left");
     options.optflag("", "json", "print the result as one line of JSON");
     let flags = parse_flags(options, args, BRIEF)?;
     match flags.free.first() {

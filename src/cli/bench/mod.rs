@@ -58,7 +58,9 @@ pub(super) fn run(args: &[String]) -> Result<(), Exit> {
 
 fn load_zookeeper(plan: Plan) -> Result<(), Exit> {
     allow_connections(plan.connections);
-    let run_id = if plan.keeps_nodes || plan.reuses_nodes { 0 } else { getrandom::u64()? };
+    // Named by their number, so that a run cannot delete a part of what another has kept.
+    let is_shared = plan.keeps_nodes || plan.reuses_nodes;
+    let run_id = if is_shared { plan.nodes.into() } else { getrandom::u64()? >> 16 };
     let nodes = Nodes::new(run_id, plan.value_bytes);
     let mut bench = Bench {
         plan: &plan,

@@ -128,9 +128,13 @@ impl<'a> Pool<'a> {
 
     /// Gives a turn to the next connection with room if a call is due, and says how long to wait.
     fn prompt(&mut self, due_ns: u64, depth: usize) -> Duration {
-        let early_ns = due_ns.saturating_sub(self.clock.now_ns());
-        if early_ns > 0 {
-            return PATROL_INTERVAL.min(Duration::from_nanos(early_ns));
+        let now_ns = self.clock.now_ns();
+        if now_ns < due_ns {
+            return PATROL_INTERVAL.min(Duration::from_nanos(due_ns - now_ns));
+        }
+        if Duration::from_nanos(now_ns - due_ns) > self.timeout {
+            let lag = humantime::format_duration(self.timeout);
+            self.failure = Some(format!("the server has fallen {lag} behind --rate"));
         }
         if let Some(key) = self.find_from(self.last_prompted + 1, |it| it.has_room(depth)) {
             self.last_prompted = key;

@@ -24,9 +24,11 @@ impl Report {
             Workload::Mixed => format!("{workload}, {read_percent}% reads, {nodes} nodes"),
             Workload::Read | Workload::Write => format!("{workload}, {nodes} nodes"),
         };
+        let pace =
+            plan.rate.map(|rate| format!(" at most, for {rate} a second")).unwrap_or_default();
         [
             format!("workload     {work} of {value_bytes} bytes"),
-            format!("connections  {connections}, each with {depth} in flight"),
+            format!("connections  {connections}, each with {depth} in flight{pace}"),
             self.figures_as_text(),
         ]
         .join("\n")
@@ -34,15 +36,16 @@ impl Report {
 
     /// Holds no text from outside, so nothing needs escaping.
     pub fn to_json(&self, plan: &Plan) -> String {
-        let fields = [
+        let mut fields = vec![
             format!(r#""workload":"{}""#, plan.workload),
             format!(r#""read_percent":{}"#, plan.read_percent),
             format!(r#""connections":{}"#, plan.connections),
             format!(r#""depth":{}"#, plan.depth),
             format!(r#""value_bytes":{}"#, plan.value_bytes),
             format!(r#""nodes":{}"#, plan.nodes),
-            self.figures_as_json(),
         ];
+        fields.extend(plan.rate.map(|rate| format!(r#""rate":{rate}"#)));
+        fields.push(self.figures_as_json());
         format!("{{{}}}", fields.join(","))
     }
 

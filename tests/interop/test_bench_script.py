@@ -1,0 +1,37 @@
+"""scripts/bench.sh runs, and writes what it promises. Its figures are not judged."""
+
+import os
+import subprocess
+from xml.etree import ElementTree
+
+import pytest
+
+from harness.peers import ROOT
+from harness.server import PADDOCK
+
+
+def bench(output, *options):
+    command = [ROOT / "scripts/bench.sh", "--short", "--output", output, "--data-dir", output]
+    subprocess.run([*command, *options], env=os.environ | {"PADDOCK": PADDOCK}, check=True)
+    chart = ElementTree.parse(output / "results.svg").getroot()
+    assert sorted(path.name for path in output.iterdir()) == ["results.md", "results.svg"]
+    return (output / "results.md").read_text(), list(chart.itertext())
+
+
+def test_running_servers_are_compared_and_left_as_they_were(
+    product, start_server, connect, tmp_path
+):
+    server = start_server(product)
+    tables, chart = bench(tmp_path, "--paddock", server.address, "--zookeeper", server.address)
+    for row in ["reads, 32 x 32", "90% reads, 32 x 32", "writes, 1 x 1"]:
+        assert f"| {row} " in tables
+        assert row in chart
+    assert connect(server).get_children("/") == ["zookeeper"]
+
+
+@pytest.mark.slow
+def test_every_part_runs(tmp_path):
+    parts = ["zookeeper", "footprint", "watchers", "ensemble", "eureka", "growth", "soak"]
+    tables, chart = bench(tmp_path, *(f"--only={part}" for part in parts))
+    assert "### Soak" in tables
+    assert "Eureka heartbeats, 32 x 1" in chart
