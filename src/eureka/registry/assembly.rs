@@ -8,6 +8,7 @@
 
 use std::io::Write;
 use std::mem;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock};
 
 use flate2::write::DeflateEncoder;
@@ -35,7 +36,10 @@ fn lazy<T>(make: impl FnOnce() -> T + Send + 'static) -> Lazy<T> {
 
 /// Neighbouring instances as items of a list, and the joints between their applications.
 #[derive(Clone)]
-pub struct Piece(Lazy<Encoded>);
+pub struct Piece {
+    encoded: Lazy<Encoded>,
+    records: usize,
+}
 
 struct Encoded {
     bytes: Arc<[u8]>,
@@ -48,7 +52,12 @@ struct Encoded {
 impl Piece {
     /// Takes at least one instance, each with the time of its last renewal.
     pub fn new(records: Vec<(Arc<Instance>, i64)>, encoding: Encoding) -> Self {
-        Self(lazy(move || encode(&records, encoding)))
+        Self { records: records.len(), encoded: lazy(move || encode(&records, encoding)) }
+    }
+
+    /// Its records count unless a page holds it too.
+    fn weight(&self) -> usize {
+        1 + if Arc::strong_count(&self.encoded) == 1 { self.records } else { 0 }
     }
 }
 
@@ -94,7 +103,10 @@ fn end_application(writer: &mut Writer) {
 }
 
 #[derive(Clone)]
-pub struct Document(Lazy<Body>);
+pub struct Document {
+    body: Lazy<Body>,
+    untaken_weight: Arc<AtomicUsize>,
+}
 
 impl Document {
     pub fn applications(
@@ -103,13 +115,13 @@ impl Document {
         pieces: Vec<Piece>,
         encoding: Encoding,
     ) -> Self {
-        Self::new("applications", encoding, move |assembly| {
+        Self::new("applications", pieces, encoding, move |assembly, pieces| {
             assembly.writer().text("versions__delta", &version.to_string());
             assembly.writer().text("apps__hashcode", &hash_code);
             assembly.writer().begin_list("application");
             if let Some(first) = pieces.first() {
-                begin_application(&mut assembly.writer(), &first.0.first_app);
-                assembly.join(&pieces);
+                begin_application(&mut assembly.writer(), &first.encoded.first_app);
+                assembly.join(pieces);
                 end_application(&mut assembly.writer());
             }
             assembly.writer().end_list();
@@ -117,35 +129,43 @@ impl Document {
     }
 
     pub fn application(name: String, pieces: Vec<Piece>, encoding: Encoding) -> Self {
-        Self::new("application", encoding, move |assembly| {
+        Self::new("application", pieces, encoding, move |assembly, pieces| {
             begin_instances(&mut assembly.writer(), &name);
-            assembly.join(&pieces);
+            assembly.join(pieces);
             assembly.writer().end_list();
         })
     }
 
     fn new(
         root: &'static str,
+        pieces: Vec<Piece>,
         encoding: Encoding,
-        members: impl FnOnce(&mut Assembly) + Send + 'static,
+        members: impl FnOnce(&mut Assembly, &[Piece]) + Send + 'static,
     ) -> Self {
-        Self(lazy(move || {
+        let untaken_weight = Arc::new(AtomicUsize::new(pieces.iter().map(Piece::weight).sum()));
+        let body = lazy(move || {
             let mut assembly = Assembly::new(encoding);
             assembly.writer().begin_document(root);
-            members(&mut assembly);
+            members(&mut assembly, &pieces);
             assembly.writer().end_document(root);
             assembly.finish()
-        }))
+        });
+        Self { body, untaken_weight }
+    }
+
+    /// How many references it holds until it is encoded. Only the first of its clones to ask is told.
+    pub fn take_weight(&self) -> usize {
+        self.untaken_weight.swap(0, Ordering::Relaxed)
     }
 
     /// `None` until [`body`](Self::body) has made it. It never waits.
     pub fn finished_body(&self) -> Option<Body> {
-        LazyLock::get(&self.0).cloned()
+        LazyLock::get(&self.body).cloned()
     }
 
     /// The first call takes as long as encoding the pieces that no other document has needed.
     pub fn body(&self) -> Body {
-        LazyLock::force(&self.0).clone()
+        LazyLock::force(&self.body).clone()
     }
 }
 
@@ -170,7 +190,7 @@ impl Assembly {
     /// The first piece's application has been begun, and the last one's is left open.
     fn join(&mut self, pieces: &[Piece]) {
         let mut open_app = None;
-        for Piece(piece) in pieces {
+        for Piece { encoded: piece, .. } in pieces {
             match open_app.replace(&piece.last_app) {
                 None => {}
                 Some(app) if *app == piece.first_app => self.writer().separator(),

@@ -1,6 +1,8 @@
 //! Encodes lists on a thread of its own, so that a large one holds up no heartbeat.
 
-use std::sync::mpsc;
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, mpsc};
 
 use super::{Joined, Message};
 use crate::error::Result;
@@ -11,8 +13,14 @@ use crate::net::ConnectionId;
 /// A connection waits for one at most, but may be lost and leave it behind.
 const MAX_WAITING_LISTS: usize = 50_000;
 
+/// In references to pages and instances, of about 16 bytes each.
+const MAX_WAITING_WEIGHT: usize = 4_000_000;
+
 pub struct Encoder {
-    waiting: usize,
+    /// Of each list that is waiting, oldest first, and their sum.
+    weights: VecDeque<usize>,
+    weight: usize,
+    is_cancelled: Arc<AtomicBool>,
     jobs: mpsc::Sender<(ConnectionId, Response, Document)>,
     _thread: Joined,
 }
@@ -20,13 +28,16 @@ pub struct Encoder {
 impl Encoder {
     pub fn start(reporter: &mpsc::Sender<Message>) -> Result<Self> {
         let (jobs, queue) = mpsc::channel::<(_, _, Document)>();
-        let reporter = reporter.clone();
+        let is_cancelled = Arc::new(AtomicBool::new(false));
+        let (reporter, cancelled) = (reporter.clone(), is_cancelled.clone());
         let _thread = Joined::spawn("paddock-encode", move || {
-            for (id, head, document) in queue {
+            for (id, head, document) in
+                queue.iter().take_while(|_| !cancelled.load(Ordering::Relaxed))
+            {
                 _ = reporter.send(Message::Encoded(id, Response { body: document.body(), ..head }));
             }
         })?;
-        Ok(Self { waiting: 0, jobs, _thread })
+        Ok(Self { weights: VecDeque::new(), weight: 0, is_cancelled, jobs, _thread })
     }
 
     /// Answers with `document` as the body of `head`: at once, if it has been encoded before.
@@ -34,15 +45,48 @@ impl Encoder {
         if let Some(body) = document.finished_body() {
             return Outcome::Answered(Response { body, ..head });
         }
-        if self.waiting == MAX_WAITING_LISTS {
+        if self.weights.len() == MAX_WAITING_LISTS || self.weight > MAX_WAITING_WEIGHT {
             return Outcome::Answered(Response::refusal(503, "too many lists are waiting"));
         }
-        self.waiting += 1;
+        let weight = document.take_weight();
+        self.weights.push_back(weight);
+        self.weight += weight;
         _ = self.jobs.send((id, head, document));
         Outcome::Promised
     }
 
     pub fn note_encoded(&mut self) {
-        self.waiting -= 1;
+        self.weight -= self.weights.pop_front().expect("it was waiting");
+    }
+}
+
+impl Drop for Encoder {
+    fn drop(&mut self) {
+        self.is_cancelled.store(true, Ordering::Relaxed);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::eureka::registry::Encoding;
+    use crate::eureka::wire::Format;
+
+    #[test]
+    fn lists_are_refused_while_too_much_is_waiting() {
+        let (reporter, encoded) = mpsc::channel();
+        let mut encoder = Encoder::start(&reporter).unwrap();
+        let is_taken = |encoder: &mut Encoder| {
+            let encoding = Encoding { format: Format::Json, gzip: false };
+            let document = Document::application("A".into(), Vec::new(), encoding);
+            let head = Response::refusal(200, "");
+            matches!(encoder.answer(ConnectionId::NONE, head, document), Outcome::Promised)
+        };
+        assert!(is_taken(&mut encoder));
+        (encoder.weights[0], encoder.weight) = (MAX_WAITING_WEIGHT + 1, MAX_WAITING_WEIGHT + 1);
+        assert!(!is_taken(&mut encoder));
+        assert!(matches!(encoded.recv(), Ok(Message::Encoded(..))));
+        encoder.note_encoded();
+        assert!(is_taken(&mut encoder));
     }
 }
