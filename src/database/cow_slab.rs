@@ -12,6 +12,16 @@ use std::sync::Arc;
 /// One bit of a `u64` for each.
 const CHUNK_SLOTS: usize = u64::BITS as usize;
 
+/// What a [`CowSlab`] can hold.
+pub trait Value: Clone {
+    /// Becomes `newer`, which was made from a copy of it.
+    fn update(&mut self, newer: Self) {
+        *self = newer;
+    }
+}
+
+impl Value for Box<str> {}
+
 /// The values of a [`CowSlab`]. A clone shares their memory and never changes.
 #[derive(Clone)]
 pub struct Slots<T>(Vec<Option<Chunk<T>>>);
@@ -54,7 +64,7 @@ impl<T> Default for CowSlab<T> {
     }
 }
 
-impl<T: Clone> CowSlab<T> {
+impl<T: Value> CowSlab<T> {
     pub fn slots(&self) -> &Slots<T> {
         &self.slots
     }
@@ -158,6 +168,19 @@ impl<T> Patch<T> {
     }
 }
 
+impl<T: Value> Patch<T> {
+    #[cold]
+    fn fold_into(self, values: &mut [Option<T>; CHUNK_SLOTS]) {
+        let slots = (0..CHUNK_SLOTS).filter(|slot| self.slots & 1 << slot != 0);
+        for (slot, newer) in slots.zip(self.values) {
+            match (&mut values[slot], newer) {
+                (Some(value), Some(newer)) => value.update(newer),
+                (value, newer) => *value = newer,
+            }
+        }
+    }
+}
+
 impl<T> Chunk<T> {
     fn new() -> Self {
         Self { values: Arc::new([const { None }; _]), patch: None }
@@ -177,15 +200,13 @@ impl<T> Chunk<T> {
     }
 }
 
-impl<T: Clone> Chunk<T> {
+impl<T: Value> Chunk<T> {
     /// For a chunk that is not frozen: its values, with any patch folded in.
     #[inline]
     fn thaw(&mut self) -> &mut [Option<T>; CHUNK_SLOTS] {
         let values = Arc::make_mut(&mut self.values);
         if let Some(patch) = self.patch.take() {
-            let slots = (0..CHUNK_SLOTS).filter(|&slot| patch.has(slot));
-            // Copied and not moved, so that the old allocations stay and leave no holes.
-            slots.zip(&patch.values).for_each(|(slot, value)| values[slot].clone_from(value));
+            Arc::unwrap_or_clone(patch).fold_into(values);
         }
         values
     }
@@ -208,6 +229,8 @@ mod tests {
     use std::collections::BTreeMap;
 
     use super::*;
+
+    impl Value for i32 {}
 
     fn patched_values(slab: &CowSlab<i32>) -> usize {
         let patches = slab.slots.0.iter().flatten().flat_map(|chunk| &chunk.patch);

@@ -32,8 +32,8 @@ impl ZkDatabase {
         Image { zxid: self.last_applied, sessions: self.sessions.clone(), nodes }
     }
 
-    /// Frees some of the memory that changes took while an image existed, in well under a
-    /// millisecond. Returns whether to call again at once.
+    /// Frees some of the memory that changes took while an image existed. Returns whether
+    /// to call again at once.
     #[inline]
     pub fn tidy(&mut self) -> bool {
         (0..CHUNKS_PER_TIDY).all(|_| self.tree.tidy())

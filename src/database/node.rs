@@ -4,6 +4,7 @@ use std::hint::black_box;
 use std::mem;
 
 use super::SharedAcl;
+use super::cow_slab::Value;
 use crate::protocol::{SessionId, Zxid, record};
 
 pub type NodeId = u32;
@@ -80,6 +81,7 @@ impl Lifetime {
     }
 }
 
+#[derive(Clone)]
 pub struct Node {
     pub stat: StoredStat,
     pub acl: SharedAcl,
@@ -92,16 +94,17 @@ pub struct Node {
 // The memory target rests on this.
 const _: () = assert!(size_of::<Option<Node>>() <= 112);
 
-impl Clone for Node {
-    fn clone(&self) -> Self {
-        Self { acl: self.acl.clone(), name_and_data: self.name_and_data.clone(), ..*self }
-    }
+/// Scattered holes of less than a page could not be given back to the system.
+const MAX_BYTES_TO_COPY_BACK: usize = 4096;
 
-    /// Keeps its allocation if the length is the same.
-    fn clone_from(&mut self, source: &Self) {
-        let mut name_and_data = mem::take(&mut self.name_and_data);
-        name_and_data.clone_from(&source.name_and_data);
-        *self = Self { acl: source.acl.clone(), name_and_data, ..*source };
+impl Value for Node {
+    fn update(&mut self, mut newer: Self) {
+        let length = newer.name_and_data.len();
+        if length == self.name_and_data.len() && length <= MAX_BYTES_TO_COPY_BACK {
+            self.name_and_data.copy_from_slice(&newer.name_and_data);
+            mem::swap(&mut self.name_and_data, &mut newer.name_and_data);
+        }
+        *self = newer;
     }
 }
 

@@ -21,9 +21,11 @@ pub struct Disk {
     log: Helper<mpsc::Sender<LogJob>>,
     snapshots: Helper<SnapshotJobs<()>>,
     schedule: SnapshotSchedule,
-    /// The zxids of the newest snapshot, and of the one being begun or written.
+    /// The zxids of the newest snapshot, and of the one being written.
     last_snapshot: Option<Zxid>,
     snapshotting: Option<Zxid>,
+    /// A snapshot begins once the log has rolled.
+    is_rolling: bool,
     wants_snapshot: bool,
     restoring: Option<Restore>,
     pub sync_times: Arc<Mutex<Histogram>>,
@@ -50,7 +52,7 @@ impl Disk {
         let (purged, retention) = (directory.clone(), config.retention());
         let snapshots = helpers::start_snapshotting(
             move |image, (), cancelled| storage::write_snapshot(&directory, image, cancelled),
-            move || retention.map_or(Ok(()), |retention| storage::purge(&purged, retention)),
+            move |cancelled| retention.map_or(Ok(()), |it| storage::purge(&purged, it, cancelled)),
             inbox,
         )?;
         let disk = Self {
@@ -59,6 +61,7 @@ impl Disk {
             schedule: config.schedule(schedule),
             last_snapshot,
             snapshotting: None,
+            is_rolling: false,
             wants_snapshot: false,
             restoring: None,
             sync_times,
@@ -111,7 +114,7 @@ impl Disk {
             // With the image taken after the roll, recovery need not read the old log.
             Message::Rolled => {
                 let (started, image) = (Instant::now(), worker.database().image());
-                self.snapshotting = Some(image.zxid);
+                (self.is_rolling, self.snapshotting) = (false, Some(image.zxid));
                 _ = self.snapshots.input.images.send((image, (), started.elapsed()));
             }
             Message::SnapshotEnded { bytes } => {
@@ -131,7 +134,7 @@ impl Disk {
             _ = self.log.input.send(LogJob::Commit(batch));
         }
         let database = worker.database();
-        if self.snapshotting.is_some() {
+        if self.is_rolling || self.snapshotting.is_some() {
             // The snapshot thread is busy, and with it the name for an unfinished snapshot.
         } else if let Some(restore) = &mut self.restoring {
             if !restore.is_writing && database.last_applied() == database.last_prepared() {
@@ -139,7 +142,7 @@ impl Disk {
                 _ = self.log.input.send(LogJob::Restore(restore.database.image()));
             }
         } else if self.schedule.take_due() | std::mem::take(&mut self.wants_snapshot) {
-            self.snapshotting = Some(database.last_applied());
+            self.is_rolling = true;
             _ = self.log.input.send(LogJob::Roll);
         }
         commands

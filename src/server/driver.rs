@@ -101,13 +101,15 @@ impl Driver {
         let poll = super::helpers::start_polling(services, inbox)?;
         #[cfg(feature = "admin")]
         let (poll, web) = http.serve(services, config, inbox)?;
+        // Not within the literal, whose parts would then be dropped in the wrong order.
+        let words = Words::start(config.clone(), inbox)?;
         Ok(Self {
             worker,
             #[cfg(feature = "admin")]
             web,
             poll,
             commit,
-            words: Words::start(config.clone(), inbox)?,
+            words,
             faults: Vec::new(),
         })
     }

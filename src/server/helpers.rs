@@ -136,14 +136,16 @@ impl<L> Drop for SnapshotJobs<L> {
 /// A failure here loses nothing, since the log has it all, so the server goes on.
 pub fn start_snapshotting<L: Send + 'static>(
     write: impl Fn(&Image, &L, &AtomicBool) -> Result<u64> + Send + 'static,
-    purge: impl Fn() -> Result + Send + 'static,
+    purge: impl Fn(&AtomicBool) -> Result + Send + 'static,
     reporter: &Reporter,
 ) -> Result<Helper<SnapshotJobs<L>>> {
     let (sender, images) = mpsc::channel();
     let cancelled = Arc::new(AtomicBool::new(false));
     let jobs = SnapshotJobs { images: sender, cancelled: cancelled.clone() };
     Helper::spawn("paddock-snapshot", jobs, reporter, move |reporter| {
-        let purge = || purge().unwrap_or_else(|error| warn!("old files were not purged: {error}"));
+        let purge = || {
+            purge(&cancelled).unwrap_or_else(|error| warn!("old files were not purged: {error}"))
+        };
         purge();
         for (image, label, pause) in images {
             let (started, zxid) = (Instant::now(), image.zxid);

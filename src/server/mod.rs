@@ -68,8 +68,8 @@ impl Server {
         Ok(server)
     }
 
-    /// The worker's own thread loads the tree, since allocators give freed memory back to the
-    /// thread that took it.
+    /// The worker's own thread loads the tree, since an embedding program's allocator may keep
+    /// freed memory for the thread that took it.
     fn launch(&mut self, Remains { inbox, memory }: Remains) -> Result {
         let (mut config, reporter) = (self.config.clone(), self.stopper.0.clone());
         let (started, bound_config) = mpsc::channel();

@@ -85,7 +85,7 @@ impl Quorum {
                 move |image, checkpoint, cancelled| {
                     written.write_snapshot(checkpoint, image, cancelled)
                 },
-                move || retention.map_or(Ok(()), |retention| purged.purge(retention)),
+                move |_| retention.map_or(Ok(()), |retention| purged.purge(retention)),
                 inbox,
             )?,
             transfers: start_transferring(directory, config, inbox)?,

@@ -157,9 +157,11 @@ impl WatchTable {
     }
 
     fn remove_all(&mut self, connection: ConnectionId) {
+        let Some(weight) = self.weights.remove(&connection) else { return };
+        self.weight -= weight;
         let all = (connection, PathId::MIN)..=(connection, PathId::MAX);
-        while let Some(&(_, id)) = self.by_connection.range(all.clone()).next() {
-            self.unlink(connection, id);
+        for (_, id) in Vec::from_iter(self.by_connection.extract_if(all, |_| true)) {
+            self.by_path.remove(&(id, connection));
             self.remove_path_if_unwatched(id);
         }
     }

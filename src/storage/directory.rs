@@ -64,8 +64,8 @@ impl DataFile {
     }
 }
 
-/// Where among `logs` replay over a snapshot of `zxid` begins.
-pub fn first_log_needed(logs: &[DataFile], zxid: Zxid) -> usize {
+/// Where among `logs` is the one that would hold `zxid`, or else the first.
+pub fn log_holding(logs: &[DataFile], zxid: Zxid) -> usize {
     logs.partition_point(|log| log.zxid <= zxid).saturating_sub(1)
 }
 

@@ -13,6 +13,12 @@ use crate::protocol::{Put, Reader};
 pub const RECORD_HEAD_BYTES: usize = 12;
 pub const END_OF_RECORD: u8 = b'B';
 
+/// The length of the record that holds a transaction of this length.
+#[inline]
+pub fn record_bytes(txn_bytes: usize) -> usize {
+    txn_bytes.saturating_add(RECORD_HEAD_BYTES + 1)
+}
+
 /// What the head of a record claims.
 #[derive(Clone, Copy)]
 pub struct RecordHead {
@@ -30,7 +36,7 @@ impl RecordHead {
     /// The length of the whole record.
     #[inline]
     pub fn extent(self) -> usize {
-        self.txn_bytes.saturating_add(RECORD_HEAD_BYTES + 1)
+        record_bytes(self.txn_bytes)
     }
 
     /// The transaction, if `bytes` hold a record that ends where its head says.

@@ -1,8 +1,10 @@
 //! Removes the snapshots and logs that recovery no longer needs.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use log::{debug, warn};
 
-use super::directory::first_log_needed;
+use super::directory::log_holding;
 use super::folder::DiskFile;
 use super::snapshot_reader::verify_snapshot;
 use super::{DataDirectory, DataFile, FileKind};
@@ -16,11 +18,13 @@ pub struct Retention {
     pub purge_inherited: bool,
 }
 
-pub fn purge(directory: &DataDirectory, retention: Retention) -> Result {
+/// Leaves the rest for next time when `cancelled` is set.
+pub fn purge(directory: &DataDirectory, retention: Retention, cancelled: &AtomicBool) -> Result {
     let snapshots = directory.list(FileKind::Snapshot)?;
     let logs = directory.list(FileKind::Log)?;
     let needless = |oldest_kept: &DataFile| {
-        let first_log = first_log_needed(&logs, oldest_kept.zxid);
+        // One more than we may need, as ZooKeeper keeps.
+        let first_log = log_holding(&logs, oldest_kept.zxid);
         let older = snapshots.iter().filter(|file| file.zxid < oldest_kept.zxid);
         let may_go = |file: &&DataFile| retention.purge_inherited || directory.is_own(file);
         older.chain(&logs[..first_log]).filter(may_go).cloned().collect::<Vec<_>>()
@@ -31,6 +35,9 @@ pub fn purge(directory: &DataDirectory, retention: Retention) -> Result {
     }
     let mut valid = snapshots.iter().rev().filter(|file| verifies(directory, file));
     for file in valid.nth(retention.snapshots - 1).map(needless).unwrap_or_default() {
+        if cancelled.load(Ordering::Relaxed) {
+            break;
+        }
         debug!("purging {}", file.name);
         let removed = directory.folder(file.kind).remove_gently(&file.name);
         removed.during("remove", || directory.path_of(&file))?;

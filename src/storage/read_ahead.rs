@@ -28,6 +28,11 @@ pub fn read_ahead<T>(
     })
 }
 
+/// Such an error says nothing about the file.
+pub fn is_for_want_of_a_thread(error: &io::Error) -> bool {
+    error.kind() == io::ErrorKind::WouldBlock
+}
+
 /// To be taken one at a time, or else read as one stream.
 pub struct Pieces {
     rest: IntoIter<io::Result<Vec<u8>>>,

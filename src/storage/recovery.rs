@@ -7,9 +7,9 @@ use std::io;
 
 use log::warn;
 
-use super::directory::first_log_needed;
-use super::log_reader::{LogReader, RECORD_HEAD_BYTES, Tail};
-use super::read_ahead::{Pieces, read_ahead};
+use super::directory::log_holding;
+use super::log_reader::{LogReader, Tail, record_bytes};
+use super::read_ahead::{Pieces, is_for_want_of_a_thread, read_ahead};
 use super::snapshot_reader::load_snapshot;
 use super::{DataDirectory, DataFile, FileKind, Options, SnapshotSchedule};
 use crate::database::{DataTree, Effects, Txn, ZkDatabase};
@@ -43,6 +43,14 @@ pub struct LogEnd {
     /// What a crash left after them, if it is to be dropped.
     pub torn_tail: Vec<u8>,
     pub is_last: bool,
+}
+
+/// Where replay stands.
+struct Place<'a> {
+    file: &'a DataFile,
+    offset: u64,
+    /// The zxid of the snapshot.
+    start: Zxid,
 }
 
 impl<'a> Recovery<'a> {
@@ -80,7 +88,7 @@ impl<'a> Recovery<'a> {
         self.check_starting_point(&logs)?;
 
         let start = self.database.last_applied();
-        let needed = &logs[first_log_needed(&logs, start.next())..];
+        let needed = &logs[log_holding(&logs, start.next())..];
         for (index, log) in needed.iter().enumerate() {
             if self.is_done() {
                 break;
@@ -111,6 +119,7 @@ impl<'a> Recovery<'a> {
                     self.snapshot = Some(file);
                     break;
                 }
+                Err(error) if is_for_want_of_a_thread(&error) => return Err(Error::System(error)),
                 Err(problem) => self.bad_snapshots.push((file, problem)),
             }
         }
@@ -184,39 +193,36 @@ impl<'a> Recovery<'a> {
         file: &DataFile,
         start: Zxid,
     ) -> Result {
-        let (directory, mut offset, mut effects) =
-            (self.directory, reader.offset(), Effects::default());
-        let path = || directory.path_of(file);
+        let (directory, offset) = (self.directory, reader.offset());
+        let (path, mut place) = (|| directory.path_of(file), Place { file, offset, start });
         let apply_all = |mut pieces: Pieces| {
             while !self.is_done()
                 && let Some(piece) = pieces.next().during("read", path)?
             {
-                let txns: Vec<&[u8]> = Reader::new(&piece).items().collect();
-                for txns in txns.chunks(DataTree::PREFETCH_PATHS) {
-                    self.database
-                        .tree()
-                        .prefetch(txns.iter().filter_map(|txn| Txn::peek_path(txn)));
-                    for txn in txns {
-                        self.apply(txn, start, &mut effects, file, offset)?;
-                        offset += (RECORD_HEAD_BYTES + txn.len() + 1) as u64;
-                    }
-                }
+                self.apply_piece(&piece, &mut place)?;
             }
             Ok(())
         };
         read_ahead(|| reader.next_txns(), apply_all).during("read", path)?
     }
 
-    /// Skips a transaction that the snapshot of `start` has, or that comes after `until`.
+    fn apply_piece(&mut self, piece: &[u8], place: &mut Place) -> Result {
+        let (txns, mut effects) =
+            (Vec::from_iter(Reader::new(piece).items::<&[u8]>()), Effects::default());
+        for txns in txns.chunks(DataTree::PREFETCH_PATHS) {
+            self.database.tree().prefetch(txns.iter().filter_map(|txn| Txn::peek_path(txn)));
+            for txn in txns {
+                self.apply(txn, place, &mut effects)?;
+                place.offset += record_bytes(txn.len()) as u64;
+            }
+        }
+        Ok(())
+    }
+
+    /// Skips a transaction that the snapshot has, or that comes after `until`.
     #[inline]
-    fn apply(
-        &mut self,
-        bytes: &[u8],
-        start: Zxid,
-        effects: &mut Effects,
-        file: &DataFile,
-        offset: u64,
-    ) -> Result {
+    fn apply(&mut self, bytes: &[u8], place: &Place, effects: &mut Effects) -> Result {
+        let Place { file, offset, start } = *place;
         if self.is_done() {
             return Ok(());
         }

@@ -6,7 +6,7 @@
 use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
 
-use super::directory::first_log_needed;
+use super::directory::log_holding;
 use super::log_scan::{Found, LogScan};
 use super::recovery::{Recovery, epoch};
 use super::{DataDirectory, DataFile, FileKind, Options, write_snapshot};
@@ -47,7 +47,7 @@ impl<'a> Repair<'a> {
         }
         let (logs, snapshots) =
             (directory.list(FileKind::Log)?, directory.list(FileKind::Snapshot)?);
-        let first_log = first_log_needed(&logs, keeps_through);
+        let first_log = log_holding(&logs, keeps_through);
         let is_lost = |file: &DataFile| file.zxid > keeps_through;
         let set_aside =
             logs[first_log..].iter().cloned().chain(snapshots.into_iter().filter(is_lost));

@@ -102,7 +102,7 @@ impl Consensus {
             jobs: Vec::new(),
             now,
         };
-        replayed.member_changes.iter().for_each(|entry| consensus.change_members(entry));
+        replayed.member_changes.iter().for_each(|entry| consensus.follow_replayed(entry));
         consensus.snapshots.schedule.count(replayed.txns, replayed.bytes);
         consensus.note_new_members();
         Ok(consensus)

@@ -17,16 +17,22 @@ use crate::database::TxnBatch;
 use crate::replica::new_membership;
 
 impl Consensus {
-    /// Follows a committed change of Raft's configuration, or a `reconfig` that recovery has applied.
+    /// Follows a committed change of Raft's configuration.
     pub(super) fn change_members(&mut self, entry: &Entry) {
-        if entry.entry_type == EntryType::EntryNormal {
-            let batch = TxnBatch::from_bytes(entry.data.to_vec());
-            if let Some(membership) = batch.txns().filter_map(|txn| new_membership(&txn)).last() {
-                self.membership = membership;
-            }
-        } else if let Ok(change) = message::parse::<ConfChangeV2>(&entry.data) {
+        if let Ok(change) = message::parse::<ConfChangeV2>(&entry.data) {
             // A change that Raft refuses is refused on every member alike.
             _ = self.node.apply_conf_change(&change);
+        }
+    }
+
+    /// Catches up with an entry that recovery has applied to the database alone.
+    pub(super) fn follow_replayed(&mut self, entry: &Entry) {
+        if entry.entry_type != EntryType::EntryNormal {
+            return self.change_members(entry);
+        }
+        let batch = TxnBatch::from_bytes(entry.data.to_vec());
+        if let Some(membership) = batch.txns().filter_map(|txn| new_membership(&txn)).last() {
+            self.membership = membership;
         }
     }
 

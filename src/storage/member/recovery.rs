@@ -15,11 +15,12 @@ use super::segment::{Salt, SegmentReader, SegmentWriter, decode_record};
 use super::store::{RECEIVING, Series, Store};
 use super::{Checkpoint, Recovered, State};
 use crate::database::{Rules, ZkDatabase};
-use crate::error::{FileContext, Result};
+use crate::error::{Error, FileContext, Result};
 use crate::protocol::Zxid;
 use crate::storage::FileKind;
 use crate::storage::directory::sync;
 use crate::storage::log_writer::seal;
+use crate::storage::read_ahead::is_for_want_of_a_thread;
 use crate::storage::recovery::epoch;
 use crate::storage::snapshot_reader::load_snapshot;
 
@@ -93,6 +94,7 @@ impl<'a> Recovery<'a> {
                     self.recovered.checkpoint = Some(checkpoint.clone());
                     return Ok(());
                 }
+                Err(error) if is_for_want_of_a_thread(&error) => return Err(Error::System(error)),
                 Err(problem) => self.bad_snapshots.push((checkpoint.clone(), problem.to_string())),
             }
         }

@@ -167,6 +167,12 @@ const TABLE: &[(&str, &[Damage])] = &[
                 break_record(disk, MIDDLE_LOG, 0x1f0, |record| record[9] ^= 1);
                 Starts(END)
             },
+            // In a log that ends where the snapshot does.
+            |disk| {
+                disk.remove(&[NEWEST_SNAPSHOT]);
+                break_record(disk, FIRST_LOG, 0x100, |record| record[30] ^= 1);
+                Starts(END)
+            },
         ],
     ),
     (

@@ -100,7 +100,7 @@ impl Lives for World {
             }
             store.with_log(LogWriter::roll)?;
             if write_snapshot(&store.directory, &image, &AtomicBool::new(false)).is_ok() {
-                _ = purge(&store.directory, RETENTION);
+                _ = purge(&store.directory, RETENTION, &AtomicBool::new(false));
             }
         }
         store.close()

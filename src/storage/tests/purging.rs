@@ -13,7 +13,8 @@ fn run(disk: &SimulatedDisk, snapshots: usize) -> Store {
 }
 
 fn purged(disk: &SimulatedDisk, store: &Store, purge_inherited: bool) -> String {
-    purge(&store.directory, Retention { snapshots: 3, purge_inherited }).unwrap();
+    purge(&store.directory, Retention { snapshots: 3, purge_inherited }, &AtomicBool::new(false))
+        .unwrap();
     disk.names().join(" ")
 }
 
