@@ -9,6 +9,8 @@ from bench.server import Server
 from bench.table import Figures, Rates, Table, show
 
 DELTA_INSTANCES = 100
+# On two cores, Eureka's heartbeat rate triples during its first half minute of load.
+JVM_WARM_UPS = {"delta": "30s", "heartbeat": "40s", "register": "20s"}
 
 
 def measure(lab: Lab) -> Iterator[Table]:
@@ -24,7 +26,8 @@ def measure(lab: Lab) -> Iterator[Table]:
 
 def compare_rates(lab: Lab, servers: Sequence[Server]) -> Table:
     def run(workload: str, instances: int, connections: int, server: Server) -> Run:
-        warm_up = "1s" if server.is_paddock or (workload, server) in warmed else "12s"
+        is_warm = server.is_paddock or (workload, server) in warmed
+        warm_up = "1s" if is_warm else JVM_WARM_UPS[workload]
         warmed.add((workload, server))
         return load(
             lab,

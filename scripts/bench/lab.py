@@ -1,6 +1,7 @@
 """Starts the servers, all on loopback, and removes every trace of them afterwards."""
 
 import itertools
+import os
 import random
 import shutil
 import socket
@@ -147,7 +148,10 @@ def await_quiet(servers: Sequence[Server], patience_seconds: float) -> None:
         before = sum(sum(it.cpu_times()[:2]) for it in processes)
         time.sleep(0.3)
         if sum(sum(it.cpu_times()[:2]) for it in processes) - before < 0.025:
-            return
+            break
+    # ZooKeeper does not sync its snapshots, so the kernel would write them out in the next round.
+    if patience_seconds:
+        os.sync()
 
 
 def _run(stack: ExitStack, command: list[str], directory: Path) -> Program:
