@@ -18,7 +18,7 @@ const BRIEF: &str = "\
 Usage: paddock [serve] [OPTIONS]
        paddock shell [COMMAND]      browse and change the nodes of any server
        paddock inspect COMMAND      read or repair a data directory, offline
-       paddock bench [OPTIONS]      load any ZooKeeper server
+       paddock bench [OPTIONS]      load any ZooKeeper or Eureka server
 
 Runs a ZooKeeper and Eureka server until SIGTERM or Ctrl-C. Once serving, it
 prints `zookeeper listening on ADDRESS:PORT` and `http listening on
