@@ -6,13 +6,11 @@
 //! Pieces and documents hold the records that they are to show, and are made when first read. So
 //! the registry says what a list holds, and another thread can do the work.
 
-use std::io::Write;
 use std::mem;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock};
 
-use flate2::write::DeflateEncoder;
-use flate2::{Compression, Crc};
+use flate2::{Compress, Compression, Crc, FlushCompress};
 
 use crate::eureka::Instance;
 use crate::eureka::wire::{Format, Writer};
@@ -76,15 +74,21 @@ fn encode(records: &[(Arc<Instance>, i64)], encoding: Encoding) -> Encoded {
         writer.instance(instance, *renewed_ms);
         writer.end_item("instance");
     }
-    let bytes = if encoding.gzip {
+    if encoding.gzip {
         checksum.update(&text);
-        let mut encoder = DeflateEncoder::new(Vec::new(), Compression::new(2));
-        encoder.write_all(&text).and_then(|()| encoder.flush()).expect("a Vec takes all");
-        encoder.get_ref().as_slice().into()
-    } else {
-        text.into()
-    };
-    Encoded { bytes, checksum, first_app: first_app.clone(), last_app: last_app.clone() }
+        text = deflate(&text);
+    }
+    let (first_app, last_app) = (first_app.clone(), last_app.clone());
+    Encoded { bytes: text.into(), checksum, first_app, last_app }
+}
+
+/// In one call, with room for any text: a flush that has run out of room can be left unfinished.
+fn deflate(text: &[u8]) -> Vec<u8> {
+    let mut deflated = Vec::with_capacity(text.len() + text.len() / 4 + 256);
+    let mut compress = Compress::new(Compression::new(2), false);
+    compress.compress_vec(text, &mut deflated, FlushCompress::Sync).expect("the stream is new");
+    assert!(deflated.len() < deflated.capacity(), "deflate has outgrown its bound");
+    deflated
 }
 
 fn begin_application(writer: &mut Writer, name: &str) {
@@ -226,5 +230,29 @@ impl Assembly {
             self.parts.push(trailer.concat().into());
         }
         self.parts.into()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+
+    use flate2::read::DeflateDecoder;
+
+    use super::*;
+
+    #[test]
+    fn a_piece_is_whole_wherever_its_last_block_ends() {
+        // With 16 letters, as in a key, the first block takes about 67,200 of them.
+        for (letters, lengths) in [(15, 66_000..68_500), (255, 31_000..33_500), (255, 0..500)] {
+            let mut rng = fastrand::Rng::with_seed(1);
+            let text = Vec::from_iter((0..lengths.end).map(|_| rng.u8(..=letters)));
+            for text in lengths.step_by(100).map(|length| &text[..length]) {
+                let (deflated, mut inflated) = (deflate(text), Vec::new());
+                let mut decoder = DeflateDecoder::new(deflated.chain(&LAST_BLOCK[..]));
+                decoder.read_to_end(&mut inflated).unwrap();
+                assert!(inflated == text, "{} bytes came back wrong", text.len());
+            }
+        }
     }
 }
