@@ -1,5 +1,6 @@
 //! Ends leases that have lapsed, unless so many have that the fault is probably ours.
 
+use std::mem;
 use std::time::{Duration, Instant};
 
 use log::{info, warn};
@@ -85,7 +86,10 @@ impl Registry {
             info!("evicting {:?} of {:?}", entry.instance.id(), entry.instance.app);
             self.remove(entry, now);
         }
-        let stale = self.delta.overdue(now.instant).into_iter().take(MAX_REMOVALS_PER_SWEEP);
+        // As many again as have come, so that no rate of change outruns the sweeps.
+        let new_changes = self.version - mem::replace(&mut self.swept_version, self.version);
+        let allowance = MAX_REMOVALS_PER_SWEEP + new_changes as usize;
+        let stale = self.delta.overdue(now.instant).into_iter().take(allowance);
         for instance in stale.map(|entry| entry.instance.clone()).collect::<Vec<_>>() {
             self.delta.remove(&instance.app, instance.id());
         }

@@ -40,6 +40,7 @@ pub struct Registry {
     delta: Catalog,
     /// Starts from the clock, since some clients skip a delta whose version they have seen.
     version: i64,
+    swept_version: i64,
     delta_retention: Duration,
     compares_timestamps: bool,
     preservation: Preservation,
@@ -51,12 +52,14 @@ pub struct Registry {
 
 impl Registry {
     pub fn new(config: &ServerConfig, now: Now) -> Self {
+        let version = now.wall_ms * 1000;
         Self {
             live: Catalog::default(),
             counts: StatusCounts::default(),
             vips: VipIndex::default(),
             delta: Catalog::default(),
-            version: now.wall_ms * 1000,
+            version,
+            swept_version: version,
             delta_retention: config.delta_retention,
             compares_timestamps: config.sync_when_timestamp_differs,
             preservation: Preservation::new(config),

@@ -273,6 +273,14 @@ fn a_mass_eviction_is_spread_over_sweeps() {
 }
 
 #[test]
+fn changes_leave_the_delta_as_fast_as_they_come() {
+    let mut rig = Rig::with_instances(eviction::MAX_REMOVALS_PER_SWEEP + 10);
+    rig.now.instant += Duration::from_secs(180);
+    rig.registry.sweep(rig.now);
+    assert!(rig.registry.delta.is_empty());
+}
+
+#[test]
 fn a_change_leaves_the_delta_after_three_minutes() {
     let mut rig = Rig::with_instances(1);
     for (seconds, expected) in [(179, 1), (1, 0)] {
