@@ -85,7 +85,7 @@ impl Quorum {
                 move |image, checkpoint, cancelled| {
                     written.write_snapshot(checkpoint, image, cancelled)
                 },
-                move |_| retention.map_or(Ok(()), |retention| purged.purge(retention)),
+                move |cancelled| retention.map_or(Ok(()), |it| purged.purge(it, cancelled)),
                 inbox,
             )?,
             transfers: start_transferring(directory, config, inbox)?,

@@ -26,10 +26,13 @@ pub fn shrink_if_unused(file: &File) -> io::Result<()> {
 /// Linux grants a write lease only then, and has no other way to tell.
 #[allow(unsafe_code)]
 fn is_only_descriptor(file: &File) -> bool {
-    // SAFETY: the descriptor is open, and `F_SETLEASE` takes an integer and touches no memory.
-    let lease =
-        |kind: libc::c_int| unsafe { libc::fcntl(file.as_raw_fd(), libc::F_SETLEASE, kind) };
-    lease(libc::F_WRLCK) == 0 && lease(libc::F_UNLCK) == 0
+    const F_SETSIG: libc::c_int = 10;
+    // SAFETY: the descriptor is open, and both commands take an integer and touch no memory.
+    let set = |command, to: libc::c_int| unsafe { libc::fcntl(file.as_raw_fd(), command, to) == 0 };
+    // Whoever opens a leased file has us signalled. SIGIO would end the process; SIGURG is ignored.
+    set(F_SETSIG, libc::SIGURG)
+        && set(libc::F_SETLEASE, libc::F_WRLCK)
+        && set(libc::F_SETLEASE, libc::F_UNLCK)
 }
 
 #[cfg(test)]
@@ -53,5 +56,17 @@ mod tests {
         assert_eq!(length_after(), LENGTH);
         drop(reader);
         assert_eq!(length_after(), STEP_BYTES);
+    }
+
+    #[test]
+    fn a_reader_that_comes_during_the_check_does_not_end_the_process() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        thread::scope(|scope| {
+            let reader = scope.spawn(|| (0..5_000).all(|_| File::open(&file).is_ok()));
+            while !reader.is_finished() {
+                is_only_descriptor(file.as_file());
+            }
+            assert!(reader.join().unwrap());
+        });
     }
 }

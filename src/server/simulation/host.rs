@@ -376,6 +376,6 @@ impl Process {
         config: &Config,
     ) -> Result<u64> {
         let bytes = self.directory.write_snapshot(checkpoint, image, &AtomicBool::new(false))?;
-        self.directory.purge(config.retention().unwrap()).map(|()| bytes)
+        self.directory.purge(config.retention().unwrap(), &AtomicBool::new(false)).map(|()| bytes)
     }
 }

@@ -146,9 +146,9 @@ impl MemberDirectory {
     }
 
     /// Removes old snapshots and segments, and never an inherited file.
-    pub fn purge(&self, retention: Retention) -> Result {
+    pub fn purge(&self, retention: Retention, cancelled: &AtomicBool) -> Result {
         let store = lock(&self.store).clone();
-        store.map_or(Ok(()), |store| store.purge(retention))
+        store.map_or(Ok(()), |store| store.purge(retention, cancelled))
     }
 
     /// A piece of a snapshot's file, which is empty at the end.

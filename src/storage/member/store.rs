@@ -1,7 +1,7 @@
 //! The files that a manifest lists: their names, and how they come and go.
 
 use std::path::PathBuf;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use log::debug;
@@ -161,7 +161,8 @@ impl Store {
         Ok(bytes)
     }
 
-    pub fn purge(&self, retention: Retention) -> Result {
+    /// What is left when `cancelled` is set goes with the next files to be purged.
+    pub fn purge(&self, retention: Retention, cancelled: &AtomicBool) -> Result {
         let manifest = self.manifest();
         let checkpoints = &manifest.checkpoints;
         // Verifying reads every kept snapshot, so first see whether anything could come of it.
@@ -183,9 +184,14 @@ impl Store {
             manifest.floor = manifest.floor.max(Some(floor));
             first_segment = manifest.segments.first().map_or(0, |segment| segment.number);
         })?;
-        self.remove_where(Series::Segment, |number| number < first_segment)?;
-        self.remove_where(Series::Snapshot, |index| index < floor)?;
-        self.remove_where(Series::Received, |index| index < floor)?;
+        let firsts = [
+            (Series::Segment, first_segment),
+            (Series::Snapshot, floor),
+            (Series::Received, floor),
+        ];
+        for (series, first) in firsts {
+            self.remove_where(series, |it| it < first && !cancelled.load(Ordering::Relaxed))?;
+        }
         sync(&*self.logs)?;
         sync(&*self.snapshots)
     }

@@ -77,7 +77,7 @@ fn inherited_files_are_untouched_until_a_cluster_forms_and_kept_afterwards() {
     let (mut member, recovered) = Member::open(home.lock(ID)).unwrap();
     assert!(recovered.identity.is_none() && recovered.secret.0 == secret.0);
     assert_eq!((recovered.epoch, recovered.database.last_applied()), (5, Zxid(20)));
-    member.directory.purge(RETENTION).unwrap();
+    member.directory.purge(RETENTION, &AtomicBool::new(false)).unwrap();
     assert_eq!(files_below(home.0.path()), before);
 
     let job = member.model.found(&inherited);

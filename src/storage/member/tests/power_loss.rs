@@ -94,7 +94,7 @@ impl Lives for World {
                 self.install(&mut member, rng)?;
             }
             if index > 0 && member.snapshot(index).is_ok() {
-                _ = member.directory.purge(RETENTION);
+                _ = member.directory.purge(RETENTION, &AtomicBool::new(false));
             }
         }
         member.close()

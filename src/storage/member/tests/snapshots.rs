@@ -40,7 +40,7 @@ fn entries_that_were_replaced_from_below_the_snapshot_stay_gone() {
     member.append(2);
     member.roll_and_snapshot();
     member.snapshot(3).unwrap();
-    member.directory.purge(RETENTION).unwrap();
+    member.directory.purge(RETENTION, &AtomicBool::new(false)).unwrap();
     let recovered = recover(&disk).unwrap();
     assert!(member.model.matches(&recovered) && recovered.last_index() == 4);
 }
@@ -84,7 +84,10 @@ fn a_purge_keeps_the_newest_valid_snapshots_and_the_segments_that_they_need() {
         member.roll_and_snapshot();
     }
     disk.edit("snapshot-0000000041", |bytes| bytes.truncate(50));
-    member.directory.purge(RETENTION).unwrap();
+    let before = files(&disk);
+    member.directory.purge(RETENTION, &AtomicBool::new(true)).unwrap();
+    assert_eq!(files(&disk), before, "a cancelled purge goes on");
+    member.directory.purge(RETENTION, &AtomicBool::new(false)).unwrap();
     let kept = "segment-03 segment-04 segment-05 snapshot-21 snapshot-31 snapshot-41";
     assert_eq!(files(&disk), format!("manifest {kept}"));
     disk.remove(&["snapshot-0000000031"]);
