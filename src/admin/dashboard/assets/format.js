@@ -2,7 +2,7 @@
 
 export const count = (number) => number.toLocaleString("en");
 
-export const counted = (number, one, many = `${one}s`) => `${count(number)} ${number === 1 ? one : many}`;
+export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 
 const threeDigits = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 export const rounded = (number) => threeDigits.format(number);
