@@ -8,10 +8,10 @@ from bench.lab import Lab, say
 from bench.load import load
 from bench.probe import probing
 from bench.server import Server
-from bench.session import Session, create
+from bench.session import Session
 from bench.table import Table, show
 from wire.codes import Mode, Op
-from wire.requests import Request
+from wire.requests import Request, create
 
 CONNECTIONS = 10_000
 DESCRIPTORS = CONNECTIONS + 200
@@ -63,7 +63,7 @@ def watches(lab: Lab, server: Server, count: int) -> Figures:
 
 def ephemerals(_lab: Lab, server: Server, count: int) -> Figures:
     session = Session(server.address)
-    session.call_all(create(f"/member-{n}", Mode.EPHEMERAL) for n in range(count))
+    session.call_all(create(f"/member-{n}", mode=Mode.EPHEMERAL) for n in range(count))
     with probing(server.address) as probe:
         session.end()
     yield "their session closing, ms", 1000 * probe.seconds

@@ -6,10 +6,10 @@ from contextlib import closing, suppress
 from itertools import islice
 
 from bench.program import PATIENCE_SECONDS, BenchError
-from wire.codes import NOTIFICATION_XID, Error, Mode, Op
+from wire.codes import NOTIFICATION_XID, Error, Op
 from wire.connection import Connection, Credentials
 from wire.jute import Reader
-from wire.requests import OPEN_ACL, Request
+from wire.requests import Request
 
 PIPELINE_DEPTH = 500
 
@@ -26,10 +26,6 @@ def srvr(address: str) -> dict[str, str] | None:
         fields = dict(line.rstrip().partition(": ")[::2] for line in link.makefile())
         return fields if "Mode" in fields else None
     return None
-
-
-def create(path: str, mode: Mode) -> Request:
-    return Request(Op.CREATE, path=path, data=b"", acl=OPEN_ACL, flags=mode)
 
 
 class Session:

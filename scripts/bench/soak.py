@@ -10,10 +10,10 @@ from bench.lab import Lab
 from bench.load import load
 from bench.program import MIB, Program
 from bench.server import Server
-from bench.session import Session, create
+from bench.session import Session
 from bench.table import Table, show
 from wire.codes import Mode, Op
-from wire.requests import Request
+from wire.requests import Request, create
 
 PERIODS = 5
 SHORTEST_TIMEOUT_MS = 1
@@ -69,8 +69,8 @@ def churn_sessions(server: Server, end: float) -> int:
         session, parent = Session(server.address, SHORTEST_TIMEOUT_MS), f"/group-{count}"
         session.call_all(
             [
-                create(parent, Mode.CONTAINER),
-                *[create(f"{parent}/member-", Mode.EPHEMERAL_SEQUENTIAL)] * 5,
+                create(parent, mode=Mode.CONTAINER),
+                *[create(f"{parent}/member-", mode=Mode.EPHEMERAL_SEQUENTIAL)] * 5,
                 Request(Op.GET_CHILDREN, path=parent, watch=True),
                 Request(Op.ADD_WATCH, path=f"/unseen-{count}", kind=1),
             ]

@@ -5,8 +5,8 @@ from contextlib import closing
 import pytest
 
 from differential.lockstep import Lockstep
-from differential.values import SUPER_LOGIN, digest
 from differential.workload import MAX_TIMEOUT_MS, MIN_TIMEOUT_MS, Workload
+from harness.logins import SUPER_PROPERTY
 from harness.server import Product
 
 # A shorter run may miss a rare outcome by chance.
@@ -18,7 +18,7 @@ SETTINGS = {
     "maxSessionTimeout": str(MAX_TIMEOUT_MS),
 }
 PROPERTIES = {
-    "zookeeper.DigestAuthenticationProvider.superDigest": digest(SUPER_LOGIN),
+    **SUPER_PROPERTY,
     "znode.container.checkIntervalMs": str(2**31 - 1),
 }
 

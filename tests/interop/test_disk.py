@@ -11,8 +11,9 @@ import pytest
 from harness.server import Product
 from harness.waiting import wait_until
 from takeover.files import listed
-from takeover.session import PROPERTIES, Session, create, set_data
+from takeover.session import PROPERTIES, Session
 from wire.codes import Error
+from wire.requests import create, set_data
 
 NOBODY = 65534
 

@@ -6,8 +6,8 @@ import pytest
 from kazoo import exceptions
 from kazoo.protocol.states import KeeperState
 
-from differential.values import SUPER_LOGIN
 from harness import peers
+from harness.logins import SUPER_LOGIN
 from harness.server import Product
 from harness.waiting import PATIENCE_SECONDS, wait_until
 from takeover.session import PROPERTIES

@@ -124,5 +124,5 @@ def test_registers_again_with_a_server_that_lost_everything(eureka, member, stoc
 
 
 def test_deregisters_on_shutdown(eureka, member):
-    member.stop()
+    member.terminate()
     assert eureka.find(MEMBER) == {}

@@ -8,7 +8,7 @@ import pytest
 from kazoo.exceptions import NoNodeError
 
 from harness import peers
-from harness.background import Background
+from harness.process import ProcessGroup
 from harness.server import HOST, free_port
 from harness.waiting import PATIENCE_SECONDS, wait_until
 
@@ -44,7 +44,7 @@ class Kafka:
         config = self.directory / f"{number}.properties"
         config.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
         command = [*self.java, "kafka.Kafka", config]
-        self.brokers[number] = Background(command, config.with_suffix(".log"))
+        self.brokers[number] = ProcessGroup(command, config.with_suffix(".log"))
 
     def kill(self, number):
         broker = self.brokers.pop(number)

@@ -13,7 +13,7 @@ import pytest
 from kazoo.exceptions import NoNodeError
 
 from harness import peers
-from harness.background import Background
+from harness.process import ProcessGroup
 from harness.server import HOST, free_port
 from harness.waiting import PATIENCE_SECONDS, wait_until
 
@@ -61,7 +61,7 @@ class Node:
         self.config.write_text(json.dumps(settings))
 
     def launch(self):
-        self.patroni = Background(
+        self.patroni = ProcessGroup(
             ["/usr/bin/python3", "-m", "patroni", self.config],
             self.config.with_suffix(".log"),
             cwd=self.home,

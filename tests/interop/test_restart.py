@@ -13,9 +13,9 @@ from kazoo.exceptions import ConnectionLoss
 from harness.server import HOST, Server
 from harness.waiting import PATIENCE_SECONDS, wait_until
 from wire import jute
-from wire.codes import Mode, Op
+from wire.codes import Mode
 from wire.connection import Connection, Credentials
-from wire.requests import OPEN_ACL, Request
+from wire.requests import create
 
 
 @pytest.fixture
@@ -96,8 +96,7 @@ def test_a_session_that_nobody_resumes_expires(server, connect):
     # A real client would either resume its session or close it.
     with closing(Connection(HOST, server.port, PATIENCE_SECONDS)) as vanishing:
         vanishing.shake_hands(Credentials(), timeout_ms=5000, last_zxid=0, read_only_byte=b"")
-        create = Request(Op.CREATE, path="/member", data=b"", acl=OPEN_ACL, flags=Mode.EPHEMERAL)
-        vanishing.send([create.frame(xid=1)])
+        vanishing.send([create("/member", mode=Mode.EPHEMERAL).frame(xid=1)])
         assert vanishing.receive().endswith(jute.string("/member"))
         server.kill()
 

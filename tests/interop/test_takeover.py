@@ -11,17 +11,15 @@ from takeover.files import listed, remove_snapshots_after
 from takeover.history import (
     assert_closing_removes_the_ephemeral,
     assert_resumes,
-    churn,
-    churn_until_fuzzy,
     has_containers,
-    kill_under_load,
-    plant,
     send_undecodable_request,
     write_every_transaction,
 )
-from takeover.session import PROPERTIES, Session, SessionRefusedError, create, delete, set_data
+from takeover.load import churn, churn_until_fuzzy, kill_under_load, plant
+from takeover.session import PROPERTIES, Session, SessionRefusedError
 from takeover.tree import assert_serves, read_tree
 from wire.codes import Mode
+from wire.requests import create, delete, set_data
 
 OLDEST = "3.4.14"
 NEWEST = None

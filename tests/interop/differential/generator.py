@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from random import Random
 
 from differential.values import Values
-from wire.codes import Mode, Op
+from wire.codes import MAX_TTL_MS, Mode, Op
 from wire.requests import Request
 
-MAX_TTL_MS = 2**40 - 1
 TTL_MODES = [Mode.TTL, Mode.TTL_SEQUENTIAL]
 PLAIN_MODES = [Mode.PERSISTENT] * 4 + [
     Mode.EPHEMERAL,
@@ -190,6 +189,9 @@ class Generator:
         """An operation whose outcome depends on an earlier one that is not yet applied."""
         sequel = self.random.choice([self.create, self.delete, self.set_data, *besides_writes])()
         path = earlier.fields["path"]
+        if path is None:
+            # With bad flags too, a create of it would be a known difference.
+            return sequel
         if path and "flags" in sequel.fields and earlier.op != Op.DELETE:
             path += "/a"
         sequel.fields["path"] = path

@@ -26,10 +26,6 @@ CLOSED = "connection closed"
 Transcript = list[object]
 
 
-class DifferenceError(AssertionError):
-    pass
-
-
 class Hello(NamedTuple):
     timeout_ms: int
     last_zxid: int = 0
@@ -175,7 +171,7 @@ class Lockstep:
         expected, actual = map(step, self._endpoints)
         for wanted, got in zip_longest(expected, actual, fillvalue="nothing"):
             if wanted != got:
-                raise DifferenceError(
+                raise AssertionError(
                     f"session {session} received\n"
                     f"  from ZooKeeper: {wanted!r:.3000}\n"
                     f"  under test:     {got!r:.3000}"

@@ -1,20 +1,12 @@
 """Random fields for requests: mostly plausible, so that requests get past the first checks."""
 
-import base64
-import hashlib
 from random import Random
 
+from harness.logins import digest
 from wire.codes import Error, Op
 from wire.replies import Body, Reply
 from wire.requests import ALL_PERMISSIONS, OPEN_ACL, Acl, Request
 
-
-def digest(login: str) -> str:
-    user = login.partition(":")[0]
-    return f"{user}:{base64.b64encode(hashlib.sha1(login.encode()).digest()).decode()}"
-
-
-SUPER_LOGIN = "super:secret"
 LOGINS = ["alice:apple", "bob:pear", "alice:wrong", "carol:with:colons", "nopassword", "zoë:ü"]
 
 BUILT_IN_PATHS = ["/", "/zookeeper", "/zookeeper/config", "/zookeeper/quota"]

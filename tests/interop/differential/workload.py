@@ -7,10 +7,11 @@ from random import Random
 
 from differential.generator import Generator
 from differential.lockstep import Hello, Lockstep
-from differential.values import BUILT_IN_PATHS, LOGINS, SUPER_LOGIN, Values
+from differential.values import BUILT_IN_PATHS, LOGINS, Values
+from harness.logins import SUPER_LOGIN
 from wire.codes import Op
 from wire.replies import Reply
-from wire.requests import OPEN_ACL, Request
+from wire.requests import OPEN_ACL, Request, delete, read, set_acl, set_data
 
 SESSIONS = 5
 REQUESTS_BETWEEN_AUDITS = 1500
@@ -45,8 +46,7 @@ class Workload:
         self._log_in(auditor, SUPER_LOGIN)
         if self._in_ensemble:
             # Two ensembles list different ports.
-            blank = Request(Op.SET_DATA, path="/zookeeper/config", data=b"", version=-1)
-            self._exchange(auditor, [blank])
+            self._exchange(auditor, [set_data("/zookeeper/config", b"")])
         self._sessions = [self._open() for _ in range(SESSIONS)]
         weights: dict[Callable[[Session], None], float] = {
             self._single: 1000,
@@ -130,17 +130,17 @@ class Workload:
         Returns whether the node was deleted.
         """
         reads = [
-            Request(Op.GET_CHILDREN2, path=path, watch=False),
-            Request(Op.GET_DATA, path=path, watch=False),
+            read(Op.GET_CHILDREN2, path),
+            read(Op.GET_DATA, path),
             Request(Op.GET_ACL, path=path),
         ]
         names = self._exchange(auditor, reads)[0].body["names"]
         emptied = [self._audit(auditor, f"{path.rstrip('/')}/{name}") for name in names]
         if path == "/":
-            self._exchange(auditor, [Request(Op.SET_ACL, path=path, acl=OPEN_ACL, version=-1)])
+            self._exchange(auditor, [set_acl(path, OPEN_ACL)])
         if path in BUILT_IN_PATHS or not all(emptied) or self._values.chance(0.05):
             return False
-        self._exchange(auditor, [Request(Op.DELETE, path=path, version=-1)])
+        self._exchange(auditor, [delete(path)])
         return True
 
     def _open(self) -> Session:

@@ -17,10 +17,6 @@ _UNORDERED = {"application", "instance"}
 _EVERYTHING = Request("GET", "apps", headers={"Accept": JSON})
 
 
-class DifferenceError(AssertionError):
-    pass
-
-
 class Lockstep:
     def __init__(self, oracle: EurekaServer, subject: EurekaServer) -> None:
         self._oracle = oracle
@@ -39,7 +35,7 @@ class Lockstep:
         expected, actual = _ask(self._oracle, request), _ask(self._subject, request)
         if expected != actual:
             lines = unified_diff(_lines(expected), _lines(actual), "real", "ours", lineterm="")
-            raise DifferenceError("\n".join([f"{request.method} {request.target}", *lines]))
+            raise AssertionError("\n".join([f"{request.method} {request.target}", *lines]))
         return int(actual["status"])
 
 

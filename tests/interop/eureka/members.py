@@ -15,8 +15,9 @@ from pathlib import Path
 
 from eureka.server import JAVA_OPTS
 from harness import peers
+from harness.process import Process
 from harness.server import free_port
-from harness.waiting import PATIENCE_SECONDS, wait_until
+from harness.waiting import wait_until
 
 SOURCES = peers.CLIENTS / "eureka"
 
@@ -25,8 +26,8 @@ def build_spring(output: Path) -> list[str]:
     classpath = f"{peers.install('eureka-spring')}/lib/*:{output}:{SOURCES}"
     source = SOURCES / "Member.java"
     subprocess.run(["javac", "-proc:none", "-cp", classpath, "-d", output, source], check=True)
-    without_dns = "-Djdk.net.hosts.file=/etc/hosts"
-    return ["java", *JAVA_OPTS, without_dns, "-cp", classpath, "member.Member"]
+    local_only = ["-Djdk.net.hosts.file=/etc/hosts", "-Deureka.datacenter=default"]
+    return ["java", *JAVA_OPTS, *local_only, "-cp", classpath, "member.Member"]
 
 
 def build_python(_output: Path) -> list[str]:
@@ -34,39 +35,21 @@ def build_python(_output: Path) -> list[str]:
 
 
 def build_node(_output: Path) -> list[str]:
-    modules = peers.install("eureka-node") / "node_modules"
-    return ["env", f"NODE_PATH={modules}", "node", str(SOURCES / "member.js")]
+    return peers.node("eureka-node", SOURCES / "member.js")
 
 
-class Member:
+class Member(Process):
     def __init__(self, command: Sequence[str], service_url: str, directory: Path) -> None:
+        super().__init__(directory / "member.log")
         self.port = free_port()
-        self._log = directory / "member.log"
-        with self._log.open("wb") as log:
-            self._process = subprocess.Popen(
-                [*command, service_url, str(self.port)],
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                env=os.environ | {"no_proxy": "*", "NO_PROXY": "*"},
-            )
+        without_proxy = os.environ | {"no_proxy": "*", "NO_PROXY": "*"}
+        self.launch([*command, service_url, str(self.port)], env=without_proxy)
 
     def reports(self) -> list[list[int]]:
         """Each set of ports that it has seen, oldest first."""
-        assert self._process.poll() is None, f"the member exited:\n{self.output()}"
+        self.check()
         lines = re.findall(r"^sees(.*)\n", self.output(), re.MULTILINE)
         return [[int(port) for port in line.split()] for line in lines]
 
     def wait_to_see(self, *ports: int) -> None:
         wait_until(lambda: self.reports()[-1:] == [list(ports)], f"the member sees {list(ports)}")
-
-    def stop(self) -> None:
-        self._process.terminate()
-        self._process.wait(PATIENCE_SECONDS)
-
-    def kill(self) -> None:
-        self._process.kill()
-        self._process.wait()
-
-    def output(self) -> str:
-        return self._log.read_text(errors="replace")

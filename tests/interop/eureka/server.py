@@ -1,15 +1,14 @@
 """One HTTP port, served by Paddock or by Spring Cloud's Eureka server."""
 
-import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Self
 
 from eureka.api import Api
 from harness import peers
-from harness.logs import tail_of
+from harness.process import Process
 from harness.server import HOST, PADDOCK, free_port
-from harness.waiting import PATIENCE_SECONDS, wait_until
+from harness.waiting import wait_until
 
 JAVA_OPTS = [*peers.LIGHT_JVM, "-Xmx256m"]
 
@@ -38,25 +37,19 @@ class EurekaServer(Api):
         self.settings = {**DEFAULT_SETTINGS, **(settings or {})}
         self.data_directory = directory / "data"
         self._config = directory / "application.properties"
-        self._log = directory / "server.log"
-        self._process: subprocess.Popen[bytes] | None = None
+        self._process = Process(directory / "server.log")
 
     def __enter__(self) -> Self:
         self.start()
         return self
 
     def __exit__(self, *_exception: object) -> None:
-        print(self.log_tail())
+        print(self._process.log_tail())
         self.stop()
 
     def start(self) -> None:
         """Returns once the server is serving."""
-        assert self._process is None, "already running"
-        command = self._real_command() if self.real else self._paddock_command()
-        with self._log.open("ab") as log:
-            self._process = subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, stdout=log, stderr=log
-            )
+        self._process.launch(self._real_command() if self.real else self._paddock_command())
         try:
             wait_until(self._is_serving, f"{self.name} serves")
         except BaseException:
@@ -65,23 +58,13 @@ class EurekaServer(Api):
 
     def stop(self) -> None:
         """Checks that Paddock ends cleanly on SIGTERM. The real server has nothing to save."""
-        try:
-            if self._process is not None and not self.real:
-                self._process.terminate()
-                if status := self._process.wait(PATIENCE_SECONDS):
-                    raise self._failure(status)
-        finally:
+        if self.real:
             self.kill()
+        elif status := self._process.terminate():
+            raise self._process.failure(status)
 
     def kill(self) -> None:
-        """Sends SIGKILL."""
-        if self._process is not None:
-            self._process.kill()
-            self._process.wait()
-            self._process = None
-
-    def log_tail(self, lines: int = 20) -> str:
-        return tail_of(self._log, lines)
+        self._process.kill()
 
     def _real_command(self) -> list[str]:
         # Installing may take longer than a start is allowed to.
@@ -97,13 +80,8 @@ class EurekaServer(Api):
         return [PADDOCK, "serve", "--no-zookeeper", *address, *files]
 
     def _is_serving(self) -> bool:
-        assert self._process is not None
-        if (status := self._process.poll()) is not None:
-            raise self._failure(status)
+        self._process.check()
         try:
             return self.get("apps").status == 200
         except ConnectionError:
             return False
-
-    def _failure(self, status: int) -> RuntimeError:
-        return RuntimeError(f"{self.name} exited with {status}\n{self.log_tail()}")

@@ -50,5 +50,8 @@ def build_go(output: Path, package: str = ".") -> list[str]:
 
 
 def build_node(_output: Path) -> list[str]:
-    modules = install("node") / "node_modules"
-    return ["env", f"NODE_PATH={modules}", "node", str(CLIENTS / "node/member.js")]
+    return node("node", CLIENTS / "node/member.js")
+
+
+def node(peer: str, script: Path) -> list[str]:
+    return ["env", f"NODE_PATH={install(peer) / 'node_modules'}", "node", str(script)]

@@ -4,13 +4,12 @@ import os
 import random
 import re
 import socket
-import subprocess
 from collections.abc import Mapping, Sequence
 from enum import Enum
 from pathlib import Path
 
 from harness import peers
-from harness.logs import tail_of
+from harness.process import Process
 from harness.waiting import PATIENCE_SECONDS, wait_until
 
 HOST = "127.0.0.1"
@@ -70,8 +69,7 @@ class Server:
         }
         self.properties = dict(properties or {})
         self._config = directory / "zoo.cfg"
-        self._log = directory / "server.log"
-        self._process: subprocess.Popen[bytes] | None = None
+        self._process = Process(directory / "server.log")
 
     def start(self) -> None:
         """Returns once the server is serving."""
@@ -79,13 +77,8 @@ class Server:
         self.wait_until_serving()
 
     def launch(self) -> None:
-        assert self._process is None, "already running"
         self._config.write_text("".join(f"{key}={value}\n" for key, value in self.settings.items()))
-        command = [*self.wrapper, *self._command()]
-        with self._log.open("ab") as log:
-            self._process = subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, stdout=log, stderr=log
-            )
+        self._process.launch([*self.wrapper, *self._command()])
 
     def wait_until_serving(self) -> None:
         try:
@@ -96,34 +89,20 @@ class Server:
 
     def stop(self) -> None:
         """Sends SIGTERM, if the server was started, and checks that it ends cleanly."""
-        if self._process is None:
-            return
-        try:
-            self._process.terminate()
-            status = self._process.wait(PATIENCE_SECONDS)
-        finally:
-            self.kill()
+        status = self._process.terminate()
         # A JVM reports the signal in its status.
         if self.product is Product.PADDOCK and status != 0:
-            raise self._failure(status)
+            raise self._process.failure(status)
 
     def kill(self) -> None:
-        """Sends SIGKILL."""
-        if self._process is not None:
-            self._process.kill()
-            self._process.wait()
-            self._process = None
+        self._process.kill()
 
     def send_signal(self, number: int) -> None:
-        assert self._process is not None
         self._process.send_signal(number)
 
     def wait_for_exit(self) -> int:
         """The status of a server that ends by itself."""
-        assert self._process is not None
-        status = self._process.wait(PATIENCE_SECONDS)
-        self._process = None
-        return status
+        return self._process.wait()
 
     def ask(self, word: str, timeout_seconds: float = PATIENCE_SECONDS) -> str:
         """The answer to a four-letter word."""
@@ -134,9 +113,7 @@ class Server:
 
     def mode(self) -> str | None:
         """What `srvr` calls the server, if it is serving. It must not have exited."""
-        assert self._process is not None
-        if (status := self._process.poll()) is not None:
-            raise self._failure(status)
+        self._process.check()
         try:
             # A starting ZooKeeper may accept a connection and never close it.
             found = re.search(r"^Mode: (.*)", self.ask("srvr", timeout_seconds=1), re.MULTILINE)
@@ -145,7 +122,7 @@ class Server:
         return found[1] if found else None
 
     def log_tail(self, lines: int = 20) -> str:
-        return tail_of(self._log, lines)
+        return self._process.log_tail(lines)
 
     def _command(self) -> list[str]:
         config = str(self._config)
@@ -157,9 +134,6 @@ class Server:
         release = f"ZOOKEEPER_RELEASE={self.release or ''}"
         script = str(peers.ROOT / "scripts/zookeeper.sh")
         return ["env", release, script, config, *peers.LIGHT_JVM, *defines]
-
-    def _failure(self, status: int) -> RuntimeError:
-        return RuntimeError(f"{self.product.value} exited with {status}\n{self.log_tail()}")
 
 
 def free_port() -> int:

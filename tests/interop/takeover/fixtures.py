@@ -1,4 +1,4 @@
-"""Writes the directories in tests/fixtures. Run it through scripts/fixtures.sh."""
+"""Writes the fixtures that are in ZooKeeper's formats. Run it through scripts/fixtures.sh."""
 
 import shutil
 import sys
@@ -12,12 +12,8 @@ from harness.peers import ROOT
 from harness.server import Product, Server
 from takeover.ensemble import run_ensemble
 from takeover.files import listed, remove_snapshots_after, zxid_of
-from takeover.history import (
-    Member,
-    churn_until_fuzzy,
-    send_undecodable_request,
-    write_every_transaction,
-)
+from takeover.history import Member, send_undecodable_request, write_every_transaction
+from takeover.load import churn_until_fuzzy
 from takeover.session import PROPERTIES
 from takeover.tree import Node, Tree, read_tree
 

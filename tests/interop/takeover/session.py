@@ -3,22 +3,21 @@
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
-from differential.values import SUPER_LOGIN, digest
+from harness.logins import SUPER_LOGIN, SUPER_PROPERTY
 from harness.server import HOST, Server
 from harness.waiting import PATIENCE_SECONDS
 from wire import jute
-from wire.codes import Error, Mode, Op
+from wire.codes import Error, Op
 from wire.connection import Connection, Credentials
-from wire.requests import OPEN_ACL, Acl, Request
+from wire.requests import Request, read
 
 # What every server here is started with.
 PROPERTIES = {
-    "zookeeper.DigestAuthenticationProvider.superDigest": digest(SUPER_LOGIN),
+    **SUPER_PROPERTY,
     "zookeeper.extendedTypesEnabled": "true",
     "znode.container.checkIntervalMs": "50",
 }
 
-ANY_VERSION = -1
 LONGEST_TIMEOUT_MS = 2**31 - 1
 MAX_IN_FLIGHT = 500
 
@@ -85,34 +84,3 @@ class Session:
 
     def end(self) -> None:
         self.run(Request(Op.CLOSE_SESSION))
-
-
-def read(op: Op, path: str) -> Request:
-    return Request(op, path=path, watch=False)
-
-
-def create(
-    path: str,
-    data: bytes | None = b"",
-    mode: Mode = Mode.PERSISTENT,
-    acl: Sequence[Acl] = OPEN_ACL,
-    op: Op = Op.CREATE,
-    **ttl: int,
-) -> Request:
-    return Request(op, path=path, data=data, acl=acl, flags=mode, **ttl)
-
-
-def delete(path: str) -> Request:
-    return Request(Op.DELETE, path=path, version=ANY_VERSION)
-
-
-def set_data(path: str, data: bytes | None) -> Request:
-    return Request(Op.SET_DATA, path=path, data=data, version=ANY_VERSION)
-
-
-def set_acl(path: str, acl: Sequence[Acl]) -> Request:
-    return Request(Op.SET_ACL, path=path, acl=acl, version=ANY_VERSION)
-
-
-def multi(*operations: Request) -> Request:
-    return Request(Op.MULTI, operations=operations)

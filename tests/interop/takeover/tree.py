@@ -5,10 +5,10 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from harness.server import Server
-from takeover.session import Session, read
+from takeover.session import Session
 from wire.codes import Op
 from wire.jute import Reader
-from wire.requests import Request
+from wire.requests import Request, read
 
 STAT = struct.Struct(">qqqqiiiqiiq")
 

@@ -82,6 +82,9 @@ class Mode(Code):
     TTL_SEQUENTIAL = 6
 
 
+ANY_VERSION = -1
+MAX_TTL_MS = 2**40 - 1
+
 NOTIFICATION_XID = -1
 FIXED_XIDS: dict[int, int] = {Op.PING: -2, Op.AUTH: -4, Op.SET_WATCHES: -8, Op.SET_WATCHES2: -8}
 

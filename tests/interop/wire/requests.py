@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from wire import jute
-from wire.codes import FIXED_XIDS, NO_OP
+from wire.codes import ANY_VERSION, FIXED_XIDS, NO_OP, Mode, Op
 
 
 class Acl(NamedTuple):
@@ -32,6 +32,37 @@ class Request:
 
     def body(self) -> bytes:
         return b"".join(_ENCODERS[name](value) for name, value in self.fields.items())
+
+
+def read(op: Op, path: str) -> Request:
+    return Request(op, path=path, watch=False)
+
+
+def create(
+    path: str,
+    data: bytes | None = b"",
+    mode: Mode = Mode.PERSISTENT,
+    acl: Sequence[Acl] = OPEN_ACL,
+    op: Op = Op.CREATE,
+    **ttl: int,
+) -> Request:
+    return Request(op, path=path, data=data, acl=acl, flags=mode, **ttl)
+
+
+def delete(path: str) -> Request:
+    return Request(Op.DELETE, path=path, version=ANY_VERSION)
+
+
+def set_data(path: str, data: bytes | None) -> Request:
+    return Request(Op.SET_DATA, path=path, data=data, version=ANY_VERSION)
+
+
+def set_acl(path: str, acl: Sequence[Acl]) -> Request:
+    return Request(Op.SET_ACL, path=path, acl=acl, version=ANY_VERSION)
+
+
+def multi(*operations: Request) -> Request:
+    return Request(Op.MULTI, operations=operations)
 
 
 def _acl(entry: Acl) -> bytes:

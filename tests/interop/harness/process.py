@@ -1,0 +1,81 @@
+"""Programs that run beside a test, and their logs."""
+
+import os
+import signal
+import subprocess
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from harness.waiting import PATIENCE_SECONDS
+
+
+class Process:
+    """Runs one command at a time. Each run adds to the same log."""
+
+    def __init__(self, log: Path) -> None:
+        self._log = log
+        self._running: subprocess.Popen[bytes] | None = None
+
+    def launch(self, command: Sequence[str | Path], **options: Any) -> None:
+        assert self._running is None, "already running"
+        with self._log.open("ab") as log:
+            self._running = subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, **options
+            )
+
+    def check(self) -> None:
+        """Fails if it has exited."""
+        assert self._running is not None
+        if (status := self._running.poll()) is not None:
+            raise self.failure(status)
+
+    def send_signal(self, number: int) -> None:
+        assert self._running is not None
+        self._running.send_signal(number)
+
+    def wait(self) -> int:
+        """Returns the status. A program that takes too long is killed."""
+        assert self._running is not None
+        try:
+            return self._running.wait(PATIENCE_SECONDS)
+        finally:
+            self.kill()
+
+    def terminate(self) -> int:
+        """Sends SIGTERM and returns the status, which is 0 if nothing was running."""
+        if self._running is None:
+            return 0
+        self._running.terminate()
+        return self.wait()
+
+    def kill(self) -> None:
+        """Sends SIGKILL, if it is running."""
+        if self._running is not None:
+            self._running.kill()
+            self._running.wait()
+            self._running = None
+
+    def failure(self, status: int) -> RuntimeError:
+        return RuntimeError(f"exited with {status}\n{self.log_tail()}")
+
+    def output(self) -> str:
+        return self._log.read_text(errors="replace") if self._log.exists() else ""
+
+    def log_tail(self, lines: int = 30) -> str:
+        return "\n".join([f"--- the end of {self._log}", *self.output().splitlines()[-lines:]])
+
+
+class ProcessGroup(Process):
+    """A program that is launched at once, and killed with whatever it has started."""
+
+    def __init__(self, command: Sequence[str | Path], log: Path, **options: Any) -> None:
+        super().__init__(log)
+        self.launch(command, process_group=0, **options)
+
+    def kill(self) -> None:
+        if self._running is not None and self._running.returncode is None:
+            with suppress(ProcessLookupError):
+                os.killpg(self._running.pid, signal.SIGKILL)
+        super().kill()
