@@ -29,8 +29,13 @@ def nodes(lab: Lab, server: Server, count: int) -> Figures:
     yield "serving again after kill -9, s", restart(server, count)
     with probing(server.address) as probe:
         load(lab, server, nodes=count, reuse=True, requests=1)
+        deleted = time.monotonic()
+        # The server rests for a thousand times as long as it took to give memory back.
+        await_resident(server, run.last_mib / 10, lab.choose(600, 0))
+        seconds = time.monotonic() - deleted
         resident_mib = rested_mib(lab, server)
-    yield "resident once they are deleted, MiB", resident_mib
+    yield "from their deletion until nine tenths of that is back, s", seconds
+    yield "resident after that, MiB", resident_mib
     yield "longest pause meanwhile, ms", probe.longest_wait_ms
 
 
@@ -106,10 +111,14 @@ CASES: list[tuple[str, int, Callable[[Lab, Server, int], Figures]]] = [
 
 def rested_mib(lab: Lab, server: Server) -> float:
     """Freed memory goes back in steps, so this waits until it is nearly all back, or a minute."""
-    deadline = time.monotonic() + lab.choose(60, 0)
-    while server.program.resident_mib() > 12 and time.monotonic() < deadline:
-        time.sleep(1)
+    await_resident(server, 12, lab.choose(60, 0))
     return server.program.resident_mib()
+
+
+def await_resident(server: Server, mib: float, patience_seconds: float) -> None:
+    deadline = time.monotonic() + patience_seconds
+    while server.program.resident_mib() > mib and time.monotonic() < deadline:
+        time.sleep(1)
 
 
 def measure(lab: Lab) -> Iterator[Table]:

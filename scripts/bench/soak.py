@@ -8,9 +8,9 @@ from contextlib import suppress
 
 from bench.lab import Lab
 from bench.load import load
-from bench.program import MIB, Program
+from bench.program import MIB
 from bench.server import Server
-from bench.session import Session
+from bench.session import Session, srvr
 from bench.table import Table, show
 from wire.codes import Mode, Op
 from wire.requests import Request, create
@@ -22,14 +22,14 @@ SHORTEST_TIMEOUT_MS = 1
 def measure(lab: Lab) -> Iterator[Table]:
     seconds = lab.choose(20 * 60, PERIODS)
     end = time.monotonic() + seconds
-    table = Table("Soak: the most in each period", ["Until minute", "Resident MiB", "Descriptors"])
-    table.header.append("Disk MiB")
+    header = ["Until minute", "Nodes", "Resident MiB", "Descriptors", "Disk MiB"]
+    table = Table("Soak: the most in each period", header)
     with ThreadPoolExecutor() as threads, lab.alone() as (server, registry):
         requests = threads.submit(request, lab, server, seconds)
         sessions = threads.submit(churn_sessions, server, end)
         instances = threads.submit(churn_instances, lab, registry, end)
         for period in range(1, PERIODS + 1):
-            samples = [sample(server.program) for _ in range(seconds // PERIODS)]
+            samples = [sample(server) for _ in range(seconds // PERIODS)]
             most = (max(figures) for figures in zip(*samples, strict=True))
             table.rows.append([f"{seconds * period / PERIODS / 60:.3g}", *map(show, most)])
         table.title += (
@@ -39,13 +39,14 @@ def measure(lab: Lab) -> Iterator[Table]:
     yield table
 
 
-def sample(program: Program) -> tuple[float, int, float]:
+def sample(server: Server) -> tuple[int, float, int, float]:
     time.sleep(1)
-    disk_bytes = 0
+    program, disk_bytes = server.program, 0
+    nodes = int((srvr(server.address) or {}).get("Node count", 0))
     for file in program.directory.rglob("*"):
         with suppress(FileNotFoundError):
             disk_bytes += file.stat().st_blocks * 512
-    return program.resident_mib(), program.process.num_fds(), disk_bytes / MIB
+    return nodes, program.resident_mib(), program.process.num_fds(), disk_bytes / MIB
 
 
 def request(lab: Lab, server: Server, seconds: int) -> int:
@@ -69,7 +70,7 @@ def churn_sessions(server: Server, end: float) -> int:
         session, parent = Session(server.address, SHORTEST_TIMEOUT_MS), f"/group-{count}"
         session.call_all(
             [
-                create(parent, mode=Mode.CONTAINER),
+                create(parent, mode=Mode.CONTAINER, op=Op.CREATE_CONTAINER),
                 *[create(f"{parent}/member-", mode=Mode.EPHEMERAL_SEQUENTIAL)] * 5,
                 Request(Op.GET_CHILDREN, path=parent, watch=True),
                 Request(Op.ADD_WATCH, path=f"/unseen-{count}", kind=1),
