@@ -11,7 +11,7 @@ from bench.server import Server
 from bench.session import Session
 from bench.table import Figures, Rates, Table
 from wire.codes import Op
-from wire.requests import Request
+from wire.requests import read
 
 FIXED_RATE = 10_000
 # ZooKeeper's default. At its own, Paddock would take no snapshot in a round.
@@ -51,9 +51,7 @@ def restart(server: Server, nodes: int) -> float:
     def answers() -> bool:
         with suppress(OSError):
             session = Session(server.address, handshake_seconds=1)
-            session.call(
-                Request(Op.EXISTS, path=f"{kept_root(nodes)}/{nodes - 1:08x}", watch=False)
-            )
+            session.call(read(Op.EXISTS, f"{kept_root(nodes)}/{nodes - 1:08x}"))
             session.close()
             return True
         return False

@@ -11,7 +11,7 @@ from bench.server import Server
 from bench.session import Session
 from bench.table import Table, show
 from wire.codes import Mode, Op
-from wire.requests import Request, create
+from wire.requests import Request, create, read
 
 CONNECTIONS = 10_000
 DESCRIPTORS = CONNECTIONS + 200
@@ -43,7 +43,7 @@ def children(lab: Lab, server: Server, count: int) -> Figures:
     load(lab, server, nodes=count, keep=True, requests=1)
     session = Session(server.address)
     with probing(server.address) as probe:
-        names = session.call(Request(Op.GET_CHILDREN, path=kept_root(count), watch=False))
+        names = session.call(read(Op.GET_CHILDREN, kept_root(count)))
     assert names.int32() == count
     yield "listing them, ms", 1000 * probe.seconds
 

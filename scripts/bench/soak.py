@@ -70,7 +70,7 @@ def churn_sessions(server: Server, end: float) -> int:
         session, parent = Session(server.address, SHORTEST_TIMEOUT_MS), f"/group-{count}"
         session.call_all(
             [
-                create(parent, mode=Mode.CONTAINER, op=Op.CREATE_CONTAINER),
+                create(parent, mode=Mode.CONTAINER),
                 *[create(f"{parent}/member-", mode=Mode.EPHEMERAL_SEQUENTIAL)] * 5,
                 Request(Op.GET_CHILDREN, path=parent, watch=True),
                 Request(Op.ADD_WATCH, path=f"/unseen-{count}", kind=1),

@@ -116,12 +116,12 @@ def _write_errors(session: Session, root: str) -> None:
 
 def _write_containers(session: Session, root: str) -> None:
     for name in ["container", "reaped"]:
-        container = create(f"{root}/{name}", mode=Mode.CONTAINER, op=Op.CREATE_CONTAINER)
+        container = create(f"{root}/{name}", mode=Mode.CONTAINER)
         session.run(container, create(f"{root}/{name}/child", op=Op.CREATE2))
     session.run(
         delete(f"{root}/reaped/child"),
-        create(f"{root}/lasting", mode=Mode.TTL, op=Op.CREATE_TTL, ttl=MAX_TTL_MS),
-        create(f"{root}/lapsed", mode=Mode.TTL, op=Op.CREATE_TTL, ttl=1),
+        create(f"{root}/lasting", mode=Mode.TTL, ttl=MAX_TTL_MS),
+        create(f"{root}/lapsed", mode=Mode.TTL, ttl=1),
     )
     wait_until(lambda: not session.exists(f"{root}/reaped"), "the container is reaped")
     wait_until(lambda: not session.exists(f"{root}/lapsed"), "the TTL node is reaped")

@@ -38,6 +38,14 @@ def read(op: Op, path: str) -> Request:
     return Request(op, path=path, watch=False)
 
 
+# The opcode decides a node's kind: after a plain one, a container's flag makes a persistent node.
+_CREATE_OPS = {
+    Mode.CONTAINER: Op.CREATE_CONTAINER,
+    Mode.TTL: Op.CREATE_TTL,
+    Mode.TTL_SEQUENTIAL: Op.CREATE_TTL,
+}
+
+
 def create(
     path: str,
     data: bytes | None = b"",
@@ -46,7 +54,7 @@ def create(
     op: Op = Op.CREATE,
     **ttl: int,
 ) -> Request:
-    return Request(op, path=path, data=data, acl=acl, flags=mode, **ttl)
+    return Request(_CREATE_OPS.get(mode, op), path=path, data=data, acl=acl, flags=mode, **ttl)
 
 
 def delete(path: str) -> Request:
