@@ -28,6 +28,8 @@ mod error;
 pub mod eureka;
 #[cfg(feature = "admin")]
 mod http;
+#[allow(dead_code)]
+mod member_calls;
 mod mutex;
 mod net;
 mod protocol;

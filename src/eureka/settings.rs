@@ -33,6 +33,12 @@ pub struct ServerConfig {
     pub tls: Option<Settings>,
     /// For peers whose URLs are `https`. `eureka.client.tls.*`.
     pub peer_tls: Settings,
+    /// A port that serves the actuator's endpoints, in the place of `address`.
+    /// `management.server.address`, `management.server.port`.
+    pub management_address: Option<SocketAddr>,
+    /// The path that the actuator's endpoints are under, with no slash at its end.
+    /// `management.endpoints.web.base-path`.
+    pub management_path: String,
     /// What every request but the health check must present. `spring.security.user.*`.
     pub credentials: Option<Credentials>,
     /// The cluster's service URLs. This server's own may be among them. `serviceUrl.*`.
@@ -60,6 +66,8 @@ pub struct ServerConfig {
     pub host_name: Option<String>,
     /// The id that it lists itself by; `host:app:port` if `None`. `eureka.instance.instanceId`.
     pub instance_id: Option<String>,
+    /// Whether list reads wait for a copy from a peer when nothing is saved. `fetchRegistry`.
+    pub waits_for_peers: bool,
     /// How long list reads are refused when nothing is saved and no peer answers.
     /// `waitTimeInMsWhenSyncEmpty`.
     pub wait_when_empty: Duration,
@@ -85,6 +93,8 @@ impl Default for ServerConfig {
             address: (Ipv4Addr::LOCALHOST, 0).into(),
             tls: None,
             peer_tls: Settings::default(),
+            management_address: None,
+            management_path: "/actuator".into(),
             credentials: None,
             peers: Vec::new(),
             peer_source: None,
@@ -98,6 +108,7 @@ impl Default for ServerConfig {
             app_name: "eureka".into(),
             host_name: None,
             instance_id: None,
+            waits_for_peers: true,
             wait_when_empty: Duration::from_secs(90),
             self_preservation: true,
             renewal_threshold: 0.85,
