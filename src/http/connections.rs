@@ -117,11 +117,13 @@ impl Connections {
     pub fn handle_event(&mut self, id: ConnectionId, event: Event, now: Instant) {
         let is_full = self.open.len() >= self.max_open;
         match (event, self.open.get_mut(&id)) {
-            (Event::Accepted(peer), _) if is_full => {
+            (Event::Accepted { peer, .. }, _) if is_full => {
                 info!("refusing {peer}: the HTTP port has {} connections, its most", self.max_open);
                 self.refused.push(id);
             }
-            (Event::Accepted(peer), _) => _ = self.open.insert(id, Connection::new(id, peer, now)),
+            (Event::Accepted { peer, .. }, _) => {
+                _ = self.open.insert(id, Connection::new(id, peer, now))
+            }
             (Event::Lost, _) => _ = self.open.remove(&id),
             (_, None) => {}
             (event, Some(connection)) => {
@@ -240,7 +242,7 @@ impl Connection {
             }
             Event::Flushed(bytes) => self.unflushed_bytes -= bytes,
             Event::InputEnded(_) => self.has_input_ended = true,
-            Event::Accepted(_)
+            Event::Accepted { .. }
             | Event::Certified(_)
             | Event::Dialled(_)
             | Event::Holding(_)

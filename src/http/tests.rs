@@ -34,7 +34,7 @@ impl Rig {
     fn new() -> Self {
         let (connections, now) = (Connections::with_share(1), Instant::now());
         let mut rig = Self { connections, now, received: Vec::new(), is_closed: false };
-        rig.handle(Event::Accepted(([127, 0, 0, 1], 1).into()));
+        rig.handle(Event::Accepted { peer: ([127, 0, 0, 1], 1).into(), listener: 0 });
         rig
     }
 

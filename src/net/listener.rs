@@ -16,12 +16,16 @@ const BACKLOG: i32 = 65_535;
 /// Enough to start a log and write a snapshot.
 const RESERVED_DESCRIPTORS: usize = 8;
 
-/// A listener, and the worker that its connections belong to.
+/// A worker, and every listener whose connections belong to it.
+///
+/// A worker has one service, however many ports: a connection's slot may be reused on another port
+/// at once, and only within one service is its loss sure to be reported first.
 pub struct Service {
-    pub listener: Listener,
+    /// The connections that the service dials use the TLS of the first.
+    pub listeners: Vec<Listener>,
     /// `None` for a protocol without length prefixes.
     pub max_frame_bytes: Option<usize>,
-    /// Takes each turn's events.
+    /// Takes each turn's events, in the order in which they happened.
     pub report: Box<dyn FnMut(Events) + Send>,
 }
 

@@ -48,7 +48,8 @@ impl ConnectionId {
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Event {
-    Accepted(SocketAddr),
+    /// `listener` is an index into the service's [`listeners`](Service::listeners).
+    Accepted { peer: SocketAddr, listener: usize },
     /// The [`Dial`] with this tag has begun. It takes output at once, and is lost if it fails.
     Dialled(u64),
     /// The client has proved a trusted certificate. This comes before its first frames.

@@ -14,13 +14,12 @@ use mio::{Interest, Poll, Token};
 use slab::Slab;
 
 use super::framed_stream::{FramedStream, Received};
-use super::listener::{Accept, Service};
+use super::listener::{Accept, Listener, Service};
 use super::mailbox::{Mailbox, Postbox, mailbox};
 use super::{
     BufferPool, Command, Commands, ConnectionId, Dial, Event, Events, FLUSH_REPORT_BYTES,
     HOLDING_REPORT_BYTES, INPUT_WINDOW_BYTES,
 };
-use crate::tls::Names;
 
 const WAKER: Token = Token(usize::MAX);
 /// A listener's token is this plus its index, and a connection's is its slot.
@@ -54,7 +53,9 @@ enum Phase {
 
 struct Connection {
     id: ConnectionId,
+    /// Indexes into the loop's `ports` and `outboxes`.
     port: usize,
+    service: usize,
     peer: SocketAddr,
     stream: FramedStream,
     phase: Phase,
@@ -75,24 +76,35 @@ impl Connection {
 }
 
 struct Port {
-    service: Service,
+    listener: Listener,
+    service: usize,
+    /// Which of its service's listeners it is.
+    index_in_service: usize,
+    max_frame_bytes: Option<usize>,
     /// When to try accepting, if connections may be waiting.
     accept_at: Option<Instant>,
-    events: Events,
 }
 
 impl Port {
     fn complain_of_tls(&mut self, peer: SocketAddr, why: impl Display) {
-        if let Some(encryption) = &mut self.service.listener.encryption {
+        if let Some(encryption) = &mut self.listener.encryption {
             encryption.complain(peer, why);
         }
     }
+}
 
-    /// Reports the certificate of a client that has just finished its handshake.
-    fn certify(&mut self, id: ConnectionId, peer: SocketAddr, names: Names) -> io::Result<()> {
-        self.service.listener.encryption.iter().try_for_each(|tls| tls.check(&names, peer))?;
-        self.events.push((id, Event::Certified(Box::new(names))));
-        Ok(())
+/// The events of one service that have yet to be reported.
+struct Outbox {
+    events: Events,
+    report: Box<dyn FnMut(Events) + Send>,
+}
+
+impl Outbox {
+    fn flush(&mut self) {
+        if !self.events.is_empty() {
+            let next = Vec::with_capacity(self.events.len());
+            (self.report)(mem::replace(&mut self.events, next));
+        }
     }
 }
 
@@ -100,6 +112,7 @@ pub struct PollLoop {
     poll: Poll,
     commands: Mailbox<Commands>,
     ports: Vec<Port>,
+    outboxes: Vec<Outbox>,
     connections: Slab<Connection>,
     next_generation: u32,
     /// The slots that may have something to read or write.
@@ -112,17 +125,29 @@ pub struct PollLoop {
 
 impl PollLoop {
     pub fn new(services: Vec<Service>) -> io::Result<(Self, PollHandle)> {
-        let (poll, mut ports) = (Poll::new()?, Vec::new());
-        for mut service in services {
-            let token = Token(FIRST_LISTENER + ports.len());
-            poll.registry().register(service.listener.socket_mut(), token, Interest::READABLE)?;
-            ports.push(Port { service, accept_at: None, events: Vec::new() });
+        let poll = Poll::new()?;
+        let (mut ports, mut outboxes) = (Vec::new(), Vec::new());
+        for Service { listeners, max_frame_bytes, report } in services {
+            let service = outboxes.len();
+            outboxes.push(Outbox { events: Vec::new(), report });
+            for (index_in_service, mut listener) in listeners.into_iter().enumerate() {
+                let token = Token(FIRST_LISTENER + ports.len());
+                poll.registry().register(listener.socket_mut(), token, Interest::READABLE)?;
+                ports.push(Port {
+                    listener,
+                    service,
+                    index_in_service,
+                    max_frame_bytes,
+                    accept_at: None,
+                });
+            }
         }
         let (handle, commands) = mailbox(poll.registry(), WAKER)?;
         let poll_loop = Self {
             poll,
             commands,
             ports,
+            outboxes,
             connections: Slab::new(),
             next_generation: 0,
             active: Vec::new(),
@@ -144,12 +169,7 @@ impl PollLoop {
             self.obey_commands();
             self.serve_active();
             self.meet_deadlines();
-            for Port { service, events, .. } in
-                self.ports.iter_mut().filter(|p| !p.events.is_empty())
-            {
-                let capacity = events.len();
-                (service.report)(mem::replace(events, Vec::with_capacity(capacity)));
-            }
+            self.outboxes.iter_mut().for_each(Outbox::flush);
         }
     }
 
@@ -184,7 +204,7 @@ impl PollLoop {
     }
 
     fn timeout(&self) -> Option<Duration> {
-        if !self.active.is_empty() || self.ports.iter().any(|port| !port.events.is_empty()) {
+        if !self.active.is_empty() || self.outboxes.iter().any(|it| !it.events.is_empty()) {
             return Some(Duration::ZERO);
         }
         let close_at = self.close_deadlines.front().map(|&(deadline, ..)| deadline);
@@ -259,12 +279,12 @@ impl PollLoop {
         active.retain(|&slot| {
             self.connections.contains(slot)
                 && self.serve(slot).unwrap_or_else(|error| {
-                    let Connection { id, port, peer, .. } = self.connections.remove(slot);
+                    let Connection { id, port, service, peer, .. } = self.connections.remove(slot);
                     match error.kind() {
                         ErrorKind::InvalidData => self.ports[port].complain_of_tls(peer, error),
                         _ => debug!("lost {peer}: {error}"),
                     }
-                    self.ports[port].events.push((id, Event::Lost));
+                    self.outboxes[service].events.push((id, Event::Lost));
                     false
                 })
         });
@@ -286,11 +306,11 @@ impl PollLoop {
     }
 
     fn write(&mut self, slot: usize) -> io::Result<()> {
-        let Connection { id, port, stream, phase, unreported_flushed_bytes: flushed, .. } =
+        let Connection { id, service, stream, phase, unreported_flushed_bytes: flushed, .. } =
             &mut self.connections[slot];
         *flushed += stream.flush(&mut self.pool)?;
         if *flushed >= FLUSH_REPORT_BYTES {
-            self.ports[*port].events.push((*id, Event::Flushed(mem::take(flushed))));
+            self.outboxes[*service].events.push((*id, Event::Flushed(mem::take(flushed))));
         }
         if *phase == Phase::Closing && stream.end_output(&mut self.pool)? {
             *phase = Phase::Lingering;
@@ -299,7 +319,7 @@ impl PollLoop {
     }
 
     fn read(&mut self, slot: usize) -> io::Result<()> {
-        let Connection { id, port, peer, stream, phase, unconsumed_bytes, .. } =
+        let Connection { id, port, service, peer, stream, phase, unconsumed_bytes, .. } =
             &mut self.connections[slot];
         if *phase == Phase::Lingering {
             let has_ended = matches!(stream.read(&mut self.scratch)?, Some([]));
@@ -311,22 +331,26 @@ impl PollLoop {
         let held_before = held(stream);
         let was_handshaking = stream.is_handshaking();
         let Received { frames, end } = stream.receive(&mut self.scratch, &mut self.pool)?;
+        let events = &mut self.outboxes[*service].events;
         if was_handshaking
             && !stream.is_handshaking()
             && let Some(names) = stream.client_names()
         {
-            self.ports[*port].certify(*id, *peer, names)?;
+            if let Some(encryption) = &self.ports[*port].listener.encryption {
+                encryption.check(&names, *peer)?;
+            }
+            events.push((*id, Event::Certified(Box::new(names))));
         }
         if held(stream) != held_before {
-            self.ports[*port].events.push((*id, Event::Holding(held(stream).unwrap_or(0))));
+            events.push((*id, Event::Holding(held(stream).unwrap_or(0))));
         }
         if !frames.is_empty() {
             *unconsumed_bytes += frames.len();
-            self.ports[*port].events.push((*id, Event::Frames(frames)));
+            events.push((*id, Event::Frames(frames)));
         }
         if let Some(end) = end {
             *phase = Phase::InputEnded;
-            self.ports[*port].events.push((*id, Event::InputEnded(end)));
+            events.push((*id, Event::InputEnded(end)));
         }
         Ok(())
     }
@@ -361,8 +385,9 @@ impl PollLoop {
 
     /// Returns when to go on, if connections may still be waiting.
     fn accept(&mut self, port: usize, now: Instant) -> Option<Instant> {
+        let Port { service, index_in_service: listener, .. } = self.ports[port];
         for _ in 0..ACCEPTS_PER_TURN {
-            let (peer, outcome) = match self.ports[port].service.listener.accept() {
+            let (peer, outcome) = match self.ports[port].listener.accept() {
                 Accept::Connection(socket, peer) => (peer, self.admit(port, socket, peer, None)),
                 Accept::Refused(peer, error) => (peer, Err(error)),
                 Accept::Stalled(error) => {
@@ -372,7 +397,9 @@ impl PollLoop {
                 Accept::Drained => return None,
             };
             match outcome {
-                Ok(id) => self.ports[port].events.push((id, Event::Accepted(peer))),
+                Ok(id) => {
+                    self.outboxes[service].events.push((id, Event::Accepted { peer, listener }))
+                }
                 Err(error) => warn!("refusing {peer}: {error}"),
             }
         }
@@ -380,10 +407,11 @@ impl PollLoop {
     }
 
     fn dial(&mut self, dial: &Dial) {
-        let outcome = dial
-            .begin()
-            .and_then(|socket| self.admit(dial.service, socket, dial.to, Some(&dial.host)));
-        let (events, dialled) = (&mut self.ports[dial.service].events, Event::Dialled(dial.tag));
+        let port = self.ports.iter().position(|port| port.service == dial.service);
+        let port = port.expect("a service that dials also listens");
+        let outcome =
+            dial.begin().and_then(|socket| self.admit(port, socket, dial.to, Some(&dial.host)));
+        let (events, dialled) = (&mut self.outboxes[dial.service].events, Event::Dialled(dial.tag));
         match outcome {
             Ok(id) => events.push((id, dialled)),
             Err(error) => {
@@ -404,7 +432,7 @@ impl PollLoop {
         let interest = Interest::READABLE | Interest::WRITABLE;
         socket.set_nodelay(true)?;
         self.poll.registry().register(&mut socket, Token(entry.key()), interest)?;
-        let Service { listener, max_frame_bytes, .. } = &self.ports[port].service;
+        let Port { listener, service, max_frame_bytes, .. } = &self.ports[port];
         let mut stream = FramedStream::new(socket, *max_frame_bytes);
         listener.encryption.iter().try_for_each(|tls| tls.begin(&mut stream, dialled_host))?;
         let id = ConnectionId { slot: entry.key() as u32, generation: self.next_generation };
@@ -412,6 +440,7 @@ impl PollLoop {
         entry.insert(Connection {
             id,
             port,
+            service: *service,
             peer,
             stream,
             phase: Phase::Open,

@@ -4,32 +4,33 @@ use super::driver::{Message, listen};
 use super::helpers::Reporter;
 use crate::config::Config;
 use crate::error::Result;
-use crate::net::{Encryption, Events, Service};
+use crate::net::{Encryption, Service};
 
 /// Leaves in `config` the ports that were bound.
-pub fn open(config: &mut Config, inbox: &Reporter) -> Result<Vec<Service>> {
-    let max_frame_bytes = Some(config.max_request_bytes);
-    let service = |listener, message: fn(Events) -> Message| {
-        let inbox = inbox.clone();
-        let report = Box::new(move |events| _ = inbox.send(message(events)));
-        Service { listener, max_frame_bytes, report }
-    };
-    let (tls, mut services) = (&mut config.tls, Vec::new());
+pub fn open(config: &mut Config, inbox: &Reporter) -> Result<Service> {
+    let (tls, mut listeners) = (&mut config.tls, Vec::new());
     if config.zookeeper && tls.has_plain_port() {
         let mut listener = listen(&mut config.address)?;
         if let Some(usage) = tls.for_clients().filter(|_| tls.unifies_client_port) {
             listener.encrypt(Encryption::load(&usage)?).accepts_plain = true;
         }
-        services.push(service(listener, Message::Net));
+        listeners.push(listener);
     }
     if let Some((mut address, usage)) = tls.address().zip(tls.for_clients()) {
         let mut listener = listen(&mut address)?;
         listener.encrypt(Encryption::load(&usage)?);
-        services.push(service(listener, Message::SecureNet));
+        listeners.push(listener);
         (tls.ip, tls.port) = (address.ip(), Some(address.port()));
         if !tls.has_plain_port() {
             config.address = address;
         }
     }
-    Ok(services)
+    let inbox = inbox.clone();
+    let report = Box::new(move |events| _ = inbox.send(Message::Net(events)));
+    Ok(Service { listeners, max_frame_bytes: Some(config.max_request_bytes), report })
+}
+
+/// Whether this one of the listeners that [`open`] made is the secure port, which comes last.
+pub fn is_secure(config: &Config, listener: usize) -> bool {
+    listener > 0 || !config.tls.has_plain_port()
 }

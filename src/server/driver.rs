@@ -22,15 +22,13 @@ use crate::cluster::Done;
 use crate::config::Config;
 use crate::database::{TxnBatch, ZkDatabase};
 use crate::error::{Error, Result};
-use crate::net::{ConnectionId, Event, Events, Listener, PollHandle, Service};
+use crate::net::{ConnectionId, Events, Listener, PollHandle, Service};
 use crate::protocol::{SessionId, Zxid};
 use crate::storage::Secret;
 
 /// The worker's queue. Flow control on each connection bounds it.
 pub enum Message {
     Net(Events),
-    /// From the secure client port.
-    SecureNet(Events),
     WordAnswered(ConnectionId, String),
     Committed(Vec<TxnBatch>),
     /// All that is committed from here on goes to a new log.
@@ -93,14 +91,14 @@ impl Driver {
         inbox: &Reporter,
     ) -> Result<Self> {
         // First, so that a server that cannot listen leaves the data directory alone.
-        let mut services = super::client_ports::open(config, inbox)?;
+        let mut services = vec![super::client_ports::open(config, inbox)?];
         #[cfg(feature = "admin")]
         let http = web::Listeners::bind(config)?;
         let (worker, commit) = load(config, memory, &mut services, inbox)?;
         #[cfg(not(feature = "admin"))]
         let poll = super::helpers::start_polling(services, inbox)?;
         #[cfg(feature = "admin")]
-        let (poll, web) = http.serve(services, config, inbox)?;
+        let (poll, web, _) = http.serve(services, config, inbox, None)?;
         // Not within the literal, whose parts would then be dropped in the wrong order.
         let words = Words::start(config.clone(), inbox)?;
         Ok(Self {
@@ -159,15 +157,6 @@ impl Driver {
         match (message, &mut self.commit) {
             (Message::Net(events), _) => {
                 events.into_iter().for_each(|(id, event)| self.worker.handle_event(id, event));
-            }
-            (Message::SecureNet(events), _) => {
-                for (id, event) in events {
-                    let is_new = matches!(event, Event::Accepted(_));
-                    self.worker.handle_event(id, event);
-                    if is_new {
-                        self.worker.note_secure_port(id);
-                    }
-                }
             }
             (Message::WordAnswered(id, answer), _) => {
                 self.words.note_answered();

@@ -72,7 +72,11 @@ impl Quorum {
         let (remembered, database, secret) = Remembered::split(recovered)?;
         let worker = driver::new_worker(config, database, secret)?;
         info!("member {} listening for its peers on {address}", ensemble.id);
-        services.push(Service { listener, max_frame_bytes: Some(GREETING_BYTES), report });
+        services.push(Service {
+            listeners: vec![listener],
+            max_frame_bytes: Some(GREETING_BYTES),
+            report,
+        });
 
         let (written, purged, retention) =
             (directory.clone(), directory.clone(), config.retention());

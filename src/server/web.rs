@@ -11,6 +11,7 @@ use crate::config::Config;
 use crate::error::{Error, Result};
 #[cfg(feature = "eureka")]
 use crate::eureka;
+use crate::member_calls::{Callee, Caller};
 use crate::net::{Encryption, Listener, PollHandle, Service};
 
 pub struct Listeners {
@@ -67,12 +68,16 @@ impl Listeners {
     }
 
     /// Starts the poll thread too, on `services` and these.
+    ///
+    /// A member gives its `caller`, and gets back whatever answers the other members' calls.
+    #[allow(clippy::type_complexity)]
     pub fn serve(
         self,
         mut services: Vec<Service>,
         config: &Config,
         inbox: &Reporter,
-    ) -> Result<(Helper<PollHandle>, Threads)> {
+        _caller: Option<Arc<dyn Caller>>,
+    ) -> Result<(Helper<PollHandle>, Threads, Option<Box<dyn Callee>>)> {
         let (reporter, others) = (inbox.clone(), services.len());
         let backend = Backend::new(config.clone(), move |it| _ = reporter.send(Message::Visit(it)));
         #[cfg(feature = "eureka")]
@@ -95,7 +100,7 @@ impl Listeners {
         let poll = helpers::start_polling(services, inbox)?;
         let mut threads = Threads::default();
         if !has_http {
-            return Ok((poll, threads));
+            return Ok((poll, threads, None));
         }
         let (desk, open, queue) = Desk::open(Arc::new(backend));
         let counter = move |port| Counter::new(port, queue.clone());
@@ -111,7 +116,7 @@ impl Listeners {
             let work = move |_: &Reporter| driver.run(&handle, counter);
             threads.ports.push(Helper::spawn("paddock-http", running, inbox, work)?);
         }
-        Ok((poll, threads))
+        Ok((poll, threads, None))
     }
 }
 

@@ -39,7 +39,7 @@ impl PortDriver {
     pub fn service(&self, listener: Listener) -> Service {
         let sender = self.sender.clone();
         let report = Box::new(move |events| _ = sender.send(Message::Net(events)));
-        Service { listener, max_frame_bytes: None, report }
+        Service { listeners: vec![listener], max_frame_bytes: None, report }
     }
 
     pub fn run(self, poll: &PollHandle, mut counter: Counter) -> Result {

@@ -104,7 +104,7 @@ impl Peers {
 
     pub fn handle_event(&mut self, id: ConnectionId, event: Event) {
         match (event, self.links.get_mut(&id)) {
-            (Event::Accepted(source), _) => self.accept(id, source.ip()),
+            (Event::Accepted { peer, .. }, _) => self.accept(id, peer.ip()),
             (Event::Dialled(tag), _) => self.greet_dialled(id, MemberId(tag as u32)),
             (_, None) => {}
             (Event::Certified(names), Some(link)) => link.certified = Some(names),

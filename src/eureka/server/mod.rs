@@ -99,7 +99,7 @@ impl Driver {
     pub fn service(&self, listener: Listener) -> Service {
         let sender = self.sender.clone();
         let report = Box::new(move |events| _ = sender.send(Message::Net(events)));
-        Service { listener, max_frame_bytes: None, report }
+        Service { listeners: vec![listener], max_frame_bytes: None, report }
     }
 
     pub fn visitor(&self) -> Visitor {

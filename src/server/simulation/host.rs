@@ -304,8 +304,10 @@ impl Host {
 
 fn event(packet: Packet) -> Event {
     match packet {
-        Packet::Open(Place::PeerPort(id)) => Event::Accepted(SocketAddr::new(host_address(id), 1)),
-        Packet::Open(_) => Event::Accepted(([127, 0, 0, 1], 1).into()),
+        Packet::Open(Place::PeerPort(id)) => {
+            Event::Accepted { peer: SocketAddr::new(host_address(id), 1), listener: 0 }
+        }
+        Packet::Open(_) => Event::Accepted { peer: ([127, 0, 0, 1], 1).into(), listener: 0 },
         Packet::Frames(frames) => Event::Frames(frames),
         Packet::Reset => Event::Lost,
     }

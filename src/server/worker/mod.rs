@@ -24,6 +24,7 @@ use log::{debug, warn};
 
 use super::audit::Audit;
 use super::auth::accept_certificate;
+use super::client_ports;
 use super::connection::{Connection, Connections};
 use super::sessions::Sessions;
 use super::watches::Watches;
@@ -123,7 +124,12 @@ impl Worker {
 
     pub fn handle_event(&mut self, id: ConnectionId, event: Event) {
         match event {
-            Event::Accepted(peer) => self.accept(id, peer),
+            Event::Accepted { peer, listener } => {
+                self.accept(id, peer);
+                if let Some(connection) = self.connections.get_mut(id) {
+                    connection.is_on_secure_port = client_ports::is_secure(&self.config, listener);
+                }
+            }
             Event::Certified(names) => {
                 if let Some(connection) = self.connections.get_mut(id) {
                     accept_certificate(&mut connection.identities, names.subject, &self.config);

@@ -39,10 +39,6 @@ impl Worker {
         &self.config
     }
 
-    pub fn note_secure_port(&mut self, id: ConnectionId) {
-        self.connections.get_mut(id).into_iter().for_each(|c| c.is_on_secure_port = true);
-    }
-
     pub fn is_connected(&self, id: ConnectionId) -> bool {
         self.connections.get(id).is_some()
     }

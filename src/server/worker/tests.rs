@@ -83,7 +83,8 @@ impl Rig {
     fn accept(&mut self) -> ConnectionId {
         let id = ConnectionId { slot: self.sent.len() as u32, generation: 0 };
         self.sent.insert(id, VecDeque::new());
-        self.worker.handle_event(id, Event::Accepted(([127, 0, 0, 1], 1).into()));
+        self.worker
+            .handle_event(id, Event::Accepted { peer: ([127, 0, 0, 1], 1).into(), listener: 0 });
         id
     }
 
