@@ -1,7 +1,7 @@
 //! How the registry runs.
 
 use std::fmt;
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -36,6 +36,9 @@ pub struct ServerConfig {
     /// A port that serves the actuator's endpoints, in the place of `address`.
     /// `management.server.address`, `management.server.port`.
     pub management_address: Option<SocketAddr>,
+    /// Whether that port speaks plain HTTP although `tls` is set.
+    /// `management.server.ssl.enabled=false`.
+    pub management_is_plain: bool,
     /// The path that the actuator's endpoints are under, with no slash at its end.
     /// `management.endpoints.web.base-path`.
     pub management_path: String,
@@ -64,6 +67,9 @@ pub struct ServerConfig {
     /// The name that it lists itself by. If `None`, the one in its own URL among `peers`, or else
     /// its address or the machine's name. `eureka.instance.hostname`.
     pub host_name: Option<String>,
+    /// The address that it lists itself by. If `None`, the one that it listens on, or else that of
+    /// the machine's first network interface. `eureka.instance.ipAddress`.
+    pub ip_address: Option<IpAddr>,
     /// The id that it lists itself by; `host:app:port` if `None`. `eureka.instance.instanceId`.
     pub instance_id: Option<String>,
     /// Whether list reads wait for a copy from a peer when nothing is saved. `fetchRegistry`.
@@ -94,6 +100,7 @@ impl Default for ServerConfig {
             tls: None,
             peer_tls: Settings::default(),
             management_address: None,
+            management_is_plain: false,
             management_path: "/actuator".into(),
             credentials: None,
             peers: Vec::new(),
@@ -107,6 +114,7 @@ impl Default for ServerConfig {
             registers_itself: None,
             app_name: "eureka".into(),
             host_name: None,
+            ip_address: None,
             instance_id: None,
             waits_for_peers: true,
             wait_when_empty: Duration::from_secs(90),

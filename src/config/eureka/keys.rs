@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::layers::Layers;
+use super::machine_address;
 use super::peers::url;
-use super::placeholders::machine_address;
 use crate::config::values::{Parsed, host, milliseconds, number, text};
 use crate::error::Result;
 use crate::eureka::ServerConfig;
@@ -55,6 +55,11 @@ const KEYS: &[Key] = &[
         spring: "eureka.instance.hostname",
         netflix: None,
         apply: |config, value| text(value).map(|name| config.host_name = Some(name)),
+    },
+    Key {
+        spring: "eureka.instance.ip-address",
+        netflix: None,
+        apply: |config, value| host(value).map(|ip| config.ip_address = Some(ip)),
     },
     Key {
         spring: "eureka.instance.instance-id",
@@ -144,10 +149,9 @@ pub fn apply(layers: &Layers, config: &mut ServerConfig) -> Result {
 fn prefer_ip_address(layers: &Layers, config: &mut ServerConfig) -> Result {
     let Some(entry) = layers.find("eureka.instance.prefer-ip-address") else { return Ok(()) };
     if layers.parse(Some(entry), switch)? == Some(true) {
-        let stated = layers.parse(layers.find("eureka.instance.ip-address"), host)?;
         let bound = Some(config.address.ip()).filter(|ip| !ip.is_unspecified());
-        let ip = stated.or(bound).or_else(machine_address).ok_or_else(|| {
-            entry.error("this machine's name has no address; set eureka.instance.ip-address")
+        let ip = config.ip_address.or(bound).or_else(machine_address).ok_or_else(|| {
+            entry.error("this machine has no address; set eureka.instance.ip-address")
         })?;
         config.host_name = Some(ip.to_string());
     }

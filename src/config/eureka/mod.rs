@@ -8,6 +8,7 @@ mod credentials;
 mod files;
 mod keys;
 mod layers;
+pub mod machine;
 mod peers;
 mod placeholders;
 mod profiles;
@@ -27,6 +28,7 @@ use super::properties::printable;
 use crate::error::{Error, Result};
 use crate::eureka::ServerConfig;
 use layers::{Layers, Origin};
+pub use machine::machine_address;
 
 const EUREKA_PORT: u16 = 8761;
 const SPRING_PORT: u16 = 8080;

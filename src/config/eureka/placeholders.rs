@@ -1,11 +1,11 @@
 //! Spring's `${key}` and `${key:default}`.
 
-use std::net::IpAddr;
 use std::ptr;
 
 use super::layers::{Entry, Layers, Origin, canonical};
+use super::machine::{machine_address, machine_name};
 use crate::config::printable;
-use crate::config::values::{self, Parsed};
+use crate::config::values::Parsed;
 use crate::error::Result;
 
 const MAX_DEPTH: usize = 32;
@@ -116,12 +116,4 @@ fn built_in(key: &str) -> Option<String> {
         }),
         _ => None,
     }
-}
-
-fn machine_name() -> Option<String> {
-    gethostname::gethostname().into_string().ok()
-}
-
-pub fn machine_address() -> Option<IpAddr> {
-    values::host(&machine_name()?).ok()
 }
