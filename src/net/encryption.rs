@@ -8,14 +8,14 @@ use log::{debug, warn};
 
 use super::FramedStream;
 use crate::error::Result;
-use crate::tls::{Context, Names, Renewer, Role, Usage};
+use crate::tls::{Context, Names, Role, Usage};
 
 /// Anyone can fail a handshake, so only so many failures are logged in this time.
 const COMPLAINT_INTERVAL: Duration = Duration::from_secs(10);
 const MAX_COMPLAINTS: usize = 20;
 
 pub struct Encryption {
-    context: Context,
+    pub(super) context: Context,
     /// Whether a client may do without TLS. Its first byte tells.
     pub accepts_plain: bool,
     pub dials_plain: bool,
@@ -23,15 +23,13 @@ pub struct Encryption {
     checks_addresses: bool,
     /// When the count began, and the count.
     complaints: (Instant, usize),
-    _renewer: Renewer,
 }
 
 impl Encryption {
-    /// Reads the stores, and from then on picks up their renewals.
+    /// Reads the stores.
     pub fn load(usage: &Usage) -> Result<Self> {
         let (context, Usage { settings, role, .. }) = (usage.load()?, usage);
         Ok(Self {
-            _renewer: Renewer::start(context.clone())?,
             context,
             accepts_plain: false,
             dials_plain: false,

@@ -8,6 +8,7 @@ use mio::net::{TcpListener, TcpStream};
 use socket2::{Domain, Socket, Type};
 
 use super::{Encryption, Events};
+use crate::tls::Context;
 
 /// The kernel lowers this to its own limit. The standard 128 drops connections when every client
 /// comes back at once.
@@ -71,6 +72,10 @@ impl Listener {
     /// Puts the port on TLS. Its service sees no difference but [`Certified`](super::Event).
     pub fn encrypt(&mut self, encryption: Encryption) -> &mut Encryption {
         self.encryption.insert(encryption)
+    }
+
+    pub fn tls_context(&self) -> Option<&Context> {
+        self.encryption.as_ref().map(|encryption| &encryption.context)
     }
 
     pub fn local_address(&self) -> io::Result<SocketAddr> {

@@ -13,8 +13,9 @@ use crate::admin::Histogram;
 use crate::database::{Image, TxnBatch};
 use crate::error::{Error, Result};
 use crate::mutex::lock;
-use crate::net::{PollHandle, PollLoop, Service};
+use crate::net::{Listener, PollHandle, PollLoop, Service};
 use crate::storage::LogWriter;
+use crate::tls::Renewer;
 
 pub type Reporter = mpsc::Sender<Message>;
 
@@ -60,7 +61,11 @@ impl<I> Helper<I> {
             }
         }
         let guard = StopOnExit(reporter.clone());
-        let thread = spawn(name, move || work(&{ guard }.0))?;
+        let thread = spawn(name, move || {
+            // The closure must own the whole guard, and not only its field.
+            let guard = guard;
+            work(&guard.0)
+        })?;
         Ok(Self { input, thread: Joined(Some(thread)) })
     }
 
@@ -73,8 +78,30 @@ impl<I> Helper<I> {
 }
 
 pub fn start_polling(services: Vec<Service>, reporter: &Reporter) -> Result<Helper<PollHandle>> {
+    let renewer = start_renewing(&services, reporter)?;
     let (poll_loop, handle) = PollLoop::new(services).map_err(Error::System)?;
-    Helper::spawn("paddock-poll", handle, reporter, |_| poll_loop.run().map_err(Error::System))
+    Helper::spawn("paddock-poll", handle, reporter, |_| {
+        let polled = poll_loop.run().map_err(Error::System);
+        polled.and(renewer.map_or(Ok(()), Helper::finish))
+    })
+}
+
+/// Picks up renewed certificates, if any port has TLS.
+fn start_renewing(
+    services: &[Service],
+    reporter: &Reporter,
+) -> Result<Option<Helper<mpsc::Sender<()>>>> {
+    let listeners = services.iter().flat_map(|service| &service.listeners);
+    let contexts: Vec<_> = listeners.filter_map(Listener::tls_context).cloned().collect();
+    if contexts.is_empty() {
+        return Ok(None);
+    }
+    let (running, stop) = mpsc::channel();
+    let work = move |_: &Reporter| {
+        Renewer(contexts).run(&stop);
+        Ok(())
+    };
+    Helper::spawn("paddock-tls", running, reporter, work).map(Some)
 }
 
 pub enum LogJob {
