@@ -40,6 +40,29 @@ pub enum Message {
         index: u64,
         is_installed: bool,
     },
+    /// A step of the call that the sender makes under this number.
+    FromCaller {
+        number: u64,
+        step: CallStep,
+    },
+    /// A step of the call that the receiver makes under this number.
+    FromCallee {
+        number: u64,
+        step: CallStep,
+    },
+}
+
+#[derive(Clone, PartialEq)]
+#[cfg_attr(test, derive(Debug))]
+pub enum CallStep {
+    /// Part of the request, or of the answer.
+    Piece { bytes: Vec<u8>, is_last: bool },
+    /// Asks for the next piece.
+    More,
+    /// The sender has dropped the call.
+    Refused,
+    /// The sender answers no calls.
+    Unsupported,
 }
 
 #[derive(Clone, PartialEq)]
@@ -110,6 +133,8 @@ impl Encode for Message {
             Self::Fetch { index, offset } => out.put((5, index, offset)),
             Self::Piece { index, offset, bytes } => out.put((6, index, offset, bytes.as_deref())),
             Self::Fetched { index, is_installed } => out.put((7, index, is_installed)),
+            Self::FromCaller { number, step } => out.put((8, number, step)),
+            Self::FromCallee { number, step } => out.put((9, number, step)),
         };
     }
 }
@@ -132,6 +157,8 @@ impl Decode<'_> for Message {
                 Self::Piece { index, offset, bytes: bytes.map(<[u8]>::to_vec) }
             }
             7 => Self::Fetched { index: reader.get()?, is_installed: reader.get()? },
+            8 => Self::FromCaller { number: reader.get()?, step: reader.get()? },
+            9 => Self::FromCallee { number: reader.get()?, step: reader.get()? },
             _ => return Err(Malformed),
         })
     }
@@ -144,6 +171,29 @@ pub fn parse<M: protobuf::Message>(bytes: &[u8]) -> Result<M, Malformed> {
 
 pub fn is_all_known(message: &impl protobuf::Message) -> bool {
     message.get_unknown_fields().iter().next().is_none()
+}
+
+impl Encode for CallStep {
+    fn encode(&self, out: &mut Vec<u8>) {
+        match self {
+            Self::Piece { bytes, is_last } => out.put((0, bytes.as_slice(), is_last)),
+            Self::More => out.put(1),
+            Self::Refused => out.put(2),
+            Self::Unsupported => out.put(3),
+        };
+    }
+}
+
+impl Decode<'_> for CallStep {
+    fn decode(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
+        Ok(match reader.get::<i32>()? {
+            0 => Self::Piece { bytes: reader.get::<&[u8]>()?.to_vec(), is_last: reader.get()? },
+            1 => Self::More,
+            2 => Self::Refused,
+            3 => Self::Unsupported,
+            _ => return Err(Malformed),
+        })
+    }
 }
 
 impl Encode for Stage {

@@ -5,6 +5,7 @@
 //!
 //! [`Replica`]: crate::replica::Replica
 
+mod calls;
 mod consensus;
 mod entropy;
 mod formation;
@@ -13,6 +14,7 @@ mod message;
 mod node;
 mod peers;
 
+pub use calls::{CallEvent, CallId};
 pub use job::{Done, Job, Transfer};
 pub use node::{Limits, Node, Remembered, Setup};
 pub use peers::GREETING_BYTES;

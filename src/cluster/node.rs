@@ -9,14 +9,15 @@ use std::time::Instant;
 
 use log::{info, warn};
 
+use super::calls::{CallEvent, Calls};
 use super::consensus::{Consensus, Past};
 use super::entropy::Entropy;
 use super::formation::{self, Reason, Signs, Verdict};
 use super::job::{Done, Job};
-use super::message::{Stage, Status};
-use super::peers::Peers;
+use super::message::{Message, Stage, Status};
+use super::peers::{News, Peers};
 use crate::admin::EnsembleStatus;
-use crate::config::{Ensemble, Membership};
+use crate::config::{Ensemble, MemberId, Membership};
 use crate::database::ZkDatabase;
 use crate::error::Result;
 use crate::net::{Commands, ConnectionId, Event};
@@ -68,6 +69,7 @@ pub struct Node {
     setup: Setup,
     phase: Phase,
     peers: Peers,
+    pub calls: Calls,
     entropy: Entropy,
     jobs: Vec<Job>,
     now: Instant,
@@ -96,21 +98,24 @@ impl Node {
             }
         };
         let peers = Peers::new(&setup, status, Entropy::new(entropy.bytes()), now);
-        Ok(Self { setup, phase, peers, entropy, jobs: Vec::new(), now })
+        let calls = Calls::new(entropy.id().cast_unsigned(), now);
+        Ok(Self { setup, phase, peers, calls, entropy, jobs: Vec::new(), now })
     }
 
     pub fn set_time(&mut self, now: Instant) {
         self.now = now;
         self.peers.set_time(now);
+        self.calls.set_time(now);
         self.consensus().into_iter().for_each(|consensus| consensus.set_time(now));
     }
 
     /// When the next turn is due if nothing happens sooner.
     pub fn deadline(&self) -> Instant {
-        match &self.phase {
-            Phase::Joined(consensus) => consensus.deadline().min(self.peers.deadline()),
-            _ => self.peers.deadline(),
-        }
+        let consensus = match &self.phase {
+            Phase::Joined(consensus) => Some(consensus.deadline()),
+            _ => None,
+        };
+        consensus.into_iter().chain(self.calls.deadline()).fold(self.peers.deadline(), Instant::min)
     }
 
     pub fn handle_event(&mut self, id: ConnectionId, event: Event) {
@@ -134,7 +139,7 @@ impl Node {
     /// Applies what has been committed, and tells the replica where it stands.
     pub fn begin_turn(&mut self, replica: &mut impl Replica) -> Result {
         self.peers.meet_deadlines();
-        let news = self.peers.take_news();
+        let news = self.take_news();
         match &mut self.phase {
             Phase::Joined(consensus) => {
                 return consensus.begin_turn(news, &mut self.peers, replica);
@@ -151,8 +156,21 @@ impl Node {
             consensus.end_turn(&mut self.peers, replica)?;
             self.jobs.append(&mut consensus.jobs);
         }
+        self.send_call_steps();
         self.jobs.extend(self.peers.take_lookups().map(Job::LookUp));
         Ok((self.peers.take_commands(), mem::take(&mut self.jobs)))
+    }
+
+    /// The other members, as far as this one knows.
+    pub fn others(&self) -> impl Iterator<Item = MemberId> {
+        let members = self.peers.status().membership.members.keys();
+        members.copied().filter(|&id| id != self.setup.ensemble.id)
+    }
+
+    pub fn take_call_events(&mut self) -> Vec<CallEvent> {
+        // First, so that a call to a member without a link ends in this turn.
+        self.send_call_steps();
+        self.calls.take_events()
     }
 
     /// From here on the member stands in no election, and hands over the lead if it has it.
@@ -181,6 +199,35 @@ impl Node {
 
     pub fn want_snapshot(&mut self) {
         self.consensus().into_iter().for_each(Consensus::want_snapshot);
+    }
+
+    /// Hands the calls their share of what the peers have said, and returns the rest.
+    fn take_news(&mut self) -> Vec<(MemberId, News)> {
+        let mut rest = Vec::new();
+        for (from, news) in self.peers.take_news() {
+            match news {
+                News::Message(Message::FromCaller { number, step }) => {
+                    self.calls.handle_caller_step(from, number, step)
+                }
+                News::Message(Message::FromCallee { number, step }) => {
+                    self.calls.handle_callee_step(from, number, step)
+                }
+                News::Down => {
+                    self.calls.abandon(from);
+                    rest.push((from, News::Down));
+                }
+                other => rest.push((from, other)),
+            }
+        }
+        rest
+    }
+
+    fn send_call_steps(&mut self) {
+        for (to, message) in self.calls.take_messages() {
+            if !self.peers.send(to, &message) {
+                self.calls.abandon(to);
+            }
+        }
     }
 
     fn consensus(&mut self) -> Option<&mut Consensus> {

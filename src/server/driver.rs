@@ -6,6 +6,8 @@ use std::time::Instant;
 
 use log::{info, warn};
 
+#[cfg(feature = "cluster")]
+use super::calls::CallDriver;
 use super::disk::Disk;
 use super::helpers::{Helper, Reporter};
 use super::inspection::Inspection;
@@ -45,6 +47,9 @@ pub enum Message {
     Peers(Events),
     #[cfg(feature = "cluster")]
     Done(Done),
+    /// Asks for a turn, since another thread has queued a call or an answer.
+    #[cfg(feature = "cluster")]
+    Wake,
     /// Answered, with whether it found its target, once its effect is committed.
     Fault(Fault, mpsc::Sender<bool>),
     Stop,
@@ -64,6 +69,9 @@ pub struct Remains {
 
 pub struct Driver {
     worker: Worker,
+    /// Before `web`, whose threads may be waiting for a call to end.
+    #[cfg(feature = "cluster")]
+    calls: CallDriver,
     /// Before `poll`, which runs until this has let go of it too.
     #[cfg(feature = "admin")]
     web: web::Threads,
@@ -97,12 +105,24 @@ impl Driver {
         let (worker, commit) = load(config, memory, &mut services, inbox)?;
         #[cfg(not(feature = "admin"))]
         let poll = super::helpers::start_polling(services, inbox)?;
-        #[cfg(feature = "admin")]
+        #[cfg(all(feature = "admin", not(feature = "cluster")))]
         let (poll, web, _) = http.serve(services, config, inbox, None)?;
+        #[cfg(all(feature = "cluster", not(feature = "admin")))]
+        let calls = CallDriver::new(inbox);
+        #[cfg(all(feature = "admin", feature = "cluster"))]
+        let (poll, web, calls) = {
+            let mut calls = CallDriver::new(inbox);
+            let caller = config.ensemble.is_some().then(|| calls.caller());
+            let (poll, web, callee) = http.serve(services, config, inbox, caller)?;
+            calls.callee = callee;
+            (poll, web, calls)
+        };
         // Not within the literal, whose parts would then be dropped in the wrong order.
         let words = Words::start(config.clone(), inbox)?;
         Ok(Self {
             worker,
+            #[cfg(feature = "cluster")]
+            calls,
             #[cfg(feature = "admin")]
             web,
             poll,
@@ -190,7 +210,7 @@ impl Driver {
             }
             Commit::Sync(disk) => disk.take_turn(&mut self.worker),
             #[cfg(feature = "cluster")]
-            Commit::Quorum(quorum) => quorum.take_turn(&mut self.worker)?,
+            Commit::Quorum(quorum) => quorum.take_turn(&mut self.worker, &mut self.calls)?,
         };
         let mut server = Inspection { worker: &mut self.worker, commit: &mut self.commit };
         self.words.take_turn(&mut server, &mut commands);
@@ -212,6 +232,8 @@ impl Driver {
     fn shut_down(mut self, inbox: mpsc::Receiver<Message>) -> Result<Remains> {
         let is_in_memory = matches!(self.commit, Commit::AtOnce);
         self.worker.stop_taking_requests();
+        #[cfg(feature = "cluster")]
+        drop(self.calls);
         let stored = match self.commit {
             Commit::AtOnce => Ok(()),
             Commit::Sync(disk) => disk.finish(),

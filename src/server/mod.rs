@@ -5,6 +5,8 @@
 
 mod audit;
 mod auth;
+#[cfg(feature = "cluster")]
+mod calls;
 mod client_ports;
 mod connection;
 mod disk;

@@ -8,6 +8,7 @@ use std::{iter, thread};
 
 use log::info;
 
+use super::calls::CallDriver;
 use super::driver::{self, Message};
 use super::helpers::{self, Helper, Reporter, SnapshotJobs};
 use super::worker::Worker;
@@ -116,8 +117,9 @@ impl Quorum {
         Ok(())
     }
 
-    pub fn take_turn(&mut self, worker: &mut Worker) -> Result<Commands> {
+    pub fn take_turn(&mut self, worker: &mut Worker, calls: &mut CallDriver) -> Result<Commands> {
         self.node.begin_turn(worker)?;
+        calls.take_turn(&mut self.node);
         let for_clients = worker.take_turn();
         let (mut commands, jobs) = self.node.end_turn(worker)?;
         // A helper that has ended takes no jobs, and has already told the server to stop.
@@ -198,7 +200,10 @@ fn start_looking_up(inbox: &Reporter) -> Result<Helper<mpsc::Sender<String>>> {
         thread::scope(|scope| {
             for host in hosts {
                 let name = host.clone();
-                let work = move || report(name.clone(), look_up(&name));
+                let work = move || {
+                    let _guard = StopOnPanic(inbox);
+                    report(name.clone(), look_up(&name));
+                };
                 if thread::Builder::new().spawn_scoped(scope, work).is_err() {
                     report(host, Vec::new());
                 }
@@ -206,4 +211,15 @@ fn start_looking_up(inbox: &Reporter) -> Result<Helper<mpsc::Sender<String>>> {
         });
         Ok(())
     })
+}
+
+/// A scope hears of its threads' panics only when it ends, which takes a stop.
+struct StopOnPanic<'a>(&'a Reporter);
+
+impl Drop for StopOnPanic<'_> {
+    fn drop(&mut self) {
+        if thread::panicking() {
+            _ = self.0.send(Message::Stop);
+        }
+    }
 }

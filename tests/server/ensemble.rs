@@ -152,7 +152,9 @@ fn operators_see_who_leads_and_who_keeps_up() {
     use crate::admin::{admin_address, get, run, send};
 
     let three = Three::at("127.0.0.1");
-    let mut members = three.start_all("--four-letter-words * --admin-port 0");
+    let mut members = three.start_all(
+        "--four-letter-words * --admin-port 0 --super-digest super:D/InIHSb7yEEbrWz8b9l71RjZJU=",
+    );
     let has = |member: &Paddock, line| ask(member.address, "mntr").contains(line);
     let lead = wait_for("two synced followers", || {
         members.iter().position(|member| has(member, "\nzk_synced_followers\t2\n"))
@@ -167,7 +169,7 @@ fn operators_see_who_leads_and_who_keeps_up() {
     assert_contains(&ask(members[other].address, "conf"), "\nmembership: \nserver.0=127.0.0.1:");
     assert_contains(get(admin, "/metrics").text(), "\nraft_commit_index ");
 
-    let login = "Authorization: digest any:one\r\n";
+    let login = "Authorization: digest super:test\r\n";
     assert_contains(send(admin, "POST /commands/restore", login, b"").text(), "cannot be restored");
     members[other].client_once_served().run(Request::create("/a", b""));
     for _ in 0..2 {

@@ -205,6 +205,9 @@ impl Consensus {
             }
             Message::Fetched { index, is_installed } => self.end_upload(from, index, is_installed),
             Message::Ping | Message::Status(_) => unreachable!("those are for the peers"),
+            Message::FromCaller { .. } | Message::FromCallee { .. } => {
+                unreachable!("those are for the calls")
+            }
         }
     }
 

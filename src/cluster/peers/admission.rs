@@ -92,8 +92,7 @@ impl Peers {
     }
 
     fn handle_hello(&mut self, id: ConnectionId, frame: &[u8]) -> Verdict {
-        let hello = Hello::parse(frame)
-            .map_err(|Malformed| "it does not speak as this version of Paddock does")?;
+        let hello = Hello::parse(frame)?;
         let me = self.ensemble.id;
         if hello.to != me
             || hello.from == me
@@ -173,6 +172,9 @@ impl Peers {
         ) {
             (Message::Status(status), _) => self.handle_status(id, member, status)?,
             (Message::Ping, _) => {}
+            (call @ (Message::FromCaller { .. } | Message::FromCallee { .. }), Some(None)) => {
+                self.news.push((member, News::Message(call)));
+            }
             (message, Some(Some(cluster))) => {
                 // This member may have joined since it saw that status.
                 self.check_cluster(cluster)?;

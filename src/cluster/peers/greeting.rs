@@ -16,7 +16,7 @@ use crate::config::MemberId;
 use crate::protocol::{Malformed, Put, Reader, record};
 
 /// Ends in the version of all that members say to each other.
-const PROTOCOL: &str = "paddock-peers 1";
+const PROTOCOL: &str = "paddock-peers 2";
 
 record! {
     Hello<'a> {
@@ -36,10 +36,19 @@ impl<'a> Hello<'a> {
         Self { protocol: PROTOCOL, from, to, cluster, run, nonce }
     }
 
-    pub fn parse(frame: &'a [u8]) -> Result<Self, Malformed> {
-        Reader::new(frame)
-            .get()
-            .and_then(|hello: Self| (hello.protocol == PROTOCOL).then_some(hello).ok_or(Malformed))
+    /// Fails with the reason to close the link.
+    pub fn parse(frame: &'a [u8]) -> Result<Self, String> {
+        let stranger = |Malformed| "it does not speak as a member of Paddock does".to_owned();
+        let protocol: &str = Reader::new(frame).get().map_err(stranger)?;
+        if protocol == PROTOCOL {
+            return Reader::new(frame).get().map_err(stranger);
+        }
+        let version = protocol.strip_prefix("paddock-peers ").and_then(|it| it.parse::<u32>().ok());
+        let version = version.ok_or(Malformed).map_err(stranger)?;
+        Err(format!(
+            "it speaks paddock-peers {version}, and this member {PROTOCOL}: all members must run \
+             the same release"
+        ))
     }
 }
 
