@@ -55,16 +55,12 @@ impl Word {
 
     /// Whether its draft is better finished away from the worker.
     pub fn is_slow(self, config: &Config) -> bool {
-        SLOW_WORDS.contains(&self.0) && self.is_allowed(config)
-    }
-
-    fn is_allowed(self, config: &Config) -> bool {
-        self.0 == "srvr" || config.four_letter_words.iter().any(|it| it == self.0 || it == "*")
+        SLOW_WORDS.contains(&self.0) && is_whitelisted(self.0, config)
     }
 
     pub fn draft(self, server: &mut dyn Source) -> Draft {
         match self.0 {
-            word if !self.is_allowed(server.config()) => {
+            word if !is_whitelisted(word, server.config()) => {
                 Draft::of(format!("{word} is not executed because it is not in the whitelist.\n"))
             }
             "ruok" => Draft::of("imok"),
@@ -129,6 +125,10 @@ impl Word {
             _ => Draft::of(""),
         }
     }
+}
+
+pub(super) fn is_whitelisted(word: &str, config: &Config) -> bool {
+    word == "srvr" || config.four_letter_words.iter().any(|it| it == word || it == "*")
 }
 
 /// Keeps to its line, whatever a client has put in it.

@@ -1,10 +1,11 @@
 //! The settings for the admin commands and the metrics.
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use log::warn;
 
+use super::Config;
 use super::keys::{Key, Refusal, refuse};
 use super::values::{Parsed, boolean, host, number, optional_milliseconds};
 
@@ -16,7 +17,8 @@ pub struct Admin {
     /// Whether the admin port is open. If `None`, it is when `port` is set, or when the settings
     /// come from a `zoo.cfg`. `false` takes the commands off Eureka's port too. `admin.enableServer`.
     pub enabled: Option<bool>,
-    /// `admin.serverAddress`.
+    /// `admin.serverAddress`. Once it is changed from its default, Eureka's port serves ZooKeeper's
+    /// routes only if it listens no more widely.
     pub host: IpAddr,
     /// 8080 if `None`, and 0 picks a free one. `admin.serverPort`.
     pub port: Option<u16>,
@@ -36,6 +38,9 @@ pub struct Admin {
     /// 7000 if `None`, and 0 picks a free one. `metricsProvider.httpPort`.
     pub metrics_port: Option<u16>,
     is_on_by_default: bool,
+    /// What `host` is for want of a setting, or `None` once a setting has given it.
+    default_host: Option<IpAddr>,
+    has_own_metrics_host: bool,
 }
 
 impl Default for Admin {
@@ -52,6 +57,8 @@ impl Default for Admin {
             metrics_host: Ipv4Addr::LOCALHOST.into(),
             metrics_port: None,
             is_on_by_default: false,
+            default_host: Some(Ipv4Addr::LOCALHOST.into()),
+            has_own_metrics_host: false,
         }
     }
 }
@@ -60,12 +67,14 @@ impl Admin {
     /// A build without the feature is like a ZooKeeper without Jetty, which opens no admin port.
     pub(super) fn as_in_zookeeper() -> Self {
         Self {
-            host: Ipv6Addr::UNSPECIFIED.into(),
-            metrics_host: Ipv6Addr::UNSPECIFIED.into(),
             metrics_enabled: Some(false),
             is_on_by_default: cfg!(feature = "admin"),
             ..Self::default()
         }
+    }
+
+    pub(crate) fn has_own_host(&self) -> bool {
+        self.default_host != Some(self.host)
     }
 
     pub(crate) fn server_address(&self) -> Option<SocketAddr> {
@@ -91,6 +100,24 @@ impl Admin {
             return Err("the admin and metrics ports need the admin feature".into());
         }
         command_path(&self.command_path).map(drop).map_err(|why| format!("admin.commandURL: {why}"))
+    }
+}
+
+/// Puts each port that has no address of its own on the client port's.
+///
+/// Flags alone never take it beyond loopback, so that opening one port does not expose another.
+pub(super) fn conclude(config: &mut Config, has_file: bool) {
+    let Config { admin, tls, address, .. } = config;
+    let follows_secure_port = !tls.has_plain_port() && address.ip().is_unspecified();
+    let ip = if follows_secure_port { tls.ip } else { address.ip() };
+    if !has_file && !ip.is_loopback() {
+        return;
+    }
+    if !admin.has_own_host() {
+        (admin.host, admin.default_host) = (ip, Some(ip));
+    }
+    if !admin.has_own_metrics_host {
+        admin.metrics_host = ip;
     }
 }
 
@@ -130,8 +157,11 @@ pub const KEYS: &[Key] = &[
         name: "admin.serverAddress",
         flag: "admin-bind",
         hint: Some("ADDRESS"),
-        help: "address for the admin port (default 127.0.0.1; with --config, all)",
-        apply: |config, value| host(value).map(|ip| config.admin.host = ip),
+        help: "address for the admin port (default 127.0.0.1; with --config, the client port's)",
+        apply: |config, value| {
+            config.admin.default_host = None;
+            host(value).map(|ip| config.admin.host = ip)
+        },
     },
     Key {
         name: "admin.commandURL",
@@ -184,8 +214,11 @@ pub const KEYS: &[Key] = &[
         name: "metricsProvider.httpHost",
         flag: "metrics-bind",
         hint: Some("ADDRESS"),
-        help: "address for the metrics port (default 127.0.0.1; with --config, all)",
-        apply: |config, value| host(value).map(|ip| config.admin.metrics_host = ip),
+        help: "address for the metrics port (default 127.0.0.1; with --config, the client port's)",
+        apply: |config, value| {
+            config.admin.has_own_metrics_host = true;
+            host(value).map(|ip| config.admin.metrics_host = ip)
+        },
     },
 ];
 

@@ -87,6 +87,7 @@ impl Settings {
         config.data_log_dir = config.data_log_dir.filter(|_| !self.in_memory);
         config.written.retain(|(key, _)| !without_effect.contains(&key.as_str()));
         auth::conclude(&mut config)?;
+        super::admin::conclude(&mut config, self.file.is_some());
         config.validate()?;
         config.warn_of_idle_protection();
         if !without_effect.is_empty() {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::mem::{self, MaybeUninit};
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use log::info;
@@ -10,6 +11,7 @@ use log::info;
 use super::request::{BodyReader, MAX_HEADERS};
 use super::{Body, Deferred, Request, Response};
 use crate::net::{BufferPool, Command, Commands, ConnectionId, Event, FLUSH_REPORT_BYTES};
+use crate::tls::Names;
 
 /// From a request's first byte to its last.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
@@ -38,6 +40,9 @@ pub enum Outcome {
     Promised,
 }
 
+/// How many requests were refused in a way that ends their connection, by status.
+pub type Refusals = BTreeMap<u16, u64>;
+
 pub struct Connections {
     open: BTreeMap<ConnectionId, Connection>,
     max_open: usize,
@@ -47,11 +52,13 @@ pub struct Connections {
     scheduled: Vec<ConnectionId>,
     deferred: Vec<(ConnectionId, Deferred)>,
     pool: BufferPool,
+    refusals: Refusals,
 }
 
 struct Connection {
     id: ConnectionId,
     peer: SocketAddr,
+    certificate: Option<Arc<Names>>,
     input: Vec<u8>,
     has_input_ended: bool,
     /// Received, and not yet made room for again.
@@ -70,6 +77,8 @@ struct Connection {
     sending: Option<(Body, usize, usize)>,
     unflushed_bytes: usize,
     is_closing: bool,
+    /// The status that it was refused with, until that is counted.
+    uncounted_refusal: Option<u16>,
     last_active: Instant,
 }
 
@@ -103,11 +112,22 @@ impl Connections {
             scheduled,
             deferred,
             pool,
+            refusals: Refusals::new(),
         }
     }
 
     pub fn is_empty(&self) -> bool {
         self.open.is_empty()
+    }
+
+    #[allow(dead_code, reason = "only Eureka's metrics read it")]
+    pub fn refusals(&self) -> &Refusals {
+        &self.refusals
+    }
+
+    #[allow(dead_code, reason = "only Eureka's worker has more than one port")]
+    pub fn has(&self, id: ConnectionId) -> bool {
+        self.open.contains_key(&id)
     }
 
     pub fn has_work(&self) -> bool {
@@ -155,6 +175,9 @@ impl Connections {
             } else if connection.has_long_body() {
                 self.long_sender = Some(id);
             }
+            if let Some(status) = connection.uncounted_refusal.take() {
+                *self.refusals.entry(status).or_default() += 1;
+            }
             connection.unflushed_bytes += bytes.len();
             self.deferred.extend(connection.deferred.take().map(|request| (id, request)));
             // Only a connection that waits for input gets more, which bounds what it holds.
@@ -197,6 +220,7 @@ impl Connections {
                 let mut bytes = Vec::new();
                 let cause = format!("the request did not arrive within {REQUEST_TIMEOUT:?}");
                 connection.refuse(Response::refusal(408, &cause), &mut bytes);
+                *self.refusals.entry(408).or_default() += 1;
                 connection.send_body(&mut bytes);
                 commands.push((id, Command::Send { bytes, consumed_bytes: 0 }));
             } else if now - connection.last_active < IDLE_TIMEOUT || connection.awaited.is_some() {
@@ -214,6 +238,7 @@ impl Connection {
         Self {
             id,
             peer,
+            certificate: None,
             input: Vec::new(),
             has_input_ended: false,
             uncredited_bytes: 0,
@@ -225,6 +250,7 @@ impl Connection {
             sending: None,
             unflushed_bytes: 0,
             is_closing: false,
+            uncounted_refusal: None,
             last_active: now,
         }
     }
@@ -242,11 +268,8 @@ impl Connection {
             }
             Event::Flushed(bytes) => self.unflushed_bytes -= bytes,
             Event::InputEnded(_) => self.has_input_ended = true,
-            Event::Accepted { .. }
-            | Event::Certified(_)
-            | Event::Dialled(_)
-            | Event::Holding(_)
-            | Event::Lost => {}
+            Event::Certified(names) => self.certificate = Some(names.into()),
+            Event::Accepted { .. } | Event::Dialled(_) | Event::Holding(_) | Event::Lost => {}
         }
     }
 
@@ -303,6 +326,7 @@ impl Connection {
         else {
             return Ok(false);
         };
+        request.certificate = self.certificate.as_deref();
         let (is_new, mut reader) = match reader {
             Some(reader) => (false, reader),
             None => {
@@ -325,7 +349,12 @@ impl Connection {
             Outcome::Promised => self.awaited = Some(manner),
             Outcome::Deferred => {
                 let (peer, head) = (self.peer, bytes[..length].to_vec());
-                self.deferred = Some(Deferred { peer, head, body: reader.body });
+                self.deferred = Some(Deferred {
+                    peer,
+                    certificate: self.certificate.clone(),
+                    head,
+                    body: reader.body,
+                });
                 self.awaited = Some(manner);
             }
         }
@@ -343,6 +372,7 @@ impl Connection {
     fn refuse(&mut self, refusal: Response, out: &mut Vec<u8>) {
         let cause = refusal.body.pieces.concat();
         info!("refusing {}: {} {}", self.peer, refusal.status, cause.trim_ascii().escape_ascii());
+        self.uncounted_refusal = Some(refusal.status);
         let refusal = refusal.with("Connection", "close");
         refusal.write_head(out);
         (self.sending, self.is_closing) = (Some((refusal.body, 0, 0)), true);

@@ -3,10 +3,12 @@
 use std::borrow::Cow;
 use std::mem::MaybeUninit;
 use std::net::SocketAddr;
+use std::sync::Arc;
 
 use httparse::{Header, Status};
 
 use super::Response;
+use crate::tls::Names;
 
 const MAX_HEAD_BYTES: usize = 16 << 10;
 pub const MAX_HEADERS: usize = 100;
@@ -15,6 +17,8 @@ const MAX_LINE_BYTES: usize = 1 << 10;
 
 pub struct Request<'a> {
     pub peer: SocketAddr,
+    /// The caller's, once the port's trust store has vouched for it.
+    pub certificate: Option<&'a Names>,
     pub method: &'a str,
     /// Still percent-encoded.
     pub path: &'a str,
@@ -56,7 +60,16 @@ impl<'a> Request<'a> {
         let (path, query) = target.split_once('?').unwrap_or((target, ""));
         let (method, is_http_10) = (head.method.unwrap_or_default(), head.version == Some(0));
         Ok(Some((
-            Self { peer, method, path, query, is_http_10, headers: head.headers, body: &[] },
+            Self {
+                peer,
+                certificate: None,
+                method,
+                path,
+                query,
+                is_http_10,
+                headers: head.headers,
+                body: &[],
+            },
             length,
         )))
     }
@@ -138,6 +151,7 @@ impl<'a> Request<'a> {
 /// A whole request that another thread can answer.
 pub struct Deferred {
     pub(super) peer: SocketAddr,
+    pub(super) certificate: Option<Arc<Names>>,
     pub(super) head: Vec<u8>,
     pub(super) body: Vec<u8>,
 }
@@ -149,7 +163,8 @@ impl Deferred {
     ) -> Result<T, Response> {
         let mut headers = [const { MaybeUninit::uninit() }; MAX_HEADERS];
         let parsed = Request::parse_head(&self.head, &mut headers, self.peer)?;
-        look(&Request { body: &self.body, ..parsed.expect("it was parsed before").0 })
+        let certificate = self.certificate.as_deref();
+        look(&Request { certificate, body: &self.body, ..parsed.expect("it was parsed before").0 })
     }
 }
 

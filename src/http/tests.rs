@@ -122,7 +122,12 @@ fn a_parameter_is_the_same_whether_or_not_its_query_needs_decoding() {
     ] {
         for extra in ["", "&%20"] {
             let head = format!("GET /?{query}{extra} HTTP/1.1\r\n\r\n").into_bytes();
-            let request = Deferred { peer: ([127, 0, 0, 1], 1).into(), head, body: Vec::new() };
+            let request = Deferred {
+                peer: ([127, 0, 0, 1], 1).into(),
+                certificate: None,
+                head,
+                body: Vec::new(),
+            };
             let found = request.with(|request| Ok(request.parameter("a").map(String::from)));
             assert_eq!(found.ok().unwrap().as_deref(), expected, "{query}{extra}");
         }
@@ -177,4 +182,16 @@ fn damaged_requests_never_panic_and_never_hold_a_connection() {
         rig.pass(60);
         assert!(rig.is_closed);
     }
+}
+
+#[test]
+fn refusals_are_counted_once_each_by_status() {
+    let mut rig = Rig::new();
+    rig.send("POST / HTTP/1.1\r\nContent-Length: 101\r\n\r\n");
+    assert_eq!(*rig.connections.refusals(), [(413, 1)].into());
+
+    let mut rig = Rig::new();
+    rig.send("GET / HT");
+    rig.connections.sweep(rig.now + Duration::from_secs(10));
+    assert_eq!(*rig.connections.refusals(), [(408, 1)].into());
 }

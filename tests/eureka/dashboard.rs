@@ -72,7 +72,7 @@ fn the_page_comes_with_its_policy_and_takes_no_writes() {
 }
 
 #[test]
-fn the_tree_needs_privilege_and_then_obeys_acls() {
+fn the_tree_is_for_a_local_browser_and_obeys_acls() {
     let (_server, api, client) = both();
     let acl = [Acl::digest("ann", "s3cret", Perms::ALL)];
     client.run(Create::new("/vault").data("gold").acl(&acl)).unwrap();
@@ -93,7 +93,7 @@ fn the_tree_needs_privilege_and_then_obeys_acls() {
 }
 
 #[test]
-fn the_admin_servers_port_shows_the_registry_only_with_privilege() {
+fn the_admin_servers_port_shows_the_registry_only_to_a_local_browser() {
     let mut config = Config::in_memory();
     config.eureka = Some(settings(&[]));
     (config.admin.enabled, config.admin.port) = (Some(true), Some(0));

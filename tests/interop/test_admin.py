@@ -4,6 +4,8 @@ import json
 import re
 from urllib.request import Request
 
+from kazoo.security import make_digest_acl_credential
+
 from harness.server import HOST, Product, free_port
 from harness.web import read_url
 
@@ -55,7 +57,7 @@ def json_shape(value):
 
 def fetch(server, target, data=None):
     url = f"http://{HOST}:{server.settings['admin.serverPort']}/commands{target}"
-    return read_url(Request(url, data, {"Authorization": "digest any:one"}))
+    return read_url(Request(url, data, {"Authorization": "digest super:test"}))
 
 
 def test_words_commands_and_backups_match_zookeepers(start_server, connect):
@@ -66,6 +68,7 @@ def test_words_commands_and_backups_match_zookeepers(start_server, connect):
             "admin.serverPort": str(free_port()),
             "admin.snapshot.enabled": "true",
             "admin.restore.enabled": "true",
+            "DigestAuthenticationProvider.superDigest": make_digest_acl_credential("super", "test"),
         }
         server = start_server(product, settings=settings, **options)
         client = connect(server)

@@ -194,19 +194,22 @@ def test_refusals_are_explained_and_a_login_lifts_them(serve, connect, visit, ex
 
     page = visit(f"http://{OTHER_NAME}:{server.http_port}/#/tree?path=/vault", tolerated="403")
     sign_in(page, "ann", password)
-    expect(page.locator("#tree-refusal")).to_contain_text("ann is not the super user")
+    expect(page.locator("#tree-refusal")).to_contain_text("The login of ann does not open it")
     sign_in(page, "super", "s3cret")
     expect(page.locator("pre")).to_have_text("gold")
 
 
-def test_a_login_goes_beside_the_http_credentials(serve, connect, visit, expect, tmp_path):
+def test_the_http_password_leaves_the_tree_to_a_sasl_login(serve, visit, expect, tmp_path):
     (tmp_path / "password").write_text("s3cret\n")
-    server = serve("--in-memory", "--http-user=op", f"--http-password-file={tmp_path}/password")
-    connect(server).create("/vault", b"gold", [make_digest_acl("ann", "x", all=True)])
-    url = f"http://{OTHER_NAME}:{server.http_port}/#/tree?path=/vault"
-    page = visit(url, tolerated="403", http_credentials={"username": "op", "password": "s3cret"})
+    module = "org.apache.zookeeper.server.auth.DigestLoginModule"
+    (tmp_path / "jaas").write_text(f'Server {{ {module} required user_ann="x"; }};')
+    flags = ["--http-user=op", f"--http-password-file={tmp_path}/password"]
+    server = serve("--in-memory", "--require-sasl", f"--jaas={tmp_path}/jaas", *flags)
+    credentials = {"username": "op", "password": "s3cret"}
+    page = visit(f"{server.url}#/tree", tolerated="403", http_credentials=credentials)
+    expect(page.locator("#tree-refusal")).to_contain_text("the HTTP password opens nothing")
     sign_in(page, "ann", "x")
-    expect(page.locator("pre")).to_have_text("gold")
+    expect(page.locator("#children .name")).to_have_text(["zookeeper"])
 
 
 def test_search_and_paging_by_keyboard_in_a_narrow_window(serve, visit, expect):

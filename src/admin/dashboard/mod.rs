@@ -60,7 +60,12 @@ fn answer(name: &str, request: &Request, caller: &Caller, backend: &Backend) -> 
         "status" => summary::answer(caller, backend),
         "node" if backend.config.zookeeper => tree::answer(request, caller, backend),
         #[cfg(feature = "eureka")]
-        _ if name.starts_with("eureka/") => registry::answer(name, request, caller, backend),
+        _ if name.starts_with("eureka/") => {
+            if !caller.may_see_registry() {
+                return Err(forbidden("the registry is for the callers of Eureka's own port"));
+            }
+            registry::answer(name, request, backend)
+        }
         _ => Err(not_served()),
     }
 }
@@ -99,8 +104,7 @@ fn not_served() -> Response {
 }
 
 /// Never a 401, on which a browser would ask for a password of the wrong kind.
-fn not_privileged() -> Response {
-    let message = "this needs the super user, the HTTP credentials, or a caller on loopback";
+fn forbidden(message: &str) -> Response {
     refusal(403, "privilege", message)
 }
 

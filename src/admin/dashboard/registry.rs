@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use super::{Answer, not_privileged, not_served, refusal, search_text};
-use crate::admin::{Backend, Caller};
+use super::{Answer, not_served, refusal, search_text};
+use crate::admin::Backend;
 use crate::eureka::Status;
 use crate::eureka::server::{Node, Search, Showing};
 use crate::http::{Request, Response};
@@ -30,16 +30,8 @@ impl LastSurvey {
     }
 }
 
-/// Eureka's own port tells anyone that it admits. The AdminServer's may be open more widely.
-fn may_look(caller: &Caller) -> bool {
-    caller.is_privileged || caller.is_on_http_port
-}
-
-/// Null without Eureka, and for a caller who may not look.
-pub fn summary(caller: &Caller, backend: &Backend) -> Answer {
-    if !may_look(caller) {
-        return Ok(Value::Null);
-    }
+/// Null without Eureka.
+pub fn summary(backend: &Backend) -> Answer {
     let Some(mut summary) = backend.with_eureka(Node::summary)? else { return Ok(Value::Null) };
     let instances = summary["instances"].as_u64().unwrap_or(0);
     let survey = || backend.with_eureka(Node::survey)?.ok_or_else(not_served);
@@ -50,10 +42,7 @@ pub fn summary(caller: &Caller, backend: &Backend) -> Answer {
     Ok(summary)
 }
 
-pub fn answer(name: &str, request: &Request, caller: &Caller, backend: &Backend) -> Answer {
-    if !may_look(caller) {
-        return Err(not_privileged());
-    }
+pub fn answer(name: &str, request: &Request, backend: &Backend) -> Answer {
     match name {
         "eureka/changes" => backend.with_eureka(Node::recent_changes)?.ok_or_else(not_served),
         "eureka/instances" => {

@@ -5,21 +5,24 @@ use serde_json::{Value, json};
 use super::Answer;
 use crate::admin::{Backend, Caller, EnsembleStatus, Status};
 
-#[cfg_attr(not(feature = "eureka"), allow(unused_variables))]
 pub fn answer(caller: &Caller, backend: &Backend) -> Answer {
-    let status = backend.config.zookeeper.then(|| backend.status()).transpose()?;
+    let has_zookeeper = backend.config.zookeeper && caller.may_see_zookeeper();
+    let status = has_zookeeper.then(|| backend.status()).transpose()?;
+    let is_member = status.as_ref().is_some_and(|status| status.ensemble.is_some());
+    let shows_addresses = is_member && caller.check_members(backend)?.is_ok();
     #[cfg(feature = "eureka")]
-    let eureka = super::registry::summary(caller, backend)?;
+    let eureka =
+        if caller.may_see_registry() { super::registry::summary(backend)? } else { Value::Null };
     #[cfg(not(feature = "eureka"))]
     let eureka = Value::Null;
     Ok(json!({
         "version": env!("CARGO_PKG_VERSION"),
-        "zookeeper": status.as_ref().map(zookeeper),
+        "zookeeper": status.as_ref().map(|status| zookeeper(status, shows_addresses)),
         "eureka": eureka,
     }))
 }
 
-fn zookeeper(status: &Status) -> Value {
+fn zookeeper(status: &Status, shows_addresses: bool) -> Value {
     json!({
         "mode": status.mode.map(|mode| mode.name()),
         "uptimeMs": status.uptime.as_millis() as u64,
@@ -31,12 +34,12 @@ fn zookeeper(status: &Status) -> Value {
         "watches": status.watches,
         "requests": status.request_times.count(),
         "requestTimeUs": status.request_times.total_us,
-        "ensemble": status.ensemble.as_ref().map(ensemble),
+        "ensemble": status.ensemble.as_ref().map(|it| ensemble(it, shows_addresses)),
     })
 }
 
 /// Only a leader knows how far the others have come.
-fn ensemble(status: &EnsembleStatus) -> Value {
+fn ensemble(status: &EnsembleStatus, shows_addresses: bool) -> Value {
     let members = status.membership.members.iter().map(|(&id, member)| {
         let peer = status.peers.iter().find(|peer| peer.id == id);
         let role = match member.is_observer {
@@ -48,8 +51,8 @@ fn ensemble(status: &EnsembleStatus) -> Value {
         let matched = peer.and_then(|peer| peer.matched_index);
         json!({
             "id": id.0,
-            "host": member.host,
-            "port": member.port,
+            "host": shows_addresses.then_some(&member.host),
+            "port": shows_addresses.then_some(member.port),
             "role": role,
             "isLinked": peer.is_some_and(|peer| peer.is_linked),
             "isSynced": peer.filter(|_| matched.is_some()).map(|peer| peer.is_synced),

@@ -6,9 +6,9 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use serde_json::{Value, json};
 
-use super::{Answer, not_privileged, refusal, search_text};
-use crate::admin::{Backend, Caller};
-use crate::database::{DataTree, Identities, Lifetime, Node};
+use super::{Answer, forbidden, refusal, search_text};
+use crate::admin::{Backend, Caller, Reader};
+use crate::database::{DataTree, Lifetime, Node};
 use crate::http::Request;
 use crate::protocol::{AclEntry, Perms, path, user_name};
 
@@ -35,18 +35,16 @@ struct Question {
     filter: String,
     /// The child that the page begins at, or empty.
     from: String,
-    identities: Identities,
+    reader: Reader,
 }
 
 pub fn answer(request: &Request, caller: &Caller, backend: &Backend) -> Answer {
-    if !caller.is_privileged {
-        return Err(not_privileged());
-    }
+    caller.check_port().and(caller.check_browsing()).map_err(|why| forbidden(&why))?;
     let question = Question {
         path: request.parameter("path").map_or(path::ROOT.into(), Into::into),
         filter: search_text(request, "filter")?,
         from: request.parameter("from").unwrap_or_default().into(),
-        identities: caller.identities.clone(),
+        reader: caller.reader(),
     };
     if !path::is_valid(&question.path) || question.from.contains('/') {
         return Err(refusal(400, "request", "ZooKeeper allows no such path"));
@@ -60,7 +58,7 @@ pub fn answer(request: &Request, caller: &Caller, backend: &Backend) -> Answer {
 
 impl Question {
     fn may_read(&self, node: &Node) -> bool {
-        self.identities.check(&node.acl, Perms::READ).is_ok()
+        self.reader.may_read(&node.acl)
     }
 
     fn look(&self, tree: &DataTree) -> Answer {

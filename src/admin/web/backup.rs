@@ -15,7 +15,7 @@ use crate::clock::Now;
 use crate::config::Config;
 use crate::http::{Number, Request, Response};
 use crate::mutex::lock;
-use crate::protocol::{Perms, Zxid};
+use crate::protocol::Zxid;
 use crate::storage;
 
 const SNAPSHOT: &str = "snapshot";
@@ -50,33 +50,23 @@ pub fn admit_restore(
     }
 }
 
+/// Both commands pass over every ACL, so no right that an ACL can give is enough.
 fn admit(name: &str, is_allowed: bool, request: &Request, caller: &Caller) -> Result<(), Response> {
-    if request.header("Authorization").is_none() {
-        return Err(failure(401, name, "Auth info is missing for the command"));
+    if let Err(why) = caller.check_super_user() {
+        // ZooKeeper's statuses.
+        let status = if request.header("Authorization").is_none() { 401 } else { 403 };
+        return Err(failure(status, name, &why));
     }
-    caller.require_privilege()?;
-    match is_allowed {
-        true => Ok(()),
-        false => Err(failure(503, name, &format!("admin.{name}.enabled is off"))),
+    if !is_allowed {
+        return Err(failure(503, name, &format!("admin.{name}.enabled is off")));
     }
+    Ok(())
 }
 
-/// Both commands pass over every node's ACL, so as in ZooKeeper they take all rights on the root.
-fn authorise(
-    name: &str,
-    last_use: &Mutex<Option<Instant>>,
-    caller: &Caller,
-    backend: &Backend,
-) -> Result<(), Response> {
+/// Fails unless the server is serving and the last use is long enough ago.
+fn begin(name: &str, last_use: &Mutex<Option<Instant>>, backend: &Backend) -> Result<(), Response> {
     if backend.status()?.mode.is_none() {
         return Err(failure(503, name, NOT_SERVING));
-    }
-    let acl =
-        backend.with_database(|database| database.tree().get("/").map(|it| it.acl.clone()))?;
-    let has = |right| acl.as_ref().is_some_and(|acl| caller.identities.check(acl, right).is_ok());
-    if ![Perms::READ, Perms::WRITE, Perms::CREATE, Perms::DELETE, Perms::ADMIN].into_iter().all(has)
-    {
-        return Err(failure(403, name, "Not authorized"));
     }
     let mut last_use = lock(last_use);
     if last_use
@@ -93,12 +83,8 @@ fn authorise(
     Ok(())
 }
 
-pub fn snapshot(
-    request: &Request,
-    caller: &Caller,
-    backend: &Backend,
-) -> Result<Response, Response> {
-    authorise(SNAPSHOT, &backend.last_uses.snapshot, caller, backend)?;
+pub fn snapshot(request: &Request, backend: &Backend) -> Result<Response, Response> {
+    begin(SNAPSHOT, &backend.last_uses.snapshot, backend)?;
     let is_streamed =
         request.parameter("streaming").is_none_or(|it| it.eq_ignore_ascii_case("true"));
     let (mut response, (zxid, bytes)) = if is_streamed {
@@ -135,12 +121,8 @@ fn snapshot_on_disk(backend: &Backend) -> Result<(Zxid, u64), Response> {
     Err(failure(500, SNAPSHOT, "no snapshot has been written; the server's log says why"))
 }
 
-pub fn restore(
-    request: &Request,
-    caller: &Caller,
-    backend: &Backend,
-) -> Result<Response, Response> {
-    authorise(RESTORE, &backend.last_uses.restore, caller, backend)?;
+pub fn restore(request: &Request, backend: &Backend) -> Result<Response, Response> {
+    begin(RESTORE, &backend.last_uses.restore, backend)?;
     let mut database =
         storage::read_backup(request.body, backend.config.rules()).map_err(|why| {
             failure(400, RESTORE, &format!("the body is not an uncompressed snapshot: {why}"))

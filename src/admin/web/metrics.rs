@@ -2,18 +2,18 @@
 
 use std::fmt::{Display, Write};
 
-use super::Backend;
+use super::{Backend, Caller};
 use crate::admin::{EnsembleStatus, Histogram, Mode, Status, VERSION, figures};
 use crate::http::Response;
 
 #[derive(Default)]
 struct Page(String);
 
-pub fn respond(backend: &Backend) -> Result<Response, Response> {
+pub fn respond(caller: &Caller, backend: &Backend) -> Result<Response, Response> {
     let mut page = Page::default();
     page.family("paddock_build_info", "gauge", "Always one, with the version as a label.");
     page.sample("paddock_build_info", format_args!("{{version=\"{VERSION}\"}}"), 1);
-    if backend.config.zookeeper {
+    if backend.config.zookeeper && caller.may_see_zookeeper() {
         page.zookeeper(&backend.status()?);
     }
     #[cfg(feature = "eureka")]

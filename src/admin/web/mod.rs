@@ -8,12 +8,17 @@ mod backup;
 mod caller;
 mod commands;
 mod desk;
+mod endpoint;
+mod login;
 mod metrics;
+mod origin;
 mod port;
 mod routes;
+#[cfg(test)]
+mod tests;
 
 pub use backend::{Backend, Visit};
-pub use caller::Caller;
+pub use caller::{Caller, Reader};
 pub use desk::{Counter, Desk, Open};
 pub use port::{PortDriver, PortRunning};
 pub use routes::Port;

@@ -64,6 +64,10 @@ impl<'a> Route<'a> {
             Err(Response::refusal(405, "the route does not take this method")
                 .with("Allow", allowed))
         };
+        // These two leave out ZooKeeper's part themselves, since they have Eureka's too.
+        if !matches!(self, Self::Dashboard | Self::Metrics) {
+            caller.check_port().map_err(|why| Response::refusal(403, &why))?;
+        }
         match (self, request.method) {
             (Self::Restore, "POST") => backup::admit_restore(request, caller, config),
             (Self::Restore, _) => not_allowed("POST"),
@@ -85,11 +89,11 @@ impl<'a> Route<'a> {
     ) -> Result<Response, Response> {
         match self {
             Self::Dashboard => Ok(dashboard::respond(request, caller, backend)),
-            Self::Metrics => metrics::respond(backend),
+            Self::Metrics => metrics::respond(caller, backend),
             Self::Index => Ok(commands::index(&backend.config)),
             Self::Command(name) => commands::respond(name, request, caller, backend),
-            Self::Snapshot => backup::snapshot(request, caller, backend),
-            Self::Restore => backup::restore(request, caller, backend),
+            Self::Snapshot => backup::snapshot(request, backend),
+            Self::Restore => backup::restore(request, backend),
         }
     }
 }

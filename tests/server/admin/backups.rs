@@ -10,14 +10,12 @@ use crate::support::assert_contains;
 use crate::support::client::Client;
 use crate::support::request::Request;
 
-const AS_ANYONE: &str = "Authorization: digest any:one\r\n";
-
 fn snapshot(admin: SocketAddr) -> Answer {
-    send(admin, "GET /commands/snapshot", AS_ANYONE, b"")
+    send(admin, "GET /commands/snapshot", AS_SUPER_USER, b"")
 }
 
 fn restore(admin: SocketAddr, bytes: &[u8]) -> Answer {
-    send(admin, "POST /commands/restore", AS_ANYONE, bytes)
+    send(admin, "POST /commands/restore", AS_SUPER_USER, bytes)
 }
 
 /// Backs the server up, changes it, and restores it.
@@ -56,7 +54,7 @@ fn a_server_in_memory_goes_back_to_its_backup() {
 #[test]
 fn a_restore_and_the_writes_after_it_outlive_a_crash() {
     let directory = tempdir().unwrap();
-    let mut server = Paddock::on_disk(&directory, "--admin-port 0");
+    let (mut server, _) = start_on_disk(&directory);
     go_back(&server);
     server.client().run(Request::create("/after", b""));
     server.crash();
@@ -78,8 +76,9 @@ fn a_damaged_backup_changes_nothing() {
         assert_eq!(answer.status, 400);
         assert_contains(answer.text(), "is not an uncompressed snapshot");
     }
-    let oversized =
-        format!("POST /commands/restore HTTP/1.1\r\n{AS_ANYONE}Content-Length: 3000000000\r\n\r\n");
+    let oversized = format!(
+        "POST /commands/restore HTTP/1.1\r\n{AS_SUPER_USER}Content-Length: 3000000000\r\n\r\n"
+    );
     assert!(exchange(admin, oversized.as_bytes()).starts_with(b"HTTP/1.1 413 "));
     assert_served(&mut client);
 }
@@ -87,10 +86,9 @@ fn a_damaged_backup_changes_nothing() {
 #[test]
 fn a_snapshot_that_is_not_streamed_is_written_to_the_data_directory() {
     let directory = tempdir().unwrap();
-    let server = Paddock::on_disk(&directory, "--admin-port 0");
-    let admin = admin_address(&server);
+    let (server, admin) = start_on_disk(&directory);
     server.client().run(Request::create("/a", b""));
-    let answer = send(admin, "GET /commands/snapshot?streaming=false", AS_ANYONE, b"");
+    let answer = send(admin, "GET /commands/snapshot?streaming=false", AS_SUPER_USER, b"");
     let file = fs::read(directory.path().join("version-2/snapshot.2")).unwrap();
     assert_eq!(answer.header("snapshot_size"), file.len().to_string());
     assert_eq!(run(admin, "last_snapshot")["zxid"], "2");
@@ -98,13 +96,14 @@ fn a_snapshot_that_is_not_streamed_is_written_to_the_data_directory() {
 }
 
 #[test]
-fn both_need_a_login_with_all_rights_on_the_root() {
-    let (server, admin) = start(SUPER_USER_FLAG);
-    let backup = snapshot(admin).body;
+fn a_server_without_a_super_user_says_how_to_get_one() {
+    let server = Paddock::in_memory("--admin-port 0");
+    let admin = admin_address(&server);
+    for answer in [snapshot(admin), restore(admin, b"")] {
+        assert_eq!(answer.status, 403);
+        assert_contains(answer.text(), "has none, so start it with --super-digest-file");
+    }
     assert_eq!(get(admin, "/commands/snapshot").status, 401);
-    server.client().run(Request::make_read_only("/"));
-    assert_eq!([snapshot(admin).status, restore(admin, &backup).status], [403, 403]);
-    assert_eq!(send(admin, "POST /commands/restore", AS_SUPER_USER, &backup).status, 200);
 }
 
 #[test]
@@ -118,7 +117,7 @@ fn settings_turn_them_off_or_space_them_out() {
 fn only_one_backup_is_taken_in_at_a_time() {
     let (_server, admin) = start("");
     let head = format!(
-        "POST /commands/restore HTTP/1.1\r\n{AS_ANYONE}Expect: 100-continue\r\nContent-Length: 9\r\n\r\n"
+        "POST /commands/restore HTTP/1.1\r\n{AS_SUPER_USER}Expect: 100-continue\r\nContent-Length: 9\r\n\r\n"
     );
     let mut first = TcpStream::connect(admin).unwrap();
     first.write_all(head.as_bytes()).unwrap();

@@ -1,21 +1,30 @@
-//! Who may list paths and sessions, or change something.
+//! Who may see and do what, with the real program. `src/admin/web/tests` has the whole table.
+
+use tempfile::NamedTempFile;
 
 use super::*;
+use crate::support::assert_contains;
 
-const ELSEWHERE: &str = "Host: paddock.example\r\n";
+const TREE: &str = "GET /dashboard/api/node";
 
-fn status(address: SocketAddr, command: &str, fields: &str) -> u16 {
-    send(address, &format!("GET /commands/{command}"), fields, b"").status
+fn status(address: SocketAddr, line: &str, fields: &str) -> u16 {
+    send(address, line, fields, b"").status
+}
+
+fn file_with(text: &str) -> NamedTempFile {
+    let file = NamedTempFile::new().unwrap();
+    std::fs::write(&file, text).unwrap();
+    file
 }
 
 #[test]
-fn a_loopback_caller_is_trusted_unless_a_page_or_a_proxy_speaks_through_it() {
+fn the_tree_is_not_shown_to_a_page_or_through_an_http_proxy() {
     let (_server, admin) = start("");
     for (fields, expected) in [
         ("", 200),
         ("Host: LOCALHOST:8080\r\nOrigin: http://localhost:8080\r\n", 200),
         ("Host: [::1]:8080\r\nSec-Fetch-Site: none\r\n", 200),
-        (ELSEWHERE, 403),
+        ("Host: paddock.example\r\n", 403),
         ("Host: localhost.example\r\n", 403),
         ("Host: localhost:8080\r\nOrigin: http://localhost:3000\r\n", 403),
         ("Referer: http://paddock.example/page\r\n", 403),
@@ -24,48 +33,67 @@ fn a_loopback_caller_is_trusted_unless_a_page_or_a_proxy_speaks_through_it() {
         ("Sec-Fetch-Site: cross-site\r\n", 403),
         ("X-Forwarded-For: 192.0.2.1\r\n", 403),
     ] {
-        assert_eq!(status(admin, "dump", fields), expected, "{fields}");
-        assert_eq!(status(admin, "ruok", fields), 200, "{fields}");
+        assert_eq!(status(admin, TREE, fields), expected, "{fields}");
+        assert_eq!(status(admin, "GET /commands/ruok", fields), 200, "{fields}");
     }
 }
 
+/// A TCP proxy on this machine makes any caller look like this one.
 #[test]
-fn where_clients_must_log_in_so_must_a_loopback_caller() {
-    let (_server, admin) =
-        start(&format!("--enforce-auth --enforce-auth-schemes digest {SUPER_USER_FLAG}"));
-    assert_eq!(status(admin, "snapshot", "Authorization: x\r\n"), 403);
-    assert_eq!(get(admin, "/dashboard/api/node").status, 403);
-    assert_eq!(status(admin, "snapshot", AS_SUPER_USER), 200);
-}
-
-#[test]
-fn of_digest_logins_only_the_super_users_counts() {
-    let (_server, admin) = start(SUPER_USER_FLAG);
-    let guess = format!("{ELSEWHERE}Authorization: digest super:guess\r\n");
+fn a_caller_on_loopback_is_not_the_super_user() {
+    let (_server, admin) = start("--four-letter-words *");
+    let guess = "Host: localhost\r\nAuthorization: digest super:guess\r\n";
     for command in ["cons", "crst", "dump", "orst", "snapshot", "srst", "stmk", "wchc", "wchp"] {
-        assert_eq!(status(admin, command, &guess), 403, "{command}");
-        assert_eq!(
-            status(admin, command, &format!("{ELSEWHERE}{AS_SUPER_USER}")),
-            200,
-            "{command}"
-        );
+        let line = format!("GET /commands/{command}");
+        let refusal = send(admin, &line, guess, b"");
+        assert_eq!(refusal.status, 403, "{command}");
+        assert_contains(refusal.text(), "send `Authorization: digest USER:PASSWORD`");
+        assert_eq!(status(admin, &line, AS_SUPER_USER), 200, "{command}");
     }
-    assert_eq!(send(admin, "POST /commands/restore", &guess, b"").status, 403);
+    assert_eq!(status(admin, "POST /commands/restore", guess), 403);
+}
+
+#[test]
+fn a_sasl_super_user_takes_a_backup_and_other_users_only_browse() {
+    let jaas = file_with(
+        r#"Server { org.apache.zookeeper.server.auth.DigestLoginModule required
+           user_root="top, secret" user_ann="secret"; };"#,
+    );
+    let jaas = jaas.path().display();
+    let server = Paddock::in_memory(&format!(
+        "--admin-port 0 --jaas {jaas} --require-sasl --sasl-super-user root"
+    ));
+    let admin = admin_address(&server);
+    let login = |login: &str| format!("Authorization: sasl {login}\r\n");
+    for (user, expected) in [("root:guess", [403, 403]), ("ann:secret", [200, 403])] {
+        let statuses = [TREE, "GET /commands/snapshot"].map(|it| status(admin, it, &login(user)));
+        assert_eq!(statuses, expected, "{user}");
+    }
+    assert_contains(get(admin, "/commands/snapshot").text(), "`Authorization: sasl USER:PASSWORD`");
+    let root = login("root:top, secret");
+    let backup = send(admin, "GET /commands/snapshot", &root, b"").body;
+    assert_eq!(send(admin, "POST /commands/restore", &root, &backup).status, 200);
 }
 
 #[cfg(feature = "eureka")]
 #[test]
-fn configured_credentials_guard_the_http_port_and_give_privilege() {
-    let password = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&password, "secret").unwrap();
+fn eurekas_password_guards_its_port_and_opens_only_health_and_metrics() {
+    let password = file_with("secret");
     let file = password.path().display();
-    let (server, admin) = start(&format!("--http-user ann --http-password-file {file}"));
+    let (server, _) = start(&format!("--http-user ann --http-password-file {file}"));
     let http = server.address_of("http");
     let [right, wrong] = ["YW5uOnNlY3JldA==", "YW5uOmd1ZXNz"]
-        .map(|token| format!("{ELSEWHERE}Authorization: Basic {token}\r\n"));
-
-    assert_eq!([get(http, "/metrics").status, status(http, "ruok", &wrong)], [401, 401]);
-    assert_eq!([status(admin, "ruok", &wrong), status(admin, "dump", &wrong)], [200, 401]);
-    assert_eq!([status(http, "dump", &right), status(admin, "dump", &right)], [200, 200]);
-    assert_eq!(status(http, "srst", &format!("{right}Sec-Fetch-Site: cross-site\r\n")), 403);
+        .map(|token| format!("Authorization: Basic {token}\r\n"));
+    for (line, expected) in [
+        ("GET /metrics", 200),
+        ("GET /commands/ruok", 200),
+        ("GET /commands/dump", 403),
+        ("GET /commands/srst", 403),
+        ("GET /commands/snapshot", 403),
+        ("POST /commands/restore", 403),
+        (TREE, 403),
+    ] {
+        assert_eq!([&right, &wrong].map(|it| status(http, line, it)), [expected, 401], "{line}");
+    }
+    assert_eq!(status(http, "GET /commands/snapshot", AS_SUPER_USER), 200);
 }

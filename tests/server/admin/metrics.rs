@@ -9,8 +9,8 @@ use crate::support::request::Request;
 #[test]
 fn requests_and_syncs_are_counted_whatever_is_reset() {
     let directory = tempdir().unwrap();
-    let server = Paddock::on_disk(&directory, "--admin-port 0");
-    let (admin, mut client) = (admin_address(&server), server.client());
+    let (server, admin) = start_on_disk(&directory);
+    let mut client = server.client();
     client.run(Request::create("/a", b""));
     client.run(Request::watch_children("/a"));
     run(admin, "stat_reset");

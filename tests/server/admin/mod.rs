@@ -10,12 +10,13 @@ use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpStream};
 
 use serde_json::Value;
+use tempfile::TempDir;
 
 use crate::support::PATIENCE;
 use crate::support::process::Paddock;
 
 /// Its password is `test`.
-const SUPER_USER_FLAG: &str = "--super-digest super:D/InIHSb7yEEbrWz8b9l71RjZJU=";
+pub const SUPER_USER_FLAG: &str = "--super-digest super:D/InIHSb7yEEbrWz8b9l71RjZJU=";
 const AS_SUPER_USER: &str = "Authorization: digest super:test\r\n";
 
 pub struct Answer {
@@ -64,10 +65,10 @@ pub fn get(address: SocketAddr, target: &str) -> Answer {
     send(address, &format!("GET {target}"), "", b"")
 }
 
-/// The fields of a command that must succeed.
+/// The fields of a command that must succeed. It is sent with the login of `SUPER_USER_FLAG`.
 #[track_caller]
 pub fn run(address: SocketAddr, command: &str) -> Value {
-    let fields = get(address, &format!("/commands/{command}")).json();
+    let fields = send(address, &format!("GET /commands/{command}"), AS_SUPER_USER, b"").json();
     assert_eq!(fields.get("error"), Some(&Value::Null), "{fields}");
     fields
 }
@@ -80,8 +81,14 @@ fn logged_address(server: &Paddock, words: &str) -> SocketAddr {
     server.wait_for_log(words).split_once(words).unwrap().1.trim().parse().unwrap()
 }
 
+fn start_on_disk(directory: &TempDir) -> (Paddock, SocketAddr) {
+    let server = Paddock::on_disk(directory, &format!("--admin-port 0 {SUPER_USER_FLAG}"));
+    let address = admin_address(&server);
+    (server, address)
+}
+
 fn start(flags: &str) -> (Paddock, SocketAddr) {
-    let server = Paddock::in_memory(&format!("--admin-port 0 {flags}"));
+    let server = Paddock::in_memory(&format!("--admin-port 0 {SUPER_USER_FLAG} {flags}"));
     let address = admin_address(&server);
     (server, address)
 }

@@ -28,6 +28,35 @@ fn a_zoo_cfg_moves_the_commands_and_opens_a_port_for_metrics_alone() {
 }
 
 #[test]
+fn a_port_with_no_address_of_its_own_follows_the_client_port() {
+    let addresses = |settings: &str| {
+        let directory = tempfile::tempdir().unwrap();
+        let path = directory.path().join("zoo.cfg");
+        std::fs::write(&path, format!("dataDir=/data\n{settings}")).unwrap();
+        let admin = Config::from_zoo_cfg(path).unwrap().admin;
+        format!("{} {}", admin.host, admin.metrics_host)
+    };
+    for (settings, expected) in [
+        ("clientPort=2181", ":: ::"),
+        ("clientPort=2181\nclientPortAddress=127.0.0.1", "127.0.0.1 127.0.0.1"),
+        ("server.1=10.0.0.1:2888:3888;10.0.0.2:2181", "10.0.0.2 10.0.0.2"),
+        ("secureClientPort=2281\nsecureClientPortAddress=10.0.0.3", "10.0.0.3 10.0.0.3"),
+        ("clientPort=2181\nadmin.serverAddress=127.0.0.1", "127.0.0.1 ::"),
+        ("clientPort=2181\nclientPortAddress=::1\nmetricsProvider.httpHost=::", "::1 ::"),
+    ] {
+        assert_eq!(addresses(settings), expected, "{settings}");
+    }
+}
+
+#[test]
+fn with_flags_alone_opening_the_client_port_leaves_the_others_on_loopback() {
+    let flags = "--check --in-memory --bind 0.0.0.0 --admin-port 8080 --metrics-port 7000";
+    let listed = String::from_utf8(paddock(flags).output().unwrap().stdout).unwrap();
+    assert_contains(&listed, "admin.serverAddress=127.0.0.1\n");
+    assert_contains(&listed, "metricsProvider.httpHost=127.0.0.1\n");
+}
+
+#[test]
 fn a_single_server_stops_if_the_port_that_it_was_given_is_taken() {
     let taken = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
     for flag in ["--admin-port", "--metrics-port"] {

@@ -147,9 +147,9 @@ fn a_unified_port_serves_both_kinds_of_client() {
 #[cfg(feature = "admin")]
 #[test]
 fn the_admin_commands_list_each_ports_clients_apart() {
-    use crate::admin::{admin_address, run};
+    use crate::admin::{SUPER_USER_FLAG, admin_address, run};
 
-    let (server, secure) = serve(&format!("{STORES} --admin-port 0"));
+    let (server, secure) = serve(&format!("{STORES} --admin-port 0 {SUPER_USER_FLAG}"));
     let (plain, ann) = (server.client(), connect(secure, settings("ann.pem", "ca.crt")));
     let listed = run(admin_address(&server), "connections");
     let sessions = [plain.session.id, ann.session().unwrap().id.0];

@@ -7,15 +7,19 @@ use std::sync::Arc;
 
 use paddock::eureka::{DiscoveryClient, Instance, ServerConfig};
 use paddock::{Config, Server};
-use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
 
 use super::*;
 use crate::support::port::reserve_address;
 
-fn get(mut stream: impl Read + Write, path: &str) -> std::io::Result<String> {
-    write!(stream, "GET {path} HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n")?;
+fn get(stream: impl Read + Write, path: &str) -> std::io::Result<String> {
+    get_with(stream, path, "")
+}
+
+fn get_with(mut stream: impl Read + Write, path: &str, fields: &str) -> std::io::Result<String> {
+    write!(stream, "GET {path} HTTP/1.1\r\nHost: localhost\r\n{fields}Connection: close\r\n\r\n")?;
     let mut answer = Vec::new();
     stream.read_to_end(&mut answer)?;
     Ok(String::from_utf8_lossy(&answer).into())
@@ -29,10 +33,23 @@ fn plain(address: SocketAddr) -> TcpStream {
 
 /// With rustls's own checks, one of which is that the server says when it has finished.
 fn secure(address: SocketAddr) -> impl Read + Write {
+    secure_as(address, None)
+}
+
+fn secure_as(address: SocketAddr, key_store: Option<&str>) -> impl Read + Write + use<> {
     let mut roots = RootCertStore::empty();
     roots.add(CertificateDer::from_pem_file(file("ca.crt")).unwrap()).unwrap();
     #[allow(deprecated, reason = "there is only one provider to pick")]
-    let config = ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
+    let config = ClientConfig::builder().with_root_certificates(roots);
+    let config = match key_store.map(file) {
+        Some(path) => {
+            let chain = CertificateDer::pem_file_iter(&path).unwrap().map(Result::unwrap).collect();
+            config
+                .with_client_auth_cert(chain, PrivateKeyDer::from_pem_file(path).unwrap())
+                .unwrap()
+        }
+        None => config.with_no_client_auth(),
+    };
     let connection = ClientConnection::new(Arc::new(config), address.ip().into()).unwrap();
     StreamOwned::new(connection, plain(address))
 }
@@ -123,4 +140,32 @@ fn the_admin_port_speaks_https_alone_or_beside_http() {
         assert_eq!(answers.map(|it| it.is_ok_and(|it| it.contains("200 OK"))), expected, "{flags}");
     }
     assert_start_fails("--admin-port 0 --admin-need-client-auth", "needs admin.forceHttps");
+}
+
+#[test]
+fn the_http_port_does_not_undercut_the_admin_ports_https() {
+    let (_server, http) = serve_eureka("--admin-https --peer-tls-key-store server.pem");
+    let refusal = get(plain(http), "/commands/ruok").unwrap();
+    assert_contains(&refusal, "403 Forbidden");
+    assert_contains(&refusal, "admin.forceHttps");
+    let metrics = get(plain(http), "/metrics").unwrap();
+    assert!(metrics.contains("eureka_instances") && !metrics.contains("znode_count"), "{metrics}");
+}
+
+#[test]
+fn a_super_user_with_only_a_certificate_takes_a_backup() {
+    let server = Paddock::start(&mut command(&format!(
+        "serve --in-memory --port 0 --secure-port 0 {STORES} --admin-port 0 --admin-https \
+         --admin-need-client-auth --peer-tls-key-store server.pem --peer-tls-trust-store ca.crt \
+         --x509-super-user CN=server"
+    )));
+    let admin = crate::admin::admin_address(&server);
+    for (key_store, fields, expected) in [
+        ("server.pem", "Authorization: x509\r\n", "200 OK"),
+        ("server.pem", "", "send `Authorization: x509`"),
+        ("ann.pem", "Authorization: x509\r\n", "403 Forbidden"),
+    ] {
+        let answer = get_with(secure_as(admin, Some(key_store)), "/commands/snapshot", fields);
+        assert_contains(&answer.unwrap(), expected);
+    }
 }

@@ -35,7 +35,8 @@ export async function get(name, parameters = {}) {
   // which `fetch` would refuse.
   const url = new URL(`dashboard/api/${name}${query(parameters)}`, location.origin + location.pathname);
   // The browser's own Basic credentials take `Authorization`. This form carries any password whole.
-  const headers = login ? { "X-ZooKeeper-Auth": `Basic ${login.token}` } : {};
+  // A certificate that the browser has shown counts only where a request names it.
+  const headers = { "X-ZooKeeper-Auth": login ? `x509, Basic ${login.token}` : "x509" };
   const response = await fetch(url, { headers, signal: AbortSignal.timeout(TIMEOUT_MS) });
   if (response.ok) return response.json();
   const isJson = response.headers.get("Content-Type")?.startsWith("application/json");

@@ -95,7 +95,7 @@ function members({ id, term, members }) {
     return badge("good", member.isSynced ? "In sync" : "Linked");
   };
   const row = (member) => [
-    [h("b.id", member.id), " ", h("span.mono.muted", `${member.host}:${member.port}`)],
+    [h("b.id", member.id), " ", member.host && h("span.mono.muted", `${member.host}:${member.port}`)],
     h("span.unbroken", member.id === id || member.isLinked ? sentence(member.role) : "–"),
     state(member),
   ];

@@ -69,10 +69,8 @@ function explain(refusal, path) {
     case "privilege":
       return notice(
         "warn",
-        "Browsing the tree is for operators.",
-        h("p", user && `The login of ${user} is not the super user's. `,
-          "Sign in as ZooKeeper's super user, or open this page as localhost on the server's own machine. ",
-          "A server that is started with --http-user admits that user from anywhere."),
+        "The tree is closed to you.",
+        h("p", user && `The login of ${user} does not open it. `, `The server says: ${refusal.message}.`),
         signIn,
       );
     case "acl":
@@ -81,7 +79,7 @@ function explain(refusal, path) {
         "This node's ACL does not let you read it.",
         h("p", user
           ? `You are signed in as ${user}. A wrong password looks the same, since a digest login never fails.`
-          : "Sign in with a digest login that the ACL names."),
+          : "Sign in with a login that the ACL names."),
         signIn,
       );
     case "missing":

@@ -11,11 +11,14 @@ pub fn leader(call: &Call) -> Fields {
         return Ok(json!({ "error": "server is not initialized" }));
     };
     let leader = ensemble.leader.and_then(|id| ensemble.membership.members.get(&id));
-    Ok(json!({
+    let mut fields = json!({
         "is_leader": call.status.mode == Some(Mode::Leader),
         "leader_id": ensemble.leader.map_or(-1, |id| i64::from(id.0)),
-        "leader_ip": leader.map_or("", |member| &member.host),
-    }))
+    });
+    if call.may_see_members()? {
+        fields["leader_ip"] = leader.map_or("", |member| &member.host).into();
+    }
+    Ok(fields)
 }
 
 pub fn observers(call: &Call) -> Fields {
@@ -57,18 +60,21 @@ pub fn state(call: &Call) -> Fields {
         (None | Some(Mode::ReadOnly), Some(_)) => "synchronization",
         _ => "broadcast",
     };
-    Ok(json!({
+    let mut fields = json!({
         "myid": ensemble.id.0,
         "is_leader": call.status.mode == Some(Mode::Leader),
-        "quorum_address": own.map(|own| address(&own.host, own.port)),
-        "election_address": own.map(|own| address(&own.host, own.election_port)),
-        "client_address": own.map(client_address),
         "voting": own.is_some_and(|own| !own.is_observer),
         "last_zxid": zxid.to_string(),
         "zab_epoch": zxid.0 >> 32,
         "zab_counter": zxid.0 as u32,
         "zabstate": state,
-    }))
+    });
+    if call.may_see_members()? {
+        fields["quorum_address"] = own.map(|own| address(&own.host, own.port)).into();
+        fields["election_address"] = own.map(|own| address(&own.host, own.election_port)).into();
+        fields["client_address"] = own.map(client_address).into();
+    }
+    Ok(fields)
 }
 
 fn client_address(member: &Member) -> String {

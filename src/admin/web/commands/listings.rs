@@ -13,7 +13,11 @@ pub fn connections(call: &Call) -> Fields {
     with_clients(call, json!({}), in_full)
 }
 
+/// Probes read it, so a caller who may not see the clients still gets the rest.
 pub fn summary_with_clients(call: &Call) -> Fields {
+    if call.caller.check_word("stat").is_err() {
+        return server::summary(call);
+    }
     with_clients(call, server::summary(call)?, in_brief)
 }
 

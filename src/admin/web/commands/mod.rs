@@ -8,6 +8,7 @@ use std::fmt::Write;
 
 use serde_json::{Value, json};
 
+use self::Access::{Members, SuperUser, Word};
 use super::{Backend, Caller};
 use crate::admin::{Mode, NOT_SERVING, Status};
 use crate::config::Config;
@@ -16,6 +17,7 @@ use crate::http::{Request, Response};
 /// What a command is given.
 struct Call<'a> {
     request: &'a Request<'a>,
+    caller: &'a Caller<'a>,
     backend: &'a Backend,
     status: Status,
 }
@@ -23,11 +25,16 @@ struct Call<'a> {
 /// The fields of the answer, as an object.
 type Fields = Result<Value, Response>;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy)]
 enum Access {
+    /// It tells of health, or gives figures.
     Anyone,
-    /// It lists paths or sessions, or changes something.
-    Privileged,
+    /// It shows what this four-letter word does.
+    Word(&'static str),
+    /// It shows the members' addresses.
+    Members,
+    /// It lists paths or sessions whatever their ACLs say, or changes something.
+    SuperUser,
 }
 
 struct Command {
@@ -43,8 +50,8 @@ const fn open(names: &'static [&'static str], run: fn(&Call) -> Fields) -> Comma
 }
 
 impl Command {
-    const fn privileged(self) -> Self {
-        Self { access: Access::Privileged, ..self }
+    const fn needs(self, access: Access) -> Self {
+        Self { access, ..self }
     }
 
     const fn even_without_quorum(self) -> Self {
@@ -53,36 +60,46 @@ impl Command {
 }
 
 const COMMANDS: &[Command] = &[
-    open(&["configuration", "conf", "config"], server::configuration),
-    open(&["connection_stat_reset", "crst"], server::reset_connections).privileged(),
-    open(&["connections", "cons"], listings::connections).privileged(),
+    open(&["configuration", "conf", "config"], server::configuration).needs(Word("conf")),
+    open(&["connection_stat_reset", "crst"], server::reset_connections).needs(SuperUser),
+    open(&["connections", "cons"], listings::connections).needs(SuperUser),
     open(&["dirs"], server::directories),
-    open(&["dump"], listings::dump).privileged(),
-    open(&["environment", "env", "envi"], server::environment).even_without_quorum(),
+    open(&["dump"], listings::dump).needs(SuperUser),
+    open(&["environment", "env", "envi"], server::environment)
+        .needs(Word("envi"))
+        .even_without_quorum(),
     open(&["get_trace_mask", "gtmk"], server::trace_mask).even_without_quorum(),
     open(&["hash"], |_| Ok(json!({ "digests": [] }))),
-    open(&["initial_configuration", "icfg"], server::initial_configuration),
+    open(&["initial_configuration", "icfg"], server::initial_configuration).needs(Word("conf")),
     open(&["is_read_only", "isro"], |call| Ok(json!({ "read_only": call.is_read_only() }))),
     open(&["last_snapshot", "lsnp"], server::last_snapshot),
     open(&["leader", "lead"], ensemble::leader),
     open(&["monitor", "mntr"], server::monitor),
     // Nothing is counted for observers, so there is nothing to reset.
-    open(&["observer_connection_stat_reset", "orst"], |_| Ok(json!({}))).privileged(),
-    open(&["observers", "obsr"], ensemble::observers),
+    open(&["observer_connection_stat_reset", "orst"], |_| Ok(json!({}))).needs(SuperUser),
+    open(&["observers", "obsr"], ensemble::observers).needs(Members),
     open(&["ruok"], |_| Ok(json!({}))),
     open(&["server_stats", "srvr"], server::summary),
-    open(&["set_trace_mask", "stmk"], server::set_trace_mask).privileged().even_without_quorum(),
-    open(&["stat_reset", "srst"], server::reset_traffic).privileged(),
+    open(&["set_trace_mask", "stmk"], server::set_trace_mask)
+        .needs(SuperUser)
+        .even_without_quorum(),
+    open(&["stat_reset", "srst"], server::reset_traffic).needs(SuperUser),
     open(&["stats", "stat"], listings::summary_with_clients),
-    open(&["system_properties", "sysp"], server::system_properties).even_without_quorum(),
-    open(&["voting_view"], ensemble::voting_view),
+    open(&["system_properties", "sysp"], server::system_properties)
+        .needs(Word("envi"))
+        .even_without_quorum(),
+    open(&["voting_view"], ensemble::voting_view).needs(Members),
     open(&["watch_summary", "wchs"], listings::watch_summary),
-    open(&["watches", "wchc"], listings::watches_by_session).privileged(),
-    open(&["watches_by_path", "wchp"], listings::watches_by_path).privileged(),
+    open(&["watches", "wchc"], listings::watches_by_session).needs(SuperUser),
+    open(&["watches_by_path", "wchp"], listings::watches_by_path).needs(SuperUser),
     open(&["zabstate"], ensemble::state).even_without_quorum(),
 ];
 
 impl Call<'_> {
+    fn may_see_members(&self) -> Result<bool, Response> {
+        Ok(self.caller.check_members(self.backend)?.is_ok())
+    }
+
     fn is_read_only(&self) -> bool {
         self.status.mode == Some(Mode::ReadOnly)
     }
@@ -98,14 +115,18 @@ pub fn respond(
     let Some(command) = COMMANDS.iter().find(|command| command.names.contains(&name)) else {
         return Err(failure(200, name, &format!("Unknown command: {name}")));
     };
-    if command.access == Access::Privileged {
-        caller.require_privilege()?;
-    }
+    let allowed = match command.access {
+        Access::Anyone => Ok(()),
+        Word(word) => caller.check_word(word),
+        Members => caller.check_members(backend)?,
+        SuperUser => caller.check_super_user(),
+    };
+    allowed.map_err(|why| failure(403, command.names[0], &why))?;
     let status = backend.status()?;
     if command.needs_service && status.mode.is_none() {
         return Err(failure(200, name, NOT_SERVING));
     }
-    Ok(answer(200, command.names[0], (command.run)(&Call { request, backend, status })?))
+    Ok(answer(200, command.names[0], (command.run)(&Call { request, caller, backend, status })?))
 }
 
 pub fn index(config: &Config) -> Response {

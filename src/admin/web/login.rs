@@ -1,0 +1,104 @@
+//! The ZooKeeper logins that an HTTP request carries.
+//!
+//! Each must be named in a field of the request, which a browser lets no other site's page set.
+//! What a browser adds by itself, to any page's requests, is no login: Basic credentials that it
+//! remembers, and a client certificate that the request does not name.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
+
+use crate::config::Config;
+use crate::database::{Identities, Identity};
+use crate::http::Request;
+use crate::protocol::digest_id;
+use crate::secrecy::is_same_secret;
+
+/// The dashboard's field, since `Authorization` may be taken by Eureka's password.
+const OWN_FIELD: &str = "X-ZooKeeper-Auth";
+
+/// The scheme, in lower case, and the rest.
+fn split(offer: &str) -> (String, &str) {
+    let (scheme, rest) = offer.split_once(' ').unwrap_or((offer, ""));
+    (scheme.to_ascii_lowercase(), rest.trim_start())
+}
+
+/// Each field is taken whole, since a password may hold a comma.
+fn offers<'a>(
+    request: &Request<'a>,
+    name: &'static str,
+) -> impl Iterator<Item = (String, &'a str)> {
+    request.fields(name).map(split)
+}
+
+pub fn has_basic_token(request: &Request, token: &str) -> bool {
+    offers(request, "Authorization")
+        .any(|(scheme, offer)| scheme == "basic" && is_same_secret(offer.trim(), token))
+}
+
+pub fn names_certificate(request: &Request) -> bool {
+    let mut items = request.header_items("Authorization").chain(request.header_items(OWN_FIELD));
+    items.any(|item| split(item).0 == "x509")
+}
+
+pub fn add_passwords(identities: &mut Identities, request: &Request, config: &Config) {
+    for (scheme, login) in offers(request, "Authorization").chain(offers(request, OWN_FIELD)) {
+        match scheme.as_str() {
+            "digest" => add_digest(identities, login, config),
+            "sasl" => add_sasl(identities, login, config),
+            _ => {}
+        }
+    }
+    // The dashboard has one form for both schemes, and encodes what is typed into it.
+    let items = request.header_items(OWN_FIELD).map(split);
+    for (_, token) in items.filter(|(scheme, _)| scheme == "basic") {
+        let login = BASE64.decode(token.trim()).unwrap_or_default();
+        let login = String::from_utf8_lossy(&login);
+        add_digest(identities, &login, config);
+        add_sasl(identities, &login, config);
+    }
+}
+
+/// As on the client port, a wrong password proves an identity that no ACL names.
+fn add_digest(identities: &mut Identities, login: &str, config: &Config) {
+    if config.auth.without_digest {
+        return;
+    }
+    let id = digest_id(login);
+    identities.is_super_user |= config.super_digest.iter().any(|it| is_same_secret(&id, it));
+    identities.proven.push(Identity { scheme: "digest", id });
+}
+
+fn add_sasl(identities: &mut Identities, login: &str, config: &Config) {
+    // A name may hold a colon, and so may a password.
+    for (colon, _) in login.match_indices(':') {
+        let (user, password) = (&login[..colon], &login[colon + 1..]);
+        if config.auth.sasl_users.get(user).is_some_and(|known| is_same_secret(password, known)) {
+            identities.is_super_user |= config.auth.sasl_super_users.iter().any(|it| it == user);
+            identities.proven.push(Identity { scheme: "sasl", id: user.into() });
+        }
+    }
+}
+
+/// How to log in as the super user, or to get one. It names no user.
+pub fn super_user_advice(config: &Config) -> String {
+    let auth = &config.auth;
+    let mut ways = Vec::new();
+    if config.super_digest.is_some() && !auth.without_digest {
+        ways.push("send `Authorization: digest USER:PASSWORD`");
+    }
+    if auth.sasl_super_users.iter().any(|user| auth.sasl_users.contains_key(user)) {
+        ways.push("send `Authorization: sasl USER:PASSWORD`");
+    }
+    if auth.x509_super_user.is_some() {
+        ways.push(
+            "send `Authorization: x509` with its certificate, to a port that asks for one \
+             (admin.needClientAuth) and has the secure client port's trust store",
+        );
+    }
+    if ways.is_empty() {
+        return "this server has none, so start it with --super-digest-file, --sasl-super-user \
+                or --x509-super-user"
+            .into();
+    }
+    ways.join(", or ")
+}

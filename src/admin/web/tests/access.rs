@@ -1,0 +1,335 @@
+//! Every route on every port, for every kind of caller and every way to protect the client port.
+
+use std::net::{Ipv4Addr, Ipv6Addr};
+
+use super::server::{MEMBER_HOST, backend};
+use super::*;
+use crate::config::Config;
+use crate::eureka::{Credentials, ServerConfig};
+use crate::tls::{ClientAuth, Settings, Store};
+
+const EVERY_INTERFACE: IpAddr = IpAddr::V6(Ipv6Addr::UNSPECIFIED);
+const EVERY_IPV4_INTERFACE: IpAddr = IpAddr::V4(Ipv4Addr::UNSPECIFIED);
+const PRIVATE: IpAddr = IpAddr::V4(Ipv4Addr::new(10, 0, 0, 1));
+const EUREKA_PASSWORD: &str = "Authorization: Basic dXNlcjpwYXNz\r\n";
+
+/// A letter for each kind of thing to see or do, with its routes. After `=>` comes what a response
+/// holds when it shows that thing; without one, any response but a refusal does.
+///
+/// Health and metrics, members' addresses, what four-letter words show, the tree where it is open
+/// to all, nodes whose ACL names the caller's login, and what is for the super user.
+#[rustfmt::skip]
+const KINDS: [(char, &[&str]); 6] = [
+    ('h', &[
+        "/commands", "/commands/ruok", "/commands/dirs", "/commands/get_trace_mask",
+        "/commands/hash", "/commands/is_read_only", "/commands/last_snapshot", "/commands/leader",
+        "/commands/monitor", "/commands/server_stats", "/commands/stats", "/commands/watch_summary",
+        "/commands/zabstate", "/metrics=>znode_count", "/dashboard/api/status=>\"mode\"",
+    ]),
+    ('m', &[
+        "/commands/observers", "/commands/voting_view", "/commands/leader=>MEMBER",
+        "/commands/zabstate=>MEMBER", "/dashboard/api/status=>MEMBER",
+    ]),
+    ('w', &[
+        "/commands/configuration", "/commands/initial_configuration", "/commands/environment",
+        "/commands/system_properties", "/commands/stats=>secure_connections",
+    ]),
+    ('t', &["/dashboard/api/node"]),
+    ('a', &["/dashboard/api/node?path=/by-login", "/dashboard/api/node?path=/by-either"]),
+    ('s', &[
+        "/commands/snapshot", "/commands/snap?streaming=false", "/commands/restore",
+        "/commands/connections", "/commands/dump", "/commands/watches", "/commands/watches_by_path",
+        "/commands/connection_stat_reset", "/commands/observer_connection_stat_reset",
+        "/commands/set_trace_mask", "/commands/stat_reset", "/dashboard/api/node?path=/by-address",
+    ]),
+];
+
+const ALL: &str = "hmwtas";
+
+type Setting = fn(&mut Config);
+
+/// What the callers of [`callers`] get, in order, on both ports. The super user by password always
+/// gets everything.
+#[rustfmt::skip]
+const TABLE: &[(&str, &[Setting], [&str; 7])] = &[
+    //                                                           local   remote digest   sasl     far sasl x509     x509 super
+    ("no flags", &[],                                           ["hmt",  "h",   "hmta",  "hmta",  "h",     "hmt",   "hmt"]),
+    ("words", &[all_words],                                     ["hmwt", "h",   "hmwta", "hmwta", "h",     "hmwt",  "hmwt"]),
+    ("all wide", &[wide_clients, wide_http],                    ["hmt",  "hm",  "hmta",  "hmta",  "hmta",  "hmt",   "hmt"]),
+    ("all wide, words", &[wide_clients, wide_http, all_words],  ["hmwt", "hmw", "hmwta", "hmwta", "hmwta", "hmwt",  "hmwt"]),
+    ("wide on IPv4", &[ipv4_clients, wide_http],                ["hmt",  "hm",  "hmta",  "hmta",  "hmta",  "hmt",   "hmt"]),
+    ("only HTTP wide", &[wide_http, all_words],                 ["h",    "h",   "h",     "h",     "h",     "h",     "h"]),
+    ("HTTP wider", &[private_clients, wide_http, all_words],    ["h",    "h",   "h",     "h",     "h",     "h",     "h"]),
+    ("HTTP narrower", &[private_clients],                       ["hmt",  "h",   "hmta",  "hmta",  "h",     "hmt",   "hmt"]),
+    ("SASL", &[|it| require(it, "sasl")],                       ["h",    "h",   "h",     "hmta",  "h",     "h",     "h"]),
+    ("SASL, words", &[|it| require(it, "sasl"), all_words],     ["hmw",  "h",   "hmw",   "hmwta", "h",     "hmw",   "hmw"]),
+    ("enforced digest", &[|it| require(it, "digest")],          ["h",    "h",   "hmta",  "h",     "h",     "h",     "h"]),
+    ("enforced x509", &[|it| require(it, "x509"), both, https], ["h",    "h",   "h",     "h",     "h",     "hmta",  ALL]),
+    ("both ports", &[both, https],                              ["hmt",  "h",   "hmta",  "hmta",  "h",     "hmta",  ALL]),
+    ("unified port", &[unified, https],                         ["hmt",  "h",   "hmta",  "hmta",  "h",     "hmta",  ALL]),
+    ("secure alone, HTTP", &[secure, all_words],                ["h",    "h",   "h",     "h",     "h",     "h",     "h"]),
+    ("secure alone, HTTPS", &[secure, https, all_words],        ["h",    "h",   "h",     "h",     "h",     "hmwta", ALL]),
+    ("another authority", &[secure, https, other_authority],    ["h",    "h",   "h",     "h",     "h",     "h",     "h"]),
+    ("hosts checked", &[secure, https, client_hosts],           ["h",    "h",   "h",     "h",     "h",     "h",     "h"]),
+    ("no certificates, HTTP", &[secure, no_certificates],       ["h",    "h",   "h",     "h",     "h",     "h",     "h"]),
+    ("no certificates, HTTPS", &[secure, https, no_certificates], ["hmt", "h",  "hmta",  "hmta",  "h",     "hmt",   "hmt"]),
+    ("only plain wide", &[both, https, wide_clients, wide_http], ["hmt", "hm",  "hmta",  "hmta",  "hmta",  "hmt",   ALL]),
+];
+
+fn all_words(config: &mut Config) {
+    config.four_letter_words = vec!["*".into()];
+}
+
+fn wide_clients(config: &mut Config) {
+    config.address.set_ip(EVERY_INTERFACE);
+}
+
+fn ipv4_clients(config: &mut Config) {
+    config.address.set_ip(EVERY_IPV4_INTERFACE);
+}
+
+fn private_clients(config: &mut Config) {
+    config.address.set_ip(PRIVATE);
+}
+
+fn wide_http(config: &mut Config) {
+    wide_eureka(config);
+    config.admin.host = EVERY_INTERFACE;
+}
+
+fn wide_eureka(config: &mut Config) {
+    eureka(config).address.set_ip(EVERY_INTERFACE);
+}
+
+fn require(config: &mut Config, scheme: &str) {
+    config.auth.required_schemes = vec![scheme.into()];
+}
+
+/// A secure client port beside the plain one.
+fn both(config: &mut Config) {
+    config.tls.port = Some(2281);
+}
+
+fn unified(config: &mut Config) {
+    config.tls.unifies_client_port = true;
+}
+
+fn secure(config: &mut Config) {
+    (config.tls.port, config.tls.keeps_plain_port) = (Some(2281), false);
+}
+
+fn no_certificates(config: &mut Config) {
+    config.tls.clients.client_auth = ClientAuth::None;
+}
+
+fn other_authority(config: &mut Config) {
+    config.tls.clients.trust_store = Store::at("other.crt");
+}
+
+fn client_hosts(config: &mut Config) {
+    config.tls.clients.verify_client_host_names = true;
+}
+
+fn https(config: &mut Config) {
+    (config.tls.encrypts_admin, config.tls.admin_needs_certificate) = (true, true);
+    eureka_https(config, ClientAuth::Need, "ca.crt");
+}
+
+fn eureka_https(config: &mut Config, client_auth: ClientAuth, trust_store: &str) {
+    let trust_store = Store::at(trust_store);
+    eureka(config).tls = Some(Settings { client_auth, trust_store, ..Settings::default() });
+}
+
+fn password(config: &mut Config) {
+    eureka(config).credentials = Some(Credentials::new("user", "pass"));
+}
+
+fn eureka(config: &mut Config) -> &mut ServerConfig {
+    config.eureka.as_mut().unwrap()
+}
+
+/// Everything is on loopback, and there is a super user in each scheme.
+fn start(port: Port, settings: &[Setting]) -> Rig {
+    let mut config = Config::in_memory();
+    config.eureka = Some(ServerConfig::default());
+    eureka(&mut config).address = config.address;
+    config.super_digest = Some(SUPER_DIGEST.into());
+    let users = [("ann", "secret"), ("root", "a:b")];
+    config.auth.sasl_users = users.map(|(user, password)| (user.into(), password.into())).into();
+    config.auth.sasl_super_users = vec!["root".into()];
+    config.auth.x509_super_user = Some("CN=root".into());
+    config.tls.clients.trust_store = Store::at("ca.crt");
+    config.tls.peers.trust_store = Store::at("ca.crt");
+    settings.iter().for_each(|set| set(&mut config));
+    Rig::start(port, backend(config))
+}
+
+impl Visitor {
+    fn remote(fields: &str) -> Self {
+        Self { address: [192, 0, 2, 1].into(), ..Self::local(fields) }
+    }
+
+    fn showing(self, subject: &'static str) -> Self {
+        Self { certificate: Some(subject), ..self }
+    }
+
+    fn with(&self, fields: &str) -> Self {
+        Self { fields: format!("{}{fields}", self.fields), ..self.clone() }
+    }
+}
+
+/// The callers in each column of [`TABLE`].
+fn callers() -> [Vec<Visitor>; 7] {
+    let (local, remote) = (Visitor::local, Visitor::remote);
+    let (sasl, x509) = ("Authorization: sasl ann:secret\r\n", "Authorization: x509\r\n");
+    // The super user's own login, where a browser would add it to any page's requests.
+    let remembered = local("Authorization: Basic c3VwZXI6dGVzdA==\r\n").showing("CN=root");
+    [
+        vec![local(""), local("Authorization: sasl root:guess\r\n"), remembered],
+        vec![
+            remote(EUREKA_PASSWORD),
+            local("X-Forwarded-For: 192.0.2.1\r\n"),
+            Visitor { fields: "Host: rebound.test\r\n".into(), ..local("") },
+            local(x509).with("Sec-Fetch-Site: cross-site\r\n").showing("CN=root"),
+        ],
+        vec![local("Authorization: digest ann:secret\r\n")],
+        vec![local(sasl)],
+        vec![remote(sasl)],
+        vec![local(x509).showing("CN=ann")],
+        vec![local(x509).showing("CN=root")],
+    ]
+}
+
+fn super_users() -> [Visitor; 2] {
+    // The second is the dashboard's form of root's SASL login.
+    [AS_SUPER_USER, "X-ZooKeeper-Auth: x509, Basic cm9vdDphOmI=\r\n"].map(Visitor::remote)
+}
+
+impl Rig {
+    fn shows(&mut self, visitor: &Visitor, route: &str) -> bool {
+        let (target, sign) = route.split_once("=>").unwrap_or((route, ""));
+        let method = if target.ends_with("restore") { "POST" } else { "GET" };
+        let (status, text) = self.send(visitor, &format!("{method} {target}"));
+        // The restore has no body, and the server has no directory for a snapshot.
+        assert!(matches!(status, 200 | 400 | 409 | 401 | 403 | 404), "{route}: {text}");
+        matches!(status, 200 | 400 | 409) && text.contains(&sign.replace("MEMBER", MEMBER_HOST))
+    }
+
+    /// The letters of what `visitor` gets. The routes of one kind must agree.
+    #[track_caller]
+    fn assert_gives(&mut self, visitor: &Visitor, letters: &str, case: &str) {
+        for (letter, routes) in KINDS {
+            for route in routes {
+                let Visitor { address, fields, certificate } = visitor;
+                assert_eq!(
+                    self.shows(visitor, route),
+                    letters.contains(letter),
+                    "{case}: {route} from {address} with {fields:?} and {certificate:?}"
+                );
+            }
+        }
+    }
+}
+
+fn check_table(port: Port) {
+    for (case, settings, row) in TABLE {
+        let mut rig = start(port, settings);
+        for (visitors, letters) in callers().iter().zip(row) {
+            visitors.iter().for_each(|visitor| rig.assert_gives(visitor, letters, case));
+        }
+        super_users().iter().for_each(|visitor| rig.assert_gives(visitor, ALL, case));
+    }
+}
+
+#[test]
+fn the_admin_port_shows_no_more_than_the_client_port() {
+    check_table(Port::Commands);
+}
+
+#[test]
+fn eurekas_port_shows_no_more_than_the_client_port() {
+    check_table(Port::Shared);
+}
+
+#[test]
+fn every_command_is_in_the_table() {
+    let (_, index) = start(Port::Commands, &[]).send(&Visitor::local(""), "GET /commands");
+    let links: Vec<_> = index.split('"').filter(|part| part.starts_with("/commands/")).collect();
+    assert_eq!(links.len(), 28);
+    for link in links {
+        assert!(KINDS.iter().any(|(_, routes)| routes.contains(&link)), "{link}");
+    }
+}
+
+#[test]
+fn the_metrics_port_serves_metrics_alone_to_everybody() {
+    let mut rig = start(Port::Metrics, &[password, all_words]);
+    for visitor in callers().iter().flatten().chain(&super_users()) {
+        for route in KINDS.iter().flat_map(|(_, routes)| *routes) {
+            assert_eq!(rig.shows(visitor, route), route.starts_with("/metrics"), "{route}");
+        }
+    }
+}
+
+#[test]
+fn eurekas_password_opens_only_health_and_metrics() {
+    for settings in [&[password, all_words][..], &[password, all_words, wide_clients, wide_http]] {
+        let mut rig = start(Port::Shared, settings);
+        let [anonymous, remote, digest, sasl, ..] = callers();
+        for visitor in [&anonymous[0], &remote[1], &digest[0]] {
+            rig.assert_gives(visitor, "", "without the password");
+            rig.assert_gives(&visitor.with(EUREKA_PASSWORD), "h", "with the password");
+        }
+        rig.assert_gives(&sasl[0].with(EUREKA_PASSWORD), "hmwta", "with a login too");
+        super_users().iter().for_each(|visitor| rig.assert_gives(visitor, ALL, "the super user"));
+    }
+    let mut rig = start(Port::Commands, &[password, wide_http]);
+    rig.assert_gives(&Visitor::local(EUREKA_PASSWORD), "h", "on the admin port");
+}
+
+#[test]
+fn eurekas_port_has_zookeepers_routes_only_if_it_is_as_strict_as_the_admin_port() {
+    use ClientAuth::{Need, Want};
+    let force_https: Setting = |it| it.tls.encrypts_admin = true;
+    let private_admin: Setting = |it| it.admin.host = PRIVATE;
+    let cases: [(&[Setting], _); 9] = [
+        (&[force_https], ""),
+        (&[force_https, |it| eureka_https(it, ClientAuth::None, "")], ALL),
+        (&[https, |it| eureka_https(it, Want, "ca.crt")], ""),
+        (&[https, |it| eureka_https(it, Need, "other.crt")], ""),
+        (&[https], ALL),
+        (&[private_admin, wide_eureka], ""),
+        (&[private_admin, |it| eureka(it).address.set_ip(PRIVATE)], ALL),
+        (&[private_admin], ALL),
+        (&[wide_eureka], ALL),
+    ];
+    for (number, (settings, letters)) in cases.into_iter().enumerate() {
+        let (mut rig, visitor) = (start(Port::Shared, settings), Visitor::local(AS_SUPER_USER));
+        rig.assert_gives(&visitor, letters, &format!("case {number}"));
+        assert!(rig.shows(&visitor, "/") && rig.shows(&visitor, "/metrics"), "case {number}");
+    }
+}
+
+#[test]
+fn the_registry_is_shown_only_to_those_whom_eurekas_port_would_admit() {
+    let (local, remote) = (Visitor::local, Visitor::remote);
+    let cases: [(_, &[Setting], _, _); 9] = [
+        (Port::Shared, &[wide_eureka], remote(""), true),
+        (Port::Shared, &[password], remote(EUREKA_PASSWORD), true),
+        (Port::Shared, &[password], local(AS_SUPER_USER), false),
+        (Port::Commands, &[], local(""), true),
+        (Port::Commands, &[], remote(AS_SUPER_USER), false),
+        (Port::Commands, &[password], local(""), false),
+        (Port::Commands, &[password], local(EUREKA_PASSWORD), true),
+        (Port::Commands, &[|it| eureka_https(it, ClientAuth::Need, "ca.crt")], local(""), false),
+        (Port::Commands, &[|it| it.admin.host = EVERY_INTERFACE], local(""), false),
+    ];
+    for (number, (port, settings, visitor, is_admitted)) in cases.into_iter().enumerate() {
+        let mut rig = start(port, settings);
+        for view in ["changes", "instances", "instance"] {
+            // No registry runs here, so a caller who is admitted finds nothing.
+            let (status, _) = rig.send(&visitor, &format!("GET /dashboard/api/eureka/{view}"));
+            assert_eq!(status, if is_admitted { 404 } else { 403 }, "case {number}: {view}");
+        }
+    }
+}
