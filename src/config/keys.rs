@@ -1,5 +1,10 @@
 //! What Paddock does with each of ZooKeeper's settings.
 
+use std::time::Duration;
+
+use log::warn;
+
+use super::validation::MAX_REQUEST_BYTES;
 use super::values::*;
 use super::{Config, Purge, admin, auth, limits, tls};
 
@@ -107,8 +112,8 @@ pub const KEYS: &[Key] = &[
         name: "jute.maxbuffer",
         flag: "max-request-size",
         hint: Some("BYTES"),
-        help: "longest request (default 1048575)",
-        apply: |config, value| number(value).map(|bytes| config.max_request_bytes = bytes),
+        help: "longest request, up to 512 MiB (default 1048575)",
+        apply: |config, value| request_bytes(value).map(|bytes| config.max_request_bytes = bytes),
     },
     Key {
         name: "4lw.commands.whitelist",
@@ -205,10 +210,12 @@ pub const KEYS: &[Key] = &[
         name: "autopurge.purgeInterval",
         flag: "purge-interval",
         hint: Some("HOURS"),
-        help: "0 keeps all old files; more also purges those inherited from ZooKeeper \
-               (default: purge only Paddock's own)",
+        help: "hours for which all files are kept; 0 is for ever, and more also purges \
+               ZooKeeper's (default: purge Paddock's own at once)",
         apply: |config, value| {
-            config.purge = if number::<i64>(value)? > 0 { Purge::AllFiles } else { Purge::Off };
+            let hours = limit::<u64>(value)?;
+            config.purge = if hours.is_some() { Purge::AllFiles } else { Purge::Off };
+            config.purge_interval = Duration::from_secs(hours.unwrap_or(0).saturating_mul(3600));
             Ok(())
         },
     },
@@ -220,6 +227,17 @@ pub const KEYS: &[Key] = &[
         apply: |config, value| number(value).map(|count| config.retained_snapshots = count),
     },
 ];
+
+/// ZooKeeper takes any int, and the largest are written to mean that there is no limit.
+fn request_bytes(value: &str) -> Parsed<usize> {
+    let bytes = usize::try_from(number::<i32>(value)?).unwrap_or(0);
+    if bytes > MAX_REQUEST_BYTES {
+        warn!(
+            "jute.maxbuffer is {bytes}, but Paddock takes no request over {MAX_REQUEST_BYTES} bytes"
+        );
+    }
+    Ok(bytes.min(MAX_REQUEST_BYTES))
+}
 
 /// A setting that asks for protection which Paddock cannot give, and so stops the start.
 pub struct Refusal {

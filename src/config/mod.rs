@@ -100,7 +100,7 @@ pub struct Config {
     pub enforce_quota: bool,
     /// Whether every change is logged, under the target `audit`. `audit.enable`.
     pub audit: bool,
-    /// The longest request. `jute.maxbuffer`.
+    /// The longest request, up to 512 MiB. `jute.maxbuffer`.
     pub max_request_bytes: usize,
     /// The four-letter words that are answered besides `srvr`; `*` is all of them.
     /// `4lw.commands.whitelist`.
@@ -131,6 +131,9 @@ pub struct Config {
     pub trust_empty_snapshot: bool,
     /// Which old files are removed. `autopurge.purgeInterval`.
     pub purge: Purge,
+    /// How long a snapshot is kept before it counts towards `retained_snapshots`.
+    /// `autopurge.purgeInterval`.
+    pub purge_interval: Duration,
     /// How many valid snapshots a purge keeps; never fewer than three. `autopurge.snapRetainCount`.
     pub retained_snapshots: usize,
     /// The honoured settings that it was made from, for [`Self::effective_settings`].
@@ -188,6 +191,7 @@ impl Config {
             snapshot_every_bytes: None,
             trust_empty_snapshot: false,
             purge: Purge::OwnFiles,
+            purge_interval: Duration::ZERO,
             retained_snapshots: 3,
             written: Vec::new(),
         }
@@ -229,6 +233,7 @@ impl Config {
     pub(crate) fn schedule(&self, mut recovered: SnapshotSchedule) -> SnapshotSchedule {
         (recovered.max_txns, recovered.max_log_bytes) =
             (self.snapshot_every_txns, self.snapshot_every_bytes);
+        recovered.keeps_zookeepers_pace = !self.purge_interval.is_zero();
         recovered
     }
 
@@ -236,6 +241,7 @@ impl Config {
         (self.purge != Purge::Off).then_some(Retention {
             snapshots: self.retained_snapshots.max(3),
             purge_inherited: self.purge == Purge::AllFiles,
+            interval: self.purge_interval,
         })
     }
 }

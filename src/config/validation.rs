@@ -10,7 +10,7 @@ use super::values::Parsed;
 use crate::error::{Error, Result};
 
 /// The four-letter words must read as lengths over the limit, and twice the limit must fit an int.
-const MAX_REQUEST_BYTES: usize = 512 << 20;
+pub const MAX_REQUEST_BYTES: usize = 512 << 20;
 
 impl Config {
     /// Leaves the key stores to the start, which reads each as it opens its port.

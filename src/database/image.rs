@@ -97,6 +97,7 @@ impl Loader {
             last_applied: Zxid(0),
             last_prepared: Zxid(0),
             overlay: Overlay::default(),
+            is_backup: false,
         };
         Self { database, parent: ROOT, parent_path: String::new() }
     }
@@ -134,6 +135,10 @@ impl Loader {
         }
         tree.insert(self.parent, key, Node::new(name, data, acl, stat));
         Ok(())
+    }
+
+    pub fn has_config(&self) -> bool {
+        self.database.tree.get(CONFIG_PATH).is_some()
     }
 
     /// Adds the built-in nodes that the image lacks, as those of old releases do.

@@ -15,7 +15,6 @@ mod path_index;
 mod prepare;
 mod principal;
 mod quota;
-#[cfg_attr(not(feature = "admin"), allow(dead_code))]
 mod restoring;
 #[cfg(test)]
 pub mod testing;
@@ -66,6 +65,8 @@ pub struct ZkDatabase {
     /// Ahead of `last_applied` by the transactions that `overlay` describes.
     last_prepared: Zxid,
     overlay: Overlay,
+    /// Whether it must be restored before it is served.
+    is_backup: bool,
 }
 
 impl ZkDatabase {

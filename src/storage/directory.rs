@@ -13,6 +13,9 @@ use crate::error::{Error, FileContext, Result};
 use crate::protocol::Zxid;
 
 pub const VERSION_FOLDER: &str = "version-2";
+/// Beside each `version-2`, which holds only ZooKeeper's files.
+const LOCK_FILE: &str = "paddock.version-2.lock";
+pub const EPOCH_FILES: [&str; 2] = ["currentEpoch", "acceptedEpoch"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum FileKind {
@@ -83,34 +86,34 @@ pub struct DataDirectory {
 impl DataDirectory {
     /// Opens the directories for this process alone, creating those that are missing.
     pub fn lock(data_dir: &Path, log_dir: Option<&Path>) -> Result<Self> {
-        Self::open_real(data_dir, log_dir, RealFolder::open_or_create, RealFolder::claim)
+        let claim = |folder: &RealFolder, root: &RealFolder| folder.claim_through(root, LOCK_FILE);
+        Self::open_real(data_dir, log_dir, RealFolder::open_or_create, claim)
     }
 
     /// Opens the directories as they are, beside any server that is using them.
     #[cfg(feature = "inspect")]
     pub fn open_to_read(data_dir: &Path, log_dir: Option<&Path>) -> Result<Self> {
-        Self::open_real(data_dir, log_dir, RealFolder::open, |_| Ok(()))
+        Self::open_real(data_dir, log_dir, RealFolder::open, |_, _| Ok(()))
     }
 
     fn open_real(
         data_dir: &Path,
         log_dir: Option<&Path>,
         open: fn(&Path) -> io::Result<RealFolder>,
-        claim: fn(&RealFolder) -> Result,
+        claim: fn(&RealFolder, &RealFolder) -> Result,
     ) -> Result<Self> {
         let open = |path: &Path| open(path).map(Arc::new).during("open", || path.to_owned());
         let root = open(data_dir)?;
         refuse_member(&*root)?;
-        if let Some(log_dir) = log_dir {
-            refuse_member(&*open(log_dir)?)?;
-        }
+        let log_root = log_dir.map_or_else(|| Ok(root.clone()), open)?;
+        refuse_member(&*log_root)?;
         let snapshots = open(&data_dir.join(VERSION_FOLDER))?;
         let mut logs = open(&log_dir.unwrap_or(data_dir).join(VERSION_FOLDER))?;
-        claim(&snapshots)?;
+        claim(&snapshots, &root)?;
         if logs.is_same_as(&snapshots).during("examine", || logs.path().to_owned())? {
             logs = snapshots.clone();
         } else {
-            claim(&logs)?;
+            claim(&logs, &log_root)?;
         }
         Self::new(root, snapshots, logs)
     }
@@ -200,6 +203,18 @@ impl DataDirectory {
     pub(super) fn read_epoch(&self, name: &str) -> Option<i64> {
         let text = io::read_to_string(self.snapshots.open(name).ok()?.take(64));
         Some(text.unwrap_or_default().trim().parse().unwrap_or(0))
+    }
+
+    /// Renames a ZooKeeper member's epoch files. ZooKeeper refuses them once they are older than
+    /// the last zxid, and makes them anew if they are missing.
+    pub(super) fn set_epoch_files_aside(&self, prefix: &str) -> Result {
+        for name in EPOCH_FILES {
+            match self.snapshots.rename(name, &format!("{prefix}.{name}")) {
+                Err(error) if error.kind() == ErrorKind::NotFound => {}
+                outcome => outcome.during("rename", || self.snapshots.path().join(name))?,
+            }
+        }
+        Ok(())
     }
 
     pub(super) fn sync_file(&self, file: &DataFile) -> Result {

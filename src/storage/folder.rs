@@ -4,9 +4,15 @@ use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, fchown};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
+use super::lock_file::{Attempt, LockFile, is_same_file};
 use crate::error::{Error, FileContext, Result};
+
+/// In a member's `dataDir` and `dataLogDir`, and in Eureka's folder.
+#[cfg(any(feature = "cluster", feature = "eureka"))]
+const LOCK_FILE: &str = "paddock.lock";
 
 /// One directory. A name that is added, renamed or removed is durable only after `sync`.
 pub trait Folder: Send + Sync {
@@ -14,6 +20,8 @@ pub trait Folder: Send + Sync {
     fn list(&self) -> io::Result<Vec<String>>;
     fn open(&self, name: &str) -> io::Result<Box<dyn DiskFile>>;
     fn open_to_write(&self, name: &str) -> io::Result<Box<dyn DiskFile>>;
+    /// How long ago the file was last written.
+    fn age(&self, name: &str) -> io::Result<Duration>;
     /// Fails if the name is taken.
     fn create(&self, name: &str) -> io::Result<Box<dyn DiskFile>>;
     fn rename(&self, from: &str, to: &str) -> io::Result<()>;
@@ -106,11 +114,16 @@ pub struct RealFolder {
     path: PathBuf,
     /// Held open, for the lock and so that a sync needs no new descriptor.
     handle: File,
+    lock_file: OnceLock<LockFile>,
 }
 
 impl RealFolder {
+    fn new(path: PathBuf, handle: File) -> Self {
+        Self { path, handle, lock_file: OnceLock::new() }
+    }
+
     pub fn open(path: &Path) -> io::Result<Self> {
-        Ok(Self { path: path.to_owned(), handle: File::open(path)? })
+        Ok(Self::new(path.to_owned(), File::open(path)?))
     }
 
     /// Opens the directory, after creating it and its ancestors where they are missing.
@@ -130,7 +143,7 @@ impl RealFolder {
                 let flags = libc::O_NOFOLLOW | libc::O_DIRECTORY;
                 let handle = OpenOptions::new().read(true).custom_flags(flags).open(path)?;
                 parent.hand_to_owner(&handle)?;
-                let folder = Self { path: path.to_owned(), handle };
+                let folder = Self::new(path.to_owned(), handle);
                 parent.sync()?;
                 Ok(folder)
             }
@@ -139,25 +152,46 @@ impl RealFolder {
     }
 
     /// Returns whether the lock was free. It lasts as long as this value, or the process.
+    #[cfg(feature = "eureka")]
     pub fn try_lock(&self) -> io::Result<bool> {
-        match self.handle.try_lock() {
-            Ok(()) => Ok(true),
-            Err(TryLockError::WouldBlock) => Ok(false),
-            Err(TryLockError::Error(error)) => Err(error),
-        }
+        self.try_lock_through(self, LOCK_FILE)
     }
 
     /// Takes the lock, or fails.
+    #[cfg(feature = "cluster")]
     pub(super) fn claim(&self) -> Result {
-        match self.try_lock().during("lock", || self.path.clone())? {
-            true => Ok(()),
-            false => Err(Error::Locked(self.path.clone())),
+        self.claim_through(self, LOCK_FILE)
+    }
+
+    /// Takes the lock, with `name` in `home` as its file, or fails.
+    pub(super) fn claim_through(&self, home: &Self, name: &str) -> Result {
+        let is_free = self.try_lock_through(home, name).during("lock", || home.path.join(name))?;
+        if is_free { Ok(()) } else { Err(Error::Locked(self.path.clone())) }
+    }
+
+    /// Locks both the directory and a file. The file's lock holds across NFS. The directory's
+    /// holds where the file cannot be made or gets deleted, and is the one that Paddock 0.1 takes.
+    fn try_lock_through(&self, home: &Self, name: &str) -> io::Result<bool> {
+        let failure = match self.handle.try_lock() {
+            Ok(()) => None,
+            Err(TryLockError::WouldBlock) => return Ok(false),
+            // Some network file systems cannot lock a directory.
+            Err(TryLockError::Error(error)) => Some(error),
+        };
+        match LockFile::try_lock(&home.path.join(name))? {
+            Attempt::Locked(lock) => {
+                if lock.created.is_some() {
+                    home.hand_to_owner(&lock.handle)?;
+                }
+                Ok(self.lock_file.set(lock).is_ok())
+            }
+            Attempt::Busy => Ok(false),
+            Attempt::ReadOnly => failure.map_or(Ok(true), Err),
         }
     }
 
     pub fn is_same_as(&self, other: &Self) -> io::Result<bool> {
-        let (this, other) = (self.handle.metadata()?, other.handle.metadata()?);
-        Ok((this.dev(), this.ino()) == (other.dev(), other.ino()))
+        is_same_file(&self.handle, &other.handle)
     }
 
     /// A link is followed only to a file of the directory's owner, who could otherwise have root
@@ -188,6 +222,7 @@ impl RealFolder {
 impl Drop for RealFolder {
     /// Closing is not enough while a child that another thread is spawning shares the descriptor.
     fn drop(&mut self) {
+        self.lock_file.take();
         _ = self.handle.unlock();
     }
 }
@@ -208,6 +243,10 @@ impl Folder for RealFolder {
 
     fn open_to_write(&self, name: &str) -> io::Result<Box<dyn DiskFile>> {
         self.open_file(name, OpenOptions::new().read(true).write(true))
+    }
+
+    fn age(&self, name: &str) -> io::Result<Duration> {
+        Ok(fs::metadata(self.path.join(name))?.modified()?.elapsed().unwrap_or_default())
     }
 
     fn create(&self, name: &str) -> io::Result<Box<dyn DiskFile>> {
@@ -244,7 +283,7 @@ impl Folder for RealFolder {
     fn open_folder(&self, name: &str) -> io::Result<Arc<dyn Folder>> {
         let path = self.path.join(name);
         let handle = OpenOptions::new().read(true).custom_flags(libc::O_DIRECTORY).open(&path)?;
-        Ok(Arc::new(Self { path, handle }))
+        Ok(Arc::new(Self::new(path, handle)))
     }
 
     #[cfg(feature = "cluster")]

@@ -101,6 +101,7 @@ impl LogWriter {
             failure => return Ok((self, failure)),
         };
         self.close()?;
+        directory.set_epoch_files_aside(&format!("paddock-before-restore-{:x}", image.zxid.0))?;
         directory.remember(&file)?;
         directory.publish(&file)?;
         directory.set_closed_at(None)?;

@@ -6,6 +6,7 @@ mod compression;
 mod directory;
 mod folder;
 mod ledger;
+mod lock_file;
 mod log_reader;
 #[cfg(feature = "inspect")]
 mod log_scan;
@@ -57,12 +58,15 @@ pub use recovery::epoch;
 pub use repair::Repair;
 pub use schedule::SnapshotSchedule;
 pub use secret::Secret;
+#[cfg(feature = "inspect")]
+pub use snapshot_reader::{Snapshot, load_snapshot};
 pub use snapshot_writer::write_snapshot;
 #[cfg(feature = "inspect")]
 pub use standing::belongs_to_member;
 #[cfg(all(test, feature = "cluster"))]
 pub use tests::simulated_disk::{Fault as DiskFault, SimulatedDisk};
 
+use crate::clock::Now;
 use crate::database::{Rules, ZkDatabase};
 use crate::error::Result;
 use crate::protocol::record;
@@ -117,13 +121,23 @@ pub fn open(directory: &Arc<DataDirectory>, options: Options) -> Result<Opened> 
     let secret = Secret::load(directory)?;
 
     make_durable(directory, &recovery)?;
-    let secret = secret.map_or_else(|| Secret::create(directory), Ok)?;
-    let Recovery { database, snapshot, bad_snapshots, mut schedule, replayed_txns, .. } = recovery;
+    let Recovery { mut database, snapshot, bad_snapshots, mut schedule, replayed_txns, .. } =
+        recovery;
+    let is_backup = database.is_backup();
+    if is_backup {
+        database.restore(Now::read().wall_ms);
+        warn!("restoring the backup in {}, which ends its sessions", directory.path().display());
+    } else if database.empty_config() {
+        info!("emptied /zookeeper/config, which listed the members of an ensemble");
+        schedule.want_soon();
+    }
     // ZooKeeper needs a snapshot to start from, and we need no damaged one to be the newest.
-    if snapshot.is_none() || !bad_snapshots.is_empty() {
+    if is_backup || snapshot.is_none() || !bad_snapshots.is_empty() {
         let bytes = write_snapshot(directory, &database.image(), &AtomicBool::new(false))?;
         schedule = SnapshotSchedule::after_snapshot(bytes);
     }
+    // Not before the snapshot, since an export is known by its lack of a secret.
+    let secret = secret.map_or_else(|| Secret::create(directory), Ok)?;
     let log = LogWriter::start(directory.clone(), database.last_applied().next(), options.sync)?;
     info!(
         "loaded {} and {replayed_txns} transactions from {} in {} ms: zxid {}, {} nodes, {} sessions",

@@ -1,11 +1,12 @@
 //! Removes the snapshots and logs that recovery no longer needs.
 
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use log::{debug, warn};
 
 use super::directory::log_holding;
-use super::folder::DiskFile;
+use super::folder::{DiskFile, Folder};
 use super::snapshot_reader::verify_snapshot;
 use super::{DataDirectory, DataFile, FileKind};
 use crate::error::{FileContext, Result};
@@ -16,6 +17,16 @@ pub struct Retention {
     pub snapshots: usize,
     /// Whether files that Paddock did not write may go too.
     pub purge_inherited: bool,
+    /// `autopurge.purgeInterval`. Snapshots younger than this are kept besides the count, so what
+    /// stays is what a purge that long ago would have left. ZooKeeper's last one is no older.
+    pub interval: Duration,
+}
+
+impl Retention {
+    /// Whether a snapshot is old enough to be one of those that are counted.
+    pub(super) fn is_old_enough(&self, folder: &dyn Folder, snapshot: &DataFile) -> bool {
+        folder.age(&snapshot.name).is_ok_and(|age| age >= self.interval)
+    }
 }
 
 /// Leaves the rest for next time when `cancelled` is set.
@@ -29,11 +40,13 @@ pub fn purge(directory: &DataDirectory, retention: Retention, cancelled: &Atomic
         let may_go = |file: &&DataFile| retention.purge_inherited || directory.is_own(file);
         older.chain(&logs[..first_log]).filter(may_go).cloned().collect::<Vec<_>>()
     };
-    // Verifying reads every kept snapshot, so first see whether anything could come of it.
-    if snapshots.iter().nth_back(retention.snapshots - 1).is_none_or(|s| needless(s).is_empty()) {
+    let folder = directory.folder(FileKind::Snapshot);
+    let old: Vec<_> = snapshots.iter().filter(|it| retention.is_old_enough(folder, it)).collect();
+    // Verifying reads every counted snapshot, so first see whether anything could come of it.
+    if old.iter().nth_back(retention.snapshots - 1).is_none_or(|it| needless(it).is_empty()) {
         return Ok(());
     }
-    let mut valid = snapshots.iter().rev().filter(|file| verifies(directory, file));
+    let mut valid = old.into_iter().rev().filter(|file| verifies(directory, file));
     for file in valid.nth(retention.snapshots - 1).map(needless).unwrap_or_default() {
         if cancelled.load(Ordering::Relaxed) {
             break;

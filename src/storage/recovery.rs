@@ -11,7 +11,7 @@ use super::directory::log_holding;
 use super::log_reader::{LogReader, Tail, record_bytes};
 use super::read_ahead::{Pieces, is_for_want_of_a_thread, read_ahead};
 use super::snapshot_reader::load_snapshot;
-use super::{DataDirectory, DataFile, FileKind, Options, SnapshotSchedule};
+use super::{DataDirectory, DataFile, FileKind, Options, Secret, SnapshotSchedule};
 use crate::database::{DataTree, Effects, Txn, ZkDatabase};
 use crate::error::{Error, FileContext, Result};
 use crate::protocol::{Malformed, Reader, Zxid};
@@ -26,6 +26,7 @@ pub struct Recovery<'a> {
     pub snapshot: Option<DataFile>,
     /// The last zxid that may show in `snapshot`.
     pub snapshot_reaches: Zxid,
+    snapshot_may_be_paddocks: bool,
     /// Those newer than `snapshot`, newest first.
     pub bad_snapshots: Vec<(DataFile, io::Error)>,
     /// The logs that were read without damage.
@@ -68,6 +69,7 @@ impl<'a> Recovery<'a> {
             database: ZkDatabase::new(options.rules),
             snapshot: None,
             snapshot_reaches: Zxid(0),
+            snapshot_may_be_paddocks: false,
             bad_snapshots: Vec::new(),
             logs: Vec::new(),
             replayed_txns: 0,
@@ -84,6 +86,7 @@ impl<'a> Recovery<'a> {
     fn load_and_replay(&mut self) -> Result {
         let snapshots = self.directory.list(FileKind::Snapshot)?;
         let logs = self.directory.list(FileKind::Log)?;
+        let snapshot_count = snapshots.len();
         self.load_newest_snapshot(snapshots)?;
         self.check_starting_point(&logs)?;
 
@@ -98,11 +101,37 @@ impl<'a> Recovery<'a> {
         if self.is_done() {
             return Ok(());
         }
-        let is_inherited = self.snapshot.as_ref().is_some_and(|file| !self.directory.is_own(file));
-        if logs.is_empty() && is_inherited {
-            warn!("there is a snapshot but no log: if ZooKeeper had a dataLogDir, stop and set it");
+        self.check_nothing_lies_ahead()?;
+        if logs.is_empty() { self.account_for_lack_of_logs(snapshot_count) } else { Ok(()) }
+    }
+
+    /// Without any log, the likely cause is a `dataLogDir` that is not set or not mounted. Two
+    /// kinds of snapshot need no log: one that Paddock put here, and a backup on its own.
+    fn account_for_lack_of_logs(&mut self, snapshot_count: usize) -> Result {
+        let Some(file) = &self.snapshot else { return Ok(()) };
+        if self.snapshot_may_be_paddocks && self.directory.newest_own_log().is_none() {
+            let is_own = self.directory.is_own(file);
+            // A server begins with snapshot.0, and keeps three when it purges.
+            let is_alone = snapshot_count == 1 && file.zxid > Zxid(0);
+            // An export is Paddock's own, but unlike a hand-back it comes without the secret.
+            if is_alone && !(is_own && Secret::load(self.directory)?.is_some()) {
+                self.database.mark_as_backup();
+                return Ok(());
+            }
+            if is_own {
+                return Ok(());
+            }
         }
-        self.check_nothing_lies_ahead()
+        let logs = self.directory.folder(FileKind::Log).path().display();
+        let remedy = format!(
+            "Starting would lose any writes after zxid {}. Set dataLogDir as it was, and check \
+             that its disk is mounted. If there never was a log: on a member whose ensemble has \
+             the data, move version-2 away; otherwise run `paddock inspect repair {}`.",
+            file.zxid,
+            self.directory.inspect_flags(),
+        );
+        let problem = format!("there is a snapshot but no log in {logs}");
+        Err(Error::Damaged { path: self.directory.path_of(file), offset: 0, problem, remedy })
     }
 
     fn is_done(&self) -> bool {
@@ -116,6 +145,7 @@ impl<'a> Recovery<'a> {
                 Ok(snapshot) => {
                     (self.database, self.snapshot_reaches) = (snapshot.database, snapshot.reaches);
                     self.schedule = SnapshotSchedule::after_snapshot(snapshot.bytes);
+                    self.snapshot_may_be_paddocks = snapshot.may_be_paddocks;
                     self.snapshot = Some(file);
                     break;
                 }
@@ -304,24 +334,25 @@ impl<'a> Recovery<'a> {
     /// Logs that are missing from the end leave no gap, but other files may show that they were.
     fn check_nothing_lies_ahead(&self) -> Result {
         self.check_no_snapshot_shows_more(Zxid(i64::MAX))?;
-        let (last, Some(file)) = (self.database.last_applied(), self.directory.newest_own_log())
-        else {
-            return Ok(());
-        };
-        let end = self.logs.iter().find(|end| end.file == file);
-        // A cut within the very last record looks like a crash, and is taken for one.
-        let accounted =
-            if end.is_some_and(|end| !end.torn_tail.is_empty()) { last.next() } else { last };
-        let problem = match self.directory.closed_at() {
-            _ if file.zxid > last && end.is_none() => "is missing or in another dataLogDir".into(),
-            Some(closed_at) if closed_at > accounted => format!("was closed at zxid {closed_at}"),
+        let last = self.database.last_applied();
+        let unread = |own: &DataFile| own.zxid > last && self.logs.iter().all(|it| it.file != *own);
+        let missing = self.directory.newest_own_log().filter(unread);
+        let (file, offset, problem) = match (missing, self.directory.closed_at()) {
+            (Some(file), _) => (file, 0, "is missing or in another dataLogDir".into()),
+            (None, Some(closed_at)) if closed_at > last => {
+                let (file, offset) = match self.logs.last() {
+                    Some(end) => (end.file.clone(), end.whole_bytes),
+                    None => (DataFile::new(FileKind::Log, last.next()), 0),
+                };
+                (file, offset, format!("reached zxid {closed_at} when Paddock last stopped"))
+            }
             _ => return Ok(()),
         };
         let problem = format!(
             "this log {problem}, and the logs stop at zxid {last} (if you emptied the directory or \
              restored a backup on purpose, delete paddock.files)"
         );
-        Err(self.damaged(&file, end.map_or(0, |end| end.whole_bytes), problem))
+        Err(self.damaged(&file, offset, problem))
     }
 
     #[cold]

@@ -6,10 +6,11 @@
 use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
 
-use super::directory::log_holding;
+use super::directory::{EPOCH_FILES, log_holding};
 use super::log_scan::{Found, LogScan};
 use super::recovery::{Recovery, epoch};
 use super::{DataDirectory, DataFile, FileKind, Options, write_snapshot};
+use crate::clock::Now;
 use crate::database::{Image, Txn};
 use crate::error::{Error, FileContext, Result};
 use crate::protocol::Zxid;
@@ -56,8 +57,21 @@ impl<'a> Repair<'a> {
         let (is_exact, set_aside) =
             (recovery.snapshot_reaches <= keeps_through, set_aside.collect());
         let mut repair = Self { directory, damage, keeps_through, is_exact, set_aside, image };
-        repair.image.zxid = repair.unused_zxid()?;
+        let (mut database, time_ms) = (recovery.database, Now::read().wall_ms);
+        database.skip_past(repair.unused_epoch()?);
+        if logs.is_empty() {
+            // Nothing shows how many epochs followed the snapshot.
+            database.restore(time_ms);
+        } else {
+            database.close_sessions(time_ms);
+        }
+        repair.image = database.image();
         Ok(Some(repair))
+    }
+
+    /// The last zxid, if the server stopped cleanly.
+    pub fn closed_at(&self) -> Option<Zxid> {
+        self.directory.closed_at()
     }
 
     /// The zxid of the repaired directory.
@@ -92,35 +106,28 @@ impl<'a> Repair<'a> {
                 self.directory.folder(file.kind).rename(&file.name, &self.new_name(&file.name));
             renamed.during("rename", || self.directory.path_of(file))?;
         }
-        for (name, _) in self.epoch_files() {
-            let folder = self.directory.folder(FileKind::Snapshot);
-            folder
-                .rename(name, &self.new_name(name))
-                .during("rename", || folder.path().join(name))?;
-        }
+        self.directory.set_epoch_files_aside(&self.prefix())?;
         self.directory.sync_folders()?;
         self.directory.forget_missing_files()
     }
 
-    fn new_name(&self, name: &str) -> String {
-        format!("paddock-before-repair-{:x}.{name}", self.image.zxid.0)
+    fn prefix(&self) -> String {
+        format!("paddock-before-repair-{:x}", self.image.zxid.0)
     }
 
-    /// An ensemble member's. ZooKeeper refuses them once they are older than the last zxid, and
-    /// makes them anew if they are missing.
-    fn epoch_files(&self) -> impl Iterator<Item = (&'static str, i64)> {
-        ["currentEpoch", "acceptedEpoch"]
-            .into_iter()
-            .filter_map(|name| Some((name, self.directory.read_epoch(name)?)))
+    fn new_name(&self, name: &str) -> String {
+        format!("{}.{name}", self.prefix())
     }
 
     /// Clients have seen the lost zxids, and may hold them as fencing tokens. Nobody can tell how
-    /// far those went, so the directory moves on to a new epoch.
-    fn unused_zxid(&self) -> Result<Zxid> {
+    /// far those went, so the directory moves on to a new epoch. This is where it begins.
+    fn unused_epoch(&self) -> Result<Zxid> {
         let named = self.set_aside.iter().cloned().chain(self.directory.newest_own_log());
-        let mut highest = named.map(|file| file.zxid).fold(self.keeps_through, Zxid::max);
+        let mut highest =
+            named.map(|file| file.zxid).chain(self.closed_at()).fold(self.keeps_through, Zxid::max);
         self.visit_lost(|txn| highest = highest.max(txn.header.zxid))?;
-        let used = self.epoch_files().map(|(_, epoch)| epoch).fold(epoch(highest), i64::max);
-        Ok(Zxid(used.saturating_add(1).min(i32::MAX.into()) << 32 | 1))
+        let epochs = EPOCH_FILES.into_iter().filter_map(|name| self.directory.read_epoch(name));
+        let used = epochs.fold(epoch(highest), i64::max);
+        Ok(Zxid(used.saturating_add(1).min(i32::MAX.into()) << 32))
     }
 }

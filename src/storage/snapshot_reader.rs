@@ -26,6 +26,9 @@ pub struct Snapshot {
     pub reaches: Zxid,
     /// Before compression.
     pub bytes: u64,
+    /// False for those of ZooKeeper 3.4, which lack `/zookeeper/config`, and for those of 3.6 and
+    /// later, which end in a digest.
+    pub may_be_paddocks: bool,
 }
 
 pub fn load_snapshot(
@@ -39,13 +42,15 @@ pub fn load_snapshot(
         sealed.by_ref().take(PIECE_BYTES as u64).read_to_end(&mut piece).map(|_| piece)
     };
     let mut loader = Loader::new(rules);
-    let newest = read_ahead(next_piece, |pieces| load(Input(Window::new(pieces)), &mut loader))??;
+    let (newest, has_trailer) =
+        read_ahead(next_piece, |pieces| load(Input(Window::new(pieces)), &mut loader))??;
     let bytes = sealed.finish()?;
-    Ok(Snapshot { database: loader.finish(file.zxid), reaches: file.zxid.max(newest), bytes })
+    let (reaches, may_be_paddocks) = (file.zxid.max(newest), loader.has_config() && !has_trailer);
+    Ok(Snapshot { database: loader.finish(file.zxid), reaches, bytes, may_be_paddocks })
 }
 
-/// Returns the newest zxid that may show in the input.
-fn load(mut input: Input<impl Read>, loader: &mut Loader) -> io::Result<Zxid> {
+/// Returns the newest zxid that may show in the input, and whether anything follows the first seal.
+fn load(mut input: Input<impl Read>, loader: &mut Loader) -> io::Result<(Zxid, bool)> {
     if input.record(|reader| reader.get::<FileHeader>())?.magic != FileHeader::SNAPSHOT.magic {
         return Err(invalid("it does not begin as a snapshot does".into()));
     }
@@ -57,7 +62,7 @@ fn load(mut input: Input<impl Read>, loader: &mut Loader) -> io::Result<Zxid> {
 
     // Each of the optional blocks that follow the first seal begins with a zxid.
     let trailer = input.0.fill(SEAL_BYTES + 8)?.get(SEAL_BYTES..).unwrap_or_default();
-    Ok(newest_in_nodes.max(Reader::new(trailer).get().unwrap_or_default()))
+    Ok((newest_in_nodes.max(Reader::new(trailer).get().unwrap_or_default()), !trailer.is_empty()))
 }
 
 #[cfg(feature = "inspect")]

@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::json;
 
-use crate::directory::Directory;
+use crate::directory::{Directory, inspect_in};
 use crate::support::assert_contains;
 use crate::support::process::Paddock;
 
@@ -33,11 +33,43 @@ fn verify_reports_damage_that_does_not_stop_the_start() {
     directory.corrupt("snapshot.0", "quota");
     directory.corrupt("log.1", "value-1");
     directory.edit("log.9", |bytes| bytes.truncate(last + 30));
+    // Without the record of a clean stop, a crash explains the cut.
+    fs::remove_file(directory.path().join("paddock.files")).unwrap();
 
     let outcome = directory.inspect("verify --json").succeeded();
     assert_eq!(outcome.column("status"), "damaged ok damaged ok cut");
     assert_eq!(outcome.column("zxid"), "0xb");
     assert_contains(&directory.inspect("verify").stdout, &format!("cut log.9 at offset {last}"));
+}
+
+#[test]
+fn a_cut_in_the_last_record_after_a_clean_stop_is_a_loss() {
+    let directory = Directory::with_three_logs();
+    directory.edit("log.9", |bytes| bytes.truncate(bytes.len() - 1));
+    let verify = directory.inspect("verify").failed("fails verification");
+    assert_contains(&verify.stdout, "reached zxid 0xc when Paddock last stopped");
+    let repair = directory.inspect("repair --apply").succeeded();
+    assert_contains(&repair.stdout, "Lost:   at least 1 transaction, zxid 0xc to 0xc;");
+    directory.serve(|client| assert!(client.exists("/n8") && !client.exists("/n9")));
+}
+
+#[test]
+fn verify_checks_a_snapshot_under_any_name() {
+    let directory = Directory::with_three_logs();
+    directory.inspect("tree --export copy").succeeded();
+    let whole = fs::read(directory.path().join("copy/version-2/snapshot.c")).unwrap();
+    let verify = |bytes: &[u8]| {
+        fs::write(directory.path().join("backup"), bytes).unwrap();
+        inspect_in(directory.path(), "verify backup")
+    };
+    let expected = "ok       13 nodes, 3 sessions, last changed at zxid 0xc\n";
+    assert_contains(&verify(&whole).succeeded().stdout, expected);
+    let mut flipped = whole.clone();
+    flipped[whole.len() - 30] ^= 1;
+    for bytes in [&[][..], b"{\"error\": \"Not authorized\"}", &whole[..whole.len() - 1], &flipped]
+    {
+        assert_contains(&verify(bytes).failed("fails verification").stdout, "damaged");
+    }
 }
 
 #[test]

@@ -19,13 +19,14 @@ from takeover.load import churn, churn_until_fuzzy, kill_under_load, plant
 from takeover.session import PROPERTIES, Session, SessionRefusedError
 from takeover.tree import assert_serves, read_tree
 from wire.codes import Mode
-from wire.requests import create, delete, set_data
+from wire.requests import create, delete
 
 OLDEST = "3.4.14"
 NEWEST = None
 RELEASES = [OLDEST, "3.5.10", "3.6.4", "3.7.2", "3.8.6", NEWEST]
 
 TRUST_EMPTY = {"zookeeper.snapshot.trust.empty": "true"}
+CONFIG = "/zookeeper/config"
 COMPRESSION = "zookeeper.snapshot.compression.method"
 
 
@@ -150,14 +151,11 @@ def test_an_ensemble_members_directory(ensemble, role, request):
     request.addfinalizer(server.kill)
     server.product = Product.PADDOCK
     server.start()
-    assert_serves(server, tree)
+    assert b"server." in tree[CONFIG].data
+    assert_serves(server, tree | {CONFIG: tree[CONFIG]._replace(data=b"", data_length=0)})
     for member in ensemble.members:
         assert_resumes(server, member)
 
-    # As docs/migration.md advises, so that Curator does not go looking for the old members.
-    with Session(server) as session:
-        assert b"server." in session.data("/zookeeper/config")
-        session.run(set_data("/zookeeper/config", b""))
     write_every_transaction(server, "/alone")
     swap(server, Product.ZOOKEEPER)
 

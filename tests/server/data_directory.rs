@@ -1,12 +1,14 @@
 //! How the server keeps its directory: snapshots, purging, modes, lack of room, and damage.
 
-use std::fs;
+use std::fs::{self, File};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
+use std::time::{Duration, SystemTime};
 
 use tempfile::tempdir;
 
 use crate::support::files::{contents_of, copy_of_fixture, paths_below, zxids_of};
+use crate::support::port::reserve_address;
 use crate::support::process::{Paddock, Process, paddock, paddock_after};
 use crate::support::request::Request;
 use crate::support::{assert_contains, wait_until};
@@ -25,6 +27,24 @@ fn take_snapshots(directory: &Path, flags: &str) -> usize {
     // A stop waits for the purge that follows a snapshot.
     assert!(server.stop_with("TERM").success());
     taken(&server)
+}
+
+fn backdate_by_an_hour(directory: &Path) {
+    let then = SystemTime::now() - Duration::from_secs(3600);
+    for path in paths_below(directory) {
+        File::open(path).unwrap().set_modified(then).unwrap();
+    }
+}
+
+/// What a server says as it refuses to start in `home`, where it must change no file.
+#[track_caller]
+fn refusal(home: &Path, flags: &str) -> String {
+    let before = contents_of(home);
+    let port = if flags.contains("--no-zookeeper") { "--http-port" } else { "--port" };
+    let mut process = Process::spawn(paddock(&format!("serve {port} 0 {flags}")).current_dir(home));
+    assert_eq!(process.wait().code(), Some(1));
+    assert!(contents_of(home) == before, "the directory has changed");
+    process.stderr()
 }
 
 fn start_after(shell_command: &str, directory: &Path) -> Paddock {
@@ -63,6 +83,78 @@ fn a_purge_interval_of_zero_keeps_everything() {
 }
 
 #[test]
+fn a_purge_interval_keeps_a_burst_of_writes_for_that_long_across_restarts() {
+    let directory = tempdir().unwrap();
+    let take = || take_snapshots(directory.path(), "--purge-interval 1");
+    let taken = take() + take();
+    assert_eq!(zxids_of("snapshot", directory.path()).len(), 1 + taken);
+    assert_eq!(zxids_of("log", directory.path())[0], 1);
+
+    backdate_by_an_hour(directory.path());
+    let taken = take();
+    assert_eq!(zxids_of("snapshot", directory.path()).len(), 3 + taken);
+}
+
+#[test]
+fn a_log_directory_that_is_forgotten_empty_or_new_stops_the_start() {
+    let separate = copy_of_fixture("separate-logs");
+    for flags in ["--data-dir data", "--data-dir data --data-log-dir unmounted"] {
+        assert_contains(&refusal(separate.path(), flags), "there is a snapshot but no log");
+    }
+    // ZooKeeper's snapshot is no backup, even on its own.
+    fs::remove_file(separate.path().join("data/version-2/snapshot.0")).unwrap();
+    assert_contains(&refusal(separate.path(), "--data-dir data"), "Set dataLogDir");
+
+    let together = copy_of_fixture("paddock-0.1");
+    let flags = "--data-dir data --data-log-dir new";
+    assert_contains(&refusal(together.path(), flags), "move the log.* files");
+}
+
+/// A server on another machine, across NFS, holds only the lock on the file.
+#[test]
+fn every_directory_is_locked_through_a_regular_file() {
+    let member =
+        format!("--id 1 --member 1={} --member 2={}", reserve_address(), reserve_address());
+    let mut cases = vec![("data/paddock.version-2.lock", ""), ("logs/paddock.version-2.lock", "")];
+    if cfg!(feature = "cluster") {
+        cases.extend([("data/paddock.lock", &*member), ("logs/paddock.lock", &*member)]);
+    }
+    if cfg!(feature = "eureka") {
+        cases.push(("data/eureka/paddock.lock", "--no-zookeeper"));
+    }
+    for (file, flags) in cases {
+        let home = tempdir().unwrap();
+        let path = home.path().join(file);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        let elsewhere = File::create(&path).unwrap();
+        elsewhere.lock().unwrap();
+        let flags = format!("--data-dir data --data-log-dir logs {flags}");
+        assert_contains(&refusal(home.path(), &flags), "is in use by another process");
+    }
+}
+
+#[test]
+fn a_server_that_locks_only_the_directory_is_kept_out_and_keeps_us_out() {
+    let home = tempdir().unwrap();
+    let mut server = Paddock::on_disk(home.path().join("data"), "");
+    let older = File::open(home.path().join("data/version-2")).unwrap();
+    assert!(older.try_lock().is_err());
+    server.crash();
+    older.lock().unwrap();
+    assert_contains(&refusal(home.path(), "--data-dir data"), "is in use by another process");
+}
+
+#[test]
+fn the_largest_request_limits_that_zookeeper_takes_start_a_server() {
+    for limit in [1 << 30, i32::MAX] {
+        let directory = tempdir().unwrap();
+        let server = Paddock::on_disk(&directory, &format!("-Djute.maxbuffer={limit}"));
+        server.wait_for_log("takes no request over 536870912 bytes");
+        server.client().run(Request::create("/long", &vec![7; 2 << 20]));
+    }
+}
+
+#[test]
 fn inherited_files_are_purged_only_on_request() {
     let fixture = copy_of_fixture("zookeeper-3.9");
     let data = fixture.path().join("data");
@@ -73,6 +165,7 @@ fn inherited_files_are_purged_only_on_request() {
     assert!(inherited.iter().all(|file| file.exists()));
     assert_eq!(zxids_of("snapshot", &data).len(), inherited_snapshots + 3);
 
+    backdate_by_an_hour(&data);
     take_snapshots(&data, "--extended-types --purge-interval 1");
     assert!(!inherited.iter().any(|file| file.exists()));
 }

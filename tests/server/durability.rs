@@ -1,5 +1,8 @@
 //! What is on disk, and what comes back from it after `kill -9`.
 
+#[cfg(feature = "admin")]
+mod restoring;
+
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::{fs, io, thread};
 

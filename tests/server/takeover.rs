@@ -57,6 +57,13 @@ fn assert_same(mut served: Tree, mut recorded: Tree) {
         served.remove("/zookeeper/config").unwrap();
         recorded.insert("/zookeeper".into(), served["/zookeeper"].clone());
     }
+    // A single server empties a member's list of its ensemble.
+    if let Some(config) = recorded.get_mut("/zookeeper/config") {
+        let mut fields: Vec<_> = config.split('\t').collect();
+        let (data, data_length) = (0, 10);
+        (fields[data], fields[data_length]) = ("0x", "0");
+        *config = fields.join("\t");
+    }
     assert_eq!(Vec::from_iter(served.keys()), Vec::from_iter(recorded.keys()));
     for (path, node) in served {
         assert_eq!(node, recorded[&path], "at {path}");

@@ -127,7 +127,7 @@ pub fn restore(request: &Request, backend: &Backend) -> Result<Response, Respons
         storage::read_backup(request.body, backend.config.rules()).map_err(|why| {
             failure(400, RESTORE, &format!("the body is not an uncompressed snapshot: {why}"))
         })?;
-    database.close_sessions(Now::read().wall_ms);
+    database.restore(Now::read().wall_ms);
     let (nodes, (done, outcome)) = (database.tree().node_count(), mpsc::channel());
     backend.send(Box::new(|server| server.restore(database, done)));
     // No time limit: giving up here would not call it off.

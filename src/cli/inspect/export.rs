@@ -28,6 +28,7 @@ pub fn run(
     if top_path != path::ROOT {
         database = subtree(&database, top_path, source.options.rules)?;
     }
+    database.empty_config();
     let (zxid, nodes) = (database.last_applied(), database.tree().node_count() as u64);
     let directory = DataDirectory::lock(target, None)?;
     out.progress().show("writing the snapshot");

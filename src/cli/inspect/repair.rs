@@ -61,7 +61,7 @@ pub fn run(matches: &Matches, out: &mut Output) -> Result<(), Exit> {
     }
     let lead = if applied { "Repaired. The" } else { "After the repair the" };
     out.print(
-        || format!("\n{lead} server starts at zxid {zxid}, in a new epoch."),
+        || format!("\n{lead} server starts at zxid {zxid}, in a new epoch and with no sessions."),
         || json!({ "type": "result", "needed": true, "applied": applied, "zxid": zxid }),
     );
     let advice = "nothing was changed; add --apply to make the repair and accept the loss";
@@ -102,7 +102,7 @@ fn print_loss(repair: &Repair, in_full: bool, out: &mut Output) -> Result {
         FileKind::Log => Zxid(file.zxid.0 - 1),
         FileKind::Snapshot => file.zxid,
     });
-    let (mut last, mut readable) = (named.fold(kept, Zxid::max), 0);
+    let (mut last, mut readable) = (named.chain(repair.closed_at()).fold(kept, Zxid::max), 0);
     repair.visit_lost(|txn| (last, readable) = (last.max(txn.header.zxid), readable + 1))?;
     // Across epochs, the zxids do not count the transactions.
     let at_least = if epoch(kept) == epoch(last) { last.0.abs_diff(kept.0) } else { readable };

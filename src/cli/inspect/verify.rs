@@ -1,5 +1,9 @@
 //! `paddock inspect verify`.
 
+use std::fs::File;
+use std::io;
+use std::path::Path;
+
 use getopts::Matches;
 use serde_json::{Value, json};
 
@@ -7,23 +11,34 @@ use super::output::Output;
 use super::source::Source;
 use super::text::Count;
 use super::transaction::{flaw_json, flaw_text};
-use super::{Exit, json};
+use super::{Exit, flags, json};
 use crate::database::Rules;
-use crate::error::{Error, Result};
+use crate::error::{Error, FileContext, Result};
 use crate::protocol::Zxid;
-use crate::storage::{DataDirectory, DataFile, FileKind, Flaw, Found, LogScan, Recovery, Secret};
+use crate::storage::{
+    DataDirectory, DataFile, FileKind, Flaw, Found, LogScan, Recovery, Secret, Snapshot,
+    VERSION_FOLDER, load_snapshot,
+};
 
 pub const BRIEF: &str = "\
-Usage: paddock inspect verify [DIR] [OPTIONS]
+Usage: paddock inspect verify [DIR | FILE] [OPTIONS]
 
 Checks every snapshot and log, also those that the server no longer needs, and
-says whether Paddock would start and at which zxid. The exit code is 0 only if
-it would.";
+Eureka's registry. Says whether Paddock would start and at which zxid. The exit
+code is 0 only if it would, with all of its data.
+
+Given a FILE, such as a downloaded backup, checks that one snapshot.";
 
 /// `paddock inspect log` shows them all.
 const MAX_LISTED_FLAWS: usize = 10;
 
 pub fn run(matches: &Matches, out: &mut Output) -> Result<(), Exit> {
+    if let [file] = &matches.free[..]
+        && Path::new(file).metadata().is_ok_and(|metadata| !metadata.is_dir())
+        && !Path::new(file).ends_with(VERSION_FOLDER)
+    {
+        return verify_file(Path::new(file), flags::config(matches)?.rules(), out);
+    }
     let Err(error) = verify(&Source::from_flags(matches)?, out) else { return Ok(()) };
     let verdict = json!({ "type": "verdict", "starts": false });
     out.print(
@@ -31,6 +46,19 @@ pub fn run(matches: &Matches, out: &mut Output) -> Result<(), Exit> {
         || json::merge(verdict, json::error(&error)),
     );
     Err(Exit::Failed("the directory fails verification".into()))
+}
+
+fn verify_file(path: &Path, rules: Rules, out: &mut Output) -> Result<(), Exit> {
+    let source = File::open(path).during("open", || path.to_owned())?;
+    let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+    let unnumbered = DataFile { kind: FileKind::Snapshot, zxid: Zxid(0), name };
+    let file = DataFile::parse(&unnumbered.name).unwrap_or(unnumbered);
+    if file.kind == FileKind::Log {
+        return Err(Exit::Usage("a log is checked with the others: name its directory".into()));
+    }
+    let loaded = load_snapshot(&file, source, Rules { ttl_nodes: true, ..rules });
+    print_snapshot(&file, &loaded, out);
+    loaded.map(drop).map_err(|_| Exit::Failed("the snapshot fails verification".into()))
 }
 
 /// Fails as the server would.
@@ -41,7 +69,7 @@ fn verify(source: &Source, out: &mut Output) -> Result {
     }
     let directory = source.open(out)?;
     for file in directory.list(FileKind::Snapshot)? {
-        check_snapshot(&directory, &file, source.options.rules, out);
+        print_snapshot(&file, &directory.load_snapshot(&file, source.options.rules), out);
     }
     let mut previous = None;
     for file in directory.list(FileKind::Log)? {
@@ -61,13 +89,15 @@ fn row(file: &DataFile, status: &str, details: &str) -> String {
     format!("{:<21} {status:<8} {details}", file.name)
 }
 
-fn check_snapshot(directory: &DataDirectory, file: &DataFile, rules: Rules, out: &mut Output) {
-    let (status, text, fields) = match directory.load_snapshot(file, rules) {
+fn print_snapshot(file: &DataFile, loaded: &io::Result<Snapshot>, out: &mut Output) {
+    let (status, text, fields) = match loaded {
         Ok(snapshot) => {
             let nodes = snapshot.database.tree().node_count() as u64;
             let sessions = snapshot.database.sessions().len() as u64;
             let mut text = format!("{}, {}", Count(nodes, "node"), Count(sessions, "session"));
-            if snapshot.reaches > file.zxid {
+            if DataFile::parse(&file.name).is_none() {
+                text += &format!(", last changed at zxid {}", snapshot.reaches);
+            } else if snapshot.reaches > file.zxid {
                 text += &format!(", fuzzy up to zxid {}", snapshot.reaches);
             }
             let reaches = snapshot.reaches.to_string();
@@ -174,6 +204,11 @@ fn print_start(recovery: &Recovery, out: &mut Output) {
         "replayed": replayed_txns,
     });
     out.print(|| text, || verdict);
+    if database.is_backup() {
+        out.remark(
+            "It would restore that snapshot as a backup: with a higher zxid and no sessions.",
+        );
+    }
     for end in recovery.logs.iter().filter(|end| !end.torn_tail.is_empty()) {
         out.remark(format_args!(
             "It would cut {} at offset {}, dropping a write that a crash left unfinished.",

@@ -12,9 +12,9 @@ use super::roots::{
     Roots, create_folder, empty, open_folder, rename, unused_name, vacate_version_folder,
 };
 use super::store::Series;
-use crate::database::{Body, CONFIG_PATH, Change, Effects, Rules, Txn, TxnHeader, ZkDatabase};
+use crate::database::Rules;
 use crate::error::{Error, Result};
-use crate::protocol::{OpCode, SessionId, Zxid};
+use crate::protocol::Zxid;
 use crate::storage::directory::{VERSION_FOLDER, sync};
 use crate::storage::folder::{Folder, RealFolder};
 use crate::storage::standing::{LEAVING_FOLDER, RAFT_FOLDER, Standing, contains};
@@ -70,7 +70,7 @@ impl HandBack {
             let directory = DataDirectory::new(self.roots.data.clone(), folder.clone(), folder)?;
             survey.recovered.secret.save(&directory)?;
             let mut database = survey.into_database(Zxid(i64::MAX));
-            empty_config(&mut database);
+            database.empty_config();
             write_snapshot(&directory, &database.image(), &AtomicBool::new(false))?;
             rename(data, RAFT_FOLDER, LEAVING_FOLDER)?;
         }
@@ -111,14 +111,4 @@ fn check_logs_are_at_hand(roots: &Roots) -> Result {
         }
         _ => Ok(()),
     }
-}
-
-/// Clients such as Curator would go on dialling the members that it lists.
-fn empty_config(database: &mut ZkDatabase) {
-    let zxid = database.last_applied();
-    let Some(stat) = database.tree().get(CONFIG_PATH).map(|node| node.stat) else { return };
-    let (session, opcode) = (SessionId(0), OpCode::SetData);
-    let header = TxnHeader { session, xid: 0, zxid, time_ms: stat.mtime, opcode };
-    let change = Change::SetData { path: CONFIG_PATH, data: Some(b""), version: stat.version };
-    database.apply(&Txn { header, body: Body::Single(change) }, &mut Effects::default());
 }

@@ -164,12 +164,16 @@ impl Store {
     /// What is left when `cancelled` is set goes with the next files to be purged.
     pub fn purge(&self, retention: Retention, cancelled: &AtomicBool) -> Result {
         let manifest = self.manifest();
-        let checkpoints = &manifest.checkpoints;
-        // Verifying reads every kept snapshot, so first see whether anything could come of it.
-        match checkpoints.len().checked_sub(retention.snapshots.max(1)) {
-            None => return Ok(()),
-            Some(0) if manifest.needless_segments(checkpoints[0].index) == 0 => return Ok(()),
-            Some(_) => {}
+        let is_old = |it: &&Checkpoint| retention.is_old_enough(&*self.snapshots, &it.file());
+        let checkpoints: Vec<_> = manifest.checkpoints.iter().filter(is_old).collect();
+        // Verifying reads every counted snapshot, so first see whether anything could come of it.
+        let Some(best) = checkpoints.iter().nth_back(retention.snapshots.saturating_sub(1)) else {
+            return Ok(());
+        };
+        if best.index == manifest.checkpoints[0].index
+            && manifest.needless_segments(best.index) == 0
+        {
+            return Ok(());
         }
         let mut valid = checkpoints.iter().rev().filter(|checkpoint| {
             counts_as_kept(&checkpoint.file(), self.open_file(Series::Snapshot, checkpoint.index))

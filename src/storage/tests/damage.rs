@@ -276,8 +276,22 @@ const TABLE: &[(&str, &[Damage])] = &[
         ],
     ),
     (
-        "A log that Paddock closed has a hole, or has lost whole records",
+        "After a clean stop, the last log has a hole or a cut, even in its last record",
         &[
+            |disk| {
+                append(disk, &[7; 2_000], 3).close().unwrap();
+                let start = record(disk, "log.301", 0x304).start;
+                disk.edit("log.301", |bytes| bytes.truncate(bytes.len() - 1));
+                Refuses("log.301", start)
+            },
+            // In a log of ZooKeeper's, to which Paddock added nothing.
+            |disk| {
+                disk.disown_files();
+                Store::open(disk).unwrap().close().unwrap();
+                let start = record(disk, LAST_LOG, END).start;
+                disk.edit(LAST_LOG, |bytes| bytes.truncate(start + 7));
+                Refuses(LAST_LOG, start)
+            },
             |disk| {
                 append(disk, &[7; 2_000], 3).close().unwrap();
                 let start = record(disk, "log.301", 0x302).start;
@@ -294,6 +308,29 @@ const TABLE: &[(&str, &[Damage])] = &[
                 append(disk, &[7; 2_000], 3).close().unwrap();
                 disk.edit("log.301", Vec::clear);
                 Refuses("log.301", 0)
+            },
+        ],
+    ),
+    (
+        "There are snapshots and no log, as when `dataLogDir` is not set or not mounted",
+        &[
+            |disk| {
+                disk.disown_files();
+                disk.remove(&[FIRST_LOG, MIDDLE_LOG, LAST_LOG]);
+                Refuses(NEWEST_SNAPSHOT, 0)
+            },
+            |disk| {
+                disk.disown_files();
+                disk.remove(&[FIRST_LOG, MIDDLE_LOG, LAST_LOG, "snapshot.100", NEWEST_SNAPSHOT]);
+                Refuses("snapshot.0", 0)
+            },
+            // ZooKeeper may have added to the logs since Paddock stopped.
+            |disk| {
+                let store = Store::open(disk).unwrap();
+                store.snapshot().unwrap();
+                store.close().unwrap();
+                disk.remove(&[FIRST_LOG, MIDDLE_LOG, LAST_LOG]);
+                Refuses("snapshot.300", 0)
             },
         ],
     ),
@@ -428,12 +465,14 @@ fn a_repair_keeps_the_originals_and_all_that_came_before_the_damage() {
         let files: Vec<_> = disk.names().iter().map(|name| disk.read(name)).collect();
         assert!(originals.iter().all(|original| files.contains(original)), "{case}");
 
-        let mut repaired = contents(&Store::open(&disk).unwrap().database);
-        assert_eq!(repaired.remove("zxid").unwrap(), "0x100000001", "{case}");
+        let repaired = Store::open(&disk).unwrap().database;
+        assert!(repaired.last_applied() >= Zxid(1 << 32 | 1), "{case}");
+        assert!(repaired.sessions().is_empty(), "{case}");
         if repair.keeps_through <= Zxid(END) {
-            let mut kept = history.contents_at(repair.keeps_through);
-            kept.remove("zxid");
-            assert_eq!(repaired, kept, "{case}");
+            let mut kept = history.database_at(repair.keeps_through);
+            kept.skip_past(Zxid(repair.new_zxid().0 - 1));
+            kept.close_sessions(0);
+            assert_eq!(contents(&repaired), contents(&kept), "{case}");
         }
     }
 }

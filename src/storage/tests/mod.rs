@@ -6,6 +6,7 @@ mod restoring;
 pub mod simulated_disk;
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use fastrand::Rng;
 
@@ -77,10 +78,14 @@ impl History {
         }));
     }
 
-    fn contents_at(&self, zxid: Zxid) -> BTreeMap<String, String> {
+    fn database_at(&self, zxid: Zxid) -> ZkDatabase {
         let mut database = ZkDatabase::new(RULES);
         self.0[..zxid.0 as usize].iter().for_each(|batch| apply_all(&mut database, batch));
-        contents(&database)
+        database
+    }
+
+    fn contents_at(&self, zxid: Zxid) -> BTreeMap<String, String> {
+        contents(&self.database_at(zxid))
     }
 }
 

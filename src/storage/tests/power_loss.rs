@@ -6,7 +6,8 @@ use crate::database::testing::prepare;
 use crate::error::Error;
 use crate::protocol::{ANY_VERSION, Op, SessionId, Write, arbitrary};
 
-const RETENTION: Retention = Retention { snapshots: 3, purge_inherited: false };
+const RETENTION: Retention =
+    Retention { snapshots: 3, purge_inherited: false, interval: Duration::ZERO };
 
 /// A server over all the lives that it has on one disk.
 pub trait Lives {

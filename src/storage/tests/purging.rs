@@ -13,8 +13,8 @@ fn run(disk: &SimulatedDisk, snapshots: usize) -> Store {
 }
 
 fn purged(disk: &SimulatedDisk, store: &Store, purge_inherited: bool) -> String {
-    purge(&store.directory, Retention { snapshots: 3, purge_inherited }, &AtomicBool::new(false))
-        .unwrap();
+    let retention = Retention { snapshots: 3, purge_inherited, interval: Duration::ZERO };
+    purge(&store.directory, retention, &AtomicBool::new(false)).unwrap();
     disk.names().join(" ")
 }
 
@@ -47,4 +47,23 @@ fn inherited_files_go_only_on_request() {
     let with_inherited = format!("log.1 {} snapshot.0 snapshot.10 {}", own[0], own[1]);
     assert_eq!(purged(&disk, &store, false), with_inherited);
     assert_eq!(purged(&disk, &store, true), own.join(" "));
+}
+
+#[test]
+fn with_an_interval_all_stays_that_a_purge_that_long_ago_would_have_left() {
+    let (disk, hour) = (SimulatedDisk::default(), Duration::from_secs(3600));
+    let retention = Retention { snapshots: 3, purge_inherited: true, interval: 24 * hour };
+    // Each purge is the first of a new start.
+    let oldest_after = |time| {
+        disk.pass_time(time);
+        purge(&disk.directory().unwrap(), retention, &AtomicBool::new(false)).unwrap();
+        let oldest = |kind| disk.directory().unwrap().list(kind).unwrap().remove(0).name;
+        [FileKind::Log, FileKind::Snapshot].map(oldest)
+    };
+    run(&disk, 5).close().unwrap();
+    assert_eq!(oldest_after(23 * hour), ["log.1", "snapshot.0"]);
+    run(&disk, 4).close().unwrap();
+    assert_eq!(oldest_after(hour), ["log.21", "snapshot.30"]);
+    assert_eq!(oldest_after(22 * hour), ["log.21", "snapshot.30"]);
+    assert_eq!(oldest_after(hour), ["log.61", "snapshot.70"]);
 }

@@ -47,3 +47,31 @@ fn a_failure_at_any_step_leaves_all_of_the_old_data_or_all_of_the_new() {
         }
     }
 }
+
+#[test]
+fn a_backup_in_the_directory_is_restored_whichever_step_of_the_first_start_fails() {
+    let mut backup = ZkDatabase::new(RULES);
+    advance(&mut backup, &mut Rng::with_seed(1), 100);
+    assert!(!backup.sessions().is_empty());
+    for is_export in [false, true] {
+        for step in 1.. {
+            let disk = SimulatedDisk::default();
+            let cancelled = &AtomicBool::new(false);
+            write_snapshot(&disk.directory().unwrap(), &backup.image(), cancelled).unwrap();
+            if !is_export {
+                disk.remove(&[ledger::FORMAT.name]);
+            }
+            disk.fail_at(step, Fault::Crash);
+            let first_start = Store::open(&disk).map(|store| contents(&store.database));
+            disk.stop_failing();
+            disk.lose_power(&mut Rng::with_seed(step as u64));
+
+            let found = Store::open(&disk).unwrap().database;
+            assert!(found.was_restored() && found.sessions().is_empty(), "step {step}");
+            if let Ok(served) = first_start {
+                assert_eq!(contents(&found), served);
+                break;
+            }
+        }
+    }
+}

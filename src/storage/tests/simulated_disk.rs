@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
 
 use fastrand::Rng;
 
@@ -60,6 +61,7 @@ struct Inode {
     durable: Sparse,
     dirty_sectors: BTreeSet<usize>,
     is_folder: bool,
+    age: Duration,
     /// Each open handle holds a clone.
     handles: Arc<()>,
 }
@@ -228,6 +230,10 @@ impl SimulatedDisk {
         self.state().fault = None;
     }
 
+    pub fn pass_time(&self, time: Duration) {
+        self.state().inodes.values_mut().for_each(|inode| inode.age += time);
+    }
+
     pub fn lose_power(&self, rng: &mut Rng) {
         let state = &mut *self.state();
         let odds = [0, 50, 90, 100][rng.usize(..4)];
@@ -322,6 +328,11 @@ impl Folder for SimulatedFolder {
 
     fn open_to_write(&self, name: &str) -> io::Result<Box<dyn DiskFile>> {
         self.open(name)
+    }
+
+    fn age(&self, name: &str) -> io::Result<Duration> {
+        let state = self.disk.state();
+        Ok(state.inodes[&state.inode_of(&self.name(name))?].age)
     }
 
     fn create(&self, name: &str) -> io::Result<Box<dyn DiskFile>> {

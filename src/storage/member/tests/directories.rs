@@ -78,7 +78,9 @@ fn inherited_files_are_untouched_until_a_cluster_forms_and_kept_afterwards() {
     assert!(recovered.identity.is_none() && recovered.secret.0 == secret.0);
     assert_eq!((recovered.epoch, recovered.database.last_applied()), (5, Zxid(20)));
     member.directory.purge(RETENTION, &AtomicBool::new(false)).unwrap();
-    assert_eq!(files_below(home.0.path()), before);
+    let mut found = files_below(home.0.path());
+    found.retain(|path, _| path.extension().is_none_or(|extension| extension != "lock"));
+    assert_eq!(found, before);
 
     let job = member.model.found(&inherited);
     member.write(vec![job]).unwrap();

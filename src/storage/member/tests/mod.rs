@@ -9,6 +9,7 @@ mod snapshots;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::time::Duration;
 
 use fastrand::Rng;
 use raft::eraftpb::EntryType;
@@ -23,7 +24,8 @@ use crate::storage::{self, DiskFault, Retention, SimulatedDisk};
 
 const ID: u32 = 2;
 const IDENTITY: Identity = Identity { cluster: 0x1234, secret: Secret([7; 32]) };
-const RETENTION: Retention = Retention { snapshots: 2, purge_inherited: true };
+const RETENTION: Retention =
+    Retention { snapshots: 2, purge_inherited: true, interval: Duration::ZERO };
 
 /// What a member should hold: its state, and every entry from index 1 on.
 #[derive(Clone, Default)]

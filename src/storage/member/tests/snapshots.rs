@@ -95,6 +95,25 @@ fn a_purge_keeps_the_newest_valid_snapshots_and_the_segments_that_they_need() {
 }
 
 #[test]
+fn with_an_interval_all_stays_that_a_purge_that_long_ago_would_have_left() {
+    let (disk, interval) = (SimulatedDisk::default(), Duration::from_secs(3600));
+    let mut member = Member::found(&disk);
+    for oldest_kept in ["snapshot-01", "snapshot-21", "snapshot-51"] {
+        for _ in 0..3 {
+            member.append(10);
+            member.roll_and_snapshot();
+        }
+        member
+            .directory
+            .purge(Retention { interval, ..RETENTION }, &AtomicBool::new(false))
+            .unwrap();
+        assert_eq!(files(&disk).split(' ').find(|it| it.starts_with("snap")), Some(oldest_kept));
+        disk.pass_time(interval);
+    }
+    assert!(member.model.matches(&recover(&disk).unwrap()));
+}
+
+#[test]
 fn idle_restarts_leave_no_files_behind() {
     let disk = SimulatedDisk::default();
     Member::found(&disk).append(1);

@@ -1,0 +1,91 @@
+//! What running clients find after each kind of restore.
+
+use std::fs;
+use std::net::SocketAddr;
+use std::path::Path;
+
+use tempfile::tempdir;
+
+use crate::admin::{admin_address, send};
+use crate::assert_served;
+use crate::support::client::{Client, Session};
+use crate::support::files::copy_of_fixture;
+use crate::support::process::Paddock;
+use crate::support::request::Request;
+use crate::support::wire::Wire;
+
+const FLAGS: &str = "--admin-port 0 --super-digest super:D/InIHSb7yEEbrWz8b9l71RjZJU=";
+const AS_SUPER_USER: &str = "Authorization: digest super:test\r\n";
+
+/// Written by a member of a ZooKeeper ensemble, in epoch 2.
+const MEMBERS_SNAPSHOT: &str = "tests/fixtures/follower/data/version-2/snapshot.200000028";
+
+/// The zxid of the restored data.
+fn restore(server: &Paddock, backup: &[u8]) -> i64 {
+    let answer = send(admin_address(server), "POST /commands/restore", AS_SUPER_USER, backup);
+    answer.json()["last_zxid"].as_i64().unwrap()
+}
+
+/// The server's answer to a client that has seen `zxid`, or `None` if it only hangs up.
+fn answer(address: SocketAddr, session: Session, zxid: i64) -> Option<Session> {
+    let (wire, mut handshake) = (Wire::connect(address).unwrap(), session.handshake());
+    // After the frame's length and the protocol's version.
+    handshake[8..16].copy_from_slice(&zxid.to_be_bytes());
+    wire.send(&handshake).unwrap();
+    Client::after_handshake(wire).ok().map(|client| client.session)
+}
+
+#[track_caller]
+fn assert_hears_of_expiry(server: &Paddock, session: Session) {
+    for zxid in [1, 0x2_0000_ffff, 100_000 << 32] {
+        assert_eq!(answer(server.address, session, zxid), Some(Session::REFUSED), "{zxid:#x}");
+    }
+    assert_served(&mut server.client());
+}
+
+/// Leaves a snapshot that Paddock wrote, with an ephemeral node, and nothing else in `directory`.
+fn place_backup(directory: &Path) -> Session {
+    let original = tempdir().unwrap();
+    let server = Paddock::on_disk(&original, "--snap-count 2");
+    let mut client = server.client();
+    client.run(Request::create_ephemeral("/lock"));
+    server.wait_for_log("wrote a snapshot");
+    fs::create_dir(directory.join("version-2")).unwrap();
+    let name = "version-2/snapshot.2";
+    fs::copy(original.path().join(name), directory.join(name)).unwrap();
+    client.session
+}
+
+#[test]
+fn clients_that_saw_later_zxids_hear_of_their_expiry_and_of_no_old_member() {
+    let backup = fs::read(Path::new(env!("CARGO_MANIFEST_DIR")).join(MEMBERS_SNAPSHOT)).unwrap();
+    let (empty, old) = (tempdir().unwrap(), copy_of_fixture("follower"));
+    let (old, session) = (old.path().join("data"), Session { id: 7, ..Session::NEW });
+    let check = |server: &Paddock| {
+        assert_hears_of_expiry(server, session);
+        assert_eq!(server.client().data("/zookeeper/config"), b"");
+    };
+    let in_memory = Paddock::in_memory(FLAGS);
+    assert_eq!(answer(in_memory.address, session, 1), None, "an empty tree is served");
+    restore(&in_memory, &backup);
+    check(&in_memory);
+
+    for directory in [empty.path(), &old] {
+        let mut server = Paddock::on_disk(directory, FLAGS);
+        restore(&server, &backup);
+        check(&server);
+        server.crash();
+        check(&Paddock::on_disk(directory, ""));
+    }
+    // ZooKeeper would refuse it, as older than the data.
+    assert!(!old.join("version-2/currentEpoch").exists());
+}
+
+#[test]
+fn a_snapshot_that_is_copied_into_an_empty_directory_is_restored() {
+    let directory = tempdir().unwrap();
+    let session = place_backup(directory.path());
+    let server = Paddock::on_disk(&directory, "");
+    assert_hears_of_expiry(&server, session);
+    assert!(!server.client().exists("/lock"));
+}
