@@ -1,5 +1,7 @@
 """Real clients on the secure port, and Paddock's client on ZooKeeper's."""
 
+import socket
+import ssl
 import subprocess
 
 import pytest
@@ -9,16 +11,17 @@ from kazoo.security import CREATOR_ALL_ACL
 
 from harness import peers
 from harness.server import HOST, PADDOCK, Product, free_port
-from harness.waiting import PATIENCE_SECONDS
+from harness.waiting import PATIENCE_SECONDS, wait_until
 
 CERTIFICATES = peers.ROOT / "tests/certificates"
+VERDICTS = CERTIFICATES / "verdicts"
 
 
 @pytest.fixture
 def start_secure(start_server):
     """Returns the server, and the address of its secure port."""
 
-    def start(product):
+    def start(product, trust_store=CERTIFICATES / "trust.p12"):
         port = free_port()
         settings = {
             "secureClientPort": str(port),
@@ -26,7 +29,7 @@ def start_secure(start_server):
             "serverCnxnFactory": "org.apache.zookeeper.server.NettyServerCnxnFactory",
             "ssl.keyStore.location": str(CERTIFICATES / "openssl.p12"),
             "ssl.keyStore.password": "secret",
-            "ssl.trustStore.location": str(CERTIFICATES / "trust.p12"),
+            "ssl.trustStore.location": str(trust_store),
             "ssl.trustStore.password": "secret",
         }
         return start_server(product, settings=settings), f"{HOST}:{port}"
@@ -67,3 +70,47 @@ def test_the_shell_has_the_same_identity_on_both_servers(start_secure):
     ours = identities(Product.PADDOCK)
     assert any("O=Acme" in line for line in ours)
     assert ours == identities(Product.ZOOKEEPER)
+
+
+def test_the_jdk_gives_the_verdicts_that_paddocks_are_compared_with():
+    lines = (CERTIFICATES / "verdicts.txt").read_text().splitlines()
+    expected = dict(line.split()[:2] for line in lines if line and not line.startswith("#"))
+    assert expected.keys() == {chain.stem for chain in VERDICTS.glob("*.pem")}
+    java = ["java", *peers.LIGHT_JVM, "--add-exports=java.base/sun.security.util=ALL-UNNAMED"]
+    command = [*java, peers.CLIENTS / "verdicts/Verdicts.java", VERDICTS, *expected]
+    output = subprocess.check_output(command, text=True, timeout=2 * PATIENCE_SECONDS)
+    assert dict(line.split() for line in output.splitlines()) == expected
+
+
+def ask_with_key(address, name, version):
+    """Sends `srvr` through OpenSSL, with a kind of key that Paddock's client cannot use."""
+    context = ssl.create_default_context(cafile=CERTIFICATES / "ca.crt")
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    context.maximum_version = version
+    context.load_cert_chain(VERDICTS / f"{name}.pem", VERDICTS / f"{name}.key")
+    host, port = address.split(":")
+    with (
+        socket.create_connection((host, int(port)), PATIENCE_SECONDS) as plain,
+        context.wrap_socket(plain, server_hostname="localhost") as secure,
+    ):
+        secure.sendall(b"srvr")
+        return secure.recv(4096)
+
+
+def test_a_client_may_have_an_rsa_pss_key(start_secure):
+    _, address = start_secure(Product.PADDOCK, VERDICTS / "trusted.crt")
+    assert b"version" in ask_with_key(address, "rsa-pss-key", ssl.TLSVersion.TLSv1_3)
+
+
+@pytest.mark.parametrize(
+    ("name", "version", "cause"),
+    [
+        ("p-521-key", ssl.TLSVersion.TLSv1_3, "P-521"),
+        ("rsa-pss-key", ssl.TLSVersion.TLSv1_2, "an RSA-PSS key before TLS 1.3"),
+    ],
+)
+def test_the_log_says_why_a_client_has_held_back_its_key(start_secure, name, version, cause):
+    server, address = start_secure(Product.PADDOCK, VERDICTS / "trusted.crt")
+    with pytest.raises((ssl.SSLError, ConnectionError)):
+        ask_with_key(address, name, version)
+    wait_until(lambda: cause in server.log_tail(), "the log names the cause")

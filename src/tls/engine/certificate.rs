@@ -1,163 +1,167 @@
-//! The fields of an X.509 certificate. Unlike rustls, this also reads version 1, which is what
-//! `openssl x509 -req` made until 3.2 and what Java accepts.
+//! One X.509 certificate, of any version, as `x509-cert` reads it.
 
 use std::net::IpAddr;
-use std::ops::RangeInclusive;
-use std::time::UNIX_EPOCH;
 
-use rustls::pki_types::SignatureVerificationAlgorithm;
+use der::asn1::ObjectIdentifier;
+use der::oid::AssociatedOid;
+use der::{Decode, DecodeOwned, ErrorKind, Sequence};
+use rustls::pki_types::UnixTime;
+use x509_cert::Version;
+use x509_cert::certificate::{CertificateInner, Raw, TbsCertificateInner};
+use x509_cert::ext::Extension;
+use x509_cert::ext::pkix::name::GeneralName;
+use x509_cert::ext::pkix::{self, SubjectAltName};
 
-use super::der::{BOOLEAN, Decoded, EXPLICIT, INTEGER, Malformed, Reader, SEQUENCE};
-use super::subject;
+use super::signature::{Algorithm, PublicKey};
+use super::{Checked, asn1, subject};
 use crate::tls::Names;
 
-const ALTERNATIVE_NAMES: &str = "2.5.29.17";
-const BASIC_CONSTRAINTS: &str = "2.5.29.19";
-const NAME_CONSTRAINTS: &str = "2.5.29.30";
+/// A stranger chooses the names that the log shows.
+const MAX_LOGGED_CHARACTERS: usize = 200;
 
-const DNS_NAME: u8 = 0x82;
-const IP_ADDRESS: u8 = 0x87;
-
-pub struct Certificate<'a> {
-    pub is_version_1: bool,
-    /// These three are whole elements.
-    pub issuer: &'a [u8],
-    pub subject: &'a [u8],
-    pub key_info: &'a [u8],
-    pub public_key: &'a [u8],
-    key_algorithm: &'a [u8],
-    /// In seconds since 1970.
-    pub validity: RangeInclusive<u64>,
-    pub signed_part: &'a [u8],
-    pub signature_algorithm: &'a [u8],
-    pub signature: &'a [u8],
-    extensions: Vec<(String, &'a [u8])>,
+pub struct Certificate {
+    parsed: CertificateInner<Raw>,
+    /// The bytes as they came. Encoding `parsed` again may give others.
+    pub der: Vec<u8>,
+    signed_part: Vec<u8>,
+    /// These three are encoded too.
+    pub issuer: Vec<u8>,
+    pub subject: Vec<u8>,
+    pub key_info: Vec<u8>,
 }
 
-impl<'a> Certificate<'a> {
-    pub fn parse(der: &'a [u8]) -> Decoded<Self> {
-        let mut outer = Reader(der).enter(SEQUENCE)?;
-        let signed_part = outer.take(SEQUENCE)?;
-        let mut fields = Reader(signed_part.content);
-        let is_version_1 = fields.optional(EXPLICIT)?.is_none();
-        fields.take(INTEGER)?;
-        let signature_algorithm = fields.take(SEQUENCE)?.content;
-        let issuer = fields.take(SEQUENCE)?.whole;
-        let mut validity = fields.enter(SEQUENCE)?;
-        let subject = fields.take(SEQUENCE)?.whole;
-        let key_info = fields.take(SEQUENCE)?;
-        let mut key = Reader(key_info.content);
-        if outer.take(SEQUENCE)?.content != signature_algorithm || is_version_1 && fields.has_more()
-        {
-            return Err(Malformed);
-        }
+/// The one in `x509-cert` refuses a path length above 255.
+#[derive(Default, Sequence)]
+pub struct BasicConstraints {
+    #[asn1(default = "Default::default")]
+    pub is_authority: bool,
+    pub path_length: Option<u32>,
+}
+
+impl AssociatedOid for BasicConstraints {
+    const OID: ObjectIdentifier = pkix::BasicConstraints::OID;
+}
+
+impl Certificate {
+    pub fn parse(der: &[u8]) -> der::Result<Self> {
+        let parsed = CertificateInner::<Raw>::from_der(der)?;
+        let signed_part = *asn1::members(der)?.first().ok_or(ErrorKind::Failed)?;
+        let members = asn1::members(signed_part)?;
+        // The version comes first, under the tag [0], unless it is 1.
+        let has_version = members.first().is_some_and(|first| first.starts_with(&[0xa0]));
+        let Some(&[_serial, _algorithm, issuer, _validity, subject, key_info, ..]) =
+            members.get(usize::from(has_version)..)
+        else {
+            return Err(ErrorKind::Failed.into());
+        };
         Ok(Self {
-            is_version_1,
-            issuer,
-            subject,
-            key_info: key_info.whole,
-            key_algorithm: key.take(SEQUENCE)?.content,
-            public_key: key.bits()?,
-            validity: time(&mut validity)?..=time(&mut validity)?,
-            signed_part: signed_part.whole,
-            signature_algorithm,
-            signature: outer.bits()?,
-            extensions: extensions(fields)?,
+            parsed,
+            der: der.into(),
+            signed_part: signed_part.into(),
+            issuer: issuer.into(),
+            subject: subject.into(),
+            key_info: key_info.into(),
         })
     }
 
-    fn extension(&self, oid: &str) -> Option<Reader<'a>> {
-        self.extensions.iter().find(|(name, _)| name == oid).map(|&(_, value)| Reader(value))
+    pub fn fields(&self) -> &TbsCertificateInner<Raw> {
+        self.parsed.tbs_certificate()
     }
 
-    /// Whether it may vouch for others. An old root has no way to say so but to sign itself.
+    pub fn extensions(&self) -> &[Extension] {
+        self.fields().extensions().map_or(&[], Vec::as_slice)
+    }
+
+    /// An extension that is there twice, or cannot be read, is an error.
+    pub fn extension<T>(&self) -> Checked<Option<T>>
+    where
+        T: AssociatedOid + DecodeOwned<Error = der::Error>,
+    {
+        let found = self.fields().get_extension::<T>();
+        let found = found.map_err(|_| format!("has a damaged extension ({})", T::OID))?;
+        Ok(found.map(|(_is_critical, value)| value))
+    }
+
+    /// Whether it claims to sign others. A root of version 1 can only say so by naming itself.
     pub fn is_authority(&self) -> bool {
-        let flag = self
-            .extension(BASIC_CONSTRAINTS)
-            .and_then(|mut value| value.enter(SEQUENCE).and_then(|mut s| s.take(BOOLEAN)).ok());
-        flag.is_some_and(|flag| flag.content != [0])
-            || self.is_version_1 && self.subject == self.issuer
+        matches!(self.extension(), Ok(Some(BasicConstraints { is_authority: true, .. })))
+            || self.fields().version() == Version::V1 && self.subject == self.issuer
     }
 
-    pub fn constrains_names(&self) -> bool {
-        self.extension(NAME_CONSTRAINTS).is_some()
-    }
-
-    pub fn has_alternative_hosts(&self) -> bool {
-        self.alternative_names().is_ok_and(|names| names != Names::default())
-    }
-
-    /// Whether this certificate's key made `signature`.
-    pub fn has_signed(
-        &self,
-        message: &[u8],
-        signature: &[u8],
-        algorithm: &dyn SignatureVerificationAlgorithm,
-    ) -> bool {
-        *algorithm.public_key_alg_id() == *self.key_algorithm
-            && algorithm.verify_signature(self.public_key, message, signature).is_ok()
-    }
-
-    pub fn names(&self) -> Decoded<Names> {
-        let (subject, common_name) = subject::read(self.subject)?;
-        let mut names = Names { subject, ..self.alternative_names()? };
-        if !self.has_alternative_hosts() {
-            names.addresses.extend(common_name.iter().filter_map(|n| n.parse::<IpAddr>().ok()));
-            names.hosts.extend(common_name);
+    pub fn check_dates(&self, now: UnixTime) -> Checked<()> {
+        let validity = self.fields().validity();
+        if now.as_secs() < validity.not_before.to_unix_duration().as_secs() {
+            Err(format!("is not valid until {}", validity.not_before))
+        } else if now.as_secs() > validity.not_after.to_unix_duration().as_secs() {
+            Err(format!("has expired, at {}", validity.not_after))
+        } else {
+            Ok(())
         }
-        Ok(names)
     }
 
-    fn alternative_names(&self) -> Decoded<Names> {
-        let mut names = Names::default();
-        let list = self.extension(ALTERNATIVE_NAMES).map(|mut value| value.enter(SEQUENCE));
-        let mut list = list.transpose()?.unwrap_or(Reader(&[]));
-        while list.has_more() {
-            let name = list.any()?;
-            match name.tag {
-                DNS_NAME => names.hosts.push(String::from_utf8_lossy(name.content).into()),
-                IP_ADDRESS => names.addresses.push(address(name.content)?),
+    pub fn public_key(&self) -> Checked<PublicKey<'_>> {
+        PublicKey::new(self.fields().subject_public_key_info())
+    }
+
+    /// How its issuer has signed it.
+    pub fn signature_algorithm(&self) -> Checked<Algorithm> {
+        if self.fields().signature() != self.parsed.signature_algorithm() {
+            return Err("names two different signature algorithms".into());
+        }
+        Algorithm::of_certificate(self.fields().signature())
+    }
+
+    pub fn is_signed_with(&self, key: &PublicKey, algorithm: Algorithm) -> bool {
+        let signature = self.parsed.signature().as_bytes();
+        signature.is_some_and(|signature| key.verifies(algorithm, &self.signed_part, signature))
+    }
+
+    pub fn alternative_names(&self) -> Checked<Vec<GeneralName>> {
+        Ok(self.extension::<SubjectAltName>()?.unwrap_or_default().0)
+    }
+
+    /// Whether the common name stands for its host, for lack of an alternative name that does.
+    pub fn goes_by_common_name(&self) -> Checked<bool> {
+        let is_host = |name| matches!(name, &GeneralName::DnsName(_) | &GeneralName::IpAddress(_));
+        Ok(!self.alternative_names()?.iter().any(is_host))
+    }
+
+    /// The most specific common name, if it could be a host's name or address.
+    pub fn common_name_as_host(&self) -> Option<String> {
+        let name = subject::common_name(self.fields().subject())?;
+        let is_name = name.chars().all(|c| c.is_ascii_alphanumeric() || "-._*".contains(c));
+        (is_name && !name.is_empty() || name.parse::<IpAddr>().is_ok()).then_some(name)
+    }
+
+    pub fn names(&self) -> Checked<Names> {
+        let subject = subject::text(&self.subject).map_err(|_| "has a damaged subject")?;
+        let mut names = Names { subject, ..Names::default() };
+        for name in self.alternative_names()? {
+            match name {
+                GeneralName::DnsName(host) => names.hosts.push(host.to_string()),
+                GeneralName::IpAddress(bytes) => {
+                    names.addresses.push(address(bytes.as_bytes()).ok_or("has a damaged address")?);
+                }
                 _ => {}
             }
         }
+        if self.goes_by_common_name()?
+            && let Some(host) = self.common_name_as_host()
+        {
+            names.addresses.extend(host.parse::<IpAddr>());
+            names.hosts.push(host);
+        }
         Ok(names)
     }
 }
 
-fn address(bytes: &[u8]) -> Decoded<IpAddr> {
-    let old = <[u8; 4]>::try_from(bytes).map(IpAddr::from);
-    old.or(<[u8; 16]>::try_from(bytes).map(IpAddr::from)).map_err(|_| Malformed)
+/// An encoded subject or issuer, quoted for the log.
+pub fn quoted(name: &[u8]) -> String {
+    let text = subject::text(name).unwrap_or_default();
+    format!("{:?}", text.chars().take(MAX_LOGGED_CHARACTERS).collect::<String>())
 }
 
-fn extensions(mut fields: Reader<'_>) -> Decoded<Vec<(String, &[u8])>> {
-    let mut extensions = Vec::new();
-    while fields.has_more() {
-        let field = fields.any()?;
-        if field.tag == EXPLICIT + 3 {
-            let mut list = Reader(field.content).enter(SEQUENCE)?;
-            while list.has_more() {
-                let (oid, mut rest) = list.labelled()?;
-                rest.optional(BOOLEAN)?;
-                extensions.push((oid, rest.octets()?));
-            }
-        }
-    }
-    Ok(extensions)
-}
-
-/// Any time before 1970 is zero.
-fn time(reader: &mut Reader) -> Decoded<u64> {
-    let text = str::from_utf8(reader.any()?.content).ok().filter(|text| text.is_ascii());
-    let full = match text.and_then(|text| text.strip_suffix('Z')).ok_or(Malformed)? {
-        short if short.len() == 12 => format!("{}{short}", if short < "50" { 20 } else { 19 }),
-        full if full.len() == 14 => full.into(),
-        _ => return Err(Malformed),
-    };
-    if &full[..4] < "1970" {
-        return Ok(0);
-    }
-    let [month, day, hour, minute, second] = [4, 6, 8, 10, 12].map(|at| &full[at..at + 2]);
-    let text = format!("{}-{month}-{day}T{hour}:{minute}:{second}Z", &full[..4]);
-    let time = humantime::parse_rfc3339(&text).map_err(|_| Malformed)?;
-    Ok(time.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs())
+pub fn address(bytes: &[u8]) -> Option<IpAddr> {
+    let version_4 = <[u8; 4]>::try_from(bytes).map(IpAddr::from);
+    version_4.or(<[u8; 16]>::try_from(bytes).map(IpAddr::from)).ok()
 }

@@ -44,7 +44,7 @@ impl Configs {
         let key = key.transpose()?;
         let trust = trust_path(settings, role)?.map(|path| {
             store::read(&path, &settings.trust_store)
-                .and_then(|contents| Trust::new(contents.trusted, settings, &provider))
+                .and_then(|contents| Trust::new(&contents.trusted, settings, &provider))
                 .map_err(|why| format!("the trust store {}: {why}", path.display()))
         });
         let trust = trust.transpose()?.map(Arc::new);

@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
+use der::asn1::{AnyRef, BitStringRef, OctetStringRef};
+use der::{Decode, Encode, Sequence};
 use log::warn;
 use rustls::crypto::ring::sign::any_supported_type;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, UnixTime};
 use rustls::sign::{CertifiedKey, SigningKey};
 
-use super::Loaded;
-use super::certificate::Certificate;
-use super::der::{self, BITS, EXPLICIT, INTEGER, OCTETS, Reader, SEQUENCE};
+use super::certificate::{Certificate, quoted};
 use super::store::{Contents, Key};
+use super::{Loaded, asn1};
 
 pub fn choose(contents: &Contents, alias: Option<&str>) -> Loaded<CertifiedKey> {
     let is_wanted = |key: &&Key| match (alias, &key.alias) {
@@ -23,7 +24,7 @@ pub fn choose(contents: &Contents, alias: Option<&str>) -> Loaded<CertifiedKey> 
     })?;
     let mut others = Vec::new();
     for der in &contents.certificates {
-        others.push((der, Certificate::parse(der)?));
+        others.push((der, Certificate::parse(der).map_err(asn1::damaged)?));
     }
     if others.is_empty() {
         return Err("it holds no certificate".into());
@@ -34,12 +35,12 @@ pub fn choose(contents: &Contents, alias: Option<&str>) -> Loaded<CertifiedKey> 
         Ok(_) => "its key belongs to none of its certificates",
         Err(_) => {
             "its key belongs to none of its certificates, or is not RSA of 2048 to 4096 bits, \
-             ECDSA on P-256 or P-384, or Ed25519"
+             ECDSA on P-256 or P-384, or Ed25519; Paddock cannot sign with a P-521 or RSA-PSS key"
         }
     })?;
     let (der, mut last) = others.remove(index);
-    if !last.validity.contains(&UnixTime::now().as_secs()) {
-        warn!("the certificate of {:?} has expired, or is not valid yet", last.names()?.subject);
+    if let Err(problem) = last.check_dates(UnixTime::now()) {
+        warn!("the certificate of {} {problem}", quoted(&last.subject));
     }
     let mut chain: Vec<CertificateDer> = vec![der.clone()];
     while last.issuer != last.subject
@@ -61,17 +62,27 @@ fn signer(key: &PrivateKeyDer, certificate: &Certificate) -> Option<Arc<dyn Sign
     is_match.then_some(signer)
 }
 
+/// RFC 5915's `ECPrivateKey`.
+#[derive(Sequence)]
+struct EllipticKey<'a> {
+    version: u8,
+    secret: &'a OctetStringRef,
+    #[asn1(context_specific = "0", optional = "true")]
+    curve: Option<AnyRef<'a>>,
+    #[asn1(context_specific = "1", optional = "true")]
+    public: Option<BitStringRef<'a>>,
+}
+
 /// Java leaves the public half out of an elliptic-curve key, and ring needs it.
 fn with_public_half(
     key: &PrivateKeyDer,
     certificate: &Certificate,
 ) -> Option<PrivateKeyDer<'static>> {
-    let mut pkcs8 = Reader(key.secret_der()).enter(SEQUENCE).ok()?;
-    pkcs8.number().and(pkcs8.take(SEQUENCE)).ok()?;
-    let mut sec1 = Reader(pkcs8.octets().ok()?).enter(SEQUENCE).ok()?;
-    let (version, secret) = (sec1.take(INTEGER).ok()?, sec1.take(OCTETS).ok()?);
-    let public = der::encode(BITS, &[&[0], certificate.public_key])?;
-    let public = der::encode(EXPLICIT + 1, &[&public])?;
-    let whole = der::encode(SEQUENCE, &[version.whole, secret.whole, &public])?;
-    Some(PrivateKeyDer::Sec1(whole.into()))
+    let [_version, _algorithm, wrapped, ..] = asn1::members(key.secret_der()).ok()?[..] else {
+        return None;
+    };
+    let bare: EllipticKey = <&OctetStringRef>::from_der(wrapped).ok()?.decode_into().ok()?;
+    let public = &certificate.fields().subject_public_key_info().subject_public_key;
+    let whole = EllipticKey { curve: None, public: Some(public.into()), ..bare };
+    Some(PrivateKeyDer::Sec1(whole.to_der().ok()?.into()))
 }

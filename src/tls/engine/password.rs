@@ -4,35 +4,79 @@ use std::num::NonZeroU32;
 
 use cbc::cipher::block_padding::Pkcs7;
 use cbc::cipher::{BlockCipherDecrypt, BlockModeDecrypt, InnerIvInit, KeyInit};
+use der::Sequence;
+use der::asn1::{ObjectIdentifier, OctetString, SequenceRef};
 use ring::{digest, hmac, pbkdf2};
+use x509_cert::AlgorithmIdentifier;
 
 use super::Loaded;
-use super::der::{INTEGER, Reader, SEQUENCE};
+use super::asn1::{decode, decode_any, oid};
 
 pub const WRONG_PASSWORD: &str = "the password is wrong or missing";
 
 /// Java's limit too.
 const MAX_ITERATIONS: u32 = 5_000_000;
 
-const PBES2: &str = "1.2.840.113549.1.5.13";
-const PBKDF2: &str = "1.2.840.113549.1.5.12";
+const PBES2: ObjectIdentifier = oid("1.2.840.113549.1.5.13");
+const PBKDF2: ObjectIdentifier = oid("1.2.840.113549.1.5.12");
 
-/// `algorithm` is at the identifier of the cipher, with its parameters.
-pub fn decrypt(algorithm: &mut Reader, password: &str, secret: &[u8]) -> Loaded<Vec<u8>> {
-    let (scheme, mut rest) = algorithm.labelled()?;
-    let (cipher, key_bytes): (Cipher, _) = match scheme.as_str() {
-        PBES2 => return decrypt_pbes2(rest.enter(SEQUENCE)?, password, secret),
+// The structures are those of RFC 5958, RFC 7292 and RFC 8018.
+
+#[derive(Sequence)]
+struct EncryptedPrivateKeyInfo {
+    algorithm: AlgorithmIdentifier,
+    secret: OctetString,
+}
+
+#[derive(Sequence)]
+struct Pkcs12Parameters {
+    salt: OctetString,
+    iterations: u32,
+}
+
+#[derive(Sequence)]
+struct Pbes2Parameters {
+    derivation: AlgorithmIdentifier,
+    cipher: AlgorithmIdentifier,
+}
+
+#[derive(Sequence)]
+struct Pbkdf2Parameters {
+    salt: OctetString,
+    iterations: u32,
+    key_bytes: Option<u32>,
+    hash: Option<AlgorithmIdentifier>,
+}
+
+#[derive(Sequence)]
+pub struct MacData {
+    mac: DigestInfo,
+    salt: OctetString,
+    iterations: Option<u32>,
+}
+
+#[derive(Sequence)]
+struct DigestInfo {
+    hash: AlgorithmIdentifier,
+    digest: OctetString,
+}
+
+pub fn decrypt(algorithm: &AlgorithmIdentifier, password: &str, secret: &[u8]) -> Loaded<Vec<u8>> {
+    if algorithm.oid == PBES2 {
+        return decrypt_pbes2(&decode_any(parameters(algorithm)?)?, password, secret);
+    }
+    let (cipher, key_bytes): (Cipher, _) = match algorithm.oid.to_string().as_str() {
         "1.2.840.113549.1.12.1.3" => (unchain::<des::TdesEde3>, 24),
         "1.2.840.113549.1.12.1.5" => (unchain::<rc2::Rc2>, 16),
         "1.2.840.113549.1.12.1.6" => (unchain::<rc2::Rc2>, 5),
-        _ => return Err(unsupported(&scheme)),
+        other => return Err(unsupported(other)),
     };
-    let mut parameters = rest.enter(SEQUENCE)?;
+    let parameters: Pkcs12Parameters = decode_any(parameters(algorithm)?)?;
     let derivation = Derivation {
         hash: &digest::SHA1_FOR_LEGACY_USE_ONLY,
         block_bytes: 64,
-        salt: parameters.octets()?,
-        iterations: iterations(&mut parameters)?,
+        salt: parameters.salt.as_bytes(),
+        iterations: iterations(parameters.iterations)?,
     };
     let password = wide(password);
     let key = derivation.derive(&password, Purpose::Key, key_bytes);
@@ -42,59 +86,56 @@ pub fn decrypt(algorithm: &mut Reader, password: &str, secret: &[u8]) -> Loaded<
 
 /// Opens PKCS#8's `EncryptedPrivateKeyInfo`.
 pub fn decrypt_key(der: &[u8], password: &str) -> Loaded<Vec<u8>> {
-    let mut fields = Reader(der).enter(SEQUENCE)?;
-    let algorithm = fields.take(SEQUENCE)?.whole;
-    let key = decrypt(&mut Reader(algorithm), password, fields.octets()?)?;
+    let EncryptedPrivateKeyInfo { algorithm, secret } = decode(der)?;
+    let key = decrypt(&algorithm, password, secret.as_bytes())?;
     // One wrong password in 256 leaves padding that looks right.
-    let is_key = Reader(&key).take(SEQUENCE).is_ok_and(|found| found.whole.len() == key.len());
-    if is_key { Ok(key) } else { Err(WRONG_PASSWORD.into()) }
+    if decode::<&SequenceRef>(&key).is_ok() { Ok(key) } else { Err(WRONG_PASSWORD.into()) }
 }
 
-fn decrypt_pbes2(mut parameters: Reader, password: &str, secret: &[u8]) -> Loaded<Vec<u8>> {
-    let (function, mut derivation) = parameters.labelled()?;
-    if function != PBKDF2 {
-        return Err(unsupported(&function));
+fn decrypt_pbes2(scheme: &Pbes2Parameters, password: &str, secret: &[u8]) -> Loaded<Vec<u8>> {
+    if scheme.derivation.oid != PBKDF2 {
+        return Err(unsupported(&scheme.derivation.oid.to_string()));
     }
-    let mut derivation = derivation.enter(SEQUENCE)?;
-    let (salt, iterations) = (derivation.octets()?, iterations(&mut derivation)?);
-    derivation.optional(INTEGER)?;
-    let hash = derivation.has_more().then(|| derivation.labelled()).transpose()?;
-    let hash = match hash.as_ref().map(|(oid, _)| oid.as_str()) {
+    let derivation: Pbkdf2Parameters = decode_any(parameters(&scheme.derivation)?)?;
+    let hash = match derivation.hash.map(|hash| hash.oid.to_string()).as_deref() {
         None | Some("1.2.840.113549.2.7") => pbkdf2::PBKDF2_HMAC_SHA1,
         Some("1.2.840.113549.2.9") => pbkdf2::PBKDF2_HMAC_SHA256,
         Some("1.2.840.113549.2.10") => pbkdf2::PBKDF2_HMAC_SHA384,
         Some("1.2.840.113549.2.11") => pbkdf2::PBKDF2_HMAC_SHA512,
         Some(other) => return Err(unsupported(other)),
     };
-    let (name, mut vector) = parameters.labelled()?;
-    let (cipher, key_bytes): (Cipher, _) = match name.as_str() {
+    let (cipher, key_bytes): (Cipher, _) = match scheme.cipher.oid.to_string().as_str() {
         "2.16.840.1.101.3.4.1.2" => (unchain::<aes::Aes128>, 16),
         "2.16.840.1.101.3.4.1.22" => (unchain::<aes::Aes192>, 24),
         "2.16.840.1.101.3.4.1.42" => (unchain::<aes::Aes256>, 32),
         "1.2.840.113549.3.7" => (unchain::<des::TdesEde3>, 24),
-        _ => return Err(unsupported(&name)),
+        other => return Err(unsupported(other)),
     };
+    let vector: OctetString = decode_any(parameters(&scheme.cipher)?)?;
+    let (iterations, salt) = (iterations(derivation.iterations)?, derivation.salt.as_bytes());
     let mut key = vec![0; key_bytes];
     pbkdf2::derive(hash, iterations, salt, password.as_bytes(), &mut key);
-    cipher(&key, vector.octets()?, secret).ok_or_else(|| WRONG_PASSWORD.into())
+    cipher(&key, vector.as_bytes(), secret).ok_or_else(|| WRONG_PASSWORD.into())
 }
 
-/// `fields` is inside PKCS#12's `MacData`.
-pub fn check_mac(mut fields: Reader, password: &str, content: &[u8]) -> Loaded<()> {
-    let mut digest_info = fields.enter(SEQUENCE)?;
-    let (algorithm, block_bytes) = match digest_info.labelled()?.0.as_str() {
+pub fn check_mac(data: &MacData, password: &str, content: &[u8]) -> Loaded<()> {
+    let (algorithm, block_bytes) = match data.mac.hash.oid.to_string().as_str() {
         "1.3.14.3.2.26" => (hmac::HMAC_SHA1_FOR_LEGACY_USE_ONLY, 64),
         "2.16.840.1.101.3.4.2.1" => (hmac::HMAC_SHA256, 64),
         "2.16.840.1.101.3.4.2.2" => (hmac::HMAC_SHA384, 128),
         "2.16.840.1.101.3.4.2.3" => (hmac::HMAC_SHA512, 128),
         other => return Err(unsupported(other)),
     };
-    let (mac, salt, hash) = (digest_info.octets()?, fields.octets()?, algorithm.digest_algorithm());
-    let iterations = if fields.has_more() { iterations(&mut fields)? } else { NonZeroU32::MIN };
+    let (hash, salt) = (algorithm.digest_algorithm(), data.salt.as_bytes());
+    let iterations = iterations(data.iterations.unwrap_or(1))?;
     let derivation = Derivation { hash, block_bytes, salt, iterations };
     let key = derivation.derive(&wide(password), Purpose::Mac, hash.output_len());
-    hmac::verify(&hmac::Key::new(algorithm, &key), content, mac)
+    hmac::verify(&hmac::Key::new(algorithm, &key), content, data.mac.digest.as_bytes())
         .map_err(|_| format!("{WRONG_PASSWORD}, or the file is damaged"))
+}
+
+fn parameters(algorithm: &AlgorithmIdentifier) -> Loaded<&der::Any> {
+    algorithm.parameters.as_ref().ok_or_else(|| "its cipher has no parameters".into())
 }
 
 type Cipher = fn(key: &[u8], vector: &[u8], secret: &[u8]) -> Option<Vec<u8>>;
@@ -108,8 +149,8 @@ fn unchain<C: BlockCipherDecrypt + KeyInit>(
     mode.decrypt_padded::<Pkcs7>(&mut secret.to_vec()).ok().map(Vec::from)
 }
 
-fn iterations(reader: &mut Reader) -> Loaded<NonZeroU32> {
-    let count = NonZeroU32::new(reader.number()?).filter(|count| count.get() <= MAX_ITERATIONS);
+fn iterations(count: u32) -> Loaded<NonZeroU32> {
+    let count = NonZeroU32::new(count).filter(|count| count.get() <= MAX_ITERATIONS);
     count.ok_or_else(|| format!("its password must be hashed 1 to {MAX_ITERATIONS} times"))
 }
 

@@ -2,13 +2,16 @@
 
 use std::io::{self, ErrorKind, Read, Write};
 
-use rustls::{AlertDescription, CertificateError, Connection, Error};
+use rustls::{AlertDescription, CertificateError, Connection, Error, PeerMisbehaved};
 
 use super::certificate::Certificate;
 use crate::tls::{Decrypted, Names};
 
 /// So that records with nothing in them cannot hold the thread.
 const MAX_READS_PER_CALL: usize = 32;
+
+const UNSUPPORTED_CERTIFICATE: &str = "its own uses what Paddock lacks (P-521, ECDSA with \
+    SHA-512, Ed448, DSA, SHA-1, or an RSA-PSS key before TLS 1.3)";
 
 pub struct Session(Connection);
 
@@ -96,15 +99,22 @@ impl Session {
 
 /// Puts the usual mistakes in an operator's words.
 pub(super) fn explain(error: Error) -> io::Error {
-    use AlertDescription::{BadCertificate, CertificateRequired, CertificateUnknown, UnknownCA};
+    use AlertDescription::{
+        BadCertificate, CertificateRequired, CertificateUnknown, HandshakeFailure, UnknownCA,
+    };
     let why = match &error {
         Error::InvalidMessage(_) => "it does not speak TLS".into(),
-        Error::NoCertificatesPresented => "it has shown no certificate".into(),
-        Error::InvalidCertificate(CertificateError::UnknownIssuer) => {
-            "nothing in the trust store vouches for its certificate".into()
-        }
-        Error::InvalidCertificate(CertificateError::Expired) => {
-            "its certificate has expired".into()
+        // A client holds back a certificate that the server has not asked for.
+        Error::NoCertificatesPresented => format!(
+            "it has shown no certificate: it has none from an authority in the trust store, or \
+             {UNSUPPORTED_CERTIFICATE}"
+        ),
+        Error::AlertReceived(HandshakeFailure) => format!(
+            "it has refused the handshake: it has no cipher suite in common with this side, or \
+             needs a certificate from it, or {UNSUPPORTED_CERTIFICATE}"
+        ),
+        Error::PeerMisbehaved(PeerMisbehaved::SignedKxWithWrongAlgorithm) => {
+            "its key does not suit TLS 1.2; a server with an RSA-PSS key needs TLS 1.3".into()
         }
         Error::InvalidCertificate(CertificateError::Other(why)) => why.to_string(),
         Error::AlertReceived(CertificateRequired) => "it needs a certificate from this side".into(),

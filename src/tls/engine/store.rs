@@ -7,7 +7,6 @@ use std::path::Path;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
 use super::certificate::Certificate;
-use super::der::SEQUENCE;
 use super::{Loaded, pem, pkcs12};
 use crate::tls::Store;
 
@@ -60,7 +59,8 @@ pub fn parse(path: &Path, bytes: &[u8], password: &str) -> Loaded<Contents> {
             let certificates = vec![CertificateDer::from(bytes.to_vec())];
             Ok(Contents { keys: Vec::new(), trusted: certificates.clone(), certificates })
         }
-        [SEQUENCE, ..] => pkcs12::read(bytes, password),
+        // The tag of a sequence.
+        [0x30, ..] => pkcs12::read(bytes, password),
         [] => Err("it is empty".into()),
         _ => Err("it is neither PEM nor PKCS#12".into()),
     }

@@ -1,60 +1,66 @@
 //! Distinguished names as Java writes them, since `x509` ACLs hold that text.
 
-use super::der::{self, Decoded, Element, Reader, SEQUENCE, SET};
+use der::asn1::{Any, ObjectIdentifier};
+use der::oid::db::rfc4519;
+use der::{Decode, Encode, Tag, Tagged};
+use x509_cert::attr::AttributeTypeAndValue;
+use x509_cert::name::Name;
 
-const COMMON_NAME: &str = "2.5.4.3";
+use super::asn1::{self, oid};
+
+const EMAIL_ADDRESS: ObjectIdentifier = oid("1.2.840.113549.1.9.1");
 
 /// RFC 2253's. Any other attribute is written as its OID and its encoding in hexadecimal.
-const KEYWORDS: [(&str, &str); 9] = [
-    (COMMON_NAME, "CN"),
-    ("2.5.4.6", "C"),
-    ("2.5.4.7", "L"),
-    ("2.5.4.8", "ST"),
-    ("2.5.4.9", "STREET"),
-    ("2.5.4.10", "O"),
-    ("2.5.4.11", "OU"),
-    ("0.9.2342.19200300.100.1.1", "UID"),
-    ("0.9.2342.19200300.100.1.25", "DC"),
+const KEYWORDS: [(ObjectIdentifier, &str); 9] = [
+    (rfc4519::CN, "CN"),
+    (rfc4519::C, "C"),
+    (rfc4519::L, "L"),
+    (rfc4519::ST, "ST"),
+    (rfc4519::STREET, "STREET"),
+    (rfc4519::O, "O"),
+    (rfc4519::OU, "OU"),
+    (rfc4519::UID, "UID"),
+    (rfc4519::DC, "DC"),
 ];
 
-/// Returns the text of an encoded name, and its most specific common name.
-pub fn read(name: &[u8]) -> Decoded<(String, Option<String>)> {
-    let (mut parts, mut common_name) = (Vec::new(), None);
-    let mut sets = Reader(name).enter(SEQUENCE)?;
-    while sets.has_more() {
-        let (mut set, mut attributes) = (sets.enter(SET)?, Vec::new());
-        while set.has_more() {
-            let (oid, mut rest) = set.labelled()?;
-            let value = rest.any()?;
-            if oid == COMMON_NAME {
-                common_name = text(value);
-            }
-            attributes.push(attribute(&oid, value));
-        }
-        parts.push(attributes.join("+"));
+/// Takes an encoded name, because a [`Name`] sorts the attributes of each part and Java does not.
+pub fn text(name: &[u8]) -> der::Result<String> {
+    let mut parts = Vec::new();
+    for part in asn1::members(name)?.into_iter().rev() {
+        let attributes = asn1::members(part)?.into_iter().map(attribute);
+        parts.push(attributes.collect::<der::Result<Vec<_>>>()?.join("+"));
     }
-    parts.reverse();
-    Ok((parts.join(","), common_name))
+    Ok(parts.join(","))
 }
 
-fn attribute(oid: &str, value: Element) -> String {
+/// The most specific one.
+pub fn common_name(name: &Name) -> Option<String> {
+    string(&name.iter().filter(|attribute| attribute.oid == rfc4519::CN).last()?.value)
+}
+
+pub fn email_addresses(name: &Name) -> impl Iterator<Item = String> {
+    let addresses = name.iter().filter(|attribute| attribute.oid == EMAIL_ADDRESS);
+    addresses.filter_map(|attribute| string(&attribute.value))
+}
+
+fn attribute(der: &[u8]) -> der::Result<String> {
+    let AttributeTypeAndValue { oid, value } = AttributeTypeAndValue::from_der(der)?;
     let keyword = KEYWORDS.iter().find(|(known, _)| *known == oid).map(|(_, keyword)| *keyword);
-    match (keyword, text(value)) {
-        (Some(keyword), Some(text)) => format!("{keyword}={}", escape(&text)),
-        _ => {
-            let digits: String = value.whole.iter().map(|byte| format!("{byte:02x}")).collect();
-            format!("{}=#{digits}", keyword.unwrap_or(oid))
-        }
+    if let (Some(keyword), Some(text)) = (keyword, string(&value)) {
+        return Ok(format!("{keyword}={}", escape(&text)));
     }
+    let digits: String = value.to_der()?.iter().map(|byte| format!("{byte:02x}")).collect();
+    Ok(format!("{}=#{digits}", keyword.map_or_else(|| oid.to_string(), String::from)))
 }
 
-fn text(value: Element) -> Option<String> {
-    match value.tag {
-        // UTF8String, PrintableString, IA5String and GeneralString.
-        0x0c | 0x13 | 0x16 | 0x1b => String::from_utf8(value.content.into()).ok(),
-        // T61String, which in practice is Latin-1.
-        0x14 => Some(value.content.iter().copied().map(char::from).collect()),
-        0x1e => Some(der::utf16(value.content)),
+fn string(value: &Any) -> Option<String> {
+    match value.tag() {
+        Tag::Utf8String | Tag::PrintableString | Tag::Ia5String | Tag::GeneralString => {
+            String::from_utf8(value.value().into()).ok()
+        }
+        // In practice this is Latin-1.
+        Tag::TeletexString => Some(value.value().iter().copied().map(char::from).collect()),
+        Tag::BmpString => Some(asn1::utf16(value.value())),
         _ => None,
     }
 }

@@ -3,16 +3,24 @@
 use std::fs;
 use std::path::Path;
 
+use der::asn1::AnyRef;
+use der::{Decode, Encode, Length};
 use fastrand::Rng;
 
 use super::certificate::Certificate;
-use super::der::{EXPLICIT, INTEGER, OCTETS, Reader, SEQUENCE, SET};
 use super::password::{WRONG_PASSWORD, decrypt_key};
 use super::store::{self, Contents};
-use super::{own_key, pkcs12};
+use super::{asn1, own_key, pkcs12};
 use crate::protocol::arbitrary::{damage, rounds};
 
-fn read(name: &str) -> Vec<u8> {
+const INTEGER: u8 = 0x02;
+const OCTETS: u8 = 0x04;
+const SEQUENCE: u8 = 0x30;
+const SET: u8 = 0x31;
+/// The constructed, context-specific tag `[0]`.
+const EXPLICIT: u8 = 0xa0;
+
+pub fn read(name: &str) -> Vec<u8> {
     fs::read(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/certificates").join(name)).unwrap()
 }
 
@@ -23,7 +31,7 @@ fn open(bytes: &[u8]) -> Result<Contents, String> {
 #[test]
 fn a_certificate_is_read_or_refused_whatever_byte_is_changed() {
     let whole = open(&read("ann.pem")).unwrap().certificates.remove(0).to_vec();
-    let names = |der: &[u8]| Certificate::parse(der).and_then(|found| found.names()).ok();
+    let names = |der: &[u8]| Certificate::parse(der).ok()?.names().ok();
     assert_eq!(names(&whole).unwrap().hosts, ["elsewhere.test"]);
     for index in 0..whole.len() {
         assert_eq!(names(&whole[..index]), None);
@@ -52,24 +60,21 @@ fn the_authorities_above_a_key_are_not_trusted_for_being_in_its_store() {
     assert_eq!((contents.certificates.len(), &*contents.trusted), (2, &contents.certificates[..1]));
 }
 
-/// The length takes four bytes, whatever it is.
 fn element(tag: u8, parts: &[&[u8]]) -> Vec<u8> {
     let content = parts.concat();
-    [&[tag, 0x84][..], &(content.len() as u32).to_be_bytes(), &content].concat()
+    [vec![tag], Length::new(content.len() as u32).to_der().unwrap(), content].concat()
 }
 
 /// Damages one element deep inside `der`, and mends the lengths around it so that it is reached.
-fn damage_within(rng: &mut Rng, der: &[u8]) -> Vec<u8> {
-    let (mut reader, mut elements) = (Reader(der), Vec::new());
-    while let Ok(element) = reader.any() {
-        elements.push(element);
-    }
-    if elements.is_empty() || reader.has_more() || rng.u8(..12) == 0 {
+pub fn damage_within(rng: &mut Rng, der: &[u8]) -> Vec<u8> {
+    let wrapped = element(SEQUENCE, &[der]);
+    let elements = asn1::members(&wrapped).unwrap_or_default();
+    if elements.is_empty() || rng.u8(..12) == 0 {
         let mut bytes = der.to_vec();
         damage(rng, &mut bytes);
         return bytes;
     }
-    let mut parts: Vec<_> = elements.iter().map(|it| it.whole.to_vec()).collect();
+    let mut parts: Vec<_> = elements.iter().map(|it| it.to_vec()).collect();
     // A longer one is likelier, since it has more inside.
     let (byte, mut end) = (rng.usize(..der.len()), 0);
     let index = parts.iter().take_while(|part| {
@@ -77,7 +82,8 @@ fn damage_within(rng: &mut Rng, der: &[u8]) -> Vec<u8> {
         end <= byte
     });
     let index = index.count();
-    parts[index] = element(elements[index].tag, &[&damage_within(rng, elements[index].content)]);
+    let content = AnyRef::from_der(elements[index]).unwrap().value();
+    parts[index] = element(elements[index][0], &[&damage_within(rng, content)]);
     parts.concat()
 }
 
@@ -144,13 +150,4 @@ fn the_parameters_of_a_cipher_are_read_or_refused_however_they_are_damaged() {
         let whole = rng.choice(&wholes).unwrap();
         assert!(decrypt_key(&damage_within(rng, whole), "secret").is_err(), "seed {seed}");
     }
-}
-
-/// A stranger's certificate is read before anything has vouched for it.
-#[test]
-fn an_identifier_of_any_length_is_read_in_one_pass_and_must_be_whole() {
-    let text = |digits: &[u8]| Reader(&element(6, &[digits])).oid().ok();
-    assert_eq!(text(&[0x55, 0x1d, 0x81, 0]).unwrap(), "2.5.29.128");
-    assert_eq!([text(&[0x55, 0x1d, 0x81]), text(&[])], [None, None]);
-    assert_eq!(text(&vec![1; 1 << 18]).unwrap().len(), 1 + (2 << 18));
 }

@@ -1,7 +1,4 @@
-//! Judges the other side's certificate.
-//!
-//! rustls checks chains. Java accepts three things more, which existing stores rely on: a
-//! certificate that is itself in the trust store, one of version 1, and a host in the common name.
+//! Answers rustls's questions about the other side's certificate.
 
 use std::sync::Arc;
 use std::{fmt, io};
@@ -10,129 +7,114 @@ use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, Server
 use rustls::client::verify_server_cert_signed_by_trust_anchor;
 use rustls::crypto::{CryptoProvider, WebPkiSupportedAlgorithms};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::server::ParsedCertificate;
 use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
-use rustls::server::{ParsedCertificate, WebPkiClientVerifier};
 use rustls::{
     CertificateError, DigitallySignedStruct, DistinguishedName, Error, OtherError, PeerMisbehaved,
     RootCertStore, SignatureScheme,
 };
 
-use super::Loaded;
 use super::certificate::Certificate;
-use super::der::Malformed;
+use super::chain::{Chain, Purpose};
+use super::{Loaded, asn1, signature};
 use crate::tls::{ClientAuth, Names, Settings};
 
 /// Java's clients refuse a handshake message of over 32 KiB.
 const MAX_HINT_BYTES: usize = 16 << 10;
 
 pub struct Trust {
-    certificates: Vec<CertificateDer<'static>>,
-    authorities: Arc<RootCertStore>,
-    /// `None` without authorities.
-    client_chains: Option<Arc<dyn ClientCertVerifier>>,
+    certificates: Vec<Certificate>,
+    /// `Some` when those are the system's authorities.
+    public_web: Option<(RootCertStore, WebPkiSupportedAlgorithms)>,
     /// The issuers by which a client picks among its keys.
     hints: Vec<DistinguishedName>,
-    algorithms: WebPkiSupportedAlgorithms,
     needs_client_certificate: bool,
-    verifies_host_names: bool,
+    checks_server_hosts: bool,
+    checks_client_hosts: bool,
 }
 
 impl Trust {
     pub fn new(
-        certificates: Vec<CertificateDer<'static>>,
+        trusted: &[CertificateDer<'static>],
         settings: &Settings,
-        provider: &Arc<CryptoProvider>,
+        provider: &CryptoProvider,
     ) -> Loaded<Self> {
-        if certificates.is_empty() {
+        if trusted.is_empty() {
             return Err("it holds no trusted certificate".into());
         }
-        let (mut authorities, mut hints) = (RootCertStore::empty(), Vec::new());
-        for der in &certificates {
-            let certificate = Certificate::parse(der)?;
-            if certificate.is_authority() {
-                authorities.add_parsable_certificates([der.clone()]);
-                hints.push(certificate.subject);
-            } else {
-                hints.push(certificate.issuer);
-            }
-        }
-        if hints.iter().map(|name| name.len()).sum::<usize>() > MAX_HINT_BYTES {
+        let certificates = trusted.iter().map(|der| Certificate::parse(der).map_err(asn1::damaged));
+        let certificates = certificates.collect::<Loaded<Vec<_>>>()?;
+        let mut hints: Vec<_> = (certificates.iter())
+            .map(|it| if it.is_authority() { it.subject.clone() } else { it.issuer.clone() })
+            .collect();
+        if hints.iter().map(Vec::len).sum::<usize>() > MAX_HINT_BYTES {
             hints.clear();
         }
-        let authorities = Arc::new(authorities);
-        let client_chains =
-            WebPkiClientVerifier::builder_with_provider(authorities.clone(), provider.clone());
+        let public_web = settings.trust_store.path.is_none().then(|| {
+            let mut roots = RootCertStore::empty();
+            roots.add_parsable_certificates(trusted.iter().cloned());
+            (roots, provider.signature_verification_algorithms)
+        });
         Ok(Self {
-            hints: hints.into_iter().map(|name| name.to_vec().into()).collect(),
             certificates,
-            authorities,
-            client_chains: client_chains.build().ok(),
-            algorithms: provider.signature_verification_algorithms,
+            public_web,
+            hints: hints.into_iter().map(Into::into).collect(),
             needs_client_certificate: settings.client_auth == ClientAuth::Need,
-            verifies_host_names: settings.verify_host_names,
+            checks_server_hosts: settings.verify_host_names,
+            checks_client_hosts: settings.checks_client_hosts(),
         })
     }
 
     fn verify(
         &self,
         der: &CertificateDer,
+        above: &[CertificateDer],
+        purpose: Purpose,
         now: UnixTime,
-        verify_chain: impl FnOnce() -> Result<(), Error>,
     ) -> Result<Names, Error> {
-        let certificate = Certificate::parse(der)?;
-        if now.as_secs() < *certificate.validity.start() {
-            return Err(CertificateError::NotValidYet.into());
-        } else if now.as_secs() > *certificate.validity.end() {
-            return Err(CertificateError::Expired.into());
-        }
-        match self.certificates.iter().any(|trusted| trusted == der) {
-            true => {}
-            false if !certificate.is_version_1 => verify_chain()?,
-            false if self.has_issuer_of(&certificate) => {}
-            false => return Err(CertificateError::UnknownIssuer.into()),
-        }
-        Ok(certificate.names()?)
+        let leaf = &parse(der)?;
+        let intermediates = &above.iter().map(parse).collect::<Result<Vec<_>, _>>()?;
+        let checks_host = match purpose {
+            Purpose::Client => self.checks_client_hosts,
+            Purpose::Server => self.checks_server_hosts,
+        };
+        let trusted = &self.certificates;
+        Chain { leaf, intermediates, trusted, purpose, checks_host, now }
+            .verify()
+            .map_err(refusal)?;
+        leaf.names().map_err(leaf_refusal)
     }
+}
 
-    /// rustls holds alternative names to an authority's constraints, but not the common name.
-    fn escapes_constraints(&self, der: &CertificateDer, above: &[CertificateDer]) -> bool {
-        let constrains = |der: &[u8]| Certificate::parse(der).is_ok_and(|it| it.constrains_names());
-        !Certificate::parse(der).is_ok_and(|it| it.has_alternative_hosts())
-            && !self.certificates.iter().any(|trusted| trusted == der)
-            && above.iter().chain(&self.certificates).any(|der| constrains(der))
-    }
+fn parse(der: &CertificateDer) -> Result<Certificate, Error> {
+    Certificate::parse(der).map_err(|error| {
+        refusal(format!("it has sent a certificate that Paddock cannot read ({})", error.kind()))
+    })
+}
 
-    fn has_issuer_of(&self, issued: &Certificate) -> bool {
-        let trusted = self.certificates.iter().filter_map(|der| Certificate::parse(der).ok());
-        trusted.filter(|ca| ca.is_authority() && !ca.constrains_names()).any(|authority| {
-            authority.subject == issued.issuer
-                && self.algorithms.all.iter().any(|&algorithm| {
-                    *algorithm.signature_alg_id() == *issued.signature_algorithm
-                        && authority.has_signed(issued.signed_part, issued.signature, algorithm)
-                })
-        })
-    }
+fn refusal(why: String) -> Error {
+    CertificateError::Other(OtherError(Arc::new(io::Error::other(why)))).into()
+}
 
-    /// In TLS 1.3 a scheme names its curve, and so allows only the first of its algorithms.
-    fn verify_signature(
-        &self,
-        message: &[u8],
-        der: &CertificateDer,
-        signed: &DigitallySignedStruct,
-        is_tls13: bool,
-    ) -> Result<HandshakeSignatureValid, Error> {
-        use SignatureScheme::{RSA_PKCS1_SHA256, RSA_PKCS1_SHA384, RSA_PKCS1_SHA512};
-        let is_old =
-            matches!(signed.scheme, RSA_PKCS1_SHA256 | RSA_PKCS1_SHA384 | RSA_PKCS1_SHA512);
-        let offered = self.algorithms.mapping.iter().find(|(scheme, _)| *scheme == signed.scheme);
-        let (_, algorithms) = (offered.filter(|_| !(is_tls13 && is_old)))
-            .ok_or(PeerMisbehaved::SignedHandshakeWithUnadvertisedSigScheme)?;
-        let certificate = Certificate::parse(der)?;
-        let mut allowed = algorithms.iter().take(if is_tls13 { 1 } else { usize::MAX });
-        match allowed.any(|&each| certificate.has_signed(message, signed.signature(), each)) {
-            true => Ok(HandshakeSignatureValid::assertion()),
-            false => Err(CertificateError::BadSignature.into()),
-        }
+fn leaf_refusal(problem: String) -> Error {
+    refusal(format!("its certificate {problem}"))
+}
+
+/// Checks that the other side holds the key of its certificate.
+fn verify_signature(
+    message: &[u8],
+    der: &CertificateDer,
+    signed: &DigitallySignedStruct,
+    is_tls13: bool,
+) -> Result<HandshakeSignatureValid, Error> {
+    let certificate = parse(der)?;
+    let key = certificate.public_key().map_err(leaf_refusal)?;
+    let algorithm = (key.handshake_algorithm(signed.scheme, is_tls13))
+        .ok_or(PeerMisbehaved::SignedHandshakeWithUnadvertisedSigScheme)?;
+    if key.verifies(algorithm, message, signed.signature()) {
+        Ok(HandshakeSignatureValid::assertion())
+    } else {
+        Err(CertificateError::BadSignature.into())
     }
 }
 
@@ -145,7 +127,7 @@ macro_rules! handshake_signatures {
             der: &CertificateDer<'_>,
             signed: &DigitallySignedStruct,
         ) -> Result<HandshakeSignatureValid, Error> {
-            self.verify_signature(message, der, signed, false)
+            verify_signature(message, der, signed, false)
         }
 
         fn verify_tls13_signature(
@@ -154,11 +136,11 @@ macro_rules! handshake_signatures {
             der: &CertificateDer<'_>,
             signed: &DigitallySignedStruct,
         ) -> Result<HandshakeSignatureValid, Error> {
-            self.verify_signature(message, der, signed, true)
+            verify_signature(message, der, signed, true)
         }
 
         fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-            self.algorithms.supported_schemes()
+            signature::handshake_schemes()
         }
     };
 }
@@ -172,16 +154,23 @@ impl ServerCertVerifier for Trust {
         _ocsp_response: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
-        let mut names = self.verify(der, now, || {
-            let (parsed, all) = (ParsedCertificate::try_from(der)?, self.algorithms.all);
-            verify_server_cert_signed_by_trust_anchor(&parsed, &self.authorities, above, now, all)
-        })?;
-        if self.escapes_constraints(der, above) {
-            names = Names::default();
+        let names = self.verify(der, above, Purpose::Server, now)?;
+        // Public authorities sign through intermediates, and rustls knows of some to distrust.
+        if let Some((roots, algorithms)) = &self.public_web
+            && self.verify(der, &[], Purpose::Server, now).is_err()
+        {
+            let verify = |leaf| {
+                verify_server_cert_signed_by_trust_anchor(&leaf, roots, above, now, algorithms.all)
+            };
+            ParsedCertificate::try_from(der).and_then(verify).map_err(|error| {
+                refusal(format!(
+                    "its chain breaks the rules of the public web ({error}); if its authority is \
+                     a private one, give that as the trust store"
+                ))
+            })?;
         }
-        if self.verifies_host_names && !names.includes(&host.to_str()) {
-            let why = io::Error::other(names.mismatch(&host.to_str()));
-            return Err(CertificateError::Other(OtherError(Arc::new(why))).into());
+        if self.checks_server_hosts && !names.includes(&host.to_str()) {
+            return Err(refusal(names.mismatch(&host.to_str())));
         }
         Ok(ServerCertVerified::assertion())
     }
@@ -204,20 +193,11 @@ impl ClientCertVerifier for Trust {
         above: &[CertificateDer<'_>],
         now: UnixTime,
     ) -> Result<ClientCertVerified, Error> {
-        self.verify(der, now, || {
-            let chains = self.client_chains.as_ref().ok_or(CertificateError::UnknownIssuer)?;
-            chains.verify_client_cert(der, above, now).map(drop)
-        })?;
+        self.verify(der, above, Purpose::Client, now)?;
         Ok(ClientCertVerified::assertion())
     }
 
     handshake_signatures!();
-}
-
-impl From<Malformed> for Error {
-    fn from(_: Malformed) -> Self {
-        CertificateError::BadEncoding.into()
-    }
 }
 
 impl fmt::Debug for Trust {

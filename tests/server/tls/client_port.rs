@@ -53,9 +53,32 @@ fn a_client_without_a_trusted_certificate_is_refused() {
         ("", "it has shown no certificate"),
         ("expired.pem", "its certificate has expired"),
         ("old-stranger.pem", "nothing in the trust store vouches"),
-        ("stranger.pem", "BadSignature"),
+        ("stranger.pem", "has another key than the authority of that name"),
     ] {
         assert_refused(secure, Some(settings(key_store, "ca.crt")), "TLS failed");
+        server.wait_for_log(logged);
+    }
+}
+
+/// `verdicts.txt` has many more, without a connection.
+#[test]
+fn a_certificate_must_be_meant_for_its_use() {
+    let (server, secure) =
+        serve("--tls-key-store server.pem --tls-trust-store verdicts/trusted.crt");
+    let showing = |chain: &str| {
+        let mut tls = settings(&format!("verdicts/{chain}.pem"), "ca.crt");
+        tls.key_store.key_path = Some(file("verdicts/leaf.key"));
+        tls
+    };
+    for chain in ["marked-below-middle", "any-usage"] {
+        connect(secure, showing(chain)).run(own("/a").sequential()).unwrap();
+    }
+    for (chain, logged) in [
+        ("no-key-cert-sign", "lacks keyCertSign"),
+        ("no-digital-signature", "lacks digitalSignature"),
+        ("ecdsa-sha-512", "is signed with ECDSA and SHA-512"),
+    ] {
+        assert_refused(secure, Some(showing(chain)), "does not accept this side's certificate");
         server.wait_for_log(logged);
     }
 }
@@ -96,7 +119,7 @@ fn the_client_checks_the_servers_authority_and_host() {
 fn a_common_name_is_no_way_around_an_authoritys_constraints() {
     let (_server, secure) = serve("--tls-key-store outside.pem --tls-client-auth none");
     let host = format!("localhost:{}", secure.port());
-    assert_refused(host, Some(settings("", "ca.crt")), "not for localhost");
+    assert_refused(host, Some(settings("", "ca.crt")), "outside the name constraints");
 }
 
 #[test]

@@ -48,6 +48,17 @@ fn a_certificate_for_another_host_is_refused_both_ways_unless_that_is_turned_off
 }
 
 #[test]
+fn a_member_that_dials_in_is_held_to_its_authoritys_name_constraints() {
+    let [own, absent] = [(); 2].map(|()| reserve_address());
+    let directory = tempdir().unwrap();
+    let args = format!("serve --port 0 --id 0 --member 0={own} --member 1={absent} {GOOD}");
+    let member = Paddock::start(command(&args).arg("--data-dir").arg(directory.path()));
+    // A client stands in for the other member, so that no link is made in the other direction.
+    assert_refused(own, Some(settings("outside.pem", "ca.crt")), "");
+    member.wait_for_log(r#"names "localhost", which is outside the name constraints"#);
+}
+
+#[test]
 fn a_member_without_tls_or_under_another_authority_is_refused() {
     let stranger = GOOD.replace("server.pem", "old-stranger.pem");
     for (flags, why) in [("", "does not speak TLS"), (&*stranger, "nothing in the trust store")] {

@@ -43,6 +43,15 @@ fn a_key_must_belong_to_its_certificate() {
 }
 
 #[test]
+fn a_key_that_paddock_cannot_sign_with_is_named() {
+    for name in ["p-521-key", "rsa-pss-key"] {
+        let mut tls = settings(&format!("verdicts/{name}.pem"), "ca.crt");
+        tls.key_store.key_path = Some(file(&format!("verdicts/{name}.key")));
+        assert_contains(&start(tls).unwrap_err().to_string(), "a P-521 or RSA-PSS key");
+    }
+}
+
+#[test]
 fn a_mistake_stops_the_start_and_is_named() {
     let wrong = "--tls-key-store-password hunter2 --tls-key-store";
     for (flags, why) in [
