@@ -78,8 +78,7 @@ fn a_certificate_must_be_meant_for_its_use() {
         ("no-digital-signature", "lacks digitalSignature"),
         ("ecdsa-sha-512", "is signed with ECDSA and SHA-512"),
     ] {
-        assert_refused(secure, Some(showing(chain)), "does not accept this side's certificate");
-        server.wait_for_log(logged);
+        assert_refusal_logged(&server, secure, showing(chain), logged);
     }
 }
 
@@ -126,8 +125,8 @@ fn a_common_name_is_no_way_around_an_authoritys_constraints() {
 fn the_server_can_check_a_clients_address() {
     let (server, secure) = serve(&format!("{STORES} --tls-verify-client-hosts true"));
     connect(secure, settings("server.pem", "ca.crt"));
-    assert_refused(secure, Some(settings("ann.pem", "ca.crt")), "");
-    server.wait_for_log(r#"is for ["elsewhere.test"], not for 127.0.0.1"#);
+    let why = r#"is for ["elsewhere.test"], not for 127.0.0.1"#;
+    assert_refusal_logged(&server, secure, settings("ann.pem", "ca.crt"), why);
 }
 
 #[test]

@@ -67,6 +67,14 @@ fn assert_refused(host: impl ToString, settings: Option<Settings>, why: &str) {
     assert_eq!(client.state(), State::Connecting);
 }
 
+/// Keeps a client trying until `server` has logged `why` it refuses it.
+#[track_caller]
+fn assert_refusal_logged(server: &Paddock, host: SocketAddr, settings: Settings, why: &str) {
+    let client = Client::builder(&host.to_string()).tls(settings).start().unwrap();
+    server.wait_for_log(why);
+    assert_eq!(client.state(), State::Connecting);
+}
+
 #[track_caller]
 fn assert_start_fails(flags: &str, why: &str) {
     let args = format!("serve --in-memory --port 0 {flags}");

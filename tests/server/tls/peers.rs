@@ -54,8 +54,8 @@ fn a_member_that_dials_in_is_held_to_its_authoritys_name_constraints() {
     let args = format!("serve --port 0 --id 0 --member 0={own} --member 1={absent} {GOOD}");
     let member = Paddock::start(command(&args).arg("--data-dir").arg(directory.path()));
     // A client stands in for the other member, so that no link is made in the other direction.
-    assert_refused(own, Some(settings("outside.pem", "ca.crt")), "");
-    member.wait_for_log(r#"names "localhost", which is outside the name constraints"#);
+    let why = r#"names "localhost", which is outside the name constraints"#;
+    assert_refusal_logged(&member, own, settings("outside.pem", "ca.crt"), why);
 }
 
 #[test]
