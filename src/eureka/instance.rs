@@ -106,6 +106,11 @@ impl Lease {
     pub(crate) fn interval(&self) -> Duration {
         Duration::from_secs(self.renewal_interval_secs.into())
     }
+
+    /// How long it lasts without a renewal. One late heartbeat never ends it.
+    pub(crate) fn term(&self) -> Duration {
+        Duration::from_secs(self.duration_secs.into()).max(self.interval() * 2)
+    }
 }
 
 /// One running copy of an application: Eureka's `InstanceInfo`.
@@ -212,6 +217,39 @@ impl Instance {
         let given = self.instance_id.iter().chain(ec2_id).find(|id| !id.is_empty());
         given.unwrap_or(&self.host_name)
     }
+
+    /// The override that it carries.
+    pub(crate) fn own_override(&self) -> Option<Status> {
+        Some(self.overridden_status).filter(|status| *status != Status::Unknown)
+    }
+
+    /// Once encoded, if nothing needs escaping.
+    pub(crate) fn approximate_bytes(&self) -> usize {
+        1024 + texts(self).map(|text| text.len() + 3).sum::<usize>()
+    }
+}
+
+/// All in an instance whose length its owner chooses.
+fn texts(instance: &Instance) -> impl Iterator<Item = &String> {
+    let optional = [
+        &instance.instance_id,
+        &instance.app_group_name,
+        &instance.vip_address,
+        &instance.secure_vip_address,
+        &instance.home_page_url,
+        &instance.status_page_url,
+        &instance.health_check_url,
+        &instance.secure_health_check_url,
+        &instance.asg_name,
+        &instance.sid,
+    ];
+    let amazon = match &instance.data_center {
+        DataCenter::Amazon(metadata) => Some(metadata),
+        _ => None,
+    };
+    let entries = instance.metadata.iter().chain(amazon.into_iter().flatten());
+    let required = [&instance.app, &instance.host_name, &instance.ip_address];
+    entries.flat_map(<[_; 2]>::from).chain(optional.into_iter().flatten()).chain(required)
 }
 
 /// How many instances have each status: Eureka's `apps__hashcode`, by which a client can tell that

@@ -6,6 +6,7 @@ mod client;
 #[cfg(feature = "tls")]
 mod https;
 mod instance;
+mod record;
 mod registry;
 mod remote;
 pub(crate) mod server;
@@ -17,5 +18,8 @@ pub use client::{
     Change, ClientBuilder, ClientError, ClientErrorKind, DiscoveryClient, InstanceBuilder,
 };
 pub use instance::{Action, DataCenter, Instance, Lease, Port, Status};
+#[cfg(feature = "inspect")]
+#[allow(unused_imports)]
+pub(crate) use server::check_saved_registry;
 pub use service_url::ServiceUrl;
 pub use settings::{Credentials, PeerSource, ServerConfig};

@@ -23,7 +23,7 @@ const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b
 pub struct Remote {
     url: ServiceUrl,
     agent: Agent,
-    /// Whether the requests are a peer's, which the server must not pass on.
+    /// Whether the writes are a peer's, which the server must not pass on.
     is_replication: bool,
 }
 
@@ -90,7 +90,7 @@ impl Remote {
         if let Some(credentials) = self.url.credentials() {
             request = request.header("Authorization", format!("Basic {}", credentials.token()));
         }
-        if self.is_replication {
+        if self.is_replication && has_body {
             request = request.header("x-netflix-discovery-replication", "true");
         }
         let response = match has_body {

@@ -120,12 +120,12 @@ impl Connections {
         self.open.is_empty()
     }
 
-    #[allow(dead_code, reason = "only Eureka's metrics read it")]
+    #[cfg_attr(not(feature = "eureka"), allow(dead_code))]
     pub fn refusals(&self) -> &Refusals {
         &self.refusals
     }
 
-    #[allow(dead_code, reason = "only Eureka's worker has more than one port")]
+    #[cfg_attr(not(feature = "eureka"), allow(dead_code))]
     pub fn has(&self, id: ConnectionId) -> bool {
         self.open.contains_key(&id)
     }

@@ -16,7 +16,8 @@ use crate::net::{Encryption, Listener, PollHandle, Service};
 
 pub struct Listeners {
     #[cfg(feature = "eureka")]
-    eureka: Option<Listener>,
+    /// Its main port, and its management port.
+    eureka: Option<(Listener, Option<Listener>)>,
     admin: Vec<(Port, Listener)>,
 }
 
@@ -76,20 +77,25 @@ impl Listeners {
         mut services: Vec<Service>,
         config: &Config,
         inbox: &Reporter,
-        _caller: Option<Arc<dyn Caller>>,
+        #[cfg_attr(not(feature = "eureka"), allow(unused_variables))] caller: Option<
+            Arc<dyn Caller>,
+        >,
     ) -> Result<(Helper<PollHandle>, Threads, Option<Box<dyn Callee>>)> {
         let (reporter, others) = (inbox.clone(), services.len());
         let backend = Backend::new(config.clone(), move |it| _ = reporter.send(Message::Visit(it)));
         #[cfg(feature = "eureka")]
-        let (backend, registry) = match self.eureka.zip(config.eureka.clone()) {
-            Some((listener, settings)) => {
+        let (backend, registry, callee) = match self.eureka.zip(config.eureka.clone()) {
+            Some(((main, management), settings)) => {
                 let (driver, running) =
-                    eureka::server::Driver::open(settings, config.data_dir.as_deref())?;
-                services.push(driver.service(listener));
-                (backend.with_registry(driver.visitor()), Some((driver, running)))
+                    eureka::server::Driver::open(settings, config.data_dir.as_deref(), caller)?;
+                services.push(driver.service(main, management));
+                let callee = Some(driver.callee());
+                (backend.with_registry(driver.visitor()), Some((driver, running)), callee)
             }
-            None => (backend, None),
+            None => (backend, None, None),
         };
+        #[cfg(not(feature = "eureka"))]
+        let callee = None;
         let mut ports = Vec::new();
         for (port, listener) in self.admin {
             let (driver, running) = PortDriver::new();
@@ -116,7 +122,7 @@ impl Listeners {
             let work = move |_: &Reporter| driver.run(&handle, counter);
             threads.ports.push(Helper::spawn("paddock-http", running, inbox, work)?);
         }
-        Ok((poll, threads, None))
+        Ok((poll, threads, callee))
     }
 }
 
@@ -130,14 +136,21 @@ impl Threads {
 }
 
 #[cfg(feature = "eureka")]
-fn listen_for_eureka(config: &mut eureka::ServerConfig) -> Result<Listener> {
+fn listen_for_eureka(config: &mut eureka::ServerConfig) -> Result<(Listener, Option<Listener>)> {
     // A request to a peer would find the mistake too, but only as a line in the log.
     config.tls_for_peers().map(|usage| usage.load()).transpose()?;
-    let mut listener = listen(&mut config.address)?;
-    if let Some(usage) = config.tls_for_port() {
-        listener.encrypt(Encryption::load(&usage)?);
+    let tls = config.tls_for_port();
+    let mut main = listen(&mut config.address)?;
+    if let Some(usage) = &tls {
+        main.encrypt(Encryption::load(usage)?);
     }
-    Ok(listener)
+    let Some(address) = &mut config.management_address else { return Ok((main, None)) };
+    let mut management = listen(address).map_err(|it| moved_by(&it, "management.server.port"))?;
+    if let Some(usage) = tls.filter(|_| !config.management_is_plain) {
+        management.encrypt(Encryption::load(&usage)?);
+    }
+    info!("health checks listening on {address}");
+    Ok((main, Some(management)))
 }
 
 fn moved_by(error: &Error, key: &str) -> Error {

@@ -165,3 +165,16 @@ fn the_history_lists_the_latest_first() {
     assert_eq!(ids("registered"), ["b", "a"]);
     assert_eq!(ids("cancelled"), ["a"]);
 }
+
+#[test]
+fn doubled_slashes_and_options_are_answered_as_by_eureka() {
+    let node = Node::alone();
+    node.register("a");
+    for path in ["//eureka/apps", "/eureka//apps/SHOP", "//eureka//v2//apps/SHOP/a"] {
+        node.run(&format!("GET {path}"));
+    }
+    for (path, allowed) in [("/", "GET"), ("/eureka/apps/SHOP", "GET, POST")] {
+        let reply = node.call(&format!("OPTIONS {path}"));
+        assert_eq!((reply.status, reply.header("Allow")), (200, Some(allowed)));
+    }
+}

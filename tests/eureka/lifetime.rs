@@ -1,12 +1,15 @@
 //! Starting and stopping, alone and beside ZooKeeper.
 
 use std::net::TcpListener;
+use std::sync::{Arc, mpsc};
+use std::thread;
+use std::time::Duration;
 
 use crate::fixture::{Api, Node, settings};
-use crate::support::assert_contains;
 use crate::support::port::{reserve_address, wait_until_free};
 use crate::support::process::{Paddock, Process, paddock};
 use crate::support::request::Request;
+use crate::support::{PATIENCE, assert_contains};
 
 #[test]
 fn one_process_serves_and_keeps_both_zookeepers_data_and_eurekas() {
@@ -46,8 +49,7 @@ fn a_stop_closes_the_connections_and_frees_the_port() {
 #[test]
 fn a_stop_leaves_no_thread_or_descriptor_even_with_a_hung_peer() {
     use std::process::Command;
-    use std::time::Duration;
-    use std::{env, fs, thread};
+    use std::{env, fs};
 
     use crate::fixture::hung_peer;
     use crate::support::wait_until;
@@ -74,4 +76,15 @@ fn a_stop_leaves_no_thread_or_descriptor_even_with_a_hung_peer() {
     node.server.stop().unwrap();
     // The kernel lists a thread for a moment after it has been joined.
     wait_until("threads and descriptors to go", || count() == before);
+}
+
+#[test]
+fn a_panic_on_a_helper_thread_stops_the_server_with_an_error() {
+    let mut settings = settings(&[]);
+    settings.peer_source = Some(Arc::new(|| panic!("on purpose")));
+    settings.peer_refresh_interval = Duration::from_millis(1);
+    let (server, (sender, ended)) = (Node::start(settings).server, mpsc::channel());
+    thread::spawn(move || sender.send(server.wait()));
+    let error = ended.recv_timeout(PATIENCE).unwrap().unwrap_err();
+    assert_eq!(error.to_string(), "paddock-urls panicked");
 }

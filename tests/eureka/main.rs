@@ -7,14 +7,18 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod activity;
+mod actuator;
 mod api;
 mod bad_input;
 mod credentials;
 mod dashboard;
+mod ensemble;
 mod fixture;
 mod http;
 mod lifetime;
 mod peers;
+mod proxy;
 mod saving;
 mod start_up;
 mod transport;

@@ -6,7 +6,8 @@ use std::time::Duration;
 use serde_json::json;
 
 use crate::fixture::{Node, cluster, hung_peer, settings, url};
-use crate::support::port::reserve_address;
+use crate::proxy::Proxy;
+use crate::support::port::{reserve_address, wait_until_free};
 use crate::support::{assert_contains, wait_until};
 
 #[test]
@@ -63,7 +64,9 @@ fn a_peer_that_returns_gets_all_it_missed_however_large() {
 
 #[test]
 fn a_heartbeat_mends_a_peer_that_lacks_the_instance() {
-    let [a, b] = cluster(|_| {});
+    let b = Node::alone();
+    let a = Node::start(settings(&[b.address]));
+    a.wait_until_open();
     a.plant("a", json!({}));
     assert!(b.ids().is_empty());
     a.run("PUT /eureka/apps/SHOP/a");
@@ -107,8 +110,65 @@ fn the_list_of_peers_is_read_again() {
     wait_until("the new list", || {
         node.send("GET /eureka/status", &[], "").text().contains(&replicas)
     });
+    new.wait_for_list(&["before UP"]);
     node.register("after");
     // A stop delivers all that is queued.
     node.server.stop().unwrap();
-    assert_eq!((old.ids(), new.ids()), (vec!["before".into()], vec!["after".into()]));
+    assert_eq!(old.ids(), ["before"]);
+    assert_eq!(new.ids(), ["after", "before"]);
+}
+
+#[test]
+fn no_write_is_lost_to_a_full_queue_with_either_protocol() {
+    for hides_paddock in [false, true] {
+        let peer = Node::alone();
+        let proxy = Proxy::to(peer.address, hides_paddock);
+        let mut settings = settings(&[proxy.address]);
+        settings.max_queued_changes = 2;
+        let node = Node::start(settings);
+        node.wait_until_open();
+        for id in ["a", "b", "c", "d"] {
+            node.register(id);
+        }
+        node.run("PUT /eureka/apps/SHOP/b/status?value=OUT_OF_SERVICE");
+        peer.wait_for_list(&["a UP", "b OUT_OF_SERVICE", "c UP", "d UP"]);
+
+        proxy.refuse_with(Some(503));
+        node.run("PUT /eureka/apps/SHOP/a/status?value=OUT_OF_SERVICE");
+        node.run("DELETE /eureka/apps/SHOP/b/status?value=UP");
+        node.run("PUT /eureka/apps/SHOP/c/metadata?k=v");
+        node.run("DELETE /eureka/apps/SHOP/d");
+        for id in ["a", "b", "c"] {
+            node.run(&format!("PUT /eureka/apps/SHOP/{id}"));
+        }
+        proxy.refuse_with(None);
+        peer.wait_for_list(&["a OUT_OF_SERVICE", "b UP", "c UP"]);
+        wait_until("the metadata", || peer.get("c")["metadata"]["k"] == "v");
+    }
+}
+
+#[test]
+fn a_removed_override_stays_gone_if_the_stalest_starts_first() {
+    let addresses = [(); 2].map(|()| reserve_address());
+    let directories = [(); 2].map(|()| tempfile::tempdir().unwrap());
+    let start = |index: usize| {
+        let mut settings = settings(&addresses);
+        settings.address = addresses[index];
+        wait_until_free(settings.address);
+        Node::on_disk(&directories[index], settings)
+    };
+    let [stale, fresh] = [0, 1].map(start);
+    [&stale, &fresh].iter().for_each(|node| node.wait_until_open());
+    stale.register("a");
+    stale.run("PUT /eureka/apps/SHOP/a/status?value=OUT_OF_SERVICE");
+    fresh.wait_for_list(&["a OUT_OF_SERVICE"]);
+    stale.server.stop().unwrap();
+    fresh.run("DELETE /eureka/apps/SHOP/a/status?value=UP");
+    fresh.server.stop().unwrap();
+
+    let stale = start(0);
+    stale.wait_until_open();
+    let fresh = start(1);
+    fresh.wait_until_open();
+    [&stale, &fresh].iter().for_each(|node| node.wait_for_list(&["a UP"]));
 }

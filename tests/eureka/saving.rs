@@ -1,7 +1,8 @@
 //! The registry in the data directory.
 
-use std::fs;
+use std::fs::{self, File};
 use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
 
 use serde_json::json;
 use tempfile::{TempDir, tempdir};
@@ -18,6 +19,11 @@ fn file_in(directory: &TempDir) -> PathBuf {
 fn wait_until_saved(directory: &TempDir, part: &str) {
     let is_saved = || fs::read_to_string(file_in(directory)).is_ok_and(|text| text.contains(part));
     wait_until("the registry to be saved", is_saved);
+}
+
+fn backdate_by_a_week(directory: &TempDir) {
+    let time = SystemTime::now() - Duration::from_secs(7 * 86_400);
+    File::open(file_in(directory)).unwrap().set_modified(time).unwrap();
 }
 
 /// Why a server does not start on `directory`.
@@ -82,6 +88,49 @@ fn a_file_of_format_1_opens_with_its_overrides_and_fresh_leases() {
 }
 
 #[test]
+fn an_old_file_of_either_format_lists_each_instance_only_once_it_renews() {
+    for fixture in ["paddock-eureka-1", "paddock-eureka-2"] {
+        let directory = copy_of_fixture(fixture);
+        backdate_by_a_week(&directory);
+        // A stop in between loses none of them.
+        Node::on_disk(&directory, settings(&[])).server.stop().unwrap();
+        let node = Node::on_disk(&directory, settings(&[]));
+        for path in ["SHOP/plain", "SHOP/overridden", "CLOUD/i-1"] {
+            assert!(!node.is_open());
+            assert_eq!(node.call(&format!("GET /eureka/apps/{path}")).status, 404);
+            node.run(&format!("PUT /eureka/apps/{path}"));
+        }
+        let listed = node.list("apps", &["app", "status"]);
+        assert_eq!(listed, ["CLOUD STARTING", "SHOP OUT_OF_SERVICE", "SHOP UP"]);
+        assert_eq!(node.get("plain")["metadata"], json!({"zone": "é\n1"}));
+    }
+}
+
+#[test]
+fn what_was_saved_a_week_ago_does_not_come_back() {
+    let directory = copy_of_fixture("paddock-eureka-1");
+    backdate_by_a_week(&directory);
+    let mut settings = settings(&[]);
+    settings.wait_when_empty = Duration::from_millis(1);
+    let node = Node::on_disk(&directory, settings);
+    node.wait_until_open();
+    assert!(node.list("apps", &["app"]).is_empty());
+}
+
+#[test]
+fn a_file_that_lacks_a_whole_line_is_damaged() {
+    for lost in [1, 5] {
+        let directory = copy_of_fixture("paddock-eureka-2");
+        let text = fs::read_to_string(file_in(&directory)).unwrap();
+        let mut lines: Vec<_> = text.split_inclusive('\n').collect();
+        lines.remove(lost);
+        fs::write(file_in(&directory), lines.concat()).unwrap();
+        let node = Node::on_disk(&directory, settings(&[]));
+        assert_eq!(node.call("PUT /eureka/apps/SHOP/plain").status, 404);
+    }
+}
+
+#[test]
 fn no_part_of_a_damaged_file_is_used_and_the_next_save_replaces_it() {
     let directory = copy_of_fixture("paddock-eureka-1");
     let bytes = fs::read(file_in(&directory)).unwrap();
@@ -97,9 +146,9 @@ fn no_part_of_a_damaged_file_is_used_and_the_next_save_replaces_it() {
 #[test]
 fn a_file_of_a_later_format_stops_the_start_and_is_left_alone() {
     let directory = copy_of_fixture("paddock-eureka-1");
-    fs::write(file_in(&directory), "paddock-eureka 2\n").unwrap();
+    fs::write(file_in(&directory), "paddock-eureka 3\n").unwrap();
     assert_contains(&complaint(&directory), "a newer Paddock wrote it");
-    assert_eq!(fs::read_to_string(file_in(&directory)).unwrap(), "paddock-eureka 2\n");
+    assert_eq!(fs::read_to_string(file_in(&directory)).unwrap(), "paddock-eureka 3\n");
 }
 
 #[test]

@@ -7,9 +7,11 @@ use serde_json::json;
 use tempfile::tempdir;
 
 use crate::fixture::{Api, Node, cluster, hung_peer, settings};
+use crate::proxy::Proxy;
 use crate::support::files::{copy_of_fixture, paths_below};
 use crate::support::port::reserve_address;
 use crate::support::process::Paddock;
+use crate::support::wait_until;
 
 #[test]
 fn a_first_start_alone_opens_at_once() {
@@ -40,7 +42,72 @@ fn what_a_waiting_peer_has_is_not_taken_for_the_whole() {
     whole.register("b");
     let node = Node::start(settings(&[waiting.address, whole.address]));
     node.wait_until_open();
-    assert_eq!(node.ids(), ["a", "b"]);
+    assert!(node.ids().contains(&"b".into()));
+    node.wait_for_list(&["a UP", "b UP"]);
+}
+
+#[test]
+fn a_403_is_no_copy_and_the_peer_is_asked_again_even_after_the_wait() {
+    for waits in [true, false] {
+        let peer = Node::alone();
+        peer.register("a");
+        let proxy = Proxy::to(peer.address, true);
+        proxy.refuse_with(Some(403));
+        let mut settings = settings(&[proxy.address]);
+        if !waits {
+            settings.wait_when_empty = Duration::ZERO;
+        }
+        let node = Node::start(settings);
+        wait_until("several attempts", || proxy.requests() >= 6);
+        assert_eq!(node.is_open(), !waits);
+        proxy.refuse_with(None);
+        node.wait_until_open();
+        node.wait_for_list(&["a UP"]);
+    }
+}
+
+#[test]
+fn it_takes_no_copy_from_itself_through_a_mapped_port() {
+    let (own, late) = (reserve_address(), reserve_address());
+    let mapped = Proxy::to(own, false);
+    let node = Node::at(own, settings(&[mapped.address, late]));
+    wait_until("it to know itself", || {
+        let status = node.send("GET /eureka/status", &[], "");
+        status.text().contains(&format!("<registered-replicas>http://{late}/eureka/,<"))
+    });
+    assert!(!node.is_open());
+    let _peer = Node::at(late, settings(&[]));
+    node.wait_until_open();
+}
+
+#[test]
+fn a_server_that_does_not_fetch_lists_at_once_whatever_its_peer_does() {
+    let (hung, running) = (reserve_address(), Node::alone());
+    running.register("a");
+    for peer in [reserve_address(), hung, running.address] {
+        let mut settings = settings(&[peer]);
+        settings.waits_for_peers = false;
+        let node;
+        let _hung = (peer == hung).then(|| hung_peer(hung));
+        node = Node::start(settings);
+        assert!(node.is_open());
+        node.wait_for_list(if peer == running.address { &["a UP"] } else { &[] });
+    }
+}
+
+#[test]
+fn what_a_running_peer_has_cancelled_is_not_in_the_first_list() {
+    for hides_paddock in [false, true] {
+        let (directory, peer) = (tempdir().unwrap(), Node::alone());
+        let proxy = Proxy::to(peer.address, hides_paddock);
+        ["a", "b"].iter().for_each(|id| peer.register(id));
+        let start = || Node::on_disk(&directory, settings(&[proxy.address]));
+        start().wait_until_open();
+        peer.run("DELETE /eureka/apps/SHOP/b");
+        let node = start();
+        node.wait_until_open();
+        assert_eq!(node.ids(), ["a"]);
+    }
 }
 
 #[test]

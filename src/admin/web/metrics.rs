@@ -17,8 +17,19 @@ pub fn respond(caller: &Caller, backend: &Backend) -> Result<Response, Response>
         page.zookeeper(&backend.status()?);
     }
     #[cfg(feature = "eureka")]
-    for (name, value, help) in backend.with_eureka(|node| node.figures())?.into_iter().flatten() {
-        page.gauge(name, value, help);
+    if let Some(figures) = backend.with_eureka(|node| node.figures())? {
+        for (name, value, help) in figures.gauges {
+            page.gauge(name, value, help);
+        }
+        for (name, value, help) in figures.counters {
+            page.family(name, "counter", help);
+            page.sample(name, "", value);
+        }
+        let name = "eureka_refused_requests_total";
+        page.family(name, "counter", "Requests to Eureka's ports that were refused.");
+        for (status, count) in figures.refusals {
+            page.sample(name, format_args!("{{status=\"{status}\"}}"), count);
+        }
     }
     Ok(Response::new(200, "text/plain; version=0.0.4; charset=utf-8", page.0.into_bytes()))
 }

@@ -24,7 +24,7 @@ pub enum ClientErrorKind {
     Malformed,
     /// The client has been shut down.
     ShutDown,
-    /// The system refused a thread.
+    /// The system refused a thread, or one has panicked and the client no longer works.
     System,
 }
 

@@ -1,11 +1,12 @@
 //! A thread that runs a task when it is due, and callers' orders in between.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle, ThreadId};
 use std::time::Instant;
 
-use log::{info, warn};
+use log::{error, info, warn};
 
 use super::{ClientError, ClientErrorKind, Result, lock};
 
@@ -64,7 +65,11 @@ impl<T: Task> Worker<T> {
 
     /// Must not be called on the worker's own thread.
     pub fn call(&self, work: impl FnOnce(&mut T) -> Result + Send + 'static) -> Result {
-        submit(&self.orders, Box::new(work)).wait()
+        submit(&self.orders, Box::new(work)).wait().map_err(|error| {
+            // No order is taken after a shutdown or after a panic, which only the last error shows.
+            let panic = self.last_error().filter(|last| last.kind() == ClientErrorKind::System);
+            panic.filter(|_| error.kind() == ClientErrorKind::ShutDown).unwrap_or(error)
+        })
     }
 
     pub fn is_current_thread(&self) -> bool {
@@ -109,14 +114,63 @@ fn serve<T: Task>(
         }
         result
     };
-    loop {
-        match orders.recv_timeout(task.due().saturating_duration_since(Instant::now())) {
-            Ok(Order::Do(work, reply)) => _ = reply.send(note(work(&mut task))),
-            Ok(Order::Stop) | Err(RecvTimeoutError::Disconnected) => return task.finish(),
-            Err(RecvTimeoutError::Timeout) => {}
+    // Outside the closure, so that a caller whose order panics is told so.
+    let mut waiting = None;
+    let run = AssertUnwindSafe(|| {
+        loop {
+            match orders.recv_timeout(task.due().saturating_duration_since(Instant::now())) {
+                Ok(Order::Do(work, reply)) => {
+                    _ = waiting.insert(reply).send(note(work(&mut task)));
+                    waiting = None;
+                }
+                Ok(Order::Stop) | Err(RecvTimeoutError::Disconnected) => return task.finish(),
+                Err(RecvTimeoutError::Timeout) => {}
+            }
+            if task.due() <= Instant::now() {
+                _ = note(task.run());
+            }
         }
-        if task.due() <= Instant::now() {
-            _ = note(task.run());
+    });
+    catch_unwind(run).unwrap_or_else(|_| {
+        let panic =
+            ClientError::new(ClientErrorKind::System, format!("{} panicked", T::THREAD_NAME));
+        error!("{panic}");
+        *lock(last_error) = Some(panic.clone());
+        if let Some(reply) = waiting {
+            _ = reply.send(Err(panic.clone()));
         }
+        Err(panic)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    struct Broken;
+
+    impl Task for Broken {
+        const THREAD_NAME: &str = "paddock-broken";
+
+        fn due(&self) -> Instant {
+            Instant::now() + Duration::from_secs(3600)
+        }
+
+        fn run(&mut self) -> Result {
+            panic!("on purpose");
+        }
+    }
+
+    #[test]
+    fn a_panic_is_the_error_of_every_later_call() {
+        let (worker, first_run) = Worker::spawn(Broken).unwrap();
+        let expected = ClientError::new(ClientErrorKind::System, "paddock-broken panicked");
+        assert_eq!(first_run.wait(), Err(expected.clone()));
+        assert_eq!(worker.call(|_| Ok(())), Err(expected.clone()));
+        assert_eq!(worker.last_error(), Some(expected.clone()));
+        worker.stop();
+        assert_eq!(worker.join(), Err(expected));
     }
 }

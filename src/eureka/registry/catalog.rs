@@ -10,6 +10,7 @@ use super::cached::{Cached, Reading, Stamp};
 use super::pages::{Pages, Selection};
 use crate::clock::Now;
 use crate::eureka::instance::StatusCounts;
+use crate::eureka::record::{Registration, Version};
 use crate::eureka::{Instance, Status};
 
 /// A renewal changes only a timestamp, so a large registry is not encoded again for each. This is
@@ -21,16 +22,28 @@ const MAX_LAG: Duration = Duration::from_secs(15);
 pub struct Entry {
     pub instance: Arc<Instance>,
     pub status_override: Option<Status>,
-    /// The last renewal by both clocks. They are kept here so that a heartbeat copies no instance.
+    pub version: Version,
+    /// The last renewal. It is kept here so that a heartbeat copies no instance.
     pub renewed_ms: i64,
+    /// When its term began: at the last renewal if it is confirmed, and else when it came here.
     pub since: Instant,
     /// How long after `since` it is overdue.
     pub patience: Duration,
+    /// Whether it has been renewed since this server started.
+    pub is_confirmed: bool,
 }
 
 impl Entry {
+    pub fn unconfirmed(registration: Registration, now: Now) -> Self {
+        let Registration { instance, status_override, version, renewed_ms } = registration;
+        // A lease is overdue once a heartbeat is half an interval late.
+        let patience = instance.lease.interval() * 3 / 2;
+        let (since, is_confirmed) = (now.instant, false);
+        Self { instance, status_override, version, renewed_ms, since, patience, is_confirmed }
+    }
+
     pub fn renew(&mut self, now: Now) {
-        (self.renewed_ms, self.since) = (now.wall_ms, now.instant);
+        (self.renewed_ms, self.since, self.is_confirmed) = (now.wall_ms, now.instant, true);
     }
 
     pub fn overdue_at(&self) -> Instant {
@@ -104,7 +117,7 @@ impl Catalog {
         self.entries.get(app, id)
     }
 
-    /// The caller may [`renew`](Entry::renew) it, and change nothing else.
+    /// The caller may renew it and change its stamps, but not its instance.
     pub fn get_for_renewal(&mut self, app: &str, id: &str) -> Option<&mut Entry> {
         let entry = self.entries.0.get_mut(app)?.by_id.get_mut(id)?;
         self.renewals += 1;

@@ -30,7 +30,10 @@ impl Entry {
             true => LeaseState::Late,
             false => LeaseState::Current,
         };
-        (&self.instance, Standing { state, silence: now - self.since, term: self.term() })
+        (
+            &self.instance,
+            Standing { state, silence: now - self.since, term: self.instance.lease.term() },
+        )
     }
 }
 

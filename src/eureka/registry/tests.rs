@@ -35,7 +35,7 @@ fn text(document: &Document, encoding: Encoding) -> Vec<u8> {
 impl Rig {
     fn new() -> Self {
         let now = Now { instant: Instant::now(), wall_ms: 1_000_000 };
-        Self { registry: Registry::new(&ServerConfig::default(), now), now }
+        Self { registry: Registry::new(&ServerConfig::default(), 0, now), now }
     }
 
     fn with_instances(count: usize) -> Self {
@@ -45,13 +45,13 @@ impl Rig {
     }
 
     fn register(&mut self, instance: &Arc<Instance>) -> Status {
-        self.registry.apply(&Change::about(ChangeKind::Register, instance), false, self.now);
+        self.registry.apply(&Change::about(ChangeKind::Register, instance), Source::Here, self.now);
         self.registry.get(&instance.app, instance.id()).unwrap().0.status
     }
 
     fn send(&mut self, kind: ChangeKind, id: impl ToString, status: Option<Status>) -> u16 {
         let change = Change { status, ..Change::new(kind, "app", &id.to_string()) };
-        self.registry.apply(&change, false, self.now).status
+        self.registry.apply(&change, Source::Here, self.now).status
     }
 
     /// The instances in `alive` renew every second.
@@ -75,7 +75,7 @@ fn a_lease_ends_at_its_duration_but_not_before_two_intervals() {
         rig.pass(lasts - 1, 0..0);
         assert_eq!(rig.registry.len(), 1);
         rig.pass(1, 0..0);
-        assert_eq!((rig.registry.len(), rig.registry.cancellations.len()), (0, 1));
+        assert_eq!((rig.registry.len(), rig.registry.activity.cancellations.len()), (0, 1));
     }
 }
 
@@ -91,14 +91,31 @@ fn only_a_mass_loss_suspends_eviction() {
 }
 
 #[test]
-fn a_suspension_ends_when_leases_return_or_after_fifteen_minutes() {
-    let mut rig = Rig::with_instances(10);
+fn when_heartbeats_return_the_last_of_them_are_waited_for() {
+    let mut rig = Rig::with_instances(20);
     rig.pass(120, 0..0);
-    rig.pass(1, 1..10);
-    assert_eq!(rig.registry.len(), 9);
+    rig.pass(30, 3..20);
+    assert!(!rig.registry.is_preserving());
+    rig.pass(30, 2..20);
+    assert_eq!(rig.registry.len(), 20);
+    rig.pass(1, 2..20);
+    assert_eq!(rig.registry.len(), 19);
+    rig.pass(20, 2..20);
+    assert_eq!(rig.registry.len(), 18);
+}
+
+#[test]
+fn after_fifteen_minutes_the_silent_go_at_fifteen_percent_a_minute() {
+    let mut rig = Rig::with_instances(100);
     rig.pass(45 + 15 * 60 - 1, 0..0);
-    assert_eq!(rig.registry.len(), 9);
-    rig.pass(1, 0..0);
+    assert_eq!(rig.registry.len(), 100);
+    for remaining in [85, 70, 55, 40, 25, 10, 0] {
+        rig.pass(60, 0..0);
+        assert_eq!(rig.registry.len(), remaining);
+    }
+    // The pace is for those that were kept, and ends with them.
+    (0..2).for_each(|id| _ = rig.register(&instance(id, Up, 1)));
+    rig.pass(90, 0..0);
     assert_eq!(rig.registry.len(), 0);
 }
 
@@ -119,18 +136,21 @@ fn the_later_dirty_timestamp_wins() {
     let mut rig = Rig::new();
     rig.register(&instance(0, Starting, 10));
     assert_eq!(rig.register(&instance(0, Up, 9)), Starting);
-    for (theirs, is_replication, status) in
-        [(10, true, 200), (11, false, 404), (9, false, 200), (9, true, 409)]
-    {
+    for (theirs, source, status) in [
+        (10, Source::Peer, 200),
+        (11, Source::Here, 404),
+        (9, Source::Here, 200),
+        (9, Source::Peer, 409),
+    ] {
         let heartbeat = Change::about(ChangeKind::Heartbeat, &instance(0, Up, theirs));
-        let verdict = rig.registry.apply(&heartbeat, is_replication, rig.now);
+        let verdict = rig.registry.apply(&heartbeat, source, rig.now);
         assert_eq!((verdict.status, verdict.instance.is_some()), (status, status == 409));
     }
 }
 
 #[test]
 fn the_history_keeps_the_latest_thousand() {
-    let history = Rig::with_instances(1_001).registry.registrations;
+    let history = Rig::with_instances(1_001).registry.activity.registrations;
     assert_eq!(
         (history.len(), history[0].2.as_str(), history[999].2.as_str()),
         (1_000, "1000", "1")
@@ -175,7 +195,7 @@ fn every_write_shows_in_the_next_listing_and_delta() {
                     &Arc::new(Instance { status, ..Instance::new(&app, id, "1") }),
                 ),
             };
-            rig.registry.apply(&change, false, rig.now);
+            rig.registry.apply(&change, Source::Here, rig.now);
         }
         rig.pass(rng.u64(..2), 0..0);
         let encoding = Encoding { gzip: rng.bool(), ..JSON };
@@ -216,7 +236,7 @@ fn every_write_shows_in_the_next_list_of_its_application_and_of_its_vips() {
                 ..Instance::new(&app, id, "1")
             });
             let kind = if round % 30 < 10 { ChangeKind::Register } else { ChangeKind::Cancel };
-            rig.registry.apply(&Change::about(kind, &instance), false, rig.now);
+            rig.registry.apply(&Change::about(kind, &instance), Source::Here, rig.now);
         }
         let (registry, now) = (&mut rig.registry, rig.now.instant);
         let all = Vec::from_iter(registry.instances().map(|instance| Instance::clone(instance)));
@@ -265,7 +285,9 @@ fn a_short_lease_among_long_ones_ends_on_time() {
 #[test]
 fn a_mass_eviction_is_spread_over_sweeps() {
     let mut rig = Rig::with_instances(eviction::MAX_REMOVALS_PER_SWEEP + 10);
-    for (seconds, remaining) in [(45, rig.registry.len()), (15 * 60, 10), (1, 0)] {
+    let config = ServerConfig { self_preservation: false, ..ServerConfig::default() };
+    rig.registry.preservation = Preservation::new(&config);
+    for (seconds, remaining) in [(45, rig.registry.len()), (45, 10), (1, 0)] {
         rig.now.instant += Duration::from_secs(seconds);
         rig.registry.sweep(rig.now);
         assert_eq!(rig.registry.len(), remaining);

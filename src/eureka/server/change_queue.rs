@@ -1,76 +1,131 @@
-//! The changes that wait for one peer.
+//! The updates that wait for one peer.
 
 use std::collections::{BTreeMap, HashMap};
+use std::mem;
 use std::time::Instant;
 
-use crate::eureka::wire::{Change, ChangeKind};
+use super::peer::Update;
+use crate::eureka::record::{Key, Stamp};
+use crate::eureka::wire::ChangeKind;
 
-type Key = (ChangeKind, String, String);
-
-/// A change with its place in the queue.
+/// An update with its place in the queue.
 pub struct Queued {
     serial: u64,
     expires: Instant,
-    pub change: Change,
+    pub update: Update,
 }
 
 impl Queued {
-    fn key(&self) -> Key {
-        (self.change.kind, self.change.app.clone(), self.change.id.clone())
+    fn key(&self) -> (ChangeKind, Key) {
+        (self.update.kind, self.update.record.owned_key())
     }
 }
 
-/// A change replaces an earlier one of its kind for its instance, so a chatty client takes no more
-/// room than a quiet one. It goes to the back, so an instance's last change stays last.
+/// An update replaces an earlier one of its kind for its instance, so a chatty client takes no more
+/// room than a quiet one. It goes to the back, so an instance's last update stays last.
+///
+/// A full queue drops heartbeats first. When it drops a write, it keeps the stamp, so that all from
+/// then on can be sent again.
+#[derive(Default)]
 pub struct ChangeQueue {
-    in_order: BTreeMap<u64, Queued>,
-    serials: HashMap<Key, u64>,
+    /// Both by serial number.
+    writes: BTreeMap<u64, Queued>,
+    dispensable: BTreeMap<u64, Queued>,
+    serials: HashMap<(ChangeKind, Key), u64>,
     next_serial: u64,
     capacity: usize,
+    /// Further room, until the queue is next empty. The registry's size bounds it.
+    room_for_repairs: usize,
+    missed_since: Option<Stamp>,
+    dropped: u64,
 }
 
 impl ChangeQueue {
     pub fn new(capacity: usize) -> Self {
-        Self { in_order: BTreeMap::new(), serials: HashMap::new(), next_serial: 0, capacity }
+        Self { capacity, ..Self::default() }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.in_order.is_empty()
+        self.serials.is_empty()
     }
 
-    /// A full queue drops its oldest. The instance's next heartbeat then mends the peer.
-    pub fn push(&mut self, change: Change, expires: Instant) {
-        let queued = Queued { serial: self.next_serial, expires, change };
+    pub fn clear(&mut self) {
+        *self = Self { next_serial: self.next_serial, ..Self::new(self.capacity) };
+    }
+
+    pub fn push(&mut self, update: Update, expires: Instant) {
         self.next_serial += 1;
-        if let Some(replaced) = self.serials.insert(queued.key(), queued.serial) {
-            self.in_order.remove(&replaced);
+        self.insert(Queued { serial: self.next_serial, expires, update });
+    }
+
+    /// A repair may be as large as the registry, and must not push its own beginning out.
+    pub fn push_repair(&mut self, update: Update, expires: Instant) {
+        if self.serials.len() >= self.capacity + self.room_for_repairs {
+            self.room_for_repairs += 1;
         }
-        self.in_order.insert(queued.serial, queued);
-        if self.in_order.len() > self.capacity {
-            self.pop();
-        }
+        self.push(update, expires);
     }
 
     /// The oldest that has not expired.
     pub fn take(&mut self, now: Instant) -> Option<Queued> {
-        std::iter::from_fn(|| self.pop()).find(|queued| queued.expires > now)
+        loop {
+            let lanes = [&mut self.writes, &mut self.dispensable];
+            let firsts = lanes.into_iter().filter_map(BTreeMap::first_entry);
+            let Some(first) = firsts.min_by_key(|entry| *entry.key()) else {
+                self.room_for_repairs = 0;
+                return None;
+            };
+            let queued = first.remove();
+            self.serials.remove(&queued.key());
+            if queued.expires > now {
+                return Some(queued);
+            }
+            self.note_dropped(&queued);
+        }
     }
 
-    /// Puts changes that could not be sent where they were, unless later ones have replaced them.
+    /// Puts updates that could not be sent where they were, unless later ones have replaced them.
     pub fn put_back(&mut self, batch: Vec<Queued>) {
-        for queued in batch.into_iter().rev() {
-            if self.in_order.len() < self.capacity && !self.serials.contains_key(&queued.key()) {
-                self.serials.insert(queued.key(), queued.serial);
-                self.in_order.insert(queued.serial, queued);
+        for queued in batch {
+            if !self.serials.contains_key(&queued.key()) {
+                self.insert(queued);
             }
         }
     }
 
-    fn pop(&mut self) -> Option<Queued> {
-        self.in_order
-            .pop_first()
-            .map(|(_, queued)| queued)
-            .inspect(|queued| _ = self.serials.remove(&queued.key()))
+    /// The stamp of the oldest write that has been dropped since the last call.
+    pub fn take_missed(&mut self) -> Option<Stamp> {
+        self.missed_since.take()
+    }
+
+    /// How many updates have been dropped since the last call.
+    pub fn take_dropped(&mut self) -> u64 {
+        mem::take(&mut self.dropped)
+    }
+
+    fn insert(&mut self, queued: Queued) {
+        if let Some(replaced) = self.serials.insert(queued.key(), queued.serial) {
+            self.writes.remove(&replaced);
+            self.dispensable.remove(&replaced);
+        }
+        let is_dispensable = queued.update.is_dispensable();
+        let lane = if is_dispensable { &mut self.dispensable } else { &mut self.writes };
+        lane.insert(queued.serial, queued);
+        if self.serials.len() > self.capacity + self.room_for_repairs
+            && let Some((_, oldest)) =
+                self.dispensable.pop_first().or_else(|| self.writes.pop_first())
+        {
+            self.serials.remove(&oldest.key());
+            self.note_dropped(&oldest);
+        }
+    }
+
+    fn note_dropped(&mut self, queued: &Queued) {
+        self.dropped += 1;
+        if !queued.update.is_dispensable() {
+            let stamp = queued.update.record.version().latest();
+            self.missed_since = Some(self.missed_since.map_or(stamp, |since| since.min(stamp)));
+        }
     }
 }
 
@@ -79,15 +134,24 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
+    use crate::eureka::Instance;
+    use crate::eureka::record::{Record, Registration};
     use ChangeKind::*;
 
+    /// It was written at the time that is the length of its id.
+    fn update(kind: ChangeKind, id: &str) -> Update {
+        let last_updated_ms = id.len() as i64;
+        let instance = Instance { last_updated_ms, ..Instance::new("app", id, "1") };
+        Update { kind, record: Record::Registered(Registration::unstamped(instance, 100, 100)) }
+    }
+
     fn fill(queue: &mut ChangeQueue, changes: &[(ChangeKind, &str)], expires: Instant) {
-        changes.iter().for_each(|&(kind, id)| queue.push(Change::new(kind, "app", id), expires));
+        changes.iter().for_each(|&(kind, id)| queue.push(update(kind, id), expires));
     }
 
     fn drain(queue: &mut ChangeQueue, now: Instant) -> String {
-        let changes = std::iter::from_fn(|| queue.take(now)).map(|queued| queued.change);
-        changes.map(|change| format!("{:?} {}, ", change.kind, change.id)).collect()
+        let updates = std::iter::from_fn(|| queue.take(now)).map(|queued| queued.update);
+        updates.map(|update| format!("{:?} {}, ", update.kind, update.record.key().1)).collect()
     }
 
     #[test]
@@ -100,12 +164,34 @@ mod tests {
     }
 
     #[test]
-    fn the_oldest_and_the_expired_are_dropped() {
+    fn no_number_of_heartbeats_pushes_a_write_out() {
+        let (now, mut queue) = (Instant::now(), ChangeQueue::new(2));
+        let later = now + Duration::from_secs(1);
+        fill(&mut queue, &[(StatusUpdate, "drained")], later);
+        (0..100).for_each(|id| fill(&mut queue, &[(Heartbeat, &id.to_string())], later));
+        assert_eq!(drain(&mut queue, now), "StatusUpdate drained, Heartbeat 99, ");
+        assert_eq!((queue.take_dropped(), queue.take_missed()), (99, None));
+    }
+
+    #[test]
+    fn the_oldest_and_the_expired_are_dropped_and_remembered() {
         let (now, mut queue) = (Instant::now(), ChangeQueue::new(2));
         fill(&mut queue, &[(Register, "oldest")], now + Duration::from_secs(1));
         fill(&mut queue, &[(Register, "expired")], now);
         fill(&mut queue, &[(Register, "kept")], now + Duration::from_secs(1));
+        assert_eq!(queue.take_missed(), Some(Stamp::at(6)));
         assert_eq!(drain(&mut queue, now), "Register kept, ");
+        assert_eq!((queue.take_missed(), queue.take_missed()), (Some(Stamp::at(7)), None));
+    }
+
+    #[test]
+    fn a_repair_may_exceed_the_capacity_until_it_is_sent() {
+        let (now, mut queue) = (Instant::now(), ChangeQueue::new(1));
+        let later = now + Duration::from_secs(1);
+        ["a", "b"].iter().for_each(|id| queue.push_repair(update(Register, id), later));
+        assert_eq!(drain(&mut queue, now), "Register a, Register b, ");
+        fill(&mut queue, &[(Register, "a"), (Register, "b")], later);
+        assert_eq!(drain(&mut queue, now), "Register b, ");
     }
 
     #[test]

@@ -7,15 +7,13 @@ use serde_json::{Value, json};
 
 use super::node::Node;
 use crate::eureka::instance::StatusCounts;
-use crate::eureka::registry::{History, LeaseState, Standing};
+use crate::eureka::registry::{History, LeaseState, Standing, clipped};
 use crate::eureka::{DataCenter, Instance, Status};
 
 const PAGE_INSTANCES: usize = 50;
 const PAGE_APPLICATIONS: usize = 25;
 const SUMMARY_ROWS: usize = 6;
 const MAX_CHANGES: usize = 200;
-/// Of a name in a list. An instance may be as large as its registration.
-const MAX_NAME_BYTES: usize = 1 << 10;
 
 pub struct Search {
     /// In lower case.
@@ -99,22 +97,23 @@ impl Node {
     /// From counters alone.
     pub fn summary(&self) -> Value {
         let (applications, up) = self.registry.census();
-        let peers = self.peers.iter();
-        let peers = peers.map(|url| json!({"url": url.to_string(), "isListed": self.lists(url)}));
+        let peers = self.actual_peers();
+        let peers =
+            peers.map(|it| json!({"url": it.id.to_string(), "isListed": self.is_available(it)}));
         let self_preservation = match self.config.self_preservation {
-            _ if self.registry.is_preserving(self.now.instant) => "active",
+            _ if self.registry.is_preserving() => "active",
             true => "ready",
             false => "off",
         };
         json!({
             "isOpen": self.is_open(),
-            "uptimeMs": (self.now.instant - self.started).as_millis() as u64,
+            "uptimeMs": self.uptime().as_millis() as u64,
             "environment": self.config.environment,
             "dataCenter": self.config.data_center,
             "applications": applications,
             "instances": self.registry.len(),
             "up": up,
-            "heartbeats": self.registry.heartbeats,
+            "heartbeats": self.registry.activity.heartbeats,
             "selfPreservation": self_preservation,
             "peers": Value::from_iter(peers),
         })
@@ -195,8 +194,8 @@ impl Node {
         let modified = self.registry.lately_modified();
         let mut all: Vec<Event> = modified
             .map(|one| (one.last_updated_ms, one.status.name(), one.app.as_str(), one.id()))
-            .chain(events(&self.registry.cancellations, "LEFT").take(limit))
-            .chain(events(&self.registry.registrations, "REGISTERED").take(limit))
+            .chain(events(&self.registry.activity.cancellations, "LEFT").take(limit))
+            .chain(events(&self.registry.activity.registrations, "REGISTERED").take(limit))
             .collect();
         all.sort_by_key(|(time_ms, ..)| Reverse(*time_ms));
         Value::from_iter(all.into_iter().take(limit).map(|(time_ms, kind, app, id)| {
@@ -246,25 +245,20 @@ fn row(instance: &Instance, standing: &Standing) -> Value {
     })
 }
 
-fn clipped(name: &str) -> &str {
-    &name[..name.floor_char_boundary(MAX_NAME_BYTES)]
-}
-
 #[cfg(test)]
 mod tests {
     use std::time::Duration;
 
     use super::*;
-    use crate::clock::Now;
-    use crate::eureka::ServerConfig;
-    use crate::eureka::server::store::Loaded;
+    use crate::eureka::registry::Source;
+    use crate::eureka::server::simulation::Cluster;
     use crate::eureka::wire::{Change, ChangeKind};
 
     #[test]
     fn silent_leases_grow_late_and_lapse_under_self_preservation() {
-        let saved = (0..5).map(|host| Instance::new("shop", host.to_string(), "1")).collect();
-        let (config, own) = (ServerConfig::default(), Instance::new("eureka", "me", "1"));
-        let mut node = Node::new(config, own, Vec::new(), Loaded::Whole(saved), Now::read());
+        let mut cluster = Cluster::running(1);
+        (0..5).for_each(|id| cluster.register(0, id));
+        let node = cluster.node(0);
         let overdue = Search {
             text: String::new(),
             showing: Showing::Overdue,
@@ -276,7 +270,7 @@ mod tests {
             [(44, "current", 0, "ready"), (1, "late", 4, "active"), (45, "lapsed", 4, "active")]
         {
             node.now.instant += Duration::from_secs(seconds);
-            node.write(Change::new(ChangeKind::Heartbeat, "shop", "0"), false);
+            node.write(Change::new(ChangeKind::Heartbeat, "shop", "0"), Source::Here);
             node.sweep();
             assert_eq!(node.describe("SHOP", "0").unwrap()["lease"]["state"], "current");
             assert_eq!(node.describe("SHOP", "1").unwrap()["lease"]["state"], state);

@@ -29,12 +29,12 @@ impl Encoder {
     pub fn start(reporter: &mpsc::Sender<Message>) -> Result<Self> {
         let (jobs, queue) = mpsc::channel::<(_, _, Document)>();
         let is_cancelled = Arc::new(AtomicBool::new(false));
-        let (reporter, cancelled) = (reporter.clone(), is_cancelled.clone());
-        let _thread = Joined::spawn("paddock-encode", move || {
+        let (sender, cancelled) = (reporter.clone(), is_cancelled.clone());
+        let _thread = Joined::spawn("paddock-encode", reporter, move || {
             for (id, head, document) in
                 queue.iter().take_while(|_| !cancelled.load(Ordering::Relaxed))
             {
-                _ = reporter.send(Message::Encoded(id, Response { body: document.body(), ..head }));
+                _ = sender.send(Message::Encoded(id, Response { body: document.body(), ..head }));
             }
         })?;
         Ok(Self { weights: VecDeque::new(), weight: 0, is_cancelled, jobs, _thread })

@@ -1,60 +1,82 @@
 //! The Eureka server: a worker of its own, behind the shared poll thread.
 //!
-//! [`node::Node`] and its routes are the logic. This module runs them, and starts a thread for each
-//! thing that blocks: every peer, the copy at the start, encoding lists, and saving.
+//! [`node::Node`], with its [`routes`] and its [`replication`], is the logic. This module runs it,
+//! and starts a thread for each thing that blocks: every peer, encoding lists, and saving.
 
+mod actuator;
 mod change_queue;
-mod cluster;
 mod dashboard;
 mod encoder;
+mod gate;
+mod identity;
+mod links;
 mod node;
 mod peer;
+mod replication;
+mod replicator;
 mod routes;
+#[cfg(test)]
+mod simulation;
+mod site;
 mod status;
 mod store;
+#[cfg(test)]
+mod tests;
+mod transport;
 
+use std::io;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use super::{Instance, ServerConfig, ServiceUrl};
+use log::warn;
+
+use super::{ServerConfig, ServiceUrl, wire};
 use crate::admin::web::Counter;
 use crate::clock::Now;
+use crate::config::MemberId;
 use crate::error::{Error, Result};
 use crate::http::{Connections, Response};
-use crate::net::{ConnectionId, Events, Listener, PollHandle, Service};
-use cluster::Members;
+use crate::member_calls::{Callee, Caller, Reply};
+use crate::net::{ConnectionId, Event, Events, Listener, PollHandle, Service};
 pub use dashboard::{Search, Showing};
 use encoder::Encoder;
+use identity::Urls;
+use links::Links;
 pub use node::Node;
-use peer::Peers;
-use routes::Site;
+use node::Origin;
+use peer::PeerId;
+use replication::Report;
+use site::Site;
+#[cfg(feature = "inspect")]
+pub use store::check_saved_registry;
 use store::{Loaded, Saver, Store};
+use transport::MemberCallee;
 
 /// Half of the second within which a lapsed lease goes.
 const SWEEP_INTERVAL: Duration = Duration::from_millis(500);
 const IDLE_SWEEP_INTERVAL: Duration = Duration::from_secs(5);
+/// Its place among the service's listeners.
+const MANAGEMENT_LISTENER: usize = 1;
 
 enum Message {
     Net(Events),
     /// To a request for an admin route.
     Answer(ConnectionId, Response),
     Encoded(ConnectionId, Response),
-    Visit(Box<dyn FnOnce(&Node) + Send>),
-    Peers(Vec<ServiceUrl>),
-    /// What the peers hold, or `None` if none has answered.
-    Copied(Option<Vec<Instance>>),
-    /// A peer does not know this instance, or has an older record of it.
-    PeerLacks {
-        peer: ServiceUrl,
-        app: String,
-        id: String,
-    },
-    PeerHasNewer(Arc<Instance>),
+    Visit(Box<dyn FnOnce(&mut Node) + Send>),
+    Urls(Vec<ServiceUrl>),
+    Members(Vec<MemberId>),
+    /// From another member.
+    Call(Vec<u8>, Reply),
+    FromPeer(PeerId, Box<Report>),
     SaveEnded {
         has_failed: bool,
     },
+    /// With the thread's name.
+    Panicked(&'static str),
     Stop,
 }
 
@@ -72,63 +94,93 @@ pub struct Visitor(mpsc::Sender<Message>);
 
 impl Visitor {
     pub fn visit(&self, look: impl FnOnce(&Node) + Send + 'static) {
-        _ = self.0.send(Message::Visit(Box::new(look)));
+        _ = self.0.send(Message::Visit(Box::new(|node| look(node))));
     }
 }
 
 pub struct Driver {
     node: Node,
-    members: Members,
     store: Option<Store>,
+    has_loaded: bool,
+    caller: Option<Arc<dyn Caller>>,
     sender: mpsc::Sender<Message>,
     inbox: mpsc::Receiver<Message>,
 }
 
 impl Driver {
-    /// Loads the saved registry, and finds itself among the service URLs.
-    pub fn open(config: ServerConfig, data_dir: Option<&Path>) -> Result<(Self, Running)> {
+    /// Loads the saved registry, and finds itself among the service URLs. A member of an ensemble
+    /// gives its `caller`.
+    pub fn open(
+        config: ServerConfig,
+        data_dir: Option<&Path>,
+        caller: Option<Arc<dyn Caller>>,
+    ) -> Result<(Self, Running)> {
         let store = data_dir.map(Store::lock).transpose()?;
         let saved = store.as_ref().map_or(Ok(Loaded::Nothing), Store::load)?;
-        let members = Members::sort_out(&config, config.peers.clone());
-        let own = cluster::own_instance(&config, &members, Now::read().wall_ms);
-        let node = Node::new(config, own, members.others.clone(), saved, Now::read());
+        let has_loaded = matches!(saved, Loaded::Whole { .. });
+        let id = getrandom::u64().map_err(|error| Error::System(error.into()))?;
+        let urls = Urls::sort_out(&config, config.peers.clone());
+        let own = identity::own_instance(&config, &urls, Now::read().wall_ms);
+        let origin = Origin { id, own, peers: urls.others, is_member: caller.is_some(), saved };
+        let node = Node::new(config, origin, Now::read());
         let (sender, inbox) = mpsc::channel();
-        Ok((Self { node, members, store, sender: sender.clone(), inbox }, Running(sender)))
+        let running = Running(sender.clone());
+        Ok((Self { node, store, has_loaded, caller, sender, inbox }, running))
     }
 
-    pub fn service(&self, listener: Listener) -> Service {
+    pub fn service(&self, main: Listener, management: Option<Listener>) -> Service {
         let sender = self.sender.clone();
         let report = Box::new(move |events| _ = sender.send(Message::Net(events)));
-        Service { listeners: vec![listener], max_frame_bytes: None, report }
+        let listeners = [main].into_iter().chain(management).collect();
+        Service { listeners, max_frame_bytes: None, report }
     }
 
     pub fn visitor(&self) -> Visitor {
         Visitor(self.sender.clone())
     }
 
+    pub fn callee(&self) -> Box<dyn Callee> {
+        Box::new(MemberCallee(self.sender.clone()))
+    }
+
     pub fn run(self, poll: &PollHandle, admin: &Counter) -> Result {
-        let Self { node, members, store, sender, inbox } = self;
-        let mut peers = Peers::new(&node.config, &sender);
-        peers.set(&members.others)?;
-        let _watcher = cluster::watch(&node.config, members.others, node.has_saved_state, &sender)?;
+        self.run_with(|worker| worker.serve_http(poll, admin))
+    }
+
+    fn run_with(self, mut serve_http: impl FnMut(&mut Worker)) -> Result {
+        let Self { node, store, has_loaded, caller, sender, inbox } = self;
+        let watcher = identity::watch(&node.config, &sender)?;
+        let now = node.now.instant;
         let mut worker = Worker {
             connections: Connections::with_share(2),
+            management: Connections::with_share(16),
+            links: Links::new(caller, &sender),
             encoder: Encoder::start(&sender)?,
-            saver: store.map(|store| Saver::start(store, &node.registry, &sender)).transpose()?,
-            last_sweep: Instant::now(),
+            saver: store.map(|store| Saver::start(store, &sender, now)).transpose()?,
+            has_loaded,
+            last_sweep: now,
             is_stopping: false,
             node,
-            peers,
             sender,
         };
-        while !worker.is_stopping {
+        let mut outcome = worker.links.follow(&worker.node);
+        while outcome.is_ok() && !worker.is_stopping {
             worker.replicate();
             let first = inbox.recv_timeout(worker.patience());
             worker.node.now = Now::read();
-            first.into_iter().chain(inbox.try_iter()).try_for_each(|it| worker.handle(it))?;
-            worker.take_turn(poll, admin);
+            outcome =
+                first.into_iter().chain(inbox.try_iter()).try_for_each(|it| worker.handle(it));
+            worker.sweep_if_due();
+            serve_http(&mut worker);
+            worker.save_if_due();
         }
-        worker.finish()
+        let saved = worker.finish();
+        drop(watcher);
+        let late_panic = inbox.try_iter().find_map(|message| match message {
+            Message::Panicked(name) => Some(Err(panicked(name))),
+            _ => None,
+        });
+        outcome.and(saved).and(late_panic.unwrap_or(Ok(())))
     }
 }
 
@@ -136,9 +188,13 @@ impl Driver {
 struct Worker {
     node: Node,
     connections: Connections,
-    peers: Peers,
+    /// Those of the management port.
+    management: Connections,
+    links: Links,
     encoder: Encoder,
     saver: Option<Saver>,
+    /// Whether it started from a saved registry.
+    has_loaded: bool,
     sender: mpsc::Sender<Message>,
     last_sweep: Instant,
     is_stopping: bool,
@@ -146,88 +202,153 @@ struct Worker {
 
 impl Worker {
     fn next_sweep(&self) -> Instant {
-        let is_idle = self.connections.is_empty() && self.node.registry.is_idle();
+        let has_connections = !self.connections.is_empty() || !self.management.is_empty();
+        let is_idle = !has_connections && self.node.is_open() && self.node.registry.is_idle();
         self.last_sweep + if is_idle { IDLE_SWEEP_INTERVAL } else { SWEEP_INTERVAL }
     }
 
     /// How long it may wait for a message.
     fn patience(&self) -> Duration {
-        match self.connections.has_work() {
-            true => Duration::ZERO,
-            false => self.next_sweep().saturating_duration_since(Instant::now()),
+        let has_requests = self.connections.has_work() || self.management.has_work();
+        if has_requests && !self.node.delays_requests() {
+            return Duration::ZERO;
         }
+        self.next_sweep().saturating_duration_since(Instant::now())
     }
 
     fn handle(&mut self, message: Message) -> Result {
         let (now, node) = (self.node.now.instant, &mut self.node);
         match message {
             Message::Net(events) => {
-                events.into_iter().for_each(|(id, it)| self.connections.handle_event(id, it, now));
+                for (id, event) in events {
+                    let is_management = self.management.has(id)
+                        || matches!(event, Event::Accepted { listener: MANAGEMENT_LISTENER, .. });
+                    let port =
+                        if is_management { &mut self.management } else { &mut self.connections };
+                    port.handle_event(id, event, now);
+                }
             }
             Message::Answer(id, response) => self.connections.answer(id, response, now),
             Message::Encoded(id, response) => {
                 self.encoder.note_encoded();
                 self.connections.answer(id, response, now);
             }
-            Message::Visit(look) => look(node),
-            Message::Peers(urls) => {
-                self.peers.set(&urls)?;
-                node.peers = urls;
+            Message::Visit(look) => {
+                let ports = [&self.connections, &self.management];
+                node.port_refusals = ports.map(|port| port.refusals().clone());
+                look(node);
             }
-            Message::Copied(instances) => node.handle_copy(instances),
-            Message::PeerLacks { peer, app, id } => {
-                self.peers.send_to(&peer, node.registration_of(&app, &id), now);
+            Message::Urls(urls) => {
+                node.set_urls(urls);
+                self.links.follow(node)?;
             }
-            Message::PeerHasNewer(instance) => node.handle_newer(instance),
+            Message::Members(others) => {
+                node.set_members(others);
+                self.links.follow(node)?;
+            }
+            Message::Call(request, reply) => match wire::decode_sync(&request, node.now.wall_ms) {
+                Ok(request) => {
+                    reply(wire::encode_sync(&node.answer_sync(request, true), node.now.wall_ms));
+                }
+                Err(why) => {
+                    warn!("refusing another member's request: {why}");
+                    reply(Vec::new());
+                }
+            },
+            Message::FromPeer(peer, report) => node.handle_report(&peer, *report),
             Message::SaveEnded { has_failed } => {
-                self.saver.iter_mut().for_each(|saver| saver.note_ended(has_failed, now));
+                if let Some(saver) = &mut self.saver {
+                    saver.note_ended(has_failed, now);
+                }
             }
+            Message::Panicked(name) => return Err(panicked(name)),
             Message::Stop => self.is_stopping = true,
         }
         Ok(())
     }
 
-    fn take_turn(&mut self, poll: &PollHandle, admin: &Counter) {
-        let now = self.node.now.instant;
-        let mut site = Site { node: &mut self.node, encoder: &mut self.encoder, admin };
-        let mut commands = self.connections.take_turn(&mut site, now);
+    fn sweep_if_due(&mut self) {
+        if self.node.now.instant >= self.next_sweep() {
+            self.last_sweep = self.node.now.instant;
+            self.node.sweep();
+        }
+    }
+
+    fn serve_http(&mut self, poll: &PollHandle, admin: &Counter) {
+        if self.node.delays_requests() {
+            return;
+        }
+        let (now, mut commands) = (self.node.now.instant, Vec::new());
+        for (port, is_management) in [(&mut self.connections, false), (&mut self.management, true)]
+        {
+            let (node, encoder) = (&mut self.node, &mut self.encoder);
+            commands.extend(port.take_turn(&mut Site { node, encoder, admin, is_management }, now));
+            if self.last_sweep == now {
+                commands.extend(port.sweep(now));
+            }
+        }
         for (id, request) in self.connections.take_deferred() {
             let sender = self.sender.clone();
             admin.submit(request, move |it| _ = sender.send(Message::Answer(id, it)));
         }
-        if now >= self.next_sweep() {
-            self.last_sweep = now;
-            self.node.sweep();
-            commands.extend(self.connections.sweep(now));
-        }
         if !commands.is_empty() {
             poll.send(commands);
         }
-        // Part of a registry, saved, would pass for the whole at the next start.
-        if let Some(saver) = self.saver.as_mut().filter(|_| self.node.is_open()) {
-            saver.save_if_due(&self.node.registry, now);
+    }
+
+    /// Part of a registry, saved, would pass for the whole at the next start.
+    fn may_save(&self) -> bool {
+        self.has_loaded || self.node.is_open()
+    }
+
+    fn save_if_due(&mut self) {
+        if self.may_save()
+            && let Some(saver) = &mut self.saver
+        {
+            saver.save_if_due(&self.node.registry, self.node.now);
         }
     }
 
     fn replicate(&mut self) {
-        self.peers.send(self.node.take_changes(), self.node.now.instant);
+        let expires = self.node.now.instant + self.node.config.max_replication_delay;
+        let updates = self.node.take_updates();
+        self.node.dropped_updates += self.links.send(&updates, expires);
     }
 
+    /// Also ends the other threads.
     fn finish(mut self) -> Result {
         self.node.leave();
         self.replicate();
-        let saver = self.saver.filter(|_| self.node.is_open());
-        saver.map_or(Ok(()), |saver| saver.finish(&self.node.registry))
+        self.links.close();
+        let saver = self.saver.take().filter(|_| self.may_save());
+        saver.map_or(Ok(()), |saver| saver.finish(&self.node.registry, self.node.now))
     }
 }
 
-/// A thread that is joined when this is dropped.
+fn panicked(thread_name: &str) -> Error {
+    Error::System(io::Error::other(format!("{thread_name} panicked")))
+}
+
+/// A thread that is joined when this is dropped. If it panics, the server stops.
 struct Joined(Option<JoinHandle<()>>);
 
 impl Joined {
-    fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<Self> {
-        let thread = thread::Builder::new().name(name.into()).spawn(work);
+    fn spawn(
+        name: &'static str,
+        reporter: &mpsc::Sender<Message>,
+        work: impl FnOnce() + Send + 'static,
+    ) -> Result<Self> {
+        let reporter = reporter.clone();
+        let thread = thread::Builder::new().name(name.into()).spawn(move || {
+            if catch_unwind(AssertUnwindSafe(work)).is_err() {
+                _ = reporter.send(Message::Panicked(name));
+            }
+        });
         thread.map(|thread| Self(Some(thread))).map_err(Error::System)
+    }
+
+    fn is_running(&self) -> bool {
+        self.0.as_ref().is_some_and(|thread| !thread.is_finished())
     }
 }
 

@@ -1,243 +1,226 @@
-//! One server of a cluster: its registry, its own instance, and whether its lists can be trusted.
+//! One server of a cluster: its registry, its own instance, its peers, and whether it serves lists.
 
+use std::collections::BTreeMap;
 use std::mem;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use log::{info, warn};
 
+use super::gate::{Decision, Gate};
+use super::peer::{Audience, Contact, Peer, PeerId, Update};
 use super::store::Loaded;
 use crate::clock::Now;
-use crate::eureka::registry::Registry;
-use crate::eureka::wire::{Change, ChangeKind, Verdict};
+use crate::config::MemberId;
+use crate::eureka::record::Record;
+use crate::eureka::registry::{Registry, Source};
+use crate::eureka::wire::{Change, ChangeKind, Phase, Verdict};
 use crate::eureka::{Instance, ServerConfig, ServiceUrl};
 
-/// A client that is given an empty or partial list throws the rest of its cache away.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Gate {
-    /// The first attempt to copy a peer's registry is under way.
-    Copying,
-    /// Nothing is saved and no peer has answered. Clients have until then to register again.
-    Waiting(Instant),
-    Open,
+/// What a node starts from.
+pub struct Origin {
+    /// Random, so that a server knows itself under any address.
+    pub id: u64,
+    pub own: Instance,
+    pub peers: Vec<ServiceUrl>,
+    /// Of an ensemble.
+    pub is_member: bool,
+    pub saved: Loaded,
 }
 
 pub struct Node {
+    pub id: u64,
     pub config: ServerConfig,
     pub registry: Registry,
     pub own: Arc<Instance>,
-    pub peers: Vec<ServiceUrl>,
-    pub has_saved_state: bool,
-    pub started: Instant,
+    pub peers: Vec<Peer>,
     pub now: Now,
+    /// How many requests the routes have refused with each status.
+    pub refusals: BTreeMap<u16, u64>,
+    /// The same for each port's refusals that ended a connection, as of the latest visit.
+    pub port_refusals: [BTreeMap<u16, u64>; 2],
+    /// How many updates have left the peers' queues unsent.
+    pub dropped_updates: u64,
+    started: Instant,
     gate: Gate,
+    decision: Decision,
+    has_warned_of_wait: bool,
     /// When its own lease is next renewed, if it lists itself.
     renew_at: Option<Instant>,
-    /// For the peers.
-    changes: Vec<Change>,
+    updates: Vec<(Audience, Update)>,
 }
 
 impl Node {
-    pub fn new(
-        config: ServerConfig,
-        own: Instance,
-        peers: Vec<ServiceUrl>,
-        saved: Loaded,
-        now: Now,
-    ) -> Self {
+    pub fn new(config: ServerConfig, origin: Origin, now: Now) -> Self {
+        let Origin { id, own, peers, is_member, saved } = origin;
         let lists_itself = config.registers_itself.unwrap_or(!peers.is_empty());
-        let gate = match saved {
-            _ if !peers.is_empty() => Gate::Copying,
-            // This is no first start, so clients have caches to lose.
-            Loaded::Damaged if !config.wait_when_empty.is_zero() => {
-                warn!("lists are refused for {:?}, while clients register", config.wait_when_empty);
-                Gate::Waiting(now.instant + config.wait_when_empty)
-            }
-            _ => Gate::Open,
-        };
         let mut node = Self {
-            registry: Registry::new(&config, now),
+            id,
+            registry: Registry::new(&config, id as u16, now),
+            gate: Gate::new(&config, saved.last_run(now.wall_ms), is_member),
             config,
             own: Arc::new(own),
-            gate,
-            peers,
-            has_saved_state: matches!(saved, Loaded::Whole(_)),
-            started: now.instant,
+            peers: Vec::new(),
             now,
+            refusals: BTreeMap::new(),
+            port_refusals: Default::default(),
+            dropped_updates: 0,
+            started: now.instant,
+            decision: Decision::Pending,
+            has_warned_of_wait: false,
             renew_at: lists_itself.then_some(now.instant),
-            changes: Vec::new(),
+            updates: Vec::new(),
         };
-        if let Loaded::Whole(instances) = saved {
-            instances.into_iter().for_each(|instance| node.registry.adopt(instance.into(), now));
+        if let Loaded::Whole { records, .. } = saved {
+            records.into_iter().for_each(|it| _ = node.registry.merge(it, Source::Copy, now));
         }
+        node.set_urls(peers);
         if lists_itself {
-            node.write(Change::about(ChangeKind::Register, &node.own), false);
+            node.write(Change::about(ChangeKind::Register, &node.own), Source::Here);
         }
         node
     }
 
-    pub fn is_open(&self) -> bool {
-        self.gate == Gate::Open
+    pub fn uptime(&self) -> Duration {
+        self.now.instant - self.started
     }
 
-    /// A client's write that succeeds is passed on to the peers.
-    pub fn write(&mut self, mut change: Change, is_replication: bool) -> Verdict {
-        if let Some(instance) = &mut change.instance {
-            let is_own = instance.id() == self.own.id();
-            if instance.is_coordinating_server != is_own {
-                Arc::make_mut(instance).is_coordinating_server = is_own;
+    pub fn is_open(&self) -> bool {
+        self.decision == Decision::Open
+    }
+
+    pub fn phase(&self) -> Phase {
+        if self.is_open() {
+            Phase::Open
+        } else if self.gate.is_settled(&self.peers, self.uptime()) {
+            Phase::Settled
+        } else {
+            Phase::Starting
+        }
+    }
+
+    /// Whether it will know within a moment whether it can open.
+    pub fn delays_requests(&self) -> bool {
+        !self.is_open() && self.gate.delays_requests(&self.peers, self.uptime())
+    }
+
+    /// Those that are other Eureka servers, as far as is known.
+    pub fn actual_peers(&self) -> impl Iterator<Item = &Peer> {
+        self.peers.iter().filter(|peer| peer.contact.counts())
+    }
+
+    pub fn set_urls(&mut self, urls: Vec<ServiceUrl>) {
+        self.replace_peers(false, urls.into_iter().map(PeerId::Url).collect());
+    }
+
+    pub fn set_members(&mut self, others: Vec<MemberId>) {
+        self.gate.awaits_members = false;
+        self.replace_peers(true, others.into_iter().map(PeerId::Member).collect());
+    }
+
+    fn replace_peers(&mut self, are_members: bool, ids: Vec<PeerId>) {
+        self.peers.retain(|peer| peer.id.is_member() != are_members || ids.contains(&peer.id));
+        for id in ids {
+            if self.peers.iter().all(|peer| peer.id != id) {
+                self.peers.push(Peer { id, contact: Contact::Untried });
             }
         }
-        let verdict = self.registry.apply(&change, is_replication, self.now);
-        if verdict.status == 200 && !is_replication && !self.peers.is_empty() {
-            let stored = self.registry.get(&change.app, &change.id);
-            let current = stored.map(|(instance, _)| Change::about(change.kind, instance));
-            self.changes.push(current.unwrap_or(change));
+        self.open_if_ready();
+    }
+
+    pub fn set_contact(&mut self, id: &PeerId, contact: Contact) {
+        if let Some(peer) = self.peers.iter_mut().find(|peer| peer.id == *id) {
+            peer.contact = contact;
         }
+        self.open_if_ready();
+    }
+
+    fn open_if_ready(&mut self) {
+        if self.is_open() {
+            return;
+        }
+        self.decision = self.gate.decide(&self.peers, self.registry.has_dormant(), self.uptime());
+        self.registry.is_complete = self.is_open();
+        match self.decision {
+            Decision::Wait(what) if !mem::replace(&mut self.has_warned_of_wait, true) => {
+                let wait = self.config.wait_when_empty;
+                warn!("lists are refused until {what}, for at most {wait:?}");
+            }
+            Decision::Open if self.has_warned_of_wait => {
+                info!("serving lists, with {} instances", self.registry.len());
+            }
+            _ => {}
+        }
+    }
+
+    /// A write that succeeds is passed on: a client's to all peers, and a peer's to the members.
+    pub fn write(&mut self, mut change: Change, source: Source) -> Verdict {
+        if let Some(instance) = &mut change.instance {
+            self.mark_if_own(instance);
+        }
+        let verdict = self.registry.apply(&change, source, self.now);
+        if verdict.status == 200 {
+            let audience = if source == Source::Here { Audience::All } else { Audience::Members };
+            self.pass_on(audience, change.kind, &change.app, &change.id);
+        }
+        self.open_if_ready();
         verdict
     }
 
-    pub fn take_changes(&mut self) -> Vec<Change> {
-        mem::take(&mut self.changes)
+    pub fn edit_metadata(&mut self, app: &str, id: &str, edits: BTreeMap<String, String>) {
+        self.registry.edit_metadata(app, id, edits, self.now);
+        self.pass_on(Audience::All, ChangeKind::Register, app, id);
     }
 
-    /// `None` if it has left since.
-    pub fn registration_of(&self, app: &str, id: &str) -> Option<Change> {
-        self.registry
-            .get(app, id)
-            .map(|(instance, _)| Change::about(ChangeKind::Register, instance))
-    }
-
-    pub fn handle_newer(&mut self, instance: Arc<Instance>) {
-        if self.registry.get(&instance.app, instance.id()).is_some() {
-            self.registry.adopt(self.as_listed_here(Arc::unwrap_or_clone(instance)), self.now);
+    pub(super) fn pass_on(&mut self, audience: Audience, kind: ChangeKind, app: &str, id: &str) {
+        if self.has_any_of(&audience)
+            && let Some(record) = self.registry.record(app, id, self.now)
+            && matches!(record, Record::Removed(_)) == (kind == ChangeKind::Cancel)
+        {
+            self.updates.push((audience, Update { kind, record }));
         }
     }
 
-    pub fn handle_copy(&mut self, instances: Option<Vec<Instance>>) {
-        match instances {
-            Some(instances) => {
-                info!("copied {} instances from a peer", instances.len());
-                if instances.iter().any(|instance| instance.app != self.own.app) {
-                    self.registry.disown_leases_until(self.started);
-                }
-                for instance in instances {
-                    self.registry.catch_up(self.as_listed_here(instance), self.now);
-                }
-                self.gate = Gate::Open;
-            }
-            None if self.has_saved_state || self.config.wait_when_empty.is_zero() => {
-                self.gate = Gate::Open
-            }
-            None if self.gate == Gate::Copying => {
-                let wait = self.config.wait_when_empty;
-                warn!(
-                    "no peer answers and nothing is saved, so lists are refused for up to {wait:?}"
-                );
-                self.gate = Gate::Waiting(self.started + wait);
-            }
-            None => {}
+    pub(super) fn queue(&mut self, audience: Audience, update: Update) {
+        if self.has_any_of(&audience) {
+            self.updates.push((audience, update));
         }
     }
 
-    fn as_listed_here(&self, instance: Instance) -> Arc<Instance> {
-        let is_coordinating_server = instance.id() == self.own.id();
-        Instance { is_coordinating_server, ..instance }.into()
+    fn has_any_of(&self, audience: &Audience) -> bool {
+        self.peers.iter().any(|peer| audience.includes(&peer.id))
+    }
+
+    pub fn take_updates(&mut self) -> Vec<(Audience, Update)> {
+        mem::take(&mut self.updates)
+    }
+
+    /// Each server marks its own instance, and no other.
+    pub(super) fn mark_if_own(&self, instance: &mut Arc<Instance>) {
+        let is_own = instance.id() == self.own.id();
+        if instance.is_coordinating_server != is_own {
+            Arc::make_mut(instance).is_coordinating_server = is_own;
+        }
     }
 
     pub fn sweep(&mut self) {
         let now = self.now.instant;
-        if matches!(self.gate, Gate::Waiting(until) if now >= until) {
-            self.gate = Gate::Open;
-        }
         if self.renew_at.is_some_and(|at| now >= at) {
             self.renew_at = Some(now + self.own.lease.interval());
-            if self.write(Change::about(ChangeKind::Heartbeat, &self.own), false).status != 200 {
-                self.write(Change::about(ChangeKind::Register, &self.own), false);
+            let heartbeat = Change::about(ChangeKind::Heartbeat, &self.own);
+            if self.write(heartbeat, Source::Here).status != 200 {
+                self.write(Change::about(ChangeKind::Register, &self.own), Source::Here);
             }
         }
-        self.registry.sweep(self.now);
+        for tombstone in self.registry.sweep(self.now) {
+            self.queue(Audience::All, Update::of(Record::Removed(tombstone)));
+        }
+        self.open_if_ready();
     }
 
     pub fn leave(&mut self) {
         if self.renew_at.is_some() {
-            self.write(Change::about(ChangeKind::Cancel, &self.own), false);
+            self.write(Change::about(ChangeKind::Cancel, &self.own), Source::Here);
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::time::Duration;
-
-    use super::*;
-
-    fn node(has_peers: bool, saved: Option<Vec<Instance>>) -> Node {
-        let peers = Vec::from_iter(has_peers.then(|| "http://peer/".parse().unwrap()));
-        Node::new(
-            ServerConfig::default(),
-            Instance::new("eureka", "me", "1"),
-            peers,
-            saved.map_or(Loaded::Nothing, Loaded::Whole),
-            Now::read(),
-        )
-    }
-
-    fn pass(node: &mut Node, seconds: u64) {
-        node.now.instant += Duration::from_secs(seconds);
-        node.sweep();
-    }
-
-    #[test]
-    fn lists_wait_only_while_they_could_be_partial() {
-        assert!(node(false, None).is_open());
-        for (saved, copied, is_open) in
-            [(false, true, true), (true, false, true), (false, false, false)]
-        {
-            let mut node = node(true, saved.then(Vec::new));
-            assert!(!node.is_open());
-            node.handle_copy(copied.then(Vec::new));
-            pass(&mut node, 89);
-            assert_eq!(node.is_open(), is_open);
-            pass(&mut node, 1);
-            assert!(node.is_open());
-        }
-    }
-
-    #[test]
-    fn restored_leases_that_a_peer_lacks_are_no_mass_loss() {
-        let shop = |id: u8| Instance::new("shop", id.to_string(), "1");
-        for (copy, remaining) in [(vec![shop(0)], 1), (vec![], 5)] {
-            let mut node = node(true, Some((0..5).map(shop).collect()));
-            pass(&mut node, 1);
-            node.handle_copy(Some(copy));
-            pass(&mut node, 88);
-            assert_eq!(node.registry.len(), 1 + 5);
-            pass(&mut node, 1);
-            assert_eq!(node.registry.len(), 1 + remaining);
-        }
-    }
-
-    #[test]
-    fn with_peers_it_lists_renews_and_cancels_itself() {
-        assert_eq!(node(false, None).registry.len(), 0);
-        let mut node = node(true, None);
-        (0..4).for_each(|_| pass(&mut node, 30));
-        assert_eq!(node.registry.len(), 1);
-        node.leave();
-        let mut kinds: Vec<_> = node.take_changes().iter().map(|change| change.kind).collect();
-        kinds.dedup();
-        assert_eq!(kinds, [ChangeKind::Register, ChangeKind::Heartbeat, ChangeKind::Cancel]);
-    }
-
-    #[test]
-    fn a_peers_write_is_not_passed_on() {
-        let mut node = node(true, None);
-        node.take_changes();
-        node.write(
-            Change::about(ChangeKind::Register, &Instance::new("app", "a", "1").into()),
-            true,
-        );
-        assert_eq!((node.registry.len(), node.take_changes()), (2, vec![]));
     }
 }

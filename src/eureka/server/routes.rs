@@ -1,98 +1,63 @@
 //! The REST API.
 
-use std::sync::Arc;
+use std::collections::BTreeMap;
 
 use percent_encoding::percent_decode_str;
 
-use super::encoder::Encoder;
 use super::node::Node;
-use crate::admin::web::Counter;
-use crate::eureka::registry::{Document, Encoding, Vip};
+use crate::eureka::registry::{Document, Encoding, Source, Vip};
 use crate::eureka::wire::{self, Change, ChangeKind, Format, Verdict};
 use crate::eureka::{Instance, Status};
-use crate::http::{Handler, Outcome, Request, Response};
-use crate::net::ConnectionId;
-use crate::secrecy::is_same_secret;
+use crate::http::{Request, Response};
 
 const MAX_BODY_BYTES: usize = 256 << 10;
 /// Eureka sends up to 250 changes at a time.
 const MAX_BATCH_BYTES: usize = 16 << 20;
-const BATCH_PATHS: [&str; 2] =
-    ["/eureka/peerreplication/batch", "/eureka/v2/peerreplication/batch"];
-const HEALTH_PATH: &str = "/actuator/health";
 
 /// An error is a response too.
-type Answer<T = Response> = Result<T, Response>;
+pub type Answer<T = Response> = Result<T, Response>;
 
-enum Reply {
+pub enum Reply {
     Whole(Response),
     /// A head, and what is to be its body.
     List(Response, Document),
 }
 
-/// The HTTP port: the registry, and the admin routes that are answered elsewhere.
-pub struct Site<'a> {
-    pub node: &'a mut Node,
-    pub encoder: &'a mut Encoder,
-    pub admin: &'a Counter,
+/// What follows `/eureka/` or `/eureka/v2/`. Clients that join a URL carelessly double the slashes
+/// around those.
+fn below_root(path: &str) -> Option<&str> {
+    let rest = path.trim_start_matches('/').strip_prefix("eureka/")?.trim_start_matches('/');
+    let rest = rest.strip_prefix("v2/").unwrap_or(rest).trim_start_matches('/');
+    Some(rest.strip_suffix('/').unwrap_or(rest))
 }
 
-impl Handler for Site<'_> {
-    fn admit(&self, request: &Request) -> Result<usize, Response> {
-        if self.admin.takes(request) { self.admin.admit(request) } else { self.node.admit(request) }
-    }
-
-    fn respond(&mut self, id: ConnectionId, request: &Request) -> Outcome {
-        if self.admin.takes(request) {
-            return Outcome::Deferred;
-        }
-        match self.node.respond(request) {
-            Ok(Reply::Whole(response)) | Err(response) => Outcome::Answered(response),
-            Ok(Reply::List(head, document)) => self.encoder.answer(id, head, document),
-        }
+pub fn max_body_bytes(request: &Request) -> usize {
+    match below_root(request.path) {
+        Some("peerreplication/batch" | "peerreplication/sync") => MAX_BATCH_BYTES,
+        _ => MAX_BODY_BYTES,
     }
 }
 
 impl Node {
-    fn admit(&self, request: &Request) -> Result<usize, Response> {
-        let is_probe =
-            request.path.strip_prefix(HEALTH_PATH).is_some_and(|rest| !rest.contains(['.', '%']));
-        if let Some(credentials) = self.config.credentials.as_ref().filter(|_| !is_probe) {
-            let offered = request.header("Authorization").and_then(|value| value.split_once(' '));
-            let offered = offered.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("Basic"));
-            if !offered.is_some_and(|(_, token)| is_same_secret(token.trim(), credentials.token()))
-            {
-                let refusal = Response::refusal(401, "the user or password is missing or wrong");
-                return Err(refusal.with("WWW-Authenticate", "Basic realm=\"Paddock\""));
-            }
-        }
-        let is_batch = BATCH_PATHS.contains(&request.path.trim_end_matches('/'));
-        Ok(if is_batch { MAX_BATCH_BYTES } else { MAX_BODY_BYTES })
-    }
-
-    fn respond(&mut self, request: &Request) -> Answer<Reply> {
-        let whole = request.path.strip_suffix('/').unwrap_or(request.path);
-        let mut path: Vec<_> = whole.split('/').skip(1).collect();
+    pub fn respond(&mut self, request: &Request) -> Answer<Reply> {
+        let method = if request.method == "HEAD" { "GET" } else { request.method };
+        let Some(whole) = below_root(request.path) else {
+            return match request.path.trim_matches('/') {
+                "lastn" if method == "GET" => Ok(Reply::Whole(self.history())),
+                "lastn" | "" => Err(other_method(method, "GET")),
+                _ => Err(Response::refusal(404, "the API is under /eureka/")),
+            };
+        };
+        let mut path: Vec<_> = whole.split('/').collect();
         let decoded: Vec<_>;
         if whole.contains('%') {
             decoded = path.iter().map(|it| percent_decode_str(it).decode_utf8_lossy()).collect();
             path = decoded.iter().map(AsRef::as_ref).collect();
         }
-        let method = if request.method == "HEAD" { "GET" } else { request.method };
-        let answer = match path[..] {
-            ["eureka", "v2", ref rest @ ..] | ["eureka", ref rest @ ..] => match (method, rest) {
-                ("GET", ["apps"] | ["apps" | "vips" | "svips", _]) => {
-                    return self.list(rest, request);
-                }
-                _ => self.route(method, rest, request),
-            },
-            ["actuator", "health"] | ["actuator", "health", "liveness" | "readiness"] => {
-                only(method, "GET").map(|()| self.health(path.last() == Some(&"readiness")))
-            }
-            ["lastn"] => only(method, "GET").map(|()| self.history()),
-            _ => Err(Response::refusal(404, "the API is under /eureka/")),
-        };
-        answer.map(Reply::Whole)
+        match (method, &path[..]) {
+            ("GET", ["apps"] | ["apps" | "vips" | "svips", _]) => self.list(&path, request),
+            _ => self.route(method, &path, request).map(Reply::Whole),
+        }
     }
 
     fn route(&mut self, method: &str, path: &[&str], request: &Request) -> Answer {
@@ -113,25 +78,26 @@ impl Node {
             }
             ("PUT", ["apps", app, id, "metadata"]) => self.merge_metadata(app, id, request),
             ("POST", ["peerreplication", "batch"]) => self.batch(request),
+            ("POST", ["peerreplication", "sync"]) => self.sync(request),
             ("PUT", ["asg", _, "status"]) => {
                 Err(Response::refusal(400, "auto-scaling groups need AWS"))
             }
             (_, ["apps" | "status"] | ["vips" | "svips" | "instances", _]) => {
-                Err(not_allowed("GET"))
+                Err(other_method(method, "GET"))
             }
-            (_, ["apps", _]) => Err(not_allowed("GET, POST")),
-            (_, ["apps", _, _]) => Err(not_allowed("GET, PUT, DELETE")),
-            (_, ["apps", _, _, "status"]) => Err(not_allowed("PUT, DELETE")),
-            (_, ["apps", _, _, "metadata"] | ["asg", _, "status"]) => Err(not_allowed("PUT")),
-            (_, ["peerreplication", "batch"]) => Err(not_allowed("POST")),
+            (_, ["apps", _]) => Err(other_method(method, "GET, POST")),
+            (_, ["apps", _, _]) => Err(other_method(method, "GET, PUT, DELETE")),
+            (_, ["apps", _, _, "status"]) => Err(other_method(method, "PUT, DELETE")),
+            (_, ["apps", _, _, "metadata"] | ["asg", _, "status"]) => {
+                Err(other_method(method, "PUT"))
+            }
+            (_, ["peerreplication", "batch" | "sync"]) => Err(other_method(method, "POST")),
             _ => Err(Response::refusal(404, "there is no such route")),
         }
     }
 
-    /// A peer that starts is given what there is, or two that start together would wait for each
-    /// other.
     fn list(&mut self, path: &[&str], request: &Request) -> Answer<Reply> {
-        if !self.is_open() && !is_replication(request) {
+        if !self.is_open() {
             return Err(Response::empty(403));
         }
         let gzip = matches!(path, ["apps"] | ["apps", "delta"]) && accepts_gzip(request);
@@ -166,7 +132,7 @@ impl Node {
             return Err(bad_request("`app` is not the application in the path"));
         }
         match self
-            .write(Change::about(ChangeKind::Register, &instance.into()), is_replication(request))
+            .write(Change::about(ChangeKind::Register, &instance.into()), source(request))
             .status
         {
             200 => Ok(Response::empty(204)),
@@ -183,7 +149,7 @@ impl Node {
             }
             Err(cause) => return Err(bad_request(cause)),
         };
-        Ok(match self.write(change, is_replication(request)) {
+        Ok(match self.write(change, source(request)) {
             Verdict { status, instance: Some(ours) } => {
                 instance_response(status, &ours, ours.lease.renewed_ms, request)
             }
@@ -192,34 +158,40 @@ impl Node {
     }
 
     fn merge_metadata(&mut self, app: &str, id: &str, request: &Request) -> Answer {
-        let (stored, _) =
-            self.registry.get(&app.to_uppercase(), id).ok_or_else(|| Response::empty(404))?;
-        let mut instance = Instance::clone(stored);
-        // Of a repeated key the first wins.
-        for (key, value) in request.parameters().collect::<Vec<_>>().into_iter().rev() {
+        let app = app.to_uppercase();
+        let (stored, _) = self.registry.get(&app, id).ok_or_else(|| Response::empty(404))?;
+        let mut edits = BTreeMap::new();
+        for (key, value) in request.parameters() {
             wire::check_metadata_key(&key).map_err(|cause| bad_request(&cause))?;
-            instance.metadata.insert(key.into(), value.into());
+            // Of a repeated key the first wins.
+            edits.entry(key.into_owned()).or_insert(value.into_owned());
         }
-        if instance.metadata.iter().map(|(key, value)| key.len() + value.len()).sum::<usize>()
-            > MAX_BODY_BYTES
-        {
+        let kept = stored.metadata.iter().filter(|(key, _)| !edits.contains_key(*key));
+        let bytes: usize = kept.chain(&edits).map(|(key, value)| key.len() + value.len()).sum();
+        if bytes > MAX_BODY_BYTES {
             return Err(Response::refusal(
                 413,
                 &format!("the metadata would exceed {MAX_BODY_BYTES} bytes"),
             ));
         }
-        self.write(Change::about(ChangeKind::Register, &Arc::new(instance)), false);
+        self.edit_metadata(&app, id, edits);
         Ok(Response::empty(200))
     }
 
+    fn sync(&mut self, request: &Request) -> Answer {
+        require_json(request)?;
+        let message = wire::decode_sync(request.body, self.now.wall_ms);
+        let answer = self.answer_sync(message.map_err(|cause| bad_request(&cause))?, false);
+        let body = wire::encode_sync(&answer, self.now.wall_ms);
+        Ok(Response::new(200, Format::Json.media_type(), body))
+    }
+
     fn batch(&mut self, request: &Request) -> Answer {
-        if body_format(request)? != Format::Json {
-            return Err(Response::refusal(415, "a batch must be JSON"));
-        }
+        require_json(request)?;
         let changes = wire::decode_batch(request.body, self.now.wall_ms)
             .map_err(|cause| bad_request(&cause))?;
         let verdict = |change: wire::Decoded<Change>| {
-            change.map_or(400.into(), |change| self.write(change, true))
+            change.map_or(400.into(), |change| self.write(change, Source::Peer))
         };
         let verdicts: Vec<_> = changes.into_iter().map(verdict).collect();
         Ok(Response::new(200, Format::Json.media_type(), wire::encode_verdicts(&verdicts)))
@@ -267,16 +239,24 @@ fn bad_request(cause: &str) -> Response {
     Response::refusal(400, cause)
 }
 
-fn not_allowed(allowed: &'static str) -> Response {
+/// For a method that is not among those `allowed`.
+pub fn other_method(method: &str, allowed: &'static str) -> Response {
+    if method == "OPTIONS" {
+        return Response::empty(200).with("Allow", allowed);
+    }
     Response::refusal(405, "the route does not take this method").with("Allow", allowed)
 }
 
-fn only(method: &str, allowed: &'static str) -> Result<(), Response> {
-    if method == allowed { Ok(()) } else { Err(not_allowed(allowed)) }
+fn require_json(request: &Request) -> Answer<()> {
+    if body_format(request)? != Format::Json {
+        return Err(Response::refusal(415, "a batch must be JSON"));
+    }
+    Ok(())
 }
 
-fn is_replication(request: &Request) -> bool {
-    request.header_has("x-netflix-discovery-replication", "true")
+fn source(request: &Request) -> Source {
+    let is_replication = request.header_has("x-netflix-discovery-replication", "true");
+    if is_replication { Source::Peer } else { Source::Here }
 }
 
 fn accepts_gzip(request: &Request) -> bool {

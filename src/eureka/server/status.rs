@@ -1,30 +1,43 @@
 //! What the server says of itself.
 
+use std::collections::BTreeMap;
+
 use super::node::Node;
+use super::peer::{Peer, PeerId};
 use crate::eureka::ServiceUrl;
-use crate::eureka::registry::History;
+use crate::eureka::registry::{Event, History};
 use crate::eureka::wire::{self, Format, Writer};
 use crate::http::Response;
 
+/// For `/metrics`. Each gauge and counter is a name, a value and its help.
+pub struct Figures {
+    pub gauges: [(&'static str, usize, &'static str); 6],
+    pub counters: [(&'static str, u64, &'static str); 7],
+    /// By status.
+    pub refusals: BTreeMap<u16, u64>,
+}
+
 impl Node {
     pub fn status(&self, format: Format) -> Response {
-        let minutes = (self.now.instant - self.started).as_secs() / 60;
+        let minutes = self.uptime().as_secs() / 60;
         let urls =
             |peers: Vec<&ServiceUrl>| peers.iter().map(|url| format!("{url},")).collect::<String>();
-        let (available, unavailable) = self.peers.iter().partition(|peer| self.lists(peer));
+        let replicas = self.actual_peers().filter_map(|peer| match &peer.id {
+            PeerId::Url(url) => Some(url),
+            PeerId::Member(_) => None,
+        });
+        let registered: Vec<_> = replicas.collect();
+        let (available, unavailable) = registered.iter().partition(|url| self.lists(url));
         let body = wire::document(format, "com.netflix.eureka.util.StatusInfo", |status| {
             status.object("generalStats", None, |general| {
                 general.text("environment", &self.config.environment);
                 general.text("datacenter", &self.config.data_center);
                 general.text("server-uptime", &format!("{:02}:{:02}", minutes / 60, minutes % 60));
                 general.text("instances", &self.registry.len().to_string());
-                general.text(
-                    "self-preservation",
-                    &self.registry.is_preserving(self.now.instant).to_string(),
-                );
+                general.text("self-preservation", &self.registry.is_preserving().to_string());
             });
             status.object("applicationStats", None, |replicas| {
-                replicas.text("registered-replicas", &urls(self.peers.iter().collect()));
+                replicas.text("registered-replicas", &urls(registered));
                 replicas.text("available-replicas", &urls(available));
                 replicas.text("unavailable-replicas", &urls(unavailable));
             });
@@ -33,52 +46,67 @@ impl Node {
         Response::new(200, format.media_type(), body)
     }
 
+    pub(super) fn is_available(&self, peer: &Peer) -> bool {
+        match &peer.id {
+            PeerId::Url(url) => self.lists(url),
+            PeerId::Member(_) => peer.contact.phase().is_some(),
+        }
+    }
+
     /// Whether the peer's own instance is listed here, by which Eureka judges it available.
-    pub(super) fn lists(&self, peer: &ServiceUrl) -> bool {
+    fn lists(&self, peer: &ServiceUrl) -> bool {
         let mut servers = self.registry.instances_of(&self.own.app);
         servers.any(|server| server.host_name == peer.host() && server.id() != self.own.id())
     }
 
-    /// For `/metrics`: each one's name, value and help.
-    pub fn figures(&self) -> [(&'static str, usize, &'static str); 6] {
+    pub fn figures(&self) -> Figures {
         let (applications, up) = self.registry.census();
-        let is_preserving = self.registry.is_preserving(self.now.instant);
-        [
+        let (is_preserving, peers) = (self.registry.is_preserving(), self.actual_peers().count());
+        let activity = &self.registry.activity;
+        let count = |event| activity.count(event);
+        let gauges = [
             ("eureka_instances", self.registry.len(), "Registered instances."),
             ("eureka_instances_up", up, "Registered instances whose status is UP."),
             ("eureka_applications", applications, "Applications that have instances."),
             ("eureka_self_preservation", is_preserving.into(), "One while eviction is paused."),
             ("eureka_serving_lists", self.is_open().into(), "Zero while lists are refused."),
-            ("eureka_peers", self.peers.len(), "Servers that this one replicates with."),
-        ]
-    }
-
-    /// A server that refuses lists is alive, and must go on getting registrations.
-    pub fn health(&self, needs_lists: bool) -> Response {
-        let (code, status) =
-            if needs_lists && !self.is_open() { (503, "OUT_OF_SERVICE") } else { (200, "UP") };
-        Response::new(
-            code,
-            Format::Json.media_type(),
-            format!(r#"{{"status":"{status}"}}"#).into_bytes(),
-        )
+            ("eureka_peers", peers, "Servers that this one replicates with."),
+        ];
+        let counters = [
+            ("eureka_registrations_total", count(Event::Registered), "Registrations."),
+            ("eureka_cancellations_total", count(Event::Cancelled), "Leases that were cancelled."),
+            ("eureka_evictions_total", count(Event::Evicted), "Leases that lapsed."),
+            (
+                "eureka_status_changes_total",
+                count(Event::StatusChanged),
+                "Changes of an instance's status or override.",
+            ),
+            ("eureka_metadata_changes_total", count(Event::MetadataChanged), "Metadata requests."),
+            ("eureka_heartbeats_total", activity.heartbeats, "Heartbeats of known instances."),
+            (
+                "eureka_dropped_changes_total",
+                self.dropped_updates,
+                "Changes and heartbeats that left a peer's queue unsent.",
+            ),
+        ];
+        let mut refusals = self.refusals.clone();
+        for (status, count) in self.port_refusals.iter().flatten() {
+            *refusals.entry(*status).or_default() += count;
+        }
+        Figures { gauges, counters, refusals }
     }
 
     pub fn history(&self) -> Response {
         let list = |writer: &mut Writer, name, history: &History| {
-            writer.begin_list(name);
-            for (time_ms, app, id) in history {
-                writer.begin_item("");
+            writer.list(name, history, |writer, (time_ms, app, id)| {
                 writer.number("timestamp", time_ms);
                 writer.text("app", app);
                 writer.text("id", id);
-                writer.end_item("");
-            }
-            writer.end_list();
+            });
         };
         let body = wire::document(Format::Json, "lastn", |writer| {
-            list(writer, "registered", &self.registry.registrations);
-            list(writer, "cancelled", &self.registry.cancellations);
+            list(writer, "registered", &self.registry.activity.registrations);
+            list(writer, "cancelled", &self.registry.activity.cancellations);
         });
         Response::new(200, Format::Json.media_type(), body)
     }

@@ -1,35 +1,135 @@
-//! The saved registry: a line that gives the format, and then one instance on each line, as JSON.
+//! The saved registry: a line that gives the format, one record on each line as JSON, and a line
+//! that gives their number.
+//!
+//! Format 1 has bare instances, and no last line.
 
+use std::fs::File;
 use std::io::{self, BufRead, BufReader, ErrorKind};
 use std::iter;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use log::{info, warn};
 
+use super::gate::LastRun;
 use super::{Joined, Message};
+use crate::clock::Now;
 use crate::error::{Error, FileContext, Result};
-use crate::eureka::Instance;
-use crate::eureka::registry::Registry;
-use crate::eureka::wire::{self, Format};
+use crate::eureka::record::{Record, Registration};
+use crate::eureka::registry::{MAX_SILENCE, Registry};
+use crate::eureka::wire::{self, Decoded, Format};
 use crate::storage::{Folder, RealFolder};
 
 const FOLDER: &str = "eureka";
 const FILE: &str = "registry";
-const FIRST_LINE: &str = "paddock-eureka 1";
+const FORMAT_PREFIX: &str = "paddock-eureka ";
+const COUNT_PREFIX: &str = "records ";
 
 /// A save is followed by a pause this many times as long, so saving takes little of the disk.
 const PAUSE_FACTOR: u32 = 10;
 const MIN_PAUSE: Duration = Duration::from_millis(200);
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
-const INSTANCES_PER_WRITE: usize = 256;
+/// How soon renewals alone are saved. After a crash they show how long the server was down.
+const RENEWAL_PAUSE: Duration = Duration::from_secs(60);
+const RECORDS_PER_WRITE: usize = 256;
 
 pub enum Loaded {
     Nothing,
-    /// Clients register again, so this is no reason to stop.
-    Damaged,
-    Whole(Vec<Instance>),
+    /// With why. Clients register again, so this is no reason to stop.
+    Damaged(String),
+    Whole {
+        records: Vec<Record>,
+        saved_ms: i64,
+    },
+}
+
+impl Loaded {
+    /// Needs no lock, since a save replaces the file whole.
+    fn read(path: &Path, now_ms: i64) -> Result<Self> {
+        let file = match File::open(path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Self::Nothing),
+            file => file.during("open", || path.into())?,
+        };
+        let modified =
+            file.metadata().and_then(|it| it.modified()).during("read", || path.into())?;
+        let since_1970 = modified.duration_since(UNIX_EPOCH).unwrap_or_default();
+        let saved_ms = now_ms.min(since_1970.as_millis().try_into().unwrap_or(i64::MAX));
+        let mut lines = BufReader::new(file).split(b'\n');
+        let first = lines.next().transpose().during("read", || path.into())?.unwrap_or_default();
+        let lines = lines.map(|line| line.map_err(|error: io::Error| error.to_string()));
+        let records = match first.trim_ascii().strip_prefix(FORMAT_PREFIX.as_bytes()) {
+            Some(b"1") => read_format_1(lines, saved_ms),
+            Some(b"2") => read_format_2(lines, saved_ms),
+            Some(_) => {
+                let (problem, remedy) =
+                    ("a newer Paddock wrote it".into(), "Run that one, or delete it.".into());
+                return Err(Error::Damaged { path: path.into(), offset: 0, problem, remedy });
+            }
+            None => Err(format!("it does not begin with `{}`", FORMAT_PREFIX.trim_end())),
+        };
+        Ok(records.map_or_else(Self::Damaged, |records| Self::Whole { records, saved_ms }))
+    }
+
+    pub fn last_run(&self, now_ms: i64) -> LastRun {
+        match self {
+            Self::Whole { saved_ms, .. } if now_ms - saved_ms <= MAX_SILENCE.as_millis() as i64 => {
+                LastRun::Recent
+            }
+            Self::Whole { .. } | Self::Nothing => LastRun::Unknown,
+            Self::Damaged(_) => LastRun::Lost,
+        }
+    }
+}
+
+/// It has no times of renewal, so the file's own time stands in for them.
+fn read_format_1(
+    lines: impl Iterator<Item = Decoded<Vec<u8>>>,
+    saved_ms: i64,
+) -> Decoded<Vec<Record>> {
+    let read = |line: Decoded<Vec<u8>>| {
+        let instance = wire::decode_instance(&line?, Format::Json, 0)?;
+        Ok(Record::Registered(Registration::unstamped(instance, saved_ms, saved_ms)))
+    };
+    lines.map(read).collect()
+}
+
+fn read_format_2(
+    mut lines: impl Iterator<Item = Decoded<Vec<u8>>>,
+    saved_ms: i64,
+) -> Decoded<Vec<Record>> {
+    let mut records = Vec::new();
+    loop {
+        let line = lines.next().ok_or("it is cut short")??;
+        if let Some(count) = line.trim_ascii().strip_prefix(COUNT_PREFIX.as_bytes()) {
+            if count != records.len().to_string().as_bytes() {
+                return Err("it lacks records, or has too many".into());
+            }
+            return Ok(records);
+        }
+        let mut record = wire::decode_record(&line)?;
+        if let Record::Registered(registration) = &mut record {
+            // The clock may have been set back since.
+            registration.renewed_ms = registration.renewed_ms.min(saved_ms);
+        }
+        records.push(record);
+    }
+}
+
+fn count_instances(records: &[Record]) -> usize {
+    records.iter().filter(|record| matches!(record, Record::Registered(_))).count()
+}
+
+/// How many instances the registry saved in `data_dir` holds, or the damage that a start would
+/// ignore. `None` if there is no such file. Changes nothing.
+#[cfg(feature = "inspect")]
+#[allow(dead_code)]
+pub fn check_saved_registry(data_dir: &Path) -> Result<Option<Result<usize, String>>> {
+    Ok(match Loaded::read(&data_dir.join(FOLDER).join(FILE), Now::read().wall_ms)? {
+        Loaded::Nothing => None,
+        Loaded::Damaged(why) => Some(Err(why)),
+        Loaded::Whole { records, .. } => Some(Ok(count_instances(&records))),
+    })
 }
 
 #[derive(Clone)]
@@ -39,10 +139,10 @@ impl Store {
     pub fn lock(data_dir: &Path) -> Result<Self> {
         let path = data_dir.join(FOLDER);
         let folder = RealFolder::open_or_create(&path).during("open", || path.clone())?;
-        match folder.try_lock().during("lock", || path.clone())? {
-            true => Ok(Self(Arc::new(folder))),
-            false => Err(Error::Locked(path)),
+        if !folder.try_lock().during("lock", || path.clone())? {
+            return Err(Error::Locked(path));
         }
+        Ok(Self(Arc::new(folder)))
     }
 
     fn path(&self) -> PathBuf {
@@ -50,40 +150,24 @@ impl Store {
     }
 
     pub fn load(&self) -> Result<Loaded> {
-        let file = match self.0.open(FILE) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Loaded::Nothing),
-            file => file.during("open", || self.path())?,
-        };
-        let mut lines = BufReader::new(file).split(b'\n');
-        let first = lines.next().transpose().during("read", || self.path())?.unwrap_or_default();
-        let first = first.trim_ascii();
-        if first != FIRST_LINE.as_bytes() && first.starts_with(b"paddock-eureka ") {
-            let (problem, remedy) =
-                ("a newer Paddock wrote it".into(), "Run that one, or delete it.".into());
-            return Err(Error::Damaged { path: self.path(), offset: 0, problem, remedy });
+        let path = self.path();
+        let loaded = Loaded::read(&path, Now::read().wall_ms)?;
+        match &loaded {
+            Loaded::Nothing => {}
+            Loaded::Damaged(why) => warn!("ignoring {}: {why}", path.display()),
+            Loaded::Whole { records, .. } => {
+                info!("loaded {} instances from {}", count_instances(records), path.display());
+            }
         }
-        let decode = |line: io::Result<Vec<u8>>| {
-            wire::decode_instance(&line.map_err(|error| error.to_string())?, Format::Json, 0)
-        };
-        let instances: wire::Decoded<Vec<_>> = match first == FIRST_LINE.as_bytes() {
-            true => lines.map(decode).collect(),
-            false => Err(format!("it does not begin with `{FIRST_LINE}`")),
-        };
-        let shown = self.path().display().to_string();
-        let instances =
-            instances.inspect(|all| info!("loaded {} instances from {shown}", all.len()));
-        let instances = instances.inspect_err(|why| warn!("ignoring {shown}: {why}"));
-        Ok(instances.map_or(Loaded::Damaged, Loaded::Whole))
+        Ok(loaded)
     }
 
-    fn save(&self, instances: &[Arc<Instance>]) -> Result {
-        let lines = instances.chunks(INSTANCES_PER_WRITE).map(|instances| {
-            let line = |instance: &Arc<Instance>| {
-                wire::encode_instance(instance, Format::Json).into_iter().chain(*b"\n")
-            };
-            instances.iter().flat_map(line).collect()
-        });
-        let parts = iter::once(format!("{FIRST_LINE}\n").into_bytes()).chain(lines);
+    fn save(&self, records: &[Record]) -> Result {
+        let line = |record| wire::encode_record(record).into_iter().chain(*b"\n");
+        let lines = records.chunks(RECORDS_PER_WRITE).map(|it| it.iter().flat_map(line).collect());
+        let parts = iter::once(format!("{FORMAT_PREFIX}2\n").into_bytes())
+            .chain(lines)
+            .chain([format!("{COUNT_PREFIX}{}\n", records.len()).into_bytes()]);
         self.0.replace(FILE, parts).during("write", || self.path())
     }
 }
@@ -91,60 +175,67 @@ impl Store {
 /// Saves in the background, soon after each change.
 pub struct Saver {
     store: Store,
-    /// `None` if the file is behind, whatever the version.
-    saved_version: Option<i64>,
-    /// When the save under way began.
-    saving_since: Option<Instant>,
+    /// `None` if the file is behind, whatever the revision.
+    saved_revision: Option<u64>,
+    saved_heartbeats: u64,
+    /// When the latest save began.
+    saved_at: Instant,
+    is_saving: bool,
     next_at: Instant,
-    jobs: mpsc::Sender<Vec<Arc<Instance>>>,
+    jobs: mpsc::Sender<Vec<Record>>,
     thread: Joined,
 }
 
 impl Saver {
-    pub fn start(
-        store: Store,
-        registry: &Registry,
-        reporter: &mpsc::Sender<Message>,
-    ) -> Result<Self> {
-        let ((jobs, queue), own, reporter) =
+    pub fn start(store: Store, reporter: &mpsc::Sender<Message>, now: Instant) -> Result<Self> {
+        let ((jobs, queue), own, sender) =
             (mpsc::channel::<Vec<_>>(), store.clone(), reporter.clone());
-        let thread = Joined::spawn("paddock-save", move || {
+        let thread = Joined::spawn("paddock-save", reporter, move || {
             let mut has_failed = false;
-            for instances in queue {
-                let outcome = own.save(&instances);
+            for records in queue {
+                let outcome = own.save(&records);
                 match (&outcome, has_failed) {
                     (Err(error), false) => warn!("{error}; trying again until it works"),
                     (Ok(()), true) => info!("the registry is saved again"),
                     _ => {}
                 }
                 has_failed = outcome.is_err();
-                _ = reporter.send(Message::SaveEnded { has_failed });
+                _ = sender.send(Message::SaveEnded { has_failed });
             }
         })?;
-        // What was loaded or registered before the start counts as a change.
-        let saved_version = (registry.len() == 0).then(|| registry.version());
-        Ok(Self { store, saved_version, saving_since: None, next_at: Instant::now(), jobs, thread })
+        Ok(Self {
+            store,
+            saved_revision: Some(0),
+            saved_heartbeats: 0,
+            saved_at: now,
+            is_saving: false,
+            next_at: now,
+            jobs,
+            thread,
+        })
     }
 
-    pub fn save_if_due(&mut self, registry: &Registry, now: Instant) {
-        if self.saved_version != Some(registry.version())
-            && self.saving_since.is_none()
-            && now >= self.next_at
-        {
-            (self.saved_version, self.saving_since) = (Some(registry.version()), Some(now));
-            _ = self.jobs.send(registry.instances().cloned().collect());
+    pub fn save_if_due(&mut self, registry: &Registry, now: Now) {
+        let heartbeats = registry.activity.heartbeats;
+        let is_behind = self.saved_revision != Some(registry.revision())
+            || (self.saved_heartbeats != heartbeats
+                && now.instant >= self.saved_at + RENEWAL_PAUSE);
+        if is_behind && !self.is_saving && now.instant >= self.next_at {
+            (self.saved_revision, self.saved_heartbeats) = (Some(registry.revision()), heartbeats);
+            (self.saved_at, self.is_saving) = (now.instant, true);
+            _ = self.jobs.send(registry.records(now));
         }
     }
 
     pub fn note_ended(&mut self, has_failed: bool, now: Instant) {
-        let took = now - self.saving_since.take().unwrap_or(now);
         let pause = if has_failed { RETRY_PAUSE } else { MIN_PAUSE };
-        self.next_at = now + pause.max(took * PAUSE_FACTOR);
-        self.saved_version.take_if(|_| has_failed);
+        self.next_at = now + pause.max((now - self.saved_at) * PAUSE_FACTOR);
+        self.is_saving = false;
+        self.saved_revision.take_if(|_| has_failed);
     }
 
-    pub fn finish(self, registry: &Registry) -> Result {
+    pub fn finish(self, registry: &Registry, now: Now) -> Result {
         drop((self.jobs, self.thread));
-        self.store.save(&registry.instances().cloned().collect::<Vec<_>>())
+        self.store.save(&registry.records(now))
     }
 }

@@ -3,10 +3,12 @@
 use std::sync::Arc;
 
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::decode::{instance, number, text};
-use super::{Decoded, Format, Writer, json};
-use crate::eureka::{DataCenter, Instance, Status};
+use super::sync::encode_object;
+use super::{Decoded, Writer, json};
+use crate::eureka::{Instance, Status};
 
 /// Eureka sends up to 250.
 const MAX_ITEMS: usize = 10_000;
@@ -61,12 +63,6 @@ impl Change {
         }
     }
 
-    /// Once encoded, if nothing needs escaping.
-    pub fn approximate_bytes(&self) -> usize {
-        let instance = self.instance.iter().flat_map(|instance| texts(instance));
-        1024 + instance.chain([&self.app, &self.id]).map(|text| text.len() + 3).sum::<usize>()
-    }
-
     /// With what a peer needs to know of `instance` as it is now.
     pub fn about(kind: ChangeKind, instance: &Arc<Instance>) -> Self {
         Self {
@@ -77,29 +73,6 @@ impl Change {
             ..Self::new(kind, &instance.app, instance.id())
         }
     }
-}
-
-/// All in an instance whose length its owner chooses.
-fn texts(instance: &Instance) -> impl Iterator<Item = &String> {
-    let optional = [
-        &instance.instance_id,
-        &instance.app_group_name,
-        &instance.vip_address,
-        &instance.secure_vip_address,
-        &instance.home_page_url,
-        &instance.status_page_url,
-        &instance.health_check_url,
-        &instance.secure_health_check_url,
-        &instance.asg_name,
-        &instance.sid,
-    ];
-    let amazon = match &instance.data_center {
-        DataCenter::Amazon(metadata) => Some(metadata),
-        _ => None,
-    };
-    let entries = instance.metadata.iter().chain(amazon.into_iter().flatten());
-    let required = [&instance.app, &instance.host_name, &instance.ip_address];
-    entries.flat_map(<[_; 2]>::from).chain(optional.into_iter().flatten()).chain(required)
 }
 
 /// The answer to a change.
@@ -117,18 +90,7 @@ impl From<u16> for Verdict {
 }
 
 fn encode_list<T>(name: &str, items: &[T], members: impl Fn(&mut Writer, &T)) -> Vec<u8> {
-    let mut out = Vec::new();
-    let mut writer = Writer::new(Format::Json, &mut out);
-    writer.begin_item("");
-    writer.begin_list(name);
-    for item in items {
-        writer.begin_item("");
-        members(&mut writer, item);
-        writer.end_item("");
-    }
-    writer.end_list();
-    writer.end_item("");
-    out
+    encode_object(|writer| writer.list(name, items, members))
 }
 
 fn write_instance(writer: &mut Writer, name: &str, instance: &Option<Arc<Instance>>) {
@@ -141,9 +103,15 @@ fn read_instance(tree: &Value, now_ms: i64) -> Decoded<Option<Arc<Instance>>> {
     (!tree.is_null()).then(|| instance(tree, now_ms).map(Arc::new)).transpose()
 }
 
-/// Only one item at a time is a tree, which can be eighty times the size of its text.
 fn read_list(bytes: &[u8], name: &str) -> Decoded<impl Iterator<Item = Decoded<Value>>> {
-    let list = json::members(json::root(bytes)?)?.remove(name);
+    read_items(json::members(json::root(bytes)?)?.remove(name), name)
+}
+
+/// Only one item at a time is a tree, which can be eighty times the size of its text.
+pub(super) fn read_items<'a>(
+    list: Option<&'a RawValue>,
+    name: &str,
+) -> Decoded<impl Iterator<Item = Decoded<Value>> + use<'a>> {
     let list = list.filter(|list| list.get().starts_with('['));
     let items = json::items(Some(list.ok_or(format!("there is no list `{name}`"))?))?;
     if items.len() > MAX_ITEMS {

@@ -22,7 +22,23 @@ fn parse(bytes: &[u8], format: Format) -> Decoded<Value> {
 
 /// Reads a document whose root is `instance`. Without a `lastDirtyTimestamp` it gets `now_ms`.
 pub fn decode_instance(bytes: &[u8], format: Format, now_ms: i64) -> Decoded<Instance> {
-    instance(&parse(bytes, format)?["instance"], now_ms)
+    let mut tree = parse(bytes, format)?;
+    if format == Format::Json
+        && let Some(Value::Object(metadata)) = tree.pointer_mut("/instance/metadata")
+        && metadata.values().any(Value::is_f64)
+    {
+        // A bare number in metadata is kept as it was written: version 1.10 is not version 1.1.
+        let mut written = json::root(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes))?;
+        for name in ["instance", "metadata"] {
+            written = members(written)?.remove(name).ok_or("there is no `metadata`")?;
+        }
+        for (key, raw) in members(written)? {
+            if let Some(value) = metadata.get_mut(&key).filter(|value| value.is_f64()) {
+                *value = raw.get().into();
+            }
+        }
+    }
+    instance(&tree["instance"], now_ms)
 }
 
 /// The registry, or its delta, as another server gave it.
@@ -110,24 +126,29 @@ pub(super) fn text(value: &Value) -> Option<String> {
     }
 }
 
+/// As in Jackson, a whole number is true unless it is zero.
 fn flag(value: &Value) -> Option<bool> {
-    text(value).map(|text| text.trim().eq_ignore_ascii_case("true"))
+    let from_text = || text(value).map(|text| text.trim().eq_ignore_ascii_case("true"));
+    value.as_i64().map(|number| number != 0).or_else(from_text)
 }
 
-/// Quoted or bare. Some clients write an unset one as empty.
+/// Quoted or bare. Some clients write an unset one as empty. Others have only floating point, so a
+/// fraction is cut off, as in Jackson.
 pub(super) fn number<T: FromStr>(tree: &Value, name: &str) -> Decoded<Option<T>> {
-    let given = text(&tree[name]).filter(|text| !text.trim().is_empty());
-    let parsed = given.map(|text| text.trim().parse()).transpose();
-    parsed.map_err(|_| format!("`{name}` is not a whole number in range"))
+    let Some(given) = text(&tree[name]).filter(|text| !text.trim().is_empty()) else {
+        return Ok(None);
+    };
+    let truncated = || given.trim().parse::<f64>().ok()?.trunc().to_string().parse().ok();
+    let parsed = given.trim().parse().ok().or_else(truncated);
+    parsed.map(Some).ok_or_else(|| format!("`{name}` is not a whole number in range"))
 }
 
 fn port(instance: &Value, name: &str, default: Port) -> Decoded<Port> {
     let tree = &instance[name];
-    let number = match tree.is_object() {
-        true => {
-            number(tree, "$").map_err(|_| format!("`{name}` is not a whole number in range"))?
-        }
-        false => number(instance, name)?,
+    let number = if tree.is_object() {
+        number(tree, "$").map_err(|_| format!("`{name}` is not a whole number in range"))?
+    } else {
+        number(instance, name)?
     };
     let enabled = flag(&tree["@enabled"]).unwrap_or(default.enabled);
     Ok(Port { number: number.unwrap_or(default.number), enabled })

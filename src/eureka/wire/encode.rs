@@ -109,6 +109,22 @@ impl<'a> Writer<'a> {
         self.raw("]", &[]);
     }
 
+    /// A whole list of objects, in JSON.
+    pub fn list<T>(
+        &mut self,
+        name: &str,
+        items: impl IntoIterator<Item = T>,
+        members: impl Fn(&mut Writer, T),
+    ) {
+        self.begin_list(name);
+        for item in items {
+            self.begin_item("");
+            members(self, item);
+            self.end_item("");
+        }
+        self.end_list();
+    }
+
     /// Between items that are written to different buffers.
     pub fn separator(&mut self) {
         self.raw(",", &[]);

@@ -7,6 +7,7 @@ mod batch;
 mod decode;
 mod encode;
 mod json;
+mod sync;
 #[cfg(test)]
 mod tests;
 mod xml;
@@ -16,6 +17,9 @@ pub use batch::{
 };
 pub use decode::{check_metadata_key, decode_instance, decode_listing};
 pub use encode::{Writer, document, encode_instance};
+pub use sync::{
+    Phase, Renewal, SyncMessage, decode_record, decode_sync, encode_record, encode_sync,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {

@@ -3,6 +3,7 @@ use std::sync::Arc;
 use fastrand::Rng;
 
 use super::*;
+use crate::eureka::record::{Record, Registration, Stamp, Tombstone, Version};
 use crate::eureka::{DataCenter, Instance, Port, Status};
 use crate::protocol::arbitrary;
 
@@ -112,4 +113,67 @@ fn a_key_that_only_eureka_takes_does_not_spoil_its_listing() {
     let text = format!(r#"{{"applications":{{"application":[{{"instance":[{instance}]}}]}}}}"#);
     let listing = decode_listing(text.as_bytes()).unwrap();
     assert_eq!(listing.instances[0].metadata, [("zone".into(), "b".into())].into());
+}
+
+#[test]
+fn numbers_and_flags_are_coerced_as_jackson_does() {
+    let decode = |members: &str| {
+        let required = r#""app":"a","hostName":"h","ipAddr":"1","dataCenterInfo":{"name":"MyOwn"}"#;
+        decode_instance(
+            format!(r#"{{"instance":{{{required},{members}}}}}"#).as_bytes(),
+            Format::Json,
+            0,
+        )
+    };
+    for written in ["8080.0", "8080.9", "8.08e3", r#""8080.0""#, r#"" +8080 ""#] {
+        let port = decode(&format!(r#""port":{{"$":{written},"@enabled":1}}"#)).unwrap().port;
+        assert_eq!(port, Port { number: 8080, enabled: true }, "{written}");
+    }
+    for written in ["1e10", r#""NaN""#, r#""inf""#] {
+        assert!(decode(&format!(r#""port":{{"$":{written}}}"#)).is_err(), "{written}");
+    }
+    let members = r#""lastDirtyTimestamp":1.7e12,"leaseInfo":{"durationInSecs":20.0},
+        "metadata":{"version":1.10}"#;
+    let instance = decode(members).unwrap();
+    assert_eq!((instance.last_dirty_ms, instance.lease.duration_secs), (1_700_000_000_000, 20));
+    assert_eq!(instance.metadata["version"], "1.10");
+}
+
+fn sync_message(rng: &mut Rng, time_ms: i64) -> SyncMessage {
+    let (key, mut instance) = ((awkward(rng), awkward(rng)), awkward_instance(rng));
+    instance.lease.renewed_ms = 500;
+    let mut version = Version { registered: Stamp(rng.i64(..)), ..Version::default() };
+    let (removed_ms, renewed_ms) = (time_ms, time_ms);
+    let tombstone = Tombstone { key: Arc::new(key.clone()), version: version.clone(), removed_ms };
+    version.set_edit(awkward(rng), Stamp(i64::MAX));
+    let (instance, status_override) = (Arc::new(instance), Some(Status::Unknown));
+    let registration = Registration { instance, status_override, version, renewed_ms };
+    SyncMessage {
+        server: u64::MAX,
+        records: vec![Record::Registered(registration), Record::Removed(tombstone)],
+        renewals: vec![Renewal { key: key.clone(), fingerprint: rng.i64(..), renewed_ms }],
+        page_start: Some(key.clone()),
+        wanted: vec![key],
+        phase: Phase::Settled,
+        uptime_ms: 7,
+    }
+}
+
+#[test]
+fn a_sync_message_arrives_with_its_times_on_the_receivers_clock() {
+    let [sent, received] =
+        [500, 8_500].map(|time_ms| sync_message(&mut Rng::with_seed(4), time_ms));
+    assert_eq!(decode_sync(&encode_sync(&sent, 1_000), 9_000), Ok(received));
+}
+
+#[test]
+fn a_damaged_sync_message_is_refused_or_can_be_passed_on() {
+    let mut rng = Rng::with_seed(5);
+    for _ in 0..arbitrary::rounds(2_000) {
+        let mut bytes = encode_sync(&sync_message(&mut rng, 500), 1_000);
+        arbitrary::damage(&mut rng, &mut bytes);
+        if let Ok(message) = decode_sync(&bytes, 1_000) {
+            decode_sync(&encode_sync(&message, 1_000), 1_000).unwrap();
+        }
+    }
 }

@@ -36,7 +36,7 @@ The workload stays clear of these:
 - Some that Eureka guesses at is refused: a port that is no number, metadata that holds an object
   or a list, and a required element or a metadata key that XML repeats.
 - A status in a JSON body may be in lower case, as in XML. An empty lastDirtyTimestamp is absent.
-- OPTIONS gets 405.
+- OPTIONS gives the methods that a route takes, without HEAD and OPTIONS, and no body.
 - /eureka/status has its own general statistics, and answers in JSON too.
 """
 

@@ -1,0 +1,247 @@
+//! What servers save and exchange about an instance, and how two accounts of it are merged.
+//!
+//! Eureka orders an instance's records by `lastDirtyTimestamp`, which only the instance moves. An
+//! override, a change of metadata and a cancellation leave no trace there, so each gets a [`Stamp`]
+//! here, and the later one wins. The result of a merge does not depend on which side does it, so a
+//! record may arrive late, twice, or by two routes.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Instance, Status};
+
+/// An application's name and an instance's id.
+pub type Key = (String, String);
+
+/// When a write happened: a hybrid logical clock. The high bits are the time in milliseconds, and
+/// the low bits break ties between servers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Stamp(pub i64);
+
+impl Stamp {
+    pub fn at(time_ms: i64) -> Self {
+        Self(time_ms.saturating_mul(1 << 20))
+    }
+
+    pub fn successor(self) -> Self {
+        Self(self.0.saturating_add(1))
+    }
+}
+
+/// The stamps of an instance's latest writes. Zero stands for none.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Version {
+    pub registered: Stamp,
+    /// When the override was set or removed.
+    pub overridden: Stamp,
+    /// All that was registered before this is void.
+    pub cancelled: Stamp,
+    /// The metadata keys that were set since `registered`.
+    pub edits: Option<Arc<BTreeMap<String, Stamp>>>,
+}
+
+impl Version {
+    pub fn edits(&self) -> impl Iterator<Item = (&String, Stamp)> {
+        self.edits.iter().flat_map(|edits| edits.iter()).map(|(key, stamp)| (key, *stamp))
+    }
+
+    pub fn set_edit(&mut self, key: String, stamp: Stamp) {
+        Arc::make_mut(self.edits.get_or_insert_default()).insert(key, stamp);
+    }
+
+    /// What the edits' stamps add to a record, roughly.
+    pub fn edit_bytes(&self) -> usize {
+        self.edits().map(|(key, _)| key.len() + 24).sum()
+    }
+
+    pub fn latest(&self) -> Stamp {
+        let latest = self.registered.max(self.overridden).max(self.cancelled);
+        self.edits().map(|(_, stamp)| stamp).fold(latest, Stamp::max)
+    }
+
+    /// For a new write, which thus follows all that it has seen even if this clock is behind.
+    pub fn next_stamp(&self, now_ms: i64, tie_breaker: u16) -> Stamp {
+        let Stamp(earliest) = Stamp::at(now_ms).max(self.latest().successor());
+        Stamp(earliest.saturating_add(tie_breaker.into()))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Record {
+    Registered(Registration),
+    Removed(Tombstone),
+}
+
+impl Record {
+    pub fn key(&self) -> (&str, &str) {
+        match self {
+            Self::Registered(Registration { instance, .. }) => (&instance.app, instance.id()),
+            Self::Removed(Tombstone { key, .. }) => (&key.0, &key.1),
+        }
+    }
+
+    pub fn owned_key(&self) -> Key {
+        let (app, id) = self.key();
+        (app.to_owned(), id.to_owned())
+    }
+
+    pub fn version(&self) -> &Version {
+        match self {
+            Self::Registered(Registration { version, .. }) => version,
+            Self::Removed(Tombstone { version, .. }) => version,
+        }
+    }
+
+    /// Equal for two records that have seen the same writes. A renewal does not change it.
+    pub fn fingerprint(&self) -> i64 {
+        match self {
+            Self::Registered(registration) => registration.fingerprint(),
+            Self::Removed(tombstone) => tombstone.version.cancelled.0,
+        }
+    }
+
+    /// Once encoded, if nothing needs escaping.
+    pub fn approximate_bytes(&self) -> usize {
+        let (app, id) = self.key();
+        let rest = match self {
+            Self::Registered(Registration { instance, version, .. }) => {
+                instance.approximate_bytes() + version.edit_bytes()
+            }
+            Self::Removed(_) => 200,
+        };
+        app.len() + id.len() + rest
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Registration {
+    pub instance: Arc<Instance>,
+    pub status_override: Option<Status>,
+    pub version: Version,
+    /// The last renewal, by this server's clock.
+    pub renewed_ms: i64,
+}
+
+impl Registration {
+    /// For an instance that comes without stamps. The time of its last update stands in for them,
+    /// unless that is after `read_ms`, when it was read.
+    pub fn unstamped(instance: Instance, renewed_ms: i64, read_ms: i64) -> Self {
+        let stamp = Stamp::at(instance.last_updated_ms.min(read_ms));
+        Self {
+            status_override: instance.own_override(),
+            version: Version { registered: stamp, overridden: stamp, ..Version::default() },
+            instance: Arc::new(instance),
+            renewed_ms,
+        }
+    }
+
+    pub fn silence(&self, now_ms: i64) -> Duration {
+        Duration::from_millis(now_ms.saturating_sub(self.renewed_ms).try_into().unwrap_or(0))
+    }
+
+    pub fn fingerprint(&self) -> i64 {
+        let Self { instance, version, .. } = self;
+        let status_override = self.status_override.map_or(-1, |status| status as i64);
+        let states = [instance.last_dirty_ms, instance.status as i64, status_override];
+        let edits = version.edits().map(|(_, stamp)| stamp);
+        let stamps = [version.registered, version.overridden].into_iter().chain(edits);
+        let parts = states.into_iter().chain(stamps.map(|stamp| stamp.0));
+        // Servers compare it, so it cannot be the standard library's hash, which may change.
+        parts.fold(0, |sum: i64, part| sum.wrapping_mul(0x100_0000_01b3).wrapping_add(part))
+    }
+
+    /// The later registration, with the later override and the later value of each metadata key.
+    pub fn merged_with(&self, other: &Self) -> Self {
+        if let Some((kept, _)) = [(self, other), (other, self)]
+            .into_iter()
+            .find(|(kept, void)| void.version.registered < kept.version.cancelled)
+        {
+            return kept.clone();
+        }
+        let (later, earlier) =
+            if self.rank() >= other.rank() { (self, other) } else { (other, self) };
+        let mut merged = later.clone();
+        merged.version.cancelled = later.version.cancelled.max(earlier.version.cancelled);
+        if earlier.version.overridden > later.version.overridden {
+            merged.take_override_of(earlier);
+        }
+        for (key, stamp) in earlier.version.edits() {
+            let rival = later.version.edits.as_ref().and_then(|edits| edits.get(key));
+            if stamp > *rival.unwrap_or(&later.version.registered)
+                && let Some(value) = earlier.instance.metadata.get(key)
+            {
+                Arc::make_mut(&mut merged.instance).metadata.insert(key.clone(), value.clone());
+                merged.version.set_edit(key.clone(), stamp);
+            }
+        }
+        merged
+    }
+
+    /// A heartbeat can apply an override without a new stamp, so the status breaks ties.
+    fn rank(&self) -> impl Ord {
+        let Self { instance, version, status_override, .. } = self;
+        let status = (*status_override, self.shows_override(), instance.status);
+        (instance.last_dirty_ms, version.registered, version.overridden, status)
+    }
+
+    fn shows_override(&self) -> bool {
+        self.status_override == Some(self.instance.status)
+    }
+
+    fn take_override_of(&mut self, other: &Self) {
+        let status = if !self.shows_override() {
+            decide_status(self.instance.status, other.status_override, None)
+        } else if let Some(status) = other.status_override {
+            status
+        } else if other.instance.status == Status::Up {
+            Status::Up
+        } else {
+            // The old override hid the instance's own status. This makes it register again.
+            Status::Unknown
+        };
+        let instance = Arc::make_mut(&mut self.instance);
+        instance.status = status;
+        instance.overridden_status = other.status_override.unwrap_or(Status::Unknown);
+        self.status_override = other.status_override;
+        self.version.overridden = other.version.overridden;
+    }
+}
+
+/// What is left of an instance that was cancelled or evicted, so that an older record of it does
+/// not bring it back.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Tombstone {
+    pub key: Arc<Key>,
+    pub version: Version,
+    /// By this server's clock.
+    pub removed_ms: i64,
+}
+
+impl Tombstone {
+    pub fn is_eviction(&self) -> bool {
+        self.version.cancelled <= self.version.registered
+    }
+
+    /// A cancellation ends all that was registered before it. An eviction may only mean that its
+    /// server was cut off, so it ends no lease that `is_confirmed` by a renewal since our start.
+    pub fn ends(&self, registration: &Registration, is_confirmed: bool) -> bool {
+        registration.version.registered < self.version.cancelled
+            || (self.is_eviction() && !is_confirmed && registration.renewed_ms <= self.removed_ms)
+    }
+}
+
+/// Eureka's rules, of which the first that applies wins.
+pub fn decide_status(
+    own: Status,
+    status_override: Option<Status>,
+    before: Option<Status>,
+) -> Status {
+    let is_in_service_or_out =
+        |status: &Status| matches!(status, Status::Up | Status::OutOfService);
+    if is_in_service_or_out(&own) {
+        status_override.or(before.filter(is_in_service_or_out)).unwrap_or(own)
+    } else {
+        own
+    }
+}

@@ -1,0 +1,62 @@
+//! The instances that have left lately.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::MAX_SILENCE;
+use crate::eureka::record::{Key, Tombstone};
+
+/// Beyond this the oldest go early, and a stale peer may then list those instances for one term.
+const MAX_BYTES: usize = 16 << 20;
+
+#[derive(Default)]
+pub struct Tombstones {
+    by_key: BTreeMap<Arc<Key>, Tombstone>,
+    by_time: BTreeSet<(i64, Arc<Key>)>,
+    bytes: usize,
+}
+
+impl Tombstones {
+    pub fn get(&self, key: &Key) -> Option<&Tombstone> {
+        self.by_key.get(key)
+    }
+
+    pub fn iter_from(&self, start: &Key) -> impl Iterator<Item = &Tombstone> + use<'_> {
+        self.by_key.range::<Key, _>(start..).map(|(_, tombstone)| tombstone)
+    }
+
+    pub fn insert(&mut self, tombstone: Tombstone) {
+        self.remove(&tombstone.key);
+        self.bytes += bytes_for(&tombstone.key);
+        self.by_time.insert((tombstone.removed_ms, tombstone.key.clone()));
+        self.by_key.insert(tombstone.key.clone(), tombstone);
+        while self.bytes > MAX_BYTES {
+            self.remove_oldest();
+        }
+    }
+
+    pub fn remove(&mut self, key: &Key) -> Option<Tombstone> {
+        let tombstone = self.by_key.remove(key)?;
+        self.by_time.remove(&(tombstone.removed_ms, tombstone.key.clone()));
+        self.bytes -= bytes_for(key);
+        Some(tombstone)
+    }
+
+    /// A record that is older than [`MAX_SILENCE`] is not listed, and so needs no tombstone.
+    pub fn expire(&mut self, now_ms: i64) {
+        let oldest_ms = now_ms - MAX_SILENCE.as_millis() as i64;
+        while self.by_time.first().is_some_and(|(removed_ms, _)| *removed_ms < oldest_ms) {
+            self.remove_oldest();
+        }
+    }
+
+    fn remove_oldest(&mut self) {
+        if let Some((_, key)) = self.by_time.first().cloned() {
+            self.remove(&key);
+        }
+    }
+}
+
+fn bytes_for((app, id): &Key) -> usize {
+    200 + app.len() + id.len()
+}

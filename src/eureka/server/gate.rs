@@ -1,0 +1,193 @@
+//! When a server that has just started may serve lists. A client that is given an empty or partial
+//! list throws the rest of its cache away, so until then lists are refused.
+
+use std::time::Duration;
+
+use super::peer::{Contact, Peer};
+use crate::eureka::ServerConfig;
+use crate::eureka::wire::Phase;
+
+/// How long the links between members get to come up. After that a majority of them will do.
+const MEMBER_PATIENCE: Duration = Duration::from_secs(3);
+/// How long a server that is told not to wait for its peers still gives them to answer.
+const BRIEF_PATIENCE: Duration = Duration::from_secs(1);
+
+/// What the data directory says of the last run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LastRun {
+    /// There was none, or it ended too long ago for its registry to pass for the whole.
+    Unknown,
+    Recent,
+    /// Its registry is damaged. This is no first start, so clients have caches to lose.
+    Lost,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Decision {
+    Open,
+    /// A first attempt to reach a peer is under way.
+    Pending,
+    /// With what it waits for.
+    Wait(&'static str),
+}
+
+pub struct Gate {
+    last_run: LastRun,
+    max_wait: Duration,
+    waits_for_urls: bool,
+    /// Whether this server is in an ensemble whose members it has yet to be told.
+    pub awaits_members: bool,
+}
+
+impl Gate {
+    pub fn new(config: &ServerConfig, last_run: LastRun, is_member: bool) -> Self {
+        let (max_wait, waits_for_urls) = (config.wait_when_empty, config.waits_for_peers);
+        Self { last_run, max_wait, waits_for_urls, awaits_members: is_member }
+    }
+
+    /// `has_dormant` says that some instances may be alive and are not listed yet.
+    pub fn decide(&self, peers: &[Peer], has_dormant: bool, uptime: Duration) -> Decision {
+        if peers.iter().any(|peer| peer.contact.is_proof()) {
+            return Decision::Open;
+        }
+        let is_awaited = |peer: &Peer| peer.id.is_member() || self.waits_for_urls;
+        let is_untried = |peer: &Peer| {
+            peer.contact == Contact::Untried && (is_awaited(peer) || uptime < BRIEF_PATIENCE)
+        };
+        let has_members = self.has_heard_members(peers, uptime);
+        if peers.iter().any(is_untried) || (!has_members && uptime < MEMBER_PATIENCE) {
+            return Decision::Pending;
+        }
+        // With nobody open, the peers' registries together are all that there is.
+        let is_all_there_is = self.is_settled(peers, uptime)
+            && (peers.iter().filter(|peer| is_awaited(peer)))
+                .all(|peer| peer.contact.phase() != Some(Phase::Starting));
+        let has_open_peer = peers.iter().any(|peer| peer.contact.phase() == Some(Phase::Open));
+        let is_recent = self.last_run == LastRun::Recent && has_members;
+        if uptime >= self.max_wait {
+            Decision::Open
+        } else if has_dormant {
+            Decision::Wait("the saved instances that are still alive renew")
+        } else if has_open_peer || is_recent || is_all_there_is {
+            Decision::Open
+        } else if self.last_run == LastRun::Lost {
+            Decision::Wait("clients register again")
+        } else {
+            Decision::Wait("the peers answer, or clients register")
+        }
+    }
+
+    /// Whether it has what its peers hold, and knows of nothing else that it lacks.
+    pub fn is_settled(&self, peers: &[Peer], uptime: Duration) -> bool {
+        let mut urls = peers.iter().filter(|peer| !peer.id.is_member() && peer.contact.counts());
+        self.last_run != LastRun::Lost
+            && self.has_heard_members(peers, uptime)
+            && (!self.waits_for_urls || urls.all(|peer| peer.contact.phase().is_some()))
+    }
+
+    /// Whether requests should wait for the peers' first answers, rather than be refused.
+    pub fn delays_requests(&self, peers: &[Peer], uptime: Duration) -> bool {
+        let is_untried = |peer: &Peer| !peer.id.is_member() && peer.contact == Contact::Untried;
+        !self.waits_for_urls && uptime < BRIEF_PATIENCE && peers.iter().any(is_untried)
+    }
+
+    fn has_heard_members(&self, peers: &[Peer], uptime: Duration) -> bool {
+        let others = peers.iter().filter(|peer| peer.id.is_member() && peer.contact.counts());
+        let members = 1 + others.clone().count();
+        let heard = 1 + others.filter(|peer| peer.contact.phase().is_some()).count();
+        !self.awaits_members
+            && (heard == members || (uptime >= MEMBER_PATIENCE && 2 * heard > members))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::MemberId;
+    use crate::eureka::server::peer::PeerId;
+    use Contact::{Absent, Silent, Untried};
+
+    const STARTING: Contact = paddock(Phase::Starting, true);
+    const SETTLED: Contact = paddock(Phase::Settled, true);
+    const OPEN: Contact = paddock(Phase::Open, true);
+    const OPEN_AND_EMPTY: Contact = paddock(Phase::Open, false);
+
+    const fn paddock(phase: Phase, has_clients: bool) -> Contact {
+        Contact::Paddock { server: 1, phase, has_clients }
+    }
+
+    /// The second in which it opens, if that is within two minutes.
+    fn opens_at(gate: &Gate, id: &PeerId, contacts: &[Contact], has_dormant: bool) -> Option<u64> {
+        let peers =
+            Vec::from_iter(contacts.iter().map(|&contact| Peer { id: id.clone(), contact }));
+        let decide = |second| gate.decide(&peers, has_dormant, Duration::from_secs(second));
+        (0..120).find(|&second| decide(second) == Decision::Open)
+    }
+
+    fn url() -> PeerId {
+        PeerId::Url("http://peer/".parse().unwrap())
+    }
+
+    #[test]
+    fn lists_wait_only_while_they_could_be_partial() {
+        use LastRun::*;
+        for (last_run, contacts, has_dormant, expected) in [
+            (Unknown, &[][..], false, Some(0)),
+            (Unknown, &[], true, Some(90)),
+            (Lost, &[], false, Some(90)),
+            (Unknown, &[Absent], false, Some(0)),
+            (Unknown, &[Silent], false, Some(90)),
+            (Recent, &[Silent], false, Some(0)),
+            (Recent, &[Untried], false, None),
+            (Unknown, &[STARTING], false, Some(90)),
+            (Unknown, &[SETTLED, SETTLED], false, Some(0)),
+            (Unknown, &[SETTLED, Silent], false, Some(90)),
+            (Lost, &[SETTLED], false, Some(90)),
+            (Lost, &[Untried, OPEN], true, Some(0)),
+            (Unknown, &[Untried, OPEN_AND_EMPTY], false, None),
+            (Unknown, &[OPEN_AND_EMPTY], true, Some(90)),
+            (Unknown, &[Silent, Contact::Netflix], false, Some(0)),
+        ] {
+            let gate = Gate::new(&ServerConfig::default(), last_run, false);
+            let opens = opens_at(&gate, &url(), contacts, has_dormant);
+            assert_eq!(opens, expected, "{last_run:?} {contacts:?} {has_dormant}");
+        }
+    }
+
+    #[test]
+    fn a_member_needs_an_open_member_or_a_majority() {
+        use LastRun::*;
+        for (last_run, wait, contacts, expected) in [
+            (Unknown, 90, [SETTLED, SETTLED], 0),
+            (Unknown, 90, [Absent, Absent], 0),
+            (Unknown, 90, [Silent, OPEN], 0),
+            (Unknown, 90, [SETTLED, Silent], 3),
+            (Unknown, 90, [Absent, Silent], 90),
+            (Recent, 90, [STARTING, Silent], 3),
+            (Recent, 90, [Silent, Silent], 90),
+            (Recent, 0, [Silent, Silent], 3),
+        ] {
+            let wait_when_empty = Duration::from_secs(wait);
+            let config =
+                ServerConfig { wait_when_empty, waits_for_peers: false, ..Default::default() };
+            let opens = opens_at(
+                &Gate::new(&config, last_run, false),
+                &PeerId::Member(MemberId(2)),
+                &contacts,
+                false,
+            );
+            assert_eq!(opens, Some(expected), "{last_run:?} {contacts:?}");
+        }
+        let untold = Gate::new(&ServerConfig::default(), Recent, true);
+        assert_eq!(opens_at(&untold, &url(), &[], false), Some(90));
+    }
+
+    #[test]
+    fn a_server_that_does_not_fetch_gives_its_peers_one_second() {
+        let config = ServerConfig { waits_for_peers: false, ..ServerConfig::default() };
+        let gate = Gate::new(&config, LastRun::Unknown, false);
+        for (contact, expected) in [(Silent, 0), (STARTING, 0), (Untried, 1)] {
+            assert_eq!(opens_at(&gate, &url(), &[contact], false), Some(expected));
+        }
+    }
+}

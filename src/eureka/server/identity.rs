@@ -1,0 +1,155 @@
+//! Which of the service URLs is this server's, and the instance that it lists itself as.
+
+use std::net::{IpAddr, Ipv4Addr};
+use std::sync::mpsc::{self, RecvTimeoutError};
+
+use log::warn;
+
+use super::{Joined, Message};
+use crate::config::eureka::{machine, machine_address};
+use crate::error::Result;
+use crate::eureka::{Instance, Port, ServerConfig, ServiceUrl};
+use crate::resolver::look_up;
+
+pub struct Urls {
+    own: Option<ServiceUrl>,
+    pub others: Vec<ServiceUrl>,
+}
+
+impl Urls {
+    /// Looks names up, and so may block.
+    pub fn sort_out(config: &ServerConfig, urls: Vec<ServiceUrl>) -> Self {
+        let mut sorted = Self { own: config.own_url.clone(), others: Vec::new() };
+        let local: Vec<_> = machine::interface_addresses().iter().map(|it| it.ip).collect();
+        for url in urls {
+            if is_own(config, &url, &local) {
+                sorted.own.get_or_insert(url);
+            } else if !sorted.others.contains(&url) {
+                sorted.others.push(url);
+            }
+        }
+        sorted
+    }
+}
+
+/// By host and port, so that several servers can share a machine. A URL that leads here in some
+/// other way, such as a mapped port, is found out when it answers with this server's id.
+fn is_own(config: &ServerConfig, url: &ServiceUrl, local: &[IpAddr]) -> bool {
+    let names_host = |host: &str| host.eq_ignore_ascii_case(url.host());
+    let listens_on = |address: IpAddr| match config.address.ip() {
+        // Binding it would be no test: with `ip_nonlocal_bind` any address can be bound.
+        any if any.is_unspecified() => address.is_loopback() || local.contains(&address),
+        bound => bound == address,
+    };
+    config.own_url.as_ref().is_some_and(|own| names_host(own.host()) && own.port() == url.port())
+        || (url.port() == config.address.port()
+            && (config.host_name.as_deref().is_some_and(names_host)
+                || look_up(url.host()).into_iter().any(listens_on)))
+}
+
+/// A real peer counts this server as available if it lists an instance of the peer's own
+/// application whose host name is the one in our URL.
+pub fn own_instance(config: &ServerConfig, urls: &Urls, now_ms: i64) -> Instance {
+    let bound = Some(config.address.ip()).filter(|address| !address.is_unspecified());
+    let named = config.host_name.clone().or(urls.own.as_ref().map(|url| url.host().to_owned()));
+    let host = named.or(bound.map(|address| address.to_string()));
+    let host = host.or_else(machine::machine_name).unwrap_or_else(|| "localhost".into());
+    // The name is not looked up, since /etc/hosts often maps it to 127.0.1.1.
+    let address = config.ip_address.or(bound).or(host.parse().ok()).or_else(machine_address);
+    let address = address.unwrap_or(Ipv4Addr::LOCALHOST.into());
+    let (name, port) = (&config.app_name, config.address.port());
+    let is_secure = config.tls.is_some();
+    let root = |is_secure, port| {
+        let scheme = if is_secure { "https" } else { "http" };
+        if host.contains(':') {
+            format!("{scheme}://[{host}]:{port}")
+        } else {
+            format!("{scheme}://{host}:{port}")
+        }
+    };
+    let url = root(is_secure, port);
+    let management_url = config.management_address.map_or(url.clone(), |management| {
+        root(is_secure && !config.management_is_plain, management.port())
+    });
+    let plain = Instance::new(name, &host, address.to_string());
+    Instance {
+        instance_id: config.instance_id.clone().or_else(|| Some(format!("{host}:{name}:{port}"))),
+        port: Port { number: port.into(), enabled: !is_secure },
+        secure_port: if is_secure {
+            Port { number: port.into(), enabled: true }
+        } else {
+            plain.secure_port
+        },
+        vip_address: Some(name.clone()),
+        secure_vip_address: Some(name.clone()),
+        home_page_url: Some(format!("{url}/")),
+        status_page_url: Some(format!("{url}/eureka/status")),
+        health_check_url: Some(format!("{management_url}{}/health", config.management_path)),
+        is_coordinating_server: true,
+        last_dirty_ms: now_ms,
+        last_updated_ms: now_ms,
+        ..plain
+    }
+}
+
+/// Dropping it ends the thread.
+pub struct Watcher {
+    _alive: mpsc::Sender<()>,
+    _thread: Joined,
+}
+
+/// Reads the service URLs again now and then, if they have a source.
+pub fn watch(config: &ServerConfig, reporter: &mpsc::Sender<Message>) -> Result<Option<Watcher>> {
+    let Some(source) = config.peer_source.clone() else { return Ok(None) };
+    let (config, sender, (_alive, dropped)) = (config.clone(), reporter.clone(), mpsc::channel());
+    let _thread = Joined::spawn("paddock-urls", reporter, move || {
+        while dropped.recv_timeout(config.peer_refresh_interval) == Err(RecvTimeoutError::Timeout) {
+            match source() {
+                Ok(urls) => _ = sender.send(Message::Urls(Urls::sort_out(&config, urls).others)),
+                Err(error) => warn!("keeping the peers as they are: {error}"),
+            }
+        }
+    })?;
+    Ok(Some(Watcher { _alive, _thread }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn bound_to(address: &str) -> ServerConfig {
+        ServerConfig { address: address.parse().unwrap(), ..ServerConfig::default() }
+    }
+
+    #[test]
+    fn it_knows_itself_by_host_and_port() {
+        let urls = [
+            "http://127.0.0.1:1/",
+            "http://127.0.0.1:2/",
+            "http://[::1]:2/",
+            "http://127.0.0.1:1/x/",
+        ];
+        for config in ["127.0.0.1:1", "0.0.0.0:1"].map(bound_to) {
+            let sorted = Urls::sort_out(&config, urls.map(|url| url.parse().unwrap()).to_vec());
+            assert!(sorted.others.iter().map(ToString::to_string).eq(urls[1..3].iter().copied()));
+            assert_eq!(own_instance(&config, &sorted, 0).id(), "127.0.0.1:eureka:1");
+        }
+    }
+
+    /// Any process can bind a multicast address, as it can bind every one with `ip_nonlocal_bind`.
+    #[test]
+    fn an_address_is_its_own_only_if_an_interface_has_it() {
+        let local = ["192.0.2.1".parse().unwrap()];
+        for (host, expected) in [("192.0.2.1", true), ("192.0.2.2", false), ("224.0.0.1", false)] {
+            let url = format!("http://{host}:1/").parse().unwrap();
+            assert_eq!(is_own(&bound_to("0.0.0.0:1"), &url, &local), expected, "{host}");
+        }
+    }
+
+    #[test]
+    fn its_address_is_the_machines_even_if_its_name_leads_to_loopback() {
+        let config = ServerConfig { host_name: Some("localhost".into()), ..bound_to("0.0.0.0:1") };
+        let own = own_instance(&config, &Urls::sort_out(&config, Vec::new()), 0);
+        assert_eq!(own.ip_address.parse().ok(), machine_address());
+    }
+}

@@ -1,0 +1,268 @@
+//! What a node asks of its peers, and what it makes of their requests and answers.
+//!
+//! Three things keep servers alike. Every write is sent to every peer. Every heartbeat carries its
+//! record's fingerprint, and a mismatch makes both sides exchange the record. And after a start, or
+//! after a queue has dropped a write, all that the other side may lack is sent again.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use log::warn;
+
+use super::links::MAX_BATCH_BYTES;
+use super::node::Node;
+use super::peer::{Audience, Contact, PeerId, Update};
+use crate::eureka::Instance;
+use crate::eureka::record::{Key, Record, Registration, Stamp, Tombstone, Version};
+use crate::eureka::registry::Source;
+use crate::eureka::wire::{ChangeKind, Phase, Renewal, SyncMessage};
+
+const MAX_PAGE_RECORDS: usize = 1_000;
+
+/// What a peer's thread has found.
+pub enum Report {
+    Contact(Contact),
+    /// Of a Paddock's records.
+    Page {
+        start: Key,
+        page: SyncMessage,
+    },
+    /// A Paddock's, to updates.
+    Answer(SyncMessage),
+    /// The list of Netflix's server, and the removals in its delta.
+    List {
+        listed: Vec<Instance>,
+        removed: Vec<Instance>,
+    },
+    /// Netflix's server does not know this instance, or has an older record of it.
+    Lacks(Key),
+    /// Netflix's server has this newer record.
+    Newer(Arc<Instance>),
+    /// The peer answers again, and writes from this one on may not have reached it.
+    Missed(Stamp),
+}
+
+pub fn request_for<'a>(updates: impl IntoIterator<Item = &'a Update>) -> SyncMessage {
+    let mut request = SyncMessage::default();
+    for Update { kind, record } in updates {
+        match (kind, record) {
+            (ChangeKind::Heartbeat, Record::Registered(registration)) => {
+                request.renewals.push(Renewal {
+                    key: record.owned_key(),
+                    fingerprint: registration.fingerprint(),
+                    renewed_ms: registration.renewed_ms,
+                });
+            }
+            _ => request.records.push(record.clone()),
+        }
+    }
+    request
+}
+
+impl Node {
+    /// `is_from_member` says that it came over the links between members.
+    pub fn answer_sync(&mut self, request: SyncMessage, is_from_member: bool) -> SyncMessage {
+        let mut answer = SyncMessage {
+            server: self.id,
+            phase: self.phase(),
+            uptime_ms: self.uptime().as_millis() as u64,
+            ..SyncMessage::default()
+        };
+        if request.server == self.id {
+            return answer;
+        }
+        let is_from_outside = !is_from_member && !self.is_member(request.server);
+        let mut differing = Vec::new();
+        for record in request.records {
+            let (key, fingerprint) = (record.owned_key(), record.fingerprint());
+            self.merge_if_alive(record, Source::Peer, is_from_outside);
+            differing.extend(self.record(&key).filter(|ours| ours.fingerprint() != fingerprint));
+        }
+        for renewal in request.renewals {
+            let is_alike = self.registry.merge_renewal(&renewal, self.now);
+            if is_from_outside {
+                self.pass_on(
+                    Audience::Members,
+                    ChangeKind::Heartbeat,
+                    &renewal.key.0,
+                    &renewal.key.1,
+                );
+            }
+            if !is_alike {
+                differing.extend(self.record(&renewal.key));
+                answer.wanted.push(renewal.key);
+            }
+        }
+        if let Some(start) = request.page_start {
+            let mut page = self.registry.records_in(&start, None, MAX_PAGE_RECORDS + 1, self.now);
+            let rest = page.split_off(how_many_fit(&page));
+            (answer.records, answer.page_start) = (page, rest.first().map(Record::owned_key));
+        } else {
+            // Those that do not fit are noticed again at their next heartbeat.
+            differing.truncate(how_many_fit(&differing));
+            answer.records = differing;
+        }
+        answer
+    }
+
+    pub fn handle_report(&mut self, peer: &PeerId, report: Report) {
+        match report {
+            Report::Contact(contact) => self.set_contact(peer, contact),
+            Report::Page { start, page } => self.handle_page(peer, &start, page),
+            Report::Answer(answer) => {
+                let is_from_outside = !peer.is_member() && !self.is_member(answer.server);
+                for record in answer.records {
+                    self.merge_if_alive(record, Source::Peer, is_from_outside);
+                }
+                answer.wanted.iter().for_each(|key| self.send_record(peer, key));
+            }
+            Report::List { listed, removed } => self.handle_list(peer, listed, removed),
+            Report::Lacks(key) => self.send_record(peer, &key),
+            Report::Newer(mut instance) => {
+                self.mark_if_own(&mut instance);
+                self.registry.adopt(&instance, self.now);
+            }
+            Report::Missed(since) => {
+                let mut records = self.registry.records(self.now);
+                records.retain(|record| record.version().latest() >= since);
+                warn!("{peer} has missed changes, so {} records are sent again", records.len());
+                records.sort_by_cached_key(|record| record.version().latest());
+                records.into_iter().for_each(|record| self.repair(peer, record, since));
+            }
+        }
+    }
+
+    /// Merges it, and sends the peer what it lacks in the same range of keys.
+    fn handle_page(&mut self, peer: &PeerId, start: &Key, page: SyncMessage) {
+        let is_from_outside = !peer.is_member() && !self.is_member(page.server);
+        let mut theirs = HashMap::new();
+        for record in page.records {
+            theirs.insert(record.owned_key(), record.fingerprint());
+            self.merge_if_alive(record, Source::Copy, is_from_outside);
+        }
+        // A server that is not open may lack an instance for want of a copy.
+        let uptime_ms = if page.phase == Phase::Open { page.uptime_ms } else { 0 };
+        let uptime = Duration::from_millis(uptime_ms);
+        for ours in self.registry.records_in(start, page.page_start.as_ref(), usize::MAX, self.now)
+        {
+            let fingerprint = theirs.get(&ours.owned_key());
+            if let (None, Record::Registered(registration)) = (fingerprint, &ours)
+                && self.registry.drop_if_silent(registration, uptime, self.now)
+            {
+                continue;
+            }
+            if fingerprint != Some(&ours.fingerprint()) {
+                self.queue(Audience::Only(peer.clone()), Update::of(ours));
+            }
+        }
+    }
+
+    fn handle_list(&mut self, peer: &PeerId, listed: Vec<Instance>, removed: Vec<Instance>) {
+        // It has been running at least since its oldest registration.
+        let oldest_ms = listed.iter().map(|instance| instance.lease.registered_ms).min();
+        let uptime_ms = oldest_ms.map_or(0, |oldest_ms| self.now.wall_ms.saturating_sub(oldest_ms));
+        let uptime = Duration::from_millis(uptime_ms.try_into().unwrap_or(0));
+        // It keeps dead instances for as long as its self-preservation lasts, so none of its leases
+        // counts as renewed since our start.
+        let before_start_ms = self.now.wall_ms - self.uptime().as_millis() as i64 - 1_000;
+        let mut theirs = HashMap::new();
+        for instance in listed {
+            let registration = Registration::unstamped(instance, before_start_ms, self.now.wall_ms);
+            let instance = registration.instance.clone();
+            let record = Record::Registered(registration);
+            theirs.insert(record.owned_key(), instance);
+            self.merge(record, Source::Copy, true);
+        }
+        // Its list and its delta are cached apart, so either may be the later.
+        for instance in removed {
+            let key = Arc::new((instance.app.clone(), instance.id().to_owned()));
+            let removed_ms = instance.last_updated_ms.min(self.now.wall_ms);
+            if theirs.get(&*key).is_none_or(|listed| listed.last_updated_ms < removed_ms) {
+                let tombstone = Tombstone { key, version: Version::default(), removed_ms };
+                self.merge(Record::Removed(tombstone), Source::Copy, true);
+            }
+        }
+        for record in self.registry.records(self.now) {
+            let is_behind = match (&record, theirs.get(&record.owned_key())) {
+                (Record::Registered(ours), None) => {
+                    self.registry.drop_if_silent(ours, uptime, self.now);
+                    false
+                }
+                (Record::Registered(Registration { instance: ours, .. }), Some(listed)) => {
+                    ours.own_override() != listed.own_override() || ours.metadata != listed.metadata
+                }
+                (Record::Removed(_), listed) => listed.is_some(),
+            };
+            if is_behind {
+                self.repair(peer, record, Stamp::default());
+            }
+        }
+    }
+
+    /// For a Paddock's record, which says when it was last renewed.
+    fn merge_if_alive(&mut self, record: Record, source: Source, is_from_outside: bool) {
+        if !matches!(&record, Record::Registered(it) if self.registry.knows_dead(it, self.now)) {
+            self.merge(record, source, is_from_outside);
+        }
+    }
+
+    fn merge(&mut self, mut record: Record, source: Source, is_from_outside: bool) {
+        if let Record::Registered(registration) = &mut record {
+            self.mark_if_own(&mut registration.instance);
+        }
+        let key = record.owned_key();
+        if self.registry.merge(record, source, self.now)
+            && is_from_outside
+            && let Some(merged) = self.record(&key)
+        {
+            self.queue(Audience::Members, Update::of(merged));
+        }
+    }
+
+    /// Netflix's server keeps its own override through a registration, so one that has been set or
+    /// removed `since` follows as a write of its own.
+    fn repair(&mut self, peer: &PeerId, record: Record, since: Stamp) {
+        let override_kind = match &record {
+            Record::Registered(ours) if ours.version.overridden >= since => {
+                match ours.status_override {
+                    None => Some(ChangeKind::DeleteStatusOverride),
+                    Some(set) => (set == ours.instance.status).then_some(ChangeKind::StatusUpdate),
+                }
+            }
+            _ => None,
+        };
+        self.queue(Audience::Only(peer.clone()), Update::of(record.clone()));
+        if let Some(kind) = override_kind {
+            self.queue(Audience::Only(peer.clone()), Update { kind, record });
+        }
+    }
+
+    fn send_record(&mut self, peer: &PeerId, key: &Key) {
+        if let Some(record @ Record::Registered(_)) = self.record(key) {
+            self.queue(Audience::Only(peer.clone()), Update::of(record));
+        }
+    }
+
+    fn record(&self, (app, id): &Key) -> Option<Record> {
+        self.registry.record(app, id, self.now)
+    }
+
+    /// Members may also name each other by URL.
+    fn is_member(&self, server_id: u64) -> bool {
+        let has_id =
+            |contact| matches!(contact, Contact::Paddock { server, .. } if server == server_id);
+        self.peers.iter().any(|peer| peer.id.is_member() && has_id(peer.contact))
+    }
+}
+
+/// In one answer. The first always does.
+fn how_many_fit(records: &[Record]) -> usize {
+    let mut bytes = 0;
+    let has_room = |record: &&Record| {
+        let has_room = bytes < MAX_BATCH_BYTES;
+        bytes += record.approximate_bytes();
+        has_room
+    };
+    records.iter().take(MAX_PAGE_RECORDS).take_while(has_room).count()
+}

@@ -1,0 +1,330 @@
+//! One peer's thread. It finds out what the peer is, copies its registry, and sends it updates.
+//!
+//! Another Paddock is sent whole records, in [`SyncMessage`]s. Any other server is sent Eureka's
+//! batches.
+
+use std::io::{self, ErrorKind};
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
+
+use log::{Level, debug, info, log, warn};
+
+use super::Message;
+use super::links::{Link, MAX_BATCH_UPDATES};
+use super::node::Node;
+use super::peer::{Contact, PeerId, Update};
+use super::replication::{Report, request_for};
+use super::transport::Transport;
+use crate::clock::Now;
+use crate::eureka::Action;
+use crate::eureka::record::{Key, Record};
+use crate::eureka::remote::{Answer, Method, Remote};
+use crate::eureka::wire::{self, ChangeKind, Phase, SyncMessage};
+
+/// Between batches that are not full, so that updates gather.
+const BATCH_PAUSE: Duration = Duration::from_millis(20);
+const FIRST_RETRY: Duration = Duration::from_millis(50);
+const LAST_RETRY: Duration = Duration::from_secs(1);
+/// How often a peer is asked who it is, once it has been copied.
+const CONTACT_INTERVAL: Duration = Duration::from_secs(10);
+/// The same for Netflix's server, which may be replaced by Paddock without a request failing.
+const NETFLIX_CONTACT_INTERVAL: Duration = Duration::from_secs(60);
+
+pub struct Replicator {
+    peer: PeerId,
+    transport: Transport,
+    link: Arc<Link>,
+    reporter: mpsc::Sender<Message>,
+    own_server: u64,
+    own_app: String,
+    /// As last reported.
+    contact: Contact,
+    /// What the peer was when it was last copied.
+    copied: Option<Contact>,
+    speaks_sync: bool,
+    contact_at: Instant,
+    /// The next pause while the peer fails or is not open.
+    retry: Duration,
+    has_warned: bool,
+}
+
+impl Replicator {
+    pub fn new(
+        node: &Node,
+        peer: PeerId,
+        transport: Transport,
+        link: Arc<Link>,
+        reporter: &mpsc::Sender<Message>,
+    ) -> Self {
+        Self {
+            peer,
+            transport,
+            link,
+            reporter: reporter.clone(),
+            own_server: node.id,
+            own_app: node.own.app.clone(),
+            contact: Contact::Untried,
+            copied: None,
+            speaks_sync: false,
+            contact_at: Instant::now(),
+            retry: FIRST_RETRY,
+            has_warned: false,
+        }
+    }
+
+    /// Until the link is closed, and is drained or fails.
+    pub fn run(mut self) {
+        while !self.is_finished() {
+            let pause = match self.take_turn() {
+                Ok(()) => continue,
+                Err(error) if error.kind() == ErrorKind::Unsupported => self.note_absence(),
+                Err(error) => self.note_failure(&error),
+            };
+            // What answers next may be another program.
+            self.contact_at = Instant::now();
+            if self.link.pause(pause) {
+                return;
+            }
+        }
+    }
+
+    fn is_finished(&self) -> bool {
+        let state = self.link.lock();
+        state.is_closing && state.queue.is_empty()
+    }
+
+    fn take_turn(&mut self) -> io::Result<()> {
+        if Instant::now() >= self.contact_at {
+            self.make_contact()?;
+        }
+        let batch = self.link.next_batch(self.contact_at);
+        let updates: Vec<_> = batch.iter().map(|queued| &queued.update).collect();
+        if !updates.is_empty() {
+            if let Err(error) = self.deliver(&updates) {
+                self.link.lock().queue.put_back(batch);
+                return Err(error);
+            }
+            if std::mem::take(&mut self.has_warned) {
+                info!("replicating to {} again", self.peer);
+            }
+        }
+        if self.contact.phase() == Some(Phase::Open) {
+            self.retry = FIRST_RETRY;
+        }
+        let missed = self.link.lock().queue.take_missed();
+        if let Some(since) = missed {
+            self.report(Report::Missed(since));
+        }
+        if (1..MAX_BATCH_UPDATES).contains(&updates.len()) {
+            self.link.pause(BATCH_PAUSE);
+        }
+        Ok(())
+    }
+
+    fn note_absence(&mut self) -> Duration {
+        if self.contact != Contact::Absent {
+            let why = if self.peer.is_member() { "serves no Eureka" } else { "is this server" };
+            info!("not replicating to {}, which {why}", self.peer);
+        }
+        let mut state = self.link.lock();
+        state.is_absent = true;
+        state.queue.clear();
+        drop(state);
+        self.copied = None;
+        self.set_contact(Contact::Absent);
+        if self.peer.is_member() { LAST_RETRY } else { CONTACT_INTERVAL }
+    }
+
+    fn note_failure(&mut self, error: &io::Error) -> Duration {
+        // Peers seldom start at the same moment, which matters only once there is something to send.
+        let state = self.link.lock();
+        let is_news = !self.has_warned && !state.queue.is_empty() && !state.is_closing;
+        drop(state);
+        let level = if is_news { Level::Warn } else { Level::Debug };
+        log!(level, "cannot replicate to {}: {error}", self.peer);
+        self.has_warned |= is_news;
+        self.set_contact(Contact::Silent);
+        self.next_retry()
+    }
+
+    fn next_retry(&mut self) -> Duration {
+        let pause = self.retry;
+        self.retry = LAST_RETRY.min(pause * 2);
+        pause
+    }
+
+    /// Asks who is there, and copies its registry unless that has been done.
+    fn make_contact(&mut self) -> io::Result<()> {
+        let greeting = self.sync(SyncMessage::default())?.ok();
+        self.speaks_sync = greeting.is_some();
+        let mut state = self.link.lock();
+        state.is_absent = false;
+        if state.is_closing {
+            self.contact_at = Instant::now() + CONTACT_INTERVAL;
+            return Ok(());
+        }
+        drop(state);
+        let contact = match (greeting, &self.transport) {
+            (Some(greeting), _) => self.copy_records(&greeting)?,
+            (None, Transport::Http(_)) if self.copied == Some(Contact::Netflix) => Contact::Netflix,
+            (None, Transport::Http(remote)) => self.copy_list(remote)?,
+            (None, Transport::Member { .. }) => return Err(unreadable("it is of another version")),
+        };
+        if contact != Contact::Silent {
+            self.copied = Some(contact);
+        }
+        self.set_contact(contact);
+        let pause = match contact {
+            Contact::Netflix => NETFLIX_CONTACT_INTERVAL,
+            Contact::Paddock { phase: Phase::Open, .. } => CONTACT_INTERVAL,
+            _ => self.next_retry(),
+        };
+        self.contact_at = Instant::now() + pause;
+        Ok(())
+    }
+
+    /// A server that is starting gains records from its other peers, so each phase needs a copy.
+    fn copy_records(
+        &self,
+        &SyncMessage { server, phase, .. }: &SyncMessage,
+    ) -> io::Result<Contact> {
+        if let Some(copied @ Contact::Paddock { server: known, .. }) = self.copied
+            && (known, copied.phase()) == (server, Some(phase))
+        {
+            return Ok(copied);
+        }
+        let (mut next, mut count, mut has_clients) = (Some(Key::default()), 0, false);
+        while let Some(start) = next {
+            let request = SyncMessage { page_start: Some(start.clone()), ..Default::default() };
+            let page = self.sync(request)?.map_err(|why| unreadable(&why))?;
+            next = page.page_start.clone();
+            if page.server != server || next.as_ref().is_some_and(|next| *next <= start) {
+                return Err(io::Error::other("the server changed during the copy"));
+            }
+            if self.link.lock().is_closing {
+                return Ok(Contact::Silent);
+            }
+            let registered = page.records.iter().filter(|it| matches!(it, Record::Registered(_)));
+            has_clients |= registered.clone().any(|record| record.key().0 != self.own_app);
+            count += registered.count();
+            self.report(Report::Page { start, page });
+        }
+        let level = if phase == Phase::Open { Level::Info } else { Level::Debug };
+        log!(level, "copied {count} instances from {}", self.peer);
+        Ok(Contact::Paddock { server, phase, has_clients })
+    }
+
+    fn copy_list(&self, remote: &Remote) -> io::Result<Contact> {
+        let fetch = |path: &[&str]| {
+            let answer = remote.request(Method::GET, path, &[], &[])?;
+            io::Result::Ok(body_of(answer).and_then(|body| wire::decode_listing(&body)))
+        };
+        let listed = match fetch(&["apps", ""])? {
+            Ok(listing) => listing.instances,
+            Err(why) => {
+                let level =
+                    if self.contact == Contact::Silent { Level::Debug } else { Level::Warn };
+                log!(level, "cannot copy the registry of {} yet: {why}", self.peer);
+                return Ok(Contact::Silent);
+            }
+        };
+        // The delta may be turned off.
+        let mut removed = fetch(&["apps", "delta"])?.map_or(Vec::new(), |delta| delta.instances);
+        removed.retain(|instance| instance.action == Some(Action::Deleted));
+        info!("copied {} instances from {}", listed.len(), self.peer);
+        self.report(Report::List { listed, removed });
+        Ok(Contact::Netflix)
+    }
+
+    /// Fails if the same updates may yet succeed.
+    fn deliver(&self, updates: &[&Update]) -> io::Result<()> {
+        let outcome = match &self.transport {
+            Transport::Http(remote) if !self.speaks_sync => self.deliver_batch(remote, updates)?,
+            _ => {
+                let answer = self.send(request_for(updates.iter().copied()))?;
+                let answer = self.decode(unless_worth_retrying(answer)?)?;
+                answer.map(|answer| self.report(Report::Answer(answer)))
+            }
+        };
+        if let Err(why) = outcome {
+            warn!("dropping a batch for {}: {why}", self.peer);
+        }
+        Ok(())
+    }
+
+    fn deliver_batch(&self, remote: &Remote, updates: &[&Update]) -> io::Result<wire::Decoded<()>> {
+        let now_ms = Now::read().wall_ms;
+        let changes: Vec<_> = updates.iter().filter_map(|it| it.to_change(now_ms)).collect();
+        if changes.is_empty() {
+            return Ok(Ok(()));
+        }
+        let path = ["peerreplication", "batch", ""];
+        let answer = remote.request(Method::POST, &path, &[], &wire::encode_batch(&changes))?;
+        let verdicts =
+            body_of(unless_worth_retrying(answer)?).and_then(|it| wire::decode_verdicts(&it));
+        Ok(verdicts.map(|verdicts| {
+            for (change, verdict) in changes.into_iter().zip(verdicts) {
+                match (change.kind, verdict.status, verdict.instance) {
+                    (ChangeKind::Heartbeat, 409, Some(newer)) => self.report(Report::Newer(newer)),
+                    (ChangeKind::Heartbeat | ChangeKind::StatusUpdate, 404, _) => {
+                        self.report(Report::Lacks((change.app, change.id)));
+                    }
+                    _ => {}
+                }
+            }
+        }))
+    }
+
+    /// The inner error says that the peer has answered, but not as Paddock does.
+    fn sync(&self, request: SyncMessage) -> io::Result<wire::Decoded<SyncMessage>> {
+        let answer = self.send(request)?;
+        // These come from a proxy, and say nothing of the server behind it.
+        if matches!(answer.status, 429 | 502..=504) {
+            return Err(io::Error::other(format!("it answers {}", answer.status)));
+        }
+        let answer = self.decode(answer)?;
+        Ok(answer.inspect_err(|why| debug!("{} does not answer as Paddock: {why}", self.peer)))
+    }
+
+    fn send(&self, request: SyncMessage) -> io::Result<Answer> {
+        let request = SyncMessage { server: self.own_server, ..request };
+        self.transport.sync(wire::encode_sync(&request, Now::read().wall_ms))
+    }
+
+    /// Fails as `Unsupported` if the answer is this server's own.
+    fn decode(&self, answer: Answer) -> io::Result<wire::Decoded<SyncMessage>> {
+        match body_of(answer).and_then(|body| wire::decode_sync(&body, Now::read().wall_ms)) {
+            Ok(answer) if answer.server == self.own_server => Err(ErrorKind::Unsupported.into()),
+            answer => Ok(answer),
+        }
+    }
+
+    fn set_contact(&mut self, contact: Contact) {
+        if std::mem::replace(&mut self.contact, contact) != contact {
+            self.report(Report::Contact(contact));
+        }
+    }
+
+    fn report(&self, report: Report) {
+        _ = self.reporter.send(Message::FromPeer(self.peer.clone(), Box::new(report)));
+    }
+}
+
+/// Fails unless the batch has been taken, or is itself at fault and must not hold up the next.
+fn unless_worth_retrying(answer: Answer) -> io::Result<Answer> {
+    match answer.status {
+        200 | 400 | 413 | 500 => Ok(answer),
+        status => Err(io::Error::other(format!("it answers {status}"))),
+    }
+}
+
+fn body_of(answer: Answer) -> wire::Decoded<Vec<u8>> {
+    match answer.status {
+        200 => Ok(answer.body),
+        status => Err(format!("it answers {status}")),
+    }
+}
+
+fn unreadable(why: &str) -> io::Error {
+    io::Error::new(ErrorKind::InvalidData, format!("its answer cannot be read: {why}"))
+}

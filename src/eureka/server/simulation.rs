@@ -1,0 +1,233 @@
+//! Nodes that are each other's peers, with a clock and a network that a test controls.
+
+use std::iter;
+use std::time::{Duration, Instant};
+
+use super::change_queue::ChangeQueue;
+use super::node::{Node, Origin};
+use super::peer::{Audience, Contact, PeerId};
+use super::replication::{Report, request_for};
+use super::store::Loaded;
+use crate::clock::Now;
+use crate::eureka::record::{Key, Record};
+use crate::eureka::registry::Source;
+use crate::eureka::wire::{self, Change, ChangeKind, SyncMessage};
+use crate::eureka::{Instance, ServerConfig, ServiceUrl, Status};
+
+/// Small, so that it overflows.
+const QUEUE_CAPACITY: usize = 4;
+
+pub struct Cluster {
+    machines: Vec<Machine>,
+    now: Now,
+    starts: u64,
+}
+
+#[derive(Default)]
+struct Machine {
+    node: Option<Node>,
+    saved: Option<(Vec<Vec<u8>>, i64)>,
+    /// To each machine, with what it was when it was last copied.
+    links: Vec<(ChangeQueue, Option<Contact>)>,
+    is_cut_off: bool,
+    clock_offset_ms: i64,
+}
+
+fn url(index: usize) -> ServiceUrl {
+    format!("http://node-{index}/").parse().unwrap()
+}
+
+impl Cluster {
+    pub fn running(size: usize) -> Self {
+        let machines = iter::repeat_with(Machine::default).take(size).collect();
+        let now = Now { instant: Instant::now(), wall_ms: 1_800_000_000_000 };
+        let mut cluster = Self { machines, now, starts: 0 };
+        (0..size).for_each(|index| cluster.start(index));
+        cluster.pass(1, []);
+        assert!((0..size).all(|index| cluster.node(index).is_open()));
+        cluster
+    }
+
+    pub fn node(&mut self, index: usize) -> &mut Node {
+        let now = self.clock(index);
+        let node = self.machines[index].node.as_mut().expect("it runs");
+        node.now = now;
+        node
+    }
+
+    pub fn is_running(&self, index: usize) -> bool {
+        self.machines[index].node.is_some()
+    }
+
+    pub fn start(&mut self, index: usize) {
+        let (size, now) = (self.machines.len(), self.clock(index));
+        let machine = &mut self.machines[index];
+        let saved = machine.saved.as_ref().map_or(Loaded::Nothing, |(lines, saved_ms)| {
+            let records = lines.iter().map(|line| wire::decode_record(line).unwrap()).collect();
+            Loaded::Whole { records, saved_ms: *saved_ms }
+        });
+        self.starts += 1;
+        let peers = (0..size).filter(|other| *other != index).map(url).collect();
+        let own = Instance::new("eureka", "me", "1");
+        let origin = Origin { id: self.starts, own, peers, is_member: false, saved };
+        let config = ServerConfig { registers_itself: Some(false), ..ServerConfig::default() };
+        machine.node = Some(Node::new(config, origin, now));
+        machine.links = (0..size).map(|_| (ChangeQueue::new(QUEUE_CAPACITY), None)).collect();
+    }
+
+    /// It saves, and loses its queues.
+    pub fn stop(&mut self, index: usize) {
+        let node = self.node(index);
+        let lines = node.registry.records(node.now).iter().map(wire::encode_record).collect();
+        let saved = Some((lines, node.now.wall_ms));
+        (self.machines[index].node, self.machines[index].saved) = (None, saved);
+    }
+
+    pub fn wipe(&mut self, index: usize) {
+        self.machines[index].saved = None;
+    }
+
+    /// From its peers, and not from clients.
+    pub fn cut_off(&mut self, index: usize, is_cut_off: bool) {
+        self.machines[index].is_cut_off = is_cut_off;
+    }
+
+    pub fn set_clock_offset(&mut self, index: usize, offset_ms: i64) {
+        self.machines[index].clock_offset_ms = offset_ms;
+    }
+
+    /// No node sweeps or replicates meanwhile.
+    pub fn advance(&mut self, time: Duration) {
+        self.now.instant += time;
+        self.now.wall_ms += time.as_millis() as i64;
+    }
+
+    /// The instances in `alive` renew every ten seconds, at the first node that runs.
+    pub fn pass(&mut self, seconds: u64, alive: impl IntoIterator<Item = usize> + Clone) {
+        for _ in 0..seconds {
+            self.advance(Duration::from_secs(1));
+            let running: Vec<_> =
+                (0..self.machines.len()).filter(|i| self.is_running(*i)).collect();
+            if let Some(&first) = running.first().filter(|_| self.now.wall_ms / 1000 % 10 == 0) {
+                alive.clone().into_iter().for_each(|id| self.renew(first, id));
+            }
+            running.iter().for_each(|&index| self.node(index).sweep());
+            self.replicate();
+        }
+    }
+
+    pub fn register(&mut self, at: usize, id: usize) {
+        let last_dirty_ms = self.now.wall_ms;
+        let instance = Instance { last_dirty_ms, ..Instance::new("shop", id.to_string(), "1") };
+        self.node(at).write(Change::about(ChangeKind::Register, &instance.into()), Source::Here);
+    }
+
+    /// As a client does: a refusal is followed by a registration.
+    pub fn renew(&mut self, at: usize, id: usize) {
+        if self.send(at, ChangeKind::Heartbeat, id, None) == 404 {
+            self.register(at, id);
+        }
+    }
+
+    pub fn send(&mut self, at: usize, kind: ChangeKind, id: usize, status: Option<Status>) -> u16 {
+        let change = Change { status, ..Change::new(kind, "shop", &id.to_string()) };
+        self.node(at).write(change, Source::Here).status
+    }
+
+    pub fn edit(&mut self, at: usize, id: usize, key: &str, value: &str) {
+        self.node(at).edit_metadata("SHOP", &id.to_string(), [(key.into(), value.into())].into());
+    }
+
+    /// Each instance's id, status and metadata. `None` while lists are refused.
+    pub fn list(&mut self, at: usize) -> Option<String> {
+        let node = self.node(at);
+        let describe = |instance: &Instance| {
+            let metadata = instance.metadata.iter().map(|(key, value)| format!(" {key}={value}"));
+            format!("{} {}{}", instance.id(), instance.status, String::from_iter(metadata))
+        };
+        let listed = Vec::from_iter(node.registry.instances().map(|instance| describe(instance)));
+        node.is_open().then(|| listed.join(", "))
+    }
+
+    /// Until nothing is left to send.
+    pub fn replicate(&mut self) {
+        let size = self.machines.len();
+        let pairs = (0..size).flat_map(|from| (0..size).map(move |to| (from, to)));
+        for _ in 0..20 {
+            let turns = pairs.clone().map(|(from, to)| self.take_turn(from, to));
+            if turns.filter(|has_sent| *has_sent).count() == 0 {
+                return;
+            }
+        }
+        panic!("the nodes go on sending");
+    }
+
+    /// Does what the thread for that peer would. Returns whether it had anything to send.
+    pub fn take_turn(&mut self, from: usize, to: usize) -> bool {
+        if from == to || !self.is_running(from) {
+            return false;
+        }
+        self.queue_updates(from);
+        let peer = PeerId::Url(url(to));
+        if !self.is_running(to) || self.machines[from].is_cut_off || self.machines[to].is_cut_off {
+            self.node(from).handle_report(&peer, Report::Contact(Contact::Silent));
+            return false;
+        }
+        let has_copied = self.make_contact(from, to);
+        let (queue, _) = &mut self.machines[from].links[to];
+        let batch = Vec::from_iter(iter::from_fn(|| queue.take(self.now.instant)));
+        let missed = queue.take_missed();
+        if !batch.is_empty() {
+            let answer = self.call(from, to, request_for(batch.iter().map(|it| &it.update)));
+            self.node(from).handle_report(&peer, Report::Answer(answer));
+        }
+        if let Some(since) = missed {
+            self.node(from).handle_report(&peer, Report::Missed(since));
+        }
+        has_copied || !batch.is_empty() || missed.is_some()
+    }
+
+    /// Returns whether it took a copy.
+    fn make_contact(&mut self, from: usize, to: usize) -> bool {
+        let (peer, server, phase) = (PeerId::Url(url(to)), self.node(to).id, self.node(to).phase());
+        let with = |has_clients| Contact::Paddock { server, phase, has_clients };
+        let known =
+            self.machines[from].links[to].1.filter(|it| [with(true), with(false)].contains(it));
+        let contact = known.unwrap_or_else(|| {
+            let request = SyncMessage { page_start: Some(Key::default()), ..Default::default() };
+            let page = self.call(from, to, request);
+            let has_clients = page.records.iter().any(|it| matches!(it, Record::Registered(_)));
+            self.node(from).handle_report(&peer, Report::Page { start: Key::default(), page });
+            with(has_clients)
+        });
+        self.machines[from].links[to].1 = Some(contact);
+        self.node(from).handle_report(&peer, Report::Contact(contact));
+        known.is_none()
+    }
+
+    fn call(&mut self, from: usize, to: usize, request: SyncMessage) -> SyncMessage {
+        let (caller_ms, callee_ms) = (self.clock(from).wall_ms, self.clock(to).wall_ms);
+        let request = SyncMessage { server: self.node(from).id, ..request };
+        let request =
+            wire::decode_sync(&wire::encode_sync(&request, caller_ms), callee_ms).unwrap();
+        let answer = self.node(to).answer_sync(request, false);
+        wire::decode_sync(&wire::encode_sync(&answer, callee_ms), caller_ms).unwrap()
+    }
+
+    fn queue_updates(&mut self, from: usize) {
+        let expires = self.now.instant + Duration::from_secs(30);
+        for (audience, update) in self.node(from).take_updates() {
+            for (to, (queue, _)) in self.machines[from].links.iter_mut().enumerate() {
+                match &audience {
+                    _ if to == from || !audience.includes(&PeerId::Url(url(to))) => {}
+                    Audience::Only(_) => queue.push_repair(update.clone(), expires),
+                    _ => queue.push(update.clone(), expires),
+                }
+            }
+        }
+    }
+
+    fn clock(&self, index: usize) -> Now {
+        Now { wall_ms: self.now.wall_ms + self.machines[index].clock_offset_ms, ..self.now }
+    }
+}

@@ -1,0 +1,109 @@
+//! The HTTP ports: who may ask, who answers, and the record of what is refused.
+
+use log::{Level, log};
+
+use super::actuator::Endpoint;
+use super::encoder::Encoder;
+use super::node::Node;
+use super::routes::{self, Answer, Reply};
+use crate::admin::web::Counter;
+use crate::eureka::registry::clipped;
+use crate::http::{Handler, Outcome, Request, Response};
+use crate::net::ConnectionId;
+use crate::secrecy::is_same_secret;
+
+/// The main port serves the registry and passes the admin routes on. The actuator is on the
+/// management port if there is one, and else on the main port too.
+pub struct Site<'a> {
+    pub node: &'a mut Node,
+    pub encoder: &'a mut Encoder,
+    pub admin: &'a Counter,
+    pub is_management: bool,
+}
+
+impl Handler for Site<'_> {
+    fn admit(&self, request: &Request) -> Result<usize, Response> {
+        if self.is_for_admin(request) {
+            return self.admin.admit(request);
+        }
+        if !matches!(self.endpoint(request), Some(Endpoint::Health | Endpoint::Readiness)) {
+            self.check_credentials(request)?;
+        }
+        Ok(routes::max_body_bytes(request))
+    }
+
+    fn respond(&mut self, id: ConnectionId, request: &Request) -> Outcome {
+        if self.is_for_admin(request) {
+            return Outcome::Deferred;
+        }
+        let outcome = match self.reply(request) {
+            Ok(Reply::Whole(response)) | Err(response) => Outcome::Answered(response),
+            Ok(Reply::List(head, document)) => self.encoder.answer(id, head, document),
+        };
+        // A health check that fails is an answer, and no refusal.
+        if let Outcome::Answered(response) = &outcome
+            && response.status >= 400
+            && self.endpoint(request).is_none()
+        {
+            self.note_refusal(request, response);
+        }
+        outcome
+    }
+}
+
+impl Site<'_> {
+    fn is_for_admin(&self, request: &Request) -> bool {
+        !self.is_management
+            && (request.method, request.path) != ("OPTIONS", "/")
+            && self.admin.takes(request)
+    }
+
+    fn endpoint(&self, request: &Request) -> Option<Endpoint> {
+        let config = &self.node.config;
+        let is_here = self.is_management || config.management_address.is_none();
+        Endpoint::find(request.path, config).filter(|_| is_here)
+    }
+
+    fn check_credentials(&self, request: &Request) -> Answer<()> {
+        let Some(credentials) = &self.node.config.credentials else { return Ok(()) };
+        let offered = request.header("Authorization").and_then(|value| value.split_once(' '));
+        let offered = offered.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("Basic"));
+        if offered.is_some_and(|(_, token)| is_same_secret(token.trim(), credentials.token())) {
+            return Ok(());
+        }
+        let refusal = Response::refusal(401, "the user or password is missing or wrong");
+        Err(refusal.with("WWW-Authenticate", "Basic realm=\"Paddock\""))
+    }
+
+    fn reply(&mut self, request: &Request) -> Answer<Reply> {
+        match self.endpoint(request) {
+            Some(endpoint) if matches!(request.method, "GET" | "HEAD") => {
+                let config = &self.node.config;
+                let is_plain = self.is_management && config.management_is_plain;
+                let is_secure = config.tls.is_some() && !is_plain;
+                Ok(Reply::Whole(self.node.actuator(endpoint, request, is_secure)))
+            }
+            Some(_) => Err(routes::other_method(request.method, "GET")),
+            None if self.is_management => {
+                Err(Response::refusal(404, "this port serves the health checks"))
+            }
+            None => self.node.respond(request),
+        }
+    }
+
+    fn note_refusal(&mut self, request: &Request, response: &Response) {
+        let Response { status, body, .. } = response;
+        *self.node.refusals.entry(*status).or_default() += 1;
+        // Clients draw these in the ordinary course of things, and thousands at a start.
+        let is_routine = matches!(status, 403 | 409) || (*status, request.method) == (404, "GET");
+        let cause = if *status == 409 { Vec::new() } else { body.pieces.concat() };
+        log!(
+            if is_routine { Level::Debug } else { Level::Info },
+            "refusing {} {:?} from {}: {status} {}",
+            request.method,
+            clipped(request.path),
+            request.peer,
+            cause.trim_ascii().escape_ascii(),
+        );
+    }
+}

@@ -1,0 +1,120 @@
+//! Whole drivers, with their threads, joined by calls in memory.
+
+use std::collections::HashMap;
+use std::io::{self, ErrorKind};
+use std::sync::{Arc, Mutex, mpsc};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use crate::config::MemberId;
+use crate::error::Result;
+use crate::eureka::registry::Source;
+use crate::eureka::server::{Driver, Message, Node, Running};
+use crate::eureka::wire::{Change, ChangeKind};
+use crate::eureka::{Instance, ServerConfig};
+use crate::member_calls::{Callee, Caller};
+
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// A member that is there without a callee serves no Eureka.
+#[derive(Default)]
+struct Network(Mutex<HashMap<MemberId, Option<Box<dyn Callee>>>>);
+
+impl Caller for Network {
+    fn call(&self, to: MemberId, request: Vec<u8>, patience: Duration) -> io::Result<Vec<u8>> {
+        let (reply, answer) = mpsc::channel();
+        let members = self.0.lock().unwrap();
+        let callee = members.get(&to).ok_or(ErrorKind::NotConnected)?;
+        let callee = callee.as_ref().ok_or(ErrorKind::Unsupported)?;
+        callee.answer(MemberId(0), request, Box::new(move |bytes| _ = reply.send(bytes)));
+        drop(members);
+        answer.recv_timeout(patience).map_err(io::Error::other)
+    }
+}
+
+struct Member {
+    running: Running,
+    thread: JoinHandle<Result>,
+}
+
+impl Member {
+    fn start(network: &Arc<Network>, id: u32) -> Self {
+        let (member, callee) = Self::with_caller(network.clone(), id);
+        network.0.lock().unwrap().insert(MemberId(id), Some(callee));
+        member
+    }
+
+    /// One of members 1 to 3.
+    fn with_caller(caller: Arc<dyn Caller>, id: u32) -> (Self, Box<dyn Callee>) {
+        let config = ServerConfig { wait_when_empty: 10 * PATIENCE, ..ServerConfig::default() };
+        let (driver, running) = Driver::open(config, None, Some(caller)).unwrap();
+        let callee = driver.callee();
+        callee.set_members((1..=3).filter(|other| *other != id).map(MemberId).collect());
+        (Self { running, thread: thread::spawn(|| driver.run_with(|_| {})) }, callee)
+    }
+
+    fn with<T: Send + 'static>(&self, work: impl FnOnce(&mut Node) -> T + Send + 'static) -> T {
+        let (reply, answer) = mpsc::channel();
+        let visit = Box::new(move |node: &mut Node| _ = reply.send(work(node)));
+        self.running.0.send(Message::Visit(visit)).unwrap();
+        answer.recv().unwrap()
+    }
+
+    fn register(&self, ids: std::ops::Range<usize>, source: Source) {
+        self.with(move |node| {
+            for instance in ids.map(|id| Instance::new("shop", id.to_string(), "1")) {
+                node.write(Change::about(ChangeKind::Register, &instance.into()), source);
+            }
+        });
+    }
+
+    /// Gives the size of its first list that is at least `least` long.
+    fn await_list(&self, least: usize) -> usize {
+        let deadline = Instant::now() + PATIENCE;
+        loop {
+            let size = self.with(|node| node.is_open().then(|| node.registry.len()));
+            if let Some(size) = size.filter(|size| *size >= least) {
+                return size;
+            }
+            assert!(Instant::now() < deadline, "the list stays at {size:?}");
+            thread::sleep(Duration::from_millis(5));
+        }
+    }
+}
+
+#[test]
+fn new_members_open_and_share_what_clients_and_outside_peers_write() {
+    let network = Arc::default();
+    let members = [1, 2, 3].map(|id| Member::start(&network, id));
+    assert!(members.iter().all(|member| member.await_list(0) == 0));
+    members[0].register(0..1, Source::Here);
+    members[1].register(1..2, Source::Peer);
+    assert!(members.iter().all(|member| member.await_list(2) == 2));
+}
+
+#[test]
+fn a_member_without_eureka_is_not_waited_for_and_a_late_one_opens_whole() {
+    let network = Arc::<Network>::default();
+    network.0.lock().unwrap().extend([(MemberId(2), None), (MemberId(3), None)]);
+    let first = Member::start(&network, 1);
+    first.await_list(0);
+    assert_eq!(first.with(|node| node.actual_peers().count()), 0);
+    // More than a page.
+    first.register(0..1_500, Source::Here);
+    let second = Member::start(&network, 2);
+    assert_eq!(second.await_list(0), 1_500);
+    first.register(1_500..1_501, Source::Here);
+    second.await_list(1_501);
+}
+
+#[test]
+fn a_panic_on_a_peers_thread_ends_the_driver_with_an_error() {
+    struct Broken;
+    impl Caller for Broken {
+        fn call(&self, _: MemberId, _: Vec<u8>, _: Duration) -> io::Result<Vec<u8>> {
+            panic!("on purpose");
+        }
+    }
+    let (member, _callee) = Member::with_caller(Arc::new(Broken), 1);
+    assert_eq!(member.thread.join().unwrap().unwrap_err().to_string(), "paddock-peer panicked");
+}

@@ -1,0 +1,4 @@
+mod convergence;
+mod members;
+mod netflix;
+mod restarts;

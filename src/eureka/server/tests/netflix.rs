@@ -1,0 +1,77 @@
+//! What a node makes of a peer that has no stamps.
+
+use std::time::Duration;
+
+use crate::eureka::server::peer::{Contact, PeerId};
+use crate::eureka::server::replication::Report;
+use crate::eureka::server::simulation::Cluster;
+use crate::eureka::wire::ChangeKind::{self, DeleteStatusOverride, Register, StatusUpdate};
+use crate::eureka::{Instance, Status};
+
+/// Node 0 has saved instances 0 to 2, and has just started. Its peer is not running.
+fn restarted_after(downtime_secs: u64) -> Cluster {
+    let mut cluster = Cluster::running(2);
+    (0..3).for_each(|id| cluster.register(0, id));
+    cluster.send(0, StatusUpdate, 0, Some(Status::OutOfService));
+    (0..2).for_each(|index| cluster.stop(index));
+    cluster.advance(Duration::from_secs(downtime_secs));
+    cluster.start(0);
+    cluster
+}
+
+/// As the peer has it, which last touched it `age_secs` ago.
+fn listed(cluster: &mut Cluster, id: usize, age_secs: i64) -> Instance {
+    let node = cluster.node(0);
+    let last_updated_ms = node.now.wall_ms - age_secs * 1000;
+    let last_dirty_ms = node.registry.get("SHOP", "0").unwrap().0.last_dirty_ms;
+    let mut instance = Instance::new("shop", id.to_string(), "1");
+    instance.lease.registered_ms = last_updated_ms;
+    Instance { last_updated_ms, last_dirty_ms, ..instance }
+}
+
+/// Returns what the peer is then sent.
+fn copy(cluster: &mut Cluster, listed: Vec<Instance>, removed: Vec<Instance>) -> Vec<ChangeKind> {
+    let node = cluster.node(0);
+    let peer: PeerId = node.peers[0].id.clone();
+    node.handle_report(&peer, Report::List { listed, removed });
+    node.handle_report(&peer, Report::Contact(Contact::Netflix));
+    let updates = node.take_updates();
+    let changes = updates.iter().filter_map(|(_, update)| update.to_change(node.now.wall_ms));
+    changes.map(|change| change.kind).collect()
+}
+
+#[test]
+fn what_it_lacks_is_dropped_only_if_it_has_been_running() {
+    for (age_secs, expected) in [(100, "0 UP"), (5, "0 UP, 1 UP, 2 UP")] {
+        let mut cluster = restarted_after(300);
+        let theirs = listed(&mut cluster, 0, age_secs);
+        assert_eq!(copy(&mut cluster, vec![theirs], vec![]), []);
+        assert_eq!(cluster.list(0).unwrap(), expected);
+    }
+}
+
+#[test]
+fn a_removal_in_its_delta_counts_however_short_the_downtime() {
+    let mut cluster = restarted_after(10);
+    let [kept, gone] = [0, 1].map(|id| listed(&mut cluster, id, 5));
+    copy(&mut cluster, vec![kept], vec![gone]);
+    assert_eq!(cluster.list(0).unwrap(), "0 UP, 2 UP");
+}
+
+#[test]
+fn an_override_that_it_missed_is_kept_and_sent() {
+    let mut cluster = restarted_after(10);
+    let theirs = listed(&mut cluster, 0, 20);
+    assert_eq!(copy(&mut cluster, vec![theirs], vec![]), [Register, StatusUpdate]);
+    assert_eq!(cluster.list(0).unwrap(), "0 OUT_OF_SERVICE, 1 UP, 2 UP");
+}
+
+#[test]
+fn a_removal_of_an_override_that_it_missed_is_sent() {
+    let mut cluster = restarted_after(10);
+    let status = Status::OutOfService;
+    let theirs = Instance { status, overridden_status: status, ..listed(&mut cluster, 0, 5) };
+    cluster.send(0, DeleteStatusOverride, 0, Some(Status::Up));
+    cluster.node(0).take_updates();
+    assert_eq!(copy(&mut cluster, vec![theirs], vec![]), [Register, DeleteStatusOverride]);
+}

@@ -1,0 +1,61 @@
+//! The two ways to a peer: HTTP, and the links between an ensemble's members. Both block.
+
+use std::io;
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use super::Message;
+use super::peer::PeerId;
+use crate::config::MemberId;
+use crate::eureka::ServerConfig;
+use crate::eureka::remote::{Answer, Method, Remote};
+use crate::member_calls::{Callee, Caller, Reply};
+
+pub enum Transport {
+    Http(Remote),
+    Member { caller: Arc<dyn Caller>, id: MemberId, patience: Duration },
+}
+
+impl Transport {
+    /// `None` for a member, if this server is none.
+    pub fn to(
+        peer: &PeerId,
+        config: &ServerConfig,
+        caller: &Option<Arc<dyn Caller>>,
+    ) -> Option<Self> {
+        let (connect, read) = (config.peer_connect_timeout, config.peer_read_timeout);
+        Some(match peer {
+            PeerId::Url(url) => {
+                Self::Http(Remote::new(url.clone(), &config.peer_tls, connect, read, true))
+            }
+            PeerId::Member(id) => {
+                Self::Member { caller: caller.clone()?, id: *id, patience: connect + read }
+            }
+        })
+    }
+
+    /// Sends a message of Paddock's own protocol.
+    pub fn sync(&self, request: Vec<u8>) -> io::Result<Answer> {
+        match self {
+            Self::Http(remote) => {
+                remote.request(Method::POST, &["peerreplication", "sync"], &[], &request)
+            }
+            Self::Member { caller, id, patience } => {
+                caller.call(*id, request, *patience).map(|body| Answer { status: 200, body })
+            }
+        }
+    }
+}
+
+/// Hands the other members' calls to the worker.
+pub struct MemberCallee(pub(super) mpsc::Sender<Message>);
+
+impl Callee for MemberCallee {
+    fn set_members(&self, others: Vec<MemberId>) {
+        _ = self.0.send(Message::Members(others));
+    }
+
+    fn answer(&self, _: MemberId, request: Vec<u8>, reply: Reply) {
+        _ = self.0.send(Message::Call(request, reply));
+    }
+}

@@ -1,0 +1,201 @@
+//! Paddock's own documents, in JSON: a [`Record`], and the messages in which its servers exchange
+//! records. Eureka's batches have no room for stamps.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::batch::read_items;
+use super::decode::{instance, number, text};
+use super::{Decoded, Format, Writer, json};
+use crate::eureka::Status;
+use crate::eureka::record::{Key, Record, Registration, Stamp, Tombstone, Version};
+
+const PROTOCOL: u64 = 1;
+
+/// How far a server's start has come.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Phase {
+    /// It may lack instances that it knows to exist elsewhere.
+    #[default]
+    Starting,
+    /// It has heard from its peers, and none of them is open.
+    Settled,
+    /// It serves lists.
+    Open,
+}
+
+impl Phase {
+    const NAMES: [(Self, &str); 3] =
+        [(Self::Starting, "starting"), (Self::Settled, "settled"), (Self::Open, "open")];
+}
+
+/// A heartbeat, with enough to tell whether both servers hold the same record.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Renewal {
+    pub key: Key,
+    pub fingerprint: i64,
+    pub renewed_ms: i64,
+}
+
+/// A request or its answer. An empty request only asks who is there.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct SyncMessage {
+    /// The sender. Each server draws a new id at every start.
+    pub server: u64,
+    pub records: Vec<Record>,
+    /// In a request.
+    pub renewals: Vec<Renewal>,
+    /// In a request, asks for a page of all the records, from this key on. In the answer, where the
+    /// next page begins, if there is one.
+    pub page_start: Option<Key>,
+    /// In an answer, the renewed instances whose records the sender lacks, or has in another state.
+    pub wanted: Vec<Key>,
+    /// In an answer.
+    pub phase: Phase,
+    /// In an answer.
+    pub uptime_ms: u64,
+}
+
+/// `now_ms` lets the receiver move the times of renewals and removals to its own clock.
+pub fn encode_sync(message: &SyncMessage, now_ms: i64) -> Vec<u8> {
+    encode_object(|writer| {
+        writer.number("protocol", PROTOCOL);
+        writer.number("server", message.server);
+        writer.number("nowMs", now_ms);
+        writer.text("phase", Phase::NAMES[message.phase as usize].1);
+        writer.number("uptimeMs", message.uptime_ms);
+        writer.list("records", &message.records, write_record);
+        writer.list("renewals", &message.renewals, |writer, renewal| {
+            write_key(writer, &renewal.key);
+            writer.number("fingerprint", renewal.fingerprint);
+            writer.number("renewedMs", renewal.renewed_ms);
+        });
+        writer.list("wanted", &message.wanted, write_key);
+        writer.list("pageStart", message.page_start.as_slice(), write_key);
+    })
+}
+
+pub fn decode_sync(bytes: &[u8], now_ms: i64) -> Decoded<SyncMessage> {
+    let members = json::members(json::root(bytes)?)?;
+    let raw = |name| members.get(name).copied().ok_or_else(|| missing(name));
+    let scalar = |name| raw(name).map(|raw| raw.get().trim_matches('"'));
+    let whole = |name| scalar(name)?.parse::<u64>().map_err(|_| missing(name));
+    if whole("protocol")? != PROTOCOL {
+        return Err(format!("the protocol is not {PROTOCOL}"));
+    }
+    let skew_ms = now_ms.saturating_sub_unsigned(whole("nowMs")?);
+    let to_our_clock = |time_ms: i64| time_ms.saturating_add(skew_ms).min(now_ms);
+    let record = |tree: Decoded<Value>| {
+        let mut record = read_record(&tree?)?;
+        let (Record::Registered(Registration { renewed_ms: time_ms, .. })
+        | Record::Removed(Tombstone { removed_ms: time_ms, .. })) = &mut record;
+        *time_ms = to_our_clock(*time_ms);
+        Ok(record)
+    };
+    let renewal = |tree: Decoded<Value>| {
+        let tree = tree?;
+        Ok(Renewal {
+            key: read_key(&tree)?,
+            fingerprint: required(&tree, "fingerprint")?,
+            renewed_ms: to_our_clock(required(&tree, "renewedMs")?),
+        })
+    };
+    let items = |name| read_items(Some(raw(name)?), name);
+    let keys = |name| items(name)?.map(|tree| read_key(&tree?)).collect::<Decoded<Vec<_>>>();
+    let phase = scalar("phase")?;
+    let phase = Phase::NAMES.into_iter().find(|(_, name)| *name == phase);
+    Ok(SyncMessage {
+        server: whole("server")?,
+        records: items("records")?.map(record).collect::<Decoded<_>>()?,
+        renewals: items("renewals")?.map(renewal).collect::<Decoded<_>>()?,
+        page_start: keys("pageStart")?.pop(),
+        wanted: keys("wanted")?,
+        phase: phase.ok_or("the phase is unknown")?.0,
+        uptime_ms: whole("uptimeMs")?,
+    })
+}
+
+/// On one line.
+pub fn encode_record(record: &Record) -> Vec<u8> {
+    encode_object(|writer| write_record(writer, record))
+}
+
+pub fn decode_record(bytes: &[u8]) -> Decoded<Record> {
+    read_record(&json::parse(json::root(bytes)?.get())?)
+}
+
+pub(super) fn encode_object(members: impl FnOnce(&mut Writer)) -> Vec<u8> {
+    let mut out = Vec::new();
+    let mut writer = Writer::new(Format::Json, &mut out);
+    writer.begin_item("");
+    members(&mut writer);
+    writer.end_item("");
+    out
+}
+
+fn write_record(writer: &mut Writer, record: &Record) {
+    match record {
+        Record::Registered(Registration { instance, status_override, renewed_ms, .. }) => {
+            writer.object("instance", None, |members| members.instance(instance, *renewed_ms));
+            if let Some(status) = status_override {
+                writer.text("override", status.name());
+            }
+        }
+        Record::Removed(Tombstone { key, removed_ms, .. }) => {
+            write_key(writer, key);
+            writer.number("removedMs", removed_ms);
+        }
+    }
+    let version = record.version();
+    writer.number("registered", version.registered.0);
+    writer.number("overridden", version.overridden.0);
+    writer.number("cancelled", version.cancelled.0);
+    if version.edits.is_some() {
+        writer.object("edits", None, |edits| {
+            version.edits().for_each(|(key, stamp)| edits.number(key, stamp.0));
+        });
+    }
+}
+
+fn read_record(tree: &Value) -> Decoded<Record> {
+    let mut version = Version {
+        registered: Stamp(required(tree, "registered")?),
+        overridden: Stamp(required(tree, "overridden")?),
+        cancelled: Stamp(required(tree, "cancelled")?),
+        edits: None,
+    };
+    if tree["instance"].is_null() {
+        let (key, removed_ms) = (Arc::new(read_key(tree)?), required(tree, "removedMs")?);
+        return Ok(Record::Removed(Tombstone { key, version, removed_ms }));
+    }
+    let edits = &tree["edits"];
+    for key in edits.as_object().into_iter().flat_map(|edits| edits.keys()) {
+        version.set_edit(key.clone(), Stamp(required(edits, key)?));
+    }
+    let instance = instance(&tree["instance"], 0)?;
+    Ok(Record::Registered(Registration {
+        renewed_ms: instance.lease.renewed_ms,
+        instance: Arc::new(instance),
+        status_override: text(&tree["override"]).and_then(|name| Status::from_name(&name)),
+        version,
+    }))
+}
+
+fn write_key(writer: &mut Writer, (app, id): &Key) {
+    writer.text("app", app);
+    writer.text("id", id);
+}
+
+fn read_key(tree: &Value) -> Decoded<Key> {
+    let part = |name| text(&tree[name]).ok_or_else(|| missing(name));
+    Ok((part("app")?, part("id")?))
+}
+
+fn required(tree: &Value, name: &str) -> Decoded<i64> {
+    number(tree, name)?.ok_or_else(|| missing(name))
+}
+
+fn missing(name: &str) -> String {
+    format!("`{name}` is missing or malformed")
+}

@@ -1,0 +1,35 @@
+//! The health checks, on the main port and on a management port.
+
+use paddock::eureka::Credentials;
+
+use crate::fixture::{Api, Node, settings};
+use crate::support::port::reserve_address;
+
+#[test]
+fn the_actuator_links_to_the_health_check() {
+    let links = Node::alone().send("GET /actuator", &["Host: registry:1"], "").json();
+    assert_eq!(links["_links"]["health"]["href"], "http://registry:1/actuator/health");
+}
+
+#[test]
+fn a_management_port_takes_the_actuator_over_and_serves_nothing_else() {
+    for base in ["/manage", ""] {
+        let (mut settings, address) = (settings(&[]), reserve_address());
+        (settings.management_address, settings.management_path) = (Some(address), base.into());
+        settings.credentials = Some(Credentials::new("ann", "s3cret"));
+        settings.registers_itself = Some(true);
+        let node = Node::start(settings);
+        let [stranger, owner] = [false, true].map(|has_password| Api { address, has_password });
+        assert_eq!(stranger.call(&format!("GET {base}/health")).json()["status"], "UP");
+        stranger.run(&format!("GET {base}/health/readiness"));
+        for path in ["/eureka/apps", "/metrics", "/commands/ruok", "/", "/actuator/health"] {
+            let statuses = [&stranger, &owner].map(|api| api.call(&format!("GET {path}")).status);
+            assert_eq!(statuses, [401, 404], "{path}");
+        }
+        assert_eq!(node.call(&format!("GET {base}/health")).status, 404);
+        assert_eq!(
+            node.list("apps", &["healthCheckUrl"]),
+            [format!("http://{address}{base}/health")]
+        );
+    }
+}
