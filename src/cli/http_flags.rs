@@ -104,13 +104,16 @@ pub fn close_admin_ports(matches: &Matches, settings: &mut Settings) {
 
 /// Adds the Eureka server to `config`.
 #[cfg(feature = "eureka")]
-pub fn apply(matches: &Matches, mut config: Config) -> Result<Config, Exit> {
-    let variables = std::env::vars_os()
-        .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+pub fn apply(
+    matches: &Matches,
+    variables: Vec<(String, String)>,
+    mut config: Config,
+) -> Result<Config, Exit> {
     let sources = crate::config::eureka::Sources {
         file: matches.opt_str("eureka-config").map(Into::into),
         environment: matches.opt_str("eureka-environment"),
-        variables: variables.collect(),
+        variables,
+        working_directory: Default::default(),
         definitions: matches.opt_strs("D"),
         port: matches.opt_str("http-port"),
         bind: matches.opt_str("http-bind"),
@@ -138,6 +141,6 @@ pub fn apply(matches: &Matches, mut config: Config) -> Result<Config, Exit> {
 }
 
 #[cfg(not(feature = "eureka"))]
-pub fn apply(_: &Matches, config: Config) -> Result<Config, Exit> {
+pub fn apply(_: &Matches, _: Vec<(String, String)>, config: Config) -> Result<Config, Exit> {
     Ok(config)
 }

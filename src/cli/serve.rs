@@ -1,6 +1,7 @@
 //! `paddock serve`.
 
 use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::io::{self, ErrorKind, Write};
 use std::path::Path;
 use std::{env, process, thread};
@@ -23,8 +24,9 @@ Usage: paddock [serve] [OPTIONS]
 Runs a ZooKeeper and Eureka server until SIGTERM or Ctrl-C. Once serving, it
 prints `zookeeper listening on ADDRESS:PORT` and `http listening on
 ADDRESS:PORT`. It logs to standard error; RUST_LOG sets the level. A flag
-beats -D, which beats the config files, which beat the -D in $JVMFLAGS and
-$SERVER_JVMFLAGS. Each flag's name in a file is in brackets.";
+beats -D, which beats the config files, which for ZooKeeper beat the -D in
+variables such as $JVMFLAGS and $JAVA_TOOL_OPTIONS. Each flag's name in a file
+is in brackets.";
 
 pub(super) fn run(args: &[String]) -> Result<(), Exit> {
     #[cfg(target_env = "gnu")]
@@ -36,7 +38,8 @@ pub(super) fn run(args: &[String]) -> Result<(), Exit> {
     let config = config(&matches)?;
     if matches.opt_present("check") {
         config.check_stores()?;
-        let lines = config.effective_settings().into_iter();
+        let ports = ("portsRequire".into(), config.port_requirements());
+        let lines = config.effective_settings().into_iter().chain([ports]);
         return Err(Exit::Answer(lines.map(|(key, value)| key + "=" + &value + "\n").collect()));
     }
     let serves_zookeeper = config.zookeeper && config.tls.has_plain_port();
@@ -47,6 +50,7 @@ pub(super) fn run(args: &[String]) -> Result<(), Exit> {
     // Catching SIGXFSZ turns a limit on file size into an ordinary write error.
     let mut signals = Signals::new([SIGTERM, SIGINT, SIGXFSZ])?;
     let server = start(config)?;
+    info!("the ports require: {}", server.config().port_requirements());
     #[cfg(target_env = "gnu")]
     super::allocator::start_trimming()?;
     let stopper = server.stopper();
@@ -148,12 +152,14 @@ fn config(matches: &Matches) -> Result<Config, Exit> {
         Some(path) => Settings::from_zoo_cfg(Path::new(&path))?,
         None => Settings::default(),
     };
-    // In the order of zkServer.sh. With Eureka alone, they are some other program's.
-    for variable in ["SERVER_JVMFLAGS", "JVMFLAGS"] {
-        if let Some(flags) = env::var_os(variable).filter(|_| !matches.opt_present("no-zookeeper"))
-        {
-            settings.define_from_variable(variable, &flags.to_string_lossy());
-        }
+    // A password that is not UTF-8 must be refused, not passed over.
+    let lossy = |text: OsString| text.to_string_lossy().into_owned();
+    let variables: Vec<_> =
+        env::vars_os().map(|(name, value)| (lossy(name), lossy(value))).collect();
+    // With Eureka alone, there is no port for ZooKeeper's properties to protect.
+    let serves_zookeeper = !matches.opt_present("no-zookeeper");
+    if serves_zookeeper {
+        settings.define_from_variables(&variables)?;
     }
     for definition in matches.opt_strs("D").iter().filter(|text| !is_eureka_key(text)) {
         settings.define(definition);
@@ -163,19 +169,19 @@ fn config(matches: &Matches) -> Result<Config, Exit> {
     set_members(&mut settings, matches)?;
     http_flags::close_admin_ports(matches, &mut settings);
     settings.id = flag_value(matches, "id")?;
-    settings.without_zookeeper = matches.opt_present("no-zookeeper");
+    settings.without_zookeeper = !serves_zookeeper;
     settings.in_memory = matches.opt_present("in-memory");
     if settings.in_memory && ["data-dir", "data-log-dir"].iter().any(|f| matches.opt_present(f)) {
         return Err(Exit::Usage("--in-memory cannot go with a data directory".into()));
     }
-    if let Some(path) = matches.opt_str("config") {
-        settings.check_scripts_beside(Path::new(&path))?;
+    if let Some(path) = matches.opt_str("config").filter(|_| serves_zookeeper) {
+        settings.check_scripts(Path::new(&path), &variables)?;
     }
     let config = settings.into_config()?;
-    match asks_for_http || http_flags::is_default(matches, &config) {
-        true => http_flags::apply(matches, config),
-        false => Ok(config),
+    if asks_for_http || http_flags::is_default(matches, &config) {
+        return http_flags::apply(matches, variables, config);
     }
+    Ok(config)
 }
 
 fn set_keys<T>(settings: &mut Settings, matches: &Matches, keys: &[Key<T>]) {

@@ -262,10 +262,6 @@ pub const KEYS: &[Key] = &[
 ];
 
 pub const REFUSALS: &[Refusal] = &[
-    refuse("kerberos.", Some("false"), "Kerberos"),
-    refuse("java.security.krb5.", None, "Kerberos"),
-    refuse("quorum.auth.kerberos.", None, "Kerberos"),
-    refuse("security.auth_to_local", None, "Kerberos"),
     refuse("fips-mode", Some("false"), "FIPS mode"),
     refuse("letAnySaslUserDoX", None, "an ACL entry that stands for every SASL user"),
     refuse("DigestAuthenticationProvider.digestAlg", Some("SHA1"), "digests other than SHA1"),

@@ -39,6 +39,10 @@ impl Settings {
         Ok(settings)
     }
 
+    pub(super) fn has_file(&self) -> bool {
+        self.file.is_some()
+    }
+
     pub fn set(&mut self, key: &str, value: &str, source: String) {
         self.put(Entry::new(key, value, source));
     }

@@ -1,6 +1,6 @@
 //! The forms that a setting's value takes. Each error says what was expected.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -66,8 +66,25 @@ pub fn file_location(value: &str) -> Parsed<PathBuf> {
 
 /// An address or a name.
 pub fn host(value: &str) -> Parsed<IpAddr> {
-    let address = look_up(value.trim_matches(['[', ']'])).first().copied();
-    address.ok_or_else(|| "expected an address or a known name".into())
+    let mut address = SocketAddr::from((Ipv4Addr::UNSPECIFIED, 0));
+    set_host(&mut address, value).map(|()| address.ip())
+}
+
+/// Moves `address` to a host, and keeps its port. A link-local IPv6 address keeps its interface
+/// too, as in `fe80::1%eth0`. Java allows one after any IPv6 address, where it means nothing.
+pub fn set_host(address: &mut SocketAddr, value: &str) -> Parsed<()> {
+    let value = value.trim_matches(['[', ']']);
+    let unscoped = value.split_once('%').and_then(|(ip, _)| ip.parse::<Ipv6Addr>().ok());
+    let port = address.port();
+    let found = match unscoped {
+        Some(ip) if ip.is_unicast_link_local() => {
+            (value, port).to_socket_addrs().into_iter().flatten().next()
+        }
+        Some(ip) => Some((ip, port).into()),
+        None => look_up(value).first().map(|&ip| (ip, port).into()),
+    };
+    *address = found.ok_or("expected an address or a known name")?;
+    Ok(())
 }
 
 pub fn digest_id(value: &str) -> Parsed<String> {

@@ -112,6 +112,11 @@ impl Server {
         self.config.admin.metrics_address()
     }
 
+    /// With the ports that were bound.
+    pub(crate) fn config(&self) -> &Config {
+        &self.config
+    }
+
     /// A handle with which another thread can stop the server.
     pub fn stopper(&self) -> Stopper {
         self.stopper.clone()

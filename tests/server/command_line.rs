@@ -119,9 +119,9 @@ fn a_bad_config_line_is_named() {
 
 #[test]
 fn a_config_that_asks_for_missing_protection_stops_the_start() {
-    let directory = directory_with_config("kerberos.removeHostFromPrincipal=true");
+    let directory = directory_with_config("ssl.crl=true");
     let message = complaint(paddock("serve --config zoo.cfg").current_dir(&directory));
-    assert_contains(&message, "line 4: kerberos.removeHostFromPrincipal");
+    assert_contains(&message, "line 4: ssl.crl");
 }
 
 #[test]

@@ -74,10 +74,10 @@ fn of_the_jvms_options_only_zookeepers_count() {
     assert_contains(&log, "JVMFLAGS: ignored 3 of its options");
     assert_eq!(log.lines().count(), 1);
 
-    let kerberos = "-Djava.security.krb5.conf=/etc/krb5.conf";
-    let message = complaint(serve(&directory, "").env("SERVER_JVMFLAGS", kerberos));
-    assert_contains(&message, "SERVER_JVMFLAGS: -Djava.security.krb5.conf");
-    assert_contains(&message, "Kerberos");
+    let fips = "-Dzookeeper.fips-mode=true";
+    let message = complaint(serve(&directory, "").env("SERVER_JVMFLAGS", fips));
+    assert_contains(&message, "SERVER_JVMFLAGS: -Dzookeeper.fips-mode");
+    assert_contains(&message, "does not support FIPS mode");
 }
 
 #[test]

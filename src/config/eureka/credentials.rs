@@ -2,34 +2,59 @@
 
 use std::path::Path;
 
+use log::warn;
+
+use super::keys::switch;
 use super::layers::{Entry, Layers};
 use super::placeholders;
 use crate::config::file::NOT_UTF8;
 use crate::config::read_secret;
 use crate::config::values::Parsed;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::eureka::Credentials;
 
 pub const USER: &str = "spring.security.user.name";
 const PASSWORD: &str = "spring.security.user.password";
+/// The names of those two before Spring Boot 2.
+const OLD_USER: &str = "security.user.name";
+const OLD_PASSWORD: &str = "security.user.password";
+/// Turned Basic authentication on or off before Spring Boot 2.
+const OLD_SWITCH: &str = "security.basic.enabled";
+/// Was never Spring's, but many files have it beside the newer keys.
+const MISTAKEN_SWITCH: &str = "spring.security.basic.enabled";
 
 pub fn read(layers: &Layers, password_file: Option<&Path>) -> Result<Option<Credentials>> {
-    let user = layers.find(USER);
-    let password = match (password_file, layers.find(PASSWORD), user) {
+    let heeds_old_keys = layers.parse(layers.find(OLD_SWITCH), switch)? != Some(false);
+    if !heeds_old_keys && layers.find(OLD_PASSWORD).is_some() {
+        warn!("{OLD_PASSWORD} protects nothing, since {OLD_SWITCH} is false");
+    }
+    let find = |key, old_key| layers.find(key).or(layers.find(old_key).filter(|_| heeds_old_keys));
+    let user = find(USER, OLD_USER);
+    let password = match (password_file, find(PASSWORD, OLD_PASSWORD), user) {
         (Some(path), ..) => read_secret(path)?,
         (None, Some(entry), _) => decode(layers, entry)?,
-        // Spring would make one up and log it.
-        (None, None, Some(user)) => {
-            let remedy = format!("set {PASSWORD} or --http-password-file");
-            return Err(user.error(format!("the user has no password; {remedy}")));
+        (None, None, Some(user)) => return Err(lacks_password(user)),
+        (None, None, None) => {
+            for entry in [OLD_SWITCH, MISTAKEN_SWITCH].iter().filter_map(|key| layers.find(key)) {
+                if layers.parse(Some(entry), switch)? == Some(true) {
+                    return Err(lacks_password(entry));
+                }
+            }
+            return Ok(None);
         }
-        (None, None, None) => return Ok(None),
     };
-    let user = layers.parse(user, |name| match name.contains(':') {
-        true => Err("a user's name cannot hold a colon".into()),
-        false => Ok(name.to_owned()),
+    let user = layers.parse(user, |name| {
+        if name.contains(':') {
+            return Err("a user's name cannot hold a colon".into());
+        }
+        Ok(name.to_owned())
     })?;
     Ok(Some(Credentials::new(user.as_deref().unwrap_or("user"), password)))
+}
+
+/// Spring would make a password up, and log it.
+fn lacks_password(entry: &Entry) -> Error {
+    entry.error(format!("the user has no password; set {PASSWORD} or --http-password-file"))
 }
 
 /// Spring names a password's encoding in braces before it, and Jasypt wraps it in `ENC()`.

@@ -1,11 +1,12 @@
 //! The settings that each fill one field, under Spring's names and Netflix's.
 
+use std::net::Ipv4Addr;
 use std::time::Duration;
 
 use super::layers::Layers;
 use super::machine_address;
 use super::peers::url;
-use crate::config::values::{Parsed, host, milliseconds, number, text};
+use crate::config::values::{Parsed, host, milliseconds, number, set_host, text};
 use crate::error::Result;
 use crate::eureka::ServerConfig;
 
@@ -29,42 +30,7 @@ const KEYS: &[Key] = &[
     Key {
         spring: ADDRESS,
         netflix: None,
-        apply: |config, value| host(value).map(|ip| config.address.set_ip(ip)),
-    },
-    Key {
-        spring: ENVIRONMENT,
-        netflix: None,
-        apply: |config, value| text(value).map(|name| config.environment = name),
-    },
-    Key {
-        spring: "eureka.datacenter",
-        netflix: None,
-        apply: |config, value| text(value).map(|name| config.data_center = name),
-    },
-    Key {
-        spring: "spring.application.name",
-        netflix: Some("eureka.name"),
-        apply: |config, value| text(value).map(|name| config.app_name = name),
-    },
-    Key {
-        spring: "eureka.instance.appname",
-        netflix: None,
-        apply: |config, value| text(value).map(|name| config.app_name = name),
-    },
-    Key {
-        spring: "eureka.instance.hostname",
-        netflix: None,
-        apply: |config, value| text(value).map(|name| config.host_name = Some(name)),
-    },
-    Key {
-        spring: "eureka.instance.ip-address",
-        netflix: None,
-        apply: |config, value| host(value).map(|ip| config.ip_address = Some(ip)),
-    },
-    Key {
-        spring: "eureka.instance.instance-id",
-        netflix: Some("eureka.instanceId"),
-        apply: |config, value| text(value).map(|id| config.instance_id = Some(id)),
+        apply: |config, value| set_host(&mut config.address, value),
     },
     Key {
         spring: "eureka.client.register-with-eureka",
@@ -135,25 +101,76 @@ const KEYS: &[Key] = &[
     },
 ];
 
+/// These are only shown, in the status.
+const SHOWN_KEYS: &[Key] = &[
+    Key {
+        spring: ENVIRONMENT,
+        netflix: None,
+        apply: |config, value| text(value).map(|name| config.environment = name),
+    },
+    Key {
+        spring: "eureka.datacenter",
+        netflix: None,
+        apply: |config, value| text(value).map(|name| config.data_center = name),
+    },
+];
+
+/// These describe the server when it lists itself.
+const INSTANCE_KEYS: &[Key] = &[
+    Key {
+        spring: "spring.application.name",
+        netflix: Some("eureka.name"),
+        apply: |config, value| text(value).map(|name| config.app_name = name),
+    },
+    Key {
+        spring: "eureka.instance.appname",
+        netflix: None,
+        apply: |config, value| text(value).map(|name| config.app_name = name),
+    },
+    Key {
+        spring: "eureka.instance.hostname",
+        netflix: None,
+        apply: |config, value| text(value).map(|name| config.host_name = Some(name)),
+    },
+    Key {
+        spring: "eureka.instance.ip-address",
+        netflix: None,
+        apply: |config, value| host(value).map(|ip| config.ip_address = Some(ip)),
+    },
+    Key {
+        spring: "eureka.instance.instance-id",
+        netflix: Some("eureka.instanceId"),
+        apply: |config, value| text(value).map(|id| config.instance_id = Some(id)),
+    },
+];
+
 pub fn apply(layers: &Layers, config: &mut ServerConfig) -> Result {
-    for key in KEYS {
+    apply_each(KEYS, true, layers, config)?;
+    apply_each(SHOWN_KEYS, false, layers, config)?;
+    let may_list_itself = config.registers_itself != Some(false);
+    apply_each(INSTANCE_KEYS, may_list_itself, layers, config)?;
+    config.ip_address = config.ip_address.or(layers.preferred_address);
+    let entry = layers.find("eureka.instance.prefer-ip-address");
+    if layers.parse(entry, switch)? == Some(true) {
+        let bound = Some(config.address.ip()).filter(|ip| !ip.is_unspecified());
+        let ip = config.ip_address.or(bound).or_else(machine_address);
+        config.host_name = Some(ip.unwrap_or(Ipv4Addr::LOCALHOST.into()).to_string());
+    }
+    Ok(())
+}
+
+/// Spring starts with a placeholder that is not set, so one stops the start only if its key is
+/// needed.
+fn apply_each(keys: &[Key], is_needed: bool, layers: &Layers, config: &mut ServerConfig) -> Result {
+    for key in keys {
         let entry = match key.netflix {
             Some(netflix) => layers.find_either(key.spring, netflix),
             None => layers.find(key.spring),
         };
-        layers.parse(entry, |value| (key.apply)(config, value))?;
-    }
-    prefer_ip_address(layers, config)
-}
-
-fn prefer_ip_address(layers: &Layers, config: &mut ServerConfig) -> Result {
-    let Some(entry) = layers.find("eureka.instance.prefer-ip-address") else { return Ok(()) };
-    if layers.parse(Some(entry), switch)? == Some(true) {
-        let bound = Some(config.address.ip()).filter(|ip| !ip.is_unspecified());
-        let ip = config.ip_address.or(bound).or_else(machine_address).ok_or_else(|| {
-            entry.error("this machine has no address; set eureka.instance.ip-address")
-        })?;
-        config.host_name = Some(ip.to_string());
+        let outcome = layers.parse(entry, |value| (key.apply)(config, value));
+        if is_needed {
+            outcome?;
+        }
     }
     Ok(())
 }

@@ -1,8 +1,10 @@
 //! Settings as they were written, under Spring's relaxed names.
 
 use std::cell::Cell;
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fmt::Display;
+use std::net::IpAddr;
 
 use super::placeholders;
 use crate::config::values::{self, Parsed};
@@ -14,6 +16,13 @@ use crate::error::{Error, Result};
 pub enum Origin {
     File,
     Variable,
+    /// A `-D` in a variable such as `JAVA_TOOL_OPTIONS`.
+    JvmOption,
+    /// `SPRING_APPLICATION_JSON`.
+    Json,
+    /// In `RUN_ARGS`.
+    Argument,
+    /// A `-D` on Paddock's command line.
     Definition,
     Flag,
 }
@@ -46,8 +55,12 @@ impl Entry {
 pub struct Layers {
     /// Keys are in `canonical` form, and variables in upper case.
     entries: BTreeMap<String, Entry>,
+    /// Those that lost to another of the same name, with that name.
+    overridden: Vec<(String, Entry)>,
     next_order: usize,
     pub is_spring: bool,
+    /// The address of this machine that the settings select, if they do.
+    pub preferred_address: Option<IpAddr>,
     /// The names of the files that were read.
     pub files: Vec<String>,
     /// Whether the environment or a profile selected anything.
@@ -57,15 +70,18 @@ pub struct Layers {
 impl Layers {
     pub fn set(&mut self, origin: Origin, key: &str, value: &str, source: String) {
         let name = match origin {
-            Origin::Variable if !key.contains('.') => key.to_ascii_uppercase(),
+            Origin::Variable if !key.contains('.') => key.replace('-', "").to_ascii_uppercase(),
             _ => canonical(key),
         };
-        if self.entries.get(&name).is_none_or(|old| old.origin <= origin) {
-            let (key, value, order) = (key.into(), value.into(), self.next_order);
-            let entry = Entry { key, value, origin, order, source, is_read: Cell::new(false) };
-            self.entries.insert(name, entry);
-            self.next_order += 1;
-        }
+        let (key, value, order) = (key.into(), value.into(), self.next_order);
+        let entry = Entry { key, value, origin, order, source, is_read: Cell::new(false) };
+        self.next_order += 1;
+        let loser = if self.entries.get(&name).is_none_or(|old| old.origin <= origin) {
+            self.entries.insert(name.clone(), entry)
+        } else {
+            Some(entry)
+        };
+        self.overridden.extend(loser.map(|entry| (name, entry)));
     }
 
     /// The entry in force for `key`, which is given in Spring's kebab case.
@@ -73,12 +89,29 @@ impl Layers {
         strongest(spellings(key).iter().filter_map(|name| self.entries.get(name)))
     }
 
-    /// The same for a setting that Netflix has another name for. Beside a Spring file that name
-    /// counts only with `-D`: Kubernetes, for one, has its own use for `EUREKA_PORT`.
+    /// The entry for `key` in each source that has one, strongest first. Every document is a
+    /// source of its own.
+    pub fn find_in_each_source(&self, key: &str) -> Vec<&Entry> {
+        let names = spellings(key);
+        let overridden = self.overridden.iter().filter(|(name, _)| names.contains(name));
+        let in_force = names.iter().filter_map(|name| self.entries.get(name));
+        let mut entries: Vec<_> = overridden.map(|(_, entry)| entry).chain(in_force).collect();
+        entries.sort_by_key(|entry| Reverse((entry.origin, entry.order)));
+        entries.dedup_by(|a, b| a.origin == b.origin && a.origin != Origin::File);
+        entries
+    }
+
+    /// The entry in force for a setting that Netflix has another name for.
     pub fn find_either(&self, spring: &str, netflix: &str) -> Option<&Entry> {
         let netflix = self.entries.get(&canonical(netflix));
-        let netflix = netflix.filter(|entry| !self.is_spring || entry.origin > Origin::Variable);
+        let netflix = netflix.filter(|entry| self.heeds_netflix_name(entry));
         strongest(self.find(spring).into_iter().chain(netflix))
+    }
+
+    /// Beside a Spring file, Netflix's names count only on the command line. Spring ignores them,
+    /// and Kubernetes, for one, has its own use for `EUREKA_PORT`.
+    pub fn heeds_netflix_name(&self, entry: &Entry) -> bool {
+        !self.is_spring || entry.origin >= Origin::Definition
     }
 
     /// The entries at and below `prefixes`, grouped by the rest of the key. That is given without
@@ -124,7 +157,7 @@ impl Layers {
             _ if entry.is_read.get() => false,
             Origin::File => printable(&entry.key).contains('.'),
             Origin::Definition => is_eureka_key(&entry.key),
-            Origin::Variable | Origin::Flag => false,
+            _ => false,
         });
         let mut keys: Vec<_> = unread.map(|entry| printable(&entry.key)).collect();
         keys.dedup();

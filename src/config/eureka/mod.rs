@@ -5,17 +5,21 @@
 //! secret, so messages say where a value was written and never what it is.
 
 mod credentials;
+mod documents;
 mod files;
 mod keys;
 mod layers;
 pub mod machine;
+mod management;
 mod peers;
 mod placeholders;
 mod profiles;
 mod refusals;
+mod spring;
 #[cfg(test)]
 mod tests;
 mod tls;
+mod variables;
 mod yaml;
 
 use std::net::Ipv6Addr;
@@ -24,9 +28,9 @@ use std::sync::Arc;
 
 use log::{info, warn};
 
-use super::properties::printable;
 use crate::error::{Error, Result};
 use crate::eureka::ServerConfig;
+use documents::Document;
 use layers::{Layers, Origin};
 pub use machine::machine_address;
 
@@ -39,8 +43,10 @@ pub struct Sources {
     pub file: Option<PathBuf>,
     /// Names Netflix's overlay or Spring's profiles.
     pub environment: Option<String>,
-    /// The process's environment. Only Spring reads it.
+    /// The process's environment.
     pub variables: Vec<(String, String)>,
+    /// Where Spring's relative locations start. If empty, it is the process's own.
+    pub working_directory: PathBuf,
     /// Each `key=value`.
     pub definitions: Vec<String>,
     pub port: Option<String>,
@@ -57,7 +63,8 @@ pub struct Sources {
 impl ServerConfig {
     /// Reads an `eureka-server.properties`, or Spring's `application.yml` or
     /// `application.properties`, with the files beside it for `environment`, which to Spring is the
-    /// profile. A Spring file keeps Spring's meaning: it sees `variables`, and without
+    /// profile. A Spring file keeps Spring's meaning: it sees `variables`, with the JVM's options
+    /// among them, it brings in `config/`, bootstrap files and imports, and without
     /// `server.address` the server listens on every interface.
     ///
     /// ```no_run
@@ -89,10 +96,13 @@ impl Sources {
         config.credentials = credentials::read(&layers, self.password_file.as_deref())?;
         tls::apply(&layers, self.file.as_deref(), &mut config)?;
         refusals::check(&layers)?;
-        config.peers = match self.peers.is_empty() {
-            true => peers::from_zones(&layers)?,
-            false => peers::from_flags(&self.peers)?,
-        };
+        management::apply(&layers, &mut config)?;
+        if self.peers.is_empty() {
+            config.peers = peers::from_zones(&layers)?;
+            config.waits_for_peers = !peers::stands_alone(&layers)?;
+        } else {
+            config.peers = peers::from_flags(&self.peers)?;
+        }
         config.validate()?;
         self.report(&layers);
         if self.file.is_some() && self.peers.is_empty() {
@@ -103,10 +113,27 @@ impl Sources {
 
     fn layers(&self) -> Result<Layers> {
         let mut layers = Layers::default();
-        for definition in &self.definitions {
-            let (key, value) = definition.split_once('=').unwrap_or((definition, ""));
-            layers.set(Origin::Definition, key, value, format!("-D{}", printable(key)));
+        if let Some(file) = &self.file {
+            layers.is_spring = files::is_spring(file)?;
         }
+        self.add_command_line(&mut layers)?;
+        variables::add(&self.variables, self.file.is_some(), &mut layers)?;
+        match &self.file {
+            Some(file) if layers.is_spring => spring::read(file, self, &mut layers)?,
+            Some(file) => files::read_netflix(file, &mut layers)?,
+            None => {}
+        }
+        if !layers.is_spring {
+            spring::refuse_pointers(&layers)?;
+        }
+        layers.preferred_address = machine::preferred_address(&layers)?;
+        Ok(layers)
+    }
+
+    fn add_command_line(&self, layers: &mut Layers) -> Result {
+        let definitions = self.definitions.iter();
+        let pairs = definitions.map(|text| text.split_once('=').unwrap_or((text, "")));
+        Document::from_pairs("-D".into(), pairs).add_to(layers, Origin::Definition);
         for (flag, key, value) in [
             ("--http-port", keys::PORT, &self.port),
             ("--http-bind", keys::ADDRESS, &self.bind),
@@ -125,8 +152,11 @@ impl Sources {
             }
             layers.set(Origin::Flag, key, value, format!("--{flag}"));
         }
-        files::read(self, &mut layers)?;
-        Ok(layers)
+        if let Some(environment) = &self.environment {
+            let key = if layers.is_spring { profiles::ACTIVE } else { keys::ENVIRONMENT };
+            layers.set(Origin::Flag, key, environment, "--eureka-environment".into());
+        }
+        Ok(())
     }
 
     fn defaults(&self, layers: &Layers) -> ServerConfig {

@@ -2,6 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use log::warn;
+
+use super::keys::switch;
 use super::layers::{Entry, Layers, canonical, strongest};
 use crate::config::values::Parsed;
 use crate::error::{Error, Result};
@@ -20,35 +23,62 @@ pub fn from_flags(flags: &[String]) -> Result<Vec<ServiceUrl>> {
     outcome.map(|()| urls).map_err(|problem| Error::Config(format!("--eureka-peer: {problem}")))
 }
 
-/// The URLs of the region's zones, or of every zone if the region lists none.
+/// The URLs of the region's zones. The default zone stands in for a zone that has none, and for a
+/// region that lists no zones.
 pub fn from_zones(layers: &Layers) -> Result<Vec<ServiceUrl>> {
     let zones = zones(layers);
+    if let Some(entry) = zones.get("").and_then(|entries| strongest(entries.iter().copied()))
+        && !entry.value.is_empty()
+    {
+        return Err(entry.error("expected a zone, such as defaultZone, before the URLs"));
+    }
     let region = layers.text(layers.find_either("eureka.client.region", "eureka.region"))?;
     let region = region.as_deref().unwrap_or("us-east-1");
-    let listed = layers.list(layers.find_either(
+    let mut listed = layers.list(layers.find_either(
         &format!("eureka.client.availability-zones.{region}"),
         &format!("eureka.{region}.availabilityZones"),
     ))?;
+    if listed.is_empty() {
+        listed.push(DEFAULT_ZONE.into());
+    }
     let find =
-        |zone: &String| zones.get(&canonical(zone).replace('.', "")).or(zones.get(DEFAULT_ZONE));
-    let chosen: Vec<_> = match listed.is_empty() {
-        true => zones.values().collect(),
-        false => listed.iter().filter_map(find).collect(),
-    };
+        |zone: &str| strongest(zones.get(&canonical(zone).replace('.', ""))?.iter().copied());
     let mut urls = Vec::new();
-    for entries in chosen {
-        layers.parse(strongest(entries.iter().copied()), |list| add(list, &mut urls))?;
+    let is_set = |entry: &&Entry| layers.text(Some(entry)).map_or(true, |text| text.is_some());
+    for zone in &listed {
+        let Some(entry) = find(zone).filter(is_set).or_else(|| find(DEFAULT_ZONE)) else {
+            continue;
+        };
+        match layers.parse(Some(entry), |list| add(list, &mut urls)) {
+            // Spring starts too, and replicates to nobody.
+            Err(error) if stands_alone(layers)? && !entry.value.contains(',') => {
+                warn!("{error}; ignored, since this server neither registers nor fetches");
+            }
+            outcome => _ = outcome?,
+        }
     }
     // `${server.port}` gives 0 when the port is yet to be picked. Such a URL is this server's own.
     urls.retain(|url| url.port() != 0);
     Ok(urls)
 }
 
+/// Whether the server neither registers with its service URLs nor fetches from them. Such a file
+/// is for a single server, and any URL in it is most likely left over.
+pub fn stands_alone(layers: &Layers) -> Result<bool> {
+    let is_off = |spring, netflix| -> Result<bool> {
+        Ok(layers.parse(layers.find_either(spring, netflix), switch)? == Some(false))
+    };
+    Ok(is_off("eureka.client.fetch-registry", "eureka.shouldFetchRegistry")?
+        && is_off("eureka.client.register-with-eureka", "eureka.registration.enabled")?)
+}
+
 fn zones(layers: &Layers) -> BTreeMap<String, Vec<&Entry>> {
-    let mut zones = layers.under(&["eureka.client.service-url", "eureka.serviceUrl"]);
-    // Netflix's name for the default zone.
-    if let Some(entries) = zones.remove("default") {
-        zones.entry(DEFAULT_ZONE.into()).or_default().extend(entries);
+    let mut zones = layers.under(&["eureka.client.service-url"]);
+    for (zone, entries) in layers.under(&["eureka.serviceUrl"]) {
+        // Netflix's name for the default zone.
+        let zone = if zone == "default" { DEFAULT_ZONE.into() } else { zone };
+        let heeded = entries.into_iter().filter(|entry| layers.heeds_netflix_name(entry));
+        zones.entry(zone).or_default().extend(heeded);
     }
     zones
 }

@@ -1,11 +1,11 @@
 //! Spring's `${key}` and `${key:default}`.
 
-use std::ptr;
+use std::{env, ptr};
 
 use super::layers::{Entry, Layers, Origin, canonical};
 use super::machine::{machine_address, machine_name};
-use crate::config::printable;
 use crate::config::values::Parsed;
+use crate::config::{is_secret, printable};
 use crate::error::Result;
 
 const MAX_DEPTH: usize = 32;
@@ -16,6 +16,12 @@ const MAX_BYTES: usize = 64 << 10;
 pub fn resolve(layers: &Layers, entry: &Entry) -> Result<String> {
     let mut resolver = Resolver { layers, open: Vec::new(), placeholders: 0 };
     resolver.entry(entry, 0).map_err(|problem| entry.error(problem))
+}
+
+/// Whether `value` is such as `@project.version@`.
+pub fn is_maven_token(value: &str) -> bool {
+    let name = value.strip_prefix('@').and_then(|rest| rest.strip_suffix('@'));
+    name.is_some_and(|name| !name.is_empty() && printable(name) == name)
 }
 
 struct Resolver<'a> {
@@ -29,6 +35,11 @@ impl<'a> Resolver<'a> {
     fn entry(&mut self, entry: &'a Entry, depth: usize) -> Parsed<String> {
         if entry.origin == Origin::Flag {
             return Ok(entry.value.clone());
+        }
+        // A password may look like one by chance, but hardly with a dot in it too.
+        let may_be_password = is_secret(&entry.key) && !entry.value.contains('.');
+        if entry.origin == Origin::File && is_maven_token(&entry.value) && !may_be_password {
+            return Err("Maven fills this in; use the file in target/classes, or -D".into());
         }
         let is_cycle = self.open.iter().any(|&open| ptr::eq(open, entry));
         self.open.push(entry);
@@ -70,7 +81,11 @@ impl<'a> Resolver<'a> {
         if let Some(entry) = self.layers.find(&key) {
             return self.entry(entry, depth);
         }
-        match (built_in(&key), default) {
+        // The default would stand in for a bound service's password.
+        if key.starts_with("vcap.services.") && self.layers.find("VCAP_SERVICES").is_some() {
+            return Err("Paddock does not read VCAP_SERVICES; use a variable of its own".into());
+        }
+        match (built_in(&key, self.layers), default) {
             (Some(value), _) => Ok(value),
             (None, Some(default)) => self.text(default, depth),
             (None, None) if self.is_within_password(name) => {
@@ -100,13 +115,17 @@ fn split_outside_braces(text: &str, separator: char) -> Option<(&str, &str)> {
     })
 }
 
-/// The keys that Spring sets by itself, and that instance ids are often made of.
-fn built_in(key: &str) -> Option<String> {
+/// The keys that Spring and the JVM set by themselves, and that ids and paths are often made of.
+fn built_in(key: &str, layers: &Layers) -> Option<String> {
     let random = || getrandom::u64().ok();
     let hexadecimal = || Some(format!("{:016x}{:016x}", random()?, random()?));
     match canonical(key).as_str() {
         "spring.cloud.client.hostname" => machine_name(),
-        "spring.cloud.client.ipaddress" => machine_address().map(|ip| ip.to_string()),
+        "spring.cloud.client.ipaddress" => {
+            Some(layers.preferred_address.or_else(machine_address)?.to_string())
+        }
+        "user.home" => layers.find("HOME").map(|entry| entry.value.clone()),
+        "user.dir" => Some(env::current_dir().ok()?.display().to_string()),
         "random.int" => Some((random()? as i32).to_string()),
         "random.long" => Some((random()? as i64).to_string()),
         "random.value" => hexadecimal(),

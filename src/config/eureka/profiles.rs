@@ -1,76 +1,148 @@
 //! Spring's profiles: which are active, and which documents they select.
 
-use super::files::Document;
-use super::layers::{Layers, Origin};
+use super::documents::{Document, merge};
+use super::layers::{Entry, Layers, Origin, canonical};
 use crate::config::values::Parsed;
 use crate::error::Result;
 
 pub const ACTIVE: &str = "spring.profiles.active";
+const INCLUDE: &str = "spring.profiles.include";
 const ON_PROFILE: &str = "spring.config.activate.on-profile";
 /// What `ON_PROFILE` was called before Spring Boot 2.4.
 const OLD_ON_PROFILE: &str = "spring.profiles";
 const ON_PLATFORM: &str = "spring.config.activate.on-cloud-platform";
+const PLATFORM: &str = "spring.main.cloud-platform";
+
+/// Each cloud platform, after a variable that gives it away. The first that is set counts.
+const PLATFORMS: [(&str, &str); 7] = [
+    ("VCAP_APPLICATION", "cloud_foundry"),
+    ("VCAP_SERVICES", "cloud_foundry"),
+    ("DYNO", "heroku"),
+    ("HC_LANDSCAPE", "sap"),
+    ("NOMAD_ALLOC_ID", "nomad"),
+    ("KUBERNETES_SERVICE_HOST", "kubernetes"),
+    ("WEBSITE_SITE_NAME", "azure_app_service"),
+];
 
 const MAX_PROFILES: usize = 64;
 const MAX_DEPTH: usize = 16;
 
-/// The active profiles, weakest first. Only documents that need no profile have a say.
-pub fn active(documents: &[Document], layers: &Layers) -> Result<Vec<String>> {
-    let mut base = layers.clone();
-    for document in documents {
-        if selects(document, &[], layers)?.is_none() {
-            document.add_to(&mut base, Origin::File);
-        }
-    }
-    let mut active = Vec::new();
-    activate(&base, "spring.profiles.include", &mut active)?;
-    activate(&base, ACTIVE, &mut active)?;
-    if active.is_empty() {
-        activate(&base, "spring.profiles.default", &mut active)?;
-    }
-    if active.is_empty() {
-        active.push("default".into());
-        activate(&base, "spring.profiles.group.default", &mut active)?;
-    }
-    Ok(active)
+pub struct Profiles {
+    /// Weakest first.
+    pub active: Vec<String>,
+    /// Whether a `spring.profiles.active` has had its say.
+    is_chosen: bool,
 }
 
-/// Adds the profiles that `key` lists, each followed by its group.
-fn activate(layers: &Layers, key: &str, active: &mut Vec<String>) -> Result {
-    let Some(entry) = layers.find(key) else { return Ok(()) };
-    for profile in layers.list(Some(entry))? {
-        if active.len() == MAX_PROFILES {
-            return Err(entry.error(format!("more than {MAX_PROFILES} profiles are active")));
+impl Profiles {
+    /// From the environment, and from the documents that need no profile. `named` is the profile
+    /// in the name of the user's file, which takes the place of those that files choose.
+    pub fn new(
+        bootstrap: &[Document],
+        application: &[Document],
+        named: Option<&str>,
+        environment: &Layers,
+    ) -> Result<Self> {
+        let early = merge(environment, bootstrap);
+        let layers = merge(&early, application);
+        let mut profiles = Self { active: Vec::new(), is_chosen: false };
+        for entry in layers.find_in_each_source(INCLUDE) {
+            profiles.add_listed(entry, &layers)?;
         }
-        if !active.contains(&profile) {
-            active.push(name(&profile).map_err(|problem| entry.error(problem))?);
-            activate(layers, &format!("spring.profiles.group.{profile}"), active)?;
+        if let Some(profile) = named {
+            profiles.add(profile, &layers)?;
         }
+        // An application's file adds to the profiles of a bootstrap file.
+        for entry in [early.find(ACTIVE), layers.find(ACTIVE)].into_iter().flatten() {
+            if named.is_none() || entry.origin != Origin::File {
+                profiles.is_chosen |= profiles.add_listed(entry, &layers)?;
+            }
+        }
+        if profiles.active.is_empty()
+            && let Some(entry) = layers.find("spring.profiles.default")
+        {
+            profiles.add_listed(entry, &layers)?;
+        }
+        if profiles.active.is_empty() {
+            profiles.add("default", &layers)?;
+        }
+        Ok(profiles)
     }
-    Ok(())
+
+    /// Adds the profiles that a profile's own documents ask for, and returns whether there were
+    /// any. Spring Boot did so before 2.4. Later versions refuse to start on such files.
+    pub fn extend_from<'a>(
+        &mut self,
+        documents: impl Iterator<Item = &'a Document>,
+        environment: &Layers,
+    ) -> Result<bool> {
+        let documents: Vec<_> = documents.collect();
+        let layers = merge(environment, documents.iter().copied());
+        let count = self.active.len();
+        for document in documents.iter().filter(|document| document.is_profile_specific) {
+            let own = document.to_layers();
+            if let Some(entry) = own.find(INCLUDE) {
+                self.add_listed(entry, &layers)?;
+            }
+            if let Some(entry) = own.find(ACTIVE).filter(|_| !self.is_chosen) {
+                self.is_chosen = self.add_listed(entry, &layers)?;
+            }
+        }
+        Ok(self.active.len() > count)
+    }
+
+    /// Returns whether `entry` lists any.
+    fn add_listed(&mut self, entry: &Entry, layers: &Layers) -> Result<bool> {
+        let listed = layers.list(Some(entry))?;
+        for profile in &listed {
+            if self.active.len() == MAX_PROFILES {
+                return Err(entry.error(format!("more than {MAX_PROFILES} profiles are active")));
+            }
+            self.add(&name(profile).map_err(|problem| entry.error(problem))?, layers)?;
+        }
+        Ok(!listed.is_empty())
+    }
+
+    /// Adds `profile`, followed by its group.
+    fn add(&mut self, profile: &str, layers: &Layers) -> Result {
+        if self.active.iter().all(|other| other != profile) {
+            self.active.push(profile.into());
+            if let Some(group) = layers.find(&format!("spring.profiles.group.{profile}")) {
+                self.add_listed(group, layers)?;
+            }
+        }
+        Ok(())
+    }
 }
 
 /// A profile or an environment, which becomes part of a file's name.
 pub fn name(text: &str) -> Parsed<String> {
     let is_plain = |character: char| character.is_alphanumeric() || "-_.+@".contains(character);
-    match !text.is_empty() && text.chars().all(is_plain) {
-        true => Ok(text.into()),
-        false => Err("expected a name of letters, digits, dots and dashes".into()),
+    if text.is_empty() || !text.chars().all(is_plain) {
+        return Err("expected a name of letters, digits, dots and dashes".into());
     }
+    Ok(text.into())
 }
 
 /// Whether `document` applies, or `None` if it sets no condition.
 pub fn selects(document: &Document, active: &[String], layers: &Layers) -> Result<Option<bool>> {
-    let mut own = Layers::default();
-    document.add_to(&mut own, Origin::File);
-    let platform = layers.text(own.find(ON_PLATFORM))?;
-    let is_kubernetes = layers.find("KUBERNETES_SERVICE_HOST").is_some();
-    let here = if is_kubernetes { "kubernetes" } else { "none" };
-    if platform.is_some_and(|platform| !platform.eq_ignore_ascii_case(here)) {
+    let own = document.to_layers();
+    if let Some(wanted) = layers.text(own.find(ON_PLATFORM))?
+        && canonical(&wanted) != canonical(&platform(layers)?)
+    {
         return Ok(Some(false));
     }
     let condition = own.find(ON_PROFILE).or(own.find(OLD_ON_PROFILE));
     layers.parse(condition, |expression| holds(expression, active, 0))
+}
+
+fn platform(layers: &Layers) -> Result<String> {
+    if let Some(stated) = layers.text(layers.find(PLATFORM))? {
+        return Ok(stated);
+    }
+    let is_ecs = layers.find("AWS_EXECUTION_ENV").is_some_and(|it| it.value.starts_with("AWS_ECS"));
+    let detected = PLATFORMS.iter().find(|(variable, _)| layers.find(variable).is_some());
+    Ok(detected.map_or(if is_ecs { "aws_ecs" } else { "none" }, |(_, name)| name).into())
 }
 
 /// Evaluates an expression such as `a, b & !(c | d)`.
@@ -104,6 +176,6 @@ fn holds(expression: &str, active: &[String], depth: usize) -> Parsed<bool> {
 
 /// Counts the keys about profiles as read.
 pub fn acknowledge(layers: &Layers) {
-    let groups = layers.under(&[OLD_ON_PROFILE, ON_PROFILE, ON_PLATFORM]);
+    let groups = layers.under(&[OLD_ON_PROFILE, ON_PROFILE, ON_PLATFORM, PLATFORM]);
     groups.values().flatten().for_each(|entry| entry.mark_read());
 }

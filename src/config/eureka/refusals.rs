@@ -8,11 +8,13 @@ use crate::error::Result;
 const OTHER_LOGINS: &str = "authentication beyond spring.security.user.name and .password";
 const CONTEXT_PATH: &str = "a context path: it serves /eureka/ at the root";
 const DNS: &str = "finding peers in DNS: list their URLs";
-const IMPORTS: &str = "reading settings from elsewhere: copy them into this file";
+const REMOTE_REGIONS: &str = "remote regions";
+const REMOTE_SETTINGS: &str =
+    "reading settings from elsewhere, and a password may be among them: copy them into a file";
 
 /// A key, which stands for all below it too, and what it asks for.
 const REFUSALS: &[(&str, &str)] = &[
-    ("management.server.ssl", "a port of its own for management: use server.ssl"),
+    ("management.server.ssl", "TLS of the management port's own: it shares server.ssl"),
     ("spring.security", OTHER_LOGINS),
     ("spring.ldap", OTHER_LOGINS),
     ("eureka.client.oauth2", OTHER_LOGINS),
@@ -23,12 +25,34 @@ const REFUSALS: &[(&str, &str)] = &[
     ("server.context-path", CONTEXT_PATH),
     ("eureka.client.use-dns-for-fetching-service-urls", DNS),
     ("eureka.shouldUseDns", DNS),
-    ("spring.config.import", IMPORTS),
-    ("spring.config.additional-location", IMPORTS),
+    ("eureka.server.remote-region-urls-with-name", REMOTE_REGIONS),
+    ("eureka.server.remote-region-urls", REMOTE_REGIONS),
+    ("eureka.remoteRegionUrlsWithName", REMOTE_REGIONS),
+    ("eureka.remoteRegionUrls", REMOTE_REGIONS),
+    (CONFIG_CLIENT, REMOTE_SETTINGS),
+    ("spring.cloud.vault", REMOTE_SETTINGS),
+    ("spring.cloud.consul.config", REMOTE_SETTINGS),
+    ("spring.cloud.zookeeper.config", REMOTE_SETTINGS),
+    ("spring.cloud.nacos.config", REMOTE_SETTINGS),
+    ("spring.cloud.kubernetes.config", REMOTE_SETTINGS),
+    ("spring.cloud.kubernetes.secrets", REMOTE_SETTINGS),
+    ("aws.paramstore", REMOTE_SETTINGS),
+    ("aws.secretsmanager", REMOTE_SETTINGS),
+    ("apollo.bootstrap", REMOTE_SETTINGS),
+    ("archaius.configurationSource.additionalUrls", REMOTE_SETTINGS),
 ];
 
-/// The keys below `spring.security` that are honoured, or that with one user decide nothing.
-const BASIC: [&str; 3] = ["username", "userpassword", "userroles"];
+const CONFIG_CLIENT: &str = "spring.cloud.config";
+
+/// The keys below [`CONFIG_CLIENT`] that show a config server to be in use. The others tune that
+/// client, or are for a config server in the same program.
+const CONFIG_CLIENT_IN_USE: &str = "enabled uri name profile label username password token failfast discoveryenabled \
+     serverbootstrap";
+
+/// The keys below `spring.security` and `security` that are honoured, or that decide nothing when
+/// one user is required everywhere.
+const BASIC: &str = "username userpassword userrole userroles basicenabled basicrealm basicpath \
+    ignored sessions enablecsrf filterorder filterdispatchertypes";
 
 pub fn check(layers: &Layers) -> Result {
     for &(prefix, lacking) in REFUSALS {
@@ -37,7 +61,7 @@ pub fn check(layers: &Layers) -> Result {
             continue;
         }
         for (rest, entries) in layers.under(&[prefix]) {
-            if prefix == "spring.security" && BASIC.contains(&rest.as_str()) {
+            if is_harmless(prefix, &rest) {
                 continue;
             }
             // Variables such as `KEYCLOAK_PORT` are set for other programs.
@@ -46,11 +70,24 @@ pub fn check(layers: &Layers) -> Result {
             if let Some(entry) = strongest(entries.into_iter().filter(is_meant))
                 && layers.text(Some(entry))?.is_some_and(|value| !asks_for_nothing(&value))
             {
-                return Err(entry.error(format!("Paddock does not support {lacking}")));
+                let waiver = if rest.is_empty() { "=" } else { ".enabled=false" };
+                return Err(entry.error(format!(
+                    "Paddock does not support {lacking}; -D{prefix}{waiver} starts without it"
+                )));
             }
         }
     }
     Ok(())
+}
+
+/// `rest` is what follows `prefix` in a key, without separators.
+fn is_harmless(prefix: &str, rest: &str) -> bool {
+    let is_among = |names: &str| names.split(' ').any(|name| name == rest);
+    match prefix {
+        "spring.security" | "security" => is_among(BASIC),
+        CONFIG_CLIENT => !is_among(CONFIG_CLIENT_IN_USE),
+        _ => false,
+    }
 }
 
 fn asks_for_nothing(value: &str) -> bool {

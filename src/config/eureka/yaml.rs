@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 use yaml_rust2::parser::{Event, Parser};
 use yaml_rust2::scanner::TScalarStyle;
 
+use super::placeholders::is_maven_token;
 use crate::config::file::{Mistake, NOT_UTF8};
 use crate::config::properties::Property;
 
@@ -20,7 +21,8 @@ pub fn parse(text: &str) -> Result<Vec<Vec<Property>>, Mistake> {
     if text.contains('\0') {
         return Err((1, NOT_UTF8.into()));
     }
-    let parser = Parser::new_from_str(text);
+    let text = quote_maven_tokens(text);
+    let parser = Parser::new_from_str(&text);
     let mut reader = Reader { parser, line: 1, anchors: HashMap::new(), copied_bytes: 0 };
     let mut documents = Vec::new();
     loop {
@@ -38,6 +40,17 @@ pub fn parse(text: &str) -> Result<Vec<Vec<Property>>, Mistake> {
             }
         }
     }
+}
+
+/// A project's sources may have `version: @project.version@`, which is not YAML until Maven has
+/// filled it in. Such a value stops the start only if it is needed.
+fn quote_maven_tokens(text: &str) -> String {
+    let quote = |line: &str| {
+        let (key, value) = line.split_once(": ")?;
+        let token = value.split(" #").next()?.trim();
+        is_maven_token(token).then(|| format!("{key}: '{token}'\n"))
+    };
+    text.split_inclusive('\n').map(|line| quote(line).unwrap_or_else(|| line.into())).collect()
 }
 
 struct Reader<'a> {

@@ -49,8 +49,6 @@ fn what_cannot_be_given_stops_the_start() {
     for (jaas, lines, message) in [
         (&*kerberos("Server"), "", "line 2: Paddock does not support Kerberos"),
         (&*kerberos("QuorumLearner"), "", "Kerberos"),
-        (USERS, "kerberos.removeHostFromPrincipal=true", "Kerberos"),
-        (USERS, "quorum.auth.kerberos.servicePrincipal=zk/_HOST", "Kerberos"),
         (USERS, "authProvider.1=com.example.SASLAuthenticationProvider", "this provider"),
         (USERS, "requireClientAuthScheme=sasl", "add sessionRequireClientSASLAuth=true"),
         (USERS, "enforce.auth.enabled=true", "needs enforce.auth.schemes"),

@@ -1,5 +1,7 @@
 //! The settings in force, as they may be shown.
 
+mod ports;
+
 use std::fmt::Display;
 use std::path::PathBuf;
 
@@ -49,6 +51,10 @@ impl Config {
             let peers: Vec<_> = eureka.peers.iter().map(ToString::to_string).collect();
             listing.add("eureka.client.serviceUrl.defaultZone", peers.join(","));
             listing.add("eureka.server.enableSelfPreservation", eureka.self_preservation);
+            if let Some(address) = eureka.management_address {
+                listing.add("management.server.address", address.ip());
+                listing.add("management.server.port", address.port());
+            }
             if eureka.credentials.is_some() {
                 listing.add("spring.security.user.password", HIDDEN);
             }

@@ -1,3 +1,5 @@
+mod sources;
+
 use std::fs;
 use std::time::Duration;
 
@@ -14,9 +16,14 @@ struct Setup {
 
 fn files(files: &[(&str, &str)]) -> Setup {
     let directory = tempfile::tempdir().unwrap();
-    files.iter().for_each(|(name, text)| fs::write(directory.path().join(name), text).unwrap());
+    for (name, text) in files {
+        let path = directory.path().join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, text).unwrap();
+    }
     let file = files.first().map(|(name, _)| directory.path().join(name));
-    Setup { directory, sources: Sources { file, ..Sources::default() } }
+    let working_directory = directory.path().into();
+    Setup { directory, sources: Sources { file, working_directory, ..Sources::default() } }
 }
 
 fn yaml(text: &str) -> Setup {
@@ -154,10 +161,14 @@ fn placeholders_are_resolved_or_named() {
 }
 
 #[test]
-fn peers_come_from_the_regions_zones_or_else_from_all() {
+fn peers_come_from_the_regions_zones_or_else_from_the_default_zone() {
     let text = "eureka.client.serviceUrl:\n  defaultZone: http://a/, http://b/\n  \
         zone-1: [http://b/, http://c/]\n  zone-2: http://d/,http://self:0/";
-    assert_eq!(hosts(&yaml(text).config()), ["a", "b", "c", "d"]);
+    assert_eq!(hosts(&yaml(text).config()), ["a", "b"]);
+    let netflix = [("eureka-server.properties", "eureka.serviceUrl.zone-1=http://a/")];
+    assert!(files(&netflix).config().peers.is_empty());
+    assert!(yaml("eureka.serviceUrl.default: http://a/").config().peers.is_empty());
+    yaml("eureka.client.service-url: http://a/").assert_refused("expected a zone");
     let listed = yaml(text).define("eureka.client.availabilityZones.us-east-1=zone-2,zone-3");
     let listed = listed.variable("EUREKA_CLIENT_SERVICE_URL_DEFAULTZONE", "http://e/");
     assert_eq!(hosts(&listed.config()), ["d", "e"]);
@@ -178,6 +189,48 @@ fn peers_are_read_again_unless_flags_give_them() {
     flagged.sources.peers = vec!["http://c/".into()];
     let config = flagged.config();
     assert!(hosts(&config) == ["c"] && config.peer_source.is_none());
+}
+
+#[test]
+fn only_a_server_that_neither_registers_nor_fetches_stands_alone() {
+    let client = |registers, fetches| {
+        yaml(&format!(
+            "eureka.client: {{registerWithEureka: {registers}, fetchRegistry: {fetches}}}"
+        ))
+    };
+    assert!(!client(false, false).config().waits_for_peers);
+    assert!(client(true, false).config().waits_for_peers);
+    assert!(client(false, true).config().waits_for_peers);
+    let mut flagged = client(false, false);
+    flagged.sources.peers = vec!["http://a/".into()];
+    assert!(flagged.config().waits_for_peers);
+}
+
+#[test]
+fn a_value_that_is_not_filled_in_stops_the_start_only_if_it_is_needed() {
+    let alone = "eureka.client: {register-with-eureka: false, fetch-registry: false}";
+    for (line, cause) in [
+        ("eureka.instance.hostname: @project.artifactId@ # from the pom", "Maven fills this in"),
+        ("eureka.client.serviceUrl.defaultZone: http://${host}/", "${host} is not set"),
+    ] {
+        yaml(line).assert_refused(cause);
+        let config = yaml(&format!("{line}\r\n{alone}")).config();
+        assert!(config.host_name.is_none() && config.peers.is_empty());
+    }
+    yaml("spring.security.user.password: @pass.word@").assert_refused("Maven fills this in");
+}
+
+#[test]
+fn the_management_port_follows_the_main_ports_address() {
+    let management = |text: &str| {
+        let config = yaml(&format!("server.address: 127.0.0.2\nmanagement: {text}")).config();
+        let address = config.management_address.map(|address| address.to_string());
+        address.unwrap_or_default() + &config.management_path
+    };
+    assert_eq!(management("{server: {port: 1, base-path: /a/}}"), "127.0.0.2:1/a/actuator");
+    assert_eq!(management("{server: {port: 1, address: '::1'}}"), "[::1]:1/actuator");
+    assert_eq!(management("{server: {port: 8080, base-path: /a}}"), "/actuator");
+    assert_eq!(management("{server.port: -1, endpoints.web.base-path: /}"), "");
 }
 
 #[test]
@@ -212,7 +265,6 @@ fn what_cannot_be_honoured_stops_the_start_and_shows_no_secret() {
         ("spring.security.user.password: a${s3cret}", "a placeholder in the password"),
         ("spring.security.user.password: ${PASSWORD}", "${PASSWORD} is not set"),
         ("server.servlet.contextPath: /registry", "context path"),
-        ("spring.config.import: optional:file:more.yml", "from elsewhere"),
         ("a: 1\nserver.port: s3cret", "line 2: server.port: expected a whole number"),
         ("a: 1\na: 2", "line 2: this key is already"),
         ("server.port=1", "expected `key: value`"),

@@ -1,0 +1,91 @@
+//! What each open port requires of its callers.
+
+use std::fmt::Display;
+
+use super::one_line;
+use crate::config::Config;
+use crate::tls::{ClientAuth, Usage};
+
+impl Config {
+    /// One line, such as `client 127.0.0.1:2181: nothing; eureka [::]:8761: TLS, the password`.
+    pub(crate) fn port_requirements(&self) -> String {
+        let mut ports = Vec::new();
+        if self.zookeeper {
+            ports.extend(self.client_ports());
+            ports.extend(self.peer_port());
+        }
+        #[cfg(feature = "eureka")]
+        ports.extend(self.eureka_ports());
+        ports.extend(self.admin_port());
+        ports.extend(self.admin.metrics_address().map(|address| port("metrics", address, [])));
+        one_line(&ports.join("; "))
+    }
+
+    fn client_ports(&self) -> Vec<String> {
+        let schemes = &self.auth.required_schemes;
+        let login = (!schemes.is_empty()).then(|| format!("a login ({})", schemes.join(" or ")));
+        let describe = |name, address, tls: Option<String>| {
+            let text = port(name, address, tls.into_iter().chain(login.clone()));
+            if self.skip_acl { text + " (ACLs are not checked)" } else { text }
+        };
+        // With port unification a client may still do without TLS, so it is not required.
+        let plain = self.tls.has_plain_port().then(|| describe("client", self.address, None));
+        let tls = self.tls.for_clients().as_ref().map(encryption);
+        let secure = self.tls.address().map(|address| describe("secure client", address, tls));
+        plain.into_iter().chain(secure).collect()
+    }
+
+    fn peer_port(&self) -> Option<String> {
+        let ensemble = self.ensemble.as_ref()?;
+        let own = ensemble.members.members.get(&ensemble.id)?;
+        let address = match &own.host {
+            _ if ensemble.listen_on_all_addresses => format!("[::]:{}", own.port),
+            host if host.contains(':') => format!("[{host}]:{}", own.port),
+            host => format!("{host}:{}", own.port),
+        };
+        let tls = self.tls.for_peers().filter(|_| !self.tls.unifies_peer_port);
+        let proof =
+            if ensemble.secret.is_some() { "the peer secret" } else { "a member's address" };
+        Some(port("peer", address, tls.as_ref().map(encryption).into_iter().chain([proof.into()])))
+    }
+
+    #[cfg(feature = "eureka")]
+    fn eureka_ports(&self) -> Vec<String> {
+        let Some(eureka) = &self.eureka else { return Vec::new() };
+        let tls = eureka.tls_for_port().as_ref().map(encryption);
+        let password = eureka.credentials.as_ref().map(|_| "the password (not for health)".into());
+        let describe = |name, address, tls: Option<String>| {
+            port(name, address, tls.into_iter().chain(password.clone()))
+        };
+        let mut ports = vec![describe("eureka", eureka.address, tls.clone())];
+        if let Some(address) = eureka.management_address {
+            ports.push(describe(
+                "management",
+                address,
+                tls.filter(|_| !eureka.management_is_plain),
+            ));
+        }
+        ports
+    }
+
+    fn admin_port(&self) -> Option<String> {
+        let address = self.admin.server_address().filter(|_| self.zookeeper)?;
+        let tls = self.tls.for_admin().filter(|_| self.tls.encrypts_admin);
+        let login = "the client port's login for data";
+        let login = (!self.auth.required_schemes.is_empty()).then(|| login.into());
+        let has_backups = self.admin.allows_snapshot || self.admin.allows_restore;
+        let backups = has_backups.then(|| "the super user for snapshot and restore".into());
+        let needs = [tls.as_ref().map(encryption), login, backups];
+        Some(port("admin", address, needs.into_iter().flatten()))
+    }
+}
+
+fn port(name: &str, address: impl Display, needs: impl IntoIterator<Item = String>) -> String {
+    let needs = needs.into_iter().collect::<Vec<_>>().join(", ");
+    format!("{name} {address}: {}", if needs.is_empty() { "nothing" } else { &needs })
+}
+
+fn encryption(usage: &Usage) -> String {
+    let needs_certificate = usage.settings.client_auth == ClientAuth::Need;
+    if needs_certificate { "TLS with a certificate" } else { "TLS" }.into()
+}

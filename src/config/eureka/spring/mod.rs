@@ -1,0 +1,307 @@
+//! Which of Spring's files are read, and in what order.
+//!
+//! Spring reads files from its jar and from its working directory. Paddock has no jar, so the
+//! directory of the file that the user names stands for both. Files choose profiles and profiles
+//! choose files, so everything is read again until the profiles stop growing.
+
+mod locations;
+mod reader;
+
+use std::path::Path;
+
+use super::documents::{self, Document};
+use super::files::stem;
+use super::keys::switch;
+use super::layers::{Layers, Origin, canonical};
+use super::profiles::{self, Profiles};
+use super::{Sources, variables};
+use crate::config::{file, is_secret};
+use crate::error::{Error, Result};
+use locations::{Location, Resolver};
+use reader::{Group, IMPORT, Reader, Remote};
+
+const NAME: &str = "spring.config.name";
+const LOCATION: &str = "spring.config.location";
+const ADDITIONAL_LOCATION: &str = "spring.config.additional-location";
+const ON_NOT_FOUND: &str = "spring.config.on-not-found";
+const BOOTSTRAP_NAME: &str = "spring.cloud.bootstrap.name";
+const BOOTSTRAP_LOCATION: &str = "spring.cloud.bootstrap.location";
+const BOOTSTRAP_ADDITIONAL_LOCATION: &str = "spring.cloud.bootstrap.additional-location";
+
+/// The keys that say where Spring's files are.
+const POINTERS: [&str; 7] = [
+    NAME,
+    LOCATION,
+    ADDITIONAL_LOCATION,
+    IMPORT,
+    BOOTSTRAP_NAME,
+    BOOTSTRAP_LOCATION,
+    BOOTSTRAP_ADDITIONAL_LOCATION,
+];
+
+const APPLICATION: &str = "application";
+const BOOTSTRAP: &str = "bootstrap";
+
+/// Adds Spring's files to `layers`, which has the variables and the flags.
+pub fn read(file: &Path, sources: &Sources, layers: &mut Layers) -> Result {
+    let search = Search::new(file, sources, layers);
+    let first = search.read(None)?;
+    let mut profiles =
+        Profiles::new(&first.bootstrap, &first.application, search.profile(), layers)?;
+    let found = loop {
+        let found = search.read(Some(&profiles.active))?;
+        if !profiles.extend_from(found.documents(), layers)? {
+            break found;
+        }
+    };
+    if !found.has_profile_file {
+        // A project may have only its profiles' files. Otherwise the named one must exist.
+        file::read(file)?;
+    }
+    // In an application's file these have no effect, so only the others count as read.
+    for key in POINTERS.into_iter().chain([ON_NOT_FOUND]) {
+        layers.find(key);
+    }
+    for document in found.documents() {
+        layers.has_overlay |= document.is_profile_specific;
+        document.add_to(layers, Origin::File);
+    }
+    layers.find(IMPORT);
+    profiles::acknowledge(layers);
+    check_remotes(&found.remotes, layers)?;
+    layers.files = found.sources;
+    found.overlooked.map_or(Ok(()), Err)
+}
+
+/// Without a Spring file to start from, a key that points to Spring's files stops the start.
+/// Reading them would open the port on every interface, at the word of a stray variable.
+pub fn refuse_pointers(layers: &Layers) -> Result {
+    for key in POINTERS {
+        if let Some(entry) = layers.find(key).filter(|entry| !entry.value.trim().is_empty()) {
+            return Err(entry.error(format!(
+                "Spring's files are read only if --eureka-config names one of them; -D{key}= \
+                 starts without them"
+            )));
+        }
+    }
+    Ok(())
+}
+
+fn check_remotes(remotes: &[Remote], layers: &Layers) -> Result {
+    for Remote { scheme, named_by } in remotes {
+        let waiver = if scheme == "configserver" {
+            let key = "spring.cloud.config.enabled";
+            if layers.parse(layers.find(key), switch)? == Some(false) {
+                continue;
+            }
+            format!("start with -D{key}=false")
+        } else {
+            "remove this location".into()
+        };
+        return Err(named_by.error(format!(
+            "Paddock cannot read settings from elsewhere, and {scheme}: may have a password for \
+             it; copy its settings into a file, and {waiver}"
+        )));
+    }
+    Ok(())
+}
+
+/// What one set of profiles leads to. Each list is weakest first.
+struct Found {
+    bootstrap: Vec<Document>,
+    application: Vec<Document>,
+    sources: Vec<String>,
+    /// Whether the named file has a sibling for one of the profiles.
+    has_profile_file: bool,
+    remotes: Vec<Remote>,
+    /// Names a file that Spring might have read too.
+    overlooked: Option<Error>,
+}
+
+impl Found {
+    fn documents(&self) -> impl Iterator<Item = &Document> {
+        self.bootstrap.iter().chain(&self.application)
+    }
+}
+
+struct Search<'a> {
+    /// The file that the user named.
+    file: &'a Path,
+    /// Its name, less the extension.
+    stem: String,
+    /// Its directory, or the one above if that is `config`.
+    root: &'a Path,
+    sources: &'a Sources,
+    /// The variables and the flags.
+    environment: &'a Layers,
+}
+
+impl<'a> Search<'a> {
+    fn new(file: &'a Path, sources: &'a Sources, environment: &'a Layers) -> Self {
+        let directory = file.parent().unwrap_or(Path::new(""));
+        let above = directory.parent().filter(|_| directory.ends_with("config"));
+        Self { file, stem: stem(file), root: above.unwrap_or(directory), sources, environment }
+    }
+
+    /// The two parts of a name such as `application-peer1`.
+    fn name_and_profile(&self) -> (&str, Option<&str>) {
+        match self.stem.split_once('-') {
+            Some((name @ (APPLICATION | BOOTSTRAP), profile))
+                if profiles::name(profile).is_ok() =>
+            {
+                (name, Some(profile))
+            }
+            _ => (&self.stem, None),
+        }
+    }
+
+    fn profile(&self) -> Option<&str> {
+        self.name_and_profile().1
+    }
+
+    fn read(&self, profiles: Option<&[String]>) -> Result<Found> {
+        let environment = self.environment;
+        let mut names = environment.list(environment.find(BOOTSTRAP_NAME))?;
+        if names.is_empty() {
+            names.push(BOOTSTRAP.into());
+        }
+        let mut early = Reader::new(self.resolver(&names)?, profiles);
+        let groups = self.bootstrap_groups(&mut early)?;
+        let bootstrap = early.read(groups, environment)?;
+
+        // The bootstrap files are read first so that they can say where the others are.
+        let known = documents::merge(environment, &bootstrap);
+        let stated_names = known.list(known.find(NAME))?;
+        let (default_names, names) = self.application_names(&stated_names);
+        let mut late = Reader::new(self.resolver(&names)?, profiles);
+        let stated_groups = late.groups(known.find(LOCATION), &[], &known)?;
+        let searches_defaults = stated_groups.is_empty();
+        let mut groups = vec![self.named_file(false)];
+        if searches_defaults {
+            groups[0].extend(locations::defaults(self.root, &default_names)?);
+        }
+        groups.extend(stated_groups);
+        groups.extend(late.groups(known.find(ADDITIONAL_LOCATION), &[], &known)?);
+        groups.extend(late.groups(environment.find(IMPORT), &[], &known)?);
+        let application = late.read(groups, &known)?;
+
+        let overlooked = if searches_defaults {
+            let names = [early.resolver.names, &names].concat();
+            let has_read = |path: &Path| early.has_read(path) || late.has_read(path);
+            self.find_overlooked(&names, profiles.unwrap_or_default(), has_read)
+        } else {
+            None
+        };
+        let named = [self.named_file(true), self.named_file(false)];
+        let mut siblings = profiles.unwrap_or_default().iter().flat_map(|profile| {
+            named.iter().flatten().flat_map(move |location| location.files(Some(profile)))
+        });
+        Ok(Found {
+            has_profile_file: siblings.any(|file| file.path.is_file()),
+            bootstrap,
+            application,
+            sources: [early.sources, late.sources].concat(),
+            remotes: early.remotes.into_iter().chain(late.remotes).collect(),
+            overlooked,
+        })
+    }
+
+    fn resolver<'b>(&'b self, names: &'b [String]) -> Result<Resolver<'b>> {
+        let on_not_found = self.environment.text(self.environment.find(ON_NOT_FOUND))?;
+        Ok(Resolver {
+            working_directory: &self.sources.working_directory,
+            root: self.root,
+            importer: &[],
+            names,
+            variables: &self.sources.variables,
+            ignores_missing: on_not_found.is_some_and(|word| word.eq_ignore_ascii_case("ignore")),
+        })
+    }
+
+    /// The named file, which is read wherever else Spring is told to look.
+    fn named_file(&self, for_bootstrap: bool) -> Group {
+        if (self.name_and_profile().0 == BOOTSTRAP) != for_bootstrap {
+            return Vec::new();
+        }
+        let directories = vec![self.file.parent().unwrap_or(self.root).to_owned()];
+        let (name, profile) = self.name_and_profile();
+        // A profile's file is reached through its profile, so that it ranks as one.
+        let extension = self.file.extension().unwrap_or_default().display();
+        let plain = self.file.with_file_name(format!("{name}.{extension}"));
+        let siblings = match profile {
+            Some(_) => Location::ProfilesOf { directories, name: self.stem.clone() },
+            None => Location::Named { directories, name: name.into() },
+        };
+        vec![Location::file(&plain), siblings]
+    }
+
+    fn bootstrap_groups(&self, reader: &mut Reader) -> Result<Vec<Group>> {
+        let layers = self.environment;
+        let mut groups = vec![self.named_file(true)];
+        if layers.text(layers.find(BOOTSTRAP_LOCATION))?.is_none() {
+            groups[0].extend(locations::defaults(self.root, reader.resolver.names)?);
+        }
+        let keys =
+            [(BOOTSTRAP_LOCATION, LOCATION), (BOOTSTRAP_ADDITIONAL_LOCATION, ADDITIONAL_LOCATION)];
+        for (own, shared) in keys {
+            if let Some(entry) = layers.find(own) {
+                groups.extend(reader.groups(Some(entry), &[], layers)?);
+                continue;
+            }
+            // The application's directories are searched too, and its files are left to it.
+            for mut group in reader.groups(layers.find(shared), &[], layers)? {
+                group.retain(|location| matches!(location, Location::Named { .. }));
+                groups.push(group);
+            }
+        }
+        Ok(groups)
+    }
+
+    /// The names to look for in the default locations, and those for a directory that a setting
+    /// gives. Beside a file of another name, an `application.yml` may be some other program's.
+    fn application_names(&self, stated: &[String]) -> (Vec<String>, Vec<String>) {
+        let own = match self.name_and_profile().0 {
+            BOOTSTRAP => APPLICATION,
+            name => name,
+        };
+        let default_names = [&[own.to_owned()], stated].concat();
+        let names =
+            if stated.is_empty() { vec![APPLICATION.into(), own.into()] } else { stated.into() };
+        (default_names, names)
+    }
+
+    /// Looks for a file that was not read, but that Spring would have read if it had been started
+    /// here or beside the named file. Whether it was meant is for the user to say, if the port's
+    /// protection may depend on it.
+    fn find_overlooked(
+        &self,
+        names: &[String],
+        profiles: &[String],
+        has_read: impl Fn(&Path) -> bool,
+    ) -> Option<Error> {
+        let roots = [self.root, &self.sources.working_directory];
+        let locations = roots.into_iter().flat_map(|root| locations::defaults(root, names));
+        let locations: Vec<_> = locations.flatten().collect();
+        let profiles = [None].into_iter().chain(profiles.iter().map(|name| Some(name.as_str())));
+        let files = profiles.flat_map(|profile| locations.iter().map(move |it| it.files(profile)));
+        let matters = |key: &str| {
+            let decides = |prefix: &&str| canonical(key).starts_with(prefix);
+            variables::protects(key)
+                || is_secret(key)
+                || ["server.address", "spring.profiles."].iter().any(decides)
+        };
+        let file = files.flatten().find(|file| {
+            // A file that cannot be read may hold anything.
+            let may_matter = || match documents::from_file(&file.path, file.extension) {
+                Ok(documents) => documents.iter().flat_map(Document::keys).any(matters),
+                Err(_) => true,
+            };
+            file.path.is_file() && !has_read(&file.path) && may_matter()
+        })?;
+        let (other, named) = (file.path.display(), self.file.display());
+        Some(Error::Config(format!(
+            "{other} may protect the port, and Spring may have read it with {named}; \
+             -D{ADDITIONAL_LOCATION}={other} reads it, and -D{LOCATION}={named} leaves it out"
+        )))
+    }
+}

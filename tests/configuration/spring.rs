@@ -1,0 +1,91 @@
+use std::ffi::OsStr;
+use std::io::{Read, Write};
+use std::net::{SocketAddr, TcpStream};
+use std::os::unix::ffi::OsStrExt;
+
+use crate::support::assert_contains;
+use crate::support::process::Paddock;
+use crate::{check, serve};
+
+/// `ann:example`.
+const LOGIN: &str = "Authorization: Basic YW5uOmV4YW1wbGU=\r\n";
+
+fn check_file(case: &str, file_and_flags: &str) -> Result<String, String> {
+    check(&mut serve(case, &format!("--no-zookeeper --eureka-config {file_and_flags}")))
+}
+
+/// On free loopback ports, whatever the file says.
+fn start(case: &str, file_and_flags: &str) -> Paddock {
+    let flags = "--port 0 --http-port 0 --http-bind 127.0.0.1 --eureka-config";
+    Paddock::start(&mut serve(case, &format!("{flags} {file_and_flags}")))
+}
+
+fn status(address: SocketAddr, path: &str, fields: &str) -> u16 {
+    let mut stream = TcpStream::connect(address).unwrap();
+    write!(stream, "GET {path} HTTP/1.1\r\nHost: localhost\r\n{fields}\r\n").unwrap();
+    let mut start = [0; "HTTP/1.1 200".len()];
+    stream.read_exact(&mut start).unwrap();
+    String::from_utf8_lossy(&start[9..]).parse().unwrap()
+}
+
+#[test]
+fn the_port_comes_from_the_file_that_spring_would_take_it_from() {
+    for (case, file, port) in [
+        ("bootstrap-file", "application.yml", 19761),
+        ("config-folder", "application.yml", 19762),
+        ("profile-file-only", "application-b.yml", 19762),
+        ("profile-file-only", "application.yml --eureka-environment b", 19762),
+        ("optional-import", "application.yml", 19761),
+        ("unset-placeholder", "application.yml", 19761),
+    ] {
+        assert_contains(&check_file(case, file).unwrap(), &format!("\nserver.port={port}\n"));
+    }
+    let message = check_file("profile-file-only", "application.yml").unwrap_err();
+    assert_contains(&message, "cannot read application.yml");
+}
+
+#[test]
+fn the_password_is_required() {
+    for (case, file) in [
+        ("bootstrap-file", "application.yml"),
+        ("old-basic-keys", "application.yml"),
+        ("old-basic-keys", "application-old.yml -Dspring.config.location=application-old.yml"),
+        ("old-basic-keys", "application-old.yml"),
+    ] {
+        let server = start(case, file);
+        let address = server.address_of("http");
+        assert_eq!(status(address, "/eureka/apps", ""), 401, "{case}, {file}");
+        assert_eq!(status(address, "/eureka/apps", LOGIN), 200, "{case}, {file}");
+        let line = server.wait_for_log("the ports require: ");
+        assert_contains(&line, &format!("eureka {address}: the password"));
+    }
+}
+
+#[test]
+fn what_is_not_supported_is_refused_with_a_waiver_that_works() {
+    for (case, file, cause) in [
+        ("config-server", "bootstrap.yml", "settings from elsewhere"),
+        ("remote-regions", "application.yml", "remote regions"),
+    ] {
+        let message = check_file(case, file).unwrap_err();
+        assert_contains(&message, cause);
+        let waiver = message.split(' ').find(|word| word.starts_with("-D")).unwrap();
+        check_file(case, &format!("{file} {waiver}")).unwrap();
+    }
+}
+
+#[test]
+fn the_actuator_has_the_port_and_the_path_that_the_file_gives() {
+    let settings = check_file("management-port", "application.yml").unwrap();
+    assert_contains(&settings, "eureka [::]:19761: nothing; management [::]:19001: nothing\n");
+}
+
+#[test]
+fn a_password_variable_counts_with_flags_alone_and_must_be_text() {
+    let with_password = |bytes: &[u8]| {
+        let mut command = serve("", "--no-zookeeper");
+        check(command.env("SPRING_SECURITY_USER_PASSWORD", OsStr::from_bytes(bytes)))
+    };
+    assert_contains(&with_password(b"example").unwrap(), "eureka 127.0.0.1:8761: the password");
+    assert_contains(&with_password(b"caf\xe9").unwrap_err(), "not UTF-8");
+}
