@@ -78,6 +78,21 @@ fn what_is_not_supported_is_refused_with_a_waiver_that_works() {
 fn the_actuator_has_the_port_and_the_path_that_the_file_gives() {
     let settings = check_file("management-port", "application.yml").unwrap();
     assert_contains(&settings, "eureka [::]:19761: nothing; management [::]:19001: nothing\n");
+
+    let server = start("management-port", "application.yml -Dmanagement.server.port=0");
+    let line = server.wait_for_log("the ports require: ");
+    let (address, _) = line.split_once("; management ").unwrap().1.split_once(": ").unwrap();
+    assert_eq!(status(address.parse().unwrap(), "/manage/health", ""), 200);
+}
+
+#[test]
+fn a_server_that_neither_registers_nor_fetches_does_not_wait_for_a_peer() {
+    // It takes connections and never answers, in the place of the file's fixed port.
+    let peer = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}/eureka/", peer.local_addr().unwrap());
+    let flags = format!("application.yml -Deureka.client.serviceUrl.defaultZone={url}");
+    let server = start("left-over-peer", &flags);
+    assert_eq!(status(server.address_of("http"), "/eureka/apps", ""), 200);
 }
 
 #[test]
