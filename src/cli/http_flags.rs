@@ -63,8 +63,8 @@ pub fn declare(options: &mut Options) {
 
 /// Whether the HTTP port is open although no flag asks for it.
 ///
-/// A zoo.cfg opens no port that ZooKeeper would not. Members would fight over the port on one
-/// machine, and their registries would seem to be one when they are not.
+/// A zoo.cfg opens no port that ZooKeeper would not, and members on one machine would fight over
+/// the port.
 pub fn is_default(matches: &Matches, config: &Config) -> bool {
     let has = |flag: &str| matches.opt_present(flag);
     cfg!(feature = "eureka") && !has("no-http") && !has("config") && config.ensemble.is_none()

@@ -9,13 +9,13 @@ mod reader;
 
 use std::path::Path;
 
-use super::documents::{self, Document};
+use super::documents::{self, Document, extension_of};
 use super::files::stem;
 use super::keys::switch;
 use super::layers::{Layers, Origin, canonical};
 use super::profiles::{self, Profiles};
 use super::{Sources, variables};
-use crate::config::{file, is_secret};
+use crate::config::is_secret;
 use crate::error::{Error, Result};
 use locations::{Location, Resolver};
 use reader::{Group, IMPORT, Reader, Remote};
@@ -54,9 +54,21 @@ pub fn read(file: &Path, sources: &Sources, layers: &mut Layers) -> Result {
             break found;
         }
     };
+    // A project may have only its profiles' files. Otherwise the named one must exist.
     if !found.has_profile_file {
-        // A project may have only its profiles' files. Otherwise the named one must exist.
-        file::read(file)?;
+        let named = documents::from_file(file, extension_of(file))?;
+        let is_set = |document: &Document| document.keys().next().is_some();
+        // Spring would start on its defaults, but most likely it was given a profile.
+        if named.iter().any(is_set)
+            && !found.documents().any(is_set)
+            && layers.find(profiles::ACTIVE).is_none()
+        {
+            return Err(Error::Config(format!(
+                "{} has settings only for profiles, and none is active; name one, or `default`, \
+                 with --eureka-environment",
+                file.display()
+            )));
+        }
     }
     // In an application's file these have no effect, so only the others count as read.
     for key in POINTERS.into_iter().chain([ON_NOT_FOUND]) {

@@ -129,7 +129,8 @@ fn imports_are_read_in_every_form() {
     files(&chain).define("spring.config.import=").assert_open();
     yaml("spring.config.import: env:MORE[.yaml]").variable("MORE", PASSWORD).assert_protected();
     yaml("spring.config.import: x.yml").assert_refused("line 1: spring.config.import: x.yml does");
-    yaml("spring.config.activate.on-profile: a\nspring.config.import: x.yml").assert_open();
+    let for_a = "spring.config.activate.on-profile: a\nspring.config.import: x.yml";
+    yaml(for_a).environment("b").assert_open();
 }
 
 #[test]
@@ -200,9 +201,17 @@ fn a_profiles_file_may_be_the_one_that_is_named() {
 }
 
 #[test]
+fn a_file_of_which_nothing_applies_needs_a_profile() {
+    let setup = || files(&[("peer.yml", &format!("spring.profiles: b\n{PASSWORD}"))]);
+    setup().assert_refused("peer.yml has settings only for profiles");
+    setup().environment("b").assert_protected();
+    setup().environment("default").assert_open();
+}
+
+#[test]
 fn a_cloud_platform_selects_documents() {
     let on = |name| yaml(&format!("spring.config.activate.on-cloud-platform: {name}\n{PASSWORD}"));
-    on("kubernetes").assert_open();
+    on("kubernetes").environment("default").assert_open();
     on("kubernetes").variable("KUBERNETES_SERVICE_HOST", "a").assert_protected();
     on("kubernetes").define("spring.main.cloud-platform=KUBERNETES").assert_protected();
     on("cloud-foundry").variable("VCAP_APPLICATION", "{}").assert_protected();
