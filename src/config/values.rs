@@ -112,3 +112,17 @@ pub fn list(value: &str) -> Parsed<Vec<String>> {
 pub fn words(value: &str) -> Parsed<Vec<String>> {
     list(&value.to_ascii_lowercase())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_link_local_address_keeps_its_interface() {
+        for (value, moved) in [("[fe80::1%1]", "[fe80::1%1]:7"), ("::1%lo", "[::1]:7")] {
+            let mut address = SocketAddr::from((Ipv4Addr::LOCALHOST, 7));
+            set_host(&mut address, value).unwrap();
+            assert_eq!(address.to_string(), moved);
+        }
+    }
+}
