@@ -73,6 +73,32 @@ fn verify_checks_a_snapshot_under_any_name() {
 }
 
 #[test]
+#[cfg(feature = "eureka")]
+fn verify_checks_eurekas_registry_alone_or_beside_any_other_data() {
+    use crate::support::files::copy_of_fixture;
+
+    let alone = copy_of_fixture("paddock-eureka-1");
+    let whole = fs::read(alone.path().join("eureka/registry")).unwrap();
+    let (single, member) = (copy_of_fixture("paddock-0.1"), copy_of_fixture("paddock-member-1"));
+    let mut homes = vec![(alone.path().to_owned(), ""), (single.path().join("data"), "")];
+    if cfg!(feature = "cluster") {
+        homes.push((member.path().join("data"), "--data-log-dir ../logs"));
+    }
+    for (home, flags) in homes {
+        let verify = |bytes: &[u8]| {
+            fs::create_dir_all(home.join("eureka")).unwrap();
+            fs::write(home.join("eureka/registry"), bytes).unwrap();
+            inspect_in(&home, &format!("verify . {flags}"))
+        };
+        assert_contains(&verify(&whole).succeeded().stdout, "eureka/registry       ok");
+        let cut = verify(&whole[..whole.len() - 20]).failed("fails verification");
+        assert_contains(&cut.stdout, "eureka/registry       damaged");
+        let newer = verify(b"paddock-eureka 99\n").failed("fails verification");
+        assert_contains(&newer.stdout, "would not start");
+    }
+}
+
+#[test]
 fn a_bad_checksum_is_shown_in_place_and_nothing_is_written() {
     let directory = Directory::with_three_logs();
     let offset = directory.offset_of(6);

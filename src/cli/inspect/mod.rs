@@ -13,6 +13,8 @@ mod log;
 mod member;
 mod output;
 mod progress;
+#[cfg(feature = "eureka")]
+mod registry;
 mod repair;
 mod source;
 mod text;

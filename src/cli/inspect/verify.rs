@@ -8,6 +8,8 @@ use getopts::Matches;
 use serde_json::{Value, json};
 
 use super::output::Output;
+#[cfg(feature = "eureka")]
+use super::registry;
 use super::source::Source;
 use super::text::Count;
 use super::transaction::{flaw_json, flaw_text};
@@ -29,6 +31,8 @@ code is 0 only if it would, with all of its data.
 
 Given a FILE, such as a downloaded backup, checks that one snapshot.";
 
+const FAILURE: &str = "the directory fails verification";
+
 /// `paddock inspect log` shows them all.
 const MAX_LISTED_FLAWS: usize = 10;
 
@@ -39,13 +43,38 @@ pub fn run(matches: &Matches, out: &mut Output) -> Result<(), Exit> {
     {
         return verify_file(Path::new(file), flags::config(matches)?.rules(), out);
     }
-    let Err(error) = verify(&Source::from_flags(matches)?, out) else { return Ok(()) };
+    let error = match verify_directory(matches, out)? {
+        Ok(true) => return Ok(()),
+        Ok(false) => {
+            out.remark("Eureka's registry would be ignored, and what it held is lost.");
+            return Err(Exit::Failed(FAILURE.into()));
+        }
+        Err(error) => error,
+    };
     let verdict = json!({ "type": "verdict", "starts": false });
     out.print(
         || format!("\nPaddock would not start: {error}"),
         || json::merge(verdict, json::error(&error)),
     );
-    Err(Exit::Failed("the directory fails verification".into()))
+    Err(Exit::Failed(FAILURE.into()))
+}
+
+/// Inside is whether the server would have all of its data, or why it would not start.
+fn verify_directory(matches: &Matches, out: &mut Output) -> Result<Result<bool>, Exit> {
+    #[cfg(feature = "eureka")]
+    if let Some(data_dir) = flags::config(matches)?.data_dir.filter(|it| registry::is_alone_in(it))
+    {
+        return Ok(registry::verify(&data_dir, out).inspect(|_| {
+            let verdict = json!({ "type": "verdict", "starts": true });
+            out.print(|| "\nPaddock would start. There is no ZooKeeper data.", || verdict);
+        }));
+    }
+    let source = Source::from_flags(matches)?;
+    #[cfg(feature = "eureka")]
+    let is_whole = registry::verify(&source.data_dir, out);
+    #[cfg(not(feature = "eureka"))]
+    let is_whole = Ok(true);
+    Ok(is_whole.and_then(|is_whole| verify(&source, out).map(|()| is_whole)))
 }
 
 fn verify_file(path: &Path, rules: Rules, out: &mut Output) -> Result<(), Exit> {
@@ -85,8 +114,8 @@ fn verify(source: &Source, out: &mut Output) -> Result {
     Ok(())
 }
 
-fn row(file: &DataFile, status: &str, details: &str) -> String {
-    format!("{:<21} {status:<8} {details}", file.name)
+pub fn row(name: &str, status: &str, details: &str) -> String {
+    format!("{name:<21} {status:<8} {details}")
 }
 
 fn print_snapshot(file: &DataFile, loaded: &io::Result<Snapshot>, out: &mut Output) {
@@ -106,7 +135,7 @@ fn print_snapshot(file: &DataFile, loaded: &io::Result<Snapshot>, out: &mut Outp
         Err(problem) => ("damaged", problem.to_string(), json!({ "problem": problem.to_string() })),
     };
     let head = json!({ "type": "snapshot", "file": file.name, "status": status });
-    out.print(|| row(file, status, &text), || json::merge(head, fields));
+    out.print(|| row(&file.name, status, &text), || json::merge(head, fields));
 }
 
 #[derive(Default)]
@@ -164,7 +193,7 @@ impl LogSummary {
         let notes = (self.flaws.iter().map(|&(offset, flaw)| flaw_text(offset, flaw)))
             .chain((self.unlisted_flaws > 0).then(|| format!("and {} more", self.unlisted_flaws)))
             .chain(self.failure.as_ref().map(Error::to_string));
-        notes.fold(row(file, self.status(), &details), |text, note| text + "\n    " + &note)
+        notes.fold(row(&file.name, self.status(), &details), |text, note| text + "\n    " + &note)
     }
 
     fn json(&self, file: &DataFile) -> Value {
