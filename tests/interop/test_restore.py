@@ -26,7 +26,7 @@ def run_command(server, name, body=None):
 
 
 def assert_curator_writes_to(server, client):
-    """It writes its connect string, and would long have read /zookeeper/config by the tenth time."""
+    """It writes its connect string, and has long read /zookeeper/config by the tenth time."""
     start = client.retry(client.exists, "/view").version
     wait_until(lambda: client.retry(client.exists, "/view").version > start + 10, "Curator writes")
     assert client.get("/view")[0].decode() == server.address

@@ -1,6 +1,6 @@
 //! `paddock inspect`: a data directory, offline.
 //!
-//! Only `--apply` writes to the directory. Nothing else creates so much as a folder in it.
+//! Only `--apply` changes the directory. Nothing else leaves so much as a folder in it.
 
 mod du;
 mod export;
