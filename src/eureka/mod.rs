@@ -19,7 +19,6 @@ pub use client::{
 };
 pub use instance::{Action, DataCenter, Instance, Lease, Port, Status};
 #[cfg(feature = "inspect")]
-#[allow(unused_imports)]
 pub(crate) use server::check_saved_registry;
 pub use service_url::ServiceUrl;
 pub use settings::{Credentials, PeerSource, ServerConfig};

@@ -77,7 +77,7 @@ fn verify_checks_a_snapshot_under_any_name() {
 fn verify_checks_eurekas_registry_alone_or_beside_any_other_data() {
     use crate::support::files::copy_of_fixture;
 
-    let alone = copy_of_fixture("paddock-eureka-1");
+    let alone = copy_of_fixture("paddock-eureka-2");
     let whole = fs::read(alone.path().join("eureka/registry")).unwrap();
     let (single, member) = (copy_of_fixture("paddock-0.1"), copy_of_fixture("paddock-member-1"));
     let mut homes = vec![(alone.path().to_owned(), ""), (single.path().join("data"), "")];

@@ -123,7 +123,6 @@ fn count_instances(records: &[Record]) -> usize {
 /// How many instances the registry saved in `data_dir` holds, or the damage that a start would
 /// ignore. `None` if there is no such file. Changes nothing.
 #[cfg(feature = "inspect")]
-#[allow(dead_code)]
 pub fn check_saved_registry(data_dir: &Path) -> Result<Option<Result<usize, String>>> {
     Ok(match Loaded::read(&data_dir.join(FOLDER).join(FILE), Now::read().wall_ms)? {
         Loaded::Nothing => None,
