@@ -37,7 +37,7 @@ impl Directory {
 
     /// Runs a server for as long as `visit` takes. The session stays open.
     pub fn serve(&self, visit: impl FnOnce(&mut Client)) {
-        let mut server = Paddock::on_disk(self.path(), "-DextendedTypesEnabled=true");
+        let mut server = Paddock::on_disk(self.path(), "--no-http -DextendedTypesEnabled=true");
         visit(&mut server.client());
         assert!(server.stop_with("TERM").success());
     }
