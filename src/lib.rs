@@ -28,7 +28,7 @@ mod error;
 pub mod eureka;
 #[cfg(feature = "admin")]
 mod http;
-#[allow(dead_code)]
+#[cfg_attr(not(all(feature = "cluster", feature = "eureka")), allow(dead_code))]
 mod member_calls;
 mod mutex;
 mod net;

@@ -3,8 +3,8 @@
 
 #![allow(unsafe_code)]
 
+use std::thread;
 use std::time::{Duration, Instant};
-use std::{io, thread};
 
 const MIN_TRIM_INTERVAL: Duration = Duration::from_secs(5);
 
@@ -19,14 +19,11 @@ pub fn use_one_arena() {
 }
 
 /// Returns freed memory to the system, which the allocator does unasked only from its heap's end.
-pub fn start_trimming() -> io::Result<()> {
-    let trim_for_ever = || {
-        loop {
-            let started = Instant::now();
-            // SAFETY: it takes the allocator's lock, and touches only free memory.
-            unsafe { libc::malloc_trim(0) };
-            thread::sleep(MIN_TRIM_INTERVAL.max(started.elapsed() * REST_PER_TRIM));
-        }
-    };
-    thread::Builder::new().name("paddock-trim".into()).spawn::<_, ()>(trim_for_ever).map(drop)
+pub fn trim_for_ever() {
+    loop {
+        let started = Instant::now();
+        // SAFETY: it takes the allocator's lock, and touches only free memory.
+        unsafe { libc::malloc_trim(0) };
+        thread::sleep(MIN_TRIM_INTERVAL.max(started.elapsed() * REST_PER_TRIM));
+    }
 }

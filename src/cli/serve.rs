@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::io::{self, ErrorKind, Write};
+use std::panic::{self, AssertUnwindSafe};
 use std::path::Path;
 use std::{env, process, thread};
 
@@ -52,9 +53,9 @@ pub(super) fn run(args: &[String]) -> Result<(), Exit> {
     let server = start(config)?;
     info!("the ports require: {}", server.config().port_requirements());
     #[cfg(target_env = "gnu")]
-    super::allocator::start_trimming()?;
+    spawn("paddock-trim", super::allocator::trim_for_ever)?;
     let stopper = server.stopper();
-    thread::Builder::new().name("paddock-signals".into()).spawn(move || {
+    spawn("paddock-signals", move || {
         let mut requests = signals.forever().filter(|&signal| signal != SIGXFSZ);
         requests.next();
         info!("stopping");
@@ -75,6 +76,13 @@ pub(super) fn run(args: &[String]) -> Result<(), Exit> {
         _ = writeln!(io::stdout(), "http listening on {address}");
     }
     Ok(server.wait()?)
+}
+
+/// Runs one of the program's own threads. If it panics, the process ends, as for the server's.
+fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    let work =
+        move || panic::catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| process::exit(1));
+    thread::Builder::new().name(name.into()).spawn(work).map(drop)
 }
 
 /// Starts the server, or says which flag moves the address that it cannot have.

@@ -1,15 +1,50 @@
 //! What a member without Raft state does, going by what its peers say of themselves.
+//!
+//! It founds a cluster only if every voter in its settings is in touch and has no Raft state either.
+//! That is not enough when its settings are out of date, since the real voters are then not asked.
+//! So an empty cluster is founded only if each of those voters is sure that it has never had one.
 
 use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
-use super::message::{Joined, Stage, Status};
-use crate::config::{MemberId, Membership};
+use super::message::{Stage, Status};
+use crate::config::{Ensemble, MemberId, Membership};
 use crate::protocol::Zxid;
+use crate::storage::member::Origin;
 
 /// Long enough for the members of a cluster that this one has forgotten to dial it.
 const LONE_WAIT: Duration = Duration::from_secs(3);
+
+/// Whether a member's settings keep up with `reconfig`. After a wipe they are all that it has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SettingsState {
+    /// No `reconfig` has changed them, and none could leave them behind.
+    Original,
+    /// A `reconfig` has rewritten them.
+    Rewritten,
+    /// `reconfig` is enabled, and they are flags or a file that cannot be rewritten.
+    MayBeStale,
+}
+
+/// Why a member without data cannot be sure that it has never had a cluster, if it cannot.
+pub fn reason_for_doubt(
+    ensemble: &Ensemble,
+    origin: Origin,
+    settings: SettingsState,
+) -> Option<&'static str> {
+    match (origin, settings) {
+        (Origin::Initialized, _) => None,
+        (Origin::FormerMember, _) => Some("its directory has been a member's"),
+        (_, SettingsState::Rewritten) => Some("a reconfig has rewritten its config file"),
+        _ if !ensemble.create_database => Some("db.autocreate is false"),
+        // Other voters would speak up for the cluster, but a lone one has nobody to ask.
+        (_, SettingsState::MayBeStale) if ensemble.members.voters().count() == 1 => Some(
+            "a reconfig may have added others since, and it has no config file that could record that",
+        ),
+        _ => None,
+    }
+}
 
 /// What else bears on whether there is a cluster already.
 #[derive(Clone, Copy)]
@@ -19,11 +54,9 @@ pub struct Signs {
     pub cluster_seen: Option<MemberId>,
 }
 
-pub enum Verdict<'a> {
+pub enum Verdict {
     /// Its own data seeds a new cluster of these members.
     Found(Membership),
-    /// It joins at this peer's term.
-    Join(&'a Joined, &'a Membership),
     Wait(Reason),
 }
 
@@ -34,59 +67,40 @@ pub enum Reason {
     Founder(MemberId),
     NotAMember,
     Alone,
+    MayBeWiped(Vec<MemberId>),
     Stranger(MemberId),
-    TooFewTerms { heard: usize, needed: usize },
+    NotAdmitted,
 }
 
-pub fn decide<'a>(
+/// For a member that has not been admitted to a cluster. `consensus::joiners` has the rule for that.
+pub fn decide(
     me: MemberId,
-    own: &'a Status,
-    peers: &BTreeMap<MemberId, &'a Status>,
+    own: &Status,
+    peers: &BTreeMap<MemberId, &Status>,
     signs: Signs,
-) -> Verdict<'a> {
-    let joined = peers.values().filter_map(|status| Some((status.joined()?, &status.membership)));
-    // One that has only just joined knows the term, but no voters.
-    let newest = joined.max_by_key(|(joined, _)| (joined.term, !joined.is_catching_up));
-    // The first member of an ensemble that grew looks like this when it has been wiped.
+) -> Verdict {
+    let joined = peers.values().filter(|status| status.joined().is_some());
+    match joined.map(|status| &status.membership).max_by_key(|membership| membership.version) {
+        Some(newest) if newest.members.contains_key(&me) => {
+            return Verdict::Wait(Reason::NotAdmitted);
+        }
+        Some(_) => return Verdict::Wait(Reason::NotAMember),
+        None => {}
+    }
+    if let Some(stranger) = signs.cluster_seen {
+        return Verdict::Wait(Reason::Stranger(stranger));
+    }
+    // The first member of an ensemble that grew looks like this if a wipe has left no trace.
     let is_alone = own.membership.voters().count() == 1
         && matches!(own.stage, Stage::Blank { zxid: Zxid(0), .. });
-    match (newest, signs.cluster_seen) {
-        (Some((newest, _)), _) => join(me, newest, peers),
-        (None, Some(stranger)) => Verdict::Wait(Reason::Stranger(stranger)),
-        _ if is_alone && signs.waited < LONE_WAIT => Verdict::Wait(Reason::Alone),
-        _ => found(me, own, peers),
-    }
-}
-
-/// This member may have been wiped, and have forgotten a term that it voted in. It must not help
-/// the leader of an earlier one, so it first hears from someone in every majority that it was in.
-fn join<'a>(
-    me: MemberId,
-    newest: &'a Joined,
-    peers: &BTreeMap<MemberId, &'a Status>,
-) -> Verdict<'a> {
-    let witnesses = peers.iter().filter_map(|(&id, status)| {
-        let joined = status
-            .joined()
-            .filter(|joined| joined.cluster == newest.cluster && !joined.is_catching_up)?;
-        Some((id, joined, &status.membership))
-    });
-    let Some((_, known, membership)) = witnesses.clone().max_by_key(|(_, joined, membership)| {
-        (joined.term, membership.version, joined.voters.len())
-    }) else {
-        return Verdict::Wait(Reason::TooFewTerms { heard: 0, needed: 1 });
-    };
-    let heard = witnesses.filter(|(id, ..)| known.voters.contains(id)).count();
-    let needed = known.voters.len().div_ceil(2);
-    match membership.members.contains_key(&me) {
-        false => Verdict::Wait(Reason::NotAMember),
-        true if heard < needed => Verdict::Wait(Reason::TooFewTerms { heard, needed }),
-        true => Verdict::Join(newest, membership),
+    match found(me, own, peers) {
+        Verdict::Found(_) if is_alone && signs.waited < LONE_WAIT => Verdict::Wait(Reason::Alone),
+        verdict => verdict,
     }
 }
 
 /// Every voter must be heard, since an absent one may hold a cluster, or the newest data.
-fn found<'a>(me: MemberId, own: &Status, peers: &BTreeMap<MemberId, &Status>) -> Verdict<'a> {
+fn found(me: MemberId, own: &Status, peers: &BTreeMap<MemberId, &Status>) -> Verdict {
     let status_of = |id| if id == me { Some(own) } else { peers.get(&id).copied() };
     let absent: Vec<_> = own.membership.voters().filter(|&id| status_of(id).is_none()).collect();
     if !absent.is_empty() {
@@ -99,12 +113,21 @@ fn found<'a>(me: MemberId, own: &Status, peers: &BTreeMap<MemberId, &Status>) ->
         return Verdict::Wait(Reason::OtherMembers(id));
     }
     let founder = voters().filter_map(|(id, status)| match status.stage {
-        Stage::Blank { epoch, zxid } => Some((epoch, zxid, id)),
+        Stage::Blank { epoch, zxid, .. } => Some((epoch, zxid, id)),
         Stage::Joined(_) => None,
     });
-    match founder.max().map_or(me, |(.., id)| id) {
-        founder if founder != me => Verdict::Wait(Reason::Founder(founder)),
-        _ => Verdict::Found(with_real_hosts(own.membership.clone(), peers)),
+    let (_, zxid, founder) = founder.max().unwrap_or((0, Zxid(0), me));
+    let is_in_doubt =
+        |status: &Status| matches!(status.stage, Stage::Blank { may_be_wiped: true, .. });
+    let in_doubt: Vec<_> =
+        voters().filter(|(_, status)| is_in_doubt(status)).map(|(id, _)| id).collect();
+    // No wipe leaves data behind, so a founder that has some was given it by its operator.
+    if zxid == Zxid(0) && !in_doubt.is_empty() {
+        Verdict::Wait(Reason::MayBeWiped(in_doubt))
+    } else if founder != me {
+        Verdict::Wait(Reason::Founder(founder))
+    } else {
+        Verdict::Found(with_real_hosts(own.membership.clone(), peers))
     }
 }
 
@@ -123,15 +146,20 @@ fn with_real_hosts(mut membership: Membership, peers: &BTreeMap<MemberId, &Statu
 
 impl fmt::Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let list = |ids: &[MemberId]| {
+            ids.iter().map(MemberId::to_string).collect::<Vec<_>>().join(" and ")
+        };
         match self {
             Self::Absent(ids) => {
-                let ids: Vec<_> = ids.iter().map(MemberId::to_string).collect();
-                write!(
-                    f,
-                    "waiting for member {}: a cluster forms only with every voter",
-                    ids.join(" and ")
-                )
+                write!(f, "waiting for member {}: a cluster forms only with every voter", list(ids))
             }
+            Self::MayBeWiped(ids) => write!(
+                f,
+                "founding no cluster, since member {0} may have had one before. To join that one, \
+                 list its present members in the settings. To begin a new, empty one, create a file \
+                 named initialize in the data directory of member {0}, and restart it",
+                list(ids)
+            ),
             Self::OtherMembers(id) => {
                 write!(f, "waiting for member {id} to be given the same list of voters")
             }
@@ -148,9 +176,9 @@ impl fmt::Display for Reason {
                     "founding no cluster, since member {id} has one already; if that one is not wanted, stop it"
                 )
             }
-            Self::TooFewTerms { heard, needed } => write!(
-                f,
-                "waiting to join: a member without data must hear from {needed} voters that have it, and has heard from {heard}; if they have lost it, see \"A lost disk\" in docs/ensemble.md"
+            Self::NotAdmitted => f.write_str(
+                "waiting to be admitted by the leader, which takes a majority of voters that have \
+                 their data; if they have lost it, see \"A lost disk\" in docs/ensemble.md",
             ),
         }
     }

@@ -4,13 +4,16 @@ use std::net::IpAddr;
 
 use log::warn;
 
-use crate::config::MemberId;
+use crate::config::{MemberId, Membership};
 use crate::database::{Rules, ZkDatabase};
 use crate::storage::member::{Checkpoint, LogJob, MemberDirectory};
 
 /// Jobs of one kind are done in order, except lookups. No kind waits for another.
 pub enum Job {
     Log(LogJob),
+    /// Writes the members into the member's config file. It is done in order with the log's jobs,
+    /// so the file knows of a change before the member's log takes the next step of it.
+    RecordMembers(Membership),
     /// Of the replica as it is when the turn ends.
     Snapshot(Checkpoint),
     Transfer(Transfer),

@@ -40,6 +40,7 @@ pub enum Message {
         index: u64,
         is_installed: bool,
     },
+    Admit(Admission),
     /// A step of the call that the sender makes under this number.
     FromCaller {
         number: u64,
@@ -79,6 +80,8 @@ pub enum Stage {
     Blank {
         epoch: i64,
         zxid: Zxid,
+        /// It cannot be sure that it has never had any.
+        may_be_wiped: bool,
     },
     Joined(Joined),
 }
@@ -87,12 +90,34 @@ pub enum Stage {
 #[cfg_attr(test, derive(Debug))]
 pub struct Joined {
     pub cluster: i64,
-    /// The key behind session passwords.
-    pub secret: [u8; 32],
-    pub term: u64,
     /// As Raft counts them, the outgoing included.
     pub voters: Vec<MemberId>,
     pub is_catching_up: bool,
+    pub change: ChangeStage,
+}
+
+/// Lets a member without Raft state join, and tells it what it joins.
+#[derive(Clone, PartialEq)]
+#[cfg_attr(test, derive(Debug))]
+pub struct Admission {
+    pub cluster: i64,
+    /// The key behind session passwords.
+    pub secret: [u8; 32],
+    pub term: u64,
+    pub membership: Membership,
+}
+
+/// How far a member has come with the change that made the membership in its [`Status`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum ChangeStage {
+    /// Raft's configuration has yet to follow the membership.
+    Pending,
+    /// Raft counts the votes that the membership names, but would forget that in a crash.
+    Applied,
+    /// The member would count those votes after a restart too.
+    Stored,
+    /// So would a majority of the voters.
+    Settled,
 }
 
 record! {
@@ -135,6 +160,9 @@ impl Encode for Message {
             Self::Fetched { index, is_installed } => out.put((7, index, is_installed)),
             Self::FromCaller { number, step } => out.put((8, number, step)),
             Self::FromCallee { number, step } => out.put((9, number, step)),
+            Self::Admit(Admission { cluster, secret, term, membership }) => {
+                out.put(10).put((cluster, secret.as_slice(), term, membership))
+            }
         };
     }
 }
@@ -159,6 +187,12 @@ impl Decode<'_> for Message {
             7 => Self::Fetched { index: reader.get()?, is_installed: reader.get()? },
             8 => Self::FromCaller { number: reader.get()?, step: reader.get()? },
             9 => Self::FromCallee { number: reader.get()?, step: reader.get()? },
+            10 => match reader.get()? {
+                (cluster @ 1.., secret, term @ 1..MAX_COUNT, membership) => {
+                    Self::Admit(Admission { cluster, secret, term, membership })
+                }
+                _ => return Err(Malformed),
+            },
             _ => return Err(Malformed),
         })
     }
@@ -199,9 +233,11 @@ impl Decode<'_> for CallStep {
 impl Encode for Stage {
     fn encode(&self, out: &mut Vec<u8>) {
         match self {
-            Self::Blank { epoch, zxid } => out.put((false, epoch, zxid)),
-            Self::Joined(Joined { cluster, secret, term, voters, is_catching_up }) => {
-                out.put((true, cluster, secret.as_slice())).put((term, voters, is_catching_up))
+            Self::Blank { epoch, zxid, may_be_wiped } => {
+                out.put((false, epoch, zxid, may_be_wiped))
+            }
+            Self::Joined(Joined { cluster, voters, is_catching_up, change }) => {
+                out.put(true).put((cluster, voters, is_catching_up, *change as i32))
             }
         };
     }
@@ -210,13 +246,20 @@ impl Encode for Stage {
 impl Decode<'_> for Stage {
     fn decode(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
         if !reader.get::<bool>()? {
-            return Ok(Self::Blank { epoch: reader.get()?, zxid: reader.get()? });
+            let (epoch, zxid, may_be_wiped) = reader.get()?;
+            return Ok(Self::Blank { epoch, zxid, may_be_wiped });
         }
-        let ((cluster, secret), (term, voters, is_catching_up)) = reader.get()?;
-        let joined = Joined { cluster, secret, term, voters, is_catching_up };
-        (cluster > 0 && (1..MAX_COUNT).contains(&term))
-            .then_some(Self::Joined(joined))
-            .ok_or(Malformed)
+        let (cluster, voters, is_catching_up, change) = reader.get()?;
+        let joined = Joined { cluster, voters, is_catching_up, change };
+        (cluster > 0).then_some(Self::Joined(joined)).ok_or(Malformed)
+    }
+}
+
+impl Decode<'_> for ChangeStage {
+    fn decode(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
+        let number: i32 = reader.get()?;
+        let mut stages = [Self::Pending, Self::Applied, Self::Stored, Self::Settled].into_iter();
+        stages.find(|stage| *stage as i32 == number).ok_or(Malformed)
     }
 }
 

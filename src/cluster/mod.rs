@@ -15,6 +15,7 @@ mod node;
 mod peers;
 
 pub use calls::{CallEvent, CallId};
+pub use formation::SettingsState;
 pub use job::{Done, Job, Transfer};
 pub use node::{Limits, Node, Remembered, Setup};
 pub use peers::GREETING_BYTES;

@@ -12,9 +12,9 @@ use log::{info, warn};
 use super::calls::{CallEvent, Calls};
 use super::consensus::{Consensus, Past};
 use super::entropy::Entropy;
-use super::formation::{self, Reason, Signs, Verdict};
+use super::formation::{self, Reason, SettingsState, Signs, Verdict};
 use super::job::{Done, Job};
-use super::message::{Message, Stage, Status};
+use super::message::{Admission, Message, Stage, Status};
 use super::peers::{News, Peers};
 use crate::admin::EnsembleStatus;
 use crate::config::{Ensemble, MemberId, Membership};
@@ -23,7 +23,7 @@ use crate::error::Result;
 use crate::net::{Commands, ConnectionId, Event};
 use crate::protocol::Zxid;
 use crate::replica::Replica;
-use crate::storage::member::{Identity, LogJob, Recovered};
+use crate::storage::member::{Identity, LogJob, Origin, Recovered};
 use crate::storage::{Secret, SnapshotSchedule};
 
 pub struct Setup {
@@ -33,6 +33,8 @@ pub struct Setup {
     pub address: IpAddr,
     /// Whether the certificate of a peer that dials must name that peer's host.
     pub checks_certified_hosts: bool,
+    /// Matters only to a member without Raft state.
+    pub settings: SettingsState,
     pub schedule: SnapshotSchedule,
     pub limits: Limits,
     pub seed: [u8; 32],
@@ -84,8 +86,14 @@ impl Node {
     ) -> Result<Self> {
         let mut entropy = Entropy::new(setup.seed);
         let (phase, status) = match remembered {
-            Remembered::Nothing { epoch, secret } => {
-                let stage = Stage::Blank { epoch, zxid: replica.last_applied() };
+            Remembered::Nothing { epoch, secret, origin } => {
+                let zxid = replica.last_applied();
+                let doubt = formation::reason_for_doubt(&setup.ensemble, origin, setup.settings);
+                let doubt = doubt.filter(|_| zxid == Zxid(0));
+                if let Some(reason) = doubt {
+                    info!("this member has no data, and may have been wiped: {reason}");
+                }
+                let stage = Stage::Blank { epoch, zxid, may_be_wiped: doubt.is_some() };
                 (
                     Phase::Blank { epoch, secret, since: now, reason: None },
                     Status { membership: setup.ensemble.members.clone(), stage },
@@ -144,7 +152,7 @@ impl Node {
             Phase::Joined(consensus) => {
                 return consensus.begin_turn(news, &mut self.peers, replica);
             }
-            Phase::Blank { .. } => self.form(replica),
+            Phase::Blank { .. } => self.form(news, replica),
             Phase::Joining(_) => {}
         }
         Ok(())
@@ -237,29 +245,28 @@ impl Node {
         }
     }
 
-    fn form(&mut self, replica: &mut impl Replica) {
+    fn form(&mut self, news: Vec<(MemberId, News)>, replica: &mut impl Replica) {
+        for (_, news) in news {
+            if let News::Message(Message::Admit(admission)) = news {
+                self.phase = Phase::Joining(Box::new(self.join(admission, replica)));
+                return;
+            }
+        }
         let Phase::Blank { epoch, secret, since, reason: logged } = &mut self.phase else { return };
         let signs = Signs { waited: self.now - *since, cluster_seen: self.peers.cluster_seen() };
         let (me, statuses) = (self.setup.ensemble.id, self.peers.statuses());
-        let past = match formation::decide(me, self.peers.status(), &statuses, signs) {
-            Verdict::Wait(reason) => {
-                if logged.as_ref() != Some(&reason) {
-                    info!("{}", logged.insert(reason));
-                }
-                return;
-            }
+        match formation::decide(me, self.peers.status(), &statuses, signs) {
+            Verdict::Wait(reason) if logged.as_ref() == Some(&reason) => {}
+            Verdict::Wait(reason @ Reason::MayBeWiped(_)) => warn!("{}", logged.insert(reason)),
+            Verdict::Wait(reason) => info!("{}", logged.insert(reason)),
             Verdict::Found(membership) => {
                 let identity = Identity { cluster: self.entropy.id(), secret: secret.clone() };
                 // A ZooKeeper leader shows clients its new epoch before anything is written in it.
                 let last_shown = replica.last_applied().max(Zxid(*epoch << 32));
-                self.found(identity, &membership, last_shown.next(), replica)
+                let past = self.found(identity, &membership, last_shown.next(), replica);
+                self.phase = Phase::Joining(Box::new(past));
             }
-            Verdict::Join(peer, membership) => {
-                let identity = Identity { cluster: peer.cluster, secret: Secret(peer.secret) };
-                self.join(Past::of_joiner(identity, peer.term, membership.clone()), replica)
-            }
-        };
-        self.phase = Phase::Joining(Box::new(past));
+        }
     }
 
     fn found(
@@ -286,8 +293,10 @@ impl Node {
         past
     }
 
-    fn join(&mut self, past: Past, replica: &mut impl Replica) -> Past {
-        let (identity, state) = (past.identity.clone(), past.state.clone());
+    fn join(&mut self, admission: Admission, replica: &mut impl Replica) -> Past {
+        let identity = Identity { cluster: admission.cluster, secret: Secret(admission.secret) };
+        let past = Past::of_joiner(identity.clone(), admission.term, admission.membership);
+        let state = past.state.clone();
         info!("joining cluster {:#x}", identity.cluster);
         if replica.last_applied().0 > 0 {
             warn!(
@@ -303,7 +312,7 @@ impl Node {
 
 /// What a member found in its directory, apart from the database.
 pub enum Remembered {
-    Nothing { epoch: i64, secret: Secret },
+    Nothing { epoch: i64, secret: Secret, origin: Origin },
     Past(Box<Past>),
 }
 
@@ -315,6 +324,7 @@ impl Remembered {
             database,
             secret,
             epoch,
+            origin,
             checkpoint,
             replayed,
             state,
@@ -325,7 +335,7 @@ impl Remembered {
             Some(identity) => Self::Past(Box::new(Past::recovered(
                 identity, state, checkpoint, replayed, entries,
             )?)),
-            None => Self::Nothing { epoch, secret: secret.clone() },
+            None => Self::Nothing { epoch, secret: secret.clone(), origin },
         };
         Ok((remembered, database, secret))
     }

@@ -2,8 +2,10 @@
 
 use std::fmt;
 use std::net::SocketAddr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+#[cfg(feature = "cluster")]
+use super::member::is_wildcard;
 use super::values::Parsed;
 use super::{Config, Member, MemberId, Membership};
 
@@ -27,6 +29,11 @@ pub struct Ensemble {
     pub read_only_mode: bool,
     /// The fewest voters that `reconfig` may leave: 2, or 1 with `standaloneEnabled=false`.
     pub min_voters: usize,
+    /// Whether a member without data may found a cluster when its directory has no file named
+    /// `initialize`. `db.autocreate`.
+    pub create_database: bool,
+    /// The `zoo.cfg` that is rewritten to list the members after each `reconfig`.
+    pub config_file: Option<PathBuf>,
 }
 
 impl Ensemble {
@@ -39,7 +46,29 @@ impl Ensemble {
             listen_on_all_addresses: false,
             read_only_mode: false,
             min_voters: 2,
+            create_database: true,
+            config_file: None,
         }
+    }
+
+    /// What this member's settings should list once `membership` is in force.
+    ///
+    /// They keep its own line even if it has been removed, since it could not start without one.
+    /// And they never make it listen on more addresses than its operator chose, nor on a name
+    /// where its operator chose all addresses.
+    #[cfg(feature = "cluster")]
+    pub(crate) fn settings_for(&self, membership: &Membership) -> Membership {
+        let (mut settings, configured) = (membership.clone(), &self.members.members[&self.id]);
+        let own = settings.members.entry(self.id).or_insert_with(|| configured.clone());
+        if configured.has_wildcard_host() || own.has_wildcard_host() {
+            own.host.clone_from(&configured.host);
+        }
+        match (&mut own.client, &configured.client) {
+            (Some((host, _)), Some((chosen, _))) if is_wildcard(host) => host.clone_from(chosen),
+            (client @ None, chosen) => client.clone_from(chosen),
+            _ => {}
+        }
+        settings
     }
 
     pub(super) fn check(&self, config: &Config) -> Parsed<()> {

@@ -41,6 +41,14 @@ pub const ENSEMBLE_KEYS: &[Key<Ensemble>] = &[
             boolean(value).map(|on| ensemble.min_voters = if on { 2 } else { 1 })
         },
     },
+    Key {
+        name: "db.autocreate",
+        flag: "db-autocreate",
+        hint: Some("true|false"),
+        help: "false founds a cluster without data only if the data directory has a file named \
+               initialize (default true)",
+        apply: |ensemble, value| boolean(value).map(|on| ensemble.create_database = on),
+    },
 ];
 
 pub const ENSEMBLE_REFUSALS: &[Refusal] = &[

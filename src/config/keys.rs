@@ -43,7 +43,7 @@ pub const KEYS: &[Key] = &[
         flag: "bind",
         hint: Some("ADDRESS"),
         help: "address for clients (default 127.0.0.1; with --config, all)",
-        apply: |config, value| host(value).map(|ip| config.address.set_ip(ip)),
+        apply: |config, value| set_host(&mut config.address, value),
     },
     Key {
         name: "dataDir",
@@ -256,10 +256,8 @@ pub const fn refuse(
     Refusal { name, unless, lacking }
 }
 
-const REFUSALS: &[Refusal] = &[
-    refuse("emulate353TTLNodes", Some("false"), "ZooKeeper 3.5.3's TTL nodes"),
-    refuse("db.autocreate", Some("true"), "the initialize file"),
-];
+const REFUSALS: &[Refusal] =
+    &[refuse("emulate353TTLNodes", Some("false"), "ZooKeeper 3.5.3's TTL nodes")];
 
 /// Whether `key` is Eureka's or Spring's. Of `server.*`, ZooKeeper has only `server.N`.
 pub fn is_eureka_key(key: &str) -> bool {

@@ -3,6 +3,8 @@
 mod admin;
 mod auth;
 mod catalogue;
+#[cfg(feature = "cluster")]
+mod config_file;
 mod effective;
 mod ensemble;
 mod ensemble_keys;
@@ -34,6 +36,8 @@ use std::time::Duration;
 
 pub use admin::Admin;
 pub use auth::Auth;
+#[cfg(feature = "cluster")]
+pub use config_file::ConfigFile;
 pub use ensemble::Ensemble;
 pub use ensemble_keys::ENSEMBLE_KEYS;
 pub use jaas::Jaas;

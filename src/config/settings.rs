@@ -2,7 +2,7 @@
 
 use std::mem;
 use std::net::Ipv6Addr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use log::{info, warn};
 
@@ -67,6 +67,8 @@ impl Settings {
     }
 
     pub fn into_config(mut self) -> Result<Config> {
+        // Rewriting the file would change nothing if a flag says where the members are.
+        let is_overruled = self.get("dynamicConfigFile").is_some_and(|entry| !entry.is_from_file);
         self.read_dynamic_file()?;
         let mut config = self.defaults();
         config.written = self.honoured();
@@ -80,6 +82,9 @@ impl Settings {
         config.data_dir = config.data_dir.filter(|_| !self.in_memory);
         let lines = ServerLines(self.entries.extract_if(.., |entry| is_line(entry)).collect());
         config.ensemble = self.ensemble(&lines, &config)?;
+        if let Some(ensemble) = config.ensemble.as_mut().filter(|_| !is_overruled) {
+            ensemble.config_file = self.file.as_ref().map(PathBuf::from);
+        }
         if let Some(line) = lines.own(config.ensemble.as_ref()) {
             server_lines::client_settings(line).for_each(|entry| self.offer(entry));
         }

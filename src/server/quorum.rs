@@ -6,15 +6,17 @@ use std::sync::{Arc, Mutex, mpsc};
 use std::time::{Duration, Instant};
 use std::{iter, thread};
 
-use log::info;
+use log::{info, warn};
 
 use super::calls::CallDriver;
 use super::driver::{self, Message};
 use super::helpers::{self, Helper, Reporter, SnapshotJobs};
 use super::worker::Worker;
 use crate::admin::Histogram;
-use crate::cluster::{Done, GREETING_BYTES, Job, Limits, Node, Remembered, Setup, Transfer};
-use crate::config::{Config, Ensemble};
+use crate::cluster::{
+    Done, GREETING_BYTES, Job, Limits, Node, Remembered, SettingsState, Setup, Transfer,
+};
+use crate::config::{Config, ConfigFile, Ensemble, Membership};
 use crate::error::{Error, Result};
 use crate::mutex::lock;
 use crate::net::{Commands, Encryption, Service};
@@ -28,11 +30,17 @@ const STOP_PATIENCE: Duration = Duration::from_secs(2);
 pub struct Quorum {
     pub node: Node,
     pub sync_times: Arc<Mutex<Histogram>>,
-    log: Helper<mpsc::Sender<LogJob>>,
+    log: Helper<mpsc::Sender<Write>>,
     snapshots: Helper<SnapshotJobs<Checkpoint>>,
     transfers: Helper<mpsc::Sender<Transfer>>,
     lookups: Helper<mpsc::Sender<String>>,
     stop_by: Option<Instant>,
+}
+
+/// A job for the log's thread.
+enum Write {
+    Log(LogJob),
+    Members(Membership),
 }
 
 impl Quorum {
@@ -66,6 +74,10 @@ impl Quorum {
             service: services.len(),
             address: address.ip(),
             checks_certified_hosts: config.tls.peers.checks_client_hosts(),
+            settings: match recovered.identity {
+                Some(_) => SettingsState::Original,
+                None => settings_state(config, ensemble)?,
+            },
             schedule: config.schedule(SnapshotSchedule::after_snapshot(recovered.snapshot_bytes)),
             limits,
             seed: Secret::random()?.0,
@@ -84,7 +96,7 @@ impl Quorum {
         let sync_times = Arc::<Mutex<Histogram>>::default();
         let member = Self {
             node: Node::new(setup, remembered, &worker, Instant::now())?,
-            log: start_logging(log, sync_times.clone(), inbox)?,
+            log: start_logging(log, ensemble.clone(), sync_times.clone(), inbox)?,
             sync_times,
             snapshots: helpers::start_snapshotting(
                 move |image, checkpoint, cancelled| {
@@ -125,7 +137,8 @@ impl Quorum {
         // A helper that has ended takes no jobs, and has already told the server to stop.
         for job in jobs {
             match job {
-                Job::Log(job) => _ = self.log.input.send(job),
+                Job::Log(job) => _ = self.log.input.send(Write::Log(job)),
+                Job::RecordMembers(members) => _ = self.log.input.send(Write::Members(members)),
                 Job::Snapshot(checkpoint) => {
                     let (started, image) = (Instant::now(), worker.database().image());
                     _ = self.snapshots.input.images.send((image, checkpoint, started.elapsed()));
@@ -158,16 +171,54 @@ fn own_address(ensemble: &Ensemble) -> Result<IpAddr> {
     look_up(host).first().copied().ok_or_else(unknown)
 }
 
+fn settings_state(config: &Config, ensemble: &Ensemble) -> Result<SettingsState> {
+    let file = ConfigFile::of(ensemble)?;
+    if let Some(file) = &file
+        && file.has_been_rewritten()?
+    {
+        return Ok(SettingsState::Rewritten);
+    }
+    let can_be_rewritten = || {
+        let outcome = file.as_ref().map(|file| file.check_it_can_be_rewritten());
+        outcome.is_some_and(|it| it.inspect_err(|error| warn!("{error}")).is_ok())
+    };
+    if config.reconfig_enabled && !can_be_rewritten() {
+        return Ok(SettingsState::MayBeStale);
+    }
+    Ok(SettingsState::Original)
+}
+
+/// The log has the members too, so a failure here is no reason to stop.
+fn record_members(ensemble: &Ensemble, members: &Membership) {
+    let record = || match ConfigFile::of(ensemble)? {
+        Some(file) => file.record(&ensemble.settings_for(members)),
+        None => Ok(()),
+    };
+    if let Err(error) = record() {
+        warn!("{error}; list the present members in this one's settings, in case it is wiped");
+    }
+}
+
 /// Whatever gathers during one sync shares the next.
 fn start_logging(
     mut log: RaftLog,
+    ensemble: Ensemble,
     sync_times: Arc<Mutex<Histogram>>,
     inbox: &Reporter,
-) -> Result<Helper<mpsc::Sender<LogJob>>> {
-    let (sender, jobs) = mpsc::channel();
+) -> Result<Helper<mpsc::Sender<Write>>> {
+    let (sender, writes) = mpsc::channel();
     Helper::spawn("paddock-log", sender, inbox, move |inbox| {
-        while let Ok(first) = jobs.recv() {
-            let jobs: Vec<_> = iter::once(first).chain(jobs.try_iter()).collect();
+        while let Ok(first) = writes.recv() {
+            let mut jobs = Vec::new();
+            for write in iter::once(first).chain(writes.try_iter()) {
+                match write {
+                    Write::Log(job) => jobs.push(job),
+                    Write::Members(members) => record_members(&ensemble, &members),
+                }
+            }
+            if jobs.is_empty() {
+                continue;
+            }
             let (count, started) = (jobs.len(), Instant::now());
             log = log.write(jobs)?;
             lock(&sync_times).record_duration(started.elapsed());

@@ -146,6 +146,18 @@ fn strangers_on_the_peer_port_are_turned_away_and_learn_nothing() {
     assert!(members.iter().all(|member| !member.log().contains("abcdef-secret")));
 }
 
+#[test]
+fn a_member_of_another_release_is_refused_by_name() {
+    let three = Three::at("127.0.0.1");
+    let member = three.start(0, "");
+    let protocol = b"paddock-peers 1";
+    let hello = [&19_u32.to_be_bytes()[..], &15_u32.to_be_bytes(), protocol].concat();
+    let mut wire = Wire::connect(three.peer_ports[0]).unwrap();
+    wire.send(&hello).unwrap();
+    assert!(wire.receive().is_err());
+    member.wait_for_log("it speaks paddock-peers 1, and this member paddock-peers 2");
+}
+
 #[cfg(feature = "admin")]
 #[test]
 fn operators_see_who_leads_and_who_keeps_up() {

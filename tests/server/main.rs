@@ -9,6 +9,8 @@ mod support;
 mod admin;
 mod audit;
 mod bad_input;
+#[cfg(all(feature = "cluster", feature = "eureka", feature = "tls"))]
+mod churn;
 mod command_line;
 mod connection_limits;
 mod data_directory;
@@ -17,6 +19,8 @@ mod durability;
 mod ensemble;
 #[cfg(feature = "cluster")]
 mod ensemble_flags;
+#[cfg(all(feature = "cluster", feature = "shell"))]
+mod founding;
 mod four_letter_words;
 mod greedy_clients;
 mod http_flags;

@@ -138,10 +138,15 @@ impl Paddock {
     /// Sends a signal, named as `kill` names it, and waits for the exit.
     #[track_caller]
     pub fn stop_with(&mut self, signal: &str) -> ExitStatus {
+        self.signal(signal);
+        self.process.wait()
+    }
+
+    #[track_caller]
+    pub fn signal(&self, signal: &str) {
         // The shell's own `kill`, since small containers have no other.
         let script = format!("kill -s {signal} {}", self.process.child.id());
         assert!(Command::new("sh").args(["-c", &script]).status().unwrap().success());
-        self.process.wait()
     }
 
     /// Waits for a server that ends by itself.

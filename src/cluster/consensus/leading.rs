@@ -112,6 +112,13 @@ impl Consensus {
         self.lead = Some(lead);
     }
 
+    /// Returns the index that it will have: while any entry is held, nothing else is proposed.
+    pub(super) fn queue_empty_entry(&mut self) -> u64 {
+        let held = &mut self.lead.as_mut().expect("the caller leads").held;
+        held.push_back(Entry::default());
+        self.node.raft.raft_log.last_index() + held.len() as u64
+    }
+
     /// Unlike Raft's own `propose`, this leaves the entry with the caller if it is turned away.
     fn propose(&mut self, entry: &Entry) -> bool {
         let (msg_type, from, entries) =

@@ -2,6 +2,7 @@
 
 mod elections;
 mod ids;
+mod joiners;
 mod leading;
 mod log;
 mod logger;
@@ -13,7 +14,7 @@ mod snapshots;
 mod steering;
 mod vetting;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::io;
 use std::time::Instant;
 
@@ -23,7 +24,7 @@ use raft::{Progress, RawNode, StateRole};
 pub use past::Past;
 
 use super::job::{Done, Job};
-use super::message::{Answer, Joined, Message, Stage, Status};
+use super::message::{Answer, ChangeStage, Joined, Message, Stage, Status};
 use super::node::{Limits, Setup};
 use super::peers::{News, Peers};
 use crate::config::{MemberId, Membership};
@@ -32,10 +33,12 @@ use crate::replica::{Replica, Route, Standing};
 use crate::storage::member::Identity;
 use elections::Elections;
 use ids::{member_id, raft_id};
+use joiners::Joiner;
 use leading::Lead;
 use log::Log;
 use ready::Writes;
 use snapshots::Snapshots;
+use steering::Change;
 
 const MAX_MESSAGE_BYTES: u64 = 1 << 20;
 const MAX_MESSAGES_IN_FLIGHT: usize = 64;
@@ -52,12 +55,13 @@ pub struct Consensus {
     /// As of `applied`. Raft's own configuration follows it.
     membership: Membership,
     configured: Membership,
+    has_config_file: bool,
     min_voters: usize,
     limits: Limits,
     applied: u64,
     /// It may have lost what it once acknowledged, and so must not vote.
     is_catching_up: bool,
-    is_settled: bool,
+    change: Change,
     /// The status that the peers have is out of date.
     has_news: bool,
     standing: Standing,
@@ -65,6 +69,7 @@ pub struct Consensus {
     unvouched: VecDeque<Answer>,
     unconfirmed: VecDeque<Answer>,
     lead: Option<Lead>,
+    joiners: BTreeMap<MemberId, Joiner>,
     elections: Elections,
     writes: Writes,
     snapshots: Snapshots,
@@ -86,16 +91,18 @@ impl Consensus {
             identity,
             membership: membership.unwrap_or_else(|| configured.clone()),
             configured,
+            has_config_file: setup.ensemble.config_file.is_some(),
             min_voters: setup.ensemble.min_voters,
             limits: setup.limits,
             applied,
             is_catching_up: state.is_catching_up,
-            is_settled: false,
+            change: Change::new(state.hard.commit),
             has_news: false,
             standing: Standing::default(),
             unvouched: VecDeque::new(),
             unconfirmed: VecDeque::new(),
             lead: None,
+            joiners: BTreeMap::new(),
             elections: Elections::new(state.hard.term, now),
             writes: Writes::new(state),
             snapshots: Snapshots::new(setup.schedule, now),
@@ -116,15 +123,16 @@ impl Consensus {
         if self.node.has_ready() { self.now } else { self.elections.deadline() }
     }
 
-    /// Says only what is durable.
     pub fn status(&self) -> Status {
-        let (Identity { cluster, secret }, durable) = (self.identity.clone(), &self.writes.durable);
         let mut voters: Vec<_> =
             self.node.raft.prs().conf().voters().ids().iter().filter_map(member_id).collect();
         voters.sort();
-        let (term, is_catching_up) = (durable.hard.term, durable.is_catching_up);
-        let stage =
-            Stage::Joined(Joined { cluster, secret: secret.0, term, voters, is_catching_up });
+        let stage = Stage::Joined(Joined {
+            cluster: self.identity.cluster,
+            voters,
+            is_catching_up: self.writes.durable.is_catching_up,
+            change: self.change.stage,
+        });
         Status { membership: self.membership.clone(), stage }
     }
 
@@ -162,6 +170,7 @@ impl Consensus {
     }
 
     pub fn end_turn(&mut self, peers: &mut Peers, replica: &mut impl Replica) -> Result {
+        self.admit_joiners(peers);
         if let Some((Route { term, .. }, leader)) = self.standing.route.zip(self.leader()) {
             let submissions = replica.take_submissions();
             if leader == self.me {
@@ -204,6 +213,8 @@ impl Consensus {
                 self.handle_piece(from, index, offset, bytes, peers)
             }
             Message::Fetched { index, is_installed } => self.end_upload(from, index, is_installed),
+            // This member has joined meanwhile, on the word of an earlier leader or link.
+            Message::Admit(_) => {}
             Message::Ping | Message::Status(_) => unreachable!("those are for the peers"),
             Message::FromCaller { .. } | Message::FromCallee { .. } => {
                 unreachable!("those are for the calls")
@@ -273,6 +284,7 @@ impl Consensus {
     fn advance(&mut self, peers: &mut Peers, replica: &mut impl Replica) -> Result {
         self.handle_ready(peers, replica)?;
         self.track_lead();
+        self.follow_change(peers);
         let standing = self.find_standing(peers);
         if standing.route != self.standing.route {
             self.unvouched.clear();
@@ -303,14 +315,14 @@ impl Consensus {
             raft.raft_log.term(self.applied) == Ok(raft.term) && raft.prs().get(raft.id).is_some();
         let leader = self.leader().filter(|_| is_current);
         let link = leader.and_then(|leader| peers.link_to(leader));
-        let is_founding = self.membership.version == 0 && !self.is_settled;
+        let is_founding = self.membership.version == 0 && self.change.stage < ChangeStage::Stored;
         Standing {
             route: (leader == Some(self.me) || link.is_some())
                 .then_some(Route { term: raft.term, link }),
             is_congested: self.lead.as_ref().is_some_and(Lead::is_backed_up)
                 || leader.is_some_and(|leader| peers.backlog_bytes(leader) > CONGESTED_BYTES),
             is_whole: !self.writes.durable.is_catching_up && !is_founding,
-            is_settled: self.is_settled,
+            is_settled: self.change.stage == ChangeStage::Settled,
             is_observer: self
                 .membership
                 .members

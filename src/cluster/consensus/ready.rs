@@ -43,6 +43,11 @@ impl Writes {
         Self { pending: VecDeque::new(), pending_bytes: 0, durable }
     }
 
+    /// What will be durable once the pending writes are.
+    pub fn latest(&self) -> &State {
+        self.pending.back().map_or(&self.durable, |write| &write.state)
+    }
+
     pub fn has_room(&self) -> bool {
         self.pending_bytes < MAX_UNWRITTEN_BYTES
     }
@@ -97,9 +102,7 @@ impl Consensus {
 
     pub(super) fn handle_written(&mut self, count: usize, peers: &mut Peers) {
         for write in self.writes.pending.drain(..count).collect::<Vec<_>>() {
-            let (before, after) = (&self.writes.durable, &write.state);
-            self.has_news |= (before.hard.term, before.is_catching_up)
-                != (after.hard.term, after.is_catching_up);
+            self.has_news |= self.writes.durable.is_catching_up != write.state.is_catching_up;
             self.writes.pending_bytes -= write.bytes;
             self.writes.durable = write.state;
             write.ready.into_iter().for_each(|number| self.node.on_persist_ready(number));
@@ -108,7 +111,7 @@ impl Consensus {
         self.note_applied();
     }
 
-    /// The commit index goes along, though it is never the reason for a write.
+    /// The commit index goes along, though only a change of members is a reason to write it.
     pub(super) fn state(&self) -> State {
         State { hard: self.node.raft.hard_state(), is_catching_up: self.is_catching_up }
     }
@@ -120,7 +123,7 @@ impl Consensus {
     pub(super) fn write(&mut self, job: LogJob, bytes: usize) {
         let state = match &job {
             LogJob::Append { state, .. } | LogJob::Install { state, .. } => state,
-            _ => self.writes.pending.back().map_or(&self.writes.durable, |write| &write.state),
+            _ => self.writes.latest(),
         };
         let write = Write {
             state: state.clone(),

@@ -176,6 +176,13 @@ impl Peers {
             .collect()
     }
 
+    /// The peers that are up and have joined no cluster, each with its link.
+    pub fn without_raft_state(&self) -> Vec<(MemberId, ConnectionId)> {
+        let is_blank = |member| self.status_of(member).is_some_and(|it| it.joined().is_none());
+        let links = self.primaries.iter().map(|(&member, &link)| (member, link));
+        links.filter(|&(member, _)| is_blank(member)).collect()
+    }
+
     pub fn status_of(&self, member: MemberId) -> Option<&Status> {
         self.primary(member)?.status.as_ref()
     }

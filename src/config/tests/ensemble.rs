@@ -96,8 +96,29 @@ fn flags_beat_both_files() {
     assert_refused(directory.load(&format!("{text}{LINES}")), "line 4: server.1");
 }
 
+#[cfg(feature = "cluster")]
+#[test]
+fn a_rewritten_file_keeps_the_members_own_line_and_the_addresses_that_it_chose() {
+    let directory = Directory::with_id("2");
+    let ensemble = directory.ensemble(LINES);
+    for (members, own_line) in [
+        ("server.1=a:1:2", "0.0.0.0:2888:3888:participant;127.0.0.1:2182"),
+        ("server.1=a:1:2\nserver.2=b:3:4:observer", "0.0.0.0:3:4:observer;127.0.0.1:2182"),
+        ("server.2=b:3:4;2199\nserver.3=c:1:2", "0.0.0.0:3:4:participant;127.0.0.1:2199"),
+    ] {
+        let settings = ensemble.settings_for(&members.parse().unwrap());
+        crate::config::ConfigFile::of(&ensemble).unwrap().unwrap().record(&settings).unwrap();
+        let config = Config::from_zoo_cfg(directory.0.path().join("zoo.cfg")).unwrap();
+        let read_back = config.ensemble.unwrap().members.members;
+        assert_eq!((read_back.len(), read_back[&MemberId(2)].to_string()), (2, own_line.into()));
+    }
+}
+
 #[test]
 fn the_other_keys_are_honoured() {
+    assert!(
+        !Directory::with_id("1").ensemble(&format!("{LINES}db.autocreate=false")).create_database
+    );
     let more = "readonlymode.enabled=true\nquorumListenOnAllIPs=true\npeerType=observer";
     let ensemble = Directory::with_id("1").ensemble(&format!("{LINES}{more}"));
     assert!(ensemble.read_only_mode && ensemble.listen_on_all_addresses);

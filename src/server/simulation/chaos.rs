@@ -11,7 +11,6 @@ use super::host::Host;
 use super::network::{Place, host_name};
 use super::{Plant, Time, World, trace};
 use crate::cluster::Limits;
-use crate::config::Membership;
 use crate::protocol::{Request, Write, arbitrary};
 
 const CLIENTS: usize = 4;
@@ -123,14 +122,6 @@ impl World {
         }
     }
 
-    fn membership(&mut self) -> Membership {
-        self.env
-            .history
-            .reconfigured
-            .clone()
-            .unwrap_or_else(|| self.hosts[0].ensemble().members.clone())
-    }
-
     /// A wipe can take away the quorum that a `reconfig` has just been promised, so they keep apart.
     fn take_turn_at_membership(&mut self) -> bool {
         let is_free = self.env.now >= self.membership_busy_until;
@@ -150,7 +141,7 @@ impl World {
         membership.voters().count() >= 3 && membership.members.keys().all(|id| is_sound(id.0))
     }
 
-    fn calm(&mut self) {
+    pub(super) fn calm(&mut self) {
         info!("calm");
         self.env.network.heal();
         for _ in 0..3 {

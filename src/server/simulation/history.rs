@@ -20,6 +20,8 @@ pub struct History {
     last_writes: BTreeMap<SessionId, Xid>,
     pub closed: BTreeMap<SessionId, Time>,
     pub reconfigured: Option<Membership>,
+    /// Whether any member has served clients.
+    pub has_served: bool,
     /// Off while peers are made to lie.
     pub is_checked: bool,
 }
@@ -33,6 +35,7 @@ impl Default for History {
             last_writes,
             closed,
             reconfigured,
+            has_served: false,
             is_checked: true,
         }
     }

@@ -16,7 +16,7 @@ use super::observed::{Observed, Record};
 use super::{Plant, Surroundings, Time, trace};
 use crate::admin::{EnsembleStatus, Mode};
 use crate::clock::Now;
-use crate::cluster::{Done, Job, Limits, Node, Remembered, Setup, Transfer};
+use crate::cluster::{Done, Job, Limits, Node, Remembered, SettingsState, Setup, Transfer};
 use crate::config::{Config, Ensemble};
 use crate::database::{Image, TxnBatch, ZkDatabase};
 use crate::error::Result;
@@ -30,6 +30,8 @@ use crate::storage::{DiskFault, SimulatedDisk, SnapshotSchedule};
 pub struct Host {
     pub id: usize,
     pub config: Config,
+    /// A `reconfig` rewrites `config`, unless this says that it cannot.
+    pub settings: SettingsState,
     pub limits: Limits,
     pub disk: SimulatedDisk,
     /// How long a job takes.
@@ -74,6 +76,7 @@ impl Host {
         Self {
             id,
             config,
+            settings: SettingsState::Original,
             limits,
             disk,
             disk_delay: 0..=2,
@@ -86,6 +89,11 @@ impl Host {
 
     pub fn ensemble(&mut self) -> &mut Ensemble {
         self.config.ensemble.as_mut().unwrap()
+    }
+
+    /// Makes the file with which an operator allows a new ensemble.
+    pub fn initialize(&self) {
+        self.disk.roots().create_initialize_file();
     }
 
     pub fn is_up(&self) -> bool {
@@ -154,6 +162,7 @@ impl Host {
             service: 0,
             address,
             checks_certified_hosts: false,
+            settings: self.settings,
             schedule,
             limits: self.limits,
             seed,
@@ -291,6 +300,12 @@ impl Host {
             let due = env.now + 1 + 4 * env.rng.u64(self.disk_delay.clone());
             match job {
                 Job::Log(job) => process.unwritten.push(job),
+                Job::RecordMembers(_) if self.settings == SettingsState::MayBeStale => {}
+                Job::RecordMembers(members) => {
+                    let ensemble = self.config.ensemble.as_mut().unwrap();
+                    ensemble.members.members = ensemble.settings_for(&members).members;
+                    self.settings = SettingsState::Rewritten;
+                }
                 Job::Snapshot(checkpoint) => {
                     process.snapshot = Some((due, checkpoint, process.worker.database().image()))
                 }

@@ -6,6 +6,7 @@
 
 mod chaos;
 mod client;
+mod episodes;
 mod history;
 mod host;
 mod network;
@@ -131,6 +132,30 @@ impl World {
     fn wipe(&mut self, id: usize) {
         self.kill(id);
         self.hosts[id].disk = Default::default();
+    }
+
+    /// The wipe that the manual describes, which leaves the rest of the directory.
+    fn remove_raft_folder(&mut self, id: usize) {
+        self.kill(id);
+        self.hosts[id].disk.remove(&["paddock-raft"]);
+    }
+
+    fn membership(&mut self) -> Membership {
+        let reconfigured = self.env.history.reconfigured.clone();
+        reconfigured.unwrap_or_else(|| self.hosts[0].ensemble().members.clone())
+    }
+
+    /// An operator lists the present members in the host's settings, for its next start.
+    fn update_settings(&mut self, id: usize) {
+        let members = self.membership().members;
+        let ensemble = self.hosts[id].ensemble();
+        ensemble.members.members.retain(|id, _| *id == ensemble.id);
+        ensemble.members.members.extend(members);
+    }
+
+    fn raft_messages(&mut self) -> Vec<raft::eraftpb::Message> {
+        let frames = self.env.network.in_flight().flat_map(|bytes| tampering::frames(bytes));
+        frames.filter_map(tampering::raft_message).collect()
     }
 
     /// Cuts the member off from the others, though not from its clients.

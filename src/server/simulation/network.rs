@@ -142,6 +142,10 @@ impl Network {
         self.cuts.extend([(a, b), (b, a)]);
     }
 
+    pub fn mend(&mut self, a: usize, b: usize) {
+        self.cuts.retain(|&cut| cut != (a, b) && cut != (b, a));
+    }
+
     pub fn heal(&mut self) {
         self.cuts.clear();
     }

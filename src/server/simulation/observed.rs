@@ -24,6 +24,7 @@ pub struct Observed<'a> {
 impl Replica for Observed<'_> {
     fn set_standing(&mut self, standing: Standing) {
         self.record.standing = standing;
+        self.env.history.has_served |= standing.is_whole;
         self.worker.set_standing(standing);
     }
 
@@ -71,6 +72,8 @@ impl Replica for Observed<'_> {
     }
 
     fn found(&mut self, membership: &Membership, zxid: Zxid) {
+        let history = &self.env.history;
+        assert!(!history.has_served || !history.is_checked, "a second cluster is founded");
         self.worker.found(membership, zxid);
     }
 

@@ -8,21 +8,10 @@ use super::World;
 use super::client::{SYNC, create, reconfig, set};
 use super::network::Place;
 use super::scenarios::{LOST, OK, failed, line};
-use super::tampering::{frames, raft_message};
 use crate::admin::Mode;
 use crate::config::MemberId;
 use crate::protocol::ErrorCode;
 use crate::storage::DiskFault;
-
-impl World {
-    fn raft_messages(&mut self) -> Vec<Message> {
-        self.env
-            .network
-            .in_flight()
-            .flat_map(|bytes| frames(bytes).filter_map(raft_message).collect::<Vec<_>>())
-            .collect()
-    }
-}
 
 /// Otherwise the answers to its first use would confirm its second.
 #[test]
@@ -113,6 +102,43 @@ fn a_wiped_member_does_not_revive_a_leader_that_it_helped_to_replace() {
     assert_eq!(world.call(stale, create("/b", 0)), LOST);
     world.env.network.heal();
     world.converge(&[0, 1, 2]);
+}
+
+/// The candidate has told only the wiped member of its term, so no other voter could warn of it.
+#[test]
+fn a_vote_that_a_wiped_member_forgot_elects_nobody() {
+    let mut world = World::formed(1, 5);
+    let [leader, candidate, wiped, straggler, last] = world.roles();
+    let term = world.hosts[leader].term().unwrap();
+    let step_until_sent = |world: &mut World, msg_type| {
+        assert!((0..3_000).any(|_| {
+            world.step();
+            world.raft_messages().iter().any(|message| message.msg_type == msg_type)
+        }));
+    };
+    world.hosts[leader].paused_until = u64::MAX;
+    step_until_sent(&mut world, MessageType::MsgRequestVote);
+    [leader, straggler, last].into_iter().for_each(|id| world.env.network.cut(candidate, id));
+    step_until_sent(&mut world, MessageType::MsgRequestVoteResponse);
+    assert_eq!(world.hosts[wiped].status().term, term + 1);
+    (world.hosts[leader].paused_until, world.hosts[candidate].paused_until) = (0, u64::MAX);
+    world.wipe(wiped);
+    world.start(wiped);
+    world.until("it serves again", 1_000, |world| world.hosts[wiped].mode().is_some());
+
+    // The leader commits with the wiped member's help, while the straggler loses faith in it.
+    world.isolate(straggler);
+    let client = world.connect(leader, 10_000);
+    assert_eq!(world.call(client, create("/a", 0)), OK);
+    world.pass(1_500);
+    world.hosts[candidate].paused_until = 0;
+    world.env.network.mend(candidate, straggler);
+    for _ in 0..500 {
+        world.step();
+        assert_ne!(world.hosts[candidate].status().leader, Some(MemberId(candidate as u32)));
+    }
+    world.env.network.heal();
+    world.converge(&[0, 1, 2, 3, 4]);
 }
 
 #[test]

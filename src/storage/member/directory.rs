@@ -78,6 +78,7 @@ impl MemberDirectory {
         let recovery = Recovery::run(&store, options.rules, None, kept_log_bytes)?;
         self.roots.each().try_for_each(sync)?;
         self.roots.restore_guards()?;
+        self.roots.leave_traces()?;
         let (segment, recovered) = (recovery.settle()?, recovery.recovered);
         info!(
             "loaded zxid {} and {} later entries from {} in {} ms: term {}, index {}",
@@ -107,7 +108,8 @@ impl MemberDirectory {
         }
         let epoch = epoch(database.last_applied()).max(current_epoch.unwrap_or(0));
         let secret = secret.map_or_else(Secret::random, Ok)?;
-        Ok(Recovered { epoch, ..Recovered::new(None, database, secret) })
+        let origin = self.roots.origin()?;
+        Ok(Recovered { epoch, origin, ..Recovered::new(None, database, secret) })
     }
 
     /// Gives the directory its first Raft state.

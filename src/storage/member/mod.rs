@@ -66,6 +66,7 @@ pub struct Recovered {
     pub secret: Secret,
     /// The last ZooKeeper epoch that the directory has seen.
     pub epoch: i64,
+    pub origin: Origin,
     pub checkpoint: Option<Checkpoint>,
     pub snapshot_bytes: u64,
     pub replayed: Replayed,
@@ -73,6 +74,17 @@ pub struct Recovered {
     pub state: State,
     /// Those after `replayed`.
     pub entries: VecDeque<Entry>,
+}
+
+/// What a directory without Raft state shows of where it comes from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Origin {
+    #[default]
+    Unknown,
+    /// It has been a member's, and its Raft state has been taken away.
+    FormerMember,
+    /// ZooKeeper's file `initialize` is there: the operator says that the ensemble is a new one.
+    Initialized,
 }
 
 impl Recovered {
@@ -83,6 +95,7 @@ impl Recovered {
             database,
             secret,
             epoch,
+            origin: Origin::Unknown,
             checkpoint,
             snapshot_bytes,
             replayed,

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use log::{info, warn};
 
+use super::Origin;
 use crate::error::{Error, FileContext, Result};
 use crate::storage::directory::{VERSION_FOLDER, sync};
 use crate::storage::folder::{Folder, RealFolder};
@@ -23,6 +24,17 @@ This directory belongs to a member of a Paddock ensemble, whose data is in paddo
 This file keeps ZooKeeper from starting here without that data.
 To go back to ZooKeeper, run `paddock inspect hand-back`.
 ";
+
+/// Outlives a wipe that takes only `paddock-raft` and `version-2`. Only its name is ever read.
+const TRACE: &str = "paddock.member";
+
+const TRACE_TEXT: &str = "\
+This directory has belonged to a member of a Paddock ensemble.
+This file keeps that member, once it is wiped, from founding a second cluster.
+";
+
+/// ZooKeeper's name for the file that allows one start without data.
+const INITIALIZE: &str = "initialize";
 
 pub struct Roots {
     pub(super) data: Arc<dyn Folder>,
@@ -85,6 +97,44 @@ impl Roots {
         Ok(standing)
     }
 
+    /// For a directory without Raft state.
+    pub(super) fn origin(&self) -> Result<Origin> {
+        if contains(&*self.data, INITIALIZE)? {
+            return Ok(Origin::Initialized);
+        }
+        for root in self.each() {
+            if contains(root, TRACE)? || VersionFolder::of(root)? == VersionFolder::Guard {
+                return Ok(Origin::FormerMember);
+            }
+        }
+        Ok(Origin::Unknown)
+    }
+
+    #[cfg(test)]
+    pub fn create_initialize_file(&self) {
+        self.data.replace(INITIALIZE, iter::empty::<&str>()).unwrap();
+    }
+
+    #[cfg(test)]
+    pub fn create_version_folder(&self) {
+        create_folder(&*self.data, VERSION_FOLDER).unwrap();
+    }
+
+    /// Makes sure that after a wipe this directory does not pass for a new one.
+    pub(super) fn leave_traces(&self) -> Result {
+        if contains(&*self.data, INITIALIZE)? {
+            remove(&*self.data, INITIALIZE)?;
+            sync(&*self.data)?;
+        }
+        for root in self.each() {
+            if !contains(root, TRACE)? {
+                let written = root.replace(TRACE, iter::once(TRACE_TEXT));
+                written.during("write", || root.path().join(TRACE))?;
+            }
+        }
+        Ok(())
+    }
+
     /// An empty folder for a new member's first files. It counts for nothing until `move_in`.
     pub(super) fn prepare_folder(&self) -> Result<Arc<dyn Folder>> {
         let folder = create_folder(&*self.data, FORMING_FOLDER)?;
@@ -102,6 +152,7 @@ impl Roots {
         sync(&*open_folder(data, FORMING_FOLDER)?)?;
         sync(data)?;
         self.each().try_for_each(place_guard)?;
+        self.leave_traces()?;
         for name in [ledger::FORMAT.name, secret::FORMAT.name] {
             set_aside(data, name)?;
         }

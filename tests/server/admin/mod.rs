@@ -77,7 +77,7 @@ pub fn admin_address(server: &Paddock) -> SocketAddr {
     logged_address(server, "admin commands listening on ")
 }
 
-fn logged_address(server: &Paddock, words: &str) -> SocketAddr {
+pub fn logged_address(server: &Paddock, words: &str) -> SocketAddr {
     server.wait_for_log(words).split_once(words).unwrap().1.trim().parse().unwrap()
 }
 

@@ -88,8 +88,11 @@ fn an_observer_serves_and_does_not_vote() {
     assert_eq!(world.call(client, create("/b", 0)), LOST);
 }
 
-fn grown_from_one() -> World {
-    let mut world = World::formed(1, 1);
+pub fn grown_from_one(settings: SettingsState) -> World {
+    let mut world = World::new(1, 1, 0);
+    world.hosts[0].settings = settings;
+    world.hosts[0].initialize();
+    world.form();
     let client = world.connect(0, 10_000);
     let no_quorum = failed(ErrorCode::NewConfigNoQuorum);
     assert_eq!(world.call(client, reconfig(&line(1, "participant"), "")), no_quorum);
@@ -106,7 +109,7 @@ fn grown_from_one() -> World {
 
 #[test]
 fn one_member_grows_into_three_by_reconfig() {
-    let mut world = grown_from_one();
+    let mut world = grown_from_one(SettingsState::Original);
     world.kill(0);
     let client = world.connect(1, 10_000);
     assert_eq!(world.call(client, create("/a", 0)), OK);
@@ -146,20 +149,6 @@ fn reconfig_needs_enabling_and_write_permission() {
 }
 
 #[test]
-fn the_first_member_of_an_ensemble_that_grew_founds_no_second_cluster_when_wiped() {
-    let mut world = grown_from_one();
-    world.wipe(0);
-    world.start(0);
-    world.pass(60_000);
-    assert_eq!(world.hosts[0].mode(), None);
-
-    world.kill(0);
-    world.hosts[0].ensemble().members = world.env.history.reconfigured.clone().unwrap();
-    world.start(0);
-    world.converge(&[0, 1, 2]);
-}
-
-#[test]
 fn one_of_two_voters_can_be_wiped() {
     let mut world = World::formed(1, 2);
     let [_, follower] = world.roles();
@@ -189,4 +178,28 @@ fn members_that_apply_their_log_as_they_read_it_keep_the_changes_of_membership()
     let client = world.connect(a, 10_000);
     assert_eq!(world.call(client, create("/c", 0)), OK);
     world.converge(&[a, b]);
+}
+
+#[test]
+fn any_two_of_three_serve_after_an_idle_first_run() {
+    for absent in 0..3 {
+        let mut world = World::formed(1, 3);
+        (0..3).for_each(|id| world.kill(id));
+        (0..3).filter(|&id| id != absent).for_each(|id| world.start(id));
+        world.roles::<1>();
+    }
+}
+
+#[test]
+fn the_members_that_stay_serve_if_restarted_as_soon_as_a_reconfig_is_answered() {
+    // The client is on a member that stays, or on one that leaves.
+    for (seed, through) in (0..20).zip([0, 1, 2, 4].into_iter().cycle()) {
+        let mut world = World::formed(seed, 5);
+        world.hosts.iter_mut().for_each(|host| host.disk_delay = 0..=20);
+        let client = world.connect(through, 10_000);
+        assert_eq!(world.call(client, reconfig("", "2,3,4")), OK);
+        (0..5).for_each(|id| world.kill(id));
+        (0..2).for_each(|id| world.start(id));
+        world.roles::<1>();
+    }
 }

@@ -1,6 +1,7 @@
 //! What users are promised, one story each.
 
 mod failures;
+mod founding;
 mod membership;
 mod sessions;
 
@@ -12,6 +13,7 @@ use super::World;
 use super::client::{EPHEMERAL, SYNC, create, get, reconfig, set};
 use super::network::{Place, host_name};
 use crate::admin::Mode;
+use crate::cluster::SettingsState;
 use crate::config::{MemberId, Membership};
 use crate::database::ZkDatabase;
 use crate::database::testing::{advance, apply_all};

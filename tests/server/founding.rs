@@ -1,0 +1,127 @@
+//! What a wiped member finds in its real directory and its real `zoo.cfg`.
+
+use std::fs;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use tempfile::{TempDir, tempdir};
+
+use crate::support::port::{reserve_address, wait_until_free};
+use crate::support::process::{Paddock, Process, paddock};
+use crate::support::request::Request;
+use crate::support::wire::ask;
+use crate::support::{assert_contains, wait_until};
+
+const REFUSAL: &str = "founding no cluster, since member 1 may have had one before";
+
+/// Members 1 to 3, each with a directory that holds its `zoo.cfg` and its `data`.
+struct Machines {
+    directory: TempDir,
+    /// For peers, and for clients.
+    ports: [[SocketAddr; 2]; 3],
+}
+
+impl Machines {
+    fn new() -> Self {
+        let ports = [(); 3].map(|()| [reserve_address(), reserve_address()]);
+        Self { directory: tempdir().unwrap(), ports }
+    }
+
+    fn path(&self, id: usize, name: &str) -> PathBuf {
+        self.directory.path().join(id.to_string()).join(name)
+    }
+
+    fn line(&self, id: usize, role: &str) -> String {
+        let [peer, client] = self.ports[id - 1];
+        format!("server.{id}={peer}:{}:{role};{client}", 30_000 + id)
+    }
+
+    /// It lists the members up to its own.
+    fn configure(&self, id: usize, more: &str) {
+        let lines: Vec<_> = (1..=id).map(|id| self.line(id, "participant")).collect();
+        let text = format!(
+            "# Kept.\ndataDir={}\nstandaloneEnabled=false\nreconfigEnabled=true\nskipACL=yes\n\
+             admin.enableServer=false\n{more}\n{}\n",
+            self.path(id, "data").display(),
+            lines.join("\n"),
+        );
+        fs::create_dir_all(self.path(id, "data")).unwrap();
+        fs::write(self.path(id, "zoo.cfg"), text).unwrap();
+    }
+
+    fn start(&self, id: usize) -> Paddock {
+        self.ports[id - 1].into_iter().for_each(wait_until_free);
+        Paddock::start(paddock(&format!("serve --id {id} --config")).arg(self.path(id, "zoo.cfg")))
+    }
+
+    fn start_with_flags(&self, flags: &str) -> Paddock {
+        let peer = self.ports[0][0];
+        wait_until_free(peer);
+        let mut command = paddock(&format!("serve --port 0 --id 1 --member 1={peer} {flags}"));
+        Paddock::start(command.arg("--data-dir").arg(self.path(1, "data")))
+    }
+
+    fn initialize(&self) {
+        fs::create_dir_all(self.path(1, "data")).unwrap();
+        fs::write(self.path(1, "data/initialize"), "").unwrap();
+    }
+}
+
+fn wait_until_serving(member: &Paddock) {
+    wait_until("it to serve", || ask(member.address, "srvr").contains("Mode: "));
+}
+
+/// The leader refuses while a member is still catching up.
+fn add(through: &Paddock, line: &str) {
+    let args = format!("shell --server {} reconfig -add {line}", through.address);
+    wait_until("the reconfig", || Process::spawn(&mut paddock(&args)).wait().success());
+}
+
+#[test]
+fn the_first_member_of_an_ensemble_that_grew_is_wiped_and_waits_for_the_others() {
+    let machines = Machines::new();
+    (1..=3).for_each(|id| machines.configure(id, ""));
+    let mut members = vec![machines.start(1)];
+    members[0].client_once_served().run(Request::create("/kept", b""));
+    for id in [2, 3] {
+        members.push(machines.start(id));
+        add(&members[0], &machines.line(id, "observer"));
+        wait_until_serving(&members[id - 1]);
+        add(&members[0], &machines.line(id, "participant"));
+    }
+    members.iter_mut().for_each(|member| assert!(member.stop_with("TERM").success()));
+    let config = fs::read_to_string(machines.path(1, "zoo.cfg")).unwrap();
+    assert!(config.starts_with("# Kept.\n") && !config.contains("server.1"), "{config}");
+    let (_, dynamic) = config.trim_end().rsplit_once("dynamicConfigFile=").unwrap();
+    assert_contains(&fs::read_to_string(dynamic).unwrap(), &machines.line(3, "participant"));
+
+    fs::remove_dir_all(machines.path(1, "data")).unwrap();
+    let first = machines.start(1);
+    first.wait_for_log("waiting for member 2 and 3");
+    let _others = [2, 3].map(|id| machines.start(id));
+    assert!(first.client_once_served().exists("/kept"));
+}
+
+#[test]
+fn a_lone_member_whose_flags_could_go_stale_needs_the_initialize_file_once() {
+    let machines = Machines::new();
+    machines.start_with_flags("--reconfig-enabled").wait_for_log(REFUSAL);
+    machines.initialize();
+    wait_until_serving(&machines.start_with_flags("--reconfig-enabled"));
+    assert!(!machines.path(1, "data/initialize").exists());
+
+    fs::remove_dir_all(machines.path(1, "data/paddock-raft")).unwrap();
+    fs::remove_file(machines.path(1, "data/version-2")).unwrap();
+    let wiped = machines.start_with_flags("");
+    wiped.wait_for_log("its directory has been a member's");
+    wiped.wait_for_log(REFUSAL);
+}
+
+#[test]
+fn without_autocreate_a_new_ensemble_needs_the_initialize_file() {
+    let machines = Machines::new();
+    machines.configure(1, "db.autocreate=false");
+    machines.start(1).wait_for_log(REFUSAL);
+    machines.initialize();
+    wait_until_serving(&machines.start(1));
+}
