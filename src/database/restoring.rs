@@ -34,7 +34,6 @@ impl ZkDatabase {
     }
 
     /// Whether this data has ever been restored, so that a client may have seen a later zxid.
-    #[allow(dead_code)]
     pub fn was_restored(&self) -> bool {
         self.last_applied >= FIRST_RESTORED_ZXID
     }

@@ -160,6 +160,9 @@ impl<L> Drop for SnapshotJobs<L> {
     }
 }
 
+/// Files outlive `autopurge.purgeInterval` on an idle server too.
+const IDLE_PURGE_INTERVAL: Duration = Duration::from_secs(3600);
+
 /// A failure here loses nothing, since the log has it all, so the server goes on.
 pub fn start_snapshotting<L: Send + 'static>(
     write: impl Fn(&Image, &L, &AtomicBool) -> Result<u64> + Send + 'static,
@@ -174,7 +177,15 @@ pub fn start_snapshotting<L: Send + 'static>(
             purge(&cancelled).unwrap_or_else(|error| warn!("old files were not purged: {error}"))
         };
         purge();
-        for (image, label, pause) in images {
+        loop {
+            let (image, label, pause) = match images.recv_timeout(IDLE_PURGE_INTERVAL) {
+                Ok(job) => job,
+                Err(mpsc::RecvTimeoutError::Timeout) => {
+                    purge();
+                    continue;
+                }
+                Err(mpsc::RecvTimeoutError::Disconnected) => return Ok(()),
+            };
             let (started, zxid) = (Instant::now(), image.zxid);
             let outcome = write(&image, &label, &cancelled);
             drop(image);
@@ -192,6 +203,5 @@ pub fn start_snapshotting<L: Send + 'static>(
             }
             _ = reporter.send(Message::SnapshotEnded { bytes: outcome.ok() });
         }
-        Ok(())
     })
 }

@@ -26,6 +26,8 @@ const QUEUED_READ_BYTES: usize = MAX_LOAD_BYTES / 64;
 
 /// A short multiRead could ask for gigabytes. Its reply may be this many times the longest request.
 const MULTI_READ_REPLY_FACTOR: usize = 16;
+/// With the one result that passes it, the reply's length still fits an int.
+const MAX_MULTI_READ_BYTES: usize = 1 << 30;
 
 /// What became of a frame.
 pub enum Step {
@@ -150,7 +152,9 @@ impl Worker {
 
     #[inline]
     pub(super) fn read(&mut self, connection: &mut Connection, xid: i32, read: &Read) -> Step {
-        let max_multi_read_bytes = self.config.max_request_bytes * MULTI_READ_REPLY_FACTOR;
+        let max_multi_read_bytes =
+            (self.config.max_request_bytes.saturating_mul(MULTI_READ_REPLY_FACTOR))
+                .min(MAX_MULTI_READ_BYTES);
         let mut view = View {
             tree: self.database.tree(),
             zxid: self.database.last_applied(),

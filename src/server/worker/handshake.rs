@@ -14,12 +14,18 @@ const MAX_UNCOMMITTED_TXNS_FOR_NEW_SESSION: i64 = 1 << 20;
 
 impl Worker {
     pub(super) fn shake_hands(&mut self, connection: &mut Connection, frame: &[u8]) -> Step {
-        let Ok(request) = Reader::new(frame).get::<ConnectRequest>() else {
+        let Ok(mut request) = Reader::new(frame).get::<ConnectRequest>() else {
             connection.blame("its first frame is not a handshake");
             return Step::Last;
         };
         let (min, max) = self.config.session_timeouts();
         connection.timeout = sessions::timeout(request.timeout_ms).clamp(min, max);
+        // After a restore a client may have seen any zxid, and must still hear that it has expired.
+        // A member that only lags is no danger: it grants a session after all that is committed.
+        let is_open = self.database.sessions().contains_key(&request.session);
+        if self.database.was_restored() && !is_open && self.mode() != Some(Mode::ReadOnly) {
+            request.last_zxid_seen = Zxid(0);
+        }
         let step = match self.mode() {
             Some(Mode::Standalone) => self.greet_alone(connection, &request),
             Some(Mode::ReadOnly) => self.greet_read_only(connection, &request),

@@ -37,10 +37,13 @@ fn answer(address: SocketAddr, session: Session, zxid: i64) -> Option<Session> {
 
 #[track_caller]
 fn assert_hears_of_expiry(server: &Paddock, session: Session) {
-    for zxid in [1, 0x2_0000_ffff, 100_000 << 32] {
+    for zxid in [1, 0x2_0000_ffff, 100_000 << 32, i64::MAX] {
         assert_eq!(answer(server.address, session, zxid), Some(Session::REFUSED), "{zxid:#x}");
+        assert!(answer(server.address, Session::NEW, zxid).is_some_and(|new| new.id != 0));
     }
-    assert_served(&mut server.client());
+    let mut client = server.client();
+    assert_served(&mut client);
+    assert_eq!(answer(server.address, client.session, i64::MAX), None, "an open session goes back");
 }
 
 /// Leaves a snapshot that Paddock wrote, with an ephemeral node, and nothing else in `directory`.
@@ -88,4 +91,29 @@ fn a_snapshot_that_is_copied_into_an_empty_directory_is_restored() {
     let server = Paddock::on_disk(&directory, "");
     assert_hears_of_expiry(&server, session);
     assert!(!server.client().exists("/lock"));
+}
+
+#[test]
+#[cfg(feature = "cluster")]
+fn an_ensemble_that_is_founded_on_a_backup_lists_its_own_members() {
+    use crate::support::port::reserve_address;
+
+    for is_restored_first in [false, true] {
+        let directories = [(); 2].map(|()| tempdir().unwrap());
+        let session = place_backup(directories[0].path());
+        if is_restored_first {
+            Paddock::on_disk(&directories[0], "").crash();
+        }
+        let ports = [(); 2].map(|()| reserve_address());
+        let flags = format!("--member 0={} --member 1={}", ports[0], ports[1]);
+        let members =
+            [0, 1].map(|id| Paddock::on_disk(&directories[id], &format!("--id {id} {flags}")));
+        for member in &members {
+            let mut client = member.client_once_served();
+            assert_hears_of_expiry(member, session);
+            assert!(!client.exists("/lock"));
+            let config = String::from_utf8(client.data("/zookeeper/config")).unwrap();
+            assert!(ports.iter().all(|port| config.contains(&port.to_string())), "{config}");
+        }
+    }
 }

@@ -109,6 +109,12 @@ impl Replica for Worker {
 
     fn found(&mut self, membership: &Membership, zxid: Zxid) {
         let time_ms = self.now.wall_ms;
+        // Not sooner, or its new zxid would make an old backup look like the newest data.
+        if self.database.is_backup() {
+            self.database.restore(time_ms);
+            self.sessions.start_over(self.database.sessions(), self.now.instant);
+        }
+        let zxid = zxid.max(self.database.last_applied().next());
         let header =
             TxnHeader { session: SessionId::NONE, xid: 0, zxid, time_ms, opcode: OpCode::Reconfig };
         self.commit(&Txn { header, body: Body::Single(Change::config(&membership.to_string())) });
