@@ -25,8 +25,8 @@ pub enum LastRun {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Decision {
     Open,
-    /// A first attempt to reach a peer is under way.
-    Pending,
+    /// A peer is being tried for the first time, or copied.
+    Undecided,
     /// With what it waits for.
     Wait(&'static str),
 }
@@ -51,12 +51,12 @@ impl Gate {
             return Decision::Open;
         }
         let is_awaited = |peer: &Peer| peer.id.is_member() || self.waits_for_urls;
-        let is_untried = |peer: &Peer| {
-            peer.contact == Contact::Untried && (is_awaited(peer) || uptime < BRIEF_PATIENCE)
+        let is_pending = |peer: &Peer| {
+            peer.contact == Contact::Pending && (is_awaited(peer) || uptime < BRIEF_PATIENCE)
         };
         let has_members = self.has_heard_members(peers, uptime);
-        if peers.iter().any(is_untried) || (!has_members && uptime < MEMBER_PATIENCE) {
-            return Decision::Pending;
+        if peers.iter().any(is_pending) || (!has_members && uptime < MEMBER_PATIENCE) {
+            return Decision::Undecided;
         }
         // With nobody open, the peers' registries together are all that there is.
         let is_all_there_is = self.is_settled(peers, uptime)
@@ -87,8 +87,8 @@ impl Gate {
 
     /// Whether requests should wait for the peers' first answers, rather than be refused.
     pub fn delays_requests(&self, peers: &[Peer], uptime: Duration) -> bool {
-        let is_untried = |peer: &Peer| !peer.id.is_member() && peer.contact == Contact::Untried;
-        !self.waits_for_urls && uptime < BRIEF_PATIENCE && peers.iter().any(is_untried)
+        let is_pending = |peer: &Peer| !peer.id.is_member() && peer.contact == Contact::Pending;
+        !self.waits_for_urls && uptime < BRIEF_PATIENCE && peers.iter().any(is_pending)
     }
 
     fn has_heard_members(&self, peers: &[Peer], uptime: Duration) -> bool {
@@ -105,7 +105,7 @@ mod tests {
     use super::*;
     use crate::config::MemberId;
     use crate::eureka::server::peer::PeerId;
-    use Contact::{Absent, Silent, Untried};
+    use Contact::{Absent, Pending, Silent};
 
     const STARTING: Contact = paddock(Phase::Starting, true);
     const SETTLED: Contact = paddock(Phase::Settled, true);
@@ -138,13 +138,13 @@ mod tests {
             (Unknown, &[Absent], false, Some(0)),
             (Unknown, &[Silent], false, Some(90)),
             (Recent, &[Silent], false, Some(0)),
-            (Recent, &[Untried], false, None),
+            (Recent, &[Pending], false, None),
             (Unknown, &[STARTING], false, Some(90)),
             (Unknown, &[SETTLED, SETTLED], false, Some(0)),
             (Unknown, &[SETTLED, Silent], false, Some(90)),
             (Lost, &[SETTLED], false, Some(90)),
-            (Lost, &[Untried, OPEN], true, Some(0)),
-            (Unknown, &[Untried, OPEN_AND_EMPTY], false, None),
+            (Lost, &[Pending, OPEN], true, Some(0)),
+            (Unknown, &[Pending, OPEN_AND_EMPTY], false, None),
             (Unknown, &[OPEN_AND_EMPTY], true, Some(90)),
             (Unknown, &[Silent, Contact::Netflix], false, Some(0)),
         ] {
@@ -186,7 +186,7 @@ mod tests {
     fn a_server_that_does_not_fetch_gives_its_peers_one_second() {
         let config = ServerConfig { waits_for_peers: false, ..ServerConfig::default() };
         let gate = Gate::new(&config, LastRun::Unknown, false);
-        for (contact, expected) in [(Silent, 0), (STARTING, 0), (Untried, 1)] {
+        for (contact, expected) in [(Silent, 0), (STARTING, 0), (Pending, 1)] {
             assert_eq!(opens_at(&gate, &url(), &[contact], false), Some(expected));
         }
     }

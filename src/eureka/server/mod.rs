@@ -171,6 +171,7 @@ impl Driver {
             outcome =
                 first.into_iter().chain(inbox.try_iter()).try_for_each(|it| worker.handle(it));
             worker.sweep_if_due();
+            worker.node.open_if_ready();
             serve_http(&mut worker);
             worker.save_if_due();
         }

@@ -66,7 +66,7 @@ impl Node {
             port_refusals: Default::default(),
             dropped_updates: 0,
             started: now.instant,
-            decision: Decision::Pending,
+            decision: Decision::Undecided,
             has_warned_of_wait: false,
             renew_at: lists_itself.then_some(now.instant),
             updates: Vec::new(),
@@ -122,7 +122,7 @@ impl Node {
         self.peers.retain(|peer| peer.id.is_member() != are_members || ids.contains(&peer.id));
         for id in ids {
             if self.peers.iter().all(|peer| peer.id != id) {
-                self.peers.push(Peer { id, contact: Contact::Untried });
+                self.peers.push(Peer { id, contact: Contact::Pending });
             }
         }
         self.open_if_ready();
@@ -135,7 +135,7 @@ impl Node {
         self.open_if_ready();
     }
 
-    fn open_if_ready(&mut self) {
+    pub fn open_if_ready(&mut self) {
         if self.is_open() {
             return;
         }

@@ -37,7 +37,8 @@ pub struct Peer {
 /// How the latest attempt to reach a peer ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Contact {
-    Untried,
+    /// The first attempt, or a copy, is under way.
+    Pending,
     /// It cannot be reached, or gives no copy of its registry.
     Silent,
     /// It is this server itself, or a member that serves no Eureka.
@@ -62,7 +63,7 @@ impl Contact {
     /// `None` unless it has been copied.
     pub fn phase(self) -> Option<Phase> {
         match self {
-            Self::Untried | Self::Silent | Self::Absent => None,
+            Self::Pending | Self::Silent | Self::Absent => None,
             Self::Netflix => Some(Phase::Open),
             Self::Paddock { phase, .. } => Some(phase),
         }

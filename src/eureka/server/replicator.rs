@@ -63,7 +63,7 @@ impl Replicator {
             reporter: reporter.clone(),
             own_server: node.id,
             own_app: node.own.app.clone(),
-            contact: Contact::Untried,
+            contact: Contact::Pending,
             copied: None,
             speaks_sync: false,
             contact_at: Instant::now(),
@@ -185,13 +185,17 @@ impl Replicator {
 
     /// A server that is starting gains records from its other peers, so each phase needs a copy.
     fn copy_records(
-        &self,
+        &mut self,
         &SyncMessage { server, phase, .. }: &SyncMessage,
     ) -> io::Result<Contact> {
         if let Some(copied @ Contact::Paddock { server: known, .. }) = self.copied
             && (known, copied.phase()) == (server, Some(phase))
         {
             return Ok(copied);
+        }
+        // The peer is there, so this server must not open without it, however long the copy takes.
+        if self.contact.phase().is_none() || phase == Phase::Open {
+            self.set_contact(Contact::Pending);
         }
         let (mut next, mut count, mut has_clients) = (Some(Key::default()), 0, false);
         while let Some(start) = next {

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::io::{self, ErrorKind};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
@@ -9,8 +10,9 @@ use std::time::{Duration, Instant};
 use crate::config::MemberId;
 use crate::error::Result;
 use crate::eureka::registry::Source;
+use crate::eureka::server::peer::{Contact, PeerId};
 use crate::eureka::server::{Driver, Message, Node, Running};
-use crate::eureka::wire::{Change, ChangeKind};
+use crate::eureka::wire::{Change, ChangeKind, Phase};
 use crate::eureka::{Instance, ServerConfig};
 use crate::member_calls::{Callee, Caller};
 
@@ -105,6 +107,45 @@ fn a_member_without_eureka_is_not_waited_for_and_a_late_one_opens_whole() {
     assert_eq!(second.await_list(0), 1_500);
     first.register(1_500..1_501, Source::Here);
     second.await_list(1_501);
+}
+
+#[test]
+fn a_majority_does_not_open_while_another_member_is_being_copied() {
+    /// Member 3 is out of reach at first, and then holds its first page back until told.
+    struct Slow {
+        network: Arc<Network>,
+        calls: AtomicUsize,
+        asked: mpsc::Sender<()>,
+        released: Mutex<mpsc::Receiver<()>>,
+    }
+    impl Caller for Slow {
+        fn call(&self, to: MemberId, request: Vec<u8>, patience: Duration) -> io::Result<Vec<u8>> {
+            match (to == MemberId(3)).then(|| self.calls.fetch_add(1, Ordering::Relaxed)) {
+                Some(0) => return Err(ErrorKind::NotConnected.into()),
+                Some(2) => _ = (self.asked.send(()), self.released.lock().unwrap().recv()),
+                _ => {}
+            }
+            self.network.call(to, request, patience)
+        }
+    }
+    let network = Arc::<Network>::default();
+    network.0.lock().unwrap().extend([(MemberId(1), None), (MemberId(2), None)]);
+    let holder = Member::start(&network, 3);
+    holder.register(0..1, Source::Here);
+    holder.await_list(1);
+    let ((asked, is_asked), (release, released)) = (mpsc::channel(), mpsc::channel::<()>());
+    let slow = Slow { network, calls: 0.into(), asked, released: released.into() };
+    let (member, _callee) = Member::with_caller(Arc::new(slow), 1);
+    is_asked.recv().unwrap();
+    let is_open_later = member.with(|node| {
+        node.now.instant += Duration::from_secs(5);
+        let settled = Contact::Paddock { server: 2, phase: Phase::Settled, has_clients: false };
+        node.set_contact(&PeerId::Member(MemberId(2)), settled);
+        node.is_open()
+    });
+    assert!(!is_open_later);
+    drop(release);
+    assert_eq!(member.await_list(0), 1);
 }
 
 #[test]
