@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use log::warn;
 use serde_json::Value;
 
 use super::batch::read_items;
@@ -91,8 +92,10 @@ pub fn decode_sync(bytes: &[u8], now_ms: i64) -> Decoded<SyncMessage> {
         let (Record::Registered(Registration { renewed_ms: time_ms, .. })
         | Record::Removed(Tombstone { removed_ms: time_ms, .. })) = &mut record;
         *time_ms = to_our_clock(*time_ms);
-        Ok(record)
+        Decoded::Ok(record)
     };
+    // One that came from Netflix's server may exceed our limits, and must not cost the others.
+    let readable = |tree| record(tree).inspect_err(|why| warn!("skipping a record: {why}")).ok();
     let renewal = |tree: Decoded<Value>| {
         let tree = tree?;
         Ok(Renewal {
@@ -107,7 +110,7 @@ pub fn decode_sync(bytes: &[u8], now_ms: i64) -> Decoded<SyncMessage> {
     let phase = Phase::NAMES.into_iter().find(|(_, name)| *name == phase);
     Ok(SyncMessage {
         server: whole("server")?,
-        records: items("records")?.map(record).collect::<Decoded<_>>()?,
+        records: items("records")?.filter_map(readable).collect(),
         renewals: items("renewals")?.map(renewal).collect::<Decoded<_>>()?,
         page_start: keys("pageStart")?.pop(),
         wanted: keys("wanted")?,

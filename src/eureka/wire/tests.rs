@@ -177,3 +177,12 @@ fn a_damaged_sync_message_is_refused_or_can_be_passed_on() {
         }
     }
 }
+
+#[test]
+fn an_oversized_record_costs_a_sync_message_no_other() {
+    let mut message = sync_message(&mut Rng::with_seed(6), 500);
+    let huge = Instance { sid: Some("x".repeat(3 << 20)), ..Instance::new("app", "h", "1") };
+    let others = message.clone();
+    message.records.insert(0, Record::Registered(Registration::unstamped(huge, 0, 0)));
+    assert_eq!(decode_sync(&encode_sync(&message, 1_000), 1_000), Ok(others));
+}
