@@ -72,22 +72,17 @@ impl Node {
         if request.server == self.id {
             return answer;
         }
-        let is_from_outside = !is_from_member && !self.is_member(request.server);
+        let onward = self.onward_audience(is_from_member, request.server);
         let mut differing = Vec::new();
         for record in request.records {
             let (key, fingerprint) = (record.owned_key(), record.fingerprint());
-            self.merge_if_alive(record, Source::Peer, is_from_outside);
+            self.merge_if_alive(record, Source::Peer, onward.clone());
             differing.extend(self.record(&key).filter(|ours| ours.fingerprint() != fingerprint));
         }
         for renewal in request.renewals {
             let is_alike = self.registry.merge_renewal(&renewal, self.now);
-            if is_from_outside {
-                self.pass_on(
-                    Audience::Members,
-                    ChangeKind::Heartbeat,
-                    &renewal.key.0,
-                    &renewal.key.1,
-                );
+            if let Some(audience) = onward.clone() {
+                self.pass_on(audience, ChangeKind::Heartbeat, &renewal.key.0, &renewal.key.1);
             }
             if !is_alike {
                 differing.extend(self.record(&renewal.key));
@@ -111,9 +106,9 @@ impl Node {
             Report::Contact(contact) => self.set_contact(peer, contact),
             Report::Page { start, page } => self.handle_page(peer, &start, page),
             Report::Answer(answer) => {
-                let is_from_outside = !peer.is_member() && !self.is_member(answer.server);
+                // This server had missed these writes, so its other peers may have too.
                 for record in answer.records {
-                    self.merge_if_alive(record, Source::Peer, is_from_outside);
+                    self.merge_if_alive(record, Source::Peer, Some(Audience::All));
                 }
                 answer.wanted.iter().for_each(|key| self.send_record(peer, key));
             }
@@ -135,11 +130,11 @@ impl Node {
 
     /// Merges it, and sends the peer what it lacks in the same range of keys.
     fn handle_page(&mut self, peer: &PeerId, start: &Key, page: SyncMessage) {
-        let is_from_outside = !peer.is_member() && !self.is_member(page.server);
+        let onward = self.onward_audience(peer.is_member(), page.server);
         let mut theirs = HashMap::new();
         for record in page.records {
             theirs.insert(record.owned_key(), record.fingerprint());
-            self.merge_if_alive(record, Source::Copy, is_from_outside);
+            self.merge_if_alive(record, Source::Copy, onward.clone());
         }
         // A server that is not open may lack an instance for want of a copy.
         let uptime_ms = if page.phase == Phase::Open { page.uptime_ms } else { 0 };
@@ -172,7 +167,7 @@ impl Node {
             let instance = registration.instance.clone();
             let record = Record::Registered(registration);
             theirs.insert(record.owned_key(), instance);
-            self.merge(record, Source::Copy, true);
+            self.merge(record, Source::Copy, Some(Audience::Members));
         }
         // Its list and its delta are cached apart, so either may be the later.
         for instance in removed {
@@ -180,7 +175,7 @@ impl Node {
             let removed_ms = instance.last_updated_ms.min(self.now.wall_ms);
             if theirs.get(&*key).is_none_or(|listed| listed.last_updated_ms < removed_ms) {
                 let tombstone = Tombstone { key, version: Version::default(), removed_ms };
-                self.merge(Record::Removed(tombstone), Source::Copy, true);
+                self.merge(Record::Removed(tombstone), Source::Copy, Some(Audience::Members));
             }
         }
         for record in self.registry.records(self.now) {
@@ -201,22 +196,23 @@ impl Node {
     }
 
     /// For a Paddock's record, which says when it was last renewed.
-    fn merge_if_alive(&mut self, record: Record, source: Source, is_from_outside: bool) {
+    fn merge_if_alive(&mut self, record: Record, source: Source, onward: Option<Audience>) {
         if !matches!(&record, Record::Registered(it) if self.registry.knows_dead(it, self.now)) {
-            self.merge(record, source, is_from_outside);
+            self.merge(record, source, onward);
         }
     }
 
-    fn merge(&mut self, mut record: Record, source: Source, is_from_outside: bool) {
+    /// If the record holds a new write, the result is passed `onward`.
+    fn merge(&mut self, mut record: Record, source: Source, onward: Option<Audience>) {
         if let Record::Registered(registration) = &mut record {
             self.mark_if_own(&mut registration.instance);
         }
         let key = record.owned_key();
         if self.registry.merge(record, source, self.now)
-            && is_from_outside
+            && let Some(audience) = onward
             && let Some(merged) = self.record(&key)
         {
-            self.queue(Audience::Members, Update::of(merged));
+            self.queue(audience, Update::of(merged));
         }
     }
 
@@ -248,11 +244,13 @@ impl Node {
         self.registry.record(app, id, self.now)
     }
 
-    /// Members may also name each other by URL.
-    fn is_member(&self, server_id: u64) -> bool {
-        let has_id =
-            |contact| matches!(contact, Contact::Paddock { server, .. } if server == server_id);
-        self.peers.iter().any(|peer| peer.id.is_member() && has_id(peer.contact))
+    /// The members, if the sender is none of them. A member may also come by URL.
+    fn onward_audience(&self, is_on_member_link: bool, sender: u64) -> Option<Audience> {
+        let is_sender =
+            |contact| matches!(contact, Contact::Paddock { server, .. } if server == sender);
+        let is_member =
+            self.peers.iter().any(|peer| peer.id.is_member() && is_sender(peer.contact));
+        (!is_on_member_link && !is_member).then_some(Audience::Members)
     }
 }
 

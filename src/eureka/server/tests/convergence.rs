@@ -72,6 +72,16 @@ fn a_heartbeat_at_either_end_mends_a_write_that_was_never_sent() {
 }
 
 #[test]
+fn what_one_peer_knows_better_reaches_the_others_with_the_same_heartbeat() {
+    let mut cluster = with_override(3);
+    cluster.send(1, DeleteStatusOverride, 0, Some(Up));
+    cluster.node(1).take_updates();
+    cluster.send(0, Heartbeat, 0, None);
+    cluster.replicate();
+    assert_all_list(&mut cluster, 3, "0 UP");
+}
+
+#[test]
 fn writes_that_cross_are_all_kept() {
     let mut cluster = with_override(3);
     cluster.register(0, 0);
@@ -215,7 +225,8 @@ fn any_writes_with_any_clocks_end_in_one_list() {
             }
         }
         heal(&mut cluster);
-        cluster.pass(10, 0..2);
+        // The first heartbeat may uncover a cancellation, after which the second registers again.
+        cluster.pass(20, 0..2);
         println!("seed {seed}");
         let list = cluster.list(0).unwrap();
         assert!(list.starts_with("0 ") && list.contains(", 1 "), "{list}");
