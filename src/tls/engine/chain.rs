@@ -22,8 +22,10 @@ use super::{Checked, asn1, constraints};
 
 /// Java's limit too.
 const MAX_INTERMEDIATES: usize = 5;
-/// Bounds the work that a stranger's certificates can cause.
 const MAX_SIGNATURE_CHECKS: usize = 32;
+/// Each name is compared with each constraint, so the work is counted as the product of the two
+/// certificates' lengths.
+const MAX_CONSTRAINT_WORK: usize = (8 << 10) * (8 << 10);
 
 /// Any other extension that is marked critical is a reason to refuse.
 const UNDERSTOOD: [ObjectIdentifier; 5] = [
@@ -55,6 +57,13 @@ pub struct Chain<'a> {
     pub now: UnixTime,
 }
 
+/// The work that one chain may still cause, over all the paths that are tried. A stranger chooses
+/// the chain, and every other connection waits while it is checked.
+struct Budget {
+    signature_checks: usize,
+    constraint_work: usize,
+}
+
 impl<'a> Chain<'a> {
     pub fn verify(&self) -> Checked<()> {
         let leaf = self.leaf;
@@ -63,13 +72,14 @@ impl<'a> Chain<'a> {
         if self.trusted.iter().any(|trusted| trusted.der == leaf.der) {
             return Ok(());
         }
-        let mut checks_left = MAX_SIGNATURE_CHECKS;
-        self.extend(&[leaf], &mut checks_left)
+        let mut budget =
+            Budget { signature_checks: MAX_SIGNATURE_CHECKS, constraint_work: MAX_CONSTRAINT_WORK };
+        self.extend(&[leaf], &mut budget)
     }
 
     /// Tries each issuer of the last certificate in `path`, which starts at the leaf. Several may
     /// have one name, as when an authority has been renewed.
-    fn extend(&self, path: &[&'a Certificate], checks_left: &mut usize) -> Checked<()> {
+    fn extend(&self, path: &[&'a Certificate], budget: &mut Budget) -> Checked<()> {
         let last = path[path.len() - 1];
         let anchors = self.trusted.iter().filter(|it| it.is_authority()).map(|it| (it, true));
         let unused = |it: &&Certificate| !path.iter().any(|used| used.der == it.der);
@@ -80,18 +90,21 @@ impl<'a> Chain<'a> {
             if issuer.subject != last.issuer {
                 continue;
             }
-            *checks_left = checks_left.checked_sub(1).ok_or("its chain is too tangled to check")?;
+            budget.signature_checks = budget
+                .signature_checks
+                .checked_sub(1)
+                .ok_or("its chain is too tangled to check")?;
             if let Err(why) = self.check_signature(last, issuer) {
                 wrong_signature.get_or_insert(why);
                 continue;
             }
             let longer = [path, &[issuer]].concat();
             let outcome = if is_anchor {
-                self.check_path(&longer)
+                self.check_path(&longer, budget)
             } else if path.len() > MAX_INTERMEDIATES {
                 Err(format!("its chain has more than {MAX_INTERMEDIATES} intermediates"))
             } else {
-                self.extend(&longer, checks_left)
+                self.extend(&longer, budget)
             };
             let Err(why) = outcome else { return Ok(()) };
             refusal.get_or_insert(why);
@@ -110,7 +123,7 @@ impl<'a> Chain<'a> {
     }
 
     /// `path` runs from the leaf to a trusted authority, and all of its signatures are right.
-    fn check_path(&self, path: &[&Certificate]) -> Checked<()> {
+    fn check_path(&self, path: &[&Certificate], budget: &mut Budget) -> Checked<()> {
         let anchor_depth = path.len() - 1;
         let sent = self.intermediates.iter().map(|it| &it.der);
         let is_in_order =
@@ -119,12 +132,12 @@ impl<'a> Chain<'a> {
         for (depth, pair) in path.windows(2).enumerate() {
             let (issued, issuer, is_anchor) = (pair[0], pair[1], depth + 1 == anchor_depth);
             self.check_issued(issued).map_err(self.about(issued))?;
-            check_issuer(issuer, (!is_anchor).then_some(depth)).map_err(self.about(issuer))?;
+            check_issuer(issuer, is_anchor, &path[1..=depth]).map_err(self.about(issuer))?;
             // Java looks at these identifiers only where it has to search for the issuer.
             if is_anchor || !is_in_order {
                 check_identifiers(issued, issuer).map_err(self.about(issued))?;
             }
-            self.check_names(issuer, is_anchor, &path[..=depth])?;
+            self.check_names(issuer, is_anchor, &path[..=depth], budget)?;
         }
         Ok(())
     }
@@ -154,12 +167,16 @@ impl<'a> Chain<'a> {
         issuer: &Certificate,
         is_anchor: bool,
         below: &[&Certificate],
+        budget: &mut Budget,
     ) -> Checked<()> {
         let Some(limits) = issuer.extension().map_err(self.about(issuer))? else { return Ok(()) };
         let is_address = |name: String| name.parse::<IpAddr>().is_ok();
         let common_name_is_host = self.leaf.goes_by_common_name().map_err(self.about(self.leaf))?
             && (self.checks_host || self.leaf.common_name_as_host().is_some_and(is_address));
         for (depth, issued) in below.iter().enumerate() {
+            let work = issuer.der.len().saturating_mul(issued.der.len());
+            budget.constraint_work = (budget.constraint_work.checked_sub(work))
+                .ok_or("its certificates are too long to check against name constraints")?;
             // Java holds every common name to an intermediate's constraints, and ignores those of a
             // trusted authority. Here they bind a common name where it stands for a host, so that
             // a user called "ann" can still log in under a root that is limited to one domain.
@@ -206,16 +223,22 @@ fn check_leaf(leaf: &Certificate, purpose: Purpose) -> Checked<()> {
     Ok(())
 }
 
-/// `intermediates_below` is `None` for a trusted authority, whose path length Java ignores.
-fn check_issuer(issuer: &Certificate, intermediates_below: Option<usize>) -> Checked<()> {
-    if let Some(below) = intermediates_below {
-        let limits: BasicConstraints = issuer.extension()?.unwrap_or_default();
-        if !limits.is_authority {
-            return Err("may not sign certificates: it lacks CA:TRUE".into());
-        }
-        if limits.path_length.is_some_and(|limit| below > limit as usize) {
-            return Err("has more authorities below it than its path length allows".into());
-        }
+/// Java ignores the path length of a trusted authority. It counts here, since it is what keeps the
+/// holder of a leaf that is marked as an authority from signing any name.
+fn check_issuer(
+    issuer: &Certificate,
+    is_anchor: bool,
+    intermediates_below: &[&Certificate],
+) -> Checked<()> {
+    let limits: BasicConstraints = issuer.extension()?.unwrap_or_default();
+    // A trusted root of version 1 has no extensions.
+    if !limits.is_authority && !is_anchor {
+        return Err("may not sign certificates: it lacks CA:TRUE".into());
+    }
+    // An authority that signs a new key of its own adds no level (RFC 5280, section 6.1.4).
+    let levels = intermediates_below.iter().filter(|it| it.subject != it.issuer).count();
+    if limits.path_length.is_some_and(|limit| levels > limit as usize) {
+        return Err("has more authorities below it than its path length allows".into());
     }
     if issuer.extension::<KeyUsage>()?.is_some_and(|usage| !usage.key_cert_sign()) {
         return Err("lacks keyCertSign in its key usage".into());

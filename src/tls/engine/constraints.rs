@@ -117,9 +117,11 @@ fn overlaps(base: &GeneralName, name: &GeneralName) -> Checked<bool> {
 
 /// A `domain` that starts with a dot holds only the names below it.
 fn is_in_domain(name: &str, domain: &str) -> bool {
-    let (name, domain) = (name.to_ascii_lowercase(), domain.to_ascii_lowercase());
-    name.strip_suffix(&domain)
-        .is_some_and(|rest| rest.is_empty() || rest.ends_with('.') != domain.starts_with('.'))
+    let start = name.len().saturating_sub(domain.len());
+    name.split_at_checked(start).is_some_and(|(rest, end)| {
+        end.eq_ignore_ascii_case(domain)
+            && (rest.is_empty() || rest.ends_with('.') != domain.starts_with('.'))
+    })
 }
 
 fn unsupported(what: &str) -> String {
