@@ -23,7 +23,7 @@ pub struct Request<'a> {
     /// Still percent-encoded.
     pub path: &'a str,
     query: &'a str,
-    is_http_10: bool,
+    pub is_http_10: bool,
     headers: &'a [Header<'a>],
     pub body: &'a [u8],
 }

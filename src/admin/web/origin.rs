@@ -11,8 +11,12 @@ use crate::http::Request;
 const PROXY_FIELDS: [&str; 4] = ["Forwarded", "Via", "X-Forwarded-For", "X-Real-IP"];
 
 /// A page whose own name has been pointed at 127.0.0.1 gives itself away in `Host`.
+///
+/// By default nginx adds no field and writes the address that it dials in `Host`. It does speak
+/// HTTP/1.0, which no browser does.
 pub fn seems_local(request: &Request) -> bool {
     request.peer.ip().is_loopback()
+        && !request.is_http_10
         && request.fields("Host").all(names_loopback)
         && PROXY_FIELDS.iter().all(|name| request.header(name).is_none())
         && !is_from_another_site(request)

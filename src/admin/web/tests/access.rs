@@ -189,6 +189,7 @@ fn callers() -> [Vec<Visitor>; 7] {
         vec![
             remote(EUREKA_PASSWORD),
             local("X-Forwarded-For: 192.0.2.1\r\n"),
+            Visitor { version: "HTTP/1.0", ..local("") },
             Visitor { fields: "Host: rebound.test\r\n".into(), ..local("") },
             local(x509).with("Sec-Fetch-Site: cross-site\r\n").showing("CN=root"),
         ],
@@ -220,11 +221,11 @@ impl Rig {
     fn assert_gives(&mut self, visitor: &Visitor, letters: &str, case: &str) {
         for (letter, routes) in KINDS {
             for route in routes {
-                let Visitor { address, fields, certificate } = visitor;
+                let Visitor { address, fields, certificate, version } = visitor;
                 assert_eq!(
                     self.shows(visitor, route),
                     letters.contains(letter),
-                    "{case}: {route} from {address} with {fields:?} and {certificate:?}"
+                    "{case}: {route} {version} from {address} with {fields:?} and {certificate:?}"
                 );
             }
         }

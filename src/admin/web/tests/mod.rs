@@ -30,13 +30,14 @@ struct Visitor {
     fields: String,
     /// The subject of a certificate that the port has verified.
     certificate: Option<&'static str>,
+    version: &'static str,
 }
 
 impl Visitor {
     /// It is also what a TCP proxy on this machine makes of any caller.
     fn local(fields: &str) -> Self {
         let fields = format!("Host: localhost\r\n{fields}");
-        Self { address: [127, 0, 0, 1].into(), fields, certificate: None }
+        Self { address: [127, 0, 0, 1].into(), fields, certificate: None, version: "HTTP/1.1" }
     }
 }
 
@@ -69,7 +70,7 @@ fn send(port: &mut Counter, visitor: &Visitor, line: &str) -> (u16, String) {
         let names = Names { subject: subject.into(), ..Names::default() };
         connections.handle_event(ID, Event::Certified(Box::new(names)), now);
     }
-    let head = format!("{line} HTTP/1.1\r\n{}\r\n", visitor.fields);
+    let head = format!("{line} {}\r\n{}\r\n", visitor.version, visitor.fields);
     connections.handle_event(ID, Event::Frames(head.into_bytes()), now);
     let mut commands = connections.take_turn(port, now);
     for (id, request) in connections.take_deferred() {
