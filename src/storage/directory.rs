@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use super::folder::{DiskFile, Folder, RealFolder};
-use super::ledger::Ledger;
+use super::ledger::{self, Ledger};
 #[cfg(feature = "inspect")]
 use super::observed::{ObservedFile, ReadObserver};
 use super::standing::refuse_member;
@@ -203,6 +203,20 @@ impl DataDirectory {
     pub(super) fn read_epoch(&self, name: &str) -> Option<i64> {
         let text = io::read_to_string(self.snapshots.open(name).ok()?.take(64));
         Some(text.unwrap_or_default().trim().parse().unwrap_or(0))
+    }
+
+    pub(super) fn has_epoch_files(&self) -> Result<bool> {
+        let names = self.snapshots.list().during("list", || self.snapshots.path().to_owned())?;
+        Ok(names.iter().any(|name| EPOCH_FILES.contains(&name.as_str())))
+    }
+
+    /// Whether Paddock stopped cleanly at this snapshot's zxid, and ZooKeeper has not run since.
+    pub(super) fn is_as_closed_at(&self, snapshot: &DataFile) -> bool {
+        let Ok(since_stop) = self.root.age(ledger::FORMAT.name) else { return false };
+        let is_newer = |name: &str| self.snapshots.age(name).is_ok_and(|age| age < since_stop);
+        self.closed_at() == Some(snapshot.zxid)
+            && !is_newer(&snapshot.name)
+            && !EPOCH_FILES.into_iter().any(is_newer)
     }
 
     /// Renames a ZooKeeper member's epoch files. ZooKeeper refuses them once they are older than

@@ -109,9 +109,12 @@ impl LogWriter {
     }
 
     pub fn close(self) -> Result {
-        match self.current.file.zxid == self.next_zxid {
-            true => self.directory.remove_empty_log(&self.current.file)?,
-            false => self.current.finish(&self.directory)?,
+        // The only log stays even if it is empty, or the directory would seem to have lost its logs.
+        let is_empty = self.current.file.zxid == self.next_zxid;
+        if is_empty && self.directory.list(FileKind::Log).is_ok_and(|logs| logs.len() > 1) {
+            self.directory.remove_empty_log(&self.current.file)?;
+        } else {
+            self.current.finish(&self.directory)?;
         }
         // Everything is safe without it, so a full disk is no failure here.
         let noted = self.directory.set_closed_at(Some(Zxid(self.next_zxid.0 - 1)));

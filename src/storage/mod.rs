@@ -139,6 +139,7 @@ pub fn open(directory: &Arc<DataDirectory>, options: Options) -> Result<Opened> 
     // Not before the snapshot, since an export is known by its lack of a secret.
     let secret = secret.map_or_else(|| Secret::create(directory), Ok)?;
     let log = LogWriter::start(directory.clone(), database.last_applied().next(), options.sync)?;
+    directory.set_closed_at(None)?;
     info!(
         "loaded {} and {replayed_txns} transactions from {} in {} ms: zxid {}, {} nodes, {} sessions",
         snapshot.as_ref().map_or("no snapshot", |file| &file.name),
@@ -157,22 +158,22 @@ pub fn open(directory: &Arc<DataDirectory>, options: Options) -> Result<Opened> 
 /// Clients are about to see what was recovered, which so far may be in the page cache alone.
 fn make_durable(directory: &DataDirectory, recovery: &Recovery) -> Result {
     directory.remove_unfinished()?;
-    directory.set_closed_at(None)?;
     for (file, problem) in &recovery.bad_snapshots {
         warn!("skipping {}: {problem}", directory.path_of(file).display());
     }
     if let Some(file) = &recovery.snapshot {
         directory.sync_file(file)?;
     }
+    let next_log = DataFile::new(FileKind::Log, recovery.database.last_applied().next());
     for end in &recovery.logs {
-        settle_log(directory, end)?;
+        settle_log(directory, end, &next_log)?;
     }
     directory.forget_missing_files()?;
     directory.sync_folders()
 }
 
 /// Leaves a log that ends cleanly and is all on disk, or none if it holds no record.
-fn settle_log(directory: &DataDirectory, end: &LogEnd) -> Result {
+fn settle_log(directory: &DataDirectory, end: &LogEnd, next_log: &DataFile) -> Result {
     let LogEnd { file, whole_bytes, .. } = end;
     if !end.torn_tail.is_empty() {
         let copy = directory.keep_copy(file, &end.torn_tail)?;
@@ -184,7 +185,11 @@ fn settle_log(directory: &DataDirectory, end: &LogEnd) -> Result {
             copy.display(),
         );
     }
-    if *whole_bytes <= FileHeader::BYTES as u64 {
+    let is_empty = *whole_bytes <= FileHeader::BYTES as u64;
+    if is_empty && file == next_log {
+        // The new log replaces it in one step, so no crash leaves the directory without a log.
+        Ok(())
+    } else if is_empty {
         info!("removing {}, which holds no transaction", directory.path_of(file).display());
         directory.remove_empty_log(file)
     } else if end.is_last || !end.torn_tail.is_empty() {

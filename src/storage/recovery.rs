@@ -105,20 +105,26 @@ impl<'a> Recovery<'a> {
         if logs.is_empty() { self.account_for_lack_of_logs(snapshot_count) } else { Ok(()) }
     }
 
-    /// Without any log, the likely cause is a `dataLogDir` that is not set or not mounted. Two
-    /// kinds of snapshot need no log: one that Paddock put here, and a backup on its own.
+    /// Without any log, the likely cause is a `dataLogDir` that is not set or not mounted, since
+    /// a directory that Paddock has served keeps a log. These are the exceptions.
     fn account_for_lack_of_logs(&mut self, snapshot_count: usize) -> Result {
-        let Some(file) = &self.snapshot else { return Ok(()) };
-        if self.snapshot_may_be_paddocks && self.directory.newest_own_log().is_none() {
-            let is_own = self.directory.is_own(file);
+        let (directory, Some(file)) = (self.directory, &self.snapshot) else { return Ok(()) };
+        if directory.newest_own_log().is_none() {
+            // Paddock 0.1 left no log if it was stopped before any write.
+            if directory.is_as_closed_at(file) {
+                return Ok(());
+            }
+            // A single ZooKeeper replaces the snapshot as it starts, and a member writes its epoch.
+            let is_untouched = self.snapshot_may_be_paddocks && !directory.has_epoch_files()?;
+            let is_own = directory.is_own(file);
             // A server begins with snapshot.0, and keeps three when it purges.
             let is_alone = snapshot_count == 1 && file.zxid > Zxid(0);
             // An export is Paddock's own, but unlike a hand-back it comes without the secret.
-            if is_alone && !(is_own && Secret::load(self.directory)?.is_some()) {
+            if is_untouched && is_alone && !(is_own && Secret::load(directory)?.is_some()) {
                 self.database.mark_as_backup();
                 return Ok(());
             }
-            if is_own {
+            if is_untouched && is_own {
                 return Ok(());
             }
         }

@@ -26,8 +26,8 @@ pub struct Snapshot {
     pub reaches: Zxid,
     /// Before compression.
     pub bytes: u64,
-    /// False for those of ZooKeeper 3.4, which lack `/zookeeper/config`, and for those of 3.6 and
-    /// later, which end in a digest.
+    /// False if it lacks `/zookeeper/config`, as those of ZooKeeper 3.4 do, or has what only
+    /// ZooKeeper writes: a digest at its end, or the open ACL in its list of ACLs.
     pub may_be_paddocks: bool,
 }
 
@@ -42,15 +42,21 @@ pub fn load_snapshot(
         sealed.by_ref().take(PIECE_BYTES as u64).read_to_end(&mut piece).map(|_| piece)
     };
     let mut loader = Loader::new(rules);
-    let (newest, has_trailer) =
+    let Signs { newest, is_zookeepers } =
         read_ahead(next_piece, |pieces| load(Input(Window::new(pieces)), &mut loader))??;
     let bytes = sealed.finish()?;
-    let (reaches, may_be_paddocks) = (file.zxid.max(newest), loader.has_config() && !has_trailer);
+    let (reaches, may_be_paddocks) = (file.zxid.max(newest), loader.has_config() && !is_zookeepers);
     Ok(Snapshot { database: loader.finish(file.zxid), reaches, bytes, may_be_paddocks })
 }
 
-/// Returns the newest zxid that may show in the input, and whether anything follows the first seal.
-fn load(mut input: Input<impl Read>, loader: &mut Loader) -> io::Result<(Zxid, bool)> {
+/// What a snapshot shows besides its data.
+struct Signs {
+    /// The newest zxid that may show in it.
+    newest: Zxid,
+    is_zookeepers: bool,
+}
+
+fn load(mut input: Input<impl Read>, loader: &mut Loader) -> io::Result<Signs> {
     if input.record(|reader| reader.get::<FileHeader>())?.magic != FileHeader::SNAPSHOT.magic {
         return Err(invalid("it does not begin as a snapshot does".into()));
     }
@@ -58,11 +64,14 @@ fn load(mut input: Input<impl Read>, loader: &mut Loader) -> io::Result<(Zxid, b
         let (session, timeout_ms) = input.record(|reader| reader.get())?;
         loader.add_session(session, timeout_ms);
     }
-    let newest_in_nodes = input.acls_and_nodes(loader)?;
+    let in_nodes = input.acls_and_nodes(loader)?;
 
     // Each of the optional blocks that follow the first seal begins with a zxid.
     let trailer = input.0.fill(SEAL_BYTES + 8)?.get(SEAL_BYTES..).unwrap_or_default();
-    Ok((newest_in_nodes.max(Reader::new(trailer).get().unwrap_or_default()), !trailer.is_empty()))
+    Ok(Signs {
+        newest: in_nodes.newest.max(Reader::new(trailer).get().unwrap_or_default()),
+        is_zookeepers: in_nodes.is_zookeepers || !trailer.is_empty(),
+    })
 }
 
 #[cfg(feature = "inspect")]
@@ -81,14 +90,14 @@ pub fn verify_snapshot(file: &DataFile, source: impl Read + Send) -> io::Result<
 struct Input<R>(Window<R>);
 
 impl<R: Read> Input<R> {
-    /// Returns the newest zxid that a node carries.
-    fn acls_and_nodes(&mut self, loader: &mut Loader) -> io::Result<Zxid> {
+    fn acls_and_nodes(&mut self, loader: &mut Loader) -> io::Result<Signs> {
         let mut acls = HashMap::new();
         for _ in 0..self.record(|reader| reader.get::<i32>())? {
             let (id, acl) =
                 self.record(|reader| Ok((reader.get::<i64>()?, loader.share_acl(reader.get()?))))?;
             acls.insert(id, acl);
         }
+        let is_zookeepers = acls.values().any(|acl| acl.list() == AclList::OPEN);
         let open = loader.share_acl(AclList::OPEN);
         // A fuzzy snapshot can name an ACL that it does not list. The log then sets it.
         let unlisted = loader.share_acl(AclList::CLOSED);
@@ -111,7 +120,7 @@ impl<R: Read> Input<R> {
                 };
                 Ok(Some(loader.add_node(path, data, acl.clone(), stat)))
             })?;
-            let Some(added) = added else { return Ok(newest) };
+            let Some(added) = added else { return Ok(Signs { newest, is_zookeepers }) };
             added.map_err(|_| invalid(format!("the node at offset {offset} fits nowhere")))?;
         }
     }

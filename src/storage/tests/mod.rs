@@ -1,5 +1,6 @@
 mod damage;
 mod fuzz;
+mod no_log;
 pub mod power_loss;
 mod purging;
 mod restoring;
