@@ -2,8 +2,6 @@
 
 use std::path::Path;
 
-use log::warn;
-
 use super::keys::switch;
 use super::layers::{Entry, Layers};
 use super::placeholders;
@@ -25,9 +23,6 @@ const MISTAKEN_SWITCH: &str = "spring.security.basic.enabled";
 
 pub fn read(layers: &Layers, password_file: Option<&Path>) -> Result<Option<Credentials>> {
     let heeds_old_keys = layers.parse(layers.find(OLD_SWITCH), switch)? != Some(false);
-    if !heeds_old_keys && layers.find(OLD_PASSWORD).is_some() {
-        warn!("{OLD_PASSWORD} protects nothing, since {OLD_SWITCH} is false");
-    }
     let find = |key, old_key| layers.find(key).or(layers.find(old_key).filter(|_| heeds_old_keys));
     let user = find(USER, OLD_USER);
     let password = match (password_file, find(PASSWORD, OLD_PASSWORD), user) {
@@ -35,6 +30,13 @@ pub fn read(layers: &Layers, password_file: Option<&Path>) -> Result<Option<Cred
         (None, Some(entry), _) => decode(layers, entry)?,
         (None, None, Some(user)) => return Err(lacks_password(user)),
         (None, None, None) => {
+            // Java code often turned Spring's own check off, and then checked this password itself.
+            if let Some(entry) = layers.find(OLD_PASSWORD).filter(|it| !it.value.is_empty()) {
+                return Err(entry.error(format!(
+                    "{OLD_SWITCH} is false, but the program may have checked this password itself; \
+                     -D{OLD_SWITCH}=true requires it, and -D{OLD_PASSWORD}= starts without it"
+                )));
+            }
             for entry in [OLD_SWITCH, MISTAKEN_SWITCH].iter().filter_map(|key| layers.find(key)) {
                 if layers.parse(Some(entry), switch)? == Some(true) {
                     return Err(lacks_password(entry));

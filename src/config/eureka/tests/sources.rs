@@ -281,9 +281,20 @@ fn a_protection_in_a_file_that_spring_might_have_read_stops_the_start() {
 }
 
 #[test]
-fn the_keys_from_before_spring_boot_2_give_the_password_unless_they_are_turned_off() {
+fn the_keys_from_before_spring_boot_2_give_the_password() {
     yaml("security.user: {password: s3cret, role: A}").assert_protected();
-    yaml("security: {basic.enabled: false, user.password: s3cret}").assert_open();
     yaml(&format!("spring.security.basic.enabled: false\n{PASSWORD}")).assert_protected();
     yaml("security.basic.enabled: true").assert_refused("has no password");
+}
+
+#[test]
+fn an_old_password_beside_a_switch_that_is_off_stops_the_start() {
+    let with = |switch, password| {
+        yaml(&format!("security: {{basic.enabled: {switch}, user.password: '{password}'}}"))
+    };
+    with(false, "s3cret").assert_refused("-Dsecurity.basic.enabled=true requires it");
+    with(true, "s3cret").assert_protected();
+    with(false, "").assert_open();
+    yaml(&format!("security: {{basic.enabled: false, user.password: old}}\n{PASSWORD}"))
+        .assert_protected();
 }
