@@ -13,11 +13,11 @@ use std::process::Command;
 
 use support::process::{Process, paddock};
 
-/// `paddock serve` in a case's directory, with none of this process's variables.
+/// `paddock serve` in a case's directory.
 fn serve(case: &str, flags: &str) -> Command {
     let mut command = paddock(&format!("serve --in-memory {flags}"));
     let cases = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/configuration/cases");
-    command.current_dir(cases.join(case)).env_clear();
+    command.current_dir(cases.join(case));
     command
 }
 

@@ -89,7 +89,7 @@ fn check_says_what_each_port_requires() {
                  --peer-tls-key-store server.pem --peer-tls-trust-store ca.crt \
                  --enforce-auth --enforce-auth-schemes digest";
     let mut command = crate::paddock(flags);
-    command.current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/certificates")).env_clear();
+    command.current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/certificates"));
     let line = "\nportsRequire=client 127.0.0.1:2181: a login (digest); \
                 secure client 127.0.0.1:2281: TLS, a login (digest); \
                 peer 127.0.0.1:2888: TLS with a certificate, a member's address; \

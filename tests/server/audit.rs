@@ -1,14 +1,12 @@
 //! The audit log.
 
-use std::process::Command;
-
 use crate::support::jute::Record;
-use crate::support::process::{PROGRAM, Paddock};
+use crate::support::process::{PROGRAM, Paddock, isolated};
 use crate::support::request::Request;
 
 #[test]
 fn each_change_has_a_line_whatever_the_log_level_and_text_stays_text() {
-    let mut command = Command::new("env");
+    let mut command = isolated("env");
     command.args([
         "RUST_LOG=error",
         PROGRAM,

@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::{fs, thread};
+use std::{env, fs, thread};
 
 use tempfile::NamedTempFile;
 
@@ -12,16 +12,27 @@ use super::wait_for;
 
 pub const PROGRAM: &str = env!("CARGO_BIN_EXE_paddock");
 
+/// The program reads many variables, such as `JAVA_TOOL_OPTIONS`, so it inherits only these.
+const INHERITED: [&str; 4] = ["PATH", "TMPDIR", "RUST_BACKTRACE", "LLVM_PROFILE_FILE"];
+
+/// A command that no setting in this process's environment reaches.
+pub fn isolated(program: &str) -> Command {
+    let mut command = Command::new(program);
+    command.env_clear();
+    command.envs(INHERITED.into_iter().filter_map(|name| Some((name, env::var_os(name)?))));
+    command
+}
+
 /// `paddock`, with arguments that are split at spaces.
 pub fn paddock(args: &str) -> Command {
-    let mut command = Command::new(PROGRAM);
+    let mut command = isolated(PROGRAM);
     command.args(args.split_whitespace());
     command
 }
 
 /// The same, in a shell that has first run `setup`, such as a `ulimit`.
 pub fn paddock_after(setup: &str, args: &str) -> Command {
-    let mut command = Command::new("sh");
+    let mut command = isolated("sh");
     command.args(["-c", &format!(r#"{setup} && exec "$0" "$@""#), PROGRAM]);
     command.args(args.split_whitespace());
     command
