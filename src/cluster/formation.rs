@@ -14,7 +14,10 @@ use crate::protocol::Zxid;
 use crate::storage::member::Origin;
 
 /// Long enough for the members of a cluster that this one has forgotten to dial it.
-const LONE_WAIT: Duration = Duration::from_secs(3);
+const DIAL_WAIT: Duration = Duration::from_secs(3);
+
+/// So many voters may all be wiped while the ensemble of five that they grew into is sound.
+const MAX_WIPED_VOTERS: usize = 2;
 
 /// Whether a member's settings keep up with `reconfig`. After a wipe they are all that it has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,13 +36,13 @@ pub fn reason_for_doubt(
     origin: Origin,
     settings: SettingsState,
 ) -> Option<&'static str> {
+    let is_small = ensemble.members.voters().count() <= MAX_WIPED_VOTERS;
     match (origin, settings) {
         (Origin::Initialized, _) => None,
         (Origin::FormerMember, _) => Some("its directory has been a member's"),
         (_, SettingsState::Rewritten) => Some("a reconfig has rewritten its config file"),
         _ if !ensemble.create_database => Some("db.autocreate is false"),
-        // Other voters would speak up for the cluster, but a lone one has nobody to ask.
-        (_, SettingsState::MayBeStale) if ensemble.members.voters().count() == 1 => Some(
+        (_, SettingsState::MayBeStale) if is_small => Some(
             "a reconfig may have added others since, and it has no config file that could record that",
         ),
         _ => None,
@@ -50,6 +53,7 @@ pub fn reason_for_doubt(
 #[derive(Clone, Copy)]
 pub struct Signs {
     pub waited: Duration,
+    pub settings: SettingsState,
     /// A member of one has dialled lately, whether or not it was let in.
     pub cluster_seen: Option<MemberId>,
 }
@@ -66,7 +70,7 @@ pub enum Reason {
     OtherMembers(MemberId),
     Founder(MemberId),
     NotAMember,
-    Alone,
+    TooSoon,
     MayBeWiped(Vec<MemberId>),
     Stranger(MemberId),
     NotAdmitted,
@@ -90,11 +94,13 @@ pub fn decide(
     if let Some(stranger) = signs.cluster_seen {
         return Verdict::Wait(Reason::Stranger(stranger));
     }
-    // The first member of an ensemble that grew looks like this if a wipe has left no trace.
-    let is_alone = own.membership.voters().count() == 1
-        && matches!(own.stage, Stage::Blank { zxid: Zxid(0), .. });
+    // The first members of an ensemble that grew look like this if a wipe has left no trace.
+    let may_have_grown = matches!(own.stage, Stage::Blank { zxid: Zxid(0), .. })
+        && (own.membership.voters().count() == 1 || signs.settings == SettingsState::MayBeStale);
     match found(me, own, peers) {
-        Verdict::Found(_) if is_alone && signs.waited < LONE_WAIT => Verdict::Wait(Reason::Alone),
+        Verdict::Found(_) if may_have_grown && signs.waited < DIAL_WAIT => {
+            Verdict::Wait(Reason::TooSoon)
+        }
         verdict => verdict,
     }
 }
@@ -167,8 +173,8 @@ impl fmt::Display for Reason {
                 write!(f, "waiting for member {id}, whose data is the newest, to found the cluster")
             }
             Self::NotAMember => f.write_str("waiting to be added to the cluster by a reconfig"),
-            Self::Alone => {
-                write!(f, "waiting {LONE_WAIT:?} for word of a cluster, before founding one alone")
+            Self::TooSoon => {
+                write!(f, "waiting {DIAL_WAIT:?} for word of a cluster, before founding one")
             }
             Self::Stranger(id) => {
                 write!(

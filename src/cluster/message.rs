@@ -137,6 +137,14 @@ impl Status {
             Stage::Blank { .. } => None,
         }
     }
+
+    /// Whether `sender` and `other` are the only voters, and nothing commits without `sender`.
+    ///
+    /// One that is on its way out may have missed its removal, and all that has come since.
+    pub fn is_of_pair(&self, sender: MemberId, other: MemberId) -> bool {
+        self.joined().is_some_and(|it| it.voters == [sender.min(other), sender.max(other)])
+            && self.membership.voters().any(|id| id == sender)
+    }
 }
 
 /// Terms and indexes stay far below this, so sums of them cannot overflow.
@@ -284,5 +292,22 @@ impl Encode for MemberId {
 impl Decode<'_> for MemberId {
     fn decode(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
         reader.get().map(Self)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_voter_that_is_being_removed_is_not_one_of_a_pair() {
+        let [leaving, staying] = [MemberId(1), MemberId(2)];
+        let (voters, change) = (vec![leaving, staying], ChangeStage::Pending);
+        let status = Status {
+            membership: "server.2=b:1:2".parse().unwrap(),
+            stage: Stage::Joined(Joined { cluster: 1, voters, is_catching_up: false, change }),
+        };
+        assert!(status.is_of_pair(staying, leaving));
+        assert!(!status.is_of_pair(leaving, staying));
     }
 }

@@ -253,7 +253,11 @@ impl Node {
             }
         }
         let Phase::Blank { epoch, secret, since, reason: logged } = &mut self.phase else { return };
-        let signs = Signs { waited: self.now - *since, cluster_seen: self.peers.cluster_seen() };
+        let signs = Signs {
+            waited: self.now - *since,
+            settings: self.setup.settings,
+            cluster_seen: self.peers.cluster_seen(),
+        };
         let (me, statuses) = (self.setup.ensemble.id, self.peers.statuses());
         match formation::decide(me, self.peers.status(), &statuses, signs) {
             Verdict::Wait(reason) if logged.as_ref() == Some(&reason) => {}

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use log::info;
 
 use super::{Ensemble, MemberId, Membership, file, properties};
-use crate::error::{FileContext, Result};
+use crate::error::{Error, FileContext, Result};
 
 const POINTER: &str = "dynamicConfigFile";
 
@@ -23,13 +23,19 @@ pub struct ConfigFile {
     path: PathBuf,
     /// Members that share a file must not share its temporary name.
     member: MemberId,
+    /// What the member's own line gave as its client port at the start.
+    client: Option<(String, u16)>,
 }
 
 impl ConfigFile {
     pub fn of(ensemble: &Ensemble) -> Result<Option<Self>> {
         let Some(path) = &ensemble.config_file else { return Ok(None) };
         let path = path.canonicalize().during("find", || path.clone())?;
-        Ok(Some(Self { path, member: ensemble.id }))
+        if !path.is_file() {
+            return Err(Error::Config(format!("{} is not a regular file", path.display())));
+        }
+        let client = ensemble.members.members[&ensemble.id].client.clone();
+        Ok(Some(Self { path, member: ensemble.id, client }))
     }
 
     /// Whether it points at a dynamic file that Paddock wrote.
@@ -53,13 +59,17 @@ impl ConfigFile {
     /// Changes nothing if the files say this already. A crash leaves the old members or the new.
     pub fn record(&self, membership: &Membership) -> Result {
         let dynamic = self.sibling(&format!(".dynamic.{:x}", membership.version));
-        let lines = membership.members.iter().map(|(id, member)| format!("server.{id}={member}\n"));
+        let (old, mut members) = (file::read(&self.path)?, membership.members.clone());
+        // ZooKeeper does not start if the member's own line disagrees with this setting.
+        if logical_lines(&old).any(|line| key_of(line) == "clientport") {
+            members.entry(self.member).and_modify(|own| own.client.clone_from(&self.client));
+        }
+        let lines = members.iter().map(|(id, member)| format!("server.{id}={member}\n"));
         // A client port alone means every address, IPv6 included.
         let members = MARK.to_owned() + &lines.collect::<String>().replace(";0.0.0.0:", ";");
         if fs::read(&dynamic).ok().as_deref() != Some(members.as_bytes()) {
             self.replace(&dynamic, members.as_bytes())?;
         }
-        let old = file::read(&self.path)?;
         let new = pointed_at(&old, &dynamic);
         if new == old {
             return Ok(());
@@ -195,6 +205,30 @@ mod tests {
         let values: Vec<_> =
             properties::parse(&text).unwrap().into_iter().map(|it| it.value).collect();
         assert_eq!(values, [path]);
+    }
+
+    /// ZooKeeper does not start if the line disagrees with `clientPort` or `clientPortAddress`.
+    #[test]
+    fn a_reconfig_moves_only_a_client_port_that_the_members_own_line_gave() {
+        for (settings, before, published, after) in [
+            ("clientPort=7\nclientPortAddress=127.0.0.1", "", ";7", ""),
+            ("clientPort=7", ";127.0.0.1:7", ";8", ";127.0.0.1:7"),
+            ("secureClientPort=7", "", ";8", ""),
+            ("", ";127.0.0.1:7", ";8", ";127.0.0.1:8"),
+            ("", ";7", ";a:8", ";8"),
+            ("", ";a:7", ";b:8", ";b:8"),
+        ] {
+            let directory = tempfile::tempdir().unwrap();
+            let path = directory.path().join("zoo.cfg");
+            fs::write(&path, settings).unwrap();
+            let members = |client| format!("server.1=a:1:2{client}").parse().unwrap();
+            let ensemble =
+                Ensemble { config_file: Some(path), ..Ensemble::new(MemberId(1), members(before)) };
+            let file = ConfigFile::of(&ensemble).unwrap().unwrap();
+            file.record(&ensemble.settings_for(&members(published))).unwrap();
+            let dynamic = fs::read_to_string(file.sibling(".dynamic.0")).unwrap();
+            assert_eq!(dynamic, format!("{MARK}server.1=a:1:2:participant{after}\n"), "{settings}");
+        }
     }
 
     #[test]

@@ -60,13 +60,16 @@ impl Ensemble {
     pub(crate) fn settings_for(&self, membership: &Membership) -> Membership {
         let (mut settings, configured) = (membership.clone(), &self.members.members[&self.id]);
         let own = settings.members.entry(self.id).or_insert_with(|| configured.clone());
-        if configured.has_wildcard_host() || own.has_wildcard_host() {
-            own.host.clone_from(&configured.host);
-        }
+        let keep_choice = |host: &mut String, chosen: &String| {
+            if is_wildcard(host) || is_wildcard(chosen) {
+                host.clone_from(chosen);
+            }
+        };
+        keep_choice(&mut own.host, &configured.host);
         match (&mut own.client, &configured.client) {
-            (Some((host, _)), Some((chosen, _))) if is_wildcard(host) => host.clone_from(chosen),
-            (client @ None, chosen) => client.clone_from(chosen),
-            _ => {}
+            (Some((host, _)), Some((chosen, _))) => keep_choice(host, chosen),
+            // A client port where there was none would open a plain port beside a secure one.
+            (client, chosen) => client.clone_from(chosen),
         }
         settings
     }

@@ -172,7 +172,8 @@ fn own_address(ensemble: &Ensemble) -> Result<IpAddr> {
 }
 
 fn settings_state(config: &Config, ensemble: &Ensemble) -> Result<SettingsState> {
-    let file = ConfigFile::of(ensemble)?;
+    // A pipe, for one, cannot be read again.
+    let file = ConfigFile::of(ensemble).unwrap_or(None);
     if let Some(file) = &file
         && file.has_been_rewritten()?
     {

@@ -1,8 +1,9 @@
 //! What a wiped member finds in its real directory and its real `zoo.cfg`.
 
-use std::fs;
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::process::Command;
+use std::{fs, thread};
 
 use tempfile::{TempDir, tempdir};
 
@@ -115,6 +116,19 @@ fn a_lone_member_whose_flags_could_go_stale_needs_the_initialize_file_once() {
     let wiped = machines.start_with_flags("");
     wiped.wait_for_log("its directory has been a member's");
     wiped.wait_for_log(REFUSAL);
+}
+
+#[test]
+fn a_config_file_may_be_a_pipe() {
+    let machines = Machines::new();
+    machines.configure(1, "");
+    machines.initialize();
+    let path = machines.path(1, "zoo.cfg");
+    let text = fs::read(&path).unwrap();
+    fs::remove_file(&path).unwrap();
+    assert!(Command::new("mkfifo").arg(&path).status().unwrap().success());
+    thread::spawn(move || fs::write(path, text));
+    wait_until_serving(&machines.start(1));
 }
 
 #[test]

@@ -225,10 +225,7 @@ impl Consensus {
     /// One that may have lost entries could elect a member that lacks them. Of two voters each has
     /// every committed entry, and the other could not be elected without this one.
     fn must_abstain(&self, from: MemberId, message: &eraftpb::Message, peers: &Peers) -> bool {
-        let is_pair = || {
-            let joined = peers.status_of(from).and_then(Status::joined);
-            joined.is_some_and(|joined| joined.voters == [from.min(self.me), from.max(self.me)])
-        };
+        let is_pair = || peers.status_of(from).is_some_and(|it| it.is_of_pair(from, self.me));
         let is_poll = matches!(
             message.msg_type,
             MessageType::MsgRequestPreVote | MessageType::MsgRequestVote

@@ -74,7 +74,8 @@ impl Consensus {
             return;
         }
         let version = self.membership.version;
-        if version != self.change.recorded_version {
+        // A member that has just joined replays memberships older than the one that it was told.
+        if version > self.change.recorded_version {
             self.change.recorded_version = version;
             self.jobs.push(Job::RecordMembers(self.membership.clone()));
         }

@@ -28,6 +28,57 @@ fn the_wiped_first_member_of_an_ensemble_that_grew_waits_for_the_others() {
     }
 }
 
+/// Five voters, of which the first few have settings that list only one another.
+fn grown_to_five_on_flags(first: usize) -> World {
+    let mut world = World::new(1, first, 0);
+    for host in &mut world.hosts {
+        host.settings = SettingsState::MayBeStale;
+        host.initialize();
+        host.ensemble().secret = Some(b"a shared secret".to_vec());
+    }
+    world.form();
+    let client = world.connect(0, 10_000);
+    for _ in first..5 {
+        let spare = world.add_spare();
+        world.start(spare);
+        assert_eq!(world.call(client, reconfig(&line(spare, "participant"), "")), OK);
+        world.until("it serves", 3_000, |world| world.hosts[spare].mode().is_some());
+    }
+    world
+}
+
+#[test]
+fn the_wiped_first_two_of_five_wait_for_the_others() {
+    let mut world = grown_to_five_on_flags(2);
+    (0..5).for_each(|id| world.kill(id));
+    (0..2).for_each(|id| world.wipe(id));
+    (0..2).for_each(|id| world.start(id));
+    assert_nobody_serves(&mut world);
+    (2..5).for_each(|id| world.start(id));
+    world.converge(&[0, 1, 2, 3, 4]);
+}
+
+#[test]
+fn the_wiped_first_three_of_five_give_the_others_time_to_dial() {
+    let mut world = grown_to_five_on_flags(3);
+    (0..3).for_each(|id| world.wipe(id));
+    // By now the others dial only once a second.
+    world.pass(3_000);
+    (0..3).for_each(|id| world.start(id));
+    assert_nobody_serves(&mut world);
+}
+
+#[test]
+fn a_wiped_member_keeps_its_settings_while_it_replays_older_members() {
+    let mut world = grown_from_one(SettingsState::Original);
+    world.wipe(0);
+    world.start(0);
+    world.until("it serves", 5_000, |world| {
+        assert_eq!(world.hosts[0].config.ensemble.as_ref().unwrap().members.voters().count(), 3);
+        world.hosts[0].mode().is_some()
+    });
+}
+
 #[test]
 fn members_that_are_all_wiped_begin_anew_only_when_each_is_initialized() {
     let mut world = World::formed(1, 3);
