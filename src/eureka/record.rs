@@ -93,6 +93,14 @@ impl Record {
         }
     }
 
+    /// When it was last renewed, or removed.
+    pub fn time_ms_mut(&mut self) -> &mut i64 {
+        match self {
+            Self::Registered(registration) => &mut registration.renewed_ms,
+            Self::Removed(tombstone) => &mut tombstone.removed_ms,
+        }
+    }
+
     /// Equal for two records that have seen the same writes. A renewal does not change it.
     pub fn fingerprint(&self) -> i64 {
         match self {

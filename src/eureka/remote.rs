@@ -100,7 +100,10 @@ impl Remote {
                 .map(|r| self.agent.run(r)),
             false => request.body(()).map(|request| self.agent.run(request)),
         };
-        let response = response.map_err(io::Error::other)?.map_err(ureq::Error::into_io)?;
+        let response = response.map_err(io::Error::other)?.map_err(|error| match error {
+            ureq::Error::Timeout(_) => io::Error::new(io::ErrorKind::TimedOut, error),
+            error => error.into_io(),
+        })?;
         let (status, mut body) = (response.status().as_u16(), Vec::new());
         let is_gzip = response.headers().get("Content-Encoding").is_some_and(|name| name == "gzip");
         let reader = response.into_body().into_reader();

@@ -13,10 +13,10 @@ use log::warn;
 use super::links::MAX_BATCH_BYTES;
 use super::node::Node;
 use super::peer::{Audience, Contact, PeerId, Update};
-use crate::eureka::Instance;
 use crate::eureka::record::{Key, Record, Registration, Stamp, Tombstone, Version};
-use crate::eureka::registry::Source;
+use crate::eureka::registry::{MAX_SILENCE, Source};
 use crate::eureka::wire::{ChangeKind, Phase, Renewal, SyncMessage};
+use crate::eureka::{Instance, Lease};
 
 const MAX_PAGE_RECORDS: usize = 1_000;
 
@@ -158,12 +158,14 @@ impl Node {
         let oldest_ms = listed.iter().map(|instance| instance.lease.registered_ms).min();
         let uptime_ms = oldest_ms.map_or(0, |oldest_ms| self.now.wall_ms.saturating_sub(oldest_ms));
         let uptime = Duration::from_millis(uptime_ms.try_into().unwrap_or(0));
-        // It keeps dead instances for as long as its self-preservation lasts, so none of its leases
-        // counts as renewed since our start.
+        // It keeps dead instances for as long as its self-preservation lasts, and its clock may
+        // differ, so none of its leases counts as renewed since our start.
         let before_start_ms = self.now.wall_ms - self.uptime().as_millis() as i64 - 1_000;
         let mut theirs = HashMap::new();
         for instance in listed {
-            let registration = Registration::unstamped(instance, before_start_ms, self.now.wall_ms);
+            let renewed_ms =
+                last_renewal_ms(&instance.lease, self.now.wall_ms).min(before_start_ms);
+            let registration = Registration::unstamped(instance, renewed_ms, self.now.wall_ms);
             let instance = registration.instance.clone();
             let record = Record::Registered(registration);
             theirs.insert(record.owned_key(), instance);
@@ -178,13 +180,17 @@ impl Node {
                 self.merge(Record::Removed(tombstone), Source::Copy, Some(Audience::Members));
             }
         }
-        for record in self.registry.records(self.now) {
-            let is_behind = match (&record, theirs.get(&record.owned_key())) {
+        for mut record in self.registry.records(self.now) {
+            let listed = theirs.get(&record.owned_key());
+            let is_behind = match (&mut record, listed) {
                 (Record::Registered(ours), None) => {
                     self.registry.drop_if_silent(ours, uptime, self.now);
                     false
                 }
-                (Record::Registered(Registration { instance: ours, .. }), Some(listed)) => {
+                (Record::Registered(ours), Some(listed)) => {
+                    // A lapsed lease is not sent, but this one may only look so in a cached list.
+                    ours.renewed_ms = ours.renewed_ms.max(before_start_ms);
+                    let ours = &ours.instance;
                     ours.own_override() != listed.own_override() || ours.metadata != listed.metadata
                 }
                 (Record::Removed(_), listed) => listed.is_some(),
@@ -252,6 +258,13 @@ impl Node {
             self.peers.iter().any(|peer| peer.id.is_member() && is_sender(peer.contact));
         (!is_on_member_link && !is_member).then_some(Audience::Members)
     }
+}
+
+/// Netflix's server gives the time of a heartbeat with the lease's duration added. The result is
+/// never so old that the instance would not be listed, since that server's clock may be behind.
+fn last_renewal_ms(lease: &Lease, now_ms: i64) -> i64 {
+    let heartbeat_ms = lease.renewed_ms.saturating_sub(i64::from(lease.duration_secs) * 1000);
+    heartbeat_ms.max(lease.registered_ms).max(now_ms - MAX_SILENCE.as_millis() as i64 / 2)
 }
 
 /// In one answer. The first always does.

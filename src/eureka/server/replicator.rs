@@ -25,6 +25,8 @@ use crate::eureka::wire::{self, ChangeKind, Phase, SyncMessage};
 const BATCH_PAUSE: Duration = Duration::from_millis(20);
 const FIRST_RETRY: Duration = Duration::from_millis(50);
 const LAST_RETRY: Duration = Duration::from_secs(1);
+/// A call to a member that is down costs nothing, and a start waits for several in a row.
+const LAST_MEMBER_RETRY: Duration = Duration::from_millis(200);
 /// How often a peer is asked who it is, once it has been copied.
 const CONTACT_INTERVAL: Duration = Duration::from_secs(10);
 /// The same for Netflix's server, which may be replaced by Paddock without a request failing.
@@ -75,14 +77,18 @@ impl Replicator {
     /// Until the link is closed, and is drained or fails.
     pub fn run(mut self) {
         while !self.is_finished() {
-            let pause = match self.take_turn() {
-                Ok(()) => continue,
-                Err(error) if error.kind() == ErrorKind::Unsupported => self.note_absence(),
-                Err(error) => self.note_failure(&error),
+            let was_closing = self.link.lock().is_closing;
+            let Err(error) = self.take_turn() else { continue };
+            let pause = if error.kind() == ErrorKind::Unsupported {
+                self.note_absence()
+            } else {
+                self.note_failure(&error)
             };
             // What answers next may be another program.
             self.contact_at = Instant::now();
-            if self.link.pause(pause) {
+            // A peer that has just come back still gets the last writes, but a stop does not wait
+            // twice for one that hangs.
+            if self.link.pause(pause) && (was_closing || error.kind() == ErrorKind::TimedOut) {
                 return;
             }
         }
@@ -149,7 +155,8 @@ impl Replicator {
 
     fn next_retry(&mut self) -> Duration {
         let pause = self.retry;
-        self.retry = LAST_RETRY.min(pause * 2);
+        let longest = if self.peer.is_member() { LAST_MEMBER_RETRY } else { LAST_RETRY };
+        self.retry = longest.min(pause * 2);
         pause
     }
 

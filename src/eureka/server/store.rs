@@ -108,10 +108,9 @@ fn read_format_2(
             return Ok(records);
         }
         let mut record = wire::decode_record(&line)?;
-        if let Record::Registered(registration) = &mut record {
-            // The clock may have been set back since.
-            registration.renewed_ms = registration.renewed_ms.min(saved_ms);
-        }
+        // The clock may have been set back since.
+        let time_ms = record.time_ms_mut();
+        *time_ms = saved_ms.min(*time_ms);
         records.push(record);
     }
 }

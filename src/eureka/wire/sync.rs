@@ -7,12 +7,15 @@ use log::warn;
 use serde_json::Value;
 
 use super::batch::read_items;
-use super::decode::{instance, number, text};
+use super::decode::{check_metadata_key, instance, number, text};
 use super::{Decoded, Format, Writer, json};
 use crate::eureka::Status;
 use crate::eureka::record::{Key, Record, Registration, Stamp, Tombstone, Version};
 
 const PROTOCOL: u64 = 1;
+/// A later write needs a higher stamp, so stamps must stay far from the highest. A century still
+/// lets a server whose clock says 1970 follow its peers.
+const MAX_STAMP_LEAD_MS: i64 = 100 * 365 * 86_400_000;
 
 /// How far a server's start has come.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -89,8 +92,10 @@ pub fn decode_sync(bytes: &[u8], now_ms: i64) -> Decoded<SyncMessage> {
     let to_our_clock = |time_ms: i64| time_ms.saturating_add(skew_ms).min(now_ms);
     let record = |tree: Decoded<Value>| {
         let mut record = read_record(&tree?)?;
-        let (Record::Registered(Registration { renewed_ms: time_ms, .. })
-        | Record::Removed(Tombstone { removed_ms: time_ms, .. })) = &mut record;
+        if record.version().latest() > Stamp::at(now_ms.saturating_add(MAX_STAMP_LEAD_MS)) {
+            return Err("it was written more than a century from now".into());
+        }
+        let time_ms = record.time_ms_mut();
         *time_ms = to_our_clock(*time_ms);
         Decoded::Ok(record)
     };
@@ -174,6 +179,7 @@ fn read_record(tree: &Value) -> Decoded<Record> {
     }
     let edits = &tree["edits"];
     for key in edits.as_object().into_iter().flat_map(|edits| edits.keys()) {
+        check_metadata_key(key)?;
         version.set_edit(key.clone(), Stamp(required(edits, key)?));
     }
     let instance = instance(&tree["instance"], 0)?;

@@ -142,10 +142,10 @@ fn numbers_and_flags_are_coerced_as_jackson_does() {
 fn sync_message(rng: &mut Rng, time_ms: i64) -> SyncMessage {
     let (key, mut instance) = ((awkward(rng), awkward(rng)), awkward_instance(rng));
     instance.lease.renewed_ms = 500;
-    let mut version = Version { registered: Stamp(rng.i64(..)), ..Version::default() };
+    let mut version = Version { registered: Stamp(rng.i64(..1 << 60)), ..Version::default() };
     let (removed_ms, renewed_ms) = (time_ms, time_ms);
     let tombstone = Tombstone { key: Arc::new(key.clone()), version: version.clone(), removed_ms };
-    version.set_edit(awkward(rng), Stamp(i64::MAX));
+    version.set_edit(awkward(rng), Stamp((1 << 60) + 1));
     let (instance, status_override) = (Arc::new(instance), Some(Status::Unknown));
     let registration = Registration { instance, status_override, version, renewed_ms };
     SyncMessage {
@@ -179,10 +179,23 @@ fn a_damaged_sync_message_is_refused_or_can_be_passed_on() {
 }
 
 #[test]
-fn an_oversized_record_costs_a_sync_message_no_other() {
-    let mut message = sync_message(&mut Rng::with_seed(6), 500);
-    let huge = Instance { sid: Some("x".repeat(3 << 20)), ..Instance::new("app", "h", "1") };
-    let others = message.clone();
-    message.records.insert(0, Record::Registered(Registration::unstamped(huge, 0, 0)));
-    assert_eq!(decode_sync(&encode_sync(&message, 1_000), 1_000), Ok(others));
+fn a_record_that_would_do_harm_is_skipped_and_costs_a_sync_message_no_other() {
+    let spoilers: [fn(&mut Registration); 3] = [
+        |record| Arc::make_mut(&mut record.instance).sid = Some("x".repeat(3 << 20)),
+        // No later write could win over it.
+        |record| record.version.overridden = Stamp(i64::MAX),
+        // Saved as the only edit, it would make the whole file unreadable.
+        |record| {
+            record.version.set_edit("!".into(), Stamp(1));
+            record.version.set_edit("$serde_json::private::RawValue".into(), Stamp(2));
+        },
+    ];
+    let others = sync_message(&mut Rng::with_seed(6), 500);
+    for (index, spoil) in spoilers.into_iter().enumerate() {
+        let mut record = Registration::unstamped(Instance::new("app", "h", "1"), 0, 0);
+        spoil(&mut record);
+        let mut message = others.clone();
+        message.records.insert(0, Record::Registered(record));
+        assert!(decode_sync(&encode_sync(&message, 1_000), 1_000) == Ok(others.clone()), "{index}");
+    }
 }

@@ -207,10 +207,14 @@ fn the_last_override_and_the_last_value_of_each_key_win() {
 
 #[test]
 fn any_writes_with_any_clocks_end_in_one_list() {
-    for seed in 0..40 {
+    for seed in 0..60 {
         let (mut cluster, mut rng) = (Cluster::running(3), Rng::with_seed(seed));
         (0..3).for_each(|index| cluster.set_clock_offset(index, rng.i64(-50..50)));
+        let clocks_jump = seed % 2 == 1;
         for step in 0..80 {
+            if clocks_jump && step % 8 == 0 {
+                cluster.set_clock_offset(rng.usize(..3), rng.i64(-86_400_000..86_400_000));
+            }
             disturb(&mut cluster, &mut rng);
             let (at, id) = (rng.usize(..3), rng.usize(..3));
             let status = rng.choice([Up, OutOfService, Status::Down]);
@@ -226,7 +230,8 @@ fn any_writes_with_any_clocks_end_in_one_list() {
         }
         heal(&mut cluster);
         // The first heartbeat may uncover a cancellation, after which the second registers again.
-        cluster.pass(20, 0..2);
+        // After a jump, the instance that does not renew may stay on some servers for its term.
+        cluster.pass(if clocks_jump { 100 } else { 20 }, 0..2);
         println!("seed {seed}");
         let list = cluster.list(0).unwrap();
         assert!(list.starts_with("0 ") && list.contains(", 1 "), "{list}");

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::io::{self, ErrorKind};
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
@@ -158,4 +158,35 @@ fn a_panic_on_a_peers_thread_ends_the_driver_with_an_error() {
     }
     let (member, _callee) = Member::with_caller(Arc::new(Broken), 1);
     assert_eq!(member.thread.join().unwrap().unwrap_err().to_string(), "paddock-peer panicked");
+}
+
+#[test]
+fn a_stop_gives_its_last_writes_to_a_member_that_has_only_just_come_back() {
+    /// Member 2 is out of reach until `is_up`.
+    struct Flaky {
+        network: Arc<Network>,
+        is_up: AtomicBool,
+        failed: mpsc::Sender<()>,
+    }
+    impl Caller for Flaky {
+        fn call(&self, to: MemberId, request: Vec<u8>, patience: Duration) -> io::Result<Vec<u8>> {
+            if to == MemberId(2) && !self.is_up.load(Ordering::SeqCst) {
+                _ = self.failed.send(());
+                return Err(ErrorKind::NotConnected.into());
+            }
+            self.network.call(to, request, patience)
+        }
+    }
+    let network = Arc::<Network>::default();
+    let other = Member::start(&network, 2);
+    let (failed, failures) = mpsc::channel();
+    let flaky = Arc::new(Flaky { network, is_up: false.into(), failed });
+    let (member, _callee) = Member::with_caller(flaky.clone(), 1);
+    // The pauses between tries have grown by then.
+    failures.iter().nth(2);
+    flaky.is_up.store(true, Ordering::SeqCst);
+    member.register(0..1, Source::Here);
+    drop(member.running);
+    member.thread.join().unwrap().unwrap();
+    assert_eq!(other.with(|node| node.registry.len()), 1);
 }

@@ -75,3 +75,32 @@ fn a_removal_of_an_override_that_it_missed_is_sent() {
     cluster.node(0).take_updates();
     assert_eq!(copy(&mut cluster, vec![theirs], vec![]), [Register, DeleteStatusOverride]);
 }
+
+#[test]
+fn the_dead_that_it_still_lists_do_not_come_back_on_a_server_that_evicted_them() {
+    let mut cluster = Cluster::running(3);
+    (0..3).for_each(|id| cluster.register(0, id));
+    (1..3).for_each(|index| cluster.stop(index));
+    cluster.pass(120, [0]);
+    assert_eq!(cluster.list(0).unwrap(), "0 UP");
+    cluster.start(1);
+    let node = cluster.node(1);
+    let mut listed = Vec::new();
+    for (id, silence_secs) in [(0, 5), (1, 120), (2, 120)] {
+        let mut instance = Instance::new("shop", id.to_string(), "1");
+        instance.lease.renewed_ms = node.now.wall_ms + (90 - silence_secs) * 1000;
+        listed.push(instance);
+    }
+    let netflix = node.peers[1].id.clone();
+    node.handle_report(&netflix, Report::List { listed, removed: Vec::new() });
+    cluster.replicate();
+    assert_eq!([0, 1].map(|index| cluster.list(index).unwrap()), ["0 UP", "0 UP"]);
+}
+
+#[test]
+fn what_it_lists_is_listed_and_repaired_even_if_its_clock_is_hours_behind() {
+    let mut cluster = restarted_after(300);
+    let theirs = [0, 7].map(|id| listed(&mut cluster, id, 3 * 3600));
+    assert_eq!(copy(&mut cluster, theirs.into(), vec![]), [Register, StatusUpdate]);
+    assert_eq!(cluster.list(0).unwrap(), "0 OUT_OF_SERVICE, 7 UP");
+}
