@@ -72,6 +72,7 @@ pub enum Reason {
     NotAMember,
     TooSoon,
     MayBeWiped(Vec<MemberId>),
+    LacksLog(Vec<MemberId>),
     Stranger(MemberId),
     NotAdmitted,
 }
@@ -123,10 +124,16 @@ fn found(me: MemberId, own: &Status, peers: &BTreeMap<MemberId, &Status>) -> Ver
         Stage::Joined(_) => None,
     });
     let (_, zxid, founder) = founder.max().unwrap_or((0, Zxid(0), me));
-    let is_in_doubt =
-        |status: &Status| matches!(status.stage, Stage::Blank { may_be_wiped: true, .. });
-    let in_doubt: Vec<_> =
-        voters().filter(|(_, status)| is_in_doubt(status)).map(|(id, _)| id).collect();
+    let voters_where = |holds: fn(&Stage) -> bool| -> Vec<_> {
+        voters().filter(|(_, status)| holds(&status.stage)).map(|(id, _)| id).collect()
+    };
+    let in_doubt = voters_where(|stage| matches!(stage, Stage::Blank { may_be_wiped: true, .. }));
+    let without_log = voters_where(|stage| matches!(stage, Stage::Blank { lacks_log: true, .. }));
+    let with_data = voters_where(|stage| matches!(stage, Stage::Blank { zxid: Zxid(1..), .. }));
+    // A committed write is in a majority of the logs, and so in one of any half of them.
+    if !without_log.is_empty() && 2 * with_data.len() < voters().count() {
+        return Verdict::Wait(Reason::LacksLog(without_log));
+    }
     // No wipe leaves data behind, so a founder that has some was given it by its operator.
     if zxid == Zxid(0) && !in_doubt.is_empty() {
         Verdict::Wait(Reason::MayBeWiped(in_doubt))
@@ -164,6 +171,13 @@ impl fmt::Display for Reason {
                 "founding no cluster, since member {0} may have had one before. To join that one, \
                  list its present members in the settings. To begin a new, empty one, create a file \
                  named initialize in the data directory of member {0}, and restart it",
+                list(ids)
+            ),
+            Self::LacksLog(ids) => write!(
+                f,
+                "founding no cluster, since member {} has snapshots and no log, and the others may \
+                 lack writes that it had. Set its dataLogDir as it was. If it never had a log, \
+                 move its version-2 away. Then restart it",
                 list(ids)
             ),
             Self::OtherMembers(id) => {

@@ -82,6 +82,8 @@ pub enum Stage {
         zxid: Zxid,
         /// It cannot be sure that it has never had any.
         may_be_wiped: bool,
+        /// It has ZooKeeper's snapshots and no log, so it may have held writes that it cannot show.
+        lacks_log: bool,
     },
     Joined(Joined),
 }
@@ -241,8 +243,8 @@ impl Decode<'_> for CallStep {
 impl Encode for Stage {
     fn encode(&self, out: &mut Vec<u8>) {
         match self {
-            Self::Blank { epoch, zxid, may_be_wiped } => {
-                out.put((false, epoch, zxid, may_be_wiped))
+            Self::Blank { epoch, zxid, may_be_wiped, lacks_log } => {
+                out.put(false).put((epoch, zxid, may_be_wiped, lacks_log))
             }
             Self::Joined(Joined { cluster, voters, is_catching_up, change }) => {
                 out.put(true).put((cluster, voters, is_catching_up, *change as i32))
@@ -254,8 +256,8 @@ impl Encode for Stage {
 impl Decode<'_> for Stage {
     fn decode(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
         if !reader.get::<bool>()? {
-            let (epoch, zxid, may_be_wiped) = reader.get()?;
-            return Ok(Self::Blank { epoch, zxid, may_be_wiped });
+            let (epoch, zxid, may_be_wiped, lacks_log) = reader.get()?;
+            return Ok(Self::Blank { epoch, zxid, may_be_wiped, lacks_log });
         }
         let (cluster, voters, is_catching_up, change) = reader.get()?;
         let joined = Joined { cluster, voters, is_catching_up, change };

@@ -93,7 +93,8 @@ impl Node {
                 if let Some(reason) = doubt {
                     info!("this member has no data, and may have been wiped: {reason}");
                 }
-                let stage = Stage::Blank { epoch, zxid, may_be_wiped: doubt.is_some() };
+                let (may_be_wiped, lacks_log) = (doubt.is_some(), origin == Origin::LacksLog);
+                let stage = Stage::Blank { epoch, zxid, may_be_wiped, lacks_log };
                 (
                     Phase::Blank { epoch, secret, since: now, reason: None },
                     Status { membership: setup.ensemble.members.clone(), stage },
@@ -261,7 +262,9 @@ impl Node {
         let (me, statuses) = (self.setup.ensemble.id, self.peers.statuses());
         match formation::decide(me, self.peers.status(), &statuses, signs) {
             Verdict::Wait(reason) if logged.as_ref() == Some(&reason) => {}
-            Verdict::Wait(reason @ Reason::MayBeWiped(_)) => warn!("{}", logged.insert(reason)),
+            Verdict::Wait(reason @ (Reason::MayBeWiped(_) | Reason::LacksLog(_))) => {
+                warn!("{}", logged.insert(reason))
+            }
             Verdict::Wait(reason) => info!("{}", logged.insert(reason)),
             Verdict::Found(membership) => {
                 let identity = Identity { cluster: self.entropy.id(), secret: secret.clone() };

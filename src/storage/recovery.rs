@@ -35,6 +35,9 @@ pub struct Recovery<'a> {
     pub schedule: SnapshotSchedule,
     /// Why serving `database` would lose writes.
     pub damage: Option<Error>,
+    /// Whether `damage` is only that there is no log, which may never have been written.
+    #[cfg_attr(not(feature = "cluster"), allow(dead_code))]
+    pub may_never_have_logged: bool,
 }
 
 /// Where the whole records of a log stop.
@@ -75,6 +78,7 @@ impl<'a> Recovery<'a> {
             replayed_txns: 0,
             schedule: SnapshotSchedule::after_snapshot(0),
             damage: None,
+            may_never_have_logged: false,
         };
         match recovery.load_and_replay() {
             Err(damage @ Error::Damaged { .. }) => recovery.damage = Some(damage),
@@ -127,12 +131,12 @@ impl<'a> Recovery<'a> {
             if is_untouched && is_own {
                 return Ok(());
             }
+            self.may_never_have_logged = true;
         }
         let logs = self.directory.folder(FileKind::Log).path().display();
         let remedy = format!(
             "Starting would lose any writes after zxid {}. Set dataLogDir as it was, and check \
-             that its disk is mounted. If there never was a log: on a member whose ensemble has \
-             the data, move version-2 away; otherwise run `paddock inspect repair {}`.",
+             that its disk is mounted. If there never was a log, run `paddock inspect repair {}`.",
             file.zxid,
             self.directory.inspect_flags(),
         );

@@ -231,3 +231,30 @@ fn a_damaged_log_is_refused_with_a_way_out_and_left_alone() {
     assert_eq!(process.stdout(), "");
     assert!(contents_of(&data) == before, "the directory has changed");
 }
+
+#[test]
+#[cfg(feature = "cluster")]
+fn zookeeper_members_without_a_log_take_the_others_data_only_if_that_must_be_whole() {
+    for without_log in [1, 2] {
+        let homes = [(); 3].map(|()| copy_of_fixture("follower"));
+        for home in &homes[3 - without_log..] {
+            for log in ["log.100000001", "log.200000029"] {
+                fs::remove_file(home.path().join("data/version-2").join(log)).unwrap();
+            }
+        }
+        let flags = [0, 1, 2].map(|id| format!("--member {id}={}", reserve_address())).join(" ");
+        let members = [0, 1, 2].map(|id| {
+            let data = homes[id].path().join("data");
+            fs::remove_file(data.join("myid")).unwrap();
+            Paddock::on_disk(data, &format!("--id {id} --extended-types {flags}"))
+        });
+        members[2].wait_for_log("there is a snapshot but no log");
+        if without_log == 1 {
+            // The snapshots alone stop at 0x200000028.
+            members[1].wait_for_log("on the data at zxid 0x200000057");
+            members[2].client_once_served();
+        } else {
+            members[0].wait_for_log("founding no cluster, since member 1 and 2 has snapshots");
+        }
+    }
+}

@@ -13,7 +13,7 @@ use super::manifest::Manifest;
 use super::recovery::Recovery;
 use super::roots::{Roots, open_folder, remove, rename};
 use super::store::{RECEIVING, Series, Store, write_snapshot};
-use super::{Checkpoint, Identity, RaftLog, Recovered, State};
+use super::{Checkpoint, Identity, Origin, RaftLog, Recovered, State};
 use crate::database::{Image, Rules, ZkDatabase};
 use crate::error::{Error, FileContext, Result};
 use crate::mutex::lock;
@@ -99,7 +99,15 @@ impl MemberDirectory {
             (ZkDatabase::new(options.rules), None, None);
         if let Some(directory) = &self.inherited {
             let recovery = storage::Recovery::run(directory, options, None)?;
-            recovery.damage.map_or(Ok(()), Err)?;
+            match recovery.damage {
+                Some(damage) if recovery.may_never_have_logged => {
+                    warn!("this member can only take the others' data, and not its own: {damage}");
+                    let without_data = Recovered::new(None, database, Secret::random()?);
+                    return Ok(Recovered { origin: Origin::LacksLog, ..without_data });
+                }
+                Some(damage) => return Err(damage),
+                None => {}
+            }
             for (file, problem) in &recovery.bad_snapshots {
                 warn!("skipping {}: {problem}", directory.path_of(file).display());
             }

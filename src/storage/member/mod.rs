@@ -85,6 +85,9 @@ pub enum Origin {
     FormerMember,
     /// ZooKeeper's file `initialize` is there: the operator says that the ensemble is a new one.
     Initialized,
+    /// It has snapshots and no log, and they count for nothing. Either the member was only ever
+    /// sent snapshots, or its `dataLogDir` is missing.
+    LacksLog,
 }
 
 impl Recovered {
