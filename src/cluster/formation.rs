@@ -30,21 +30,25 @@ pub enum SettingsState {
     MayBeStale,
 }
 
-/// Why a member without data cannot be sure that it has never had a cluster, if it cannot.
+/// Why a member without Raft state cannot be sure that it has never had a cluster, if it cannot.
+///
+/// Having data settles less than it seems, since an operator may answer a lost disk with a backup.
 pub fn reason_for_doubt(
     ensemble: &Ensemble,
     origin: Origin,
     settings: SettingsState,
+    has_data: bool,
 ) -> Option<&'static str> {
     let is_small = ensemble.members.voters().count() <= MAX_WIPED_VOTERS;
     match (origin, settings) {
         (Origin::Initialized, _) => None,
         (Origin::FormerMember, _) => Some("its directory has been a member's"),
-        (_, SettingsState::Rewritten) => Some("a reconfig has rewritten its config file"),
-        _ if !ensemble.create_database => Some("db.autocreate is false"),
         (_, SettingsState::MayBeStale) if is_small => Some(
             "a reconfig may have added others since, and it has no config file that could record that",
         ),
+        _ if has_data => None,
+        (_, SettingsState::Rewritten) => Some("a reconfig has rewritten its config file"),
+        _ if !ensemble.create_database => Some("db.autocreate is false"),
         _ => None,
     }
 }
@@ -55,7 +59,7 @@ pub struct Signs {
     pub waited: Duration,
     pub settings: SettingsState,
     /// A member of one has dialled lately, whether or not it was let in.
-    pub cluster_seen: Option<MemberId>,
+    pub is_dialled_by_a_cluster: bool,
 }
 
 pub enum Verdict {
@@ -73,7 +77,7 @@ pub enum Reason {
     TooSoon,
     MayBeWiped(Vec<MemberId>),
     LacksLog(Vec<MemberId>),
-    Stranger(MemberId),
+    Stranger,
     NotAdmitted,
 }
 
@@ -92,8 +96,8 @@ pub fn decide(
         Some(_) => return Verdict::Wait(Reason::NotAMember),
         None => {}
     }
-    if let Some(stranger) = signs.cluster_seen {
-        return Verdict::Wait(Reason::Stranger(stranger));
+    if signs.is_dialled_by_a_cluster {
+        return Verdict::Wait(Reason::Stranger);
     }
     // The first members of an ensemble that grew look like this if a wipe has left no trace.
     let may_have_grown = matches!(own.stage, Stage::Blank { zxid: Zxid(0), .. })
@@ -127,15 +131,19 @@ fn found(me: MemberId, own: &Status, peers: &BTreeMap<MemberId, &Status>) -> Ver
     let voters_where = |holds: fn(&Stage) -> bool| -> Vec<_> {
         voters().filter(|(_, status)| holds(&status.stage)).map(|(id, _)| id).collect()
     };
-    let in_doubt = voters_where(|stage| matches!(stage, Stage::Blank { may_be_wiped: true, .. }));
+    let mut in_doubt =
+        voters_where(|stage| matches!(stage, Stage::Blank { may_be_wiped: true, .. }));
     let without_log = voters_where(|stage| matches!(stage, Stage::Blank { lacks_log: true, .. }));
     let with_data = voters_where(|stage| matches!(stage, Stage::Blank { zxid: Zxid(1..), .. }));
     // A committed write is in a majority of the logs, and so in one of any half of them.
     if !without_log.is_empty() && 2 * with_data.len() < voters().count() {
         return Verdict::Wait(Reason::LacksLog(without_log));
     }
-    // No wipe leaves data behind, so a founder that has some was given it by its operator.
-    if zxid == Zxid(0) && !in_doubt.is_empty() {
+    // A founder with data was given it by its operator, who has wiped the others to make way.
+    if zxid > Zxid(0) {
+        in_doubt.retain(|&id| id == founder);
+    }
+    if !in_doubt.is_empty() {
         Verdict::Wait(Reason::MayBeWiped(in_doubt))
     } else if founder != me {
         Verdict::Wait(Reason::Founder(founder))
@@ -169,7 +177,7 @@ impl fmt::Display for Reason {
             Self::MayBeWiped(ids) => write!(
                 f,
                 "founding no cluster, since member {0} may have had one before. To join that one, \
-                 list its present members in the settings. To begin a new, empty one, create a file \
+                 list its present members in the settings. To begin a new one, create a file \
                  named initialize in the data directory of member {0}, and restart it",
                 list(ids)
             ),
@@ -190,15 +198,12 @@ impl fmt::Display for Reason {
             Self::TooSoon => {
                 write!(f, "waiting {DIAL_WAIT:?} for word of a cluster, before founding one")
             }
-            Self::Stranger(id) => {
-                write!(
-                    f,
-                    "founding no cluster, since member {id} has one already; if that one is not wanted, stop it"
-                )
-            }
+            Self::Stranger => f.write_str(
+                "founding no cluster, since a member of one has dialled this member. If it is \
+                 refused, list that cluster's members in this one's settings",
+            ),
             Self::NotAdmitted => f.write_str(
-                "waiting to be admitted by the leader, which takes a majority of voters that have \
-                 their data; if they have lost it, see \"A lost disk\" in docs/ensemble.md",
+                "waiting to be admitted by the leader, which takes a majority of voters with data",
             ),
         }
     }

@@ -88,10 +88,14 @@ impl Node {
         let (phase, status) = match remembered {
             Remembered::Nothing { epoch, secret, origin } => {
                 let zxid = replica.last_applied();
-                let doubt = formation::reason_for_doubt(&setup.ensemble, origin, setup.settings);
-                let doubt = doubt.filter(|_| zxid == Zxid(0));
+                let doubt = formation::reason_for_doubt(
+                    &setup.ensemble,
+                    origin,
+                    setup.settings,
+                    zxid > Zxid(0),
+                );
                 if let Some(reason) = doubt {
-                    info!("this member has no data, and may have been wiped: {reason}");
+                    info!("this member may have had a cluster before: {reason}");
                 }
                 let (may_be_wiped, lacks_log) = (doubt.is_some(), origin == Origin::LacksLog);
                 let stage = Stage::Blank { epoch, zxid, may_be_wiped, lacks_log };
@@ -257,7 +261,7 @@ impl Node {
         let signs = Signs {
             waited: self.now - *since,
             settings: self.setup.settings,
-            cluster_seen: self.peers.cluster_seen(),
+            is_dialled_by_a_cluster: self.peers.is_dialled_by_a_cluster(),
         };
         let (me, statuses) = (self.setup.ensemble.id, self.peers.statuses());
         match formation::decide(me, self.peers.status(), &statuses, signs) {

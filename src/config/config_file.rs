@@ -3,9 +3,9 @@
 //! A wiped member has only its settings to tell it who the others are. So each new membership goes
 //! into `zoo.cfg.dynamic.VERSION`, and `zoo.cfg` is pointed there.
 
-use std::fs::{self, File, Metadata};
+use std::fs::{self, File, Metadata, Permissions};
 use std::io::{self, Write};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt, fchown};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use log::info;
@@ -107,9 +107,12 @@ fn create_like(path: &Path, model: &Metadata, contents: &[u8]) -> io::Result<()>
     let mut file = File::options().write(true).create_new(true).mode(0o600).open(path)?;
     // Only root can give a file away, and others can pass it only to their own groups.
     _ = fchown(&file, Some(model.uid()), None);
-    if fchown(&file, None, Some(model.gid())).is_ok() {
-        file.set_permissions(model.permissions())?;
+    let mut mode = model.mode() & 0o777;
+    if fchown(&file, None, Some(model.gid())).is_err() {
+        // The file's new group gets only what everyone had.
+        mode = mode & 0o707 | (mode & 0o007) << 3;
     }
+    file.set_permissions(Permissions::from_mode(mode))?;
     file.write_all(contents)?;
     file.sync_all()
 }
@@ -170,7 +173,7 @@ fn escape(value: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use std::os::unix::fs::{PermissionsExt, symlink};
+    use std::os::unix::fs::symlink;
 
     use super::*;
 

@@ -181,7 +181,10 @@ fn settings_state(config: &Config, ensemble: &Ensemble) -> Result<SettingsState>
     }
     let can_be_rewritten = || {
         let outcome = file.as_ref().map(|file| file.check_it_can_be_rewritten());
-        outcome.is_some_and(|it| it.inspect_err(|error| warn!("{error}")).is_ok())
+        if let Some(Err(error)) = &outcome {
+            warn!("{error}; after a reconfig, list the present members in it yourself");
+        }
+        matches!(outcome, Some(Ok(())))
     };
     if config.reconfig_enabled && !can_be_rewritten() {
         return Ok(SettingsState::MayBeStale);

@@ -6,8 +6,11 @@ use tempfile::TempDir;
 
 use crate::directory::{Outcome, inspect_in};
 use crate::support::assert_contains;
+use crate::support::client::Client;
 use crate::support::files::{contents_of, copy_of_fixture};
+use crate::support::port::reserve_address;
 use crate::support::process::{Paddock, Process, paddock};
+use crate::support::request::Request;
 
 const FIXTURE: &str = "paddock-member-1";
 const DIRECTORIES: &str = "--data-dir data --data-log-dir logs";
@@ -87,4 +90,29 @@ fn a_single_server_serves_every_entry_after_a_hand_back() {
     assert_eq!(client.data("/app/tail"), b"four");
     assert_eq!(client.data("/zookeeper/config"), b"");
     assert!(!client.exists("/app/replaced"));
+}
+
+/// The member may lack the write that took a lock, and a client may have seen it.
+#[test]
+#[cfg_attr(not(feature = "cluster"), ignore = "needs the cluster feature")]
+fn sessions_outlive_a_hand_back_only_on_request() {
+    for (flag, is_kept) in [("", false), ("--keep-sessions", true)] {
+        let home = tempfile::tempdir().unwrap();
+        let start = |flags: &str| {
+            let mut serve = paddock(&format!("serve --port 0 --no-http {DIRECTORIES} {flags}"));
+            Paddock::start(serve.current_dir(&home))
+        };
+        assert!(start("").client().call(Request::create("/a", b"")).is_ok());
+        let as_member = format!("--id 1 --member 1={}", reserve_address());
+        let mut member = start(&as_member);
+        let mut holder = member.client_once_served();
+        holder.run(Request::create_ephemeral("/lock"));
+        member.crash();
+        inspect(&home, &format!("hand-back --apply {flag}")).succeeded();
+
+        let member = start(&format!("--id 1 --member 1={}", reserve_address()));
+        let mut other = member.client_once_served();
+        assert_eq!((other.exists("/a"), other.exists("/lock")), (true, is_kept));
+        assert_eq!(Client::resume(member.address, holder.session).is_some(), is_kept);
+    }
 }

@@ -20,6 +20,9 @@ highest index. Nothing changes without --apply, and nothing is deleted with it."
 pub fn options() -> Options {
     let mut options = Options::new();
     options.optflag("", "apply", "hand the directory back");
+    let help = "let sessions go on if Paddock opens the result. This is safe only if you have \
+                compared a majority, so that no write is lost";
+    options.optflag("", "keep-sessions", help);
     options
 }
 
@@ -49,7 +52,7 @@ pub fn run(matches: &Matches, out: &mut Output) -> Result<(), Exit> {
     let applied = matches.opt_present("apply");
     if applied {
         out.progress().show("writing the snapshot");
-        hand_back.apply()?;
+        hand_back.apply(matches.opt_present("keep-sessions"))?;
     }
     let text = match applied {
         true => "\nHanded back. Do not start the other members on their own data again.",

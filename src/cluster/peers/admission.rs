@@ -103,7 +103,7 @@ impl Peers {
         self.check_certificate(id, hello.from)?;
         self.check_cluster(hello.cluster)?;
         if hello.cluster != 0 {
-            self.cluster_seen = Some((hello.from, self.now));
+            self.cluster_seen = Some(self.now);
         }
         let link = self.link(id);
         (link.member, link.run, link.awaiting) = (Some(hello.from), hello.run, Awaiting::Proof);

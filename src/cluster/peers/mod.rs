@@ -60,8 +60,8 @@ pub struct Peers {
     redials: BTreeMap<MemberId, Redial>,
     /// The hosts being looked up, and whether that has been asked for yet.
     lookups: BTreeMap<String, bool>,
-    /// The last to say, in a hello, that it has a cluster.
-    cluster_seen: Option<(MemberId, Instant)>,
+    /// When a peer last said, in a hello, that it has a cluster.
+    cluster_seen: Option<Instant>,
     next_ping: Instant,
     next_sweep: Instant,
     complaints: (Instant, BTreeSet<String>),
@@ -161,11 +161,9 @@ impl Peers {
         }
     }
 
-    /// Such a member goes on dialling for as long as it is there.
-    pub fn cluster_seen(&self) -> Option<MemberId> {
-        self.cluster_seen
-            .filter(|&(_, at)| self.now < at + 30 * PING_INTERVAL)
-            .map(|(member, _)| member)
+    /// A member of a cluster goes on dialling for as long as it is there.
+    pub fn is_dialled_by_a_cluster(&self) -> bool {
+        self.cluster_seen.is_some_and(|at| self.now < at + 30 * PING_INTERVAL)
     }
 
     /// Those of the peers that are up.

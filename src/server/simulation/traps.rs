@@ -121,6 +121,8 @@ fn a_vote_that_a_wiped_member_forgot_elects_nobody() {
     [leader, straggler, last].into_iter().for_each(|id| world.env.network.cut(candidate, id));
     step_until_sent(&mut world, MessageType::MsgRequestVoteResponse);
     assert_eq!(world.hosts[wiped].status().term, term + 1);
+    // The candidate counts the vote.
+    world.step();
     (world.hosts[leader].paused_until, world.hosts[candidate].paused_until) = (0, u64::MAX);
     world.wipe(wiped);
     world.start(wiped);

@@ -9,7 +9,7 @@ use std::sync::atomic::AtomicBool;
 use super::Survey;
 use super::manifest::Manifest;
 use super::roots::{
-    Roots, create_folder, empty, open_folder, rename, unused_name, vacate_version_folder,
+    Roots, create_folder, empty, open_folder, remove, rename, unused_name, vacate_version_folder,
 };
 use super::store::Series;
 use crate::database::Rules;
@@ -18,7 +18,7 @@ use crate::protocol::Zxid;
 use crate::storage::directory::{VERSION_FOLDER, sync};
 use crate::storage::folder::{Folder, RealFolder};
 use crate::storage::standing::{LEAVING_FOLDER, RAFT_FOLDER, Standing, contains};
-use crate::storage::{DataDirectory, write_snapshot};
+use crate::storage::{DataDirectory, secret, write_snapshot};
 
 const NEW_VERSION_FOLDER: &str = "paddock-hand-back.tmp";
 const SET_ASIDE: &str = "paddock-before-hand-back";
@@ -62,13 +62,22 @@ impl HandBack {
         Ok(moves)
     }
 
-    pub fn apply(self) -> Result {
+    /// This member may lack writes that others had, and a session that outlived them could believe
+    /// in a lock that is gone. So unless `keep_sessions` is set, the secret stays behind, and Paddock
+    /// takes the snapshot for a backup and restores it.
+    pub fn apply(self, keep_sessions: bool) -> Result {
         let data = &*self.roots.data;
         if let Some(survey) = self.survey {
             let folder = create_folder(data, NEW_VERSION_FOLDER)?;
             empty(&*folder)?;
             let directory = DataDirectory::new(self.roots.data.clone(), folder.clone(), folder)?;
-            survey.recovered.secret.save(&directory)?;
+            if keep_sessions {
+                survey.recovered.secret.save(&directory)?;
+            } else {
+                // An earlier attempt may have left it.
+                remove(data, secret::FORMAT.name)?;
+                sync(data)?;
+            }
             let mut database = survey.into_database(Zxid(i64::MAX));
             database.empty_config();
             write_snapshot(&directory, &database.image(), &AtomicBool::new(false))?;
@@ -84,6 +93,7 @@ impl HandBack {
             vacate_version_folder(data)?;
             rename(data, NEW_VERSION_FOLDER, VERSION_FOLDER)?;
         }
+        self.roots.remove_traces()?;
         set_aside(data)
     }
 }

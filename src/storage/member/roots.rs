@@ -120,6 +120,12 @@ impl Roots {
         create_folder(&*self.data, VERSION_FOLDER).unwrap();
     }
 
+    /// For a directory that its operator has handed back, and may found a cluster on again.
+    #[cfg(feature = "inspect")]
+    pub(super) fn remove_traces(&self) -> Result {
+        self.each().try_for_each(|root| remove(root, TRACE).and_then(|()| sync(root)))
+    }
+
     /// Makes sure that after a wipe this directory does not pass for a new one.
     pub(super) fn leave_traces(&self) -> Result {
         if contains(&*self.data, INITIALIZE)? {

@@ -134,3 +134,23 @@ fn a_member_that_is_given_data_founds_a_cluster_with_former_members() {
     world.connect(2, 4_000);
     world.converge(&[0, 1, 2]);
 }
+
+#[test]
+fn a_former_member_that_is_given_old_data_founds_nothing() {
+    for removes_all in [false, true] {
+        let mut world = grown_from_one(SettingsState::MayBeStale);
+        (0..3).for_each(|id| world.kill(id));
+        if removes_all {
+            world.wipe(0);
+        } else {
+            // The trace alone must do.
+            world.hosts[0].settings = SettingsState::Original;
+            world.remove_raft_folder(0);
+            world.hosts[0].disk.remove(&["version-2"]);
+            world.hosts[0].disk.roots().create_version_folder();
+        }
+        world.inherit(0, 50);
+        world.start(0);
+        assert_nobody_serves(&mut world);
+    }
+}

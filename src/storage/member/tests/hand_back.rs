@@ -6,7 +6,7 @@ use super::*;
 use crate::database::CONFIG_PATH;
 
 fn hand_back(disk: &SimulatedDisk) -> Result {
-    HandBack::new(disk.roots(), RULES)?.apply()
+    HandBack::new(disk.roots(), RULES)?.apply(true)
 }
 
 fn contents_but_config(database: &ZkDatabase) -> BTreeMap<String, String> {
