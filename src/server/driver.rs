@@ -143,6 +143,10 @@ impl Driver {
                 is_stopping |= matches!(message, Message::Stop);
                 self.handle(message)?;
             }
+            #[cfg(all(feature = "eureka", feature = "cluster"))]
+            if is_stopping && matches!(self.commit, Commit::Quorum(_)) {
+                self.web.stop_eureka();
+            }
             self.finish_turn()?;
         }
         self.shut_down(inbox)
@@ -168,7 +172,13 @@ impl Driver {
     fn is_needed(&self) -> bool {
         match &self.commit {
             #[cfg(feature = "cluster")]
-            Commit::Quorum(quorum) => quorum.is_needed(&self.worker),
+            Commit::Quorum(quorum) => {
+                #[cfg(feature = "eureka")]
+                if self.web.is_eureka_running() && quorum.may_delay_stop() {
+                    return true;
+                }
+                quorum.is_needed(&self.worker)
+            }
             _ => false,
         }
     }

@@ -24,7 +24,8 @@ use crate::resolver::look_up;
 use crate::storage::member::{Checkpoint, LogJob, MemberDirectory, RaftLog};
 use crate::storage::{Secret, SnapshotSchedule};
 
-/// The longest that a stop waits for writes to commit, and for another member to take the lead.
+/// The longest that a stop waits for writes to commit, for Eureka's to reach the other members, and
+/// for another member to take the lead.
 const STOP_PATIENCE: Duration = Duration::from_secs(2);
 
 pub struct Quorum {
@@ -152,8 +153,11 @@ impl Quorum {
     }
 
     pub fn is_needed(&self, worker: &Worker) -> bool {
-        (self.node.is_needed() || worker.owes_replies())
-            && self.stop_by.is_some_and(|deadline| Instant::now() < deadline)
+        (self.node.is_needed() || worker.owes_replies()) && self.may_delay_stop()
+    }
+
+    pub fn may_delay_stop(&self) -> bool {
+        self.stop_by.is_some_and(|deadline| Instant::now() < deadline)
     }
 
     pub fn finish(self) -> Result {

@@ -127,6 +127,19 @@ impl Listeners {
 }
 
 impl Threads {
+    /// Stops Eureka ahead of the rest, since its last writes need the links between members.
+    #[cfg(all(feature = "eureka", feature = "cluster"))]
+    pub fn stop_eureka(&self) {
+        if let Some(eureka) = &self.eureka {
+            eureka.input.stop();
+        }
+    }
+
+    #[cfg(all(feature = "eureka", feature = "cluster"))]
+    pub fn is_eureka_running(&self) -> bool {
+        self.eureka.as_ref().is_some_and(|eureka| !eureka.input.has_ended())
+    }
+
     pub fn finish(self) -> Result {
         let outcome = self.ports.into_iter().map(Helper::finish).fold(Ok(()), Result::and);
         #[cfg(feature = "eureka")]

@@ -89,3 +89,20 @@ fn a_member_is_not_ready_alone_and_waits_for_none_that_serves_no_eureka() {
     api.wait_until_open();
     api.run("GET /actuator/health/readiness");
 }
+
+#[test]
+fn the_others_get_what_a_member_acknowledged_just_before_its_stop() {
+    let ensemble = Ensemble::new();
+    let mut members = [0, 1, 2].map(|index| ensemble.start_with_eureka(index, ""));
+    members.iter().for_each(|(_, api)| wait_for_shop(api, &[]));
+    let [(stopping, api), others @ ..] = &mut members;
+    // The second write waits in the queues for as long as the first is unanswered.
+    others.iter().for_each(|(other, _)| other.signal("STOP"));
+    api.register("a");
+    api.register("b");
+    stopping.signal("TERM");
+    stopping.wait_for_log("stopping");
+    others.iter().for_each(|(other, _)| other.signal("CONT"));
+    assert!(stopping.wait().success());
+    others.iter().for_each(|(_, api)| wait_for_shop(api, &["a UP", "b UP"]));
+}

@@ -27,7 +27,7 @@ mod transport;
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, Weak, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
@@ -81,11 +81,27 @@ enum Message {
 }
 
 /// Dropping it stops the driver.
-pub struct Running(mpsc::Sender<Message>);
+pub struct Running {
+    sender: mpsc::Sender<Message>,
+    #[cfg_attr(not(feature = "cluster"), allow(dead_code))]
+    alive: Weak<()>,
+}
+
+impl Running {
+    pub fn stop(&self) {
+        _ = self.sender.send(Message::Stop);
+    }
+
+    /// Whether the driver has ended, with all its threads.
+    #[cfg(feature = "cluster")]
+    pub fn has_ended(&self) -> bool {
+        self.alive.strong_count() == 0
+    }
+}
 
 impl Drop for Running {
     fn drop(&mut self) {
-        _ = self.0.send(Message::Stop);
+        self.stop();
     }
 }
 
@@ -105,6 +121,8 @@ pub struct Driver {
     caller: Option<Arc<dyn Caller>>,
     sender: mpsc::Sender<Message>,
     inbox: mpsc::Receiver<Message>,
+    /// Held until it has ended, for [`Running`] to see.
+    alive: Arc<()>,
 }
 
 impl Driver {
@@ -124,8 +142,9 @@ impl Driver {
         let origin = Origin { id, own, peers: urls.others, is_member: caller.is_some(), saved };
         let node = Node::new(config, origin, Now::read());
         let (sender, inbox) = mpsc::channel();
-        let running = Running(sender.clone());
-        Ok((Self { node, store, has_loaded, caller, sender, inbox }, running))
+        let alive = Arc::new(());
+        let running = Running { sender: sender.clone(), alive: Arc::downgrade(&alive) };
+        Ok((Self { node, store, has_loaded, caller, sender, inbox, alive }, running))
     }
 
     pub fn service(&self, main: Listener, management: Option<Listener>) -> Service {
@@ -148,7 +167,7 @@ impl Driver {
     }
 
     fn run_with(self, mut serve_http: impl FnMut(&mut Worker)) -> Result {
-        let Self { node, store, has_loaded, caller, sender, inbox } = self;
+        let Self { node, store, has_loaded, caller, sender, inbox, alive: _alive } = self;
         let watcher = identity::watch(&node.config, &sender)?;
         let now = node.now.instant;
         let mut worker = Worker {

@@ -58,7 +58,7 @@ impl Member {
     fn with<T: Send + 'static>(&self, work: impl FnOnce(&mut Node) -> T + Send + 'static) -> T {
         let (reply, answer) = mpsc::channel();
         let visit = Box::new(move |node: &mut Node| _ = reply.send(work(node)));
-        self.running.0.send(Message::Visit(visit)).unwrap();
+        self.running.sender.send(Message::Visit(visit)).unwrap();
         answer.recv().unwrap()
     }
 
