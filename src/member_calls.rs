@@ -22,8 +22,8 @@ pub type Reply = Box<dyn FnOnce(Vec<u8>) + Send>;
 
 /// Answers calls. It runs on the thread that drives Raft, so it must not block.
 pub trait Callee: Send {
-    /// Names the other members whenever they change.
-    fn set_members(&self, others: Vec<MemberId>);
+    /// Names the other members whenever they change. `None` while this server is no member itself.
+    fn set_members(&self, others: Option<Vec<MemberId>>);
 
     fn answer(&self, from: MemberId, request: Vec<u8>, reply: Reply);
 }

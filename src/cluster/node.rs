@@ -174,6 +174,19 @@ impl Node {
         Ok((self.peers.take_commands(), mem::take(&mut self.jobs)))
     }
 
+    /// Whether the newest membership that it has heard of lists it. Before it has heard of any, it
+    /// needs a majority in touch, since a cluster gives no answer to one that has yet to be added.
+    pub fn is_member(&self) -> bool {
+        let (own, peers) = (self.peers.status(), self.peers.statuses());
+        let joined = peers.values().copied().chain([own]).filter(|it| it.joined().is_some());
+        let me = self.setup.ensemble.id;
+        if let Some(newest) = joined.max_by_key(|status| status.membership.version) {
+            return newest.membership.members.contains_key(&me);
+        }
+        let in_touch = own.membership.voters().filter(|id| *id == me || peers.contains_key(id));
+        2 * in_touch.count() > own.membership.voters().count()
+    }
+
     /// The other members, as far as this one knows.
     pub fn others(&self) -> impl Iterator<Item = MemberId> {
         let members = self.peers.status().membership.members.keys();

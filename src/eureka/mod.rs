@@ -6,6 +6,7 @@ mod client;
 #[cfg(feature = "tls")]
 mod https;
 mod instance;
+mod protection;
 mod record;
 mod registry;
 mod remote;

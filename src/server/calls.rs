@@ -51,12 +51,13 @@ pub struct CallDriver {
     pub callee: Option<Box<dyn Callee>>,
     /// The other members, as the callee was last told of them.
     others: Option<Vec<MemberId>>,
+    was_member: bool,
 }
 
 impl CallDriver {
     pub fn new(inbox: &Reporter) -> Self {
         let queue = Arc::new(Queue { tasks: Mutex::new(Some(Vec::new())), inbox: inbox.clone() });
-        Self { queue, waiting: BTreeMap::new(), callee: None, others: None }
+        Self { queue, waiting: BTreeMap::new(), callee: None, others: None, was_member: false }
     }
 
     #[cfg(feature = "admin")]
@@ -66,10 +67,14 @@ impl CallDriver {
 
     /// Comes between the node's `begin_turn` and its `end_turn`.
     pub fn take_turn(&mut self, node: &mut Node) {
-        if let Some(callee) = &self.callee
-            && self.others.as_ref().is_none_or(|told| !told.iter().copied().eq(node.others()))
-        {
-            callee.set_members(self.others.insert(node.others().collect()).clone());
+        if let Some(callee) = &self.callee {
+            let is_member = node.is_member();
+            if mem::replace(&mut self.was_member, is_member) != is_member
+                || self.others.as_ref().is_none_or(|told| !told.iter().copied().eq(node.others()))
+            {
+                let others = self.others.insert(node.others().collect());
+                callee.set_members(is_member.then(|| others.clone()));
+            }
         }
         let tasks = lock(&self.queue.tasks).as_mut().map(mem::take);
         for task in tasks.into_iter().flatten() {

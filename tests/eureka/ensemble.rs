@@ -9,8 +9,8 @@ use tempfile::{TempDir, tempdir};
 
 use crate::fixture::Api;
 use crate::support::port::{reserve_address, wait_until_free};
-use crate::support::process::Paddock;
-use crate::support::wait_until;
+use crate::support::process::{Paddock, Process, paddock};
+use crate::support::{assert_contains, wait_until};
 
 struct Ensemble {
     directory: TempDir,
@@ -65,6 +65,7 @@ fn members_share_one_registry_whether_or_not_they_are_named_as_peers() {
             urls.map(|it| format!(" --eureka-peer http://ann:s3cret@{it}/eureka/")),
         );
         let mut members = [0, 1, 2].map(|index| ensemble.start_with_eureka(index, &flags));
+        members.iter().for_each(|(_, api)| wait_for_shop(api, &[]));
         members[0].1.register("a");
         members[1].1.register("b");
         members.iter().for_each(|(_, api)| wait_for_shop(api, &["a UP", "b UP"]));
@@ -105,4 +106,62 @@ fn the_others_get_what_a_member_acknowledged_just_before_its_stop() {
     others.iter().for_each(|(other, _)| other.signal("CONT"));
     assert!(stopping.wait().success());
     others.iter().for_each(|(_, api)| wait_for_shop(api, &["a UP", "b UP"]));
+}
+
+fn wait_until_excluded(api: &Api, why: &str) {
+    wait_until(why, || api.call("GET /eureka/apps").text().contains(why));
+    for line in
+        ["GET /eureka/apps/SHOP/a", "DELETE /eureka/apps/SHOP/a", "GET /actuator/health/readiness"]
+    {
+        assert_eq!(api.call(line).status, 503, "{line}");
+    }
+}
+
+#[test]
+fn a_member_without_the_password_has_no_share_in_the_registry_until_it_gets_one() {
+    let ensemble = Ensemble::new();
+    let strict = [0, 1].map(|index| ensemble.start_with_eureka(index, ""));
+    let address = ensemble.http_ports[2];
+    let mut lax = ensemble.start(2, &format!("--http-port {}", address.port()));
+    let api = Api { address, has_password: false };
+    wait_for_shop(&strict[0].1, &[]);
+    strict[0].1.register("a");
+    wait_for_shop(&strict[1].1, &["a UP"]);
+    wait_until_excluded(&api, "asks its callers for a password");
+    assert_contains(api.call("GET /metrics").text(), "\neureka_instances 0\n");
+
+    assert!(lax.stop_with("TERM").success());
+    let (_third, api) = ensemble.start_with_eureka(2, "");
+    assert_eq!(shop(&api), ["a UP"]);
+}
+
+#[test]
+fn a_member_that_is_removed_refuses_until_it_is_added_again() {
+    let ensemble = Ensemble::new();
+    let flags = "--reconfig-enabled --skip-acl yes";
+    let members = [0, 1, 2].map(|index| ensemble.start_with_eureka(index, flags));
+    let [(first, api), _, (third, removed)] = &members;
+    let reconfig = |change: &str| {
+        let args = format!("shell --server {} reconfig {change}", first.address);
+        wait_until("the reconfig", || Process::spawn(&mut paddock(&args)).wait().success());
+    };
+    wait_for_shop(api, &[]);
+    api.register("a");
+    wait_for_shop(removed, &["a UP"]);
+    reconfig("-remove 3");
+    wait_until_excluded(removed, "not a member");
+    api.run("DELETE /eureka/apps/SHOP/a");
+    api.register("b");
+    reconfig(&format!(
+        "-add server.3={}:30003:participant;{}",
+        ensemble.peer_ports[2], third.address
+    ));
+    assert_eq!(shop(removed), ["b UP"]);
+}
+
+#[test]
+fn a_server_that_has_yet_to_be_added_refuses() {
+    let ensemble = Ensemble::new();
+    let (_alone, api) = ensemble.start_with_eureka(2, "");
+    wait_until_excluded(&api, "not a member");
 }

@@ -183,7 +183,7 @@ impl Api {
     }
 
     pub fn is_open(&self) -> bool {
-        self.call("GET /eureka/apps").status != 403
+        !matches!(self.call("GET /eureka/apps").status, 403 | 503)
     }
 
     #[track_caller]

@@ -68,7 +68,7 @@ enum Message {
     Encoded(ConnectionId, Response),
     Visit(Box<dyn FnOnce(&mut Node) + Send>),
     Urls(Vec<ServiceUrl>),
-    Members(Vec<MemberId>),
+    Members(Option<Vec<MemberId>>),
     /// From another member.
     Call(Vec<u8>, Reply),
     FromPeer(PeerId, Box<Report>),

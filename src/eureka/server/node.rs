@@ -5,7 +5,7 @@ use std::mem;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use log::{info, warn};
+use log::{Level, info, log, warn};
 
 use super::gate::{Decision, Gate};
 use super::peer::{Audience, Contact, Peer, PeerId, Update};
@@ -43,6 +43,11 @@ pub struct Node {
     pub dropped_updates: u64,
     started: Instant,
     gate: Gate,
+    /// The start, or the end of the latest exclusion.
+    waiting_since: Instant,
+    /// Whether it was started as a member of an ensemble, and is none at present.
+    is_outsider: bool,
+    exclusion: Option<String>,
     decision: Decision,
     has_warned_of_wait: bool,
     /// When its own lease is next renewed, if it lists itself.
@@ -66,6 +71,9 @@ impl Node {
             port_refusals: Default::default(),
             dropped_updates: 0,
             started: now.instant,
+            waiting_since: now.instant,
+            is_outsider: false,
+            exclusion: None,
             decision: Decision::Undecided,
             has_warned_of_wait: false,
             renew_at: lists_itself.then_some(now.instant),
@@ -85,6 +93,16 @@ impl Node {
         self.now.instant - self.started
     }
 
+    fn waited(&self) -> Duration {
+        self.now.instant - self.waiting_since
+    }
+
+    /// Why it refuses all of Eureka's requests, if it does. It has no share in its ensemble's
+    /// registry then, and its own would pass for that one.
+    pub fn exclusion(&self) -> Option<&str> {
+        self.exclusion.as_deref()
+    }
+
     pub fn is_open(&self) -> bool {
         self.decision == Decision::Open
     }
@@ -92,7 +110,7 @@ impl Node {
     pub fn phase(&self) -> Phase {
         if self.is_open() {
             Phase::Open
-        } else if self.gate.is_settled(&self.peers, self.uptime()) {
+        } else if self.exclusion.is_none() && self.gate.is_settled(&self.peers, self.waited()) {
             Phase::Settled
         } else {
             Phase::Starting
@@ -101,7 +119,7 @@ impl Node {
 
     /// Whether it will know within a moment whether it can open.
     pub fn delays_requests(&self) -> bool {
-        !self.is_open() && self.gate.delays_requests(&self.peers, self.uptime())
+        !self.is_open() && self.gate.delays_requests(&self.peers, self.waited())
     }
 
     /// Those that are other Eureka servers, as far as is known.
@@ -113,9 +131,9 @@ impl Node {
         self.replace_peers(false, urls.into_iter().map(PeerId::Url).collect());
     }
 
-    pub fn set_members(&mut self, others: Vec<MemberId>) {
-        self.gate.awaits_members = false;
-        self.replace_peers(true, others.into_iter().map(PeerId::Member).collect());
+    pub fn set_members(&mut self, others: Option<Vec<MemberId>>) {
+        (self.gate.awaits_members, self.is_outsider) = (false, others.is_none());
+        self.replace_peers(true, others.into_iter().flatten().map(PeerId::Member).collect());
     }
 
     fn replace_peers(&mut self, are_members: bool, ids: Vec<PeerId>) {
@@ -125,6 +143,7 @@ impl Node {
                 self.peers.push(Peer { id, contact: Contact::Pending });
             }
         }
+        self.update_exclusion();
         self.open_if_ready();
     }
 
@@ -132,14 +151,52 @@ impl Node {
         if let Some(peer) = self.peers.iter_mut().find(|peer| peer.id == *id) {
             peer.contact = contact;
         }
+        self.update_exclusion();
         self.open_if_ready();
     }
 
+    fn update_exclusion(&mut self) {
+        let stricter = self.peers.iter().find_map(|Peer { id, contact }| match contact {
+            Contact::Stricter(what) => {
+                Some(format!("{id} asks its callers for {what}, and this member must too"))
+            }
+            _ => None,
+        });
+        let outsider =
+            self.is_outsider.then(|| "this server is not a member of its ensemble".into());
+        let old = mem::replace(&mut self.exclusion, outsider.or(stricter));
+        match (old, &self.exclusion) {
+            (None, Some(why)) => {
+                // Every member of a new ensemble is an outsider for a moment.
+                let is_routine = self.is_outsider && !self.is_open();
+                let level = if is_routine { Level::Info } else { Level::Warn };
+                log!(level, "refusing Eureka's requests: {why}");
+                (self.decision, self.has_warned_of_wait) = (Decision::Undecided, false);
+                self.reload_registry();
+            }
+            (Some(_), None) => {
+                info!("taking Eureka's requests");
+                self.waiting_since = self.now.instant;
+            }
+            _ => {}
+        }
+    }
+
+    /// As at a start. No lease can be renewed from here on, which must not pass for a mass loss.
+    fn reload_registry(&mut self) {
+        let new = Registry::new(&self.config, self.id as u16, self.now);
+        let old = mem::replace(&mut self.registry, new);
+        for record in old.records(self.now) {
+            self.registry.merge(record, Source::Copy, self.now);
+        }
+        self.registry.activity = old.activity;
+    }
+
     pub fn open_if_ready(&mut self) {
-        if self.is_open() {
+        if self.is_open() || self.exclusion.is_some() {
             return;
         }
-        self.decision = self.gate.decide(&self.peers, self.registry.has_dormant(), self.uptime());
+        self.decision = self.gate.decide(&self.peers, self.registry.has_dormant(), self.waited());
         self.registry.is_complete = self.is_open();
         match self.decision {
             Decision::Wait(what) if !mem::replace(&mut self.has_warned_of_wait, true) => {
@@ -205,7 +262,7 @@ impl Node {
 
     pub fn sweep(&mut self) {
         let now = self.now.instant;
-        if self.renew_at.is_some_and(|at| now >= at) {
+        if self.exclusion.is_none() && self.renew_at.is_some_and(|at| now >= at) {
             self.renew_at = Some(now + self.own.lease.interval());
             let heartbeat = Change::about(ChangeKind::Heartbeat, &self.own);
             if self.write(heartbeat, Source::Here).status != 200 {

@@ -4,6 +4,7 @@ use std::fmt;
 
 use crate::config::MemberId;
 use crate::eureka::ServiceUrl;
+use crate::eureka::protection::Protection;
 use crate::eureka::record::Record;
 use crate::eureka::wire::{Change, ChangeKind, Phase};
 
@@ -41,8 +42,10 @@ pub enum Contact {
     Pending,
     /// It cannot be reached, or gives no copy of its registry.
     Silent,
-    /// It is this server itself, or a member that serves no Eureka.
+    /// It is this server itself, or a member that serves no Eureka or asks less of its callers.
     Absent,
+    /// It is a member whose port asks for this too, which this server's does not.
+    Stricter(Protection),
     /// It speaks only Eureka's own protocol, and its list has been copied.
     Netflix,
     /// Its records have been copied since it entered `phase`.
@@ -57,13 +60,13 @@ pub enum Contact {
 impl Contact {
     /// Whether there is another Eureka server there, as far as is known.
     pub fn counts(self) -> bool {
-        self != Self::Absent
+        !matches!(self, Self::Absent | Self::Stricter(_))
     }
 
     /// `None` unless it has been copied.
     pub fn phase(self) -> Option<Phase> {
         match self {
-            Self::Pending | Self::Silent | Self::Absent => None,
+            Self::Pending | Self::Silent | Self::Absent | Self::Stricter(_) => None,
             Self::Netflix => Some(Phase::Open),
             Self::Paddock { phase, .. } => Some(phase),
         }

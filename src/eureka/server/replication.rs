@@ -13,6 +13,7 @@ use log::warn;
 use super::links::MAX_BATCH_BYTES;
 use super::node::Node;
 use super::peer::{Audience, Contact, PeerId, Update};
+use crate::eureka::protection::Protection;
 use crate::eureka::record::{Key, Record, Registration, Stamp, Tombstone, Version};
 use crate::eureka::registry::{MAX_SILENCE, Source};
 use crate::eureka::wire::{ChangeKind, Phase, Renewal, SyncMessage};
@@ -65,11 +66,13 @@ impl Node {
     pub fn answer_sync(&mut self, request: SyncMessage, is_from_member: bool) -> SyncMessage {
         let mut answer = SyncMessage {
             server: self.id,
+            protection: Protection::of(&self.config),
             phase: self.phase(),
             uptime_ms: self.uptime().as_millis() as u64,
             ..SyncMessage::default()
         };
-        if request.server == self.id {
+        if request.server == self.id || (is_from_member && request.protection != answer.protection)
+        {
             return answer;
         }
         let onward = self.onward_audience(is_from_member, request.server);

@@ -3,6 +3,7 @@
 //! Another Paddock is sent whole records, in [`SyncMessage`]s. Any other server is sent Eureka's
 //! batches.
 
+use std::fmt;
 use std::io::{self, ErrorKind};
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
@@ -17,6 +18,7 @@ use super::replication::{Report, request_for};
 use super::transport::Transport;
 use crate::clock::Now;
 use crate::eureka::Action;
+use crate::eureka::protection::Protection;
 use crate::eureka::record::{Key, Record};
 use crate::eureka::remote::{Answer, Method, Remote};
 use crate::eureka::wire::{self, ChangeKind, Phase, SyncMessage};
@@ -32,6 +34,18 @@ const CONTACT_INTERVAL: Duration = Duration::from_secs(10);
 /// The same for Netflix's server, which may be replaced by Paddock without a request failing.
 const NETFLIX_CONTACT_INTERVAL: Duration = Duration::from_secs(60);
 
+/// The protection of a member's port, which differs from this server's.
+#[derive(Debug)]
+struct Mismatch(Protection);
+
+impl fmt::Display for Mismatch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("its port asks something else of callers")
+    }
+}
+
+impl std::error::Error for Mismatch {}
+
 pub struct Replicator {
     peer: PeerId,
     transport: Transport,
@@ -39,6 +53,7 @@ pub struct Replicator {
     reporter: mpsc::Sender<Message>,
     own_server: u64,
     own_app: String,
+    own_protection: Protection,
     /// As last reported.
     contact: Contact,
     /// What the peer was when it was last copied.
@@ -65,6 +80,7 @@ impl Replicator {
             reporter: reporter.clone(),
             own_server: node.id,
             own_app: node.own.app.clone(),
+            own_protection: Protection::of(&node.config),
             contact: Contact::Pending,
             copied: None,
             speaks_sync: false,
@@ -80,7 +96,7 @@ impl Replicator {
             let was_closing = self.link.lock().is_closing;
             let Err(error) = self.take_turn() else { continue };
             let pause = if error.kind() == ErrorKind::Unsupported {
-                self.note_absence()
+                self.note_absence(error.get_ref().and_then(|cause| cause.downcast_ref()))
             } else {
                 self.note_failure(&error)
             };
@@ -127,17 +143,27 @@ impl Replicator {
         Ok(())
     }
 
-    fn note_absence(&mut self) -> Duration {
-        if self.contact != Contact::Absent {
-            let why = if self.peer.is_member() { "serves no Eureka" } else { "is this server" };
-            info!("not replicating to {}, which {why}", self.peer);
+    fn note_absence(&mut self, mismatch: Option<&Mismatch>) -> Duration {
+        let (peer, ours) = (&self.peer, self.own_protection);
+        let missing = mismatch.and_then(|Mismatch(theirs)| ours.lacks(*theirs));
+        let contact = missing.map_or(Contact::Absent, Contact::Stricter);
+        if self.contact != contact && missing.is_none() {
+            match mismatch.and_then(|Mismatch(theirs)| theirs.lacks(ours)) {
+                Some(what) => {
+                    warn!("not replicating to {peer}, whose port does not ask for {what}")
+                }
+                None if peer.is_member() => {
+                    info!("not replicating to {peer}, which serves no Eureka")
+                }
+                None => info!("not replicating to {peer}, which is this server"),
+            }
         }
         let mut state = self.link.lock();
         state.is_absent = true;
         state.queue.clear();
         drop(state);
         self.copied = None;
-        self.set_contact(Contact::Absent);
+        self.set_contact(contact);
         if self.peer.is_member() { LAST_RETRY } else { CONTACT_INTERVAL }
     }
 
@@ -298,19 +324,30 @@ impl Replicator {
     }
 
     fn send(&self, request: SyncMessage) -> io::Result<Answer> {
-        let request = SyncMessage { server: self.own_server, ..request };
+        let request =
+            SyncMessage { server: self.own_server, protection: self.own_protection, ..request };
         self.transport.sync(wire::encode_sync(&request, Now::read().wall_ms))
     }
 
-    /// Fails as `Unsupported` if the answer is this server's own.
+    /// Fails as `Unsupported` if the answer is this server's own, or shows a [`Mismatch`].
     fn decode(&self, answer: Answer) -> io::Result<wire::Decoded<SyncMessage>> {
         match body_of(answer).and_then(|body| wire::decode_sync(&body, Now::read().wall_ms)) {
             Ok(answer) if answer.server == self.own_server => Err(ErrorKind::Unsupported.into()),
+            Ok(answer) if self.peer.is_member() && answer.protection != self.own_protection => {
+                Err(io::Error::new(ErrorKind::Unsupported, Mismatch(answer.protection)))
+            }
             answer => Ok(answer),
         }
     }
 
     fn set_contact(&mut self, contact: Contact) {
+        // Only an answer shows that a stricter member has changed.
+        if matches!(
+            (self.contact, contact),
+            (Contact::Stricter(_), Contact::Silent | Contact::Pending)
+        ) {
+            return;
+        }
         if std::mem::replace(&mut self.contact, contact) != contact {
             self.report(Report::Contact(contact));
         }

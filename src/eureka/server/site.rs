@@ -87,7 +87,10 @@ impl Site<'_> {
             None if self.is_management => {
                 Err(Response::refusal(404, "this port serves the health checks"))
             }
-            None => self.node.respond(request),
+            None => match self.node.exclusion() {
+                Some(why) => Err(Response::refusal(503, why)),
+                None => self.node.respond(request),
+            },
         }
     }
 
@@ -95,7 +98,9 @@ impl Site<'_> {
         let Response { status, body, .. } = response;
         *self.node.refusals.entry(*status).or_default() += 1;
         // Clients draw these in the ordinary course of things, and thousands at a start.
-        let is_routine = matches!(status, 403 | 409) || (*status, request.method) == (404, "GET");
+        let is_routine = matches!(status, 403 | 409)
+            || (*status, request.method) == (404, "GET")
+            || self.node.exclusion().is_some();
         let cause = if *status == 409 { Vec::new() } else { body.pieces.concat() };
         log!(
             if is_routine { Level::Debug } else { Level::Info },

@@ -51,7 +51,7 @@ impl Transport {
 pub struct MemberCallee(pub(super) mpsc::Sender<Message>);
 
 impl Callee for MemberCallee {
-    fn set_members(&self, others: Vec<MemberId>) {
+    fn set_members(&self, others: Option<Vec<MemberId>>) {
         _ = self.0.send(Message::Members(others));
     }
 

@@ -10,6 +10,7 @@ use super::batch::read_items;
 use super::decode::{check_metadata_key, instance, number, text};
 use super::{Decoded, Format, Writer, json};
 use crate::eureka::Status;
+use crate::eureka::protection::Protection;
 use crate::eureka::record::{Key, Record, Registration, Stamp, Tombstone, Version};
 
 const PROTOCOL: u64 = 1;
@@ -47,6 +48,8 @@ pub struct Renewal {
 pub struct SyncMessage {
     /// The sender. Each server draws a new id at every start.
     pub server: u64,
+    /// That of the sender's port.
+    pub protection: Protection,
     pub records: Vec<Record>,
     /// In a request.
     pub renewals: Vec<Renewal>,
@@ -66,6 +69,7 @@ pub fn encode_sync(message: &SyncMessage, now_ms: i64) -> Vec<u8> {
     encode_object(|writer| {
         writer.number("protocol", PROTOCOL);
         writer.number("server", message.server);
+        writer.number("protection", message.protection.0);
         writer.number("nowMs", now_ms);
         writer.text("phase", Phase::NAMES[message.phase as usize].1);
         writer.number("uptimeMs", message.uptime_ms);
@@ -115,6 +119,7 @@ pub fn decode_sync(bytes: &[u8], now_ms: i64) -> Decoded<SyncMessage> {
     let phase = Phase::NAMES.into_iter().find(|(_, name)| *name == phase);
     Ok(SyncMessage {
         server: whole("server")?,
+        protection: Protection(whole("protection")?.try_into().map_err(|_| missing("protection"))?),
         records: items("records")?.filter_map(readable).collect(),
         renewals: items("renewals")?.map(renewal).collect::<Decoded<_>>()?,
         page_start: keys("pageStart")?.pop(),

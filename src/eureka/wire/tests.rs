@@ -3,6 +3,7 @@ use std::sync::Arc;
 use fastrand::Rng;
 
 use super::*;
+use crate::eureka::protection::Protection;
 use crate::eureka::record::{Record, Registration, Stamp, Tombstone, Version};
 use crate::eureka::{DataCenter, Instance, Port, Status};
 use crate::protocol::arbitrary;
@@ -150,6 +151,7 @@ fn sync_message(rng: &mut Rng, time_ms: i64) -> SyncMessage {
     let registration = Registration { instance, status_override, version, renewed_ms };
     SyncMessage {
         server: u64::MAX,
+        protection: Protection(5),
         records: vec![Record::Registered(registration), Record::Removed(tombstone)],
         renewals: vec![Renewal { key: key.clone(), fingerprint: rng.i64(..), renewed_ms }],
         page_start: Some(key.clone()),

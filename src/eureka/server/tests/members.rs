@@ -51,7 +51,7 @@ impl Member {
         let config = ServerConfig { wait_when_empty: 10 * PATIENCE, ..ServerConfig::default() };
         let (driver, running) = Driver::open(config, None, Some(caller)).unwrap();
         let callee = driver.callee();
-        callee.set_members((1..=3).filter(|other| *other != id).map(MemberId).collect());
+        callee.set_members(Some((1..=3).filter(|other| *other != id).map(MemberId).collect()));
         (Self { running, thread: thread::spawn(|| driver.run_with(|_| {})) }, callee)
     }
 
