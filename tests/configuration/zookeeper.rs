@@ -90,11 +90,21 @@ fn check_says_what_each_port_requires() {
                  --enforce-auth --enforce-auth-schemes digest";
     let mut command = crate::paddock(flags);
     command.current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/certificates"));
-    let line = "\nportsRequire=client 127.0.0.1:2181: a login (digest); \
-                secure client 127.0.0.1:2281: TLS, a login (digest); \
+    let line = "\nportsRequire=client 127.0.0.1:2181: a login (any digest password will do); \
+                secure client 127.0.0.1:2281: TLS, a login (any digest password will do); \
                 peer 127.0.0.1:2888: TLS with a certificate, a member's address; \
                 admin 127.0.0.1:8080: TLS, the client port's login for data, \
                 the super user for snapshot and restore; \
                 metrics 127.0.0.1:7000: nothing\n";
     assert_contains(&check(&mut command).unwrap(), line);
+}
+
+#[cfg(feature = "admin")]
+#[test]
+fn a_required_ip_identity_is_no_login() {
+    let flags =
+        "--in-memory --port 2181 --admin-port 8080 --enforce-auth --enforce-auth-schemes ip";
+    let settings = check(&mut crate::paddock(flags)).unwrap();
+    assert_contains(&settings, "\nportsRequire=client 127.0.0.1:2181: nothing; ");
+    assert_contains(&settings, "admin 127.0.0.1:8080: the super user for snapshot and restore");
 }

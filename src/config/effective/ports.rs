@@ -21,9 +21,20 @@ impl Config {
         one_line(&ports.join("; "))
     }
 
-    fn client_ports(&self) -> Vec<String> {
+    /// Every client has an address, and every digest password is accepted as some identity.
+    fn client_login(&self) -> Option<String> {
         let schemes = &self.auth.required_schemes;
-        let login = (!schemes.is_empty()).then(|| format!("a login ({})", schemes.join(" or ")));
+        if schemes.is_empty() || self.auth.requires("ip") {
+            None
+        } else if self.auth.requires("digest") {
+            Some("a login (any digest password will do)".into())
+        } else {
+            Some(format!("a login ({})", schemes.join(" or ")))
+        }
+    }
+
+    fn client_ports(&self) -> Vec<String> {
+        let login = self.client_login();
         let describe = |name, address, tls: Option<String>| {
             let text = port(name, address, tls.into_iter().chain(login.clone()));
             if self.skip_acl { text + " (ACLs are not checked)" } else { text }
@@ -71,8 +82,7 @@ impl Config {
     fn admin_port(&self) -> Option<String> {
         let address = self.admin.server_address().filter(|_| self.zookeeper)?;
         let tls = self.tls.for_admin().filter(|_| self.tls.encrypts_admin);
-        let login = "the client port's login for data";
-        let login = (!self.auth.required_schemes.is_empty()).then(|| login.into());
+        let login = self.client_login().map(|_| "the client port's login for data".into());
         let has_backups = self.admin.allows_snapshot || self.admin.allows_restore;
         let backups = has_backups.then(|| "the super user for snapshot and restore".into());
         let needs = [tls.as_ref().map(encryption), login, backups];
