@@ -1,7 +1,6 @@
 //! HTTP Basic credentials.
 
 use std::fs;
-use std::process::Command;
 
 use paddock::eureka::{Credentials, ServerConfig};
 use serde_json::json;
@@ -9,7 +8,7 @@ use tempfile::NamedTempFile;
 
 use crate::fixture::{Api, Node, SENDS_JSON, cluster, instance, settings};
 use crate::support::assert_contains;
-use crate::support::process::{Paddock, paddock};
+use crate::support::process::{Paddock, isolated, paddock};
 
 fn protect(settings: &mut ServerConfig) {
     settings.credentials = Some(Credentials::new("ann", "s3cret"));
@@ -75,7 +74,7 @@ fn not_even_a_trace_shows_a_password() {
     fs::write(&file, "s3cret\n").unwrap();
     let flags = format!("--eureka-peer http://ann:mistaken@{}/eureka/", peer.address);
     // Through `env`, since the harness clears the variable.
-    let mut command = Command::new("env");
+    let mut command = isolated("env");
     let program = paddock(&format!("--port 0 --in-memory --http-user ann {flags}"));
     command.arg("RUST_LOG=trace").arg(program.get_program()).args(program.get_args());
     let server = Paddock::start(command.arg("--http-password-file").arg(file.path()));
