@@ -78,6 +78,7 @@ for id in 1 2 3; do
         sleep 0.1
     done
     echo "member $id   pid ${pids[id]}, clients on ${addresses[id]}, log in $data/$id.log"
+    sed -n 's/^dashboard at /           &/p' "$data/$id.out"
 done
 echo "data       $data"
 echo "connect to ${addresses[1]},${addresses[2]},${addresses[3]}"

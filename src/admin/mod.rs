@@ -19,7 +19,7 @@ pub use measures::{Activity, Histogram, Meter, Traffic};
 pub use status::PeerStatus;
 pub use status::{EnsembleStatus, Mode, Source, Status};
 #[cfg(feature = "admin")]
-pub use web::{Backend, Caller, Reader};
+pub use web::{Backend, Caller, Denial, Reader};
 
 /// Tools choose features by the ZooKeeper release at the front.
 pub const VERSION: &str = concat!("3.9.6-paddock-", env!("CARGO_PKG_VERSION"));

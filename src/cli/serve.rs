@@ -23,11 +23,11 @@ Usage: paddock [serve] [OPTIONS]
        paddock bench [OPTIONS]      load any ZooKeeper or Eureka server
 
 Runs a ZooKeeper and Eureka server until SIGTERM or Ctrl-C. Once serving, it
-prints `zookeeper listening on ADDRESS:PORT` and `http listening on
-ADDRESS:PORT`. It logs to standard error; RUST_LOG sets the level. A flag
-beats -D, which beats the config files, which for ZooKeeper beat the -D in
-variables such as $JVMFLAGS and $JAVA_TOOL_OPTIONS. Each flag's name in a file
-is in brackets.";
+prints `zookeeper listening on ADDRESS:PORT`, `http listening on ADDRESS:PORT`
+and `dashboard at LINK`, whose key opens the tree. It logs to standard error;
+RUST_LOG sets the level. A flag beats -D, which beats the config files, which
+for ZooKeeper beat the -D in variables such as $JVMFLAGS and
+$JAVA_TOOL_OPTIONS. Each flag's name in a file is in brackets.";
 
 pub(super) fn run(args: &[String]) -> Result<(), Exit> {
     #[cfg(target_env = "gnu")]
@@ -43,7 +43,6 @@ pub(super) fn run(args: &[String]) -> Result<(), Exit> {
         let lines = config.effective_settings().into_iter().chain([ports]);
         return Err(Exit::Answer(lines.map(|(key, value)| key + "=" + &value + "\n").collect()));
     }
-    let serves_zookeeper = config.zookeeper && config.tls.has_plain_port();
     // The JVM does the same, so deployments count on the hard limit.
     if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
         warn!("cannot raise the limit on open files: {error}");
@@ -65,17 +64,22 @@ pub(super) fn run(args: &[String]) -> Result<(), Exit> {
         process::exit(1);
     })?;
     // Nobody may be listening, and that is no reason to stop.
-    if serves_zookeeper {
-        _ = writeln!(io::stdout(), "zookeeper listening on {}", server.address());
-    }
-    if let Some(address) = server.secure_address() {
-        _ = writeln!(io::stdout(), "zookeeper-tls listening on {address}");
-    }
-    #[cfg(feature = "eureka")]
-    if let Some(address) = server.http_address() {
-        _ = writeln!(io::stdout(), "http listening on {address}");
-    }
+    _ = io::stdout().write_all(announcement(&server).as_bytes());
     Ok(server.wait()?)
+}
+
+/// The lines for standard output, in one piece so that a script that sees the first sees them all.
+fn announcement(server: &Server) -> String {
+    let (config, mut lines) = (server.config(), Vec::new());
+    if config.zookeeper && config.tls.has_plain_port() {
+        lines.push(format!("zookeeper listening on {}\n", server.address()));
+    }
+    lines.extend(server.secure_address().map(|it| format!("zookeeper-tls listening on {it}\n")));
+    #[cfg(feature = "eureka")]
+    lines.extend(server.http_address().map(|it| format!("http listening on {it}\n")));
+    #[cfg(feature = "admin")]
+    lines.extend(server.dashboard_link().map(|link| format!("dashboard at {link}\n")));
+    lines.concat()
 }
 
 /// Runs one of the program's own threads. If it panics, the process ends, as for the server's.

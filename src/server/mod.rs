@@ -73,6 +73,10 @@ impl Server {
     /// The worker's own thread loads the tree, since an embedding program's allocator may keep
     /// freed memory for the thread that took it.
     fn launch(&mut self, Remains { inbox, memory }: Remains) -> Result {
+        #[cfg(feature = "admin")]
+        {
+            self.config.admin.dashboard_key = Some(crate::admin::web::new_dashboard_key()?);
+        }
         let (mut config, reporter) = (self.config.clone(), self.stopper.0.clone());
         let (started, bound_config) = mpsc::channel();
         let worker = helpers::spawn("paddock-worker", move || {
@@ -110,6 +114,14 @@ impl Server {
     /// Where it listens for `/metrics` alone, if [`Config::admin`] opens that port.
     pub fn metrics_address(&self) -> Option<SocketAddr> {
         self.config.admin.metrics_address()
+    }
+
+    /// A link to the dashboard, if a port serves it. The link holds a key, new at each start and
+    /// restart, with which a browser reads what a client of the client port could. Keep it out of
+    /// logs.
+    #[cfg(feature = "admin")]
+    pub fn dashboard_link(&self) -> Option<String> {
+        crate::admin::web::dashboard_link(&self.config)
     }
 
     /// With the ports that were bound.

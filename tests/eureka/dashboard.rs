@@ -13,13 +13,28 @@ use crate::http::Reply;
 const LOCAL: &str = "Host: localhost";
 const ELSEWHERE: &str = "Host: paddock.example";
 
-fn both() -> (Server, Api, Client) {
+/// Asks with the key from its server's link.
+struct Browser {
+    api: Api,
+    key: String,
+}
+
+impl Browser {
+    #[track_caller]
+    fn get(&self, question: &str) -> Value {
+        ask(&self.api, question, &[&self.key]).json()
+    }
+}
+
+fn both() -> (Server, Browser, Client) {
     let mut config = Config::in_memory();
     config.eureka = Some(settings(&[]));
     let server = Server::start(config).unwrap();
     let api = Api { address: server.http_address().unwrap(), has_password: false };
+    let link = server.dashboard_link().unwrap();
+    let key = format!("X-Paddock-Key: {}", link.split_once("#key=").unwrap().1);
     let client = Client::connect(&server.address().to_string()).unwrap();
-    (server, api, client)
+    (server, Browser { api, key }, client)
 }
 
 fn ask(api: &Api, question: &str, headers: &[&str]) -> Reply {
@@ -46,10 +61,10 @@ fn create_all(client: &Client, paths: impl Iterator<Item = String>) {
 }
 
 /// The names on each page.
-fn pages(api: &Api, question: &str) -> Vec<Vec<String>> {
+fn pages(browser: &Browser, question: &str) -> Vec<Vec<String>> {
     let (mut pages, mut from) = (Vec::new(), Some(String::new()));
     while let Some(name) = from {
-        let node = get(api, &format!("{question}&from={name}"));
+        let node = browser.get(&format!("{question}&from={name}"));
         pages.push(column(&node["children"], "name"));
         from = node["next"].as_str().map(Into::into);
     }
@@ -72,22 +87,23 @@ fn the_page_comes_with_its_policy_and_takes_no_writes() {
 }
 
 #[test]
-fn the_tree_is_for_a_local_browser_and_obeys_acls() {
-    let (_server, api, client) = both();
+fn the_tree_needs_the_key_and_obeys_acls() {
+    let (_server, Browser { api, key }, client) = both();
     let acl = [Acl::digest("ann", "s3cret", Perms::ALL)];
     client.run(Create::new("/vault").data("gold").acl(&acl)).unwrap();
     let (ann, guess) =
         ("X-ZooKeeper-Auth: digest ann:s3cret", "X-ZooKeeper-Auth: digest ann:guess");
 
     assert_eq!(ask(&api, "status", &[ELSEWHERE]).json()["zookeeper"]["mode"], "standalone");
-    for headers in [&[ELSEWHERE][..], &[ELSEWHERE, ann], &[LOCAL, "Origin: http://other.example"]] {
-        assert_eq!(refusal(ask(&api, "node?path=/", headers)), "403 privilege");
+    for headers in [&[LOCAL][..], &[LOCAL, ann], &[ELSEWHERE]] {
+        assert_eq!(refusal(ask(&api, "node?path=/", headers)), "403 noKey");
     }
-    assert_eq!(get(&api, "node")["children"][0], json!({"name": "vault", "isReadable": false}));
-    for headers in [&[LOCAL][..], &[LOCAL, guess]] {
+    let root = ask(&api, "node", &[ELSEWHERE, &key]).json();
+    assert_eq!(root["children"][0], json!({"name": "vault", "isReadable": false}));
+    for headers in [&[&*key][..], &[&key, guess]] {
         assert_eq!(refusal(ask(&api, "node?path=/vault", headers)), "403 acl");
     }
-    let vault = ask(&api, "node?path=/vault", &[LOCAL, ann]).json();
+    let vault = ask(&api, "node?path=/vault", &[&key, ann]).json();
     assert_eq!(vault["data"], "Z29sZA==");
     assert_eq!(column(&vault["acl"], "id"), ["ann"]);
 }
@@ -108,7 +124,7 @@ fn the_admin_servers_port_shows_the_registry_only_to_a_local_browser() {
 
 #[test]
 fn bad_questions_are_refused() {
-    let (_server, api, _client) = both();
+    let (_server, Browser { api, key }, _client) = both();
     let long = format!("node?filter={}", "x".repeat(201));
     for (question, expected) in [
         ("node?path=/absent", "404 missing"),
@@ -120,36 +136,36 @@ fn bad_questions_are_refused() {
         ("eureka/instances?show=sideways", "400 request"),
         ("eureka/instance?app=shop&id=absent", "404 missing"),
     ] {
-        assert_eq!(refusal(ask(&api, question, &[LOCAL])), expected, "{question}");
+        assert_eq!(refusal(ask(&api, question, &[&key])), expected, "{question}");
     }
 }
 
 #[test]
 fn data_is_cut_and_few_children_come_sorted() {
-    let (_server, api, client) = both();
+    let (_server, browser, client) = both();
     client.create("/few", vec![0xff; 500_000]).unwrap();
     create_all(&client, (0..250).rev().map(|number| format!("/few/N{number:03}")));
-    let node = get(&api, "node?path=/few");
+    let node = browser.get("node?path=/few");
     assert_eq!(node["dataLength"], 500_000);
     assert_eq!(node["data"].as_str().unwrap().len(), 65_536_usize.div_ceil(3) * 4);
-    let all = pages(&api, "node?path=/few");
+    let all = pages(&browser, "node?path=/few");
     assert_eq!(Vec::from_iter(all.iter().map(Vec::len)), [100, 100, 50]);
     assert!(all.concat().is_sorted());
-    assert_eq!(pages(&api, "node?path=/few&filter=n249"), [["N249"]]);
+    assert_eq!(pages(&browser, "node?path=/few&filter=n249"), [["N249"]]);
 }
 
 #[test]
 fn many_children_are_paged_and_searched_a_part_at_a_time() {
-    let (_server, api, client) = both();
+    let (_server, browser, client) = both();
     client.create("/many", "").unwrap();
     let name = |number: usize| format!("{}-{number}", "x".repeat(60));
     create_all(&client, (0..5_050).map(|number| format!("/many/{}", name(number))));
-    let all = pages(&api, "node?path=/many");
+    let all = pages(&browser, "node?path=/many");
     assert_eq!((all.len(), BTreeSet::from_iter(all.concat()).len()), (51, 5_050));
-    assert_eq!(pages(&api, "node?path=/many&filter=-5049"), [vec![], vec![name(5_049)]]);
+    assert_eq!(pages(&browser, "node?path=/many&filter=-5049"), [vec![], vec![name(5_049)]]);
 
     client.delete(&format!("/many/{}", name(100))).unwrap();
-    let node = get(&api, &format!("node?path=/many&from={}", name(100)));
+    let node = browser.get(&format!("node?path=/many&from={}", name(100)));
     assert_eq!(node["hasRestarted"], true);
     assert_eq!(column(&node["children"], "name"), all[0]);
 }

@@ -3,8 +3,8 @@
 import json
 import os
 import re
+import select
 import shutil
-import socket
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -22,7 +22,7 @@ pytestmark = pytest.mark.slow
 
 # Without a slash, so that it can name a node.
 MARKUP = "<img src=x onerror=console.error(1)><b id=planted>&amp;\"'"
-# The browser takes this name to loopback, and the server takes the caller for a stranger.
+# The browser takes this name to loopback, so the server sees what it would behind a proxy.
 OTHER_NAME = "paddock.test"
 
 
@@ -35,23 +35,22 @@ class Paddock:
         self._command = [PADDOCK, "serve", *service, "--http-port", str(self.http_port), *flags]
 
     def start(self):
-        self._process = subprocess.Popen(self._command)
-        wait_until(lambda: is_listening(self.http_port), "the HTTP port is open")
+        self._process = subprocess.Popen(self._command, stdout=subprocess.PIPE, text=True)
+        readable, _, _ = select.select([self._process.stdout], [], [], PATIENCE_SECONDS)
+        assert readable, "the server printed nothing"
+        line = next(line for line in self._process.stdout if line.startswith("dashboard at "))
+        self.link = line.split()[-1]
 
     def kill(self):
         self._process.kill()
         self._process.wait()
+        self._process.stdout.close()
 
     def register(self, app, instance_id, **fields):
         instance = {"app": app, "instanceId": instance_id, "hostName": "host", "ipAddr": HOST}
         body = json.dumps({"instance": instance | {"dataCenterInfo": {"name": "MyOwn"}} | fields})
         headers = {"Content-Type": "application/json"}
         read_url(Request(f"{self.url}eureka/apps/{app}", body.encode(), headers))
-
-
-def is_listening(port):
-    with socket.socket() as probe:
-        return probe.connect_ex((HOST, port)) == 0
 
 
 def chromium():
@@ -137,6 +136,13 @@ def visit(browser, serve):
     assert faults == []
 
 
+def go_to(page, view):
+    """Waits until the page has taken the key from its address."""
+    page.wait_for_url("**/#/overview")
+    page.evaluate("view => { location.hash = view; }", f"#/{view}")
+    return page
+
+
 def sign_in(page, user, password):
     page.locator("#tree-refusal button").click()
     page.get_by_label("User").fill(user)
@@ -150,7 +156,7 @@ def test_markup_in_the_tree_stays_text(serve, connect, visit, expect):
     client.create(f"/{MARKUP}", MARKUP.encode())
     client.create(f"/{MARKUP}/binary", b"\0\xffhi")
     client.create(f"/{MARKUP}/json", b'{"id":12345678901234567890,"a":["x, y"]}')
-    page = visit(f"{server.url}#/tree")
+    page = go_to(visit(server.link), "tree")
     page.get_by_role("link", name=MARKUP).click()
     expect(page.locator("pre")).to_have_text(MARKUP)
     expect(page.locator("#crumbs a")).to_have_text(["root", MARKUP])
@@ -179,13 +185,39 @@ def test_markup_in_the_registry_stays_text(serve, visit, expect):
     expect(page.locator("#changes tbody")).to_contain_text(MARKUP)
 
 
+def test_the_link_opens_the_tree_for_its_tab_until_a_restart(serve, visit, expect):
+    server = serve("--in-memory")
+    server.register("SHOP", "shop-1")
+    page = visit(f"{server.url}#/instances", tolerated="403|net::ERR_")
+    refusal, names = page.locator("#tree-refusal"), page.locator("#children .name")
+    expect(page.get_by_role("status")).to_have_text("Healthy")
+    expect(page.locator("#registry tbody")).to_contain_text("shop-1")
+    page.get_by_role("link", name="Tree").click()
+    expect(refusal).to_contain_text("Open the link that the server printed")
+
+    page.goto(server.link)
+    go_to(page, "tree")
+    expect(names).to_have_text(["zookeeper"])
+    page.reload()
+    expect(names).to_have_text(["zookeeper"])
+    assert page.url == f"{server.url}#/tree"
+
+    server.kill()
+    server.start()
+    expect(refusal).to_contain_text("The link that opened this tab is old")
+    expect(names).to_have_count(0)
+    page.goto(server.link)
+    go_to(page, "tree")
+    expect(names).to_have_text(["zookeeper"])
+
+
 def test_refusals_are_explained_and_a_login_lifts_them(serve, connect, visit, expect):
     digest = make_digest_acl_credential("super", "s3cret")
     server = serve("--in-memory", f"-Dzookeeper.DigestAuthenticationProvider.superDigest={digest}")
     password = "a, b: é "
     connect(server).create("/vault", b"gold", [make_digest_acl("ann", password, all=True)])
 
-    page = visit(f"{server.url}#/tree?path=/vault", tolerated="403")
+    page = go_to(visit(server.link, tolerated="403"), "tree?path=/vault")
     expect(page.locator("#tree-refusal")).to_contain_text("ACL does not let you")
     sign_in(page, "ann", password)
     expect(page.locator("pre")).to_have_text("gold")
@@ -207,7 +239,7 @@ def test_the_http_password_leaves_the_tree_to_a_sasl_login(serve, visit, expect,
     server = serve("--in-memory", "--require-sasl", f"--jaas={tmp_path}/jaas", *flags)
     credentials = {"username": "op", "password": "s3cret"}
     page = visit(f"{server.url}#/tree", tolerated="403", http_credentials=credentials)
-    expect(page.locator("#tree-refusal")).to_contain_text("the HTTP password opens nothing")
+    expect(page.locator("#tree-refusal")).to_contain_text("clients must log in")
     sign_in(page, "ann", "x")
     expect(page.locator("#children .name")).to_have_text(["zookeeper"])
 
@@ -216,7 +248,7 @@ def test_search_and_paging_by_keyboard_in_a_narrow_window(serve, visit, expect):
     server = serve("--in-memory")
     for number in range(60):
         server.register("SHOP", f"shop-{number:02}")
-    page = visit(f"{server.url}#/instances", viewport={"width": 360, "height": 700})
+    page = go_to(visit(server.link, viewport={"width": 360, "height": 700}), "instances")
     rows = page.locator("#registry tbody tr")
     expect(rows).to_have_count(50)
     page.get_by_role("link", name="Next").press("Enter")
@@ -241,7 +273,7 @@ def test_children_are_paged_and_filtered(serve, connect, visit, expect):
     client = connect(server)
     for number in range(130):
         client.create(f"/a+b & 100%/n{number:03}", makepath=True)
-    page = visit(f"{server.url}#/tree")
+    page = go_to(visit(server.link), "tree")
     page.get_by_label("Path").fill("a+b & 100%/")
     page.keyboard.press("Enter")
     names = page.locator("#children .name")
@@ -257,7 +289,7 @@ def test_a_filter_goes_on_past_what_one_request_reads(serve, connect, visit, exp
     client = connect(server)
     for number in range(300):
         client.create(f"/a{number}{'x' * 2000}")
-    page = visit(f"{server.url}#/tree?filter=keeper")
+    page = go_to(visit(server.link), "tree?filter=keeper")
     expect(page.locator("#children .name")).to_have_text(["zookeeper"])
 
 

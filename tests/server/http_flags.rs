@@ -48,11 +48,12 @@ mod with_eureka {
 
     #[test]
     fn each_open_port_is_announced() {
-        let both = "zookeeper listening on 127.0.0.1, http listening on 127.0.0.1";
+        let http = "http listening on 127.0.0.1, dashboard at http://127.0.0.1";
+        let both: &str = &format!("zookeeper listening on 127.0.0.1, {http}");
         for (flags, lines) in [
             ("--port 0", both),
             ("--config zoo.cfg --http-port 0", both),
-            ("--no-zookeeper --http-port 0", "http listening on 127.0.0.1"),
+            ("--no-zookeeper --http-port 0", http),
         ] {
             assert_eq!(announcement(flags, "").0, lines, "with {flags}");
         }

@@ -7,7 +7,7 @@ use base64::engine::general_purpose::STANDARD as BASE64;
 use serde_json::{Value, json};
 
 use super::{Answer, forbidden, refusal, search_text};
-use crate::admin::{Backend, Caller, Reader};
+use crate::admin::{Backend, Caller, Denial, Reader};
 use crate::database::{DataTree, Lifetime, Node};
 use crate::http::Request;
 use crate::protocol::{AclEntry, Perms, path, user_name};
@@ -39,7 +39,11 @@ struct Question {
 }
 
 pub fn answer(request: &Request, caller: &Caller, backend: &Backend) -> Answer {
-    caller.check_port().and(caller.check_browsing()).map_err(|why| forbidden(&why))?;
+    caller.check_browsing().map_err(|denial| match denial {
+        Denial::NoKey(why) => refusal(403, "noKey", &why),
+        Denial::WrongKey(why) => refusal(403, "wrongKey", &why),
+        Denial::Other(why) => forbidden(&why),
+    })?;
     let question = Question {
         path: request.parameter("path").map_or(path::ROOT.into(), Into::into),
         filter: search_text(request, "filter")?,

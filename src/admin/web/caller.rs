@@ -3,10 +3,13 @@
 //! - Whoever a port admits sees health and metrics. Eureka's password opens no more than that.
 //! - The super user may do anything. Nobody else takes a backup, lists sessions or changes anything.
 //! - All others see at most what ZooKeeper's client port would show them.
+//! - For nodes, and on Eureka's port for all but health and metrics, they also need the dashboard's
+//!   key or a verified login.
 
 use std::net::IpAddr;
 
 use super::endpoint::Endpoint;
+use super::key::{self, OfferedKey};
 use super::{Backend, Port, login, origin};
 use crate::admin::four_letter_words::is_whitelisted;
 use crate::config::Config;
@@ -14,17 +17,24 @@ use crate::database::{CONFIG_PATH, Identities, Identity, SharedAcl};
 use crate::http::{Request, Response};
 use crate::protocol::{AclEntry, Perms};
 
-const LOCAL_CALLERS_ONLY: &str =
-    "without a SASL login or a certificate, this is only for a browser that opens it as localhost";
+/// Why a caller may not browse the tree.
+pub enum Denial {
+    NoKey(String),
+    WrongKey(String),
+    Other(String),
+}
 
 pub struct Caller<'a> {
     config: &'a Config,
+    port: Port,
     identities: Identities,
+    key: OfferedKey,
+    /// Whether it sent a ZooKeeper password, right or wrong.
+    has_sent_password: bool,
     /// Why the port that it came in on keeps ZooKeeper's routes from everybody.
     port_refusal: Option<&'static str>,
     /// Why it would not get as far as a connection to the client port.
     connection_refusal: Option<&'static str>,
-    seems_local: bool,
     lacks_port_password: bool,
     #[cfg_attr(not(feature = "eureka"), allow(dead_code))]
     may_see_registry: bool,
@@ -33,29 +43,30 @@ pub struct Caller<'a> {
 impl<'a> Caller<'a> {
     pub(super) fn of(request: &Request, port: Port, config: &'a Config) -> Self {
         let here = Endpoint::of(port, config);
-        let identities = identities(request, &here, config);
+        let key = OfferedKey::of(request, config);
+        let reaches = |client_port: &Endpoint| {
+            key == OfferedKey::Right || seems_reachable(client_port, request, &here)
+        };
+        let identities = identities(request, &here, reaches, config);
         let token = basic_token(config);
         let has_password = token.as_ref().is_none_or(|it| login::has_basic_token(request, it));
-        let seems_local = origin::seems_local(request);
-        let connection_refusal =
-            if port == Port::Shared && token.is_some() && !is_verified(&identities) {
-                Some("the HTTP password opens nothing of ZooKeeper's but health and metrics")
-            } else {
-                connection_refusal(request, &here, &identities, config)
-            };
+        let connection_refusal = connection_refusal(&here, reaches, &identities, config);
         let is_open_to_local_callers = |eureka: Endpoint| {
             !eureka.is_encrypted && eureka.is_reachable_like(&here, request.peer.ip())
         };
         let reaches_eureka = port == Port::Shared
-            || (seems_local && Endpoint::eureka(config).is_some_and(is_open_to_local_callers));
+            || (origin::seems_local(request)
+                && Endpoint::eureka(config).is_some_and(is_open_to_local_callers));
         Self {
             config,
+            port,
             identities,
+            key,
+            has_sent_password: login::has_password(request),
             port_refusal: (port == Port::Shared)
                 .then(|| weaker_than_admin_port(&here, request.peer.ip(), config))
                 .flatten(),
             connection_refusal,
-            seems_local,
             lacks_port_password: port == Port::Shared && !has_password,
             may_see_registry: reaches_eureka && has_password,
         }
@@ -92,24 +103,68 @@ impl<'a> Caller<'a> {
         if self.identities.is_super_user {
             return Ok(());
         }
-        Err(format!("this needs ZooKeeper's super user: {}", login::super_user_advice(self.config)))
+        let advice = login::super_user_advice(self.config);
+        let mistake = if self.has_sent_password {
+            "; the login that was sent is not the super user's, or its password is wrong"
+        } else {
+            ""
+        };
+        Err(format!("this needs ZooKeeper's super user: {advice}{mistake}"))
     }
 
     /// For what the four-letter word `word` shows. As on the client port, that needs no login.
     pub fn check_word(&self, word: &str) -> Result<(), String> {
         let unlisted = format!("4lw.commands.whitelist does not list {word}");
-        let unlisted = (!is_whitelisted(word, self.config)).then_some(&*unlisted);
-        self.unless_super_user(self.connection_refusal.or(unlisted))
+        self.unless_super_user((!is_whitelisted(word, self.config)).then_some(&*unlisted))?;
+        self.check_connection()
     }
 
-    /// For what a ZooKeeper client needs a session for. ACLs apply besides.
-    fn check_session(&self) -> Result<(), String> {
+    /// Whether it counts as able to connect to the client port. Eureka's port is commonly published
+    /// without that port, so there its address is not enough.
+    fn check_connection(&self) -> Result<(), String> {
+        if self.port == Port::Shared {
+            self.check_key()?;
+        }
+        self.unless_super_user(self.connection_refusal)
+    }
+
+    /// Whether it has the login that ZooKeeper's clients must have, if any.
+    fn check_login(&self) -> Result<(), String> {
         let auth = &self.config.auth;
         let has_logged_in = auth.required_schemes.is_empty()
             || auth.requires("ip")
             || self.identities.proven.iter().any(|identity| auth.requires(identity.scheme));
-        let no_login = (!has_logged_in).then_some("ZooKeeper's clients must log in");
-        self.unless_super_user(self.connection_refusal.or(no_login))
+        if has_logged_in || self.identities.is_super_user {
+            return Ok(());
+        }
+        let (advice, mistake) = (login::required_login_advice(self.config), self.sasl_mistake());
+        Err(format!("ZooKeeper's clients must log in, so {advice}{mistake}"))
+    }
+
+    /// A verified login does as well as the key.
+    fn check_key(&self) -> Result<(), String> {
+        let why = match self.key {
+            _ if self.identities.is_super_user || is_verified(&self.identities) => return Ok(()),
+            OfferedKey::Right => return Ok(()),
+            OfferedKey::Wrong => "the key is not that of this server's latest start, so ",
+            OfferedKey::Missing => "",
+        };
+        Err(format!(
+            "{why}this needs a SASL login, a certificate, the super user, or in {} the key from \
+             the dashboard link that the server printed at its start{}",
+            key::FIELD,
+            self.sasl_mistake()
+        ))
+    }
+
+    /// The end of a refusal that a SASL login might have avoided.
+    fn sasl_mistake(&self) -> &'static str {
+        let has_sasl = self.identities.proven.iter().any(|identity| identity.scheme == "sasl");
+        if self.has_sent_password && !has_sasl {
+            "; the login that was sent is no SASL user's, or its password is wrong"
+        } else {
+            ""
+        }
     }
 
     /// For the members' addresses, which a client finds in `conf` and in `/zookeeper/config`. The
@@ -123,14 +178,15 @@ impl<'a> Caller<'a> {
             database.tree().get(CONFIG_PATH).is_some_and(|node| reader.may_read(&node.acl))
         })?;
         let hidden = (!may_read).then_some("the ACL of /zookeeper/config hides the members");
-        Ok(self.check_session().and(self.unless_super_user(hidden)))
+        Ok(self.check_login().and(self.check_connection()).and(self.unless_super_user(hidden)))
     }
 
-    /// Stricter than the client port, which a firewall may close to callers who do reach HTTP.
-    pub fn check_browsing(&self) -> Result<(), String> {
-        self.check_session()?;
-        let is_welcome = self.seems_local || is_verified(&self.identities);
-        self.unless_super_user((!is_welcome).then_some(LOCAL_CALLERS_ONLY))
+    /// For nodes, on any port. ACLs apply besides.
+    pub fn check_browsing(&self) -> Result<(), Denial> {
+        self.check_port().and(self.check_login()).map_err(Denial::Other)?;
+        let denial = if self.key == OfferedKey::Wrong { Denial::WrongKey } else { Denial::NoKey };
+        self.check_key().map_err(denial)?;
+        self.check_connection().map_err(Denial::Other)
     }
 
     fn unless_super_user(&self, refusal: Option<&str>) -> Result<(), String> {
@@ -166,7 +222,12 @@ impl Reader {
     }
 }
 
-fn identities(request: &Request, here: &Endpoint, config: &Config) -> Identities {
+fn identities(
+    request: &Request,
+    here: &Endpoint,
+    reaches: impl Fn(&Endpoint) -> bool,
+    config: &Config,
+) -> Identities {
     let peer = request.peer.ip();
     let mut identities = Identities::of(peer);
     identities.skip_acl = config.skip_acl;
@@ -183,7 +244,7 @@ fn identities(request: &Request, here: &Endpoint, config: &Config) -> Identities
         Endpoint::client_ports(config).filter(|port| port.trusts_certificates_of(here)).collect();
     identities.is_super_user |=
         !trusting.is_empty() && config.auth.x509_super_user.as_ref() == Some(subject);
-    if trusting.iter().any(|port| is_reachable(port, request, here)) {
+    if trusting.iter().any(reaches) {
         identities.proven.push(Identity { scheme: "x509", id: subject.clone() });
     }
     identities
@@ -194,21 +255,23 @@ fn is_verified(identities: &Identities) -> bool {
     identities.proven.iter().any(|identity| identity.scheme != "digest")
 }
 
-fn is_reachable(client_port: &Endpoint, request: &Request, here: &Endpoint) -> bool {
+/// A guess from addresses, which is never enough to show a node.
+fn seems_reachable(client_port: &Endpoint, request: &Request, here: &Endpoint) -> bool {
     let is_relayed = here.ip.is_loopback() && !origin::seems_local(request);
     client_port.is_reachable_like(here, request.peer.ip())
         && (client_port.ip.is_unspecified() || !is_relayed)
 }
 
 fn connection_refusal(
-    request: &Request,
     here: &Endpoint,
+    reaches: impl Fn(&Endpoint) -> bool,
     identities: &Identities,
     config: &Config,
 ) -> Option<&'static str> {
     let has_certificate = identities.proven.iter().any(|identity| identity.scheme == "x509");
-    let mut refusal = "the client port does not listen where this request may come from";
-    for port in Endpoint::client_ports(config).filter(|port| is_reachable(port, request, here)) {
+    let mut refusal = "the request lacks the dashboard's key and may come from where the client port \
+                       does not listen";
+    for port in Endpoint::client_ports(config).filter(reaches) {
         if port.needs_certificate && !has_certificate {
             refusal = "ZooKeeper's clients must show a certificate";
         } else if port.is_encrypted && !here.is_encrypted && !has_certificate {
@@ -221,7 +284,11 @@ fn connection_refusal(
 }
 
 /// What the `admin.*` settings ask for and Eureka's port does not give.
-fn weaker_than_admin_port(here: &Endpoint, peer: IpAddr, config: &Config) -> Option<&'static str> {
+pub(super) fn weaker_than_admin_port(
+    here: &Endpoint,
+    peer: IpAddr,
+    config: &Config,
+) -> Option<&'static str> {
     let admin = Endpoint::admin(config);
     if admin.is_encrypted && !here.is_encrypted {
         Some("admin.forceHttps is on and this port is not on HTTPS")

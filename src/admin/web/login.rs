@@ -40,6 +40,13 @@ pub fn names_certificate(request: &Request) -> bool {
     items.any(|item| split(item).0 == "x509")
 }
 
+/// Whether it has a field that [`add_passwords`] reads.
+pub fn has_password(request: &Request) -> bool {
+    let mut offers = offers(request, "Authorization").chain(offers(request, OWN_FIELD));
+    offers.any(|(scheme, _)| scheme == "digest" || scheme == "sasl")
+        || request.header_items(OWN_FIELD).any(|item| split(item).0 == "basic")
+}
+
 pub fn add_passwords(identities: &mut Identities, request: &Request, config: &Config) {
     for (scheme, login) in offers(request, "Authorization").chain(offers(request, OWN_FIELD)) {
         match scheme.as_str() {
@@ -77,6 +84,16 @@ fn add_sasl(identities: &mut Identities, login: &str, config: &Config) {
             identities.proven.push(Identity { scheme: "sasl", id: user.into() });
         }
     }
+}
+
+/// How to give one of the logins that the client port requires.
+pub fn required_login_advice(config: &Config) -> String {
+    let way = |scheme: &String| match scheme.as_str() {
+        "x509" => "`Authorization: x509` with a certificate".into(),
+        _ => format!("`Authorization: {scheme} USER:PASSWORD`"),
+    };
+    let ways: Vec<_> = config.auth.required_schemes.iter().map(way).collect();
+    format!("send {}", ways.join(" or "))
 }
 
 /// How to log in as the super user, or to get one. It names no user.

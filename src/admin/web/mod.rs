@@ -9,6 +9,7 @@ mod caller;
 mod commands;
 mod desk;
 mod endpoint;
+mod key;
 mod login;
 mod metrics;
 mod origin;
@@ -18,7 +19,8 @@ mod routes;
 mod tests;
 
 pub use backend::{Backend, Visit};
-pub use caller::{Caller, Reader};
+pub use caller::{Caller, Denial, Reader};
 pub use desk::{Counter, Desk, Open};
+pub use key::{dashboard_link, new_dashboard_key};
 pub use port::{PortDriver, PortRunning};
 pub use routes::Port;

@@ -1,9 +1,12 @@
 //! Who may see and do what, with the real program. `src/admin/web/tests` has the whole table.
 
+use paddock::{Config, Server};
 use tempfile::NamedTempFile;
 
 use super::*;
 use crate::support::assert_contains;
+use crate::support::port::{reserve_address, wait_until_free};
+use crate::support::process::{isolated, paddock};
 
 const TREE: &str = "GET /dashboard/api/node";
 
@@ -18,8 +21,8 @@ fn file_with(text: &str) -> NamedTempFile {
 }
 
 #[test]
-fn the_tree_is_not_shown_to_a_page_or_through_an_http_proxy() {
-    let (_server, admin) = start("");
+fn settings_are_not_shown_to_a_page_or_through_an_http_proxy() {
+    let (_server, admin) = start("--four-letter-words conf");
     for (fields, expected) in [
         ("", 200),
         ("Host: LOCALHOST:8080\r\nOrigin: http://localhost:8080\r\n", 200),
@@ -33,9 +36,47 @@ fn the_tree_is_not_shown_to_a_page_or_through_an_http_proxy() {
         ("Sec-Fetch-Site: cross-site\r\n", 403),
         ("X-Forwarded-For: 192.0.2.1\r\n", 403),
     ] {
-        assert_eq!(status(admin, TREE, fields), expected, "{fields}");
+        assert_eq!(status(admin, "GET /commands/conf", fields), expected, "{fields}");
+        assert_eq!(status(admin, TREE, fields), 403, "{fields}");
         assert_eq!(status(admin, "GET /commands/ruok", fields), 200, "{fields}");
     }
+}
+
+#[test]
+fn the_printed_key_opens_the_tree_and_is_never_logged() {
+    let program = paddock("serve --port 0 --in-memory --admin-port 0");
+    // Through `env`, since the harness clears the variable.
+    let mut command = isolated("env");
+    command.arg("RUST_LOG=trace").arg(program.get_program()).args(program.get_args());
+    let server = Paddock::start(&mut command);
+    let (admin, stdout) = (admin_address(&server), server.stdout());
+    let link = stdout.lines().last().unwrap().strip_prefix("dashboard at http://").unwrap();
+    let (address, key) = link.split_once("/#key=").unwrap();
+    assert_eq!(key.len(), 32);
+    let fields = format!("Host: paddock.example\r\nVia: 1.1 proxy\r\nX-Paddock-Key: {key}\r\n");
+    for port in [address.parse().unwrap(), admin] {
+        assert_eq!([status(port, TREE, ""), status(port, TREE, &fields)], [403, 200]);
+    }
+    assert!(!server.log().contains(key));
+}
+
+#[test]
+fn a_restart_makes_a_new_key() {
+    let mut config = Config::in_memory();
+    (config.address, config.admin.port) = (reserve_address(), Some(reserve_address().port()));
+    let mut server = Server::start(config).unwrap();
+    let admin = server.admin_address().unwrap();
+    let key = |server: &Server| {
+        server.dashboard_link().unwrap().split_once("#key=").unwrap().1.to_owned()
+    };
+    let ask = |key: &str| send(admin, TREE, &format!("X-Paddock-Key: {key}\r\n"), b"");
+    let old = key(&server);
+    assert_eq!(ask(&old).status, 200);
+    assert!(!format!("{server:?}").contains(&old));
+    let ports = [admin, server.address()];
+    server.restart_after(|| ports.into_iter().for_each(wait_until_free)).unwrap();
+    assert_eq!(ask(&old).json()["reason"], "wrongKey");
+    assert_eq!(ask(&key(&server)).status, 200);
 }
 
 /// A TCP proxy on this machine makes any caller look like this one.

@@ -11,6 +11,28 @@ export class Refusal extends Error {
   }
 }
 
+/** A browser may be set to refuse storage, and what would be stored then lasts for this page. */
+export function withStorage(name, use) {
+  try {
+    return use(window[name]);
+  } catch {
+    return null;
+  }
+}
+
+/** With the path, since a proxy may put several servers under one origin. */
+const KEY_ITEM = `paddock-key ${location.pathname}`;
+let key = withStorage("sessionStorage", (storage) => storage.getItem(KEY_ITEM));
+
+/** Moves the key of the server's link from the address, which people share, to the tab. */
+export function takeKey() {
+  const found = location.hash.match(/^#key=(\w*)/);
+  if (!found) return;
+  key = found[1];
+  withStorage("sessionStorage", (storage) => storage.setItem(KEY_ITEM, key));
+  location.replace(link("overview"));
+}
+
 /** Kept in memory only. */
 let login = null;
 
@@ -37,6 +59,7 @@ export async function get(name, parameters = {}) {
   // The browser's own Basic credentials take `Authorization`. This form carries any password whole.
   // A certificate that the browser has shown counts only where a request names it.
   const headers = { "X-ZooKeeper-Auth": login ? `x509, Basic ${login.token}` : "x509" };
+  if (key) headers["X-Paddock-Key"] = key;
   const response = await fetch(url, { headers, signal: AbortSignal.timeout(TIMEOUT_MS) });
   if (response.ok) return response.json();
   const isJson = response.headers.get("Content-Type")?.startsWith("application/json");

@@ -1,6 +1,6 @@
 // Polls the server, shows the view that the address names, and runs the header.
 
-import { Refusal, get, route, signIn, signOut, signedInUser } from "./api.js";
+import { Refusal, get, route, signIn, signOut, signedInUser, takeKey, withStorage } from "./api.js";
 import * as changes from "./changes.js";
 import { badge, byId, notice, render } from "./dom.js";
 import { ago } from "./format.js";
@@ -115,28 +115,23 @@ function setUpTheme() {
   const root = document.documentElement.dataset;
   const other = () => ((root.theme ?? (system.matches ? "dark" : "light")) === "dark" ? "light" : "dark");
   const label = () => render(byId("theme"), other() === "dark" ? "Dark" : "Light");
-  // A browser may be set to refuse storage, and the choice then lasts for this page.
-  const withStorage = (use) => {
-    try {
-      return use(localStorage);
-    } catch {
-      return null;
-    }
-  };
-  const stored = withStorage((storage) => storage.getItem("paddock-theme"));
+  const stored = withStorage("localStorage", (storage) => storage.getItem("paddock-theme"));
   if (stored) root.theme = stored;
   label();
   system.addEventListener("change", label);
   byId("theme").addEventListener("click", () => {
     root.theme = other();
-    withStorage((storage) => storage.setItem("paddock-theme", root.theme));
+    withStorage("localStorage", (storage) => storage.setItem("paddock-theme", root.theme));
     label();
   });
 }
 
+takeKey();
 setUpSignIn();
 setUpTheme();
 addEventListener("hashchange", ({ oldURL, newURL }) => {
+  // A link that is pasted into an open tab does not load the page again.
+  takeKey();
   // An instance's details open over its list, which keeps its place.
   if (![oldURL, newURL].some((url) => /[?&]id=/.test(url))) scrollTo(0, 0);
   loadView();

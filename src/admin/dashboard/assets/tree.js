@@ -62,10 +62,30 @@ function crumbs(path) {
   return ["root", ...names].map(crumb);
 }
 
+function waysIn(user) {
+  return h(
+    "p",
+    user && `The login of ${user} does not open it: the password is wrong, or it is a digest login, which needs the link too. `,
+    "Open the link that the server printed when it started, on the line that begins with ",
+    h("code", "dashboard at"),
+    ". Or sign in as a SASL user or the super user.",
+  );
+}
+
 function explain(refusal, path) {
   const user = signedInUser();
   const signIn = h("button.primary", { type: "button", "data-signs-in": "" }, user ? "Use another login" : "Sign in");
   switch (refusal.reason) {
+    case "noKey":
+      return notice("warn", "The tree needs the server's link, or a login.", waysIn(user), signIn);
+    case "wrongKey":
+      return notice(
+        "warn",
+        "The link that opened this tab is old.",
+        h("p", "The server makes a new one each time it starts."),
+        waysIn(user),
+        signIn,
+      );
     case "privilege":
       return notice(
         "warn",

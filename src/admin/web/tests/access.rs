@@ -4,6 +4,7 @@ use std::net::{Ipv4Addr, Ipv6Addr};
 
 use super::server::{MEMBER_HOST, backend};
 use super::*;
+use crate::admin::web::dashboard_link;
 use crate::config::Config;
 use crate::eureka::{Credentials, ServerConfig};
 use crate::tls::{ClientAuth, Settings, Store};
@@ -11,6 +12,7 @@ use crate::tls::{ClientAuth, Settings, Store};
 const EVERY_INTERFACE: IpAddr = IpAddr::V6(Ipv6Addr::UNSPECIFIED);
 const EVERY_IPV4_INTERFACE: IpAddr = IpAddr::V4(Ipv4Addr::UNSPECIFIED);
 const PRIVATE: IpAddr = IpAddr::V4(Ipv4Addr::new(10, 0, 0, 1));
+const KEY: &str = "X-Paddock-Key: 0123abcd\r\n";
 const EUREKA_PASSWORD: &str = "Authorization: Basic dXNlcjpwYXNz\r\n";
 
 /// A letter for each kind of thing to see or do, with its routes. After `=>` comes what a response
@@ -48,32 +50,53 @@ const ALL: &str = "hmwtas";
 
 type Setting = fn(&mut Config);
 
-/// What the callers of [`callers`] get, in order, on both ports. The super user by password always
-/// gets everything.
+/// What the callers of [`callers`] get on the admin port without the key, in order. The super user
+/// by password always gets everything.
+///
+/// Eureka's port gives the same, except that those without a verified login get only health.
 #[rustfmt::skip]
-const TABLE: &[(&str, &[Setting], [&str; 7])] = &[
+const WITHOUT_KEY: &[(&str, &[Setting], [&str; 7])] = &[
     //                                                           local   remote digest   sasl     far sasl x509     x509 super
-    ("no flags", &[],                                           ["hmt",  "h",   "hmta",  "hmta",  "h",     "hmt",   "hmt"]),
-    ("words", &[all_words],                                     ["hmwt", "h",   "hmwta", "hmwta", "h",     "hmwt",  "hmwt"]),
-    ("all wide", &[wide_clients, wide_http],                    ["hmt",  "hm",  "hmta",  "hmta",  "hmta",  "hmt",   "hmt"]),
-    ("all wide, words", &[wide_clients, wide_http, all_words],  ["hmwt", "hmw", "hmwta", "hmwta", "hmwta", "hmwt",  "hmwt"]),
-    ("wide on IPv4", &[ipv4_clients, wide_http],                ["hmt",  "hm",  "hmta",  "hmta",  "hmta",  "hmt",   "hmt"]),
+    ("no flags", &[],                                           ["hm",   "h",   "hm",    "hmta",  "h",     "hm",    "hm"]),
+    ("words", &[all_words],                                     ["hmw",  "h",   "hmw",   "hmwta", "h",     "hmw",   "hmw"]),
+    ("all wide", &[wide_clients, wide_http],                    ["hm",   "hm",  "hm",    "hmta",  "hmta",  "hm",    "hm"]),
+    ("all wide, words", &[wide_clients, wide_http, all_words],  ["hmw",  "hmw", "hmw",   "hmwta", "hmwta", "hmw",   "hmw"]),
+    ("wide on IPv4", &[ipv4_clients, wide_http],                ["hm",   "hm",  "hm",    "hmta",  "hmta",  "hm",    "hm"]),
     ("only HTTP wide", &[wide_http, all_words],                 ["h",    "h",   "h",     "h",     "h",     "h",     "h"]),
     ("HTTP wider", &[private_clients, wide_http, all_words],    ["h",    "h",   "h",     "h",     "h",     "h",     "h"]),
-    ("HTTP narrower", &[private_clients],                       ["hmt",  "h",   "hmta",  "hmta",  "h",     "hmt",   "hmt"]),
+    ("HTTP narrower", &[private_clients],                       ["hm",   "h",   "hm",    "hmta",  "h",     "hm",    "hm"]),
     ("SASL", &[|it| require(it, "sasl")],                       ["h",    "h",   "h",     "hmta",  "h",     "h",     "h"]),
     ("SASL, words", &[|it| require(it, "sasl"), all_words],     ["hmw",  "h",   "hmw",   "hmwta", "h",     "hmw",   "hmw"]),
-    ("enforced digest", &[|it| require(it, "digest")],          ["h",    "h",   "hmta",  "h",     "h",     "h",     "h"]),
+    ("enforced digest", &[|it| require(it, "digest")],          ["h",    "h",   "hm",    "h",     "h",     "h",     "h"]),
     ("enforced x509", &[|it| require(it, "x509"), both, https], ["h",    "h",   "h",     "h",     "h",     "hmta",  ALL]),
-    ("both ports", &[both, https],                              ["hmt",  "h",   "hmta",  "hmta",  "h",     "hmta",  ALL]),
-    ("unified port", &[unified, https],                         ["hmt",  "h",   "hmta",  "hmta",  "h",     "hmta",  ALL]),
+    ("both ports", &[both, https],                              ["hm",   "h",   "hm",    "hmta",  "h",     "hmta",  ALL]),
+    ("unified port", &[unified, https],                         ["hm",   "h",   "hm",    "hmta",  "h",     "hmta",  ALL]),
     ("secure alone, HTTP", &[secure, all_words],                ["h",    "h",   "h",     "h",     "h",     "h",     "h"]),
     ("secure alone, HTTPS", &[secure, https, all_words],        ["h",    "h",   "h",     "h",     "h",     "hmwta", ALL]),
     ("another authority", &[secure, https, other_authority],    ["h",    "h",   "h",     "h",     "h",     "h",     "h"]),
     ("hosts checked", &[secure, https, client_hosts],           ["h",    "h",   "h",     "h",     "h",     "h",     "h"]),
     ("no certificates, HTTP", &[secure, no_certificates],       ["h",    "h",   "h",     "h",     "h",     "h",     "h"]),
-    ("no certificates, HTTPS", &[secure, https, no_certificates], ["hmt", "h",  "hmta",  "hmta",  "h",     "hmt",   "hmt"]),
-    ("only plain wide", &[both, https, wide_clients, wide_http], ["hmt", "hm",  "hmta",  "hmta",  "hmta",  "hmt",   ALL]),
+    ("no certificates, HTTPS", &[secure, https, no_certificates], ["hm", "h",   "hm",    "hmta",  "h",     "hm",    "hm"]),
+    ("only plain wide", &[both, https, wide_clients, wide_http], ["hm",  "hm",  "hm",    "hmta",  "hmta",  "hm",    ALL]),
+];
+
+/// What they get with the key, on both ports. Where they call from no longer matters.
+#[rustfmt::skip]
+const WITH_KEY: &[(&str, &[Setting], [&str; 7])] = &[
+    //                                                           local   remote  digest   sasl     far sasl x509     x509 super
+    ("no flags", &[],                                           ["hmt",  "hmt",  "hmta",  "hmta",  "hmta",  "hmt",   "hmt"]),
+    ("only HTTP wide", &[wide_http, all_words],                 ["hmwt", "hmwt", "hmwta", "hmwta", "hmwta", "hmwt",  "hmwt"]),
+    ("SASL", &[|it| require(it, "sasl")],                       ["h",    "h",    "h",     "hmta",  "hmta",  "h",     "h"]),
+    ("SASL, words", &[|it| require(it, "sasl"), all_words],     ["hmw",  "hmw",  "hmw",   "hmwta", "hmwta", "hmw",   "hmw"]),
+    ("enforced digest", &[|it| require(it, "digest")],          ["h",    "h",    "hmta",  "h",     "h",     "h",     "h"]),
+    ("enforced x509", &[|it| require(it, "x509"), both, https], ["h",    "h",    "h",     "h",     "h",     "hmta",  ALL]),
+    ("secure alone, HTTP", &[secure, all_words],                ["h",    "h",    "h",     "h",     "h",     "h",     "h"]),
+    ("secure alone, HTTPS", &[secure, https, all_words],        ["h",    "h",    "h",     "h",     "h",     "hmwta", ALL]),
+    ("another authority", &[secure, https, other_authority],    ["h",    "h",    "h",     "h",     "h",     "h",     "h"]),
+    ("hosts checked", &[secure, https, client_hosts],           ["h",    "h",    "h",     "h",     "h",     "h",     "h"]),
+    ("no certificates, HTTP", &[secure, no_certificates],       ["h",    "h",    "h",     "h",     "h",     "h",     "h"]),
+    ("no certificates, HTTPS", &[secure, https, no_certificates], ["hmt", "hmt", "hmta",  "hmta",  "hmta",  "hmt",   "hmt"]),
+    ("only plain wide", &[both, https, wide_clients, wide_http], ["hmt", "hmt",  "hmta",  "hmta",  "hmta",  "hmta",  ALL]),
 ];
 
 fn all_words(config: &mut Config) {
@@ -148,11 +171,16 @@ fn eureka(config: &mut Config) -> &mut ServerConfig {
     config.eureka.as_mut().unwrap()
 }
 
-/// Everything is on loopback, and there is a super user in each scheme.
 fn start(port: Port, settings: &[Setting]) -> Rig {
+    Rig::start(port, backend(config(settings)))
+}
+
+/// Everything is on loopback, and there is a super user in each scheme.
+fn config(settings: &[Setting]) -> Config {
     let mut config = Config::in_memory();
     config.eureka = Some(ServerConfig::default());
     eureka(&mut config).address = config.address;
+    config.admin.dashboard_key = Some("0123abcd".into());
     config.super_digest = Some(SUPER_DIGEST.into());
     let users = [("ann", "secret"), ("root", "a:b")];
     config.auth.sasl_users = users.map(|(user, password)| (user.into(), password.into())).into();
@@ -161,7 +189,7 @@ fn start(port: Port, settings: &[Setting]) -> Rig {
     config.tls.clients.trust_store = Store::at("ca.crt");
     config.tls.peers.trust_store = Store::at("ca.crt");
     settings.iter().for_each(|set| set(&mut config));
-    Rig::start(port, backend(config))
+    config
 }
 
 impl Visitor {
@@ -178,7 +206,7 @@ impl Visitor {
     }
 }
 
-/// The callers in each column of [`TABLE`].
+/// The callers in each column of the tables.
 fn callers() -> [Vec<Visitor>; 7] {
     let (local, remote) = (Visitor::local, Visitor::remote);
     let (sasl, x509) = ("Authorization: sasl ann:secret\r\n", "Authorization: x509\r\n");
@@ -233,12 +261,21 @@ impl Rig {
 }
 
 fn check_table(port: Port) {
-    for (case, settings, row) in TABLE {
+    for (case, settings, row) in WITHOUT_KEY {
         let mut rig = start(port, settings);
         for (visitors, letters) in callers().iter().zip(row) {
+            // Without the key, only a verified login opens the tree.
+            let is_verified = letters.contains('t');
+            let letters = if port == Port::Shared && !is_verified { "h" } else { letters };
             visitors.iter().for_each(|visitor| rig.assert_gives(visitor, letters, case));
         }
         super_users().iter().for_each(|visitor| rig.assert_gives(visitor, ALL, case));
+    }
+    for (case, settings, row) in WITH_KEY {
+        let mut rig = start(port, settings);
+        for (visitors, letters) in callers().iter().zip(row) {
+            visitors.iter().for_each(|visitor| rig.assert_gives(&visitor.with(KEY), letters, case));
+        }
     }
 }
 
@@ -250,6 +287,47 @@ fn the_admin_port_shows_no_more_than_the_client_port() {
 #[test]
 fn eurekas_port_shows_no_more_than_the_client_port() {
     check_table(Port::Shared);
+}
+
+#[test]
+fn a_wrong_key_opens_nothing() {
+    let mut rig = start(Port::Shared, &[all_words]);
+    for key in ["", "0123abc", "0123abcde", "0123abce"] {
+        rig.assert_gives(&Visitor::local(&format!("X-Paddock-Key: {key}\r\n")), "h", key);
+    }
+}
+
+#[test]
+fn a_refusal_names_the_login_that_would_do_and_tells_a_wrong_password_from_none() {
+    let mut rig = start(Port::Commands, &[|it| require(it, "sasl")]);
+    for (command, advice) in [
+        ("voting_view", "must log in, so send `Authorization: sasl USER:PASSWORD`"),
+        ("snapshot", "this needs ZooKeeper's super user"),
+    ] {
+        for fields in ["", "Authorization: sasl root:guess\r\n"] {
+            let (_, text) = rig.send(&Visitor::local(fields), &format!("GET /commands/{command}"));
+            assert!(text.contains(advice), "{text}");
+            assert_eq!(text.contains("password is wrong"), !fields.is_empty(), "{text}");
+        }
+    }
+}
+
+#[test]
+fn the_link_leads_to_a_port_that_has_the_tree() {
+    let admin_port: Setting = |it| it.admin.port = Some(8080);
+    let eureka_port: Setting = |it| eureka(it).address.set_port(8761);
+    let cases: [(&[Setting], _); 6] = [
+        (&[eureka_port, admin_port], Some("http://127.0.0.1:8761")),
+        (&[eureka_port, wide_eureka, https], Some("https://localhost:8761")),
+        (&[admin_port, |it| it.tls.encrypts_admin = true], Some("https://127.0.0.1:8080")),
+        (&[admin_port, wide_eureka, |it| it.admin.host = PRIVATE], Some("http://10.0.0.1:8080")),
+        (&[admin_port, |it| it.eureka = None], Some("http://127.0.0.1:8080")),
+        (&[|it| it.eureka = None], None),
+    ];
+    for (settings, origin) in cases {
+        let link = origin.map(|origin| format!("{origin}/#key=0123abcd"));
+        assert_eq!(dashboard_link(&config(settings)), link);
+    }
 }
 
 #[test]
@@ -281,6 +359,8 @@ fn eurekas_password_opens_only_health_and_metrics() {
             rig.assert_gives(visitor, "", "without the password");
             rig.assert_gives(&visitor.with(EUREKA_PASSWORD), "h", "with the password");
         }
+        rig.assert_gives(&anonymous[0].with(KEY), "", "with the key alone");
+        rig.assert_gives(&remote[0].with(KEY), "hmwt", "with the password and the key");
         rig.assert_gives(&sasl[0].with(EUREKA_PASSWORD), "hmwta", "with a login too");
         super_users().iter().for_each(|visitor| rig.assert_gives(visitor, ALL, "the super user"));
     }
