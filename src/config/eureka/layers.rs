@@ -151,6 +151,11 @@ impl Layers {
         Ok(values::items(&text).map(Into::into).collect())
     }
 
+    /// Every entry, whether or not it is in force.
+    pub fn all(&self) -> impl Iterator<Item = &Entry> {
+        self.entries.values().chain(self.overridden.iter().map(|(_, entry)| entry))
+    }
+
     /// The keys that nothing has asked for. A lone word is left out, as it may be a stray secret.
     pub fn unread_keys(&self) -> Vec<&str> {
         let unread = self.entries.values().filter(|entry| match entry.origin {

@@ -118,6 +118,9 @@ impl Sources {
         }
         self.add_command_line(&mut layers)?;
         variables::add(&self.variables, self.file.is_some(), &mut layers)?;
+        if !layers.is_spring {
+            self.add_environment(keys::ENVIRONMENT, &mut layers);
+        }
         match &self.file {
             Some(file) if layers.is_spring => spring::read(file, self, &mut layers)?,
             Some(file) => files::read_netflix(file, &mut layers)?,
@@ -126,6 +129,7 @@ impl Sources {
         if !layers.is_spring {
             spring::refuse_pointers(&layers)?;
         }
+        variables::refuse_misplaced(&layers)?;
         layers.preferred_address = machine::preferred_address(&layers)?;
         Ok(layers)
     }
@@ -152,11 +156,14 @@ impl Sources {
             }
             layers.set(Origin::Flag, key, value, format!("--{flag}"));
         }
+        Ok(())
+    }
+
+    /// Sets `key` to the value of `--eureka-environment`, if that was given.
+    fn add_environment(&self, key: &str, layers: &mut Layers) {
         if let Some(environment) = &self.environment {
-            let key = if layers.is_spring { profiles::ACTIVE } else { keys::ENVIRONMENT };
             layers.set(Origin::Flag, key, environment, "--eureka-environment".into());
         }
-        Ok(())
     }
 
     fn defaults(&self, layers: &Layers) -> ServerConfig {

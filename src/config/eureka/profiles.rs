@@ -49,7 +49,9 @@ impl Profiles {
         for entry in layers.find_in_each_source(INCLUDE) {
             profiles.add_listed(entry, &layers)?;
         }
-        if let Some(profile) = named {
+        // Where a variable or a flag lists the named profile, that list gives its rank.
+        let listed = layers.list(environment.find(ACTIVE))?;
+        if let Some(profile) = named.filter(|named| listed.iter().all(|other| other != named)) {
             profiles.add(profile, &layers)?;
         }
         // An application's file adds to the profiles of a bootstrap file.

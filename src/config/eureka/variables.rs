@@ -20,9 +20,43 @@ const PROTECTIONS: &str = "spring.security security.user security.basic server.s
 
 /// Whether a port could be left open if `key`, or a variable of that name, were not read.
 pub fn protects(key: &str) -> bool {
+    starts_with_any(key, PROTECTIONS)
+}
+
+/// Like [`protects`], with the keys that choose the address or the profiles.
+pub fn may_decide_protection(key: &str) -> bool {
+    protects(key) || starts_with_any(key, "server.address spring.profiles spring.application.json")
+}
+
+/// Ignores separators and case. `prefixes` are divided by spaces.
+pub fn starts_with_any(key: &str, prefixes: &str) -> bool {
     let bare = |key: &str| canonical(key).replace('.', "");
     let key = bare(key);
-    PROTECTIONS.split(' ').any(|prefix| key.starts_with(&bare(prefix)))
+    prefixes.split(' ').any(|prefix| key.starts_with(&bare(prefix)))
+}
+
+/// Stops the start on a protection that has a variable's name but is no variable, as in an
+/// imported `.env`. Spring Boot ignores it there, but a launcher may have exported that file.
+pub fn refuse_misplaced(layers: &Layers) -> Result {
+    for entry in layers.all().filter(|entry| entry.origin != Origin::Variable) {
+        // As a property, `export NAME=value` has the key `export`.
+        let exported = entry.value.split_once('=').filter(|_| entry.key == "export");
+        let (name, value) = exported.unwrap_or((&entry.key, &entry.value));
+        let is_variable_name = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        if !is_variable_name || !may_decide_protection(name) || value.trim().is_empty() {
+            continue;
+        }
+        let is_replaced = layers.find(name).is_some_and(|other| other.origin > entry.origin);
+        let placeholder = format!("${{{name}");
+        let is_used = exported.is_none() && layers.all().any(|it| it.value.contains(&placeholder));
+        if !is_replaced && !is_used {
+            return Err(entry.error(format!(
+                "{name} may protect the port, and counts only as an environment variable; make it \
+                 one, or write it as a key with dots; -D{name}= starts without it"
+            )));
+        }
+    }
+    Ok(())
 }
 
 /// Beside a Spring file every variable counts. Otherwise only protections do, so that a variable

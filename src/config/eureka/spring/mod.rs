@@ -5,17 +5,17 @@
 //! choose files, so everything is read again until the profiles stop growing.
 
 mod locations;
+mod overlooked;
 mod reader;
 
 use std::path::Path;
 
+use super::Sources;
 use super::documents::{self, Document, extension_of};
 use super::files::stem;
 use super::keys::switch;
-use super::layers::{Layers, Origin, canonical};
+use super::layers::{Layers, Origin};
 use super::profiles::{self, Profiles};
-use super::{Sources, variables};
-use crate::config::is_secret;
 use crate::error::{Error, Result};
 use locations::{Location, Resolver};
 use reader::{Group, IMPORT, Reader, Remote};
@@ -42,18 +42,17 @@ const POINTERS: [&str; 7] = [
 const APPLICATION: &str = "application";
 const BOOTSTRAP: &str = "bootstrap";
 
-/// Adds Spring's files to `layers`, which has the variables and the flags.
+/// Adds Spring's files to `layers`, which has the variables and the other flags.
 pub fn read(file: &Path, sources: &Sources, layers: &mut Layers) -> Result {
+    let without_flag = layers.clone();
+    sources.add_environment(profiles::ACTIVE, layers);
     let search = Search::new(file, sources, layers);
     let first = search.read(None)?;
     let mut profiles =
         Profiles::new(&first.bootstrap, &first.application, search.profile(), layers)?;
-    let found = loop {
-        let found = search.read(Some(&profiles.active))?;
-        if !profiles.extend_from(found.documents(), layers)? {
-            break found;
-        }
-    };
+    let found = search.read_all(&mut profiles)?;
+    let replaced =
+        Search::new(file, sources, &without_flag).find_replaced(&search, &found, &profiles);
     // A project may have only its profiles' files. Otherwise the named one must exist.
     if !found.has_profile_file {
         let named = documents::from_file(file, extension_of(file))?;
@@ -82,7 +81,7 @@ pub fn read(file: &Path, sources: &Sources, layers: &mut Layers) -> Result {
     profiles::acknowledge(layers);
     check_remotes(&found.remotes, layers)?;
     layers.files = found.sources;
-    found.overlooked.map_or(Ok(()), Err)
+    found.overlooked.or(replaced).map_or(Ok(()), Err)
 }
 
 /// Without a Spring file to start from, a key that points to Spring's files stops the start.
@@ -169,6 +168,16 @@ impl<'a> Search<'a> {
 
     fn profile(&self) -> Option<&str> {
         self.name_and_profile().1
+    }
+
+    /// Reads the files of `profiles`, and adds the profiles that those ask for.
+    fn read_all(&self, profiles: &mut Profiles) -> Result<Found> {
+        loop {
+            let found = self.read(Some(&profiles.active))?;
+            if !profiles.extend_from(found.documents(), self.environment)? {
+                return Ok(found);
+            }
+        }
     }
 
     fn read(&self, profiles: Option<&[String]>) -> Result<Found> {
@@ -280,40 +289,5 @@ impl<'a> Search<'a> {
         let names =
             if stated.is_empty() { vec![APPLICATION.into(), own.into()] } else { stated.into() };
         (default_names, names)
-    }
-
-    /// Looks for a file that was not read, but that Spring would have read if it had been started
-    /// here or beside the named file. Whether it was meant is for the user to say, if the port's
-    /// protection may depend on it.
-    fn find_overlooked(
-        &self,
-        names: &[String],
-        profiles: &[String],
-        has_read: impl Fn(&Path) -> bool,
-    ) -> Option<Error> {
-        let roots = [self.root, &self.sources.working_directory];
-        let locations = roots.into_iter().flat_map(|root| locations::defaults(root, names));
-        let locations: Vec<_> = locations.flatten().collect();
-        let profiles = [None].into_iter().chain(profiles.iter().map(|name| Some(name.as_str())));
-        let files = profiles.flat_map(|profile| locations.iter().map(move |it| it.files(profile)));
-        let matters = |key: &str| {
-            let decides = |prefix: &&str| canonical(key).starts_with(prefix);
-            variables::protects(key)
-                || is_secret(key)
-                || ["server.address", "spring.profiles."].iter().any(decides)
-        };
-        let file = files.flatten().find(|file| {
-            // A file that cannot be read may hold anything.
-            let may_matter = || match documents::from_file(&file.path, file.extension) {
-                Ok(documents) => documents.iter().flat_map(Document::keys).any(matters),
-                Err(_) => true,
-            };
-            file.path.is_file() && !has_read(&file.path) && may_matter()
-        })?;
-        let (other, named) = (file.path.display(), self.file.display());
-        Some(Error::Config(format!(
-            "{other} may protect the port, and Spring may have read it with {named}; \
-             -D{ADDITIONAL_LOCATION}={other} reads it, and -D{LOCATION}={named} leaves it out"
-        )))
     }
 }

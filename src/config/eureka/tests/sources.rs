@@ -281,6 +281,87 @@ fn a_protection_in_a_file_that_spring_might_have_read_stops_the_start() {
 }
 
 #[test]
+fn spring_may_have_been_started_wherever_it_finds_the_named_file() {
+    for (named, other) in [
+        ("p/config/x/application.yml", "p/application.yml"),
+        ("p/config/x/application.yml", "p/config/y/application-default.yml"),
+        ("p/config/x/../x/application.yml", "p/config/bootstrap.yml"),
+        ("p/src/main/resources/application.yml", "p/config/application.yml"),
+        ("p/target/classes/config/application.yml", "p/application.yml"),
+    ] {
+        let setup = |text| files(&[(named, ""), (other, text)]);
+        setup(PASSWORD).assert_refused(&format!("{other} may protect the port"));
+        let both = format!("spring.config.additional-location={other}");
+        setup(PASSWORD).define(&both).assert_protected();
+        setup(PASSWORD).define(&format!("spring.config.location={named}")).assert_open();
+        setup("server.port: 1").assert_open();
+    }
+    files(&[("p/x/application.yml", ""), ("p/application.yml", PASSWORD)]).assert_open();
+}
+
+#[test]
+fn a_protection_in_a_replaced_profile_stops_the_start() {
+    let setups: [fn(&str, &str) -> Setup; 3] = [
+        |a, b| {
+            let base = ("application.yml", "spring.profiles.active: a");
+            files(&[("application-b.yml", b), base, ("application-a.yml", a)])
+        },
+        |a, b| {
+            let all = [("application.yml", ""), ("application-a.yml", a), ("application-b.yml", b)];
+            files(&all).variable("SPRING_PROFILES_ACTIVE", "a").environment("b")
+        },
+        |a, b| {
+            let parts = format!("spring.profiles: a\n{a}\n---\nspring.profiles: b\n{b}");
+            yaml(&format!("spring.profiles.active: a\n---\n{parts}")).environment("b")
+        },
+    ];
+    let ways_out = "--eureka-environment a,b adds them, and -Dspring.profiles.active=b leaves";
+    for setup in setups {
+        for protection in [
+            PASSWORD,
+            "spring.security.user.password: ${unset}",
+            "server.address: 127.0.0.1",
+            "server.ssl.client-auth: need",
+            "spring.config.import: optional:vault://",
+            "spring.config.import: absent.yml",
+        ] {
+            setup(protection, "").assert_refused(ways_out);
+            setup(protection, "").define("spring.profiles.active=b").assert_open();
+        }
+        setup(PASSWORD, "").environment("a,b").assert_protected();
+        assert_eq!(setup("server.port: 1", "server.port: 2").environment("a,b").port(), 2);
+        setup("spring.security.user.password: other", PASSWORD).assert_protected();
+        setup(PASSWORD, "").variable("SPRING_SECURITY_USER_PASSWORD", "s3cret").assert_protected();
+        setup("server.ssl.enabled: false", "").assert_open();
+    }
+    let with_default = || with_password_in("application-default.yml", "");
+    with_default().environment("b").assert_refused("--eureka-environment default,b adds");
+    with_default().variable("SPRING_PROFILES_ACTIVE", "b").assert_open();
+    yaml("spring.profiles.active: '@profile@'").environment("b").assert_open();
+}
+
+#[test]
+fn a_protection_under_a_variables_name_in_a_file_stops_the_start() {
+    const NAME: &str = "SPRING_SECURITY_USER_PASSWORD";
+    let setup = |line: &str, rest: &str| {
+        let text = format!("spring.config.import: optional:file:.env[.properties]\n{rest}");
+        files(&[("application.yml", &text), (".env", &format!("{line}\nexport OTHER=1"))])
+    };
+    for line in [format!("{NAME}=s3cret"), format!("export {NAME}=s3cret")] {
+        setup(&line, "").assert_refused(&format!("-D{NAME}= starts without it"));
+        setup(&line, "").define(&format!("{NAME}=")).assert_open();
+        setup(&line, "").variable(NAME, "s3cret").assert_protected();
+    }
+    let user = format!("spring.security.user.password: ${{{NAME}}}");
+    setup(&format!("{NAME}=s3cret"), &user).assert_protected();
+    for line in ["SPRING_PROFILES_ACTIVE=a", "SERVER_ADDRESS=::1", "server_ssl_key_store=a"] {
+        setup(line, "").assert_refused("counts only as an environment variable");
+    }
+    setup("DATABASE_PASSWORD=s3cret", "").assert_open();
+    yaml("").variable("JAVA_OPTS", &format!("-D{NAME}=s3cret")).assert_refused("counts only as");
+}
+
+#[test]
 fn the_keys_from_before_spring_boot_2_give_the_password() {
     yaml("security.user: {password: s3cret, role: A}").assert_protected();
     yaml(&format!("spring.security.basic.enabled: false\n{PASSWORD}")).assert_protected();
