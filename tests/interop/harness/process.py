@@ -8,7 +8,17 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from harness.peers import ROOT
 from harness.waiting import PATIENCE_SECONDS
+
+PADDOCK = os.environ.get("PADDOCK") or str(ROOT / "target/release/paddock")
+
+# Paddock reads many variables, such as JAVA_TOOL_OPTIONS, so it inherits only these.
+INHERITED = ("PATH", "TMPDIR", "RUST_BACKTRACE", "LLVM_PROFILE_FILE")
+
+
+def isolated_environment() -> dict[str, str]:
+    return {name: os.environ[name] for name in INHERITED if name in os.environ}
 
 
 class Process:
@@ -20,6 +30,8 @@ class Process:
 
     def launch(self, command: Sequence[str | Path], **options: Any) -> None:
         assert self._running is None, "already running"
+        if PADDOCK in command:
+            options.setdefault("env", isolated_environment())
         with self._log.open("ab") as log:
             self._running = subprocess.Popen(
                 command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, **options

@@ -9,11 +9,10 @@ from enum import Enum
 from pathlib import Path
 
 from harness import peers
-from harness.process import Process
+from harness.process import PADDOCK, Process
 from harness.waiting import PATIENCE_SECONDS, wait_until
 
 HOST = "127.0.0.1"
-PADDOCK = os.environ.get("PADDOCK") or str(peers.ROOT / "target/release/paddock")
 
 # Below the ephemeral range, so that no outgoing connection takes the port during a restart.
 # Each of pytest's processes has a share of its own.
