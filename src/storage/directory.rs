@@ -235,8 +235,13 @@ impl DataDirectory {
         self.open(file)?.sync().during("sync", || self.path_of(file))
     }
 
+    /// The last two may be the same.
+    pub(super) fn folders(&self) -> [&dyn Folder; 3] {
+        [&*self.root, &*self.snapshots, &*self.logs]
+    }
+
     pub(super) fn sync_folders(&self) -> Result {
-        [&self.root, &self.snapshots, &self.logs].into_iter().try_for_each(|folder| sync(&**folder))
+        self.folders().into_iter().try_for_each(sync)
     }
 
     /// Starts a file under a temporary name, for `publish` to finish.

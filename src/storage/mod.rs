@@ -13,6 +13,7 @@ mod log_scan;
 mod log_writer;
 #[cfg(feature = "cluster")]
 pub mod member;
+mod misnamed;
 #[cfg(feature = "inspect")]
 mod observed;
 mod purge;

@@ -9,6 +9,7 @@ use log::warn;
 
 use super::directory::log_holding;
 use super::log_reader::{LogReader, Tail, record_bytes};
+use super::misnamed::refuse_misnamed;
 use super::read_ahead::{Pieces, is_for_want_of_a_thread, read_ahead};
 use super::snapshot_reader::load_snapshot;
 use super::{DataDirectory, DataFile, FileKind, Options, Secret, SnapshotSchedule};
@@ -58,7 +59,7 @@ struct Place<'a> {
 }
 
 impl<'a> Recovery<'a> {
-    /// Fails only if the files cannot be read. What is wrong with them is left in `damage`.
+    /// Fails only if the files cannot be read or found. What is wrong with them is left in `damage`.
     pub fn run(
         directory: &'a DataDirectory,
         options: Options,
@@ -83,6 +84,10 @@ impl<'a> Recovery<'a> {
         match recovery.load_and_replay() {
             Err(damage @ Error::Damaged { .. }) => recovery.damage = Some(damage),
             outcome => outcome?,
+        }
+        let is_empty = recovery.database.last_applied() == Zxid(0) && recovery.damage.is_none();
+        if is_empty && until.is_none() {
+            refuse_misnamed(directory, options.rules)?;
         }
         Ok(recovery)
     }

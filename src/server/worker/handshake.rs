@@ -1,6 +1,8 @@
 //! Opens and resumes sessions.
 
-use log::{debug, info};
+use std::mem;
+
+use log::{debug, info, warn};
 
 use super::Worker;
 use super::dispatch::Step;
@@ -46,7 +48,13 @@ impl Worker {
     }
 
     fn greet_alone(&mut self, connection: &mut Connection, request: &ConnectRequest) -> Step {
-        if self.lags_behind(connection, request.last_zxid_seen) {
+        if request.last_zxid_seen > self.database.last_applied()
+            && self.sessions.has_password(request.session, request.password)
+            && self.is_from_this_data(request.session)
+        {
+            self.warn_of_lost_writes(connection, request.last_zxid_seen);
+            self.end_if_open(request.session);
+        } else if self.lags_behind(connection, request.last_zxid_seen) {
             return Step::Last;
         }
         let uncommitted = self.database.last_prepared().0 - self.database.last_applied().0;
@@ -87,6 +95,8 @@ impl Worker {
             connection.session = if is_new { self.sessions.unused_id() } else { request.session };
             connection.vouched_at = self.now.instant;
             member.submit_claim(connection, is_new, request.last_zxid_seen);
+        } else if self.lags_behind(connection, request.last_zxid_seen) {
+            return Step::Last;
         } else {
             info!("{connection}: the password for session {} is wrong", request.session);
             self.barriers.push_back((Zxid(0), connection.id));
@@ -99,6 +109,9 @@ impl Worker {
         let has_ephemerals = self.database.tree().ephemerals(request.session).next().is_some();
         if request.read_only != Some(true) || has_ephemerals {
             debug!("closing {connection}: it needs a quorum, and there is none");
+            return Step::Last;
+        }
+        if self.lags_behind(connection, request.last_zxid_seen) {
             return Step::Last;
         }
         connection.is_read_only = true;
@@ -117,6 +130,33 @@ impl Worker {
         self.database.prepare_open_session(id, timeout_ms, self.now.wall_ms, &mut self.prepared);
     }
 
+    /// Whether the right password for `id` shows that its client was served from this data. An id
+    /// that Paddock made has its password from the data's secret. Anyone can work out the password
+    /// for one of ZooKeeper's, so that counts only while the session is open here.
+    pub(super) fn is_from_this_data(&self, id: SessionId) -> bool {
+        self.sessions.is_open(id) || self.sessions.is_unused(id)
+    }
+
+    /// Ends the session of a client that has seen writes which this data has lost. Otherwise it
+    /// could resume once the zxid has passed its own, and believe in locks that are not here.
+    pub(super) fn end_if_open(&mut self, id: SessionId) {
+        if self.sessions.is_open(id) {
+            self.expire(id);
+        }
+    }
+
+    /// Warns only once, since after a loss every client brings the same news.
+    fn warn_of_lost_writes(&mut self, connection: &Connection, seen: Zxid) {
+        if !mem::replace(&mut self.has_warned_of_lost_writes, true) {
+            warn!(
+                "writes have been lost: {connection} has seen zxid {seen}, and the data stops at \
+                 {}. An older copy of the data may have been put back, or the power cut under \
+                 forceSync=no. Each such client is told that its session has expired",
+                self.database.last_applied()
+            );
+        }
+    }
+
     fn lags_behind(&self, connection: &Connection, seen: Zxid) -> bool {
         let applied = self.database.last_applied();
         if seen > applied {
@@ -132,7 +172,11 @@ impl Worker {
         last_zxid_seen: Zxid,
     ) {
         connection.phase = Phase::Ended;
-        if self.lags_behind(connection, last_zxid_seen) {
+        // Only a client that proved a loss gets this far without a session and ahead of the data.
+        // A member learns of it here, from the log, since a deposed leader's verdict never commits.
+        if connection.session == SessionId::NONE && last_zxid_seen > self.database.last_applied() {
+            self.warn_of_lost_writes(connection, last_zxid_seen);
+        } else if self.lags_behind(connection, last_zxid_seen) {
             return;
         }
         let (session, mut timeout_ms, mut password) = (connection.session, 0, Password::default());

@@ -55,6 +55,7 @@ pub struct Worker {
     now: Now,
     is_stopping: bool,
     is_tidying: bool,
+    has_warned_of_lost_writes: bool,
     /// Syncs and handshakes, each waiting until the zxid beside it is applied. In zxid order.
     barriers: VecDeque<(Zxid, ConnectionId)>,
     /// This turn's output.
@@ -87,6 +88,7 @@ impl Worker {
             now,
             is_stopping: false,
             is_tidying: false,
+            has_warned_of_lost_writes: false,
             barriers: VecDeque::new(),
             prepared: TxnBatch::default(),
             commands: Vec::new(),

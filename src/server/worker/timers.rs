@@ -101,7 +101,7 @@ impl Worker {
         is_open
     }
 
-    fn expire(&mut self, id: SessionId) {
+    pub(super) fn expire(&mut self, id: SessionId) {
         match self.sessions.connection_of(id).and_then(|id| self.connections.get(id)) {
             Some(full) if full.is_full() => {
                 self.evict(full.id, "it has stopped reading its replies")

@@ -15,6 +15,7 @@ Left out, because ZooKeeper's own answer is unspecified or depends on timing:
 Left out, because Paddock differs on purpose:
 
 - a wrong password for a session that is still connected;
+- the right password from a client that has seen a later zxid;
 - opcode -10 from a client;
 - an auth pipelined behind other requests;
 - a null scheme or id in an ACL;

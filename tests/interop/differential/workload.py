@@ -105,7 +105,8 @@ class Workload:
         if self._values.chance(0.3):
             self._lockstep.connect(session.number, self._hello()._replace(wrong_password=True))
         if self._values.chance(0.3):
-            from_the_future = self._hello()._replace(last_zxid=self._values.last_zxid + 1000)
+            later = self._values.last_zxid + 1000
+            from_the_future = self._hello()._replace(last_zxid=later, wrong_password=True)
             self._lockstep.connect(session.number, from_the_future)
         self._resume(session)
 

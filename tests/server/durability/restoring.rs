@@ -8,9 +8,10 @@ use tempfile::tempdir;
 
 use crate::admin::{admin_address, send};
 use crate::assert_served;
+use crate::support::assert_contains;
 use crate::support::client::{Client, Session};
-use crate::support::files::copy_of_fixture;
-use crate::support::process::Paddock;
+use crate::support::files::{contents_of, copy_of_fixture};
+use crate::support::process::{Paddock, Process, paddock};
 use crate::support::request::Request;
 use crate::support::wire::Wire;
 
@@ -43,7 +44,8 @@ fn assert_hears_of_expiry(server: &Paddock, session: Session) {
     }
     let mut client = server.client();
     assert_served(&mut client);
-    assert_eq!(answer(server.address, client.session, i64::MAX), None, "an open session goes back");
+    let ahead = answer(server.address, client.session, i64::MAX);
+    assert_eq!(ahead, Some(Session::REFUSED), "an open session goes back");
 }
 
 /// Leaves a snapshot that Paddock wrote, with an ephemeral node, and nothing else in `directory`.
@@ -116,4 +118,102 @@ fn an_ensemble_that_is_founded_on_a_backup_lists_its_own_members() {
             assert!(ports.iter().all(|port| config.contains(&port.to_string())), "{config}");
         }
     }
+}
+
+#[track_caller]
+fn refusal(directory: &Path) -> String {
+    let mut process = Process::spawn(paddock("--port 0 --no-http --data-dir").arg(directory));
+    assert!(!process.wait().success());
+    process.stderr()
+}
+
+#[test]
+fn a_backup_under_a_wrong_name_is_refused_with_a_name_that_works() {
+    let directory = tempdir().unwrap();
+    let session = place_backup(directory.path());
+    let proper = directory.path().join("version-2/snapshot.2");
+    for name in ["version-2/backup", "version-2/snapshot.0x2", "paddock-backup", "snapshot.2"] {
+        let wrong = directory.path().join(name);
+        fs::rename(&proper, &wrong).unwrap();
+        let remedy = format!("Rename {} to {}. ", wrong.display(), proper.display());
+        assert_contains(&refusal(directory.path()), &remedy);
+        fs::rename(&wrong, &proper).unwrap();
+    }
+    // Beside usable data, a spare copy does no harm.
+    fs::copy(&proper, directory.path().join("version-2/backup")).unwrap();
+    assert_hears_of_expiry(&Paddock::on_disk(&directory, ""), session);
+}
+
+#[test]
+fn misnamed_files_are_refused_beside_an_empty_servers_and_other_files_are_not() {
+    let (directory, fixture) = (tempdir().unwrap(), copy_of_fixture("zookeeper-3.9"));
+    fs::write(directory.path().join("notes"), "ZK").unwrap();
+    Paddock::on_disk(&directory, "").crash();
+    let (from, to) = (fixture.path().join("data/version-2"), directory.path().join("version-2"));
+    fs::copy(from.join("snapshot.28"), to.join("old-snapshot")).unwrap();
+    fs::copy(from.join("log.1"), to.join("old-log")).unwrap();
+    let message = refusal(directory.path());
+    for part in ["/log.1, and ", "/snapshot.ZXID (", "delete the empty server's"] {
+        assert_contains(&message, part);
+    }
+}
+
+/// Opens a session with a lock, and another, on servers that `start` starts. Takes a copy of
+/// `directory`, writes on, and puts the copy back.
+fn check_a_rollback_expires_its_clients(directory: &Path, start: impl Fn() -> Vec<Paddock>) {
+    let crash = |servers: Vec<Paddock>| servers.into_iter().for_each(|mut server| server.crash());
+    let servers = start();
+    let [mut holder, idle] = [(); 2].map(|()| servers[0].client_once_served());
+    holder.run(Request::create_ephemeral("/lock"));
+    crash(servers);
+    let copy = contents_of(directory);
+    let servers = start();
+    let mut late = servers[0].client_once_served();
+    late.run(Request::create_ephemeral("/lost"));
+    crash(servers);
+    fs::remove_dir_all(directory).unwrap();
+    for (path, bytes) in copy {
+        let path = directory.join(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, bytes).unwrap();
+    }
+
+    let (servers, ahead) = (start(), 1 << 40);
+    for server in &servers {
+        let mut observer = server.client_once_served();
+        for unproven in [Session::NEW, Session { password: [1; 16], ..holder.session }] {
+            assert_eq!(answer(server.address, unproven, ahead), None);
+        }
+        assert!(observer.exists("/lock") && !server.log().contains("writes have been lost"));
+    }
+    for server in &servers {
+        for (session, zxid) in [(holder.session, ahead), (late.session, ahead), (holder.session, 0)]
+        {
+            assert_eq!(answer(server.address, session, zxid), Some(Session::REFUSED));
+        }
+        server.wait_for_log("writes have been lost");
+        assert_eq!(server.log().matches("writes have been lost").count(), 1);
+        assert!(!server.client().exists("/lock"));
+        assert_eq!(answer(server.address, idle.session, 0), Some(idle.session));
+    }
+}
+
+#[test]
+fn clients_of_a_server_whose_older_copy_is_put_back_hear_of_their_expiry() {
+    let directory = tempdir().unwrap();
+    check_a_rollback_expires_its_clients(directory.path(), || {
+        vec![Paddock::on_disk(&directory, "")]
+    });
+}
+
+#[test]
+#[cfg(feature = "cluster")]
+fn clients_of_an_ensemble_whose_older_copy_is_put_back_hear_of_their_expiry() {
+    let directory = tempdir().unwrap();
+    let ports = [(); 2].map(|()| crate::support::port::reserve_address());
+    let start = |id: usize| {
+        let flags = format!("--id {id} --member 0={} --member 1={}", ports[0], ports[1]);
+        Paddock::on_disk(directory.path().join(id.to_string()), &flags)
+    };
+    check_a_rollback_expires_its_clients(directory.path(), || vec![start(0), start(1)]);
 }

@@ -67,6 +67,23 @@ fn a_lagging_member_does_not_call_a_session_expired() {
 }
 
 #[test]
+fn a_leader_that_is_cut_off_does_not_expire_a_client_that_is_ahead_of_it() {
+    let mut world = World::formed(1, 3);
+    let [leader, other] = world.roles();
+    let client = world.connect(other, 20_000);
+    assert_eq!(world.call(client, create("/lock", EPHEMERAL)), OK);
+    world.isolate(leader);
+    // As if the others had gone on already, while it still believes that it leads.
+    let seen = std::mem::replace(&mut world.clients[client].last_zxid, Zxid(2 << 32));
+    assert!(!world.reconnect(client, leader) && !world.clients[client].has_expired);
+    world.until("another leads", 5_000, |world| world.leaders().any(|id| id != leader));
+    world.env.network.heal();
+    world.clients[client].last_zxid = seen;
+    world.converge(&[0, 1, 2]);
+    assert!(world.reconnect(client, other) && world.has_node(leader, "/lock"));
+}
+
+#[test]
 fn read_only_mode_serves_those_that_allow_it_and_hold_no_lock() {
     let mut world = World::new(1, 3, 0);
     world.hosts[0].ensemble().read_only_mode = true;
@@ -92,14 +109,12 @@ fn read_only_mode_serves_those_that_allow_it_and_hold_no_lock() {
 }
 
 #[test]
-fn a_client_from_the_future_is_refused_and_does_not_keep_its_lock() {
+fn a_client_from_the_future_hears_of_its_expiry_and_does_not_keep_its_lock() {
     let mut world = World::formed(1, 3);
     let client = world.connect(0, 4_000);
     assert_eq!(world.call(client, create("/lock", EPHEMERAL)), OK);
     world.clients[client].last_zxid = Zxid(2 << 32);
-    while world.env.now < 6_000 {
-        assert!(!world.reconnect(client, 1) && !world.clients[client].has_expired);
-    }
+    assert!(!world.reconnect(client, 1) && world.clients[client].has_expired);
     assert!(!world.has_node(0, "/lock"));
 }
 

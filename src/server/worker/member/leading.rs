@@ -27,9 +27,19 @@ impl Worker {
         let mut reader = Reader::new(submissions);
         // `None` once the session has moved on or is closing. Its member will see that in the log
         // and close the connection, so a write that is dropped here needs no answer.
-        let mut author = None;
+        let mut author: Option<(SessionId, Identities)> = None;
         while !reader.remaining().is_empty() {
             match reader.get()? {
+                // The member has checked the password, so the ensemble has lost writes. A leader
+                // that has been deposed may think so wrongly, but what it prepares never commits.
+                Submission::Resume(claim, seen)
+                    if seen > self.database.last_prepared()
+                        && self.is_from_this_data(claim.session) =>
+                {
+                    author.take_if(|(session, _)| *session == claim.session);
+                    self.end_if_open(claim.session);
+                    self.member().claims.put(claim);
+                }
                 // Such a client must not keep a session alive that it will never be given.
                 Submission::Open(claim, seen) | Submission::Resume(claim, seen)
                     if seen > self.database.last_prepared() =>
