@@ -38,14 +38,14 @@ mod replica;
 mod resolver;
 mod sasl;
 mod secrecy;
-mod server;
 mod storage;
 pub mod tls;
+mod zookeeper;
 
 pub use client::Client;
 pub use config::{Admin, Auth, Config, Ensemble, Member, MemberId, Membership, Purge, Tls};
 pub use error::Error;
-pub use server::{Server, Stopper};
+pub use zookeeper::{Server, Stopper};
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/embedding.md")]

@@ -8,8 +8,8 @@ use super::Worker;
 use crate::config::Config;
 use crate::net::LINGER;
 use crate::protocol::SessionId;
-use crate::server::connection::{Connection, Phase};
-use crate::server::sessions::Session;
+use crate::zookeeper::connection::{Connection, Phase};
+use crate::zookeeper::sessions::Session;
 
 /// Timeouts are found by a sweep, so that hearing from a client costs one store.
 const MAX_SWEEP_INTERVAL: Duration = Duration::from_secs(1);

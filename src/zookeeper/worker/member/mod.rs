@@ -18,9 +18,9 @@ use crate::database::Identities;
 use crate::net::ConnectionId;
 use crate::protocol::{OpCode, Put, Zxid};
 use crate::replica::{Proposal, Standing};
-use crate::server::connection::{Connection, Pending};
-use crate::server::sessions::Sessions;
-use crate::server::submission::{Claim, Submission};
+use crate::zookeeper::connection::{Connection, Pending};
+use crate::zookeeper::sessions::Sessions;
+use crate::zookeeper::submission::{Claim, Submission};
 use rounds::Rounds;
 use service::Service;
 

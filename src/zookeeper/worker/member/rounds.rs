@@ -9,7 +9,7 @@ use std::mem;
 use std::time::Instant;
 
 use crate::net::ConnectionId;
-use crate::server::submission::Claim;
+use crate::zookeeper::submission::Claim;
 
 pub struct Rounds {
     /// Starts at random, so that an answer to an earlier run of this member matches nothing.

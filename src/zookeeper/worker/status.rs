@@ -12,8 +12,8 @@ use crate::config::Config;
 use crate::database::ZkDatabase;
 use crate::net::{Commands, ConnectionId};
 use crate::protocol::SessionId;
-use crate::server::connection::{Connection, Pending, Phase};
-use crate::server::watches::WatchTable;
+use crate::zookeeper::connection::{Connection, Pending, Phase};
+use crate::zookeeper::watches::WatchTable;
 
 /// ZooKeeper's.
 const FIRST_TRACE_MASK: i64 = 306;

@@ -5,8 +5,8 @@ use log::info;
 use super::Worker;
 use super::dispatch::Step;
 use crate::protocol::{ErrorCode, OpCode, Put, ReplyHeader, Zxid};
-use crate::server::auth::{authenticate, is_admitted, is_for_another_ensemble};
-use crate::server::connection::Connection;
+use crate::zookeeper::auth::{authenticate, is_admitted, is_for_another_ensemble};
+use crate::zookeeper::connection::Connection;
 
 const NO_TOKEN: Option<&[u8]> = None;
 

@@ -9,8 +9,8 @@ use super::{Member, Worker};
 use crate::admin::Mode;
 use crate::config::Config;
 use crate::protocol::SessionId;
-use crate::server::connection::Connection;
-use crate::server::submission::Submission;
+use crate::zookeeper::connection::Connection;
+use crate::zookeeper::submission::Submission;
 
 /// Long enough for a silent leader to be replaced.
 const PATIENCE: Duration = Duration::from_millis(2500);
@@ -76,7 +76,7 @@ impl Member {
 }
 
 impl Worker {
-    pub(in crate::server::worker) fn review_service(&mut self) {
+    pub(in crate::zookeeper::worker) fn review_service(&mut self) {
         let now = self.now.instant;
         if self.member.as_ref().is_none_or(|member| now < member.service.next_review) {
             return;

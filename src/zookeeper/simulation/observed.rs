@@ -5,8 +5,8 @@ use crate::config::Membership;
 use crate::database::{Image, ZkDatabase};
 use crate::protocol::{Malformed, Zxid};
 use crate::replica::{Applied, Diverged, Proposal, Replica, Roster, Standing, Submissions};
-use crate::server::worker::Worker;
 use crate::storage::Secret;
+use crate::zookeeper::worker::Worker;
 
 /// What a member has been through since it started.
 #[derive(Clone, Copy, Default)]

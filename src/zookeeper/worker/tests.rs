@@ -11,7 +11,7 @@ use crate::protocol::{
     ANY_VERSION, AclList, AddWatchMode, ConnectRequest, ConnectResponse, Create, Encode, ErrorCode,
     Op, OpCode, Put, Read, Reader, ReplyHeader, Request, SessionId, Write, arbitrary, xid,
 };
-use crate::server::connection::MAX_LOAD_BYTES;
+use crate::zookeeper::connection::MAX_LOAD_BYTES;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 

@@ -9,8 +9,8 @@ use crate::protocol::{
     ErrorCode, Malformed, Put, Reader, Request, RequestHeader, SessionId, Write,
 };
 use crate::replica::{Proposal, Roster};
-use crate::server::sessions::{self, Session};
-use crate::server::submission::{Claim, Submission};
+use crate::zookeeper::sessions::{self, Session};
+use crate::zookeeper::submission::{Claim, Submission};
 
 /// A longer entry would hold up the heartbeats behind it.
 const PROPOSAL_BYTES: usize = 512 << 10;

@@ -9,7 +9,7 @@ use crate::protocol::{
     MultiHeader, Notification, OpCode, Perms, Put, Reader, ReplyHeader, Request, RequestHeader,
     Stat, Zxid,
 };
-use crate::server::connection::{
+use crate::zookeeper::connection::{
     Connection, MAX_EXCESS_NOTIFICATION_BYTES, Pending, Phase, Waiting,
 };
 

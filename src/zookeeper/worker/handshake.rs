@@ -8,8 +8,8 @@ use super::Worker;
 use super::dispatch::Step;
 use crate::admin::Mode;
 use crate::protocol::{ConnectRequest, ConnectResponse, Password, Put, Reader, SessionId, Zxid};
-use crate::server::connection::{Connection, Pending, Phase};
-use crate::server::sessions::{self, Session};
+use crate::zookeeper::connection::{Connection, Pending, Phase};
+use crate::zookeeper::sessions::{self, Session};
 
 /// Clients that connect and leave while the disk is stalled must not queue without end.
 const MAX_UNCOMMITTED_TXNS_FOR_NEW_SESSION: i64 = 1 << 20;

@@ -22,10 +22,10 @@ use crate::database::{Image, TxnBatch, ZkDatabase};
 use crate::error::Result;
 use crate::net::{Command, Commands, ConnectionId, Event};
 use crate::protocol::Zxid;
-use crate::server::sessions::Sessions;
-use crate::server::worker::Worker;
 use crate::storage::member::{Checkpoint, LogJob, MemberDirectory, RaftLog};
 use crate::storage::{DiskFault, SimulatedDisk, SnapshotSchedule};
+use crate::zookeeper::sessions::Sessions;
+use crate::zookeeper::worker::Worker;
 
 pub struct Host {
     pub id: usize,

@@ -13,8 +13,8 @@ use crate::protocol::{
     ErrorCode, Malformed, OpCode, Put, Read, Reader, ReplyHeader, Request, RequestHeader,
     SessionId, Write, Zxid,
 };
-use crate::server::connection::{Connection, MAX_LOAD_BYTES, Pending, Phase};
-use crate::server::reads::View;
+use crate::zookeeper::connection::{Connection, MAX_LOAD_BYTES, Pending, Phase};
+use crate::zookeeper::reads::View;
 
 /// One connection's share of a turn, so that a busy one delays the others by little.
 const REQUESTS_PER_TURN: usize = 256;

@@ -11,11 +11,11 @@ use crate::protocol::{Malformed, OpCode, Reader, SessionId, Zxid};
 use crate::replica::{
     Applied, Diverged, Proposal, Replica, Roster, Standing, Submissions, new_membership,
 };
-use crate::server::audit::Audit;
-use crate::server::connection::{Connection, Pending};
-use crate::server::sessions;
-use crate::server::submission::Claim;
 use crate::storage::Secret;
+use crate::zookeeper::audit::Audit;
+use crate::zookeeper::connection::{Connection, Pending};
+use crate::zookeeper::sessions;
+use crate::zookeeper::submission::Claim;
 
 impl Replica for Worker {
     fn set_standing(&mut self, standing: Standing) {

@@ -6,7 +6,7 @@ use std::mem;
 use std::time::{Duration, Instant};
 
 use super::Worker;
-use crate::server::connection::Connection;
+use crate::zookeeper::connection::Connection;
 
 /// Replies that have not drained in this time are not being read.
 const DRAIN_PATIENCE: Duration = Duration::from_secs(1);
