@@ -21,6 +21,11 @@ pub mod client;
 mod clock;
 #[cfg(feature = "cluster")]
 mod cluster;
+#[cfg(not(feature = "cluster"))]
+#[allow(dead_code)]
+mod cluster {
+    pub mod replica;
+}
 mod config;
 mod database;
 mod error;
@@ -33,8 +38,6 @@ mod member_calls;
 mod mutex;
 mod net;
 mod protocol;
-#[cfg_attr(not(feature = "cluster"), allow(dead_code))]
-mod replica;
 mod resolver;
 mod sasl;
 mod secrecy;

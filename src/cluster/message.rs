@@ -4,9 +4,9 @@
 use protobuf::Message as _;
 use raft::eraftpb;
 
+use crate::cluster::replica::Submissions;
 use crate::config::{MemberId, Membership};
 use crate::protocol::{Decode, Encode, Malformed, Put, Reader, Zxid, record};
-use crate::replica::Submissions;
 
 #[derive(Clone, PartialEq)]
 #[cfg_attr(test, derive(Debug))]

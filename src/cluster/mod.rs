@@ -3,7 +3,7 @@
 //! Consensus is the `raft` crate's. A [`Node`] feeds it and drives a [`Replica`], and like the
 //! worker it touches no socket, file or clock.
 //!
-//! [`Replica`]: crate::replica::Replica
+//! [`Replica`]: crate::cluster::replica::Replica
 
 mod calls;
 mod consensus;
@@ -13,6 +13,7 @@ mod job;
 mod message;
 mod node;
 mod peers;
+pub mod replica;
 
 pub use calls::{CallEvent, CallId};
 pub use formation::SettingsState;

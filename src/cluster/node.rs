@@ -17,12 +17,12 @@ use super::job::{Done, Job};
 use super::message::{Admission, Message, Stage, Status};
 use super::peers::{News, Peers};
 use crate::admin::EnsembleStatus;
+use crate::cluster::replica::Replica;
 use crate::config::{Ensemble, MemberId, Membership};
 use crate::database::ZkDatabase;
 use crate::error::Result;
 use crate::net::{Commands, ConnectionId, Event};
 use crate::protocol::Zxid;
-use crate::replica::Replica;
 use crate::storage::member::{Identity, LogJob, Origin, Recovered};
 use crate::storage::{Secret, SnapshotSchedule};
 
@@ -305,7 +305,7 @@ impl Node {
             identity.cluster,
             replica.last_applied()
         );
-        replica.found(membership, zxid);
+        replica.bootstrap(membership, zxid);
         let (past, checkpoint) = Past::of_founder(
             identity.clone(),
             self.setup.ensemble.id,
@@ -328,7 +328,7 @@ impl Node {
                 replica.last_applied()
             );
         }
-        replica.adopt(identity.secret.clone());
+        replica.set_secret(identity.secret.clone());
         self.jobs.push(Job::Log(LogJob::Join { identity, state }));
         past
     }

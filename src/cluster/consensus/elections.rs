@@ -8,8 +8,8 @@ use raft::{INVALID_ID, ProgressState, StateRole};
 use super::Consensus;
 use super::ids::{member_id, raft_id};
 use crate::cluster::peers::Peers;
+use crate::cluster::replica::Route;
 use crate::config::MemberId;
-use crate::replica::Route;
 
 const TICK: Duration = Duration::from_millis(50);
 pub const HEARTBEAT_TICKS: usize = 2;

@@ -51,7 +51,7 @@ impl Consensus {
             let step = match joiner.map(|joiner| joiner.step) {
                 Some(Step::Admitted) => continue,
                 _ if self.is_one_of_two_voters_with(member) => Step::Admitted,
-                _ if !self.standing.leads() || raft.prs().get(raft_id(member)).is_none() => {
+                _ if !self.standing.is_leader() || raft.prs().get(raft_id(member)).is_none() => {
                     continue;
                 }
                 // A leader never replaces an entry of its own term, so this one is the fence.

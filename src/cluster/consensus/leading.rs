@@ -10,9 +10,9 @@ use super::Consensus;
 use super::ids::raft_id;
 use crate::cluster::message::{Answer, Message};
 use crate::cluster::peers::Peers;
+use crate::cluster::replica::{Proposal, ReconfigContext, Replica, Submissions};
 use crate::config::MemberId;
 use crate::protocol::{Put, Reader};
-use crate::replica::{Proposal, Replica, Roster, Submissions};
 
 /// What lasts as long as one term's lead.
 #[derive(Default)]
@@ -78,9 +78,12 @@ impl Consensus {
         let Some(mut lead) = self.lead.take() else { return };
         let mut asked = Vec::new();
         for (member, Submissions { bytes, round }) in mem::take(&mut lead.submitted) {
-            let is_fit = &|id| self.is_fit(id, peers);
-            let roster =
-                Roster { membership: &self.membership, min_voters: self.min_voters, is_fit };
+            let is_synced = &|id| self.is_fit(id, peers);
+            let roster = ReconfigContext {
+                membership: &self.membership,
+                min_voters: self.min_voters,
+                is_synced,
+            };
             if replica.prepare(&bytes, &roster).is_err() {
                 peers.dismiss(member, "its submissions cannot be decoded");
             }
@@ -93,7 +96,7 @@ impl Consensus {
             lead.held.pop_front();
         }
         let index = self.node.raft.raft_log.last_index() + lead.held.len() as u64;
-        if replica.take_has_expired() {
+        if replica.take_has_proposed_expiry() {
             lead.expiry_index = index;
         }
         if !asked.is_empty() {

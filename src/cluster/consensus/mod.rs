@@ -27,9 +27,9 @@ use super::job::{Done, Job};
 use super::message::{Answer, ChangeStage, Joined, Message, Stage, Status};
 use super::node::{Limits, Setup};
 use super::peers::{News, Peers};
+use crate::cluster::replica::{MemberState, Replica, Route};
 use crate::config::{MemberId, Membership};
 use crate::error::{Error, Result};
-use crate::replica::{Replica, Route, Standing};
 use crate::storage::member::Identity;
 use elections::Elections;
 use ids::{member_id, raft_id};
@@ -64,7 +64,7 @@ pub struct Consensus {
     change: Change,
     /// The status that the peers have is out of date.
     has_news: bool,
-    standing: Standing,
+    standing: MemberState,
     /// Answers that wait for an expiry to be applied, and then for the rest.
     unvouched: VecDeque<Answer>,
     unconfirmed: VecDeque<Answer>,
@@ -98,7 +98,7 @@ impl Consensus {
             is_catching_up: state.is_catching_up,
             change: Change::new(state.hard.commit),
             has_news: false,
-            standing: Standing::default(),
+            standing: MemberState::default(),
             unvouched: VecDeque::new(),
             unconfirmed: VecDeque::new(),
             lead: None,
@@ -289,9 +289,9 @@ impl Consensus {
             self.log_route(standing.route);
         }
         self.standing = standing;
-        replica.set_standing(standing);
+        replica.set_state(standing);
         while let Some(answer) = self.unvouched.pop_front_if(|it| it.expiry_index <= self.applied) {
-            replica.vouch(answer.round);
+            replica.extend_leases(answer.round);
             self.unconfirmed.push_back(answer);
         }
         while let Some(Answer { round, .. }) =
@@ -301,25 +301,25 @@ impl Consensus {
             if std::mem::take(&mut self.is_catching_up) {
                 self.save_state();
             }
-            replica.confirm(round);
+            replica.complete_syncs(round);
         }
         Ok(())
     }
 
-    fn find_standing(&self, peers: &Peers) -> Standing {
+    fn find_standing(&self, peers: &Peers) -> MemberState {
         let raft = &self.node.raft;
         let is_current =
             raft.raft_log.term(self.applied) == Ok(raft.term) && raft.prs().get(raft.id).is_some();
         let leader = self.leader().filter(|_| is_current);
         let link = leader.and_then(|leader| peers.link_to(leader));
         let is_founding = self.membership.version == 0 && self.change.stage < ChangeStage::Stored;
-        Standing {
+        MemberState {
             route: (leader == Some(self.me) || link.is_some())
                 .then_some(Route { term: raft.term, link }),
             is_congested: self.lead.as_ref().is_some_and(Lead::is_backed_up)
                 || leader.is_some_and(|leader| peers.backlog_bytes(leader) > CONGESTED_BYTES),
-            is_whole: !self.writes.durable.is_catching_up && !is_founding,
-            is_settled: self.change.stage == ChangeStage::Settled,
+            is_ready: !self.writes.durable.is_catching_up && !is_founding,
+            is_membership_stable: self.change.stage == ChangeStage::Settled,
             is_observer: self
                 .membership
                 .members

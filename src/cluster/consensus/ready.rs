@@ -14,9 +14,9 @@ use super::ids::{member_id, raft_id};
 use crate::cluster::job::Job;
 use crate::cluster::message::Message;
 use crate::cluster::peers::Peers;
+use crate::cluster::replica::{Diverged, Proposal, Replica};
 use crate::database::TxnBatch;
 use crate::error::{Error, Result};
-use crate::replica::{Diverged, Proposal, Replica};
 use crate::storage::member::{LogJob, State, entry_bytes};
 
 /// A follower whose disk has hung takes no more than this.

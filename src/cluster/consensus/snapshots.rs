@@ -17,10 +17,10 @@ use super::point::Point;
 use crate::cluster::job::{Job, Transfer};
 use crate::cluster::message::Message;
 use crate::cluster::peers::Peers;
+use crate::cluster::replica::Replica;
 use crate::config::MemberId;
 use crate::database::ZkDatabase;
 use crate::error::Result;
-use crate::replica::Replica;
 use crate::storage::SnapshotSchedule;
 use crate::storage::member::{Checkpoint, LogJob};
 
@@ -292,7 +292,7 @@ impl Consensus {
         if is_installed {
             info!("installing the snapshot of zxid {}", point.zxid);
             self.write(LogJob::Install { checkpoint: point.checkpoint(), state: self.state() }, 0);
-            replica.restore(*database);
+            replica.install_snapshot(*database);
             self.snapshots.schedule.snapshot_bytes = offset;
             (self.applied, self.membership) = (index, point.membership.clone());
             let (base, hard_state) = ((index, point.term), self.node.raft.hard_state());

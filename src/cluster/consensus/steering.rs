@@ -19,9 +19,9 @@ use super::ids::raft_id;
 use crate::cluster::job::Job;
 use crate::cluster::message::{self, ChangeStage};
 use crate::cluster::peers::Peers;
+use crate::cluster::replica::new_membership;
 use crate::config::{Member, Membership};
 use crate::database::TxnBatch;
-use crate::replica::new_membership;
 
 /// The latest change of members.
 pub struct Change {

@@ -136,7 +136,7 @@ impl World {
         let membership = self.membership();
         let is_sound = |id: u32| {
             let standing = self.hosts[id as usize].record.standing;
-            standing.is_whole && standing.is_settled && standing.route.is_some()
+            standing.is_ready && standing.is_membership_stable && standing.route.is_some()
         };
         membership.voters().count() >= 3 && membership.members.keys().all(|id| is_sound(id.0))
     }
@@ -157,7 +157,7 @@ impl World {
         while served != members(self) {
             served = members(self);
             self.until("a leader is settled", 15_000, |world| {
-                world.leaders().any(|id| world.hosts[id].record.standing.is_settled)
+                world.leaders().any(|id| world.hosts[id].record.standing.is_membership_stable)
             });
         }
         self.until("every member serves", 10_000, |world| {

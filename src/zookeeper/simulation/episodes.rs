@@ -87,7 +87,9 @@ impl Story {
         self.world.until("every voter serves", 15_000, |world| {
             let hosts = || voters.iter().map(|&id| &world.hosts[id]);
             hosts().all(|host| {
-                host.mode().is_some() && host.term().is_some() && host.record.standing.is_settled
+                host.mode().is_some()
+                    && host.term().is_some()
+                    && host.record.standing.is_membership_stable
             })
         });
     }

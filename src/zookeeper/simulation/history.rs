@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use super::Time;
 use super::client::Xid;
+use crate::cluster::replica::new_membership;
 use crate::config::Membership;
 use crate::database::testing::{RULES, contents};
 use crate::database::{Body, CONFIG_PATH, Effects, Txn, TxnBatch, TxnHeader, ZkDatabase};
 use crate::protocol::{Reader, SessionId, Zxid};
-use crate::replica::new_membership;
 
 /// The founder sets this node before there is a log.
 pub const UNLOGGED: &str = CONFIG_PATH;

@@ -1,17 +1,19 @@
 //! Stands between a node and its worker, to record what is applied and to plant faults.
 
 use super::{Plant, Surroundings};
+use crate::cluster::replica::{
+    Applied, Diverged, MemberState, Proposal, ReconfigContext, Replica, Submissions,
+};
 use crate::config::Membership;
 use crate::database::{Image, ZkDatabase};
 use crate::protocol::{Malformed, Zxid};
-use crate::replica::{Applied, Diverged, Proposal, Replica, Roster, Standing, Submissions};
 use crate::storage::Secret;
 use crate::zookeeper::worker::Worker;
 
 /// What a member has been through since it started.
 #[derive(Clone, Copy, Default)]
 pub struct Record {
-    pub standing: Standing,
+    pub standing: MemberState,
     pub snapshots_installed: u32,
 }
 
@@ -22,22 +24,22 @@ pub struct Observed<'a> {
 }
 
 impl Replica for Observed<'_> {
-    fn set_standing(&mut self, standing: Standing) {
+    fn set_state(&mut self, standing: MemberState) {
         self.record.standing = standing;
-        self.env.history.has_served |= standing.is_whole;
-        self.worker.set_standing(standing);
+        self.env.history.has_served |= standing.is_ready;
+        self.worker.set_state(standing);
     }
 
     fn take_submissions(&mut self) -> Submissions {
         let submissions = self.worker.take_submissions();
         if let (Some(Plant::UnconfirmedRounds), Some(round)) = (self.env.plant, submissions.round) {
-            self.worker.vouch(round);
-            self.worker.confirm(round);
+            self.worker.extend_leases(round);
+            self.worker.complete_syncs(round);
         }
         submissions
     }
 
-    fn prepare(&mut self, submissions: &[u8], roster: &Roster) -> Result<(), Malformed> {
+    fn prepare(&mut self, submissions: &[u8], roster: &ReconfigContext) -> Result<(), Malformed> {
         let is_lost = self.env.plant == Some(Plant::LostSubmissions) && self.env.rng.u8(..50) == 0;
         Replica::prepare(self.worker, if is_lost { &[] } else { submissions }, roster)
     }
@@ -51,16 +53,16 @@ impl Replica for Observed<'_> {
         self.worker.apply(proposal)
     }
 
-    fn take_has_expired(&mut self) -> bool {
-        self.worker.take_has_expired()
+    fn take_has_proposed_expiry(&mut self) -> bool {
+        self.worker.take_has_proposed_expiry()
     }
 
-    fn vouch(&mut self, round: u64) {
-        self.worker.vouch(round);
+    fn extend_leases(&mut self, round: u64) {
+        self.worker.extend_leases(round);
     }
 
-    fn confirm(&mut self, round: u64) {
-        self.worker.confirm(round);
+    fn complete_syncs(&mut self, round: u64) {
+        self.worker.complete_syncs(round);
     }
 
     fn last_applied(&self) -> Zxid {
@@ -71,18 +73,18 @@ impl Replica for Observed<'_> {
         self.worker.image()
     }
 
-    fn found(&mut self, membership: &Membership, zxid: Zxid) {
+    fn bootstrap(&mut self, membership: &Membership, zxid: Zxid) {
         let history = &self.env.history;
         assert!(!history.has_served || !history.is_checked, "a second cluster is founded");
-        self.worker.found(membership, zxid);
+        self.worker.bootstrap(membership, zxid);
     }
 
-    fn adopt(&mut self, secret: Secret) {
-        self.worker.adopt(secret);
+    fn set_secret(&mut self, secret: Secret) {
+        self.worker.set_secret(secret);
     }
 
-    fn restore(&mut self, database: ZkDatabase) {
+    fn install_snapshot(&mut self, database: ZkDatabase) {
         self.record.snapshots_installed += 1;
-        self.worker.restore(database);
+        self.worker.install_snapshot(database);
     }
 }

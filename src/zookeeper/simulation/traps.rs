@@ -277,7 +277,7 @@ fn a_member_that_returns_disturbs_nobody_and_a_lone_leader_steps_down() {
     assert_eq!(world.hosts[follower].term(), term);
 
     world.isolate(leader);
-    world.until("it steps down", 2_200, |world| !world.hosts[leader].record.standing.leads());
+    world.until("it steps down", 2_200, |world| !world.hosts[leader].record.standing.is_leader());
 }
 
 /// Raft's defaults send one entry to a message, and hold any amount uncommitted.

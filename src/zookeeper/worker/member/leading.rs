@@ -3,12 +3,12 @@
 use std::mem;
 
 use super::Worker;
+use crate::cluster::replica::{Proposal, ReconfigContext};
 use crate::config::{MemberId, Membership};
 use crate::database::{Identities, Origin};
 use crate::protocol::{
     ErrorCode, Malformed, Put, Reader, Request, RequestHeader, SessionId, Write,
 };
-use crate::replica::{Proposal, Roster};
 use crate::zookeeper::sessions::{self, Session};
 use crate::zookeeper::submission::{Claim, Submission};
 
@@ -22,7 +22,7 @@ impl Worker {
     pub(super) fn prepare_submissions(
         &mut self,
         submissions: &[u8],
-        roster: &Roster,
+        roster: &ReconfigContext,
     ) -> Result<(), Malformed> {
         let mut reader = Reader::new(submissions);
         // `None` once the session has moved on or is closing. Its member will see that in the log
@@ -103,7 +103,7 @@ impl Worker {
         session: SessionId,
         identities: &Identities,
         frame: &[u8],
-        roster: &Roster,
+        roster: &ReconfigContext,
     ) -> Result<(), Malformed> {
         let mut reader = Reader::new(frame);
         let RequestHeader { xid, opcode } = reader.get()?;
@@ -126,9 +126,9 @@ impl Worker {
         &mut self,
         wanted: Option<Membership>,
         version: i64,
-        roster: &Roster,
+        roster: &ReconfigContext,
     ) -> Result<String, ErrorCode> {
-        if self.member().is_reconfiguring || !self.member().standing.is_settled {
+        if self.member().is_reconfiguring || !self.member().standing.is_membership_stable {
             return Err(ErrorCode::ReconfigInProgress);
         }
         if version != ANY_CONFIG && version != roster.membership.version {
@@ -139,7 +139,7 @@ impl Worker {
         let wanted = wanted.filter(|wanted| wanted.voters().count() >= min_voters);
         let wanted = wanted.ok_or(ErrorCode::BadArguments)?;
         let (fit, unfit): (Vec<MemberId>, Vec<_>) =
-            wanted.voters().partition(|&id| (roster.is_fit)(id));
+            wanted.voters().partition(|&id| (roster.is_synced)(id));
         if fit.len() <= unfit.len() {
             return Err(ErrorCode::NewConfigNoQuorum);
         }

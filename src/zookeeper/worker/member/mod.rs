@@ -13,11 +13,11 @@ use std::time::Instant;
 
 use super::Worker;
 use crate::admin::Mode;
+use crate::cluster::replica::{MemberState, Proposal};
 use crate::config::Config;
 use crate::database::Identities;
 use crate::net::ConnectionId;
 use crate::protocol::{OpCode, Put, Zxid};
-use crate::replica::{Proposal, Standing};
 use crate::zookeeper::connection::{Connection, Pending};
 use crate::zookeeper::sessions::Sessions;
 use crate::zookeeper::submission::{Claim, Submission};
@@ -32,7 +32,7 @@ const MAX_SUBMISSION_BYTES: usize = 16 << 20;
 
 pub struct Member {
     issuer: i64,
-    standing: Standing,
+    standing: MemberState,
     service: Service,
     rounds: Rounds,
     /// This turn's, and the connection that the last write among them came from.
@@ -56,7 +56,7 @@ impl Member {
         let issuer = sessions.unused_id().0;
         Some(Box::new(Self {
             issuer,
-            standing: Standing::default(),
+            standing: MemberState::default(),
             service: Service::new(config, ensemble.read_only_mode, now),
             rounds: Rounds::new(issuer as u64),
             submissions: Vec::new(),

@@ -5,12 +5,12 @@ use std::{iter, mem};
 use log::info;
 
 use super::{MAX_SUBMISSION_BYTES, Worker};
+use crate::cluster::replica::{
+    Applied, Diverged, MemberState, Proposal, ReconfigContext, Replica, Submissions, new_membership,
+};
 use crate::config::Membership;
 use crate::database::{Body, Change, Image, Txn, TxnHeader, ZkDatabase};
 use crate::protocol::{Malformed, OpCode, Reader, SessionId, Zxid};
-use crate::replica::{
-    Applied, Diverged, Proposal, Replica, Roster, Standing, Submissions, new_membership,
-};
 use crate::storage::Secret;
 use crate::zookeeper::audit::Audit;
 use crate::zookeeper::connection::{Connection, Pending};
@@ -18,9 +18,9 @@ use crate::zookeeper::sessions;
 use crate::zookeeper::submission::Claim;
 
 impl Replica for Worker {
-    fn set_standing(&mut self, standing: Standing) {
+    fn set_state(&mut self, standing: MemberState) {
         let before = mem::replace(&mut self.member().standing, standing);
-        if standing.is_settled && mem::take(&mut self.member().is_settling) {
+        if standing.is_membership_stable && mem::take(&mut self.member().is_settling) {
             let waits =
                 |c: &Connection| matches!(c.first_waiting(), Some(Pending::Reconfigured { .. }));
             self.connections.ids_where(waits).into_iter().for_each(|id| self.release(id));
@@ -49,7 +49,7 @@ impl Replica for Worker {
         Submissions { bytes, round: member.rounds.send(now) }
     }
 
-    fn prepare(&mut self, submissions: &[u8], roster: &Roster) -> Result<(), Malformed> {
+    fn prepare(&mut self, submissions: &[u8], roster: &ReconfigContext) -> Result<(), Malformed> {
         self.prepare_submissions(submissions, roster)
     }
 
@@ -81,11 +81,11 @@ impl Replica for Worker {
         Ok(applied)
     }
 
-    fn take_has_expired(&mut self) -> bool {
+    fn take_has_proposed_expiry(&mut self) -> bool {
         mem::take(&mut self.member().has_expired)
     }
 
-    fn vouch(&mut self, round: u64) {
+    fn extend_leases(&mut self, round: u64) {
         for (sent_at, reported) in self.member().rounds.vouch(round) {
             for id in reported {
                 self.connections.get_mut(id).into_iter().for_each(|c| c.vouched_at = sent_at);
@@ -94,7 +94,7 @@ impl Replica for Worker {
         self.update_mode();
     }
 
-    fn confirm(&mut self, round: u64) {
+    fn complete_syncs(&mut self, round: u64) {
         self.member().rounds.confirm(round).into_iter().for_each(|id| self.release(id));
         self.update_mode();
     }
@@ -107,7 +107,7 @@ impl Replica for Worker {
         self.database.image()
     }
 
-    fn found(&mut self, membership: &Membership, zxid: Zxid) {
+    fn bootstrap(&mut self, membership: &Membership, zxid: Zxid) {
         let time_ms = self.now.wall_ms;
         // Not sooner, or its new zxid would make an old backup look like the newest data.
         if self.database.is_backup() {
@@ -120,12 +120,12 @@ impl Replica for Worker {
         self.commit(&Txn { header, body: Body::Single(Change::config(&membership.to_string())) });
     }
 
-    fn adopt(&mut self, secret: Secret) {
+    fn set_secret(&mut self, secret: Secret) {
         self.sessions.set_secret(secret);
     }
 
     /// The clients go, since their watches would miss what the snapshot skips.
-    fn restore(&mut self, database: ZkDatabase) {
+    fn install_snapshot(&mut self, database: ZkDatabase) {
         self.abort_where(|connection| connection.session != SessionId::NONE);
         self.audit.iter_mut().for_each(Audit::forget_all);
         self.database = database;
@@ -134,14 +134,14 @@ impl Replica for Worker {
 }
 
 impl Worker {
-    fn change_route(&mut self, before: Standing, standing: Standing) {
+    fn change_route(&mut self, before: MemberState, standing: MemberState) {
         let now = self.now.instant;
         let member = self.member();
         member.submissions.clear();
         member.author = None;
         member.rounds.abandon();
         member.service.hurry(now);
-        if before.leads() {
+        if before.is_leader() {
             member.proposals.clear();
             member.claims.clear();
             member.is_reconfiguring = false;

@@ -54,11 +54,11 @@ impl Member {
         let has_quorum = self.rounds.vouched_at.is_some_and(|at| now < at + PATIENCE)
             && self.rounds.confirmed_at.is_some_and(|at| now < at + MAX_LAG);
         match self.standing {
-            standing if !standing.is_whole => None,
+            standing if !standing.is_ready => None,
             _ if !has_quorum => {
                 self.service.read_only_from.filter(|&from| from <= now).map(|_| Mode::ReadOnly)
             }
-            standing if standing.leads() => Some(Mode::Leader),
+            standing if standing.is_leader() => Some(Mode::Leader),
             standing if standing.is_observer => Some(Mode::Observer),
             _ => Some(Mode::Follower),
         }

@@ -1,0 +1,145 @@
+//! The interface between the Raft driver and the state machine that it replicates.
+//!
+//! ```text
+//! a member's clients --submissions--> leader: prepare --proposals--> Raft --> each member: apply
+//! ```
+//!
+//! A member sends its clients' requests to the leader as *submissions*. The leader alone prepares
+//! them into transactions, and proposes those to Raft. Every member applies the committed entries,
+//! and answers its own clients as it does.
+//!
+//! Submissions may carry the number of a *heartbeat round*. The leader answers it once a quorum has
+//! acknowledged a heartbeat sent after the submissions arrived (Raft's ReadIndex), which proves that
+//! it was still the leader when it saw them. The driver passes that answer on in two steps,
+//! [`Replica::extend_leases`] and then [`Replica::complete_syncs`].
+
+use crate::config::{MemberId, Membership};
+use crate::database::{Body, Change, Image, Txn, TxnBatch, ZkDatabase};
+use crate::net::ConnectionId;
+use crate::protocol::{Malformed, OpCode, Zxid};
+use crate::storage::Secret;
+
+pub trait Replica {
+    /// Called at least once a turn, whether or not the state has changed.
+    fn set_state(&mut self, state: MemberState);
+
+    /// Returns what has gathered for the leader. Submissions taken under one [`Route`] reach the
+    /// leader in order, and after one is lost no later one arrives.
+    fn take_submissions(&mut self) -> Submissions;
+
+    /// Turns a member's submissions into proposals. Called only on the leader.
+    fn prepare(&mut self, submissions: &[u8], context: &ReconfigContext) -> Result<(), Malformed>;
+
+    /// Returns the entries to append to the log, in order. Called only on the leader.
+    fn take_proposals(&mut self) -> Vec<Proposal>;
+
+    /// Whether any proposal since the last call expires a session.
+    fn take_has_proposed_expiry(&mut self) -> bool;
+
+    /// Applies a committed entry, whichever member prepared it.
+    fn apply(&mut self, proposal: Proposal) -> Result<Applied, Diverged>;
+
+    /// The leader still had a quorum after it saw `round`, and this member has applied every expiry
+    /// that the leader had prepared by then. A session that was reported in the round and is still
+    /// open here has therefore been renewed.
+    fn extend_leases(&mut self, round: u64);
+
+    /// The leader still had a quorum after it saw `round`, and this member has applied everything
+    /// that the leader had prepared by then. A read here now sees every write that was acknowledged
+    /// before the round was sent.
+    fn complete_syncs(&mut self, round: u64);
+
+    fn last_applied(&self) -> Zxid;
+
+    /// The applied state, for a snapshot.
+    fn image(&self) -> Image;
+
+    /// Makes this member's data the first state of a new cluster, by writing `membership` into it
+    /// at `zxid` or later.
+    fn bootstrap(&mut self, membership: &Membership, zxid: Zxid);
+
+    /// Replaces the key for session passwords with that of the cluster being joined.
+    fn set_secret(&mut self, secret: Secret);
+
+    /// Replaces this member's data with the leader's snapshot.
+    fn install_snapshot(&mut self, database: ZkDatabase);
+}
+
+/// What the Raft driver knows of this member's place in the ensemble.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct MemberState {
+    /// `None` until there is a leader and this member has applied an entry of its term, and with
+    /// that everything that earlier leaders committed.
+    pub route: Option<Route>,
+    /// The link to the leader, or the leader's own log, is backed up, so new writes should wait.
+    pub is_congested: bool,
+    /// The cluster has formed and this member has caught up with it once, so it may serve clients.
+    pub is_ready: bool,
+    /// No change of members is under way: Raft's voters are those of the applied membership.
+    pub is_membership_stable: bool,
+    pub is_observer: bool,
+}
+
+impl MemberState {
+    pub fn is_leader(self) -> bool {
+        self.route.is_some_and(|route| route.link.is_none())
+    }
+}
+
+/// The way to the leader. If either part changes, submissions under way may have been lost.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Route {
+    pub term: u64,
+    /// `None` on the leader itself.
+    pub link: Option<ConnectionId>,
+}
+
+/// What one member has for the leader after one turn.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Submissions {
+    pub bytes: Vec<u8>,
+    /// The heartbeat round that the leader should answer once it has prepared `bytes`.
+    pub round: Option<u64>,
+}
+
+/// What a leader needs in order to check a `reconfig`.
+pub struct ReconfigContext<'a> {
+    pub membership: &'a Membership,
+    pub min_voters: usize,
+    /// Whether a member is connected to the leader and up to date.
+    pub is_synced: &'a dyn Fn(MemberId) -> bool,
+}
+
+/// One entry of the log.
+pub struct Proposal {
+    pub txns: TxnBatch,
+    /// Encoded claims, each of which gives a session to a connection once `txns` are applied. They
+    /// take no zxid, and no snapshot holds them, since no connection outlives a snapshot's loading.
+    pub claims: Vec<u8>,
+}
+
+/// What applying one entry did.
+#[derive(Default)]
+pub struct Applied {
+    pub txns: u64,
+    /// The new members, if one of the transactions was a `reconfig`.
+    pub membership: Option<Membership>,
+}
+
+/// The members that `txn` names, if it is a `reconfig`.
+#[inline]
+pub fn new_membership(txn: &Txn) -> Option<Membership> {
+    match (txn.header.opcode, &txn.body) {
+        (OpCode::Reconfig, Body::Single(Change::SetData { data: Some(text), .. })) => {
+            String::from_utf8_lossy(text).parse().ok()
+        }
+        _ => None,
+    }
+}
+
+/// An entry's transaction does not have the zxid that follows this member's last.
+#[derive(Debug)]
+pub struct Diverged {
+    pub found: Zxid,
+    pub expected: Zxid,
+}
