@@ -33,8 +33,7 @@ mod error;
 pub mod eureka;
 #[cfg(feature = "admin")]
 mod http;
-#[cfg_attr(not(all(feature = "cluster", feature = "eureka")), allow(dead_code))]
-mod member_calls;
+mod membership;
 mod mutex;
 mod net;
 mod protocol;
@@ -46,8 +45,9 @@ pub mod tls;
 mod zookeeper;
 
 pub use client::Client;
-pub use config::{Admin, Auth, Config, Ensemble, Member, MemberId, Membership, Purge, Tls};
+pub use config::{Admin, Auth, Config, Ensemble, Purge, Tls};
 pub use error::Error;
+pub use membership::{Member, MemberId, Membership};
 pub use zookeeper::{Server, Stopper};
 
 #[cfg(doctest)]

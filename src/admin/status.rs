@@ -4,8 +4,9 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use super::{ConnectionStatus, Histogram, Listing, SessionStatus, Traffic, WatchSummary};
-use crate::config::{Config, MemberId, Membership};
+use crate::config::Config;
 use crate::database::ZkDatabase;
+use crate::membership::{MemberId, Membership};
 use crate::protocol::Zxid;
 
 /// The running server, on its worker's thread. Clients wait while it is looked at.

@@ -13,7 +13,8 @@ use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::iterator::Signals;
 
 use super::{Exit, flag_value, http_flags, parse_flags};
-use crate::config::{ENSEMBLE_KEYS, KEY_GROUPS, Key, MemberId, Settings, is_eureka_key, is_secret};
+use crate::config::{ENSEMBLE_KEYS, KEY_GROUPS, Key, Settings, is_eureka_key, is_secret};
+use crate::membership::MemberId;
 use crate::{Config, Error, Server};
 
 const BRIEF: &str = "\

@@ -1,4 +1,4 @@
-//! Carries [calls between members](crate::member_calls) on the peer links.
+//! Carries [calls between members](crate::membership::calls) on the peer links.
 //!
 //! A request, and then its answer, travels one piece at a time, and the receiver asks for each next
 //! piece. So a call of any size keeps Raft's messages waiting behind one piece at most.
@@ -9,7 +9,7 @@ use std::mem;
 use std::time::{Duration, Instant};
 
 use super::message::{CallStep, Message};
-use crate::config::MemberId;
+use crate::membership::MemberId;
 
 const PIECE_BYTES: usize = 128 << 10;
 

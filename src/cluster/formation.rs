@@ -9,7 +9,8 @@ use std::fmt;
 use std::time::Duration;
 
 use super::message::{Stage, Status};
-use crate::config::{Ensemble, MemberId, Membership};
+use crate::config::Ensemble;
+use crate::membership::{MemberId, Membership};
 use crate::protocol::Zxid;
 use crate::storage::member::Origin;
 

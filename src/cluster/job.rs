@@ -4,8 +4,8 @@ use std::net::IpAddr;
 
 use log::warn;
 
-use crate::config::{MemberId, Membership};
 use crate::database::{Rules, ZkDatabase};
+use crate::membership::{MemberId, Membership};
 use crate::storage::member::{Checkpoint, LogJob, MemberDirectory};
 
 /// Jobs of one kind are done in order, except lookups. No kind waits for another.

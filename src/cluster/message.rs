@@ -5,7 +5,7 @@ use protobuf::Message as _;
 use raft::eraftpb;
 
 use crate::cluster::replica::Submissions;
-use crate::config::{MemberId, Membership};
+use crate::membership::{MemberId, Membership};
 use crate::protocol::{Decode, Encode, Malformed, Put, Reader, Zxid, record};
 
 #[derive(Clone, PartialEq)]

@@ -13,8 +13,8 @@
 //! it was still the leader when it saw them. The driver passes that answer on in two steps,
 //! [`Replica::extend_leases`] and then [`Replica::complete_syncs`].
 
-use crate::config::{MemberId, Membership};
 use crate::database::{Body, Change, Image, Txn, TxnBatch, ZkDatabase};
+use crate::membership::{MemberId, Membership};
 use crate::net::ConnectionId;
 use crate::protocol::{Malformed, OpCode, Zxid};
 use crate::storage::Secret;

@@ -10,8 +10,9 @@ use std::path::{Path, PathBuf};
 
 use log::info;
 
-use super::{Ensemble, MemberId, Membership, file, properties};
+use super::{Ensemble, file, properties};
 use crate::error::{Error, FileContext, Result};
+use crate::membership::{MemberId, Membership};
 
 const POINTER: &str = "dynamicConfigFile";
 

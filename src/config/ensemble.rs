@@ -4,10 +4,10 @@ use std::fmt;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
+use super::Config;
 #[cfg(feature = "cluster")]
-use super::member::is_wildcard;
 use super::values::Parsed;
-use super::{Config, Member, MemberId, Membership};
+use crate::membership::{Member, MemberId, Membership, is_wildcard};
 
 /// Whoever sees one handshake can test guesses at the secret offline.
 pub(super) const MIN_SECRET_BYTES: usize = 16;

@@ -17,7 +17,6 @@ mod jaas;
 mod jvm;
 mod keys;
 mod limits;
-mod member;
 mod membership;
 mod properties;
 mod secrets;
@@ -44,8 +43,6 @@ pub use jaas::Jaas;
 #[cfg(feature = "inspect")]
 pub use keys::KEYS;
 pub use keys::{KEY_GROUPS, Key, is_eureka_key};
-pub use member::{Member, MemberId};
-pub use membership::Membership;
 pub use properties::printable;
 pub use secrets::{is_secret, read_secret};
 pub use settings::Settings;

@@ -7,8 +7,9 @@ use std::path::Path;
 use log::warn;
 
 use super::entry::Entry;
-use super::{Ensemble, MemberId, Membership, file};
+use super::{Ensemble, file};
 use crate::error::{Error, Result};
+use crate::membership::{MemberId, Membership};
 
 pub const PREFIX: &str = "server.";
 

@@ -14,8 +14,9 @@ use super::entry::Entry;
 use super::keys::{KEY_GROUPS, KEYS, Key, REFUSAL_GROUPS, Refusal, WAIVERS};
 use super::properties::{self, Property, printable};
 use super::server_lines::{self, ServerLines};
-use super::{Config, Ensemble, MemberId, auth, file, member, values};
+use super::{Config, Ensemble, auth, file, values};
 use crate::error::{Error, Result};
+use crate::membership::{self, MemberId};
 
 /// Of two entries for one key, the later wins.
 #[derive(Default)]
@@ -264,7 +265,7 @@ fn refuse(refusals: &[Refusal], entry: &Entry) -> Result<bool> {
 
 /// As in ZooKeeper, the member's line decides.
 fn check_role(peer_type: &Entry, ensemble: &Ensemble) -> Result {
-    let is_observer = peer_type.parse(member::is_observer)?;
+    let is_observer = peer_type.parse(membership::is_observer)?;
     if ensemble.members.voters().any(|id| id == ensemble.id) == is_observer {
         warn!("{}: ignored, since server.{} says otherwise", peer_type.source, ensemble.id);
     }

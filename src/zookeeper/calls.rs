@@ -1,4 +1,4 @@
-//! Joins the threads that make and answer [calls between members](crate::member_calls) to the node
+//! Joins the threads that make and answer [calls between members](crate::membership::calls) to the node
 //! that carries them.
 
 use std::collections::BTreeMap;
@@ -9,8 +9,8 @@ use std::{io, mem};
 use super::driver::Message;
 use super::helpers::Reporter;
 use crate::cluster::{CallEvent, CallId, Node};
-use crate::config::MemberId;
-use crate::member_calls::{Callee, Caller};
+use crate::membership::MemberId;
+use crate::membership::calls::{Callee, Caller};
 use crate::mutex::lock;
 
 type Outcome = mpsc::Sender<io::Result<Vec<u8>>>;

@@ -16,8 +16,9 @@ use crate::admin::Histogram;
 use crate::cluster::{
     Done, GREETING_BYTES, Job, Limits, Node, Remembered, SettingsState, Setup, Transfer,
 };
-use crate::config::{Config, ConfigFile, Ensemble, Membership};
+use crate::config::{Config, ConfigFile, Ensemble};
 use crate::error::{Error, Result};
+use crate::membership::Membership;
 use crate::mutex::lock;
 use crate::net::{Commands, Encryption, Service};
 use crate::resolver::look_up;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use super::submission::Ticket;
-use crate::config::MemberId;
+use crate::membership::MemberId;
 use crate::net::ConnectionId;
 use crate::protocol::{Password, SessionId};
 use crate::secrecy::is_same_secret;

@@ -11,7 +11,7 @@ use crate::config::Config;
 use crate::error::{Error, Result};
 #[cfg(feature = "eureka")]
 use crate::eureka;
-use crate::member_calls::{Callee, Caller};
+use crate::membership::calls::{Callee, Caller};
 use crate::net::{Encryption, Listener, PollHandle, Service};
 
 pub struct Listeners {

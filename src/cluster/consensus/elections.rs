@@ -9,7 +9,7 @@ use super::Consensus;
 use super::ids::{member_id, raft_id};
 use crate::cluster::peers::Peers;
 use crate::cluster::replica::Route;
-use crate::config::MemberId;
+use crate::membership::MemberId;
 
 const TICK: Duration = Duration::from_millis(50);
 pub const HEARTBEAT_TICKS: usize = 2;

@@ -1,6 +1,6 @@
 //! Raft keeps id 0 for "nobody", and ZooKeeper allows a `server.0`.
 
-use crate::config::MemberId;
+use crate::membership::MemberId;
 
 pub fn raft_id(member: MemberId) -> u64 {
     u64::from(member.0) + 1

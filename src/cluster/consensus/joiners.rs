@@ -26,7 +26,7 @@ use super::Consensus;
 use super::ids::raft_id;
 use crate::cluster::message::{Admission, Message};
 use crate::cluster::peers::Peers;
-use crate::config::MemberId;
+use crate::membership::MemberId;
 use crate::net::ConnectionId;
 
 /// A member without Raft state.

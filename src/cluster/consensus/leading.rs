@@ -11,7 +11,7 @@ use super::ids::raft_id;
 use crate::cluster::message::{Answer, Message};
 use crate::cluster::peers::Peers;
 use crate::cluster::replica::{Proposal, ReconfigContext, Replica, Submissions};
-use crate::config::MemberId;
+use crate::membership::MemberId;
 use crate::protocol::{Put, Reader};
 
 /// What lasts as long as one term's lead.

@@ -7,8 +7,8 @@ use raft::eraftpb::{ConfState, Entry, HardState};
 
 use super::ids::raft_id;
 use super::point::Point;
-use crate::config::{MemberId, Membership};
 use crate::error::{Error, Result};
+use crate::membership::{MemberId, Membership};
 use crate::protocol::{Malformed, Zxid};
 use crate::storage::member::{Checkpoint, Identity, Replayed, State};
 

@@ -7,7 +7,7 @@ use raft::eraftpb::{ConfState, Snapshot};
 
 use super::ids::member_id;
 use crate::cluster::message::{self, MAX_COUNT};
-use crate::config::Membership;
+use crate::membership::Membership;
 use crate::protocol::{Malformed, Put, Reader, Zxid};
 use crate::storage::member::Checkpoint;
 

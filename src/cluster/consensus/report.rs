@@ -6,7 +6,7 @@ use super::Consensus;
 use super::ids::raft_id;
 use crate::admin::{EnsembleStatus, PeerStatus};
 use crate::cluster::peers::Peers;
-use crate::config::{Member, MemberId};
+use crate::membership::{Member, MemberId};
 use crate::protocol::Zxid;
 
 impl Consensus {

@@ -18,9 +18,9 @@ use crate::cluster::job::{Job, Transfer};
 use crate::cluster::message::Message;
 use crate::cluster::peers::Peers;
 use crate::cluster::replica::Replica;
-use crate::config::MemberId;
 use crate::database::ZkDatabase;
 use crate::error::Result;
+use crate::membership::MemberId;
 use crate::storage::SnapshotSchedule;
 use crate::storage::member::{Checkpoint, LogJob};
 

@@ -20,8 +20,8 @@ use crate::cluster::job::Job;
 use crate::cluster::message::{self, ChangeStage};
 use crate::cluster::peers::Peers;
 use crate::cluster::replica::new_membership;
-use crate::config::{Member, Membership};
 use crate::database::TxnBatch;
+use crate::membership::{Member, Membership};
 
 /// The latest change of members.
 pub struct Change {

@@ -9,7 +9,7 @@ use super::greeting::Hello;
 use super::link::{Awaiting, Link};
 use super::{News, Peers};
 use crate::cluster::message::{Message, Status};
-use crate::config::MemberId;
+use crate::membership::MemberId;
 use crate::net::{Command, ConnectionId};
 use crate::protocol::{Malformed, Put, Reader};
 

@@ -5,7 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::time::{Duration, Instant};
 
 use super::Peers;
-use crate::config::{Member, MemberId};
+use crate::membership::{Member, MemberId};
 use crate::net::{Command, ConnectionId, Dial};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(20);

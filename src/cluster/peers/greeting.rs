@@ -12,7 +12,7 @@
 
 use hmac_sha256::HMAC;
 
-use crate::config::MemberId;
+use crate::membership::MemberId;
 use crate::protocol::{Malformed, Put, Reader, record};
 
 /// Ends in the version of all that members say to each other.

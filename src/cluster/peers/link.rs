@@ -6,7 +6,7 @@ use std::{fmt, mem};
 
 use super::greeting::Transcript;
 use crate::cluster::message::Status;
-use crate::config::MemberId;
+use crate::membership::MemberId;
 use crate::net::Command;
 use crate::tls::Names;
 

@@ -2,7 +2,8 @@ use std::fs;
 
 use tempfile::TempDir;
 
-use crate::config::{Config, Ensemble, MemberId, Settings};
+use crate::config::{Config, Ensemble, Settings};
+use crate::membership::MemberId;
 
 const LINES: &str = "server.1=a:2888:3888;2181\n\
                      server.2=0.0.0.0:2888:3888:participant;127.0.0.1:2182\n\

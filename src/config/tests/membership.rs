@@ -1,4 +1,4 @@
-use crate::config::{Member, MemberId, Membership};
+use crate::membership::{MemberId, Membership};
 
 const THREE: &str = "server.1=a:2888:3888:participant;0.0.0.0:2181\n\
                      server.2=[2001:db8::2]:2888:3888:participant;[::1]:2181\n\
@@ -19,21 +19,6 @@ fn the_text_is_zookeepers() {
     assert_eq!(three().version, 0x1_0000_000a);
     assert_eq!(Vec::from_iter(three().voters()), [MemberId(1), MemberId(2)]);
     assert_eq!(three().members[&MemberId(2)].host, "2001:db8::2");
-}
-
-#[test]
-fn a_line_is_completed() {
-    for (short, full) in [
-        ("a:2888", "a:2888:2889:participant"),
-        ("a:65535", "a:65535:65534:participant"),
-        ("a:2888:Observer", "a:2888:2889:observer"),
-        (" a : 1 : 2 ; 3 ", "a:1:2:participant;0.0.0.0:3"),
-        ("[fe80::1%eth0]:1:2;", "[fe80::1%eth0]:1:2:participant"),
-    ] {
-        assert_eq!(short.parse::<Member>().unwrap().to_string(), full);
-    }
-    let is_wildcard = |line: &str| line.parse::<Member>().unwrap().has_wildcard_host();
-    assert_eq!(["0.0.0.0:1", "[::]:1", "[::1]:1"].map(is_wildcard), [true, true, false]);
 }
 
 #[test]

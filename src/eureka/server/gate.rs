@@ -103,8 +103,8 @@ impl Gate {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::config::MemberId;
     use crate::eureka::server::peer::PeerId;
+    use crate::membership::MemberId;
     use Contact::{Absent, Pending, Silent};
 
     const STARTING: Contact = paddock(Phase::Starting, true);

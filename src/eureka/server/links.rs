@@ -12,7 +12,7 @@ use super::replicator::Replicator;
 use super::transport::Transport;
 use super::{Joined, Message};
 use crate::error::Result;
-use crate::member_calls::Caller;
+use crate::membership::calls::Caller;
 use crate::mutex::lock;
 
 pub const MAX_BATCH_UPDATES: usize = 250;

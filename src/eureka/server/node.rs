@@ -11,11 +11,11 @@ use super::gate::{Decision, Gate};
 use super::peer::{Audience, Contact, Peer, PeerId, Update};
 use super::store::Loaded;
 use crate::clock::Now;
-use crate::config::MemberId;
 use crate::eureka::record::Record;
 use crate::eureka::registry::{Registry, Source};
 use crate::eureka::wire::{Change, ChangeKind, Phase, Verdict};
 use crate::eureka::{Instance, ServerConfig, ServiceUrl};
+use crate::membership::MemberId;
 
 /// What a node starts from.
 pub struct Origin {

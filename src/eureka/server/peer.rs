@@ -2,11 +2,11 @@
 
 use std::fmt;
 
-use crate::config::MemberId;
 use crate::eureka::ServiceUrl;
 use crate::eureka::protection::Protection;
 use crate::eureka::record::Record;
 use crate::eureka::wire::{Change, ChangeKind, Phase};
+use crate::membership::MemberId;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum PeerId {

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use super::Message;
 use super::peer::PeerId;
-use crate::config::MemberId;
 use crate::eureka::ServerConfig;
 use crate::eureka::remote::{Answer, Method, Remote};
-use crate::member_calls::{Callee, Caller, Reply};
+use crate::membership::MemberId;
+use crate::membership::calls::{Callee, Caller, Reply};
 
 pub enum Transport {
     Http(Remote),

@@ -14,7 +14,7 @@ use super::client::reconfig;
 use super::scenarios::{OK, line};
 use super::{Time, World};
 use crate::cluster::SettingsState;
-use crate::config::MemberId;
+use crate::membership::MemberId;
 
 struct Story {
     world: World,

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use super::Time;
 use super::client::Xid;
 use crate::cluster::replica::new_membership;
-use crate::config::Membership;
 use crate::database::testing::{RULES, contents};
 use crate::database::{Body, CONFIG_PATH, Effects, Txn, TxnBatch, TxnHeader, ZkDatabase};
+use crate::membership::Membership;
 use crate::protocol::{Reader, SessionId, Zxid};
 
 /// The founder sets this node before there is a log.

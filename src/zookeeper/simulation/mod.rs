@@ -21,8 +21,9 @@ use std::time::Instant;
 use fastrand::Rng;
 
 use crate::admin::Mode;
-use crate::config::{Config, Ensemble, Member, MemberId, Membership};
+use crate::config::{Config, Ensemble};
 use crate::database::testing::contents;
+use crate::membership::{Member, MemberId, Membership};
 use crate::protocol::{Request, Zxid};
 use client::{Client, Reply};
 use history::History;

@@ -4,8 +4,8 @@ use super::{Plant, Surroundings};
 use crate::cluster::replica::{
     Applied, Diverged, MemberState, Proposal, ReconfigContext, Replica, Submissions,
 };
-use crate::config::Membership;
 use crate::database::{Image, ZkDatabase};
+use crate::membership::Membership;
 use crate::protocol::{Malformed, Zxid};
 use crate::storage::Secret;
 use crate::zookeeper::worker::Worker;

@@ -9,7 +9,7 @@ use super::client::{SYNC, create, reconfig, set};
 use super::network::Place;
 use super::scenarios::{LOST, OK, failed, line};
 use crate::admin::Mode;
-use crate::config::MemberId;
+use crate::membership::MemberId;
 use crate::protocol::ErrorCode;
 use crate::storage::DiskFault;
 

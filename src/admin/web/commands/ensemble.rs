@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Call, Fields};
 use crate::admin::Mode;
-use crate::config::Member;
+use crate::membership::Member;
 
 pub fn leader(call: &Call) -> Fields {
     let Some(ensemble) = &call.status.ensemble else {

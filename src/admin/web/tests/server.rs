@@ -7,8 +7,9 @@ use crate::admin::{
     Backend, ConnectionStatus, EnsembleStatus, Listing, Mode, SessionStatus, Source, Status,
     WatchSummary,
 };
-use crate::config::{Config, MemberId, Membership};
+use crate::config::Config;
 use crate::database::{TxnBatch, ZkDatabase, testing};
+use crate::membership::{MemberId, Membership};
 use crate::mutex::lock;
 use crate::protocol::{AclList, Create, Op, OpCode, Perms, Put, SessionId, Write, Zxid, digest_id};
 

@@ -5,12 +5,12 @@ use serde_json::{Value, json};
 
 use super::read::{STAT_FLAG, data_json, print_stat_if_asked};
 use super::{Command, data, one_of};
-use crate::Membership;
 use crate::cli::Exit;
 use crate::cli::shell::Source;
 use crate::cli::shell::output::Output;
 use crate::client::op::{GetConfig, Reconfig};
 use crate::client::{ErrorCode, Stat};
+use crate::membership::Membership;
 
 pub const CONFIG: Command = Command {
     name: "config",

@@ -7,14 +7,14 @@ use std::sync::{Arc, Mutex, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use crate::config::MemberId;
 use crate::error::Result;
 use crate::eureka::registry::Source;
 use crate::eureka::server::peer::{Contact, PeerId};
 use crate::eureka::server::{Driver, Message, Node, Running};
 use crate::eureka::wire::{Change, ChangeKind, Phase};
 use crate::eureka::{Instance, ServerConfig};
-use crate::member_calls::{Callee, Caller};
+use crate::membership::MemberId;
+use crate::membership::calls::{Callee, Caller};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 

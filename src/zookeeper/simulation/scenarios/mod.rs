@@ -14,9 +14,9 @@ use super::client::{EPHEMERAL, SYNC, create, get, reconfig, set};
 use super::network::{Place, host_name};
 use crate::admin::Mode;
 use crate::cluster::SettingsState;
-use crate::config::{MemberId, Membership};
 use crate::database::ZkDatabase;
 use crate::database::testing::{advance, apply_all};
+use crate::membership::{MemberId, Membership};
 use crate::protocol::{ErrorCode, Reader, Request, Write, Zxid};
 use crate::storage::{self, Opened};
 

@@ -4,8 +4,8 @@ use std::mem;
 
 use super::Worker;
 use crate::cluster::replica::{Proposal, ReconfigContext};
-use crate::config::{MemberId, Membership};
 use crate::database::{Identities, Origin};
+use crate::membership::{MemberId, Membership};
 use crate::protocol::{
     ErrorCode, Malformed, Put, Reader, Request, RequestHeader, SessionId, Write,
 };

@@ -8,8 +8,8 @@ use super::{MAX_SUBMISSION_BYTES, Worker};
 use crate::cluster::replica::{
     Applied, Diverged, MemberState, Proposal, ReconfigContext, Replica, Submissions, new_membership,
 };
-use crate::config::Membership;
 use crate::database::{Body, Change, Image, Txn, TxnHeader, ZkDatabase};
+use crate::membership::Membership;
 use crate::protocol::{Malformed, OpCode, Reader, SessionId, Zxid};
 use crate::storage::Secret;
 use crate::zookeeper::audit::Audit;

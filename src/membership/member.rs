@@ -4,8 +4,6 @@ use std::fmt;
 use std::net::IpAddr;
 use std::str::FromStr;
 
-use super::values::Parsed;
-
 /// The longest name that DNS allows.
 const MAX_HOST_BYTES: usize = 253;
 
@@ -17,7 +15,7 @@ const FORM: &str = "expected HOST:PORT[:ELECTION_PORT[:observer]][;[ADDRESS:]CLI
 pub struct MemberId(pub u32);
 
 impl MemberId {
-    pub(super) const MAX: Self = Self(i32::MAX as u32);
+    const MAX: Self = Self(i32::MAX as u32);
 }
 
 impl fmt::Display for MemberId {
@@ -29,7 +27,7 @@ impl fmt::Display for MemberId {
 impl FromStr for MemberId {
     type Err = String;
 
-    fn from_str(text: &str) -> Parsed<Self> {
+    fn from_str(text: &str) -> Result<Self, String> {
         let id = text.trim().parse().ok().map(Self).filter(|id| *id <= Self::MAX);
         id.ok_or_else(|| format!("a member's id is a whole number from 0 to {}", Self::MAX))
     }
@@ -56,26 +54,27 @@ impl Member {
         is_wildcard(&self.host)
     }
 
-    /// As ZooKeeper reads a line, which is never without an election port.
-    pub(super) fn from_full_form(text: &str) -> Parsed<Self> {
+    /// Parses a line as strictly as ZooKeeper does: the election port must be there.
+    pub(crate) fn from_full_form(text: &str) -> Result<Self, String> {
         Self::parse(text, |_| None)
     }
 
-    /// Whether both claim one socket. Election ports are left out, since nothing listens there.
+    /// Whether the two members would listen on one socket.
+    /// Election ports are left out, since nothing listens there.
     pub(super) fn collides_with(&self, other: &Self) -> bool {
         let is_same = |a: (&str, u16), b: (&str, u16)| a.1 == b.1 && is_same_host(a.0, b.0);
         is_same((&self.host, self.port), (&other.host, other.port))
             || self.public_addresses().any(|a| other.public_addresses().any(|b| is_same(a, b)))
     }
 
-    /// Those that mean the same on every machine.
+    /// The member's addresses that mean the same on every machine.
     fn public_addresses(&self) -> impl Iterator<Item = (&str, u16)> {
         let client = self.client.iter().map(|(host, port)| (host.as_str(), *port));
         let addresses = client.chain([(self.host.as_str(), self.port)]);
         addresses.filter(|(host, _)| !is_wildcard(host) && !is_loopback(host))
     }
 
-    fn parse(text: &str, election_port_for: fn(u16) -> Option<u16>) -> Parsed<Self> {
+    fn parse(text: &str, default_election_port: fn(u16) -> Option<u16>) -> Result<Self, String> {
         if text.contains('|') {
             return Err("Paddock does not support several addresses for a member; keep one".into());
         }
@@ -86,7 +85,7 @@ impl Member {
         let role = if fields.len() > 1 { fields.pop_if(is_role) } else { None };
         let is_observer = role.map_or(Ok(false), is_observer)?;
         let (port, election_port) = match fields[..] {
-            [only] => port(only).map(|port| (port, election_port_for(port)))?,
+            [only] => port(only).map(|port| (port, default_election_port(port)))?,
             [first, second] => (port(first)?, Some(port(second)?)),
             _ => return Err(FORM.into()),
         };
@@ -102,19 +101,23 @@ impl fmt::Display for Member {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let role = if self.is_observer { "observer" } else { "participant" };
         write!(f, "{}:{}:{}:{role}", bracketed(&self.host), self.port, self.election_port)?;
-        self.client.iter().try_for_each(|(host, port)| write!(f, ";{}:{port}", bracketed(host)))
+        if let Some((host, port)) = &self.client {
+            write!(f, ";{}:{port}", bracketed(host))?;
+        }
+        Ok(())
     }
 }
 
 impl FromStr for Member {
     type Err = String;
 
-    fn from_str(text: &str) -> Parsed<Self> {
+    fn from_str(text: &str) -> Result<Self, String> {
         Self::parse(text, |port| Some(port.checked_add(1).unwrap_or(u16::MAX - 1)))
     }
 }
 
-pub(super) fn is_observer(role: &str) -> Parsed<bool> {
+/// Parses a role: `observer` or `participant`.
+pub fn is_observer(role: &str) -> Result<bool, String> {
     match role.to_ascii_lowercase().as_str() {
         "observer" => Ok(true),
         "participant" => Ok(false),
@@ -122,7 +125,7 @@ pub(super) fn is_observer(role: &str) -> Parsed<bool> {
     }
 }
 
-fn client_address(text: &str) -> Parsed<Option<(String, u16)>> {
+fn client_address(text: &str) -> Result<Option<(String, u16)>, String> {
     let (host, rest) = match text.trim() {
         "" => return Ok(None),
         text if text.contains(':') => split_host(text)?,
@@ -132,7 +135,7 @@ fn client_address(text: &str) -> Parsed<Option<(String, u16)>> {
 }
 
 /// The host, and what follows its colon.
-fn split_host(text: &str) -> Parsed<(String, &str)> {
+fn split_host(text: &str) -> Result<(String, &str), String> {
     let (host, rest) = match text.trim().strip_prefix('[') {
         Some(inside) => inside.split_once("]:"),
         None => text.split_once(':'),
@@ -152,7 +155,7 @@ fn split_host(text: &str) -> Parsed<(String, &str)> {
     Ok((host.into(), rest))
 }
 
-fn port(text: &str) -> Parsed<u16> {
+fn port(text: &str) -> Result<u16, String> {
     text.trim().parse().map_err(|_| match text.trim() {
         text if text.contains('#') => "expected a port; a comment needs a line of its own".into(),
         text if text.parse::<i64>().is_ok() => "a port is out of range".into(),
@@ -164,7 +167,7 @@ fn bracketed(host: &str) -> String {
     if host.contains(':') { format!("[{host}]") } else { host.into() }
 }
 
-pub(super) fn is_wildcard(host: &str) -> bool {
+pub fn is_wildcard(host: &str) -> bool {
     host.parse().is_ok_and(|ip: IpAddr| ip.is_unspecified())
 }
 
@@ -174,4 +177,24 @@ fn is_loopback(host: &str) -> bool {
 
 fn is_same_host(a: &str, b: &str) -> bool {
     a.eq_ignore_ascii_case(b) || a.parse::<IpAddr>().is_ok_and(|ip| b.parse() == Ok(ip))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_short_line_gets_the_default_ports_and_role() {
+        for (short, full) in [
+            ("a:2888", "a:2888:2889:participant"),
+            ("a:65535", "a:65535:65534:participant"),
+            ("a:2888:Observer", "a:2888:2889:observer"),
+            (" a : 1 : 2 ; 3 ", "a:1:2:participant;0.0.0.0:3"),
+            ("[fe80::1%eth0]:1:2;", "[fe80::1%eth0]:1:2:participant"),
+        ] {
+            assert_eq!(short.parse::<Member>().unwrap().to_string(), full);
+        }
+        let is_wildcard = |line: &str| line.parse::<Member>().unwrap().has_wildcard_host();
+        assert_eq!(["0.0.0.0:1", "[::]:1", "[::1]:1"].map(is_wildcard), [true, true, false]);
+    }
 }

@@ -6,9 +6,9 @@
 use std::io;
 use std::time::Duration;
 
-use crate::config::MemberId;
+use super::MemberId;
 
-/// Makes calls. It blocks, so it belongs on a helper thread.
+/// Calls other members. A call blocks, so it belongs on a helper thread.
 pub trait Caller: Send + Sync {
     /// Sends `request` at most once, and gives up after `patience` without progress.
     ///
@@ -25,5 +25,6 @@ pub trait Callee: Send {
     /// Names the other members whenever they change. `None` while this server is no member itself.
     fn set_members(&self, others: Option<Vec<MemberId>>);
 
+    /// Takes one request. `reply` may be kept and used later.
     fn answer(&self, from: MemberId, request: Vec<u8>, reply: Reply);
 }
