@@ -109,7 +109,7 @@ pub fn apply(
     variables: Vec<(String, String)>,
     mut config: Config,
 ) -> Result<Config, Exit> {
-    let sources = crate::config::eureka::Sources {
+    let sources = crate::eureka::spring::Sources {
         file: matches.opt_str("eureka-config").map(Into::into),
         environment: matches.opt_str("eureka-environment"),
         variables,

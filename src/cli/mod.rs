@@ -21,7 +21,9 @@ use std::process::ExitCode;
 use std::str::FromStr;
 use std::time::SystemTime;
 
-use getopts::{Matches, Options};
+use getopts::{Fail, Matches, Options};
+
+use crate::config::spelling;
 
 /// Why a subcommand ended early.
 enum Exit {
@@ -77,11 +79,25 @@ fn run(args: &[String]) -> Result<(), Exit> {
 /// Parses a subcommand's flags, and answers `--help` with `brief` followed by all of them.
 fn parse_flags(mut options: Options, args: &[String], brief: &str) -> Result<Matches, Exit> {
     options.optflag("h", "help", "print this help");
-    let matches = options.parse(args).map_err(|error| Exit::Usage(error.to_string()))?;
+    let matches = options.parse(args).map_err(|error| match &error {
+        Fail::UnrecognizedOption(name) => {
+            let help = options.usage("");
+            let flags = help.split_whitespace().filter(|word| word.starts_with("--"));
+            Exit::Usage(format!("{error}{}", did_you_mean(&format!("--{name}"), flags)))
+        }
+        _ => Exit::Usage(error.to_string()),
+    })?;
     if matches.opt_present("help") {
         return Err(Exit::Answer(options.usage(brief)));
     }
     Ok(matches)
+}
+
+/// An ending for the message about an unknown word: `; did you mean NAME?` if one of `names` is
+/// near to `typed`, and otherwise nothing.
+fn did_you_mean<'a>(typed: &str, names: impl IntoIterator<Item = &'a str>) -> String {
+    spelling::nearest(typed, names)
+        .map_or_else(String::new, |name| format!("; did you mean {name}?"))
 }
 
 /// The value of `--name`, if it was given.

@@ -11,22 +11,23 @@ mod ensemble_keys;
 mod entry;
 #[cfg(feature = "eureka")]
 pub mod eureka;
-mod file;
+pub mod file;
 mod ignored;
 mod jaas;
-mod jvm;
+pub mod jvm;
 mod keys;
 mod limits;
 mod membership;
-mod properties;
+pub mod properties;
 mod secrets;
 mod server_lines;
 mod settings;
+pub mod spelling;
 #[cfg(test)]
 mod tests;
-mod tls;
+pub mod tls;
 mod validation;
-mod values;
+pub mod values;
 
 use std::fmt;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -62,7 +63,7 @@ pub struct Config {
     pub zookeeper: bool,
     /// The Eureka server, if there is to be one. Its registry is saved in `data_dir`.
     #[cfg(feature = "eureka")]
-    pub eureka: Option<crate::eureka::ServerConfig>,
+    pub eureka: Option<eureka::ServerConfig>,
     /// The ensemble that this server belongs to, if any. It needs the `cluster` feature.
     pub ensemble: Option<Ensemble>,
     /// How connections are encrypted.

@@ -250,14 +250,14 @@ fn apply(
 }
 
 /// Java reads a PKCS#12 file that is said to be JKS, and keytool has long made such files.
-pub(super) fn store_type(value: &str) -> Parsed<()> {
+pub fn store_type(value: &str) -> Parsed<()> {
     match value.to_ascii_uppercase().as_str() {
         "PEM" | "PKCS12" | "JKS" => Ok(()),
         _ => Err("Paddock reads PEM and PKCS12; `keytool -importkeystore` converts others".into()),
     }
 }
 
-pub(super) fn newest_protocol(tls: &mut Settings, value: &str) -> Parsed<()> {
+pub fn newest_protocol(tls: &mut Settings, value: &str) -> Parsed<()> {
     match value.to_ascii_uppercase().as_str() {
         "TLSV1.2" if tls.protocols.is_empty() => tls.protocols.push("TLSv1.2".into()),
         "TLS" | "TLSV1.2" | "TLSV1.3" => {}

@@ -11,8 +11,7 @@ mod record;
 mod registry;
 mod remote;
 pub(crate) mod server;
-mod service_url;
-mod settings;
+pub(crate) mod spring;
 pub(crate) mod wire;
 
 pub use client::{
@@ -21,5 +20,5 @@ pub use client::{
 pub use instance::{Action, DataCenter, Instance, Lease, Port, Status};
 #[cfg(feature = "inspect")]
 pub(crate) use server::check_saved_registry;
-pub use service_url::ServiceUrl;
-pub use settings::{Credentials, PeerSource, ServerConfig};
+
+pub use crate::config::eureka::{Credentials, PeerSource, ServerConfig, ServiceUrl};

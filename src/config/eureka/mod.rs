@@ -1,200 +1,208 @@
-//! Eureka's settings, from Netflix's files or Spring's, the environment and flags.
-//!
-//! Every source is poured into one set of [`Layers`], which is then asked for the keys that
-//! Paddock honours. What nobody asked for is either refused or logged. Any value may hold a
-//! secret, so messages say where a value was written and never what it is.
+//! The Eureka server's settings as plain values. `eureka::spring` fills them from files and flags.
 
-mod credentials;
-mod documents;
-mod files;
-mod keys;
-mod layers;
 pub mod machine;
-mod management;
-mod peers;
-mod placeholders;
-mod profiles;
-mod refusals;
-mod spring;
-#[cfg(test)]
-mod tests;
-mod tls;
-mod variables;
-mod yaml;
+mod service_url;
 
-use std::net::Ipv6Addr;
-use std::path::{Path, PathBuf};
+use std::fmt;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::Arc;
+use std::time::Duration;
 
-use log::{info, warn};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
 
-use crate::error::{Error, Result};
-use crate::eureka::ServerConfig;
-use documents::Document;
-use layers::{Layers, Origin};
-pub use machine::machine_address;
+pub use service_url::ServiceUrl;
 
-const EUREKA_PORT: u16 = 8761;
-const SPRING_PORT: u16 = 8080;
+use crate::error::Error;
+use crate::tls::{Role, Settings, Usage};
 
-/// Everywhere that settings come from. The flags are as they were typed.
-#[derive(Default)]
-pub struct Sources {
-    pub file: Option<PathBuf>,
-    /// Names Netflix's overlay or Spring's profiles.
-    pub environment: Option<String>,
-    /// The process's environment.
-    pub variables: Vec<(String, String)>,
-    /// Where Spring's relative locations start. If empty, it is the process's own.
-    pub working_directory: PathBuf,
-    /// Each `key=value`.
-    pub definitions: Vec<String>,
-    pub port: Option<String>,
-    pub bind: Option<String>,
-    pub user: Option<String>,
-    pub password_file: Option<PathBuf>,
-    pub peers: Vec<String>,
-    /// Each flag for TLS that was given, the key that it stands for, and its value.
-    pub tls: Vec<(&'static str, &'static str, String)>,
-    /// Whether the port is 0 unless something sets it.
-    pub prefers_free_port: bool,
+/// Gives the cluster's service URLs as they are now. It may block.
+pub type PeerSource = Arc<dyn Fn() -> Result<Vec<ServiceUrl>, Error> + Send + Sync>;
+
+/// How the Eureka server runs. Each field names the Eureka setting that it stands for.
+///
+/// ```
+/// let mut config = paddock::Config::in_memory();
+/// config.eureka = Some(paddock::eureka::ServerConfig::default());
+/// let server = paddock::Server::start(config)?;
+/// println!("http://{}/eureka/", server.http_address().unwrap());
+/// # Ok::<(), paddock::Error>(())
+/// ```
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct ServerConfig {
+    /// Where to listen. By default a free loopback port. `server.address`, `server.port`.
+    pub address: SocketAddr,
+    /// With these the port speaks HTTPS, and nothing else. `server.ssl.*`.
+    pub tls: Option<Settings>,
+    /// For peers whose URLs are `https`. `eureka.client.tls.*`.
+    pub peer_tls: Settings,
+    /// A port that serves the actuator's endpoints, in the place of `address`.
+    /// `management.server.address`, `management.server.port`.
+    pub management_address: Option<SocketAddr>,
+    /// Whether that port speaks plain HTTP although `tls` is set.
+    /// `management.server.ssl.enabled=false`.
+    pub management_is_plain: bool,
+    /// The path that the actuator's endpoints are under, with no slash at its end.
+    /// `management.endpoints.web.base-path`.
+    pub management_path: String,
+    /// What every request but the health check must present. `spring.security.user.*`.
+    pub credentials: Option<Credentials>,
+    /// The cluster's service URLs. This server's own may be among them. `serviceUrl.*`.
+    pub peers: Vec<ServiceUrl>,
+    /// Asked every `peer_refresh_interval` for a new `peers`.
+    pub peer_source: Option<PeerSource>,
+    /// `peerEurekaNodesUpdateIntervalMs`.
+    pub peer_refresh_interval: Duration,
+    /// This server's own URL, where its host and port do not give it away. `myUrl`.
+    pub own_url: Option<ServiceUrl>,
+    /// `peerNodeConnectTimeoutMs`.
+    pub peer_connect_timeout: Duration,
+    /// `peerNodeReadTimeoutMs`.
+    pub peer_read_timeout: Duration,
+    /// How long a change waits for a peer that is away. `maxTimeForReplication`.
+    pub max_replication_delay: Duration,
+    /// How many changes wait for each peer. `maxElementsInPeerReplicationPool`.
+    pub max_queued_changes: usize,
+    /// Whether the server lists itself. If `None`, it does when it has peers. `registerWithEureka`.
+    pub registers_itself: Option<bool>,
+    /// The application that it lists itself under. `spring.application.name`.
+    pub app_name: String,
+    /// The name that it lists itself by. If `None`, the one in its own URL among `peers`, or else
+    /// its address or the machine's name. `eureka.instance.hostname`.
+    pub host_name: Option<String>,
+    /// The address that it lists itself by. If `None`, the one that it listens on, or else that of
+    /// the machine's first network interface. `eureka.instance.ipAddress`.
+    pub ip_address: Option<IpAddr>,
+    /// The id that it lists itself by; `host:app:port` if `None`. `eureka.instance.instanceId`.
+    pub instance_id: Option<String>,
+    /// Whether list reads wait for a copy from a peer when nothing is saved. `fetchRegistry`.
+    pub waits_for_peers: bool,
+    /// How long list reads are refused when nothing is saved and no peer answers.
+    /// `waitTimeInMsWhenSyncEmpty`.
+    pub wait_when_empty: Duration,
+    /// Whether eviction pauses when many leases are overdue at once. `enableSelfPreservation`.
+    pub self_preservation: bool,
+    /// The share of leases that must be renewing for eviction to go on. `renewalPercentThreshold`.
+    pub renewal_threshold: f64,
+    /// How long a change stays in the delta. `retentionTimeInMSInDeltaQueue`.
+    pub delta_retention: Duration,
+    /// Whether delta fetches are refused. `disableDelta`.
+    pub disable_delta: bool,
+    /// Whether a heartbeat's `lastDirtyTimestamp` is compared. `syncWhenTimestampDiffers`.
+    pub sync_when_timestamp_differs: bool,
+    /// Shown in the status. `eureka.environment`.
+    pub environment: String,
+    /// Shown in the status. `eureka.datacenter`.
+    pub data_center: String,
+}
+
+impl Default for ServerConfig {
+    fn default() -> Self {
+        Self {
+            address: (Ipv4Addr::LOCALHOST, 0).into(),
+            tls: None,
+            peer_tls: Settings::default(),
+            management_address: None,
+            management_is_plain: false,
+            management_path: "/actuator".into(),
+            credentials: None,
+            peers: Vec::new(),
+            peer_source: None,
+            peer_refresh_interval: Duration::from_secs(600),
+            own_url: None,
+            peer_connect_timeout: Duration::from_secs(1),
+            peer_read_timeout: Duration::from_secs(5),
+            max_replication_delay: Duration::from_secs(30),
+            max_queued_changes: 10_000,
+            registers_itself: None,
+            app_name: "eureka".into(),
+            host_name: None,
+            ip_address: None,
+            instance_id: None,
+            waits_for_peers: true,
+            wait_when_empty: Duration::from_secs(90),
+            self_preservation: true,
+            renewal_threshold: 0.85,
+            delta_retention: Duration::from_secs(180),
+            disable_delta: false,
+            sync_when_timestamp_differs: true,
+            environment: "test".into(),
+            data_center: "default".into(),
+        }
+    }
 }
 
 impl ServerConfig {
-    /// Reads an `eureka-server.properties`, or Spring's `application.yml` or
-    /// `application.properties`, with the files beside it for `environment`, which to Spring is the
-    /// profile. A Spring file keeps Spring's meaning: it sees `variables`, with the JVM's options
-    /// among them, it brings in `config/`, bootstrap files and imports, and without
-    /// `server.address` the server listens on every interface.
-    ///
-    /// ```no_run
-    /// use paddock::eureka::ServerConfig;
-    ///
-    /// let config = ServerConfig::from_file("application.yml", Some("peer1"), std::env::vars())?;
-    /// # Ok::<(), paddock::Error>(())
-    /// ```
-    pub fn from_file(
-        path: impl AsRef<Path>,
-        environment: Option<&str>,
-        variables: impl IntoIterator<Item = (String, String)>,
-    ) -> Result<Self, Error> {
-        let sources = Sources {
-            file: Some(path.as_ref().into()),
-            environment: environment.map(Into::into),
-            variables: variables.into_iter().collect(),
-            ..Sources::default()
+    pub(crate) fn validate(&self) -> Result<(), Error> {
+        const YEAR: Duration = Duration::from_secs(365 * 86_400);
+        let is_odd = |time: Duration| time.is_zero() || time > YEAR;
+        let times = [
+            ("peerEurekaNodesUpdateIntervalMs", self.peer_refresh_interval),
+            ("peerNodeConnectTimeoutMs", self.peer_connect_timeout),
+            ("peerNodeReadTimeoutMs", self.peer_read_timeout),
+            ("maxTimeForReplication", self.max_replication_delay),
+            ("retentionTimeInMSInDeltaQueue", self.delta_retention),
+        ];
+        let problem = match times.into_iter().find(|&(_, time)| is_odd(time)) {
+            Some((key, _)) => format!("{key} must be above zero and at most a year"),
+            None if self.wait_when_empty > YEAR => {
+                "waitTimeInMsWhenSyncEmpty exceeds a year".into()
+            }
+            None if !(0.0..=1.0).contains(&self.renewal_threshold) => {
+                "renewalPercentThreshold must be between 0 and 1".into()
+            }
+            None if self.max_queued_changes == 0 => {
+                "maxElementsInPeerReplicationPool must be above zero".into()
+            }
+            None if self.app_name.trim().is_empty() => "the application's name is empty".into(),
+            None => return Ok(()),
         };
-        sources.into_config()
+        Err(Error::Config(problem))
+    }
+
+    pub(crate) fn tls_for_port(&self) -> Option<Usage> {
+        let name = "TLS on the HTTP port (server.ssl.*, --http-tls-*)";
+        self.tls.clone().map(|settings| Usage { name, settings, role: Role::Server })
+    }
+
+    pub(crate) fn tls_for_peers(&self) -> Option<Usage> {
+        self.peers.iter().any(ServiceUrl::is_https).then(|| Usage {
+            name: "TLS to Eureka's peers (eureka.client.tls.*)",
+            settings: self.peer_tls.clone(),
+            role: Role::Client,
+        })
     }
 }
 
-impl Sources {
-    pub fn into_config(self) -> Result<ServerConfig> {
-        let layers = self.layers()?;
-        let mut config = self.defaults(&layers);
-        keys::apply(&layers, &mut config)?;
-        config.credentials = credentials::read(&layers, self.password_file.as_deref())?;
-        tls::apply(&layers, self.file.as_deref(), &mut config)?;
-        refusals::check(&layers)?;
-        management::apply(&layers, &mut config)?;
-        if self.peers.is_empty() {
-            config.peers = peers::from_zones(&layers)?;
-            config.waits_for_peers = !peers::stands_alone(&layers)?;
-        } else {
-            config.peers = peers::from_flags(&self.peers)?;
-        }
-        config.validate()?;
-        self.report(&layers);
-        if self.file.is_some() && self.peers.is_empty() {
-            config.peer_source = Some(Arc::new(move || peers::from_zones(&self.layers()?)));
-        }
-        Ok(config)
+impl fmt::Debug for ServerConfig {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut config = f.debug_struct("ServerConfig");
+        config.field("address", &self.address).field("peers", &self.peers).finish_non_exhaustive()
+    }
+}
+
+/// A user and password for HTTP Basic authentication. It prints without the password.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Credentials {
+    user: String,
+    password: String,
+}
+
+impl Credentials {
+    /// Both as plain text.
+    pub fn new(user: impl Into<String>, password: impl Into<String>) -> Self {
+        Self { user: user.into(), password: password.into() }
     }
 
-    fn layers(&self) -> Result<Layers> {
-        let mut layers = Layers::default();
-        if let Some(file) = &self.file {
-            layers.is_spring = files::is_spring(file)?;
-        }
-        self.add_command_line(&mut layers)?;
-        variables::add(&self.variables, self.file.is_some(), &mut layers)?;
-        if !layers.is_spring {
-            self.add_environment(keys::ENVIRONMENT, &mut layers);
-        }
-        match &self.file {
-            Some(file) if layers.is_spring => spring::read(file, self, &mut layers)?,
-            Some(file) => files::read_netflix(file, &mut layers)?,
-            None => {}
-        }
-        if !layers.is_spring {
-            spring::refuse_pointers(&layers)?;
-        }
-        variables::refuse_misplaced(&layers)?;
-        layers.preferred_address = machine::preferred_address(&layers)?;
-        Ok(layers)
+    /// What follows `Basic` in an `Authorization` header.
+    pub(crate) fn token(&self) -> String {
+        BASE64.encode(format!("{}:{}", self.user, self.password))
     }
+}
 
-    fn add_command_line(&self, layers: &mut Layers) -> Result {
-        let definitions = self.definitions.iter();
-        let pairs = definitions.map(|text| text.split_once('=').unwrap_or((text, "")));
-        Document::from_pairs("-D".into(), pairs).add_to(layers, Origin::Definition);
-        for (flag, key, value) in [
-            ("--http-port", keys::PORT, &self.port),
-            ("--http-bind", keys::ADDRESS, &self.bind),
-            ("--http-user", credentials::USER, &self.user),
-        ] {
-            match value.as_deref() {
-                // Most likely a shell variable that is not set.
-                Some("") => return Err(Error::Config(format!("{flag} is empty"))),
-                Some(value) => layers.set(Origin::Flag, key, value, flag.into()),
-                None => {}
-            }
-        }
-        for (flag, key, value) in &self.tls {
-            if value.is_empty() {
-                return Err(Error::Config(format!("--{flag} is empty")));
-            }
-            layers.set(Origin::Flag, key, value, format!("--{flag}"));
-        }
-        Ok(())
-    }
-
-    /// Sets `key` to the value of `--eureka-environment`, if that was given.
-    fn add_environment(&self, key: &str, layers: &mut Layers) {
-        if let Some(environment) = &self.environment {
-            layers.set(Origin::Flag, key, environment, "--eureka-environment".into());
-        }
-    }
-
-    fn defaults(&self, layers: &Layers) -> ServerConfig {
-        let mut config = ServerConfig::default();
-        config.address.set_port(if layers.is_spring { SPRING_PORT } else { EUREKA_PORT });
-        if self.prefers_free_port {
-            config.address.set_port(0);
-        }
-        if self.file.is_some() {
-            config.registers_itself = Some(true);
-        }
-        if layers.is_spring {
-            config.address.set_ip(Ipv6Addr::UNSPECIFIED.into());
-            config.app_name = "unknown".into();
-        }
-        if let Some(environment) = &self.environment {
-            config.environment.clone_from(environment);
-        }
-        config
-    }
-
-    fn report(&self, layers: &Layers) {
-        if !layers.files.is_empty() {
-            info!("Eureka's settings are from {}", layers.files.join(", "));
-        }
-        if self.file.is_some() && self.environment.is_some() && !layers.has_overlay {
-            warn!("--eureka-environment matches no file and no document");
-        }
-        let unread = layers.unread_keys();
-        if !unread.is_empty() {
-            info!("these Eureka settings have no effect on Paddock: {}", unread.join(", "));
-        }
+impl fmt::Debug for Credentials {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Credentials").field("user", &self.user).finish_non_exhaustive()
     }
 }

@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use crate::config::catalogue::{Treatment, names, suggestion, treatment};
+use crate::config::catalogue::{Treatment, names, treatment};
 
 /// The names in the first column of the table, where `a.*` is the code's `a.`.
 fn documented() -> BTreeMap<String, Treatment> {
@@ -32,6 +32,7 @@ fn the_table_in_the_docs_lists_every_setting_as_it_is_treated() {
     assert_eq!(documented, BTreeMap::new(), "these are only in docs/settings.md");
 }
 
+#[cfg(feature = "suggestions")]
 #[test]
 fn only_a_near_miss_gets_a_suggestion() {
     for (key, name) in [
@@ -42,7 +43,7 @@ fn only_a_near_miss_gets_a_suggestion() {
         ("colour", None),
         ("", None),
     ] {
-        assert_eq!(suggestion(key).as_deref(), name);
+        assert_eq!(crate::config::catalogue::suggestion(key).as_deref(), name);
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use log::warn;
 
 use super::{Joined, Message};
-use crate::config::eureka::{machine, machine_address};
+use crate::config::eureka::machine;
 use crate::error::Result;
 use crate::eureka::{Instance, Port, ServerConfig, ServiceUrl};
 use crate::resolver::look_up;
@@ -53,9 +53,9 @@ pub fn own_instance(config: &ServerConfig, urls: &Urls, now_ms: i64) -> Instance
     let bound = Some(config.address.ip()).filter(|address| !address.is_unspecified());
     let named = config.host_name.clone().or(urls.own.as_ref().map(|url| url.host().to_owned()));
     let host = named.or(bound.map(|address| address.to_string()));
-    let host = host.or_else(machine::machine_name).unwrap_or_else(|| "localhost".into());
+    let host = host.or_else(machine::name).unwrap_or_else(|| "localhost".into());
     // The name is not looked up, since /etc/hosts often maps it to 127.0.1.1.
-    let address = config.ip_address.or(bound).or(host.parse().ok()).or_else(machine_address);
+    let address = config.ip_address.or(bound).or(host.parse().ok()).or_else(machine::address);
     let address = address.unwrap_or(Ipv4Addr::LOCALHOST.into());
     let (name, port) = (&config.app_name, config.address.port());
     let is_secure = config.tls.is_some();
@@ -150,6 +150,6 @@ mod tests {
     fn its_address_is_the_machines_even_if_its_name_leads_to_loopback() {
         let config = ServerConfig { host_name: Some("localhost".into()), ..bound_to("0.0.0.0:1") };
         let own = own_instance(&config, &Urls::sort_out(&config, Vec::new()), 0);
-        assert_eq!(own.ip_address.parse().ok(), machine_address());
+        assert_eq!(own.ip_address.parse().ok(), machine::address());
     }
 }

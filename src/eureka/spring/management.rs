@@ -2,9 +2,9 @@
 
 use super::keys::switch;
 use super::layers::Layers;
+use crate::config::eureka::ServerConfig;
 use crate::config::values::{Parsed, number, set_host};
 use crate::error::Result;
-use crate::eureka::ServerConfig;
 
 pub fn apply(layers: &Layers, config: &mut ServerConfig) -> Result {
     let find = |name: &str| layers.find(&format!("management.{name}"));

@@ -6,13 +6,13 @@
 use std::path::{self, Path, PathBuf};
 
 use super::{ADDITIONAL_LOCATION, Found, LOCATION, Search, check_remotes, locations};
-use crate::config::eureka::documents::{self, Document};
-use crate::config::eureka::keys::switch;
-use crate::config::eureka::layers::canonical;
-use crate::config::eureka::profiles::{ACTIVE, Profiles};
-use crate::config::eureka::variables::{may_decide_protection, starts_with_any};
 use crate::config::is_secret;
 use crate::error::{Error, Result};
+use crate::eureka::spring::documents::{self, Document};
+use crate::eureka::spring::keys::switch;
+use crate::eureka::spring::layers::canonical;
+use crate::eureka::spring::profiles::{ACTIVE, Profiles};
+use crate::eureka::spring::variables::{may_decide_protection, starts_with_any};
 
 /// Where Maven and Gradle keep a jar's files, below the project that they start Spring in.
 const RESOURCE_FOLDERS: [&str; 3] =

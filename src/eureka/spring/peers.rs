@@ -6,9 +6,9 @@ use log::warn;
 
 use super::keys::switch;
 use super::layers::{Entry, Layers, canonical, strongest};
+use crate::config::eureka::ServiceUrl;
 use crate::config::values::Parsed;
 use crate::error::{Error, Result};
-use crate::eureka::ServiceUrl;
 
 const DEFAULT_ZONE: &str = "defaultzone";
 const MAX_URLS: usize = 256;

@@ -8,12 +8,12 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use super::locations::{File, Location, Resolver};
-use crate::config::eureka::documents::{self, Document};
-use crate::config::eureka::files::is_there;
-use crate::config::eureka::layers::{Entry, Layers, Origin};
-use crate::config::eureka::profiles;
 use crate::config::jvm::options::value_of;
 use crate::error::{Error, Result};
+use crate::eureka::spring::documents::{self, Document};
+use crate::eureka::spring::files::is_there;
+use crate::eureka::spring::layers::{Entry, Layers, Origin};
+use crate::eureka::spring::profiles;
 
 pub const IMPORT: &str = "spring.config.import";
 

@@ -4,11 +4,11 @@ use std::path::{Path, PathBuf};
 
 use percent_encoding::percent_decode_str;
 
-use crate::config::eureka::documents::{EXTENSIONS, extension_of, visible_entries};
-use crate::config::eureka::files::{is_there, stem};
 use crate::config::jvm::options::value_of;
 use crate::config::values::{Parsed, file_location};
 use crate::error::Result;
+use crate::eureka::spring::documents::{EXTENSIONS, extension_of, visible_entries};
+use crate::eureka::spring::files::{is_there, stem};
 
 pub enum Location {
     /// The files called `name` with any extension, in a directory or in all that a wildcard matches.

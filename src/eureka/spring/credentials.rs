@@ -5,11 +5,11 @@ use std::path::Path;
 use super::keys::switch;
 use super::layers::{Entry, Layers};
 use super::placeholders;
+use crate::config::eureka::Credentials;
 use crate::config::file::NOT_UTF8;
 use crate::config::read_secret;
 use crate::config::values::Parsed;
 use crate::error::{Error, Result};
-use crate::eureka::Credentials;
 
 pub const USER: &str = "spring.security.user.name";
 const PASSWORD: &str = "spring.security.user.password";

@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 
 use super::keys::switch;
 use super::layers::{Layers, strongest};
+use crate::config::eureka::ServerConfig;
 use crate::config::tls::{newest_protocol, store_type};
 use crate::config::values::{Parsed, file_location, list, path};
 use crate::error::Result;
-use crate::eureka::ServerConfig;
 use crate::tls::{ClientAuth, Settings};
 
 const SERVER: &str = "server.ssl";

@@ -7,7 +7,7 @@ use percent_encoding::percent_decode_str;
 use ureq::http::Uri;
 
 use super::Credentials;
-use crate::Error;
+use crate::error::Error;
 
 /// Such as `http://user:password@host:8761/eureka/`. It prints without the credentials.
 #[derive(Clone, PartialEq, Eq)]

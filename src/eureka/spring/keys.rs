@@ -4,11 +4,11 @@ use std::net::Ipv4Addr;
 use std::time::Duration;
 
 use super::layers::Layers;
-use super::machine_address;
 use super::peers::url;
+use crate::config::eureka::ServerConfig;
+use crate::config::eureka::machine;
 use crate::config::values::{Parsed, host, milliseconds, number, set_host, text};
 use crate::error::Result;
-use crate::eureka::ServerConfig;
 
 pub const PORT: &str = "server.port";
 pub const ADDRESS: &str = "server.address";
@@ -153,7 +153,7 @@ pub fn apply(layers: &Layers, config: &mut ServerConfig) -> Result {
     let entry = layers.find("eureka.instance.prefer-ip-address");
     if layers.parse(entry, switch)? == Some(true) {
         let bound = Some(config.address.ip()).filter(|ip| !ip.is_unspecified());
-        let ip = config.ip_address.or(bound).or_else(machine_address);
+        let ip = config.ip_address.or(bound).or_else(machine::address);
         config.host_name = Some(ip.unwrap_or(Ipv4Addr::LOCALHOST.into()).to_string());
     }
     Ok(())

@@ -6,7 +6,7 @@ use std::time::Duration;
 use tempfile::TempDir;
 
 use super::*;
-use crate::eureka::Credentials;
+use crate::config::eureka::Credentials;
 
 /// Files in a directory. The first is the one that is given.
 struct Setup {

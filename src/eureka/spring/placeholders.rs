@@ -3,7 +3,7 @@
 use std::{env, ptr};
 
 use super::layers::{Entry, Layers, Origin, canonical};
-use super::machine::{machine_address, machine_name};
+use crate::config::eureka::machine;
 use crate::config::values::Parsed;
 use crate::config::{is_secret, printable};
 use crate::error::Result;
@@ -120,9 +120,9 @@ fn built_in(key: &str, layers: &Layers) -> Option<String> {
     let random = || getrandom::u64().ok();
     let hexadecimal = || Some(format!("{:016x}{:016x}", random()?, random()?));
     match canonical(key).as_str() {
-        "spring.cloud.client.hostname" => machine_name(),
+        "spring.cloud.client.hostname" => machine::name(),
         "spring.cloud.client.ipaddress" => {
-            Some(layers.preferred_address.or_else(machine_address)?.to_string())
+            Some(layers.preferred_address.or_else(machine::address)?.to_string())
         }
         "user.home" => layers.find("HOME").map(|entry| entry.value.clone()),
         "user.dir" => Some(env::current_dir().ok()?.display().to_string()),

@@ -1,0 +1,114 @@
+//! Spring Cloud's `spring.cloud.inetutils.*` keys, which choose the address that a server with
+//! several network interfaces lists itself by.
+
+use std::net::IpAddr;
+
+use regex_lite::Regex;
+
+use super::keys::switch;
+use super::layers::Layers;
+use crate::config::eureka::machine::{self, InterfaceAddress};
+use crate::config::values;
+use crate::error::Result;
+
+/// The address that the keys select, if any of them is set.
+pub fn preferred_address(layers: &Layers) -> Result<Option<IpAddr>> {
+    Ok(Preferences::read(layers)?.and_then(|it| it.choose(&machine::interface_addresses())))
+}
+
+struct Preferences {
+    ignored_interfaces: Vec<Pattern>,
+    networks: Vec<Pattern>,
+    is_private_only: bool,
+}
+
+/// A regular expression for a whole name or address.
+struct Pattern {
+    text: String,
+    regex: Regex,
+}
+
+impl Preferences {
+    fn read(layers: &Layers) -> Result<Option<Self>> {
+        let find = |name| layers.find(&format!("spring.cloud.inetutils.{name}"));
+        let pattern = |text: &str| match Regex::new(&format!("^(?:{text})$")) {
+            Ok(regex) => Ok(Pattern { text: text.into(), regex }),
+            Err(_) => Err("expected regular expressions, such as veth.*".to_owned()),
+        };
+        let patterns = |list: &str| values::items(list).map(pattern).collect();
+        let ignored = layers.parse(find("ignored-interfaces"), patterns)?;
+        let networks = layers.parse(find("preferred-networks"), patterns)?;
+        let is_private_only = layers.parse(find("use-only-site-local-interfaces"), switch)?;
+        let is_set = ignored.is_some() || networks.is_some() || is_private_only.is_some();
+        Ok(is_set.then(|| Self {
+            ignored_interfaces: ignored.unwrap_or_default(),
+            networks: networks.unwrap_or_default(),
+            is_private_only: is_private_only == Some(true),
+        }))
+    }
+
+    fn choose(&self, addresses: &[InterfaceAddress]) -> Option<IpAddr> {
+        machine::choose(addresses, |interface, ip| {
+            let address = ip.to_string();
+            let holds = |it: &Pattern| it.regex.is_match(&address) || address.starts_with(&it.text);
+            let is_preferred = if self.is_private_only {
+                ip.is_private()
+            } else {
+                self.networks.is_empty() || self.networks.iter().any(holds)
+            };
+            is_preferred && !self.ignored_interfaces.iter().any(|it| it.regex.is_match(interface))
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::eureka::spring::layers::Origin;
+
+    fn addresses() -> Vec<InterfaceAddress> {
+        let rows = [
+            ("lo", 1, true, "127.0.1.1"),
+            ("docker0", 5, true, "172.17.0.1"),
+            ("eth0", 2, false, "10.0.0.1"),
+            ("eth1", 3, true, "fd00::1"),
+            ("eth1", 3, true, "203.0.113.7"),
+            ("eth1", 3, true, "192.168.1.7"),
+        ];
+        let address = |(interface, index, is_up, ip): (&str, _, _, &str)| InterfaceAddress {
+            ip: ip.parse().unwrap(),
+            interface: interface.into(),
+            index,
+            is_up,
+        };
+        rows.map(address).into()
+    }
+
+    #[test]
+    fn the_first_interface_that_others_can_call_gives_the_address() {
+        assert_eq!(machine::choose(&addresses(), |_, _| true), Some([203, 0, 113, 7].into()));
+        assert_eq!(machine::choose(&addresses()[..1], |_, _| true), None);
+    }
+
+    #[test]
+    fn springs_preferences_narrow_the_choice() {
+        for (key, value, chosen) in [
+            ("ignored-interfaces", "docker0, eth", "203.0.113.7"),
+            ("ignored-interfaces", "eth.*", "172.17.0.1"),
+            ("preferred-networks", "10.0, 192.168", "192.168.1.7"),
+            ("preferred-networks", r"172\.1[6-9]\..*", "172.17.0.1"),
+            ("use-only-site-local-interfaces", "true", "192.168.1.7"),
+        ] {
+            let mut layers = Layers::default();
+            layers.set(Origin::File, &format!("spring.cloud.inetutils.{key}"), value, key.into());
+            let preferences = Preferences::read(&layers).unwrap().unwrap();
+            assert_eq!(preferences.choose(&addresses()).unwrap().to_string(), chosen, "{value}");
+        }
+    }
+
+    #[test]
+    fn the_loopback_address_is_among_the_machines() {
+        let addresses = machine::interface_addresses();
+        assert!(addresses.iter().any(|address| address.ip == IpAddr::from([127, 0, 0, 1])));
+    }
+}
