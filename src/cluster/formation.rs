@@ -12,7 +12,7 @@ use super::message::{Stage, Status};
 use crate::config::Ensemble;
 use crate::membership::{MemberId, Membership};
 use crate::protocol::Zxid;
-use crate::storage::member::Origin;
+use crate::storage::raft::Origin;
 
 /// Long enough for the members of a cluster that this one has forgotten to dial it.
 const DIAL_WAIT: Duration = Duration::from_secs(3);

@@ -6,7 +6,7 @@ use log::warn;
 
 use crate::database::{Rules, ZkDatabase};
 use crate::membership::{MemberId, Membership};
-use crate::storage::member::{Checkpoint, LogJob, MemberDirectory};
+use crate::storage::raft::{Checkpoint, LogJob, MemberDirectory};
 
 /// Jobs of one kind are done in order, except lookups. No kind waits for another.
 pub enum Job {

@@ -24,7 +24,7 @@ use crate::error::Result;
 use crate::membership::{MemberId, Membership};
 use crate::net::{Commands, ConnectionId, Event};
 use crate::protocol::Zxid;
-use crate::storage::member::{Identity, LogJob, Origin, Recovered};
+use crate::storage::raft::{Identity, LogJob, Origin, RecoveredStore};
 use crate::storage::{Secret, SnapshotSchedule};
 
 pub struct Setup {
@@ -343,8 +343,8 @@ pub enum Remembered {
 
 impl Remembered {
     /// Parts the node's share from the replica's.
-    pub fn split(recovered: Recovered) -> Result<(Self, ZkDatabase, Secret)> {
-        let Recovered {
+    pub fn split(recovered: RecoveredStore) -> Result<(Self, ZkDatabase, Secret)> {
+        let RecoveredStore {
             identity,
             database,
             secret,

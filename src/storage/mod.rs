@@ -1,202 +1,42 @@
-//! The transaction log and the snapshots, in ZooKeeper's formats, and recovery from them.
+//! Everything that Paddock keeps on disk for ZooKeeper's data.
+//!
+//! There are two stores, because a Raft log must hold terms and votes and must let a leader
+//! overwrite its end, and ZooKeeper's log can do neither:
+//!
+//! - [`zookeeper`] is a single server's. It uses ZooKeeper's formats, so either server can start on
+//!   the other's files.
+//! - `raft` is an ensemble member's, in a format of our own.
+//!
+//! Both are a log and a series of snapshots, and both build on [`files`] and [`snapshot`]. `offline`
+//! reads, repairs and converts their directories for `paddock inspect`.
+//!
+//! Both stores keep the same two promises. A write that was reported as durable survives a crash or
+//! a power failure at any moment. If recovery finds that such a write is missing all the same, it
+//! refuses to start and changes nothing.
 
-#[cfg(feature = "admin")]
-mod backup;
-mod compression;
-mod directory;
-mod folder;
-mod ledger;
-mod lock_file;
-mod log_reader;
+pub mod files;
 #[cfg(feature = "inspect")]
-mod log_scan;
-mod log_writer;
+pub mod offline;
 #[cfg(feature = "cluster")]
-pub mod member;
-mod misnamed;
-#[cfg(feature = "inspect")]
-mod observed;
-mod purge;
-mod read_ahead;
-mod recovery;
-#[cfg(feature = "inspect")]
-mod repair;
-mod schedule;
+pub mod raft;
 mod secret;
-#[cfg(target_os = "linux")]
-mod shrink;
-mod snapshot_reader;
-mod snapshot_writer;
-mod standing;
+pub mod snapshot;
 #[cfg(test)]
-mod tests;
-mod torn_tail;
-mod window;
+pub mod testing;
+pub mod zookeeper;
 
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::time::Instant;
-
-use log::{info, warn};
-
-#[cfg(feature = "admin")]
-pub use backup::{read_backup, write_backup};
-#[cfg(feature = "inspect")]
-pub use directory::VERSION_FOLDER;
-pub use directory::{DataDirectory, DataFile, FileKind};
-#[cfg(feature = "eureka")]
-pub use folder::{Folder, RealFolder};
-#[cfg(feature = "inspect")]
-pub use log_scan::{Flaw, Found, LogScan};
-pub use log_writer::LogWriter;
-#[cfg(feature = "inspect")]
-pub use observed::ReadObserver;
-pub use purge::{Retention, purge};
-pub use recovery::Recovery;
-#[cfg(feature = "inspect")]
-pub use recovery::epoch;
-#[cfg(feature = "inspect")]
-pub use repair::Repair;
-pub use schedule::SnapshotSchedule;
 pub use secret::Secret;
-#[cfg(feature = "inspect")]
-pub use snapshot_reader::{Snapshot, load_snapshot};
-pub use snapshot_writer::write_snapshot;
-#[cfg(feature = "inspect")]
-pub use standing::belongs_to_member;
-#[cfg(all(test, feature = "cluster"))]
-pub use tests::simulated_disk::{Fault as DiskFault, SimulatedDisk};
+pub use snapshot::SnapshotSchedule;
+pub use zookeeper::purge::Retention;
 
-use crate::clock::Now;
-use crate::database::{Rules, ZkDatabase};
-use crate::error::Result;
-use crate::protocol::record;
-use recovery::LogEnd;
+use crate::database::Rules;
 
-/// The most that is ever written to the log between two syncs, and so the most that a power
-/// failure can tear.
-pub const MAX_UNSYNCED_BYTES: usize = 1 << 20;
-
-record! {
-    /// The start of a log or snapshot.
-    FileHeader {
-        magic: i32,
-        version: i32,
-        /// Unused.
-        database_id: i64,
-    }
-}
-
-impl FileHeader {
-    const BYTES: usize = 16;
-    const LOG: Self = Self { magic: i32::from_be_bytes(*b"ZKLG"), version: 2, database_id: 0 };
-    const SNAPSHOT: Self =
-        Self { magic: i32::from_be_bytes(*b"ZKSN"), version: 2, database_id: -1 };
-}
-
+/// The settings that both stores need to recover and to write.
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
     pub rules: Rules,
-    /// ZooKeeper's `forceSync`.
+    /// Whether to sync the log after each append: ZooKeeper's `forceSync`.
     pub sync: bool,
-    /// ZooKeeper's `snapshot.trust.empty`.
+    /// Whether logs without a snapshot hold the whole history: ZooKeeper's `snapshot.trust.empty`.
     pub trust_empty_snapshot: bool,
-}
-
-/// A data directory, recovered and ready for writes.
-pub struct Opened {
-    pub database: ZkDatabase,
-    pub log: LogWriter,
-    pub secret: Secret,
-    /// The work that the next start would have to do again.
-    pub schedule: SnapshotSchedule,
-}
-
-/// Recovers the database. Nothing is changed until the directory is known to be whole.
-pub fn open(directory: &Arc<DataDirectory>, options: Options) -> Result<Opened> {
-    let started = Instant::now();
-    let mut recovery = Recovery::run(directory, options, None)?;
-    if let Some(damage) = recovery.damage.take() {
-        return Err(damage);
-    }
-    let secret = Secret::load(directory)?;
-
-    make_durable(directory, &recovery)?;
-    let Recovery { mut database, snapshot, bad_snapshots, mut schedule, replayed_txns, .. } =
-        recovery;
-    let is_backup = database.is_backup();
-    if is_backup {
-        database.restore(Now::read().wall_ms);
-        warn!("restoring the backup in {}, which ends its sessions", directory.path().display());
-    } else if database.empty_config() {
-        info!("emptied /zookeeper/config, which listed the members of an ensemble");
-        schedule.want_soon();
-    }
-    // ZooKeeper needs a snapshot to start from, and we need no damaged one to be the newest.
-    if is_backup || snapshot.is_none() || !bad_snapshots.is_empty() {
-        let bytes = write_snapshot(directory, &database.image(), &AtomicBool::new(false))?;
-        schedule = SnapshotSchedule::after_snapshot(bytes);
-    }
-    // Not before the snapshot, since an export is known by its lack of a secret.
-    let secret = secret.map_or_else(|| Secret::create(directory), Ok)?;
-    let log = LogWriter::start(directory.clone(), database.last_applied().next(), options.sync)?;
-    directory.set_closed_at(None)?;
-    info!(
-        "loaded {} and {replayed_txns} transactions from {} in {} ms: zxid {}, {} nodes, {} sessions",
-        snapshot.as_ref().map_or("no snapshot", |file| &file.name),
-        directory.path().display(),
-        started.elapsed().as_millis(),
-        database.last_applied(),
-        database.tree().node_count(),
-        database.sessions().len(),
-    );
-    if !options.rules.ttl_nodes && database.tree().has_dormant_ttl_nodes() {
-        warn!("there are TTL nodes, which never expire without extendedTypesEnabled");
-    }
-    Ok(Opened { database, log, secret, schedule })
-}
-
-/// Clients are about to see what was recovered, which so far may be in the page cache alone.
-fn make_durable(directory: &DataDirectory, recovery: &Recovery) -> Result {
-    directory.remove_unfinished()?;
-    for (file, problem) in &recovery.bad_snapshots {
-        warn!("skipping {}: {problem}", directory.path_of(file).display());
-    }
-    if let Some(file) = &recovery.snapshot {
-        directory.sync_file(file)?;
-    }
-    let next_log = DataFile::new(FileKind::Log, recovery.database.last_applied().next());
-    for end in &recovery.logs {
-        settle_log(directory, end, &next_log)?;
-    }
-    directory.forget_missing_files()?;
-    directory.sync_folders()
-}
-
-/// Leaves a log that ends cleanly and is all on disk, or none if it holds no record.
-fn settle_log(directory: &DataDirectory, end: &LogEnd, next_log: &DataFile) -> Result {
-    let LogEnd { file, whole_bytes, .. } = end;
-    if !end.torn_tail.is_empty() {
-        let copy = directory.keep_copy(file, &end.torn_tail)?;
-        warn!(
-            "{} ends in a write that a crash cut short: dropping {} bytes at offset {whole_bytes}, \
-             with a copy in {}",
-            directory.path_of(file).display(),
-            end.torn_tail.len(),
-            copy.display(),
-        );
-    }
-    let is_empty = *whole_bytes <= FileHeader::BYTES as u64;
-    if is_empty && file == next_log {
-        // The new log replaces it in one step, so no crash leaves the directory without a log.
-        Ok(())
-    } else if is_empty {
-        info!("removing {}, which holds no transaction", directory.path_of(file).display());
-        directory.remove_empty_log(file)
-    } else if end.is_last || !end.torn_tail.is_empty() {
-        let last_write = whole_bytes.saturating_sub(MAX_UNSYNCED_BYTES as u64)..*whole_bytes;
-        log_writer::seal(directory.folder(file.kind), &file.name, last_write)
-    } else {
-        directory.sync_file(file)
-    }
 }

@@ -3,9 +3,9 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 
-use super::DataDirectory;
-use super::directory::OwnFormat;
 use crate::error::{Error, Result};
+use crate::storage::zookeeper::DataDirectory;
+use crate::storage::zookeeper::directory::OwnFormat;
 
 pub const FORMAT: OwnFormat = OwnFormat {
     name: "paddock.secret",
@@ -30,13 +30,13 @@ impl Secret {
         bytes.map(|bytes| Some(Self(bytes))).ok_or_else(damaged)
     }
 
-    pub(super) fn create(directory: &DataDirectory) -> Result<Self> {
+    pub fn create(directory: &DataDirectory) -> Result<Self> {
         let secret = Self::random()?;
         secret.save(directory)?;
         Ok(secret)
     }
 
-    pub(super) fn save(&self, directory: &DataDirectory) -> Result {
+    pub fn save(&self, directory: &DataDirectory) -> Result {
         directory.write_own(&FORMAT, [BASE64.encode(self.0).as_str()].into_iter())
     }
 }

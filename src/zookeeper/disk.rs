@@ -15,7 +15,8 @@ use crate::database::ZkDatabase;
 use crate::error::Result;
 use crate::net::Commands;
 use crate::protocol::Zxid;
-use crate::storage::{self, DataDirectory, FileKind, Opened, Secret, SnapshotSchedule};
+use crate::storage::zookeeper::{DataDirectory, FileKind, RecoveredStore};
+use crate::storage::{self, Secret, SnapshotSchedule};
 
 pub struct Disk {
     log: Helper<mpsc::Sender<LogJob>>,
@@ -44,15 +45,19 @@ impl Disk {
         inbox: &Reporter,
     ) -> Result<(ZkDatabase, Secret, Self)> {
         let directory = Arc::new(DataDirectory::lock(data_dir, config.data_log_dir.as_deref())?);
-        let Opened { database, log, secret, schedule } =
-            storage::open(&directory, config.storage_options())?;
+        let RecoveredStore { database, log, secret, schedule } =
+            storage::zookeeper::open(&directory, config.storage_options())?;
         let last_snapshot = directory.list(FileKind::Snapshot)?.last().map(|file| file.zxid);
         let sync_times = Arc::<Mutex<Histogram>>::default();
         let log = helpers::start_logging(log, sync_times.clone(), inbox)?;
         let (purged, retention) = (directory.clone(), config.retention());
         let snapshots = helpers::start_snapshotting(
-            move |image, (), cancelled| storage::write_snapshot(&directory, image, cancelled),
-            move |cancelled| retention.map_or(Ok(()), |it| storage::purge(&purged, it, cancelled)),
+            move |image, (), cancelled| {
+                storage::zookeeper::write_snapshot(&directory, image, cancelled)
+            },
+            move |cancelled| {
+                retention.map_or(Ok(()), |it| storage::zookeeper::purge(&purged, it, cancelled))
+            },
             inbox,
         )?;
         let disk = Self {

@@ -14,7 +14,7 @@ use crate::database::{Image, TxnBatch};
 use crate::error::{Error, Result};
 use crate::mutex::lock;
 use crate::net::{Listener, PollHandle, PollLoop, Service};
-use crate::storage::LogWriter;
+use crate::storage::zookeeper::LogWriter;
 use crate::tls::Renewer;
 
 pub type Reporter = mpsc::Sender<Message>;

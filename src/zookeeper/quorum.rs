@@ -22,7 +22,7 @@ use crate::membership::Membership;
 use crate::mutex::lock;
 use crate::net::{Commands, Encryption, Service};
 use crate::resolver::look_up;
-use crate::storage::member::{Checkpoint, LogJob, MemberDirectory, RaftLog};
+use crate::storage::raft::{Checkpoint, LogJob, MemberDirectory, RaftLog};
 use crate::storage::{Secret, SnapshotSchedule};
 
 /// The longest that a stop waits for writes to commit, for Eureka's to reach the other members, and

@@ -14,7 +14,7 @@ use super::walk::{self, Walk};
 use crate::database::{Loader, Node, Rules, ZkDatabase};
 use crate::error::FileContext;
 use crate::protocol::{Zxid, path};
-use crate::storage::{DataDirectory, DataFile, FileKind, write_snapshot};
+use crate::storage::zookeeper::{DataDirectory, DataFile, FileKind, write_snapshot};
 
 pub fn run(
     source: &Source,

@@ -7,7 +7,7 @@ use super::output::Output;
 use super::source::Source;
 use super::{Exit, member};
 use crate::error::Error;
-use crate::storage::member::HandBack;
+use crate::storage::offline::HandBack;
 
 pub const BRIEF: &str = "\
 Usage: paddock inspect hand-back [DIR] [OPTIONS]
@@ -33,9 +33,9 @@ pub fn run(matches: &Matches, out: &mut Output) -> Result<(), Exit> {
         Error::Locked(_) => Exit::Failed(format!("{error}; stop the ensemble first")),
         _ => Exit::Failed(error.to_string()),
     })?;
-    match &hand_back.survey {
-        Some(survey) => {
-            member::print_summary(survey, out);
+    match &hand_back.member_log {
+        Some(member_log) => {
+            member::print_summary(member_log, out);
             out.remark(
                 "\nThe hand-back writes every entry into a snapshot in version-2, and moves:",
             );

@@ -14,7 +14,8 @@ use super::{Exit, json};
 use crate::cli::flag_value;
 use crate::database::{Body, Change, Lifetime, Txn};
 use crate::protocol::{SessionId, Zxid, path};
-use crate::storage::{DataFile, FileKind, Flaw, Found, LogScan};
+use crate::storage::offline::{Flaw, LogScan, ScanItem};
+use crate::storage::zookeeper::{DataFile, FileKind};
 
 pub const BRIEF: &str = "\
 Usage: paddock inspect log [DIR] [OPTIONS]
@@ -55,12 +56,12 @@ pub fn run(matches: &Matches, out: &mut Output) -> Result<(), Exit> {
             let place = || json!({ "file": file.name, "offset": offset });
             match found {
                 _ if !out.is_open() => return Ok(()),
-                Found::Txn(txn) if txn.header.zxid > *filter.zxids.end() => break,
-                Found::Txn(txn) if filter.admits(&txn) => {
+                ScanItem::Txn(txn) if txn.header.zxid > *filter.zxids.end() => break,
+                ScanItem::Txn(txn) if filter.admits(&txn) => {
                     transaction::print(&txn, in_full, place, out);
                 }
-                Found::Txn(_) => {}
-                Found::Flaw(flaw) => {
+                ScanItem::Txn(_) => {}
+                ScanItem::Flaw(flaw) => {
                     is_damaged |= is_damage(flaw, offset, newest_snapshot);
                     out.print(
                         || format!("! {}, {}", file.name, flaw_text(offset, flaw)),

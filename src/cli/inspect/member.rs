@@ -9,16 +9,17 @@ use super::{Exit, transaction};
 use crate::database::{Txn, ZkDatabase};
 use crate::error::Result;
 use crate::protocol::Zxid;
-use crate::storage::member::Survey;
+use crate::storage::offline::MemberLog;
 
-fn survey(source: &Source, near: Option<Zxid>) -> Result<Survey> {
-    Survey::take(&source.data_dir, source.log_dir.as_deref(), source.options.rules, near)
+fn member_log(source: &Source, near: Option<Zxid>) -> Result<MemberLog> {
+    MemberLog::read(&source.data_dir, source.log_dir.as_deref(), source.options.rules, near)
 }
 
 /// Who the member is, and how far its log reaches.
-pub fn print_summary(survey: &Survey, out: &mut Output) {
-    let Survey { member, cluster, recovered } = survey;
-    let (term, index, zxid) = (recovered.last_term(), recovered.last_index(), survey.last_zxid());
+pub fn print_summary(member_log: &MemberLog, out: &mut Output) {
+    let MemberLog { member, cluster, recovered } = member_log;
+    let (term, index, zxid) =
+        (recovered.last_term(), recovered.last_index(), member_log.last_zxid());
     let (commit, is_catching_up) = (recovered.state.hard.commit, recovered.state.is_catching_up);
     let note = if is_catching_up { ", still catching up" } else { "" };
     let text = format!(
@@ -40,17 +41,17 @@ pub fn print_summary(survey: &Survey, out: &mut Output) {
 }
 
 pub fn verify(source: &Source, out: &mut Output) -> Result {
-    print_summary(&survey(source, None)?, out);
+    print_summary(&member_log(source, None)?, out);
     out.print(|| "\nThe member would start.", || json!({ "type": "verdict", "starts": true }));
     Ok(())
 }
 
 /// The database exactly as it was after `zxid`, or at the end of the log.
 pub fn database(source: &Source, zxid: Option<Zxid>) -> Result<ZkDatabase, Exit> {
-    let survey = survey(source, zxid)?;
+    let member_log = member_log(source, zxid)?;
     let until = zxid.unwrap_or(Zxid(i64::MAX));
-    warn_of_tail(&survey, until);
-    let database = survey.into_database(until);
+    warn_of_tail(&member_log, until);
+    let database = member_log.into_database(until);
     let reached = database.last_applied();
     let why = match zxid {
         Some(zxid) if zxid < reached => format!("the oldest snapshot is at {reached}"),
@@ -67,9 +68,9 @@ pub fn log(
     in_full: bool,
     out: &mut Output,
 ) -> Result<(), Exit> {
-    let survey = survey(source, Some(Zxid(from.0.saturating_sub(1))))?;
-    let (commit, mut last) = (survey.recovered.state.hard.commit, Zxid(i64::MIN));
-    survey.visit_txns(|entry, txn| {
+    let member_log = member_log(source, Some(Zxid(from.0.saturating_sub(1))))?;
+    let (commit, mut last) = (member_log.recovered.state.hard.commit, Zxid(i64::MIN));
+    member_log.visit_txns(|entry, txn| {
         if out.is_open() && admits(txn) {
             let (term, index) = (entry.term, entry.index);
             let place =
@@ -78,14 +79,14 @@ pub fn log(
             last = txn.header.zxid;
         }
     });
-    warn_of_tail(&survey, last);
+    warn_of_tail(&member_log, last);
     Ok(())
 }
 
-fn warn_of_tail(survey: &Survey, until: Zxid) {
+fn warn_of_tail(member_log: &MemberLog, until: Zxid) {
     let mut first = None;
-    survey.visit_txns(|entry, txn| {
-        if entry.index > survey.recovered.state.hard.commit {
+    member_log.visit_txns(|entry, txn| {
+        if entry.index > member_log.recovered.state.hard.commit {
             first.get_or_insert(txn.header.zxid);
         }
     });

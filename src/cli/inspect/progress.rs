@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 
 use super::text::Size;
 use crate::mutex::lock;
-use crate::storage::{DataFile, ReadObserver};
+use crate::storage::files::ReadProgress;
+use crate::storage::zookeeper::DataFile;
 
 /// Work that is quicker than this shows nothing.
 const INTERVAL: Duration = Duration::from_millis(150);
@@ -27,7 +28,7 @@ impl Progress {
         Self(Mutex::new(Line { due, is_shown: false }))
     }
 
-    pub fn observer(self: &Arc<Self>) -> Option<Arc<dyn ReadObserver>> {
+    pub fn progress(self: &Arc<Self>) -> Option<Arc<dyn ReadProgress>> {
         lock(&self.0).due.map(|_| self.clone() as _)
     }
 
@@ -52,7 +53,7 @@ impl Progress {
     }
 }
 
-impl ReadObserver for Progress {
+impl ReadProgress for Progress {
     fn has_read(&self, file: &DataFile, offset: u64, length: u64) {
         let percent = (offset.saturating_mul(100) / length.max(1)).min(100);
         self.show(format_args!("reading {}: {percent}% of {}", file.name, Size(length)));

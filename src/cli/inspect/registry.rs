@@ -10,7 +10,7 @@ use super::text::Count;
 use super::verify::row;
 use crate::error::Result;
 use crate::eureka::check_saved_registry;
-use crate::storage::{VERSION_FOLDER, belongs_to_member};
+use crate::storage::files::{VERSION_FOLDER, belongs_to_member};
 
 const FILE: &str = "eureka/registry";
 

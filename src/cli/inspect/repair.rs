@@ -10,7 +10,9 @@ use super::text::Count;
 use super::{Exit, json, transaction};
 use crate::error::{Error, Result};
 use crate::protocol::Zxid;
-use crate::storage::{DataDirectory, FileKind, Repair, Secret, epoch};
+use crate::storage::Secret;
+use crate::storage::offline::Repair;
+use crate::storage::zookeeper::{DataDirectory, FileKind, epoch};
 
 pub const BRIEF: &str = "\
 Usage: paddock inspect repair [DIR] [OPTIONS]

@@ -11,7 +11,9 @@ use crate::cli::Exit;
 use crate::database::ZkDatabase;
 use crate::error::{Error, FileContext, Result};
 use crate::protocol::Zxid;
-use crate::storage::{self, DataDirectory, FileKind, Recovery, VERSION_FOLDER, belongs_to_member};
+use crate::storage;
+use crate::storage::files::{VERSION_FOLDER, belongs_to_member};
+use crate::storage::zookeeper::{DataDirectory, FileKind, Recovery};
 
 /// A data directory that is known to exist.
 pub struct Source {
@@ -39,13 +41,13 @@ impl Source {
 
     pub fn open(&self, out: &Output) -> Result<DataDirectory> {
         let mut directory = DataDirectory::open_to_read(&self.data_dir, self.log_dir.as_deref())?;
-        directory.observer = out.progress().observer();
+        directory.progress = out.progress().progress();
         Ok(directory)
     }
 
     pub fn lock(&self, out: &Output) -> Result<DataDirectory> {
         let mut directory = DataDirectory::lock(&self.data_dir, self.log_dir.as_deref())?;
-        directory.observer = out.progress().observer();
+        directory.progress = out.progress().progress();
         Ok(directory)
     }
 

@@ -9,7 +9,7 @@ use super::output::Output;
 use super::text::{Acl, Count, Data, Escaped, Mode, Time};
 use crate::database::{Body, Change, Txn, TxnHeader};
 use crate::protocol::{AclList, ErrorCode};
-use crate::storage::Flaw;
+use crate::storage::offline::Flaw;
 
 /// `place` holds the JSON fields that say where it was found.
 pub fn print(txn: &Txn, in_full: bool, place: impl FnOnce() -> Value, out: &mut Output) {

@@ -17,10 +17,11 @@ use super::{Exit, flags, json};
 use crate::database::Rules;
 use crate::error::{Error, FileContext, Result};
 use crate::protocol::Zxid;
-use crate::storage::{
-    DataDirectory, DataFile, FileKind, Flaw, Found, LogScan, Recovery, Secret, Snapshot,
-    VERSION_FOLDER, load_snapshot,
-};
+use crate::storage::Secret;
+use crate::storage::files::VERSION_FOLDER;
+use crate::storage::offline::{Flaw, LogScan, ScanItem};
+use crate::storage::snapshot::{Snapshot, load_snapshot};
+use crate::storage::zookeeper::{DataDirectory, DataFile, FileKind, Recovery};
 
 pub const BRIEF: &str = "\
 Usage: paddock inspect verify [DIR | FILE] [OPTIONS]
@@ -159,13 +160,15 @@ impl LogSummary {
         let mut scan = LogScan::open(directory, file, previous)?;
         while let Some((offset, found)) = scan.next()? {
             match found {
-                Found::Txn(txn) => {
+                ScanItem::Txn(txn) => {
                     let zxid = txn.header.zxid;
                     self.txns += 1;
                     self.zxids.get_or_insert((zxid, zxid)).1 = zxid;
                 }
-                Found::Flaw(_) if self.flaws.len() == MAX_LISTED_FLAWS => self.unlisted_flaws += 1,
-                Found::Flaw(flaw) => self.flaws.push((offset, flaw)),
+                ScanItem::Flaw(_) if self.flaws.len() == MAX_LISTED_FLAWS => {
+                    self.unlisted_flaws += 1
+                }
+                ScanItem::Flaw(flaw) => self.flaws.push((offset, flaw)),
             }
         }
         Ok(())

@@ -7,7 +7,7 @@ use raft::eraftpb::{Entry, HardState, Snapshot};
 use raft::{GetEntriesContext, RaftState, StorageError};
 
 use super::point::Point;
-use crate::storage::member::entry_bytes;
+use crate::storage::raft::entry_bytes;
 
 pub struct Log {
     /// The index and term of the entry before the first.

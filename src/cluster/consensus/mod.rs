@@ -30,7 +30,7 @@ use super::peers::{News, Peers};
 use crate::cluster::replica::{MemberState, Replica, Route};
 use crate::error::{Error, Result};
 use crate::membership::{MemberId, Membership};
-use crate::storage::member::Identity;
+use crate::storage::raft::Identity;
 use elections::Elections;
 use ids::{member_id, raft_id};
 use joiners::Joiner;

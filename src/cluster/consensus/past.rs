@@ -10,12 +10,12 @@ use super::point::Point;
 use crate::error::{Error, Result};
 use crate::membership::{MemberId, Membership};
 use crate::protocol::{Malformed, Zxid};
-use crate::storage::member::{Checkpoint, Identity, Replayed, State};
+use crate::storage::raft::{Checkpoint, Identity, PersistentState, Replayed};
 
 #[derive(Clone)]
 pub struct Past {
     pub identity: Identity,
-    pub state: State,
+    pub state: PersistentState,
     pub(super) snapshot: Option<Point>,
     pub(super) replayed: Replayed,
     pub(super) entries: VecDeque<Entry>,
@@ -26,7 +26,7 @@ pub struct Past {
 impl Past {
     pub fn recovered(
         identity: Identity,
-        state: State,
+        state: PersistentState,
         checkpoint: Option<Checkpoint>,
         replayed: Replayed,
         entries: VecDeque<Entry>,
@@ -51,7 +51,7 @@ impl Past {
         let others = membership.members.keys().filter(|&&id| id != me).map(|&id| raft_id(id));
         let conf = ConfState::from(([raft_id(me)], others));
         let point = Point { index: 1, term: 1, zxid, conf, membership: membership.clone() };
-        let state = State {
+        let state = PersistentState {
             hard: HardState { term: 1, commit: 1, ..HardState::default() },
             is_catching_up: false,
         };
@@ -61,8 +61,10 @@ impl Past {
     }
 
     pub fn of_joiner(identity: Identity, term: u64, membership: Membership) -> Self {
-        let state =
-            State { hard: HardState { term, ..HardState::default() }, is_catching_up: true };
+        let state = PersistentState {
+            hard: HardState { term, ..HardState::default() },
+            is_catching_up: true,
+        };
         let (snapshot, replayed, entries) = Default::default();
         Self { identity, state, snapshot, replayed, entries, membership: Some(membership) }
     }

@@ -9,7 +9,7 @@ use super::ids::member_id;
 use crate::cluster::message::{self, MAX_COUNT};
 use crate::membership::Membership;
 use crate::protocol::{Malformed, Put, Reader, Zxid};
-use crate::storage::member::Checkpoint;
+use crate::storage::raft::Checkpoint;
 
 #[derive(Clone, Debug)]
 pub struct Point {
@@ -25,11 +25,11 @@ impl Point {
         let mut note = Vec::new();
         let conf = self.conf.write_to_bytes().expect("a vector takes all that is written");
         note.put((conf.as_slice(), &self.membership));
-        Checkpoint { index: self.index, term: self.term, zxid: self.zxid, note }
+        Checkpoint { index: self.index, term: self.term, zxid: self.zxid, membership: note }
     }
 
     pub fn from_checkpoint(
-        &Checkpoint { index, term, zxid, ref note }: &Checkpoint,
+        &Checkpoint { index, term, zxid, membership: ref note }: &Checkpoint,
     ) -> Result<Self, Malformed> {
         let (conf, membership) = Reader::new(note).get()?;
         let conf = message::parse(conf)?;
@@ -41,7 +41,7 @@ impl Point {
     /// What Raft sends in place of the snapshot itself.
     pub fn descriptor(&self) -> Snapshot {
         let (mut snapshot, mut data) = (Snapshot::default(), Vec::new());
-        data.put((self.zxid, self.checkpoint().note.as_slice()));
+        data.put((self.zxid, self.checkpoint().membership.as_slice()));
         snapshot.data = data.into();
         let metadata = snapshot.mut_metadata();
         (metadata.index, metadata.term) = (self.index, self.term);
@@ -52,7 +52,8 @@ impl Point {
     pub fn from_descriptor(snapshot: &Snapshot) -> Result<Self, Malformed> {
         let (zxid, note): (_, &[u8]) = Reader::new(&snapshot.data).get()?;
         let (index, term) = (snapshot.get_metadata().index, snapshot.get_metadata().term);
-        let point = Self::from_checkpoint(&Checkpoint { index, term, zxid, note: note.to_vec() })?;
+        let point =
+            Self::from_checkpoint(&Checkpoint { index, term, zxid, membership: note.to_vec() })?;
         (point.conf == *snapshot.get_metadata().get_conf_state()).then_some(point).ok_or(Malformed)
     }
 

@@ -17,7 +17,7 @@ use crate::cluster::peers::Peers;
 use crate::cluster::replica::{Diverged, Proposal, Replica};
 use crate::database::TxnBatch;
 use crate::error::{Error, Result};
-use crate::storage::member::{LogJob, State, entry_bytes};
+use crate::storage::raft::{LogJob, PersistentState, entry_bytes};
 
 /// A follower whose disk has hung takes no more than this.
 const MAX_UNWRITTEN_BYTES: usize = 128 << 20;
@@ -26,11 +26,11 @@ pub struct Writes {
     /// One for each job that the log has been given.
     pending: VecDeque<Write>,
     pending_bytes: usize,
-    pub durable: State,
+    pub durable: PersistentState,
 }
 
 struct Write {
-    state: State,
+    state: PersistentState,
     bytes: usize,
     since: Instant,
     /// The last of Raft's batches that is durable with it, and the messages that wait.
@@ -39,12 +39,12 @@ struct Write {
 }
 
 impl Writes {
-    pub fn new(durable: State) -> Self {
+    pub fn new(durable: PersistentState) -> Self {
         Self { pending: VecDeque::new(), pending_bytes: 0, durable }
     }
 
     /// What will be durable once the pending writes are.
-    pub fn latest(&self) -> &State {
+    pub fn latest(&self) -> &PersistentState {
         self.pending.back().map_or(&self.durable, |write| &write.state)
     }
 
@@ -112,8 +112,8 @@ impl Consensus {
     }
 
     /// The commit index goes along, though only a change of members is a reason to write it.
-    pub(super) fn state(&self) -> State {
-        State { hard: self.node.raft.hard_state(), is_catching_up: self.is_catching_up }
+    pub(super) fn state(&self) -> PersistentState {
+        PersistentState { hard: self.node.raft.hard_state(), is_catching_up: self.is_catching_up }
     }
 
     pub(super) fn save_state(&mut self) {

@@ -22,7 +22,7 @@ use crate::database::ZkDatabase;
 use crate::error::Result;
 use crate::membership::MemberId;
 use crate::storage::SnapshotSchedule;
-use crate::storage::member::{Checkpoint, LogJob};
+use crate::storage::raft::{Checkpoint, LogJob};
 
 /// After a snapshot has failed, or a transfer of one.
 const RETRY_PAUSE: Duration = Duration::from_secs(1);

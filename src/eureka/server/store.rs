@@ -19,7 +19,7 @@ use crate::error::{Error, FileContext, Result};
 use crate::eureka::record::{Record, Registration};
 use crate::eureka::registry::{MAX_SILENCE, Registry};
 use crate::eureka::wire::{self, Decoded, Format};
-use crate::storage::{Folder, RealFolder};
+use crate::storage::files::{Folder, RealFolder};
 
 const FOLDER: &str = "eureka";
 const FILE: &str = "registry";

@@ -22,8 +22,9 @@ use crate::database::{Image, TxnBatch, ZkDatabase};
 use crate::error::Result;
 use crate::net::{Command, Commands, ConnectionId, Event};
 use crate::protocol::Zxid;
-use crate::storage::member::{Checkpoint, LogJob, MemberDirectory, RaftLog};
-use crate::storage::{DiskFault, SimulatedDisk, SnapshotSchedule};
+use crate::storage::SnapshotSchedule;
+use crate::storage::raft::{Checkpoint, LogJob, MemberDirectory, RaftLog};
+use crate::storage::testing::{DiskFault, SimulatedDisk};
 use crate::zookeeper::sessions::Sessions;
 use crate::zookeeper::worker::Worker;
 
@@ -93,7 +94,7 @@ impl Host {
 
     /// Makes the file with which an operator allows a new ensemble.
     pub fn initialize(&self) {
-        self.disk.roots().create_initialize_file();
+        self.disk.base_dirs().create_initialize_file();
     }
 
     pub fn is_up(&self) -> bool {

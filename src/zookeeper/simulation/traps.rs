@@ -11,7 +11,7 @@ use super::scenarios::{LOST, OK, failed, line};
 use crate::admin::Mode;
 use crate::membership::MemberId;
 use crate::protocol::ErrorCode;
-use crate::storage::DiskFault;
+use crate::storage::testing::DiskFault;
 
 /// Otherwise the answers to its first use would confirm its second.
 #[test]

@@ -103,7 +103,7 @@ fn deleting_version_2_as_well_leaves_a_trace_all_the_same() {
     let mut world = World::formed(1, 1);
     world.remove_raft_folder(0);
     world.hosts[0].disk.remove(&["version-2"]);
-    world.hosts[0].disk.roots().create_version_folder();
+    world.hosts[0].disk.base_dirs().create_version_folder();
     world.start(0);
     assert_nobody_serves(&mut world);
 }
@@ -147,7 +147,7 @@ fn a_former_member_that_is_given_old_data_founds_nothing() {
             world.hosts[0].settings = SettingsState::Original;
             world.remove_raft_folder(0);
             world.hosts[0].disk.remove(&["version-2"]);
-            world.hosts[0].disk.roots().create_version_folder();
+            world.hosts[0].disk.base_dirs().create_version_folder();
         }
         world.inherit(0, 50);
         world.start(0);

@@ -18,7 +18,8 @@ use crate::database::ZkDatabase;
 use crate::database::testing::{advance, apply_all};
 use crate::membership::{MemberId, Membership};
 use crate::protocol::{ErrorCode, Reader, Request, Write, Zxid};
-use crate::storage::{self, Opened};
+use crate::storage;
+use crate::storage::zookeeper::RecoveredStore;
 
 pub const OK: Option<i32> = Some(0);
 pub const LOST: Option<i32> = None;
@@ -40,8 +41,8 @@ impl World {
     fn inherit(&mut self, host: usize, txns: usize) -> ZkDatabase {
         let (directory, options) =
             (self.hosts[host].disk.directory().unwrap(), self.hosts[host].config.storage_options());
-        let Opened { mut database, log, .. } =
-            storage::open(&Arc::new(directory), options).unwrap();
+        let RecoveredStore { mut database, log, .. } =
+            storage::zookeeper::open(&Arc::new(directory), options).unwrap();
         let batch = advance(&mut database, &mut Rng::with_seed(1), txns);
         log.commit(std::slice::from_ref(&batch)).unwrap().close().unwrap();
         let mut copy = ZkDatabase::new(options.rules);

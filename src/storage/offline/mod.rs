@@ -1,0 +1,13 @@
+//! What `paddock inspect` does with a data directory while no server is writing to it.
+
+#[cfg(feature = "cluster")]
+mod hand_back;
+mod log_scan;
+#[cfg(feature = "cluster")]
+mod member_log;
+mod repair;
+
+pub use log_scan::{Flaw, LogScan, ScanItem};
+pub use repair::Repair;
+#[cfg(feature = "cluster")]
+pub use {hand_back::HandBack, member_log::MemberLog};

@@ -1,0 +1,134 @@
+//! Makes a damaged directory start again, by giving up the writes from the damage on.
+//!
+//! What came after a lost write was checked against it, so none of that can be kept either. The
+//! rest becomes a new snapshot, and the files that held the loss are renamed, not changed.
+
+use std::path::PathBuf;
+use std::sync::atomic::AtomicBool;
+
+use super::log_scan::{LogScan, ScanItem};
+use crate::clock::Now;
+use crate::database::{Image, Txn};
+use crate::error::{Error, FileContext, Result};
+use crate::protocol::Zxid;
+use crate::storage::Options;
+use crate::storage::zookeeper::directory::{EPOCH_FILES, log_holding};
+use crate::storage::zookeeper::recovery::{Recovery, epoch};
+use crate::storage::zookeeper::{DataDirectory, DataFile, FileKind, write_snapshot};
+
+/// A repair, worked out and not yet made.
+pub struct Repair<'a> {
+    directory: &'a DataDirectory,
+    /// Why the directory does not start.
+    pub damage: Error,
+    /// The last transaction that survives.
+    pub keeps_through: Zxid,
+    /// False if the only snapshot to start from is fuzzy, and shows some of the lost writes.
+    pub is_exact: bool,
+    /// The files to rename.
+    pub set_aside: Vec<DataFile>,
+    /// What survives, under its new zxid.
+    image: Image,
+}
+
+impl<'a> Repair<'a> {
+    /// `None` if the directory starts as it is. Fails if nothing of it could be kept.
+    pub fn plan(directory: &'a DataDirectory, options: Options) -> Result<Option<Self>> {
+        let mut recovery = Recovery::run(directory, options, None)?;
+        let Some(damage) = recovery.damage.take() else { return Ok(None) };
+        let keeps_through = recovery.database.last_applied();
+        // A fuzzy snapshot may show some of the lost writes. An older one gives the exact state.
+        if recovery.snapshot_reaches > keeps_through {
+            let exact = Recovery::run(directory, options, Some(keeps_through))?;
+            if exact.snapshot.is_some() && exact.database.last_applied() == keeps_through {
+                recovery = exact;
+            }
+        }
+        if recovery.snapshot.is_none() && recovery.replayed_txns == 0 {
+            return Err(damage);
+        }
+        let (logs, snapshots) =
+            (directory.list(FileKind::Log)?, directory.list(FileKind::Snapshot)?);
+        let first_log = log_holding(&logs, keeps_through);
+        let is_lost = |file: &DataFile| file.zxid > keeps_through;
+        let set_aside =
+            logs[first_log..].iter().cloned().chain(snapshots.into_iter().filter(is_lost));
+
+        let image = recovery.database.image();
+        let (is_exact, set_aside) =
+            (recovery.snapshot_reaches <= keeps_through, set_aside.collect());
+        let mut repair = Self { directory, damage, keeps_through, is_exact, set_aside, image };
+        let (mut database, time_ms) = (recovery.database, Now::read().wall_ms);
+        database.skip_past(repair.unused_epoch()?);
+        if logs.is_empty() {
+            // Nothing shows how many epochs followed the snapshot.
+            database.restore(time_ms);
+        } else {
+            database.close_sessions(time_ms);
+        }
+        repair.image = database.image();
+        Ok(Some(repair))
+    }
+
+    /// The last zxid, if the server stopped cleanly.
+    pub fn closed_at(&self) -> Option<Zxid> {
+        self.directory.closed_at()
+    }
+
+    /// The zxid of the repaired directory.
+    pub fn new_zxid(&self) -> Zxid {
+        self.image.zxid
+    }
+
+    /// Visits each lost transaction that can still be read. There may be others.
+    pub fn visit_lost(&self, mut visit: impl FnMut(&Txn)) -> Result {
+        for file in self.set_aside.iter().filter(|file| file.kind == FileKind::Log) {
+            let mut scan = LogScan::open(self.directory, file, None)?;
+            while let Some((_, found)) = scan.next()? {
+                match found {
+                    ScanItem::Txn(txn) if txn.header.zxid > self.keeps_through => visit(&txn),
+                    _ => {}
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Where `file`, one of `set_aside`, goes. Neither server reads it there.
+    pub fn destination(&self, file: &DataFile) -> PathBuf {
+        self.directory.path_of(file).with_file_name(self.new_name(&file.name))
+    }
+
+    /// The snapshot comes first, so a crash part of the way loses nothing more.
+    pub fn apply(&self) -> Result {
+        write_snapshot(self.directory, &self.image, &AtomicBool::new(false))?;
+        for file in &self.set_aside {
+            let renamed =
+                self.directory.folder(file.kind).rename(&file.name, &self.new_name(&file.name));
+            renamed.during("rename", || self.directory.path_of(file))?;
+        }
+        self.directory.set_epoch_files_aside(&self.prefix())?;
+        self.directory.sync_folders()?;
+        self.directory.forget_missing_files()
+    }
+
+    fn prefix(&self) -> String {
+        format!("paddock-before-repair-{:x}", self.image.zxid.0)
+    }
+
+    fn new_name(&self, name: &str) -> String {
+        format!("{}.{name}", self.prefix())
+    }
+
+    /// Clients have seen the lost zxids, and may hold them as fencing tokens. Nobody can tell how
+    /// far those went, so the directory moves on to a new epoch. This is where it begins.
+    fn unused_epoch(&self) -> Result<Zxid> {
+        let named = self.set_aside.iter().cloned().chain(self.directory.newest_own_log());
+        let mut highest =
+            named.map(|file| file.zxid).chain(self.closed_at()).fold(self.keeps_through, Zxid::max);
+        self.visit_lost(|txn| highest = highest.max(txn.header.zxid))?;
+        let epochs = EPOCH_FILES.into_iter().filter_map(|name| self.directory.read_epoch(name));
+        let used = epochs.fold(epoch(highest), i64::max);
+        Ok(Zxid(used.saturating_add(1).min(i32::MAX.into()) << 32))
+    }
+}

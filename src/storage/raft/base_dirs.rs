@@ -1,0 +1,281 @@
+//! `dataDir` and `dataLogDir` themselves: who may use them, and how they become a member's.
+
+use std::io::{self, ErrorKind};
+use std::iter;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use log::{info, warn};
+
+use super::Origin;
+use crate::error::{Error, FileContext, Result};
+use crate::storage::files::VERSION_FOLDER;
+use crate::storage::files::folder::{Folder, RealFolder};
+use crate::storage::files::layout::{
+    DirectoryKind, FORMING_FOLDER, MANIFEST, RAFT_FOLDER, VersionFolder, contains,
+};
+use crate::storage::secret;
+use crate::storage::zookeeper::directory::sync;
+use crate::storage::zookeeper::own_files;
+
+/// Begins the names of what ZooKeeper or a single Paddock left.
+const INHERITED: &str = "paddock-before-ensemble";
+
+const GUARD_TEXT: &str = "\
+This directory belongs to a member of a Paddock ensemble, whose data is in paddock-raft.
+This file keeps ZooKeeper from starting here without that data.
+To go back to ZooKeeper, run `paddock inspect hand-back`.
+";
+
+/// Outlives a wipe that takes only `paddock-raft` and `version-2`. Only its name is ever read.
+const TRACE: &str = "paddock.member";
+
+const TRACE_TEXT: &str = "\
+This directory has belonged to a member of a Paddock ensemble.
+This file keeps that member, once it is wiped, from founding a second cluster.
+";
+
+/// ZooKeeper's name for the file that allows one start without data.
+const INITIALIZE: &str = "initialize";
+
+pub struct BaseDirs {
+    pub data: Arc<dyn Folder>,
+    /// `None` unless it differs from `data`.
+    pub logs: Option<Arc<dyn Folder>>,
+}
+
+impl BaseDirs {
+    pub fn new(data: Arc<dyn Folder>, logs: Option<Arc<dyn Folder>>) -> Self {
+        Self { data, logs }
+    }
+
+    pub fn open_real(
+        data_dir: &Path,
+        log_dir: Option<&Path>,
+        open: fn(&Path) -> io::Result<RealFolder>,
+        claim: fn(&RealFolder) -> Result,
+    ) -> Result<Self> {
+        let open = |path: &Path| open(path).during("open", || path.to_owned());
+        let (data, logs) = (open(data_dir)?, open(log_dir.unwrap_or(data_dir))?);
+        claim(&data)?;
+        if logs.is_same_as(&data).during("examine", || logs.path().to_owned())? {
+            return Ok(Self::new(Arc::new(data), None));
+        }
+        claim(&logs)?;
+        Ok(Self::new(Arc::new(data), Some(Arc::new(logs))))
+    }
+
+    pub fn each(&self) -> impl Iterator<Item = &dyn Folder> {
+        iter::once(&*self.data).chain(self.logs.as_deref())
+    }
+
+    /// The kind of both together. Fails if they disagree, or if ZooKeeper has been at work.
+    pub fn kind(&self) -> Result<DirectoryKind> {
+        let data = DirectoryKind::of(&*self.data)?;
+        let logs = self.logs.as_deref().map_or(Ok(data), DirectoryKind::of)?;
+        let log_dir = self.logs.as_ref().unwrap_or(&self.data).path();
+        let kind = match (data, logs) {
+            (DirectoryKind::Forming | DirectoryKind::Leaving, _)
+            | (DirectoryKind::Standalone, DirectoryKind::Standalone) => {
+                return Ok(data);
+            }
+            (DirectoryKind::Member, DirectoryKind::Member) => DirectoryKind::Member,
+            (
+                DirectoryKind::Standalone | DirectoryKind::Wiped,
+                DirectoryKind::Standalone | DirectoryKind::Wiped,
+            ) => DirectoryKind::Wiped,
+            (DirectoryKind::Member, _) => return Err(half_missing(log_dir, self.data.path())),
+            _ => return Err(half_missing(self.data.path(), log_dir)),
+        };
+        for root in self.each() {
+            if VersionFolder::of(root)? == VersionFolder::Filled {
+                return Err(Error::Config(format!(
+                    "{} holds a single server's or ZooKeeper's files, but this is the directory of \
+                     a Paddock ensemble's member, which would ignore them. Move them away to go on \
+                     as that member. To start from them instead, move {RAFT_FOLDER} and any file \
+                     named {VERSION_FOLDER} out of dataDir and dataLogDir.",
+                    root.path().join(VERSION_FOLDER).display()
+                )));
+            }
+        }
+        Ok(kind)
+    }
+
+    /// For a directory without Raft state.
+    pub fn origin(&self) -> Result<Origin> {
+        if contains(&*self.data, INITIALIZE)? {
+            return Ok(Origin::Initialized);
+        }
+        for root in self.each() {
+            if contains(root, TRACE)? || VersionFolder::of(root)? == VersionFolder::Guard {
+                return Ok(Origin::FormerMember);
+            }
+        }
+        Ok(Origin::Unknown)
+    }
+
+    #[cfg(test)]
+    pub fn create_initialize_file(&self) {
+        self.data.replace(INITIALIZE, iter::empty::<&str>()).unwrap();
+    }
+
+    #[cfg(test)]
+    pub fn create_version_folder(&self) {
+        create_folder(&*self.data, VERSION_FOLDER).unwrap();
+    }
+
+    /// For a directory that its operator has handed back, and may found a cluster on again.
+    #[cfg(feature = "inspect")]
+    pub fn remove_traces(&self) -> Result {
+        self.each().try_for_each(|root| remove(root, TRACE).and_then(|()| sync(root)))
+    }
+
+    /// Makes sure that after a wipe this directory does not pass for a new one.
+    pub fn leave_traces(&self) -> Result {
+        if contains(&*self.data, INITIALIZE)? {
+            remove(&*self.data, INITIALIZE)?;
+            sync(&*self.data)?;
+        }
+        for root in self.each() {
+            if !contains(root, TRACE)? {
+                let written = root.replace(TRACE, iter::once(TRACE_TEXT));
+                written.during("write", || root.path().join(TRACE))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// An empty folder for a new member's first files. It counts for nothing until `move_in`.
+    pub fn prepare_folder(&self) -> Result<Arc<dyn Folder>> {
+        let folder = create_folder(&*self.data, FORMING_FOLDER)?;
+        // An earlier attempt's manifest must not outlive its snapshot.
+        remove(&*folder, MANIFEST)?;
+        sync(&*folder)?;
+        empty(&*folder)?;
+        Ok(folder)
+    }
+
+    /// Makes the prepared folder the member's. There is no way back once `version-2` has gone, and
+    /// after a crash from then on this is called again.
+    pub fn move_in(&self) -> Result {
+        let data = &*self.data;
+        sync(&*open_folder(data, FORMING_FOLDER)?)?;
+        sync(data)?;
+        self.each().try_for_each(place_guard)?;
+        self.leave_traces()?;
+        for name in [own_files::FORMAT.name, secret::FORMAT.name] {
+            set_aside(data, name)?;
+        }
+        if let Some(logs) = self.logs.as_deref() {
+            create_folder(logs, RAFT_FOLDER)?;
+        }
+        self.each().try_for_each(sync)?;
+        rename(data, FORMING_FOLDER, RAFT_FOLDER)
+    }
+
+    /// Deleting `version-2` is how one wipes a ZooKeeper server.
+    pub fn restore_guards(&self) -> Result {
+        for root in self.each() {
+            if VersionFolder::of(root)? != VersionFolder::Guard {
+                warn!(
+                    "{} was deleted, which does not wipe a member: its data is in {RAFT_FOLDER}",
+                    root.path().join(VERSION_FOLDER).display()
+                );
+                place_guard(root)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn place_guard(root: &dyn Folder) -> Result {
+    const TEMPORARY: &str = "paddock-guard.tmp";
+    if VersionFolder::of(root)? == VersionFolder::Guard {
+        return sync(root);
+    }
+    // Written first, so that the name is free for as short a time as can be.
+    let written = root.create_afresh(TEMPORARY).and_then(|mut file| {
+        file.write_at(0, GUARD_TEXT.as_bytes())?;
+        file.sync()
+    });
+    written.during("write", || root.path().join(TEMPORARY))?;
+    vacate_version_folder(root)?;
+    rename(root, TEMPORARY, VERSION_FOLDER)
+}
+
+/// Frees the name `version-2`, and keeps any data.
+pub fn vacate_version_folder(root: &dyn Folder) -> Result {
+    match VersionFolder::of(root)? {
+        VersionFolder::Guard => remove(root, VERSION_FOLDER)?,
+        // A link cannot be removed as a folder.
+        VersionFolder::Empty if root.remove_folder(VERSION_FOLDER).is_ok() => {}
+        _ => set_aside(root, VERSION_FOLDER)?,
+    }
+    sync(root)
+}
+
+/// Gives `name`, if it is there, a new name that no server reads.
+fn set_aside(root: &dyn Folder, name: &str) -> Result {
+    if !contains(root, name)? {
+        return Ok(());
+    }
+    let new_name = unused_name(root, name, INHERITED)?;
+    rename(root, name, &new_name)?;
+    info!("{} is now {new_name}", root.path().join(name).display());
+    Ok(())
+}
+
+pub fn unused_name(root: &dyn Folder, name: &str, prefix: &str) -> Result<String> {
+    let taken = list(root)?;
+    let mut names = (1..).map(|number: u64| format!("{prefix}-{number}.{name}"));
+    Ok(names.find(|name| !taken.contains(name)).expect("the numbers never end"))
+}
+
+pub fn open_folder(root: &dyn Folder, name: &str) -> Result<Arc<dyn Folder>> {
+    root.open_folder(name).during("open", || root.path().join(name))
+}
+
+pub fn create_folder(root: &dyn Folder, name: &str) -> Result<Arc<dyn Folder>> {
+    root.open_or_create_folder(name).during("create", || root.path().join(name))
+}
+
+pub fn list(folder: &dyn Folder) -> Result<Vec<String>> {
+    folder.list().during("list", || folder.path().to_owned())
+}
+
+pub fn empty(folder: &dyn Folder) -> Result {
+    list(folder)?.iter().try_for_each(|name| remove(folder, name))
+}
+
+pub fn remove(folder: &dyn Folder, name: &str) -> Result {
+    folder.remove_if_present(name).during("remove", || folder.path().join(name))
+}
+
+/// Returns once it is durable.
+pub fn rename(folder: &dyn Folder, from: &str, to: &str) -> Result {
+    folder.rename(from, to).during("rename", || folder.path().join(from))?;
+    sync(folder)
+}
+
+pub fn is_missing(error: &Error) -> bool {
+    matches!(error, Error::File { cause, .. } if cause.kind() == ErrorKind::NotFound)
+}
+
+fn half_missing(lacking: &Path, holding: &Path) -> Error {
+    let problem = format!(
+        "the folder is missing, though {} holds the other half of this member's data (check \
+         dataDir and dataLogDir)",
+        holding.display()
+    );
+    damaged(lacking.join(RAFT_FOLDER), 0, &problem)
+}
+
+#[cold]
+pub fn damaged(path: PathBuf, offset: u64, problem: &str) -> Error {
+    let remedy = format!(
+        "Starting could lose writes or a vote. If a majority of the ensemble is sound, move \
+         {RAFT_FOLDER} out of this member's dataDir and dataLogDir, keep myid, and start it: it \
+         catches up from the others."
+    );
+    Error::Damaged { path, offset, problem: problem.into(), remedy }
+}

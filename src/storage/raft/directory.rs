@@ -1,0 +1,238 @@
+//! A member's directory, as the server's threads share it.
+
+use std::io::{self, Read, SeekFrom};
+use std::path::Path;
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+
+use log::{info, warn};
+
+use super::base_dirs::{BaseDirs, open_folder, remove, rename};
+use super::log::OpenLog;
+use super::manifest::Manifest;
+use super::recovery::Recovery;
+use super::store::{RECEIVING, Series, Store, write_snapshot};
+use super::{Checkpoint, Identity, Origin, PersistentState, RaftLog, RecoveredStore};
+use crate::database::{Image, Rules, ZkDatabase};
+use crate::error::{Error, FileContext, Result};
+use crate::mutex::lock;
+use crate::storage::files::folder::{DiskFile, RealFolder};
+use crate::storage::files::layout::{
+    DirectoryKind, FORMING_FOLDER, RAFT_FOLDER, interrupted_hand_back,
+};
+use crate::storage::snapshot::reader::load_snapshot;
+use crate::storage::snapshot::writer::SYNC_EVERY_BYTES;
+use crate::storage::zookeeper::DataDirectory;
+use crate::storage::zookeeper::directory::sync;
+use crate::storage::zookeeper::recovery::epoch;
+use crate::storage::{self, Options, Retention, Secret};
+
+pub struct MemberDirectory {
+    base_dirs: BaseDirs,
+    member: u32,
+    /// What ZooKeeper or a single Paddock left, under that server's locks.
+    inherited: Option<DataDirectory>,
+    /// `None` until there is Raft state.
+    store: Mutex<Option<Arc<Store>>>,
+    /// The snapshot that is arriving, and its length so far.
+    receiving: Mutex<Option<(Box<dyn DiskFile>, u64)>>,
+}
+
+impl MemberDirectory {
+    /// Opens the directories for this process alone, creating those that are missing.
+    pub fn lock(data_dir: &Path, log_dir: Option<&Path>, member: u32) -> Result<Self> {
+        let base_dirs =
+            BaseDirs::open_real(data_dir, log_dir, RealFolder::open_or_create, RealFolder::claim)?;
+        Self::new(base_dirs, member, || DataDirectory::lock(data_dir, log_dir))
+    }
+
+    pub(in crate::storage) fn new(
+        base_dirs: BaseDirs,
+        member: u32,
+        lock_inherited: impl FnOnce() -> Result<DataDirectory>,
+    ) -> Result<Self> {
+        let mut inherited = None;
+        match base_dirs.kind()? {
+            DirectoryKind::Standalone => inherited = Some(lock_inherited()?),
+            DirectoryKind::Forming => check_owner(&base_dirs, FORMING_FOLDER, member)?,
+            DirectoryKind::Member => check_owner(&base_dirs, RAFT_FOLDER, member)?,
+            DirectoryKind::Leaving => return Err(interrupted_hand_back(&*base_dirs.data)),
+            DirectoryKind::Wiped => {}
+        }
+        Ok(Self {
+            base_dirs,
+            member,
+            inherited,
+            store: Mutex::default(),
+            receiving: Mutex::default(),
+        })
+    }
+
+    /// Changes nothing in a directory that is damaged, or has no Raft state. Of the committed
+    /// entries it returns only as many as fit in `kept_log_bytes`, and applies the others.
+    pub fn recover(
+        self: &Arc<Self>,
+        options: Options,
+        kept_log_bytes: usize,
+    ) -> Result<(RecoveredStore, RaftLog)> {
+        let (started, log) =
+            (Instant::now(), |open| RaftLog::new(self.clone(), options.sync, open));
+        match self.base_dirs.kind()? {
+            DirectoryKind::Member => {}
+            DirectoryKind::Forming => self.base_dirs.move_in()?,
+            _ => return Ok((self.recover_inherited(options)?, log(None))),
+        }
+        let store = Arc::new(Store::open(&self.base_dirs)?);
+        let recovery = Recovery::run(&store, options.rules, None, kept_log_bytes)?;
+        self.base_dirs.each().try_for_each(sync)?;
+        self.base_dirs.restore_guards()?;
+        self.base_dirs.leave_traces()?;
+        let (segment, recovered) = (recovery.settle()?, recovery.recovered);
+        info!(
+            "loaded zxid {} and {} later entries from {} in {} ms: term {}, index {}",
+            recovered.database.last_applied(),
+            recovered.entries.len(),
+            self.base_dirs.data.path().display(),
+            started.elapsed().as_millis(),
+            recovered.last_term(),
+            recovered.last_index(),
+        );
+        *lock(&self.store) = Some(store.clone());
+        let open = OpenLog::new(store, segment, recovered.state.clone(), recovered.last_index());
+        Ok((recovered, log(Some(open))))
+    }
+
+    fn recover_inherited(&self, options: Options) -> Result<RecoveredStore> {
+        let (mut database, mut secret, mut current_epoch) =
+            (ZkDatabase::new(options.rules), None, None);
+        if let Some(directory) = &self.inherited {
+            let recovery = storage::zookeeper::Recovery::run(directory, options, None)?;
+            match recovery.damage {
+                Some(damage) if recovery.may_never_have_logged => {
+                    warn!("this member can only take the others' data, and not its own: {damage}");
+                    let without_data = RecoveredStore::new(None, database, Secret::random()?);
+                    return Ok(RecoveredStore { origin: Origin::LacksLog, ..without_data });
+                }
+                Some(damage) => return Err(damage),
+                None => {}
+            }
+            for (file, problem) in &recovery.bad_snapshots {
+                warn!("skipping {}: {problem}", directory.path_of(file).display());
+            }
+            (database, secret) = (recovery.database, Secret::load(directory)?);
+            current_epoch = directory.read_epoch("currentEpoch");
+        }
+        let epoch = epoch(database.last_applied()).max(current_epoch.unwrap_or(0));
+        let secret = secret.map_or_else(Secret::random, Ok)?;
+        let origin = self.base_dirs.origin()?;
+        Ok(RecoveredStore { epoch, origin, ..RecoveredStore::new(None, database, secret) })
+    }
+
+    /// Gives the directory its first Raft state.
+    pub(super) fn form(
+        &self,
+        identity: Identity,
+        seed: Option<(&Checkpoint, &Image)>,
+        state: PersistentState,
+    ) -> Result<Arc<Store>> {
+        let folder = self.base_dirs.prepare_folder()?;
+        let mut manifest = Manifest::new(self.member, identity, state);
+        if let Some((checkpoint, image)) = seed {
+            write_snapshot(&*folder, checkpoint, image, &AtomicBool::new(false))?;
+            manifest.restart_from(checkpoint);
+        }
+        manifest.save(&*folder)?;
+        self.base_dirs.move_in()?;
+        let store = Arc::new(Store::open(&self.base_dirs)?);
+        Ok(lock(&self.store).insert(store).clone())
+    }
+
+    fn store(&self) -> Result<Arc<Store>> {
+        let store = lock(&self.store).clone();
+        let store = store.ok_or_else(|| io::Error::other("this member has no cluster yet"));
+        store.during("open", || self.base_dirs.data.path().join(RAFT_FOLDER))
+    }
+
+    /// Returns the snapshot's size once it is durable. Gives up when `cancelled` is set.
+    pub fn write_snapshot(
+        &self,
+        checkpoint: &Checkpoint,
+        image: &Image,
+        cancelled: &AtomicBool,
+    ) -> Result<u64> {
+        self.store()?.add_snapshot(checkpoint, image, cancelled)
+    }
+
+    /// Removes old snapshots and segments, and never an inherited file.
+    pub fn purge(&self, retention: Retention, cancelled: &AtomicBool) -> Result {
+        let store = lock(&self.store).clone();
+        store.map_or(Ok(()), |store| store.purge(retention, cancelled))
+    }
+
+    /// A piece of a snapshot's file, which is empty at the end.
+    pub fn read_snapshot(
+        &self,
+        checkpoint: &Checkpoint,
+        offset: u64,
+        max_bytes: usize,
+    ) -> Result<Vec<u8>> {
+        let (store, mut bytes) = (self.store()?, Vec::new());
+        let mut file = store.open_file(Series::Snapshot, checkpoint.index)?;
+        file.seek(SeekFrom::Start(offset))
+            .and_then(|_| file.take(max_bytes as u64).read_to_end(&mut bytes))
+            .during("read", || store.path_of(Series::Snapshot, checkpoint.index))?;
+        Ok(bytes)
+    }
+
+    /// Takes the next piece of the leader's snapshot. Offset 0 starts afresh.
+    pub fn receive_snapshot(&self, offset: u64, bytes: &[u8]) -> Result {
+        let (store, mut receiving) = (self.store()?, lock(&self.receiving));
+        let mut append = || {
+            let mut file = match receiving.take() {
+                _ if offset == 0 => store.snapshots.create_afresh(RECEIVING)?,
+                Some((file, length)) if length == offset => file,
+                _ => return Err(io::Error::other(format!("a piece at {offset} is out of order"))),
+            };
+            file.write_at(offset, bytes)?;
+            let length = offset + bytes.len() as u64;
+            if length / SYNC_EVERY_BYTES > offset / SYNC_EVERY_BYTES {
+                file.sync()?;
+            }
+            *receiving = Some((file, length));
+            Ok(())
+        };
+        // The log may need the space.
+        let appended = append().inspect_err(|_| _ = remove(&*store.snapshots, RECEIVING));
+        appended.during("write", || store.snapshots.path().join(RECEIVING))
+    }
+
+    /// Verifies and loads what was received, and keeps it for [`LogJob::Install`](super::LogJob).
+    pub fn load_received(&self, checkpoint: &Checkpoint, rules: Rules) -> Result<ZkDatabase> {
+        let (store, mut receiving) = (self.store()?, lock(&self.receiving));
+        let folder = &*store.snapshots;
+        let mut load = || {
+            let (mut file, _) = receiving.take().ok_or(io::Error::other("nothing was received"))?;
+            file.sync()?;
+            load_snapshot(&checkpoint.file(), folder.open(RECEIVING)?, rules)
+        };
+        let loaded = load().inspect_err(|_| _ = remove(folder, RECEIVING));
+        let snapshot = loaded.during("load", || folder.path().join(RECEIVING))?;
+        // Another transfer may begin before this one is installed.
+        rename(folder, RECEIVING, &Series::Received.name(checkpoint.index))?;
+        Ok(snapshot.database)
+    }
+}
+
+/// A second copy of a member could cast its vote twice.
+fn check_owner(base_dirs: &BaseDirs, folder: &str, member: u32) -> Result {
+    let owner = Manifest::load(&*open_folder(&*base_dirs.data, folder)?)?.member;
+    if owner == member {
+        return Ok(());
+    }
+    Err(Error::Config(format!(
+        "{} belongs to member {owner}, and this is member {member}. Correct myid or --id, or move \
+         {folder} out of dataDir and dataLogDir to let this member catch up from the others.",
+        base_dirs.data.path().display()
+    )))
+}

@@ -1,0 +1,188 @@
+//! The list of a member's files, with its identity.
+
+use adler32::RollingAdler32;
+use raft::eraftpb::HardState;
+
+use super::base_dirs::damaged;
+use super::{Checkpoint, Identity, PersistentState};
+use crate::error::{FileContext, Result};
+use crate::protocol::{Decode, Encode, Malformed, Put, Reader};
+use crate::storage::Secret;
+use crate::storage::files::FileHeader;
+use crate::storage::files::folder::Folder;
+use crate::storage::files::layout::{MANIFEST, contains};
+
+const MAGIC: i32 = i32::from_be_bytes(*b"PDRM");
+const VERSION: i32 = 1;
+
+#[derive(Clone)]
+pub struct Manifest {
+    pub member: u32,
+    pub identity: Identity,
+    /// As of the end of the last sealed segment.
+    pub state: PersistentState,
+    /// The log reaches back to this index. `None` while it holds the whole history.
+    pub floor: Option<u64>,
+    /// By index.
+    pub checkpoints: Vec<Checkpoint>,
+    /// Oldest first. Only the last can be open.
+    pub segments: Vec<Segment>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Segment {
+    pub number: u64,
+    /// `None` while it is being written, and after a crash.
+    pub seal: Option<Seal>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Seal {
+    pub bytes: u64,
+    /// A snapshot at this index makes the segment needless.
+    pub highest_index: u64,
+}
+
+impl Segment {
+    pub fn is_empty(&self) -> bool {
+        self.seal.is_some_and(|seal| seal.bytes == FileHeader::BYTES as u64)
+    }
+}
+
+impl Manifest {
+    pub fn new(member: u32, identity: Identity, state: PersistentState) -> Self {
+        Self { member, identity, state, floor: None, checkpoints: Vec::new(), segments: Vec::new() }
+    }
+
+    pub fn load(folder: &dyn Folder) -> Result<Self> {
+        let (path, mut bytes) = (|| folder.path().join(MANIFEST), Vec::new());
+        if !contains(folder, MANIFEST)? {
+            return Err(damaged(path(), 0, "the file is missing"));
+        }
+        let read = folder.open(MANIFEST).and_then(|mut file| file.read_to_end(&mut bytes));
+        read.during("read", path)?;
+        Self::decode(&bytes).map_err(|problem| damaged(path(), 0, problem))
+    }
+
+    pub fn save(&self, folder: &dyn Folder) -> Result {
+        let Self { member, identity, state, floor, checkpoints, segments } = self;
+        let mut bytes = Vec::new();
+        bytes.put(FileHeader { magic: MAGIC, version: VERSION, database_id: identity.cluster });
+        bytes.put((member, &identity.secret.0[..], state));
+        bytes.put((floor.is_some(), floor.unwrap_or(0)));
+        bytes.put_all(checkpoints).put_all(segments);
+        let checksum = checksum(&bytes);
+        let written = folder.replace(MANIFEST, [bytes.put(checksum)].into_iter());
+        written.during("write", || folder.path().join(MANIFEST))
+    }
+
+    fn decode(bytes: &[u8]) -> Result<Self, &'static str> {
+        let (body, _) = (bytes.split_last_chunk())
+            .filter(|(body, stored)| checksum(body) == i32::from_be_bytes(**stored))
+            .ok_or("it is cut short or fails its checksum")?;
+        let mut reader = Reader::new(body);
+        match reader.get() {
+            Ok(FileHeader { magic: MAGIC, version: VERSION, database_id }) => {
+                Self::decode_body(database_id, &mut reader).map_err(|_| "it makes no sense")
+            }
+            _ => Err("its format is unknown (if a newer Paddock wrote it, run that one)"),
+        }
+    }
+
+    fn decode_body(cluster: i64, reader: &mut Reader) -> Result<Self, Malformed> {
+        let (member, secret, state): (_, &[u8], _) = reader.get()?;
+        let secret = Secret(secret.try_into().map_err(|_| Malformed)?);
+        let (has_floor, floor): (bool, _) = reader.get()?;
+        let (checkpoints, segments) = reader.get()?;
+        Ok(Self {
+            member,
+            identity: Identity { cluster, secret },
+            state,
+            floor: has_floor.then_some(floor),
+            checkpoints,
+            segments,
+        })
+    }
+
+    pub fn add_checkpoint(&mut self, checkpoint: &Checkpoint) {
+        match self.checkpoints.binary_search_by_key(&checkpoint.index, |other| other.index) {
+            Ok(at) => self.checkpoints[at] = checkpoint.clone(),
+            Err(at) => self.checkpoints.insert(at, checkpoint.clone()),
+        }
+    }
+
+    /// Discards every entry, in favour of a snapshot. The files stay until they are purged.
+    pub fn restart_from(&mut self, checkpoint: &Checkpoint) {
+        self.checkpoints.retain(|other| other.index < checkpoint.index);
+        self.checkpoints.push(checkpoint.clone());
+        self.floor = Some(checkpoint.index);
+        for seal in self.segments.iter_mut().filter_map(|segment| segment.seal.as_mut()) {
+            seal.highest_index = seal.highest_index.min(checkpoint.index);
+        }
+    }
+
+    pub fn seal_last_segment(&mut self, seal: Seal, state: &PersistentState) {
+        if let Some(segment) = self.segments.last_mut() {
+            segment.seal = Some(seal);
+        }
+        self.state = state.clone();
+    }
+
+    /// How many of the oldest segments a snapshot at `index` makes needless. The newest always
+    /// stays, so that a wrong `dataLogDir` shows.
+    pub fn needless_segments(&self, index: u64) -> usize {
+        let older = &self.segments[..self.segments.len().saturating_sub(1)];
+        older.iter().take_while(|s| s.seal.is_some_and(|seal| seal.highest_index <= index)).count()
+    }
+
+    pub fn next_segment(&self) -> u64 {
+        self.segments.last().map_or(1, |segment| segment.number.saturating_add(1))
+    }
+}
+
+pub fn checksum(bytes: &[u8]) -> i32 {
+    RollingAdler32::from_buffer(bytes).hash().cast_signed()
+}
+
+impl Encode for PersistentState {
+    fn encode(&self, out: &mut Vec<u8>) {
+        let HardState { term, vote, commit, .. } = self.hard;
+        out.put((term, vote, commit, self.is_catching_up));
+    }
+}
+
+impl Decode<'_> for PersistentState {
+    fn decode(reader: &mut Reader) -> Result<Self, Malformed> {
+        let (term, vote, commit, is_catching_up) = reader.get()?;
+        Ok(Self { hard: HardState { term, vote, commit, ..HardState::default() }, is_catching_up })
+    }
+}
+
+impl Encode for Checkpoint {
+    fn encode(&self, out: &mut Vec<u8>) {
+        out.put((self.index, self.term, self.zxid, &self.membership[..]));
+    }
+}
+
+impl Decode<'_> for Checkpoint {
+    fn decode(reader: &mut Reader) -> Result<Self, Malformed> {
+        let (index, term, zxid, membership): (_, _, _, &[u8]) = reader.get()?;
+        Ok(Self { index, term, zxid, membership: membership.to_vec() })
+    }
+}
+
+/// A length of zero stands for an open segment.
+impl Encode for Segment {
+    fn encode(&self, out: &mut Vec<u8>) {
+        let Seal { bytes, highest_index } =
+            self.seal.unwrap_or(Seal { bytes: 0, highest_index: 0 });
+        out.put((self.number, bytes, highest_index));
+    }
+}
+
+impl Decode<'_> for Segment {
+    fn decode(reader: &mut Reader) -> Result<Self, Malformed> {
+        let (number, bytes, highest_index) = reader.get()?;
+        Ok(Self { number, seal: (bytes != 0).then_some(Seal { bytes, highest_index }) })
+    }
+}

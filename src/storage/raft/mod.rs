@@ -1,0 +1,131 @@
+//! An ensemble member's storage: the Raft log, and snapshots at indexes of that log.
+//!
+//! One small file, the manifest, lists the snapshots and log segments that count. Every change but
+//! an append takes effect when the manifest is replaced, so it is atomic, and a missing file shows.
+
+pub(super) mod base_dirs;
+mod directory;
+mod log;
+pub(super) mod manifest;
+pub(super) mod recovery;
+mod replay;
+mod segment;
+pub(super) mod store;
+#[cfg(test)]
+mod tests;
+
+use std::collections::VecDeque;
+
+use raft::eraftpb::{Entry, HardState};
+
+pub use self::log::RaftLog;
+pub use directory::MemberDirectory;
+pub use replay::Replayed;
+
+use super::Secret;
+use crate::database::{Image, ZkDatabase};
+use crate::protocol::Zxid;
+
+/// What all the members of one ensemble share.
+#[derive(Clone)]
+pub struct Identity {
+    pub cluster: i64,
+    pub secret: Secret,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct PersistentState {
+    pub hard: HardState,
+    pub is_catching_up: bool,
+}
+
+/// Where in the log a snapshot stands.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Checkpoint {
+    pub index: u64,
+    pub term: u64,
+    pub zxid: Zxid,
+    /// The membership at `index`, in an encoding that storage does not know.
+    pub membership: Vec<u8>,
+}
+
+pub struct RecoveredStore {
+    /// `None` if there is no Raft state yet.
+    pub identity: Option<Identity>,
+    /// As of `replayed`. Without an identity, what ZooKeeper or a single Paddock left here.
+    pub database: ZkDatabase,
+    /// The identity's, or else the single server's, or else a new one.
+    pub secret: Secret,
+    /// The last ZooKeeper epoch that the directory has seen.
+    pub epoch: i64,
+    pub origin: Origin,
+    pub checkpoint: Option<Checkpoint>,
+    pub snapshot_bytes: u64,
+    pub replayed: Replayed,
+    /// Its commit index lies between `replayed` and the last entry, and no entry has a later term.
+    pub state: PersistentState,
+    /// Those after `replayed`.
+    pub entries: VecDeque<Entry>,
+}
+
+/// What a directory without Raft state shows of where it comes from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Origin {
+    #[default]
+    Unknown,
+    /// It has been a member's, and its Raft state has been taken away.
+    FormerMember,
+    /// ZooKeeper's file `initialize` is there: the operator says that the ensemble is a new one.
+    Initialized,
+    /// It has snapshots and no log, and they count for nothing. Either the member was only ever
+    /// sent snapshots, or its `dataLogDir` is missing.
+    LacksLog,
+}
+
+impl RecoveredStore {
+    fn new(identity: Option<Identity>, database: ZkDatabase, secret: Secret) -> Self {
+        let (epoch, checkpoint, snapshot_bytes, replayed, state, entries) = Default::default();
+        Self {
+            identity,
+            database,
+            secret,
+            epoch,
+            origin: Origin::Unknown,
+            checkpoint,
+            snapshot_bytes,
+            replayed,
+            state,
+            entries,
+        }
+    }
+
+    fn checkpoint_index(&self) -> u64 {
+        self.checkpoint.as_ref().map_or(0, |checkpoint| checkpoint.index)
+    }
+
+    pub fn last_index(&self) -> u64 {
+        self.entries.back().map_or(self.replayed.index, |entry| entry.index)
+    }
+
+    pub fn last_term(&self) -> u64 {
+        self.entries.back().map_or(self.replayed.term, |entry| entry.term)
+    }
+}
+
+/// What an entry takes in memory.
+pub fn entry_bytes(entry: &Entry) -> usize {
+    size_of::<Entry>() + entry.data.len() + entry.context.len()
+}
+
+pub enum LogJob {
+    /// This member seeds a cluster.
+    Found { identity: Identity, checkpoint: Checkpoint, image: Image, state: PersistentState },
+    /// It joins one, with an empty log.
+    Join { identity: Identity, state: PersistentState },
+    /// The entries replace any from their first index on. They and the state are atomic together.
+    Append { entries: Vec<Entry>, state: PersistentState },
+    /// The snapshot that was received and loaded takes the place of every entry.
+    Install { checkpoint: Checkpoint, state: PersistentState },
+    /// Starts a new segment, so that the old ones can be purged.
+    Roll,
+}

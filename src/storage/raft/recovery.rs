@@ -1,0 +1,233 @@
+//! Reads a member's snapshot and log back, and changes nothing until `settle`.
+//!
+//! docs/storage.md lists each kind of damage and the response, and the tests follow that table.
+
+use std::io;
+use std::ops::Range;
+
+use log::warn;
+use raft::eraftpb::Entry;
+
+use super::base_dirs::{damaged, is_missing, remove};
+use super::manifest::{Manifest, Seal, Segment};
+use super::replay::Replay;
+use super::segment::{Salt, SegmentReader, SegmentWriter, decode_record};
+use super::store::{RECEIVING, Series, Store};
+use super::{Checkpoint, PersistentState, RecoveredStore};
+use crate::database::{Rules, ZkDatabase};
+use crate::error::{Error, FileContext, Result};
+use crate::protocol::Zxid;
+use crate::storage::files::read_ahead::is_for_want_of_a_thread;
+use crate::storage::snapshot::reader::load_snapshot;
+use crate::storage::zookeeper::FileKind;
+use crate::storage::zookeeper::directory::sync;
+use crate::storage::zookeeper::log_writer::seal;
+use crate::storage::zookeeper::recovery::epoch;
+
+const MISSING: &str = "the file is missing";
+
+pub struct Recovery<'a> {
+    store: &'a Store,
+    manifest: Manifest,
+    pub recovered: RecoveredStore,
+    /// Those newer than the one that was loaded, newest first, and what is wrong with them.
+    bad_snapshots: Vec<(Checkpoint, String)>,
+    /// The segment that a crash left open.
+    open_end: Option<OpenEnd>,
+}
+
+struct OpenEnd {
+    number: u64,
+    last_record: Range<u64>,
+    highest_index: u64,
+    torn_tail: Vec<u8>,
+}
+
+impl<'a> Recovery<'a> {
+    /// Starts from the newest snapshot that is not after `near`, or else from the oldest. Committed
+    /// entries are applied until no more than `kept_bytes` of the log are left.
+    pub fn run(
+        store: &'a Store,
+        rules: Rules,
+        near: Option<Zxid>,
+        kept_bytes: usize,
+    ) -> Result<Self> {
+        let manifest = store.manifest();
+        let (identity, secret) = (manifest.identity.clone(), manifest.identity.secret.clone());
+        let mut recovered = RecoveredStore::new(Some(identity), ZkDatabase::new(rules), secret);
+        recovered.state = manifest.state.clone();
+        let mut recovery =
+            Self { store, manifest, recovered, bad_snapshots: Vec::new(), open_end: None };
+        recovery.load_newest_snapshot(rules, near.unwrap_or(Zxid(i64::MAX)))?;
+        // A bad snapshot is checked against the entry at its index, which must then stay.
+        let mut replay = Replay::keeping(if recovery.bad_snapshots.is_empty() {
+            kept_bytes
+        } else {
+            usize::MAX
+        });
+        let first = recovery.manifest.needless_segments(recovery.recovered.checkpoint_index());
+        for segment in recovery.manifest.segments.clone().into_iter().skip(first) {
+            recovery.read_segment(segment, &mut replay)?;
+        }
+        recovery.check_log_covers_bad_snapshots()?;
+        recovery.check_no_segment_lies_ahead()?;
+        recovery.bound_state();
+        Ok(recovery)
+    }
+
+    fn load_newest_snapshot(&mut self, rules: Rules, near: Zxid) -> Result {
+        let Manifest { checkpoints, floor, .. } = &self.manifest;
+        let usable = checkpoints.iter().filter(|checkpoint| Some(checkpoint.index) >= *floor);
+        let near = usable.clone().next().map_or(near, |oldest| near.max(oldest.zxid));
+        for checkpoint in usable.rev().filter(|checkpoint| checkpoint.zxid <= near) {
+            let loaded = match self.store.open_file(Series::Snapshot, checkpoint.index) {
+                Err(error) if is_missing(&error) => Err(io::Error::other(MISSING)),
+                source => load_snapshot(&checkpoint.file(), source?, rules),
+            };
+            match loaded {
+                Ok(snapshot) => {
+                    self.recovered.database = snapshot.database;
+                    self.recovered.snapshot_bytes = snapshot.bytes;
+                    self.recovered.epoch = epoch(checkpoint.zxid);
+                    self.recovered.replayed.index = checkpoint.index;
+                    self.recovered.replayed.term = checkpoint.term;
+                    self.recovered.checkpoint = Some(checkpoint.clone());
+                    return Ok(());
+                }
+                Err(error) if is_for_want_of_a_thread(&error) => return Err(Error::System(error)),
+                Err(problem) => self.bad_snapshots.push((checkpoint.clone(), problem.to_string())),
+            }
+        }
+        let Some(floor) = *floor else { return Ok(()) };
+        let (index, why) =
+            self.bad_snapshots.first().map_or((floor, MISSING), |(bad, why)| (bad.index, why));
+        let problem = format!("{why}, and the log reaches back to no valid snapshot");
+        Err(damaged(self.store.path_of(Series::Snapshot, index), 0, &problem))
+    }
+
+    fn read_segment(&mut self, Segment { number, seal }: Segment, replay: &mut Replay) -> Result {
+        let path = || self.store.path_of(Series::Segment, number);
+        let source = match self.store.open_file(Series::Segment, number) {
+            Err(error) if is_missing(&error) => {
+                return Err(damaged(path(), 0, "the file is missing or in another dataLogDir"));
+            }
+            source => source?,
+        };
+        let reader = SegmentReader::new(source, Salt::new(&self.manifest, number));
+        let mut reader = reader.during("read", path)?.ok_or_else(|| {
+            damaged(path(), 0, "its header is damaged, or is another segment's or member's")
+        })?;
+        let mut last_record = reader.offset()..reader.offset();
+        let (mut highest_index, mut last_state) = (0, None);
+        while let Some(body) = reader.next_record().during("read", path)? {
+            let fail = |problem: &str| damaged(path(), last_record.end, problem);
+            let (entries, state) =
+                decode_record(body).map_err(|_| fail("a record makes no sense"))?;
+            for entry in entries {
+                highest_index = highest_index.max(entry.index);
+                replay.add(&mut self.recovered, entry).map_err(|problem| fail(&problem))?;
+            }
+            replay
+                .shed(&mut self.recovered, state.hard.commit)
+                .map_err(|problem| fail(&problem))?;
+            (last_record, last_state) = (last_record.end..reader.offset(), Some(state));
+        }
+        let fail = |problem: &str| damaged(path(), last_record.end, problem);
+        match seal {
+            Some(seal) if seal.bytes == last_record.end => {}
+            Some(Seal { bytes, .. }) => {
+                return Err(fail(&format!(
+                    "the whole records end here, and not at offset {bytes}"
+                )));
+            }
+            None => {
+                let torn_tail = reader.into_torn_tail().during("read", path)?.map_err(fail)?;
+                self.open_end = Some(OpenEnd { number, last_record, highest_index, torn_tail });
+                self.recovered.state = last_state.unwrap_or_else(|| self.manifest.state.clone());
+            }
+        }
+        Ok(())
+    }
+
+    fn check_log_covers_bad_snapshots(&self) -> Result {
+        for (bad, why) in &self.bad_snapshots {
+            let path = self.store.path_of(Series::Snapshot, bad.index);
+            let is_same = |entry: &Entry| (entry.index, entry.term) == (bad.index, bad.term);
+            if !self.recovered.entries.iter().any(is_same) {
+                return Err(damaged(path, 0, &format!("{why}, and the log does not reach it")));
+            }
+            warn!("skipping {}: {why}", path.display());
+        }
+        Ok(())
+    }
+
+    /// A segment is listed before its first record is written.
+    fn check_no_segment_lies_ahead(&self) -> Result {
+        let next = self.manifest.next_segment();
+        for number in self.store.numbers(Series::Segment)?.into_iter().filter(|&n| n >= next) {
+            let path = || self.store.path_of(Series::Segment, number);
+            let source = self.store.open_file(Series::Segment, number)?;
+            let reader = SegmentReader::new(source, Salt::new(&self.manifest, number));
+            let is_used = match reader.during("read", path)? {
+                Some(mut reader) => reader.next_record().during("read", path)?.is_some(),
+                None => false,
+            };
+            if is_used || number > next {
+                let problem = "it is newer than the manifest, as if dataDir came from a backup";
+                return Err(damaged(path(), 0, problem));
+            }
+        }
+        Ok(())
+    }
+
+    /// Raft does not wait for a commit index to be stored, so a snapshot can be ahead of it.
+    fn bound_state(&mut self) {
+        let last_index = self.recovered.last_index();
+        let RecoveredStore { replayed, entries, state: PersistentState { hard, .. }, .. } =
+            &mut self.recovered;
+        hard.commit = hard.commit.clamp(replayed.index, last_index);
+        let term = entries.iter().map(|entry| entry.term).fold(replayed.term, u64::max);
+        if term > hard.term {
+            (hard.term, hard.vote) = (term, 0);
+        }
+    }
+
+    /// Makes what was recovered durable, since so far it may be in the page cache alone, and starts
+    /// a new segment.
+    pub fn settle(&self) -> Result<SegmentWriter> {
+        let store = self.store;
+        // The manifest that was read decides which files may be replaced.
+        sync(&*store.snapshots)?;
+        for name in [RECEIVING, FileKind::Snapshot.unfinished_name()] {
+            remove(&*store.snapshots, name)?;
+        }
+        store.remove_where(Series::Received, |_| true)?;
+        let seal = self.open_end.as_ref().map(|end| self.seal(end)).transpose()?;
+        let next = store.create_segment()?;
+        let state = &self.recovered.state;
+        store.switch_to(&next, |manifest| {
+            if let Some(seal) = seal {
+                manifest.seal_last_segment(seal, state);
+            }
+        })?;
+        Ok(next)
+    }
+
+    fn seal(&self, end: &OpenEnd) -> Result<Seal> {
+        let (logs, name) = (&*self.store.logs, Series::Segment.name(end.number));
+        if !end.torn_tail.is_empty() {
+            let copy = format!("torn-{name}");
+            let kept = logs.replace(&copy, [&end.torn_tail].into_iter());
+            kept.during("write", || logs.path().join(&copy))?;
+            warn!(
+                "{} ends in a write that a crash cut short: dropping {} bytes at offset {}, with a \
+                 copy in {copy}",
+                logs.path().join(&name).display(),
+                end.torn_tail.len(),
+                end.last_record.end,
+            );
+        }
+        seal(logs, &name, end.last_record.clone())?;
+        Ok(Seal { bytes: end.last_record.end, highest_index: end.highest_index })
+    }
+}

@@ -1,0 +1,82 @@
+//! Handing a directory back, whatever step fails.
+
+use std::collections::BTreeMap;
+
+use super::*;
+use crate::database::CONFIG_PATH;
+use crate::storage::offline::HandBack;
+
+fn hand_back(disk: &SimulatedDisk) -> Result {
+    HandBack::new(disk.base_dirs(), RULES)?.apply(true)
+}
+
+fn contents_but_config(database: &ZkDatabase) -> BTreeMap<String, String> {
+    contents(database).into_iter().filter(|(path, _)| path != CONFIG_PATH).collect()
+}
+
+fn stopped_member(has_log_dir: bool) -> (SimulatedDisk, Model) {
+    let disk = SimulatedDisk::new(has_log_dir);
+    let mut member = Member::found(&disk);
+    member.append(10);
+    member.roll_and_snapshot();
+    member.append(10);
+    (disk, member.model)
+}
+
+#[test]
+fn a_failure_at_any_step_leaves_a_member_or_a_single_server_or_the_rest_to_do() {
+    for has_log_dir in [false, true] {
+        let (pristine, model) = stopped_member(has_log_dir);
+        let expected = contents_but_config(&model.database_at(model.last_index()));
+        let whole = pristine.copy();
+        hand_back(&whole).unwrap();
+        for (step, seed) in (1..=whole.steps() - pristine.steps())
+            .flat_map(|step| (0..8).map(move |round| (step, (step * 8 + round) as u64)))
+        {
+            let _case = Case(format!("step {step}, seed {seed}"));
+            let (disk, mut rng) = (pristine.copy(), Rng::with_seed(seed));
+            disk.fail_at(step, if rng.bool() { DiskFault::Crash } else { DiskFault::Error });
+            _ = hand_back(&disk);
+            disk.stop_failing();
+            if rng.bool() {
+                disk.lose_power(&mut rng);
+            }
+            if disk.directory().is_err() {
+                match recover(&disk.copy()) {
+                    Ok(recovered) => assert!(model.matches(&recovered)),
+                    refusal => assert_refused(refusal, &["interrupted", "--apply"]),
+                }
+                hand_back(&disk).unwrap();
+            }
+            let start =
+                || storage::zookeeper::open(&Arc::new(disk.directory().unwrap()), OPTIONS).unwrap();
+            start();
+            disk.lose_power(&mut rng);
+            let opened = start();
+            assert_eq!(contents_but_config(&opened.database), expected);
+            assert_eq!(opened.secret.0, IDENTITY.secret.0);
+        }
+    }
+}
+
+#[test]
+fn a_directory_that_was_handed_back_can_seed_an_ensemble_again() {
+    let (disk, model) = stopped_member(true);
+    hand_back(&disk).unwrap();
+    let recovered = recover(&disk).unwrap();
+    assert!(recovered.identity.is_none());
+    assert_eq!(recovered.database.last_applied(), model.database_at(21).last_applied());
+    let member = Member::found(&disk);
+    assert!(member.model.matches(&recover(&disk).unwrap()));
+    hand_back(&disk).unwrap();
+}
+
+#[test]
+fn a_member_that_is_catching_up_is_refused() {
+    let disk = SimulatedDisk::default();
+    let mut member = Member::open(disk.member_directory(ID)).unwrap().0;
+    let job = member.model.join();
+    member.write(vec![job]).unwrap();
+    member.append(3);
+    assert_refused(hand_back(&disk), &["still catching up"]);
+}
