@@ -40,6 +40,7 @@ mod protocol;
 mod resolver;
 mod sasl;
 mod secrecy;
+mod status;
 mod storage;
 pub mod tls;
 mod zookeeper;

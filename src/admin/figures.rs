@@ -2,7 +2,9 @@
 
 use std::fmt;
 
-use super::{EnsembleStatus, Histogram, Mode, Status, full_version, machine};
+use super::{full_version, machine};
+use crate::status::{EnsembleStatus, Histogram, Mode};
+use crate::zookeeper::status::Status;
 
 pub struct Figure {
     pub name: &'static str,

@@ -4,27 +4,18 @@ use std::collections::BTreeMap;
 use std::fmt::{self, Display, Write};
 use std::time::{Duration, UNIX_EPOCH};
 
-use super::listings::Groups;
 use super::settings::Shown;
-use super::{
-    ConnectionStatus, Listing, Mode, NOT_SERVING, SessionStatus, Source, Status, WatchSummary,
-    figures, full_version, machine,
-};
+use super::{NOT_SERVING, Source, figures, full_version, machine};
 use crate::config::Config;
-use crate::protocol::SessionId;
-
-/// All that ZooKeeper knows.
-const WORDS: [&str; 18] = [
-    "conf", "cons", "crst", "dirs", "dump", "envi", "gtmk", "hash", "isro", "mntr", "ruok", "srst",
-    "srvr", "stat", "stmk", "wchc", "wchp", "wchs",
-];
+use crate::protocol::{SessionId, Word};
+use crate::status::Mode;
+use crate::zookeeper::status::{
+    ConnectionStatus, Groups, Listing, SessionStatus, Status, WatchSummary,
+};
 
 /// Their answers read files, or grow with the clients.
 const SLOW_WORDS: [&str; 9] =
     ["conf", "cons", "dirs", "dump", "envi", "mntr", "stat", "wchc", "wchp"];
-
-#[derive(Clone, Copy, Debug)]
-pub struct Word(&'static str);
 
 type Print = dyn FnOnce(&Config, &mut String) -> fmt::Result + Send;
 
@@ -49,10 +40,6 @@ impl Draft {
 }
 
 impl Word {
-    pub fn parse(bytes: [u8; 4]) -> Option<Self> {
-        WORDS.into_iter().find(|word| word.as_bytes() == bytes).map(Self)
-    }
-
     /// Whether its draft is better finished away from the worker.
     pub fn is_slow(self, config: &Config) -> bool {
         SLOW_WORDS.contains(&self.0) && is_whitelisted(self.0, config)
@@ -238,7 +225,7 @@ fn groups(
         writeln!(out, "{}{after_name}", OneLine(name))?;
         items.iter().try_for_each(|item| writeln!(out, "\t{}", OneLine(item)))?;
     }
-    if listing.is_cut {
+    if listing.is_truncated {
         writeln!(out, "(the rest is left out, since the list is too long)")?;
     }
     Ok(())

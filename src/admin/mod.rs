@@ -4,20 +4,14 @@
 mod dashboard;
 mod figures;
 mod four_letter_words;
-mod listings;
 mod machine;
-mod measures;
 mod settings;
 mod status;
 #[cfg(feature = "admin")]
 pub mod web;
 
-pub use four_letter_words::{Draft, Word};
-pub use listings::{ConnectionStatus, Listing, SessionStatus, WatchSummary};
-pub use measures::{Activity, Histogram, Meter, Traffic};
-#[cfg(feature = "cluster")]
-pub use status::PeerStatus;
-pub use status::{EnsembleStatus, Mode, Source, Status};
+pub use four_letter_words::Draft;
+pub use status::Source;
 #[cfg(feature = "admin")]
 pub use web::{Backend, Caller, Denial, Reader};
 

@@ -16,7 +16,6 @@ use super::formation::{self, Reason, SettingsState, Signs, Verdict};
 use super::job::{Done, Job};
 use super::message::{Admission, Message, Stage, Status};
 use super::peers::{News, Peers};
-use crate::admin::EnsembleStatus;
 use crate::cluster::replica::Replica;
 use crate::config::Ensemble;
 use crate::database::ZkDatabase;
@@ -24,6 +23,7 @@ use crate::error::Result;
 use crate::membership::{MemberId, Membership};
 use crate::net::{Commands, ConnectionId, Event};
 use crate::protocol::Zxid;
+use crate::status::EnsembleStatus;
 use crate::storage::raft::{Identity, LogJob, Origin, RecoveredStore};
 use crate::storage::{Secret, SnapshotSchedule};
 

@@ -80,6 +80,7 @@ pub mod path;
 pub mod quota;
 mod records;
 mod request;
+mod word;
 
 pub use acl::{AclEntry, AclList, Perms, digest_id, user_name};
 pub use codes::{AddWatchMode, CreateMode, ErrorCode, EventType, OpCode, WatchKind, xid};
@@ -87,3 +88,4 @@ pub use handshake::{ConnectRequest, ConnectResponse, Password};
 pub use jute::{Decode, Encode, Malformed, Put, Reader};
 pub use records::{MultiHeader, Notification, ReplyHeader, RequestHeader, SessionId, Stat, Zxid};
 pub use request::{ANY_VERSION, Create, Op, Read, Request, SetWatches, Write};
+pub use word::Word;

@@ -8,10 +8,10 @@ use std::{fmt, mem};
 use log::warn;
 
 use super::auth::Login;
-use crate::admin::Activity;
 use crate::database::Identities;
 use crate::net::{BufferPool, Command, ConnectionId, FLUSH_REPORT_BYTES, InputEnd};
 use crate::protocol::{Notification, OpCode, Put, SessionId, Zxid};
+use crate::zookeeper::status::Activity;
 
 /// No request is taken up while a connection's unsent replies and unanswered requests come to this.
 pub const MAX_LOAD_BYTES: usize = 512 << 10;

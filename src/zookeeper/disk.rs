@@ -9,12 +9,12 @@ use log::warn;
 use super::driver::Message;
 use super::helpers::{self, Helper, LogJob, Reporter, SnapshotJobs};
 use super::worker::Worker;
-use crate::admin::Histogram;
 use crate::config::Config;
 use crate::database::ZkDatabase;
 use crate::error::Result;
 use crate::net::Commands;
 use crate::protocol::Zxid;
+use crate::status::Histogram;
 use crate::storage::zookeeper::{DataDirectory, FileKind, RecoveredStore};
 use crate::storage::{self, Secret, SnapshotSchedule};
 

@@ -9,11 +9,11 @@ use std::{io, iter};
 use log::{info, warn};
 
 use super::driver::Message;
-use crate::admin::Histogram;
 use crate::database::{Image, TxnBatch};
 use crate::error::{Error, Result};
 use crate::mutex::lock;
 use crate::net::{Listener, PollHandle, PollLoop, Service};
+use crate::status::Histogram;
 use crate::storage::zookeeper::LogWriter;
 use crate::tls::Renewer;
 

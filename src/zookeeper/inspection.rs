@@ -4,11 +4,12 @@ use std::sync::mpsc;
 
 use super::driver::Commit;
 use super::worker::Worker;
-use crate::admin::{ConnectionStatus, Listing, SessionStatus, Source, Status, WatchSummary};
+use crate::admin::Source;
 use crate::config::Config;
 use crate::database::ZkDatabase;
 use crate::mutex::lock;
 use crate::protocol::Zxid;
+use crate::zookeeper::status::{ConnectionStatus, Listing, SessionStatus, Status, WatchSummary};
 
 pub struct Inspection<'a> {
     pub worker: &'a mut Worker,

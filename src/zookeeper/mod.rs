@@ -19,6 +19,7 @@ mod reads;
 mod sessions;
 #[cfg(all(test, feature = "cluster"))]
 mod simulation;
+pub mod status;
 mod submission;
 mod watches;
 #[cfg(feature = "admin")]

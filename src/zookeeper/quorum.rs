@@ -12,7 +12,6 @@ use super::calls::CallDriver;
 use super::driver::{self, Message};
 use super::helpers::{self, Helper, Reporter, SnapshotJobs};
 use super::worker::Worker;
-use crate::admin::Histogram;
 use crate::cluster::{
     Done, GREETING_BYTES, Job, Limits, Node, Remembered, SettingsState, Setup, Transfer,
 };
@@ -22,6 +21,7 @@ use crate::membership::Membership;
 use crate::mutex::lock;
 use crate::net::{Commands, Encryption, Service};
 use crate::resolver::look_up;
+use crate::status::Histogram;
 use crate::storage::raft::{Checkpoint, LogJob, MemberDirectory, RaftLog};
 use crate::storage::{Secret, SnapshotSchedule};
 

@@ -7,10 +7,11 @@ use std::sync::mpsc;
 use super::driver::Message;
 use super::helpers::{Helper, Reporter};
 use super::inspection::Inspection;
-use crate::admin::{Draft, Source, Word};
+use crate::admin::{Draft, Source};
 use crate::config::Config;
 use crate::error::Result;
 use crate::net::{Commands, ConnectionId};
+use crate::protocol::Word;
 
 const MAX_WAITING: usize = 1024;
 const TOO_MANY: &str = "Too many four-letter words are waiting to be answered.\n";

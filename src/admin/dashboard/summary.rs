@@ -3,7 +3,9 @@
 use serde_json::{Value, json};
 
 use super::Answer;
-use crate::admin::{Backend, Caller, EnsembleStatus, Status};
+use crate::admin::{Backend, Caller};
+use crate::status::EnsembleStatus;
+use crate::zookeeper::status::Status;
 
 pub fn answer(caller: &Caller, backend: &Backend) -> Answer {
     let has_zookeeper = backend.config.zookeeper && caller.may_see_zookeeper();

@@ -5,14 +5,15 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use super::backup::LastUses;
+use crate::admin::Source;
 #[cfg(feature = "eureka")]
 use crate::admin::dashboard::LastSurvey;
-use crate::admin::{Source, Status};
 use crate::config::Config;
 use crate::database::ZkDatabase;
 #[cfg(feature = "eureka")]
 use crate::eureka::server::{Node, Visitor};
 use crate::http::Response;
+use crate::zookeeper::status::Status;
 
 const WORKER_PATIENCE: Duration = Duration::from_secs(10);
 

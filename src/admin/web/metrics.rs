@@ -3,8 +3,10 @@
 use std::fmt::{Display, Write};
 
 use super::{Backend, Caller};
-use crate::admin::{EnsembleStatus, Histogram, Mode, Status, VERSION, figures};
+use crate::admin::{VERSION, figures};
 use crate::http::Response;
+use crate::status::{EnsembleStatus, Histogram, Mode};
+use crate::zookeeper::status::Status;
 
 #[derive(Default)]
 struct Page(String);

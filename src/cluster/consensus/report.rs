@@ -4,10 +4,10 @@ use raft::{Progress, ProgressState};
 
 use super::Consensus;
 use super::ids::raft_id;
-use crate::admin::{EnsembleStatus, PeerStatus};
 use crate::cluster::peers::Peers;
 use crate::membership::{Member, MemberId};
 use crate::protocol::Zxid;
+use crate::status::{EnsembleStatus, PeerStatus};
 
 impl Consensus {
     pub fn report(&self, peers: &Peers) -> EnsembleStatus {

@@ -20,11 +20,11 @@ use std::time::Instant;
 
 use fastrand::Rng;
 
-use crate::admin::Mode;
 use crate::config::{Config, Ensemble};
 use crate::database::testing::contents;
 use crate::membership::{Member, MemberId, Membership};
 use crate::protocol::{Request, Zxid};
+use crate::status::Mode;
 use client::{Client, Reply};
 use history::History;
 use host::Host;

@@ -8,9 +8,9 @@ use super::World;
 use super::client::{SYNC, create, reconfig, set};
 use super::network::Place;
 use super::scenarios::{LOST, OK, failed, line};
-use crate::admin::Mode;
 use crate::membership::MemberId;
 use crate::protocol::ErrorCode;
+use crate::status::Mode;
 use crate::storage::testing::DiskFault;
 
 /// Otherwise the answers to its first use would confirm its second.

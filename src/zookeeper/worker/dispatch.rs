@@ -6,9 +6,9 @@
 use std::mem;
 
 use super::Worker;
-use crate::admin::Word;
 use crate::database::{DataTree, Identities, Origin};
 use crate::net::{Command, ConnectionId, InputEnd, split_frame};
+use crate::protocol::Word;
 use crate::protocol::{
     ErrorCode, Malformed, OpCode, Put, Read, Reader, ReplyHeader, Request, RequestHeader,
     SessionId, Write, Zxid,

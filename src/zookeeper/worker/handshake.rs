@@ -6,8 +6,8 @@ use log::{debug, info, warn};
 
 use super::Worker;
 use super::dispatch::Step;
-use crate::admin::Mode;
 use crate::protocol::{ConnectRequest, ConnectResponse, Password, Put, Reader, SessionId, Zxid};
+use crate::status::Mode;
 use crate::zookeeper::connection::{Connection, Pending, Phase};
 use crate::zookeeper::sessions::{self, Session};
 

@@ -4,15 +4,16 @@ use std::mem;
 use std::time::Instant;
 
 use super::Worker;
-use crate::admin::{
-    Activity, ConnectionStatus, Listing, Meter, Mode, SessionStatus, Status, Traffic, WatchSummary,
-    Word,
-};
 use crate::config::Config;
 use crate::database::ZkDatabase;
 use crate::net::{Commands, ConnectionId};
 use crate::protocol::SessionId;
+use crate::protocol::Word;
+use crate::status::Mode;
 use crate::zookeeper::connection::{Connection, Pending, Phase};
+use crate::zookeeper::status::{
+    Activity, ConnectionStatus, Listing, Meter, SessionStatus, Status, Traffic, WatchSummary,
+};
 use crate::zookeeper::watches::WatchTable;
 
 /// ZooKeeper's.

@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::{Call, Fields};
-use crate::admin::Mode;
 use crate::membership::Member;
+use crate::status::Mode;
 
 pub fn leader(call: &Call) -> Fields {
     let Some(ensemble) = &call.status.ensemble else {

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::{Call, Fields, server};
-use crate::admin::listings::Groups;
-use crate::admin::{ConnectionStatus, Listing};
 use crate::protocol::SessionId;
+use crate::zookeeper::status::Groups;
+use crate::zookeeper::status::{ConnectionStatus, Listing};
 
 pub fn connections(call: &Call) -> Fields {
     with_clients(call, json!({}), in_full)
@@ -94,20 +94,20 @@ pub fn watches_by_session(call: &Call) -> Fields {
 }
 
 pub fn watches_by_path(call: &Call) -> Fields {
-    let Groups { groups, is_cut } = call.backend.visit(|server| server.watches())?.by_path();
+    let Groups { groups, is_truncated } = call.backend.visit(|server| server.watches())?.by_path();
     let ids = |sessions: Vec<SessionId>| Value::from_iter(sessions.iter().map(|id| id.0));
     let groups = groups.into_iter().map(|(path, sessions)| (path, ids(sessions)));
-    Ok(listed("path_to_session_ids", groups.collect(), is_cut))
+    Ok(listed("path_to_session_ids", groups.collect(), is_truncated))
 }
 
 fn paths_by_session(name: &str, listing: Listing) -> Value {
     let listing = listing.by_session();
     let groups = listing.groups.into_iter().map(|(session, paths)| (session.0.to_string(), paths));
-    listed(name, groups.collect(), listing.is_cut)
+    listed(name, groups.collect(), listing.is_truncated)
 }
 
-fn listed(name: &str, groups: Value, is_cut: bool) -> Value {
-    let mut fields = if is_cut { json!({ "truncated": true }) } else { json!({}) };
+fn listed(name: &str, groups: Value, is_truncated: bool) -> Value {
+    let mut fields = if is_truncated { json!({ "truncated": true }) } else { json!({}) };
     fields[name] = groups;
     fields
 }

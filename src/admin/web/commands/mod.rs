@@ -10,9 +10,11 @@ use serde_json::{Value, json};
 
 use self::Access::{Members, SuperUser, Word};
 use super::{Backend, Caller};
-use crate::admin::{Mode, NOT_SERVING, Status};
+use crate::admin::NOT_SERVING;
 use crate::config::Config;
 use crate::http::{Request, Response};
+use crate::status::Mode;
+use crate::zookeeper::status::Status;
 
 /// What a command is given.
 struct Call<'a> {

@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 
 use super::{Call, Fields};
 use crate::admin::settings::Shown;
-use crate::admin::{Mode, figures, four_letter_words, full_version, machine};
+use crate::admin::{figures, four_letter_words, full_version, machine};
+use crate::status::Mode;
 
 pub fn configuration(call: &Call) -> Fields {
     let shown = Shown::of(&call.backend.config);

@@ -3,15 +3,14 @@
 use std::iter;
 use std::sync::{Mutex, mpsc};
 
-use crate::admin::{
-    Backend, ConnectionStatus, EnsembleStatus, Listing, Mode, SessionStatus, Source, Status,
-    WatchSummary,
-};
+use crate::admin::{Backend, Source};
 use crate::config::Config;
 use crate::database::{TxnBatch, ZkDatabase, testing};
 use crate::membership::{MemberId, Membership};
 use crate::mutex::lock;
 use crate::protocol::{AclList, Create, Op, OpCode, Perms, Put, SessionId, Write, Zxid, digest_id};
+use crate::status::{EnsembleStatus, Mode};
+use crate::zookeeper::status::{ConnectionStatus, Listing, SessionStatus, Status, WatchSummary};
 
 pub const MEMBER_HOST: &str = "member.test";
 

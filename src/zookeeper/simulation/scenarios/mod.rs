@@ -12,12 +12,12 @@ use fastrand::Rng;
 use super::World;
 use super::client::{EPHEMERAL, SYNC, create, get, reconfig, set};
 use super::network::{Place, host_name};
-use crate::admin::Mode;
 use crate::cluster::SettingsState;
 use crate::database::ZkDatabase;
 use crate::database::testing::{advance, apply_all};
 use crate::membership::{MemberId, Membership};
 use crate::protocol::{ErrorCode, Reader, Request, Write, Zxid};
+use crate::status::Mode;
 use crate::storage;
 use crate::storage::zookeeper::RecoveredStore;
 

@@ -12,12 +12,12 @@ mod service;
 use std::time::Instant;
 
 use super::Worker;
-use crate::admin::Mode;
 use crate::cluster::replica::{MemberState, Proposal};
 use crate::config::Config;
 use crate::database::Identities;
 use crate::net::ConnectionId;
 use crate::protocol::{OpCode, Put, Zxid};
+use crate::status::Mode;
 use crate::zookeeper::connection::{Connection, Pending};
 use crate::zookeeper::sessions::Sessions;
 use crate::zookeeper::submission::{Claim, Submission};

@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 use log::info;
 
 use super::{Member, Worker};
-use crate::admin::Mode;
 use crate::config::Config;
 use crate::protocol::SessionId;
+use crate::status::Mode;
 use crate::zookeeper::connection::Connection;
 use crate::zookeeper::submission::Submission;
 

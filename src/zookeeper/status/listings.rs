@@ -1,4 +1,4 @@
-//! What is copied out of the worker for the views that list things.
+//! Lists of connections, sessions and paths, copied out of the worker to be printed elsewhere.
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
@@ -7,16 +7,16 @@ use std::time::Duration;
 use super::Activity;
 use crate::protocol::{OpCode, SessionId};
 
-/// Paths with their sessions, cut off before copying them could hold up the clients for long.
+/// Paths with their sessions. Clients wait while it is copied, so its size is bounded.
 pub struct Listing {
     items: Vec<(SessionId, String)>,
-    is_cut: bool,
+    is_truncated: bool,
 }
 
-/// A listing in order, which takes longer than the worker should spend.
+/// A listing, sorted and grouped. Sorting is slow, so it is done off the worker's thread.
 pub struct Groups<K, V> {
     pub groups: BTreeMap<K, Vec<V>>,
-    pub is_cut: bool,
+    pub is_truncated: bool,
 }
 
 impl Listing {
@@ -28,18 +28,18 @@ impl Listing {
         for (session, path) in all {
             path_bytes += path.len();
             if items.len() == Self::MAX_ITEMS || path_bytes > Self::MAX_PATH_BYTES {
-                return Self { items, is_cut: true };
+                return Self { items, is_truncated: true };
             }
             items.push((session, path));
         }
-        Self { items, is_cut: false }
+        Self { items, is_truncated: false }
     }
 
-    pub(super) fn by_session(self) -> Groups<SessionId, String> {
+    pub fn by_session(self) -> Groups<SessionId, String> {
         self.group(|item| item)
     }
 
-    pub(super) fn by_path(self) -> Groups<String, SessionId> {
+    pub fn by_path(self) -> Groups<String, SessionId> {
         self.group(|(session, path)| (path, session))
     }
 
@@ -48,7 +48,7 @@ impl Listing {
         for (key, item) in self.items.into_iter().map(arrange) {
             groups.entry(key).or_default().push(item);
         }
-        Groups { groups, is_cut: self.is_cut }
+        Groups { groups, is_truncated: self.is_truncated }
     }
 }
 
@@ -60,25 +60,26 @@ pub struct WatchSummary {
 
 pub struct SessionStatus {
     pub id: SessionId,
-    /// Unless it is heard from. Milliseconds since 1970, as are the times below.
+    /// When it expires unless its client is heard from, in milliseconds since 1970.
     pub expires_ms: i64,
 }
 
 pub struct ConnectionStatus {
     pub peer: SocketAddr,
     pub is_on_secure_port: bool,
-    /// [`SessionId::NONE`] unless it holds one.
+    /// [`SessionId::NONE`] until the handshake has given it a session.
     pub session: SessionId,
     pub timeout: Duration,
     pub outstanding: usize,
     pub activity: Activity,
+    /// Both times are in milliseconds since 1970.
     pub established_ms: i64,
     pub last_answered_ms: i64,
 }
 
 impl ConnectionStatus {
-    /// As Java prints it.
-    pub(super) fn address(&self) -> String {
+    /// The client's address, as Java prints it.
+    pub fn address(&self) -> String {
         match self.peer {
             SocketAddr::V4(address) => format!("/{address}"),
             SocketAddr::V6(address) => {
@@ -88,12 +89,13 @@ impl ConnectionStatus {
         }
     }
 
-    /// Whether it is being read, as Java's selector says it.
-    pub(super) fn interest_ops(&self) -> u8 {
+    /// Whether the connection is being read, as the bit that Java's selector shows for that.
+    pub fn interest_ops(&self) -> u8 {
         (self.session != SessionId::NONE).into()
     }
 
-    pub(super) fn last_operation(&self) -> &'static str {
+    /// ZooKeeper's abbreviation for the latest request.
+    pub fn last_operation(&self) -> &'static str {
         use OpCode::*;
         match OpCode::from_int(self.activity.last_opcode) {
             None if self.activity.last_answered.is_some() => "SESS",
@@ -132,7 +134,7 @@ mod tests {
     fn a_listing_stops_at_either_limit() {
         let listed = |count: usize, bytes| {
             let listing = Listing::gather((0..count).map(|_| (SessionId::NONE, "x".repeat(bytes))));
-            (listing.items.len(), listing.is_cut)
+            (listing.items.len(), listing.is_truncated)
         };
         assert_eq!(listed(100_000, 1), (100_000, false));
         assert_eq!(listed(usize::MAX, 1), (100_000, true));

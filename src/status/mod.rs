@@ -1,0 +1,32 @@
+//! Modes and counters: the plain values in which every part of the server reports on itself.
+
+mod ensemble;
+mod timing;
+
+pub use ensemble::EnsembleStatus;
+#[cfg(feature = "cluster")]
+pub use ensemble::PeerStatus;
+pub use timing::{Histogram, Latency};
+
+/// The role in which a server serves ZooKeeper's clients.
+#[cfg_attr(not(feature = "cluster"), allow(dead_code))]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    Standalone,
+    Leader,
+    Follower,
+    Observer,
+    ReadOnly,
+}
+
+impl Mode {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Standalone => "standalone",
+            Self::Leader => "leader",
+            Self::Follower => "follower",
+            Self::Observer => "observer",
+            Self::ReadOnly => "read-only",
+        }
+    }
+}

@@ -1,0 +1,48 @@
+//! What the ZooKeeper service tells operators about itself.
+
+mod counters;
+mod listings;
+
+use std::time::Duration;
+
+pub use counters::{Activity, Meter, Traffic};
+pub use listings::{ConnectionStatus, Groups, Listing, SessionStatus, WatchSummary};
+
+use crate::protocol::Zxid;
+use crate::status::{EnsembleStatus, Histogram, Mode};
+
+/// The service at one moment.
+#[derive(Clone, Debug, Default)]
+pub struct Status {
+    /// `None` for a member that is not serving.
+    pub mode: Option<Mode>,
+    pub uptime: Duration,
+    pub traffic: Traffic,
+    /// These two count from the start and are never reset. The requests include the writes.
+    pub request_times: Histogram,
+    pub write_times: Histogram,
+    /// The time of each append to the log, including its sync.
+    pub sync_times: Histogram,
+    pub connections: usize,
+    /// Requests that have been started and not yet answered.
+    pub outstanding: usize,
+    /// The `sync`s among the outstanding requests. Only a leader counts them.
+    pub pending_syncs: usize,
+    pub sessions: usize,
+    pub zxid: Zxid,
+    pub nodes: usize,
+    pub ephemerals: usize,
+    pub watches: usize,
+    /// The size of all nodes' paths and data.
+    pub data_bytes: u64,
+    /// The zxid and the size of the newest snapshot in the data directory.
+    pub last_snapshot: Option<(Zxid, u64)>,
+    pub ensemble: Option<EnsembleStatus>,
+}
+
+impl Status {
+    /// ZooKeeper counts the root twice.
+    pub fn znode_count(&self) -> usize {
+        self.nodes + 1
+    }
+}
