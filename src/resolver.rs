@@ -1,11 +1,16 @@
-//! Looks a host's name up.
+//! Looks host names up. A lookup may block, so a server does it at its start or on a helper thread.
 
-use std::net::{IpAddr, ToSocketAddrs};
+use std::io;
+use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
 
-/// May block. IPv4 comes first, as Java has it, and a name that is not known has no address.
+/// The addresses of `host` at `port`. IPv4 comes first, as in Java.
+pub fn resolve(host: &str, port: u16) -> io::Result<Vec<SocketAddr>> {
+    let mut addresses: Vec<_> = (host, port).to_socket_addrs()?.collect();
+    addresses.sort_by_key(SocketAddr::is_ipv6);
+    Ok(addresses)
+}
+
+/// As [`resolve`], without a port. A name that is not known has no address.
 pub fn look_up(host: &str) -> Vec<IpAddr> {
-    let found = (host, 0).to_socket_addrs().into_iter().flatten();
-    let mut addresses: Vec<_> = found.map(|address| address.ip()).collect();
-    addresses.sort_by_key(IpAddr::is_ipv6);
-    addresses
+    resolve(host, 0).unwrap_or_default().iter().map(SocketAddr::ip).collect()
 }

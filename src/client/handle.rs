@@ -15,7 +15,7 @@ use super::session::{Call, Command, Reply, Session};
 use super::status::StatusCell;
 use super::watcher::Listener;
 use super::{Builder, Error, ErrorCode, Event, Pending, Result, SessionKey, State, Watcher, lock};
-use crate::net::Postbox;
+use crate::net::MailboxSender;
 use crate::protocol::Put;
 use crate::tls::{self, Role};
 
@@ -44,7 +44,7 @@ struct Shared {
     chroot: Chroot,
     status: Arc<StatusCell>,
     budget: Arc<Budget>,
-    postbox: Postbox<Message>,
+    postbox: MailboxSender<Message>,
     /// Dropped before `threads`, since the event thread runs until it is.
     callbacks: Callbacks,
     threads: Threads,

@@ -1,7 +1,7 @@
 //! The thread that owns the socket, and does what the [`Session`] asks.
 
 use std::io::{self, ErrorKind, Read, Write};
-use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
+use std::net::{IpAddr, SocketAddr};
 use std::time::{Duration, Instant};
 use std::{mem, thread};
 
@@ -11,8 +11,9 @@ use mio::{Events, Interest, Poll, Token};
 use super::hosts::Host;
 use super::session::{Action, Command, Session};
 use crate::net::{
-    BufferPool, FramedStream, InputEnd, Mailbox, Postbox, Received, mailbox, split_frame,
+    BufferPool, FramedStream, InputEnd, Mailbox, MailboxSender, Received, mailbox, split_frame,
 };
+use crate::resolver;
 use crate::tls::Context;
 
 const MAIL: Token = Token(0);
@@ -42,7 +43,7 @@ pub struct SendThread {
     poll: Poll,
     mailbox: Mailbox<Message>,
     /// For the threads that do what would block this one.
-    postbox: Postbox<Message>,
+    postbox: MailboxSender<Message>,
     /// Tells the lookup that is awaited from those that were given up on.
     attempt: u64,
     connection: Option<Connection>,
@@ -54,7 +55,10 @@ pub struct SendThread {
 }
 
 impl SendThread {
-    pub fn new(session: Session, tls: Option<Context>) -> io::Result<(Self, Postbox<Message>)> {
+    pub fn new(
+        session: Session,
+        tls: Option<Context>,
+    ) -> io::Result<(Self, MailboxSender<Message>)> {
         let poll = Poll::new()?;
         let (postbox, mailbox) = mailbox(poll.registry(), MAIL)?;
         let (pool, scratch) = (BufferPool::default(), vec![0; READ_BYTES].into());
@@ -247,7 +251,7 @@ fn established(connection: &mut Option<Connection>) -> Option<&mut FramedStream>
 
 /// In random order, so that clients spread over a name's addresses.
 fn resolve(host: &Host) -> io::Result<Vec<SocketAddr>> {
-    let mut addresses: Vec<_> = (host.name.as_str(), host.port).to_socket_addrs()?.collect();
+    let mut addresses = resolver::resolve(&host.name, host.port)?;
     fastrand::shuffle(&mut addresses);
     Ok(addresses)
 }

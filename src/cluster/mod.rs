@@ -18,5 +18,5 @@ pub mod replica;
 pub use calls::{CallEvent, CallId};
 pub use formation::SettingsState;
 pub use job::{Done, Job, Transfer};
-pub use node::{Limits, Node, Remembered, Setup};
+pub use node::{Limits, Node, Setup, StoredState};
 pub use peers::GREETING_BYTES;

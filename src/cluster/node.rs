@@ -81,13 +81,13 @@ pub struct Node {
 impl Node {
     pub fn new(
         setup: Setup,
-        remembered: Remembered,
+        stored: StoredState,
         replica: &impl Replica,
         now: Instant,
     ) -> Result<Self> {
         let mut entropy = Entropy::new(setup.seed);
-        let (phase, status) = match remembered {
-            Remembered::Nothing { epoch, secret, origin } => {
+        let (phase, status) = match stored {
+            StoredState::Nothing { epoch, secret, origin } => {
                 let zxid = replica.last_applied();
                 let doubt = formation::reason_for_doubt(
                     &setup.ensemble,
@@ -105,7 +105,7 @@ impl Node {
                     Status { membership: setup.ensemble.members.clone(), stage },
                 )
             }
-            Remembered::Past(past) => {
+            StoredState::Past(past) => {
                 let consensus = Consensus::new(&setup, *past, now)?;
                 let status = consensus.status();
                 (Phase::Joined(Box::new(consensus)), status)
@@ -206,7 +206,7 @@ impl Node {
     }
 
     /// Whether stopping now would cost the others an election.
-    pub fn is_needed(&self) -> bool {
+    pub fn is_transferring_leadership(&self) -> bool {
         matches!(&self.phase, Phase::Joined(consensus) if consensus.is_handing_over(&self.peers))
     }
 
@@ -336,12 +336,12 @@ impl Node {
 }
 
 /// What a member found in its directory, apart from the database.
-pub enum Remembered {
+pub enum StoredState {
     Nothing { epoch: i64, secret: Secret, origin: Origin },
     Past(Box<Past>),
 }
 
-impl Remembered {
+impl StoredState {
     /// Parts the node's share from the replica's.
     pub fn split(recovered: RecoveredStore) -> Result<(Self, ZkDatabase, Secret)> {
         let RecoveredStore {
@@ -356,12 +356,12 @@ impl Remembered {
             entries,
             ..
         } = recovered;
-        let remembered = match identity {
+        let stored = match identity {
             Some(identity) => Self::Past(Box::new(Past::recovered(
                 identity, state, checkpoint, replayed, entries,
             )?)),
             None => Self::Nothing { epoch, secret: secret.clone(), origin },
         };
-        Ok((remembered, database, secret))
+        Ok((stored, database, secret))
     }
 }

@@ -1,10 +1,10 @@
 //! The forms that a setting's value takes. Each error says what was expected.
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::resolver::look_up;
+use crate::resolver::resolve;
 
 pub type Parsed<T> = Result<T, String>;
 
@@ -77,11 +77,8 @@ pub fn set_host(address: &mut SocketAddr, value: &str) -> Parsed<()> {
     let unscoped = value.split_once('%').and_then(|(ip, _)| ip.parse::<Ipv6Addr>().ok());
     let port = address.port();
     let found = match unscoped {
-        Some(ip) if ip.is_unicast_link_local() => {
-            (value, port).to_socket_addrs().into_iter().flatten().next()
-        }
-        Some(ip) => Some((ip, port).into()),
-        None => look_up(value).first().map(|&ip| (ip, port).into()),
+        Some(ip) if !ip.is_unicast_link_local() => Some((ip, port).into()),
+        _ => resolve(value, port).unwrap_or_default().first().copied(),
     };
     *address = found.ok_or("expected an address or a known name")?;
     Ok(())

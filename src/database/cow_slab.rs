@@ -107,7 +107,7 @@ impl<T: Value> CowSlab<T> {
     }
 
     /// Folds one patch into its chunk. Returns `false` if there is none, or it must stay for now.
-    pub fn tidy(&mut self) -> bool {
+    pub fn merge_patches(&mut self) -> bool {
         let Some(&index) = self.patched_chunks.first() else { return false };
         match &mut self.slots.0[index] {
             Some(chunk) if chunk.is_frozen() => return false,
@@ -253,7 +253,7 @@ mod tests {
                         let (slots, map) = frozen.swap_remove(rng.usize(..frozen.len()));
                         assert!(agree(&slots, &map), "seed {seed}");
                     }
-                    (..5, _) => _ = slab.tidy(),
+                    (..5, _) => _ = slab.merge_patches(),
                     (..25, Some(key)) => {
                         *slab.get_mut(key) = value;
                         map.insert(key, value);
@@ -265,7 +265,7 @@ mod tests {
                 }
             }
             assert!(frozen.drain(..).all(|(slots, map)| agree(&slots, &map)), "seed {seed}");
-            while slab.tidy() {}
+            while slab.merge_patches() {}
             assert!(agree(slab.slots(), &map) && patched_values(&slab) == 0, "seed {seed}");
         }
     }
@@ -276,10 +276,10 @@ mod tests {
         (0..1_000).for_each(|value| _ = slab.insert(value));
         let frozen = slab.slots().clone();
         (0..10).for_each(|key| *slab.get_mut(key * 100) = -1);
-        assert!(!slab.tidy());
+        assert!(!slab.merge_patches());
         assert_eq!(patched_values(&slab), 10);
         drop(frozen);
-        while slab.tidy() {}
+        while slab.merge_patches() {}
         assert_eq!((patched_values(&slab), slab.slots()[900]), (0, -1));
     }
 

@@ -35,8 +35,8 @@ impl ZkDatabase {
     /// Frees some of the memory that changes took while an image existed. Returns whether
     /// to call again at once.
     #[inline]
-    pub fn tidy(&mut self) -> bool {
-        (0..CHUNKS_PER_TIDY).all(|_| self.tree.tidy())
+    pub fn merge_patches(&mut self) -> bool {
+        (0..CHUNKS_PER_TIDY).all(|_| self.tree.merge_patches())
     }
 }
 

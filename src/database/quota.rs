@@ -68,7 +68,7 @@ pub struct Quotas {
 impl Quotas {
     /// The tops of the subtrees with a quota that `path` is in.
     fn over<'p>(&self, path: &'p str) -> Vec<&'p str> {
-        let ancestors = path::lineage(path).take_while(|path| path.len() <= self.longest_path);
+        let ancestors = path::prefixes(path, self.longest_path);
         ancestors.filter(|&ancestor| self.subtrees.contains_key(ancestor)).collect()
     }
 }

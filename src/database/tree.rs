@@ -150,8 +150,8 @@ impl DataTree {
         self.nodes.slots()
     }
 
-    pub(super) fn tidy(&mut self) -> bool {
-        self.nodes.tidy()
+    pub(super) fn merge_patches(&mut self) -> bool {
+        self.nodes.merge_patches()
     }
 
     #[inline]

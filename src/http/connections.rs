@@ -269,7 +269,7 @@ impl Connection {
             Event::Flushed(bytes) => self.unflushed_bytes -= bytes,
             Event::InputEnded(_) => self.has_input_ended = true,
             Event::Certified(names) => self.certificate = Some(names.into()),
-            Event::Accepted { .. } | Event::Dialled(_) | Event::Holding(_) | Event::Lost => {}
+            Event::Accepted { .. } | Event::Dialled(_) | Event::PartialFrame(_) | Event::Lost => {}
         }
     }
 

@@ -6,11 +6,11 @@ use std::sync::{Arc, mpsc};
 
 use mio::{Registry, Token, Waker};
 
-pub fn mailbox<T>(registry: &Registry, token: Token) -> io::Result<(Postbox<T>, Mailbox<T>)> {
+pub fn mailbox<T>(registry: &Registry, token: Token) -> io::Result<(MailboxSender<T>, Mailbox<T>)> {
     let waker = Waker::new(registry, token)?;
     let alarm = Arc::new(Alarm { waker, is_awake: AtomicBool::new(true) });
     let (sender, receiver) = mpsc::channel();
-    Ok((Postbox { sender, alarm: RingOnDrop(alarm.clone()) }, Mailbox { receiver, alarm }))
+    Ok((MailboxSender { sender, alarm: RingOnDrop(alarm.clone()) }, Mailbox { receiver, alarm }))
 }
 
 struct Alarm {
@@ -36,13 +36,13 @@ impl Drop for RingOnDrop {
 }
 
 /// The sending end.
-pub struct Postbox<T> {
+pub struct MailboxSender<T> {
     sender: mpsc::Sender<T>,
     /// Dropped after `sender`, so that the thread wakes to find it gone.
     alarm: RingOnDrop,
 }
 
-impl<T> Postbox<T> {
+impl<T> MailboxSender<T> {
     /// Drops the message if the thread has ended.
     pub fn send(&self, message: T) {
         if self.sender.send(message).is_ok() {
@@ -51,7 +51,7 @@ impl<T> Postbox<T> {
     }
 }
 
-impl<T> Clone for Postbox<T> {
+impl<T> Clone for MailboxSender<T> {
     fn clone(&self) -> Self {
         Self { sender: self.sender.clone(), alarm: RingOnDrop(self.alarm.0.clone()) }
     }

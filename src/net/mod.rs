@@ -22,7 +22,7 @@ pub use dial::Dial;
 pub use encryption::Encryption;
 pub use framed_stream::{FramedStream, Received, split_frame};
 pub use listener::{Listener, Service};
-pub use mailbox::{Mailbox, Postbox, mailbox};
+pub use mailbox::{Mailbox, MailboxSender, mailbox};
 pub use poll_loop::{LINGER, PollHandle, PollLoop};
 
 /// A connection is not read while this much of its input is unconsumed. One frame may exceed it.
@@ -32,7 +32,7 @@ const INPUT_WINDOW_BYTES: usize = 256 << 10;
 pub const FLUSH_REPORT_BYTES: usize = 64 << 10;
 
 /// The start of a frame is reported from this length on.
-const HOLDING_REPORT_BYTES: usize = 16 << 10;
+const PARTIAL_FRAME_REPORT_BYTES: usize = 16 << 10;
 
 /// Names one connection for good: its slot is reused, its generation is not.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -59,7 +59,7 @@ pub enum Event {
     /// The input ends here.
     InputEnded(InputEnd),
     /// This much of a long frame has come. Zero once it is whole.
-    Holding(usize),
+    PartialFrame(usize),
     /// This many more bytes have left.
     Flushed(usize),
     /// The connection is gone. It takes no more commands.

@@ -15,10 +15,10 @@ use slab::Slab;
 
 use super::framed_stream::{FramedStream, Received};
 use super::listener::{Accept, Listener, Service};
-use super::mailbox::{Mailbox, Postbox, mailbox};
+use super::mailbox::{Mailbox, MailboxSender, mailbox};
 use super::{
     BufferPool, Command, Commands, ConnectionId, Dial, Event, Events, FLUSH_REPORT_BYTES,
-    HOLDING_REPORT_BYTES, INPUT_WINDOW_BYTES,
+    INPUT_WINDOW_BYTES, PARTIAL_FRAME_REPORT_BYTES,
 };
 
 const WAKER: Token = Token(usize::MAX);
@@ -37,7 +37,7 @@ const STOP_QUIET: Duration = Duration::from_millis(20);
 const ACCEPT_RETRY: Duration = Duration::from_millis(500);
 
 /// Commands a [`PollLoop`]. Dropping the last clone ends the loop.
-pub type PollHandle = Postbox<Commands>;
+pub type PollHandle = MailboxSender<Commands>;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Phase {
@@ -326,7 +326,7 @@ impl PollLoop {
             return if has_ended { Err(ErrorKind::UnexpectedEof.into()) } else { Ok(()) };
         }
         let held = |stream: &FramedStream| {
-            Some(stream.partial_bytes()).filter(|&n| n >= HOLDING_REPORT_BYTES)
+            Some(stream.partial_bytes()).filter(|&n| n >= PARTIAL_FRAME_REPORT_BYTES)
         };
         let held_before = held(stream);
         let was_handshaking = stream.is_handshaking();
@@ -342,7 +342,7 @@ impl PollLoop {
             events.push((*id, Event::Certified(Box::new(names))));
         }
         if held(stream) != held_before {
-            events.push((*id, Event::Holding(held(stream).unwrap_or(0))));
+            events.push((*id, Event::PartialFrame(held(stream).unwrap_or(0))));
         }
         if !frames.is_empty() {
             *unconsumed_bytes += frames.len();

@@ -17,10 +17,14 @@ pub fn parent(path: &str) -> &str {
     }
 }
 
-/// The root, each ancestor below it, and `path` itself.
-pub fn lineage(path: &str) -> impl Iterator<Item = &str> {
+/// The root, each ancestor below it, and `path` itself, as far as they are at most `max_bytes` long.
+///
+/// A table of paths passes the length of its longest, so that looking up the ancestors of a very
+/// deep path costs no more than what the table holds.
+pub fn prefixes(path: &str, max_bytes: usize) -> impl Iterator<Item = &str> {
     let ancestors = path.match_indices('/').map(|(slash, _)| &path[..slash.max(1)]);
-    ancestors.chain((path != ROOT).then_some(path))
+    let prefixes = ancestors.chain((path != ROOT).then_some(path));
+    prefixes.take_while(move |prefix| prefix.len() <= max_bytes)
 }
 
 /// The path of the child `name`.
@@ -72,6 +76,7 @@ mod tests {
         assert_eq!(split("a"), None);
         assert_eq!(parent("/a"), "/");
         assert_eq!(parent("/a/b"), "/a");
-        assert!(lineage("/a/b").eq(["/", "/a", "/a/b"]) && lineage("/").eq(["/"]));
+        assert!(prefixes("/a/b", 4).eq(["/", "/a", "/a/b"]) && prefixes("/", 4).eq(["/"]));
+        assert!(prefixes("/a/b", 3).eq(["/", "/a"]));
     }
 }

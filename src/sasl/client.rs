@@ -5,9 +5,9 @@ use super::{NONCE_COUNT, Terms, URI, latin1_or_utf8};
 use crate::secrecy::is_same_secret;
 
 /// What only a server that knows the password can answer.
-pub struct ServersProof(String);
+pub struct ServerProof(String);
 
-impl ServersProof {
+impl ServerProof {
     pub fn is_in(&self, token: &[u8]) -> bool {
         Directives::parse(token).is_some_and(|directives| {
             directives.get("rspauth").is_some_and(|given| is_same_secret(given, &self.0))
@@ -21,7 +21,7 @@ pub fn respond(
     user: &str,
     password: &str,
     client_nonce: &str,
-) -> Option<(Vec<u8>, ServersProof)> {
+) -> Option<(Vec<u8>, ServerProof)> {
     let directives = Directives::parse(challenge)?;
     let terms = Terms {
         user: &latin1_or_utf8(user),
@@ -38,7 +38,7 @@ pub fn respond(
     put_quoted(&mut token, "nonce", terms.nonce);
     put_quoted(&mut token, "cnonce", terms.client_nonce);
     put_quoted(&mut token, "digest-uri", terms.uri);
-    let proof = terms.clients_proof();
+    let proof = terms.client_proof();
     token.extend(format!("charset=utf-8,nc={NONCE_COUNT},qop=auth,response={proof}").bytes());
-    Some((token, ServersProof(terms.servers_proof())))
+    Some((token, ServerProof(terms.server_proof())))
 }

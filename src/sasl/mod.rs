@@ -33,11 +33,11 @@ struct Terms<'a> {
 }
 
 impl Terms<'_> {
-    fn clients_proof(&self) -> String {
+    fn client_proof(&self) -> String {
         self.proof("AUTHENTICATE")
     }
 
-    fn servers_proof(&self) -> String {
+    fn server_proof(&self) -> String {
         self.proof("")
     }
 

@@ -50,8 +50,8 @@ pub fn verify(
     let by_rfc =
         Terms { user: &latin1_or_utf8(&user), password: &latin1_or_utf8(password), ..in_utf8 };
     let mut candidates = [by_rfc, in_utf8].into_iter();
-    match (known, candidates.find(|terms| is_same_secret(proof, terms.clients_proof()))) {
-        (Some(_), Some(terms)) => Ok((user.clone(), format!("rspauth={}", terms.servers_proof()))),
+    match (known, candidates.find(|terms| is_same_secret(proof, terms.client_proof()))) {
+        (Some(_), Some(terms)) => Ok((user.clone(), format!("rspauth={}", terms.server_proof()))),
         (Some(_), None) => Err(format!("the password for {user:?} is wrong")),
         // The name is left out, since it may be a password in the wrong place.
         (None, _) => Err("there is no such user".into()),

@@ -6,7 +6,7 @@ fn passwords(user: &str, password: &str) -> BTreeMap<String, String> {
     [(user.into(), password.into())].into()
 }
 
-fn respond(user: &str, password: &str) -> (Vec<u8>, client::ServersProof) {
+fn respond(user: &str, password: &str) -> (Vec<u8>, client::ServerProof) {
     client::respond(server::challenge("ours").as_bytes(), user, password, "theirs").unwrap()
 }
 
@@ -21,8 +21,8 @@ fn the_proofs_are_those_of_the_rfcs_example() {
         uri: b"imap/elwood.innosoft.com",
         authorization_id: None,
     };
-    assert_eq!(terms.clients_proof(), "d388dad90d4bbd760a152321f2143af7");
-    assert_eq!(terms.servers_proof(), "ea40f60335c427b5527b84dbabcdfffd");
+    assert_eq!(terms.client_proof(), "d388dad90d4bbd760a152321f2143af7");
+    assert_eq!(terms.server_proof(), "ea40f60335c427b5527b84dbabcdfffd");
 }
 
 #[test]

@@ -13,7 +13,7 @@ use super::driver::{self, Message};
 use super::helpers::{self, Helper, Reporter, SnapshotJobs};
 use super::worker::Worker;
 use crate::cluster::{
-    Done, GREETING_BYTES, Job, Limits, Node, Remembered, SettingsState, Setup, Transfer,
+    Done, GREETING_BYTES, Job, Limits, Node, SettingsState, Setup, StoredState, Transfer,
 };
 use crate::config::{Config, ConfigFile, Ensemble};
 use crate::error::{Error, Result};
@@ -84,7 +84,7 @@ impl Quorum {
             limits,
             seed: Secret::random()?.0,
         };
-        let (remembered, database, secret) = Remembered::split(recovered)?;
+        let (stored, database, secret) = StoredState::split(recovered)?;
         let worker = driver::new_worker(config, database, secret)?;
         info!("member {} listening for its peers on {address}", ensemble.id);
         services.push(Service {
@@ -97,7 +97,7 @@ impl Quorum {
             (directory.clone(), directory.clone(), config.retention());
         let sync_times = Arc::<Mutex<Histogram>>::default();
         let member = Self {
-            node: Node::new(setup, remembered, &worker, Instant::now())?,
+            node: Node::new(setup, stored, &worker, Instant::now())?,
             log: start_logging(log, ensemble.clone(), sync_times.clone(), inbox)?,
             sync_times,
             snapshots: helpers::start_snapshotting(
@@ -154,7 +154,7 @@ impl Quorum {
     }
 
     pub fn is_needed(&self, worker: &Worker) -> bool {
-        (self.node.is_needed() || worker.owes_replies()) && self.may_delay_stop()
+        (self.node.is_transferring_leadership() || worker.owes_replies()) && self.may_delay_stop()
     }
 
     pub fn may_delay_stop(&self) -> bool {

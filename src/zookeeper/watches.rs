@@ -134,7 +134,7 @@ impl WatchTable {
     #[inline]
     fn find_watchers_at_or_above(&self, path: &str, found: &mut Vec<ConnectionId>) {
         if self.path_count > 0 {
-            for path in path::lineage(path).take_while(|path| path.len() <= self.longest_path) {
+            for path in path::prefixes(path, self.longest_path) {
                 self.find_watchers(path, found);
             }
         }

@@ -11,7 +11,7 @@ use super::Session;
 use crate::client::hosts::Host;
 use crate::client::{ErrorCode, Sasl};
 use crate::protocol::{Malformed, Reader, ReplyHeader, Request};
-use crate::sasl::client::{ServersProof, respond};
+use crate::sasl::client::{ServerProof, respond};
 use crate::sasl::random_nonce;
 
 pub struct Login {
@@ -19,7 +19,7 @@ pub struct Login {
     host: Host,
     is_read_only: bool,
     /// `None` until the challenge has come.
-    expected: Option<ServersProof>,
+    expected: Option<ServerProof>,
 }
 
 impl Session {

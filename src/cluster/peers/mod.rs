@@ -109,7 +109,7 @@ impl Peers {
             (Event::Dialled(tag), _) => self.greet_dialled(id, MemberId(tag as u32)),
             (_, None) => {}
             (Event::Certified(names), Some(link)) => link.certified = Some(names),
-            (Event::Holding(_), Some(link)) => link.last_heard = self.now,
+            (Event::PartialFrame(_), Some(link)) => link.last_heard = self.now,
             (Event::Flushed(bytes), Some(link)) => link.unflushed_bytes -= bytes,
             (Event::InputEnded(_) | Event::Lost, Some(_)) => self.handle_loss(id),
             (Event::Frames(frames), Some(link)) => {

@@ -15,7 +15,7 @@ use super::network::{Packet, Place, host_address, host_name};
 use super::observed::{Observed, Record};
 use super::{Plant, Surroundings, Time, trace};
 use crate::clock::Now;
-use crate::cluster::{Done, Job, Limits, Node, Remembered, SettingsState, Setup, Transfer};
+use crate::cluster::{Done, Job, Limits, Node, SettingsState, Setup, StoredState, Transfer};
 use crate::config::{Config, Ensemble};
 use crate::database::{Image, TxnBatch, ZkDatabase};
 use crate::error::Result;
@@ -151,7 +151,7 @@ impl Host {
         {
             self.record_replayed(recovered.replayed.index, env)?;
         }
-        let (remembered, database, secret) = Remembered::split(recovered)?;
+        let (stored, database, secret) = StoredState::split(recovered)?;
         let (now, mut seed) = (env.clock(), [0; 32]);
         env.rng.fill(&mut seed);
         let sessions = Sessions::new(database.sessions(), secret, env.rng.u64(..), now.instant);
@@ -168,7 +168,7 @@ impl Host {
             limits: self.limits,
             seed,
         };
-        let node = Node::new(setup, remembered, &worker, now.instant)?;
+        let node = Node::new(setup, stored, &worker, now.instant)?;
         let (writing, unwritten, neglected, snapshot, transfers, lookups, stop_by) =
             Default::default();
         let (log, deadline) = (Some(log), now.instant);
@@ -255,7 +255,8 @@ impl Host {
         }
         let process = self.process.as_ref().unwrap();
         if process.stop_by.is_some_and(|time| {
-            time <= env.now || !(process.node.is_needed() || process.worker.owes_replies())
+            time <= env.now
+                || !(process.node.is_transferring_leadership() || process.worker.owes_replies())
         }) {
             self.kill(env);
         }

@@ -142,7 +142,7 @@ impl Worker {
             Event::InputEnded(end) => {
                 self.connections.schedule(id).into_iter().for_each(|c| c.input.end = Some(end));
             }
-            Event::Holding(bytes) => {
+            Event::PartialFrame(bytes) => {
                 self.connections
                     .schedule(id)
                     .into_iter()
@@ -172,7 +172,7 @@ impl Worker {
         self.meet_deadlines();
         // Those with nothing ahead of them.
         self.pass_barriers();
-        self.is_tidying = self.database.tidy();
+        self.is_tidying = self.database.merge_patches();
         let capacity = self.commands.len();
         mem::replace(&mut self.commands, Vec::with_capacity(capacity))
     }
