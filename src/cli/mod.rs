@@ -2,6 +2,7 @@
 
 #[cfg(target_env = "gnu")]
 mod allocator;
+#[cfg(feature = "bench")]
 mod bench;
 mod http_flags;
 #[cfg(feature = "inspect")]
@@ -62,7 +63,10 @@ fn run(args: &[String]) -> Result<(), Exit> {
     let is_shell = args.first().is_some_and(|command| command == "shell");
     install_logger(if is_shell { "error" } else { "info" });
     match args.split_first().map(|(command, rest)| (command.as_str(), rest)) {
+        #[cfg(feature = "bench")]
         Some(("bench", rest)) => bench::run(rest),
+        #[cfg(not(feature = "bench"))]
+        Some(("bench", _)) => Err(Exit::Failed("this build lacks the bench feature".into())),
         #[cfg(feature = "inspect")]
         Some(("inspect", rest)) => inspect::run(rest),
         #[cfg(not(feature = "inspect"))]

@@ -68,6 +68,14 @@ impl Process {
         Some(rest.split_once('\n')?.0.parse().unwrap())
     }
 
+    /// Sends a signal, named as `kill` names it.
+    #[track_caller]
+    pub fn signal(&self, signal: &str) {
+        // The shell's own `kill`, since small containers have no other.
+        let script = format!("kill -s {signal} {}", self.child.id());
+        assert!(Command::new("sh").args(["-c", &script]).status().unwrap().success());
+    }
+
     #[track_caller]
     pub fn wait(&mut self) -> ExitStatus {
         wait_for("the process to exit", || self.child.try_wait().unwrap())
@@ -155,9 +163,7 @@ impl Paddock {
 
     #[track_caller]
     pub fn signal(&self, signal: &str) {
-        // The shell's own `kill`, since small containers have no other.
-        let script = format!("kill -s {signal} {}", self.process.child.id());
-        assert!(Command::new("sh").args(["-c", &script]).status().unwrap().success());
+        self.process.signal(signal);
     }
 
     /// Waits for a server that ends by itself.

@@ -1,4 +1,7 @@
-//! A session's socket and buffers.
+//! A pipeline's socket and buffers.
+//!
+//! A connection may use many sockets in turn, since Tomcat closes one after 100 requests. Between
+//! two it has none, and the pool dials again when there is a request to send.
 
 use std::io::{self, ErrorKind, Read, Write};
 use std::time::{Duration, Instant};
@@ -7,15 +10,14 @@ use mio::event::Event;
 use mio::net::TcpStream;
 use mio::{Interest, Registry, Token};
 
-use super::call::Call;
 use super::fault::Fault;
-use super::job::Job;
+use super::histogram::Histogram;
+use super::pipeline::{Pipeline, Protocol};
 use super::plan::Server;
-use super::session::Session;
 
-/// Small, since there may be thousands.
+/// The input buffer starts small, since there may be thousands of connections.
 const FIRST_INPUT_BYTES: usize = 1 << 10;
-/// What a buffer grows to. Only one large frame takes it further.
+/// What a buffer grows to. Only one large request or reply takes it further.
 const BATCH_BYTES: usize = 256 << 10;
 
 /// Monotonic nanoseconds, which are cheaper to keep and subtract than instants.
@@ -32,15 +34,12 @@ impl Clock {
     }
 }
 
-pub struct Connection<'a> {
+pub struct Connection<'a, P: Protocol> {
     pub server: &'a Server,
-    pub session: Session<'a>,
-    /// Whether it is in line for a turn.
+    pub pipeline: Pipeline<P>,
+    /// Whether the connection is in the pool's queue for a turn.
     pub scheduled: bool,
-    socket: TcpStream,
-    readable: bool,
-    writable: bool,
-    hung_up: bool,
+    socket: Option<Socket>,
     /// `input[..received]` is the start of a reply.
     input: Vec<u8>,
     received: usize,
@@ -49,87 +48,107 @@ pub struct Connection<'a> {
     written: usize,
 }
 
-impl<'a> Connection<'a> {
-    /// Blocks until one of the server's addresses accepts.
-    pub fn dial(server: &'a Server, session: Session<'a>, timeout: Duration) -> io::Result<Self> {
-        let mut dialled = Err(ErrorKind::AddrNotAvailable.into());
-        for address in &server.addresses {
-            dialled = dialled.or_else(|_| std::net::TcpStream::connect_timeout(address, timeout));
-        }
-        let socket = dialled?;
-        socket.set_nonblocking(true)?;
-        socket.set_nodelay(true)?;
-        Ok(Self {
+/// A stream and its readiness, which the poll reports only when it changes.
+struct Socket {
+    stream: TcpStream,
+    readable: bool,
+    writable: bool,
+    hung_up: bool,
+}
+
+impl<'a, P: Protocol> Connection<'a, P> {
+    pub fn new(server: &'a Server) -> Self {
+        Self {
             server,
-            session,
+            pipeline: Pipeline::new(),
             scheduled: false,
-            socket: TcpStream::from_std(socket),
-            readable: false,
-            writable: true,
-            hung_up: false,
+            socket: None,
             input: vec![0; FIRST_INPUT_BYTES],
             received: 0,
             output: Vec::new(),
             written: 0,
-        })
+        }
     }
 
-    pub fn register(&mut self, registry: &Registry, token: Token) -> io::Result<()> {
-        registry.register(&mut self.socket, token, Interest::READABLE | Interest::WRITABLE)
+    pub fn needs_socket(&self) -> bool {
+        self.socket.is_none() && self.is_busy()
     }
 
-    pub fn notice(&mut self, event: &Event) {
-        self.hung_up |= event.is_read_closed() || event.is_error();
-        self.readable |= event.is_readable() || self.hung_up;
-        self.writable |= event.is_writable();
+    /// Blocks until the server accepts.
+    pub fn dial(&mut self, registry: &Registry, token: Token, timeout: Duration) -> io::Result<()> {
+        let stream = self.server.dial(timeout)?;
+        stream.set_nonblocking(true)?;
+        stream.set_nodelay(true)?;
+        let mut stream = TcpStream::from_std(stream);
+        registry.register(&mut stream, token, Interest::READABLE | Interest::WRITABLE)?;
+        self.socket = Some(Socket { stream, readable: false, writable: true, hung_up: false });
+        Ok(())
+    }
+
+    pub fn close_socket(&mut self) {
+        self.socket = None;
+        self.pipeline.reset();
+        self.received = 0;
+        self.output.clear();
+        self.written = 0;
+    }
+
+    pub fn update_readiness(&mut self, event: &Event) {
+        let Some(socket) = &mut self.socket else { return };
+        socket.hung_up |= event.is_read_closed() || event.is_error();
+        socket.readable |= event.is_readable() || socket.hung_up;
+        socket.writable |= event.is_writable();
     }
 
     pub fn is_busy(&self) -> bool {
-        self.session.in_flight() > 0 || !self.output.is_empty()
+        self.pipeline.in_flight() > 0 || !self.output.is_empty()
     }
 
     #[inline]
     pub fn has_room(&self, depth: usize) -> bool {
-        self.session.in_flight() < depth && self.output.len() < BATCH_BYTES
+        self.pipeline.in_flight() < depth && self.output.len() < BATCH_BYTES
     }
 
-    pub fn send(&mut self, call: Call, due_ns: u64) {
-        self.session.send(call, due_ns, &mut self.output);
+    /// Queues the call's request for the next [`flush`](Self::flush).
+    #[inline]
+    pub fn send(&mut self, protocol: &mut P, call: P::Call, due_ns: u64) {
+        self.pipeline.send(protocol, call, due_ns, &mut self.output);
     }
 
-    /// Reads once, tops the pipeline up to `depth`, and writes once. Returns whether there is more
-    /// to do that no event will announce.
-    pub fn turn(&mut self, job: &mut impl Job, depth: usize, clock: Clock) -> Result<bool, Fault> {
-        if self.readable {
-            self.read()?;
+    /// Reads at most one buffer, and checks the replies that are then complete.
+    pub fn receive(
+        &mut self,
+        protocol: &mut P,
+        clock: Clock,
+        latencies: &mut Histogram,
+    ) -> Result<(), Fault> {
+        // The replies that came before the connection was lost still count.
+        let lost = self.read().err();
+        let has_ended = lost == Some(ErrorKind::UnexpectedEof);
+        let input = &mut self.input[..self.received];
+        let replies =
+            self.pipeline.receive(protocol, input, has_ended, clock.now_ns(), latencies)?;
+        self.discard_input(replies.length);
+        if replies.closes {
+            self.close_socket();
+        } else if let Some(why) = lost {
+            return Err(Fault::Lost(why));
         }
-        let now_ns = clock.now_ns();
-        let used = self.session.receive(&self.input[..self.received], now_ns, job)?;
-        self.discard_input(used);
-
-        while self.has_room(depth) {
-            let due_ns = job.next_due_ns().unwrap_or(now_ns);
-            let Some(call) = (due_ns <= now_ns).then(|| job.next_call(due_ns)).flatten() else {
-                break;
-            };
-            self.send(call, due_ns);
-        }
-        let held_back = self.output.len() >= BATCH_BYTES;
-        if self.writable && !self.output.is_empty() {
-            self.write()?;
-        }
-        Ok(self.readable || (self.writable && (held_back || !self.output.is_empty())))
+        Ok(())
     }
 
-    /// A short read has drained the socket, which saves the call that would say so.
-    fn read(&mut self) -> Result<(), Fault> {
-        match self.socket.read(&mut self.input[self.received..]) {
-            Ok(0) => return Err(Fault::Lost(ErrorKind::UnexpectedEof)),
-            Ok(length) => {
-                self.received += length;
-                self.readable = self.received == self.input.len() || self.hung_up;
+    fn read(&mut self) -> Result<(), ErrorKind> {
+        let Some(socket) = &mut self.socket else { return Ok(()) };
+        while socket.readable && self.received < self.input.len() {
+            match socket.stream.read(&mut self.input[self.received..]) {
+                Ok(0) => return Err(ErrorKind::UnexpectedEof),
+                Ok(length) => {
+                    self.received += length;
+                    // A short read has drained the socket, which saves the call that would say so.
+                    socket.readable = self.received == self.input.len() || socket.hung_up;
+                }
+                Err(error) => socket.readable = should_retry(&error)?,
             }
-            Err(error) => self.readable = should_retry(&error)?,
         }
         Ok(())
     }
@@ -146,23 +165,29 @@ impl<'a> Connection<'a> {
         }
     }
 
-    fn write(&mut self) -> Result<(), Fault> {
-        match self.socket.write(&self.output[self.written..]) {
-            Ok(length) if self.written + length == self.output.len() => {
-                self.output.clear();
-                self.written = 0;
+    /// Writes once. Returns whether there is more to do that no event will announce.
+    pub fn flush(&mut self) -> Result<bool, Fault> {
+        let Some(socket) = &mut self.socket else { return Ok(false) };
+        // A full buffer may have kept calls back for which the pipeline has room.
+        let was_full = self.output.len() >= BATCH_BYTES;
+        if socket.writable && !self.output.is_empty() {
+            match socket.stream.write(&self.output[self.written..]) {
+                Ok(length) if self.written + length == self.output.len() => {
+                    self.output.clear();
+                    self.written = 0;
+                }
+                Ok(length) => self.written += length,
+                Err(error) => socket.writable = should_retry(&error).map_err(Fault::Lost)?,
             }
-            Ok(length) => self.written += length,
-            Err(error) => self.writable = should_retry(&error)?,
         }
-        Ok(())
+        Ok(socket.readable || (socket.writable && (was_full || !self.output.is_empty())))
     }
 }
 
-fn should_retry(error: &io::Error) -> Result<bool, Fault> {
+fn should_retry(error: &io::Error) -> Result<bool, ErrorKind> {
     match error.kind() {
         ErrorKind::Interrupted => Ok(true),
         ErrorKind::WouldBlock => Ok(false),
-        kind => Err(Fault::Lost(kind)),
+        kind => Err(kind),
     }
 }

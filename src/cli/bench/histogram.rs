@@ -26,7 +26,7 @@ impl Histogram {
         self.counts.iter().sum()
     }
 
-    /// The value that so many thousandths of those recorded do not exceed. It errs upwards.
+    /// The value that the given share of all recorded values does not exceed. It errs upwards.
     pub fn permille(&self, thousandths: u64) -> u64 {
         let rank = (self.count() * thousandths).div_ceil(1000);
         let mut seen = 0;
@@ -69,7 +69,9 @@ mod tests {
         let mut rng = fastrand::Rng::with_seed(1);
         let mut values: Vec<u64> = (0..10_000).map(|_| rng.u64(..) >> rng.u8(..64)).collect();
         let mut histogram = Histogram::default();
-        values.iter().for_each(|&value| histogram.record(value));
+        for &value in &values {
+            histogram.record(value);
+        }
         values.sort_unstable();
         for thousandths in 1..=1000 {
             let exact = values[thousandths as usize * 10 - 1];

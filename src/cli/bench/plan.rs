@@ -1,163 +1,169 @@
-//! The command line for a ZooKeeper server, as one validated value.
+//! The command line, and the part of it that means the same for either kind of server.
 
-use std::fmt::{self, Display};
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::fmt::Display;
+use std::io;
+use std::net::{SocketAddr, TcpStream};
+use std::ops::RangeInclusive;
 use std::str::FromStr;
 use std::time::Duration;
 
-use getopts::Matches;
+use getopts::{Matches, Options};
 
-use super::flags::{self, number};
 use super::job::Limit;
-use crate::cli::{Exit, flag_value};
+use crate::cli::{Exit, flag_value, parse_flags};
 
-const MAX_VALUE_BYTES: usize = 256 << 20;
+const BRIEF: &str = "\
+Usage: paddock bench [OPTIONS]
+
+Loads any ZooKeeper or Eureka server, checks every reply, and prints the rate and
+latency percentiles. It works under a new node, /paddock-bench-ID, or in new
+applications, PADDOCK-BENCH-ID-N, and removes them afterwards, also on Ctrl-C.
+A TIME has a unit: 500ms, 10s, 2m.
+
+Workloads for ZooKeeper, with --server HOST:PORT[,...]:
+    read       getData on nodes picked at random
+    write      setData on nodes picked at random
+    mixed      both, in the proportion that --read-percent gives
+    create     ever more persistent nodes under one parent
+    watch      one setData at a time, until each connection has its notification
+
+Workloads for Eureka, with --server http://[USER:PASSWORD@]HOST:PORT/eureka/:
+    heartbeat  renews each instance in turn
+    register   registers each instance anew in turn
+    delta      fetches the recent changes, as gzipped JSON
+    full       fetches the whole registry, as gzipped JSON
+
+Defaults are in parentheses.";
+
+#[rustfmt::skip]
+const FLAGS: [(&str, &str, &str); 13] = [
+    ("server", "ADDRESS", "ZooKeeper servers, or a Eureka URL (127.0.0.1:2181)"),
+    ("workload", "NAME", "one of the above (read, or heartbeat)"),
+    ("connections", "N", "connections (32, or 1 for full fetches)"),
+    ("duration", "TIME", "stop after this long (10s, or no limit with --requests)"),
+    ("requests", "N", "stop after this many requests (no limit)"),
+    ("warm-up", "TIME", "load the server for this long before measuring (1s)"),
+    ("timeout", "TIME", "fail if a connection waits this long for a reply (15s)"),
+    ("read-percent", "N", "ZooKeeper: the share of reads in the mixed workload (90)"),
+    ("depth", "N", "ZooKeeper: requests in flight on each connection (32)"),
+    ("rate", "N", "ZooKeeper: requests a second, each timed from when it was due (no limit)"),
+    ("value-size", "BYTES", "ZooKeeper: the size of each node's data (100)"),
+    ("nodes", "N", "ZooKeeper: how many nodes to read and write (1000)"),
+    ("instances", "N", "Eureka: how many instances to register first (1000)"),
+];
 
 pub struct Plan {
     pub servers: Vec<Server>,
-    pub workload: Workload,
-    pub read_percent: u32,
     pub connections: usize,
+    /// Requests in flight on each connection.
     pub depth: usize,
     /// Requests a second. Without it, each reply makes room for the next request.
     pub rate: Option<u32>,
-    pub value_bytes: usize,
-    /// How many nodes exist before the load starts.
-    pub nodes: u32,
-    pub keeps_nodes: bool,
-    pub reuses_nodes: bool,
     pub limit: Limit,
     pub warm_up: Duration,
     pub timeout: Duration,
     pub json: bool,
 }
 
+impl Plan {
+    pub fn from_flags(
+        flags: &Matches,
+        servers: Vec<Server>,
+        default_connections: usize,
+        default_depth: usize,
+    ) -> Result<Self, Exit> {
+        let requests = number(flags, "requests", 1..=u64::MAX)?;
+        let default_duration = requests.is_none().then_some(Duration::from_secs(10));
+        let duration = positive_time(flags, "duration")?.or(default_duration);
+        Ok(Self {
+            servers,
+            connections: number(flags, "connections", 1..=1_000_000)?
+                .unwrap_or(default_connections),
+            depth: number(flags, "depth", 1..=100_000)?.unwrap_or(default_depth),
+            rate: number(flags, "rate", 1..=1_000_000_000)?,
+            limit: Limit { duration, requests },
+            warm_up: time(flags, "warm-up")?.unwrap_or(Duration::from_secs(1)),
+            timeout: positive_time(flags, "timeout")?.unwrap_or(Duration::from_secs(15)),
+            json: flags.opt_present("json"),
+        })
+    }
+}
+
 pub struct Server {
+    /// What messages call the server. It holds no password.
     pub name: String,
     pub addresses: Vec<SocketAddr>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Workload {
-    Read,
-    Write,
-    Mixed,
-    Create,
-    Watch,
-}
-
-impl Plan {
-    pub fn from_flags(flags: &Matches) -> Result<Self, Exit> {
-        flags::refuse(flags, "a ZooKeeper server", &["instances"])?;
-        let workload = flag_value(flags, "workload")?.unwrap_or(Workload::Read);
-        let inapplicable: &[&str] = match workload {
-            Workload::Mixed => &[],
-            Workload::Read | Workload::Write => &["read-percent"],
-            Workload::Create => &["read-percent", "nodes", "reuse"],
-            Workload::Watch => &["read-percent", "nodes", "depth", "rate"],
-        };
-        flags::refuse(flags, &format!("the {workload} workload"), inapplicable)?;
-        let read_percent = match workload {
-            Workload::Mixed => number(flags, "read-percent", 0..=100)?.unwrap_or(90),
-            Workload::Read => 100,
-            Workload::Write | Workload::Create | Workload::Watch => 0,
-        };
-        let nodes = match workload {
-            Workload::Create => 0,
-            Workload::Watch => 1,
-            _ => number(flags, "nodes", 1..=1_000_000_000)?.unwrap_or(1000),
-        };
-        let default_depth = if workload == Workload::Watch { 1 } else { 32 };
-        let servers = flags.opt_str("server").unwrap_or_else(|| "127.0.0.1:2181".into());
-        Ok(Self {
-            workload,
-            read_percent,
-            connections: flags::connections(flags, 32)?,
-            depth: number(flags, "depth", 1..=100_000)?.unwrap_or(default_depth),
-            rate: number(flags, "rate", 1..=1_000_000_000)?,
-            value_bytes: number(flags, "value-size", 0..=MAX_VALUE_BYTES)?.unwrap_or(100),
-            nodes,
-            keeps_nodes: flags.opt_present("keep"),
-            reuses_nodes: flags.opt_present("reuse"),
-            limit: flags::limit(flags)?,
-            warm_up: flags::warm_up(flags)?,
-            timeout: flags::timeout(flags)?,
-            json: flags.opt_present("json"),
-            servers: servers.split(',').map(Server::resolve).collect::<Result<_, _>>()?,
-        })
-    }
-}
-
 impl Server {
-    fn resolve(name: &str) -> Result<Self, Exit> {
-        match name.to_socket_addrs() {
-            Ok(addresses) => Ok(Self { name: name.into(), addresses: addresses.collect() }),
-            Err(error) => Err(Exit::Usage(format!("--server {name:?} as HOST:PORT: {error}"))),
+    /// Blocks until one of the addresses accepts.
+    pub fn dial(&self, timeout: Duration) -> io::Result<TcpStream> {
+        let mut dialled = Err(io::ErrorKind::AddrNotAvailable.into());
+        for address in &self.addresses {
+            dialled = dialled.or_else(|_| TcpStream::connect_timeout(address, timeout));
         }
+        dialled
     }
 }
 
-impl FromStr for Workload {
-    type Err = &'static str;
-
-    fn from_str(name: &str) -> Result<Self, Self::Err> {
-        [Self::Read, Self::Write, Self::Mixed, Self::Create, Self::Watch]
-            .into_iter()
-            .find(|workload| workload.to_string() == name)
-            .ok_or("expected read, write, mixed, create or watch")
+pub fn parse(args: &[String]) -> Result<Matches, Exit> {
+    let mut options = Options::new();
+    for (name, hint, help) in FLAGS {
+        options.optopt("", name, help, hint);
+    }
+    options.optflag("", "keep", "ZooKeeper: leave the nodes, with their number as the ID");
+    options.optflag("", "reuse", "ZooKeeper: create no nodes, but use as many that --keep left");
+    options.optflag("", "json", "print the result as one line of JSON");
+    let flags = parse_flags(options, args, BRIEF)?;
+    match flags.free.first() {
+        Some(stray) => Err(Exit::Usage(format!("unexpected argument {stray:?}"))),
+        None => Ok(flags),
     }
 }
 
-impl Display for Workload {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Read => "read",
-            Self::Write => "write",
-            Self::Mixed => "mixed",
-            Self::Create => "create",
-            Self::Watch => "watch",
-        })
+/// Fails if any of `names` was given, since they mean nothing to `subject`.
+pub fn refuse(flags: &Matches, subject: &str, names: &[&str]) -> Result<(), Exit> {
+    match names.iter().find(|name| flags.opt_present(name)) {
+        Some(name) => Err(Exit::Usage(format!("{subject} takes no --{name}"))),
+        None => Ok(()),
     }
 }
 
-#[cfg(test)]
-impl Plan {
-    pub fn from_line(line: &str) -> Result<Self, String> {
-        let args: Vec<_> = line.split_whitespace().map(String::from).collect();
-        flags::parse(&args)
-            .and_then(|flags| Self::from_flags(&flags))
-            .map_err(|(Exit::Answer(text) | Exit::Usage(text) | Exit::Failed(text))| text)
-    }
+/// The one of `choices` that `--workload` names. The first is the default.
+pub fn workload<W: Copy>(
+    flags: &Matches,
+    choices: &[(&'static str, W)],
+) -> Result<(&'static str, W), Exit> {
+    let Some(wanted) = flags.opt_str("workload") else { return Ok(choices[0]) };
+    choices.iter().copied().find(|(name, _)| *name == wanted).ok_or_else(|| {
+        let mut names: Vec<_> = choices.iter().map(|(name, _)| *name).collect();
+        let last = names.pop().unwrap_or_default();
+        Exit::Usage(format!("--workload {wanted:?}: expected {} or {last}", names.join(", ")))
+    })
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_request_count_lifts_only_the_default_duration() {
-        let duration = |line| Plan::from_line(line).unwrap().limit.duration;
-        assert_eq!(duration(""), Some(Duration::from_secs(10)));
-        assert_eq!(duration("--requests 5"), None);
-        assert_eq!(duration("--requests 5 --duration 2m"), Some(Duration::from_secs(120)));
-    }
-
-    #[test]
-    fn a_bad_value_is_refused_by_name() {
-        for (line, expected) in [
-            ("--depth 0", "--depth must be at least 1"),
-            ("--workload mixed --read-percent 101", "--read-percent must be at most 100"),
-            ("--read-percent 50", "the read workload takes no --read-percent"),
-            ("--workload create --nodes 5", "the create workload takes no --nodes"),
-            ("--workload scan", "--workload \"scan\": expected read, write, mixed, create or"),
-            ("--duration 0s", "--duration must be more than zero"),
-            ("--duration 10", "--duration \"10\": time unit needed"),
-            ("--server 127.0.0.1", "--server \"127.0.0.1\" as HOST:PORT"),
-            ("--instances 5", "a ZooKeeper server takes no --instances"),
-            ("write", "unexpected argument \"write\""),
-        ] {
-            let message = Plan::from_line(line).err().unwrap();
-            assert!(message.starts_with(expected), "{line}: {message}");
+pub fn number<T>(flags: &Matches, name: &str, range: RangeInclusive<T>) -> Result<Option<T>, Exit>
+where
+    T: FromStr<Err: Display> + PartialOrd + Display,
+{
+    match flag_value(flags, name)? {
+        Some(value) if value < *range.start() => {
+            Err(Exit::Usage(format!("--{name} must be at least {}", range.start())))
         }
+        Some(value) if value > *range.end() => {
+            Err(Exit::Usage(format!("--{name} must be at most {}", range.end())))
+        }
+        value => Ok(value),
+    }
+}
+
+fn time(flags: &Matches, name: &str) -> Result<Option<Duration>, Exit> {
+    Ok(flag_value::<humantime::Duration>(flags, name)?.map(Into::into))
+}
+
+fn positive_time(flags: &Matches, name: &str) -> Result<Option<Duration>, Exit> {
+    match time(flags, name)? {
+        Some(Duration::ZERO) => Err(Exit::Usage(format!("--{name} must be more than zero"))),
+        time => Ok(time),
     }
 }

@@ -1,4 +1,7 @@
-//! The poll loop, which runs a job over all connections.
+//! The poll loop, which spreads a job's calls over connections.
+//!
+//! Connections that can make progress wait in a queue. In its turn each one reads once, tops its
+//! pipeline up, and writes once, so that none can starve the others.
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
@@ -7,50 +10,55 @@ use std::{io, iter, mem};
 use mio::{Events, Poll, Token};
 use slab::Slab;
 
-use super::call::{Call, Nodes};
 use super::connection::{Clock, Connection};
 use super::fault::Fault;
-use super::job::Job;
-use super::plan::Server;
-use super::session::Session;
+use super::histogram::Histogram;
+use super::job::{Job, Limit};
+use super::pipeline::Protocol;
+use super::plan::Plan;
+use super::report::Measurement;
 
 /// How often to look for connections that are overdue or need a ping.
-const PATROL_INTERVAL: Duration = Duration::from_millis(100);
-/// Values from this size on may not fit ZooKeeper's default frame of 1,048,575 bytes.
-const NEAR_FRAME_LIMIT_BYTES: usize = (1 << 20) - 128;
+const TIMER_INTERVAL: Duration = Duration::from_millis(100);
+/// File descriptors that the process needs beside its connections.
+const SPARE_DESCRIPTORS: u64 = 64;
 
-pub struct Pool<'a> {
-    servers: &'a [Server],
-    nodes: &'a Nodes,
-    timeout: Duration,
+pub struct Pool<'a, P: Protocol> {
+    pub protocol: P,
+    plan: &'a Plan,
     clock: Clock,
     poll: Poll,
     events: Events,
-    connections: Slab<Connection<'a>>,
-    /// The connections that are in line for a turn.
-    line: VecDeque<usize>,
-    /// The last connection that was found busy, and the last that was given a call that fell due.
+    connections: Slab<Connection<'a, P>>,
+    /// The connections that wait for a turn.
+    ready: VecDeque<usize>,
+    /// The connection that was last found busy. The next search starts there, so that it does not
+    /// pass ten thousand idle connections every time.
     last_busy: usize,
-    last_prompted: usize,
-    next_patrol_ns: u64,
-    /// The first thing that went wrong in the current job.
+    /// The connection that was last scheduled for a call that fell due.
+    last_due: usize,
+    next_timer_ns: u64,
+    /// The latencies of the current job, and the first thing that went wrong in it.
+    latencies: Histogram,
     failure: Option<String>,
 }
 
-impl<'a> Pool<'a> {
-    pub fn new(servers: &'a [Server], nodes: &'a Nodes, timeout: Duration) -> io::Result<Self> {
+impl<'a, P: Protocol> Pool<'a, P> {
+    pub fn new(plan: &'a Plan, protocol: P) -> io::Result<Self> {
+        // If the limit stays too low, the connection that runs into it says so.
+        let _ = rlimit::increase_nofile_limit(plan.connections as u64 + SPARE_DESCRIPTORS);
         Ok(Self {
-            servers,
-            nodes,
-            timeout,
+            protocol,
+            plan,
             clock: Clock::start(),
             poll: Poll::new()?,
             events: Events::with_capacity(1024),
             connections: Slab::new(),
-            line: VecDeque::new(),
+            ready: VecDeque::new(),
             last_busy: 0,
-            last_prompted: 0,
-            next_patrol_ns: 0,
+            last_due: 0,
+            next_timer_ns: 0,
+            latencies: Histogram::default(),
             failure: None,
         })
     }
@@ -59,184 +67,224 @@ impl<'a> Pool<'a> {
         self.connections.len()
     }
 
-    /// Opens `count` more sessions, taking the servers in turn.
-    pub fn open(&mut self, count: usize) -> Result<(), String> {
-        let dialled = (0..count).try_for_each(|_| {
-            let server = &self.servers[self.len() % self.servers.len()];
-            self.dial(server).map_err(|error| format!("cannot connect to {}: {error}", server.name))
-        });
-        dialled.and(self.run(&mut iter::empty(), 0))
-    }
-
-    fn dial(&mut self, server: &'a Server) -> io::Result<()> {
-        let mut connection = Connection::dial(server, Session::new(self.nodes), self.timeout)?;
-        connection.register(self.poll.registry(), Token(self.connections.vacant_key()))?;
-        connection.send(Call::Connect, self.clock.now_ns());
-        self.connections.insert(connection);
-        Ok(())
-    }
-
-    pub fn call_on_each(&mut self, call: Call) -> Result<(), String> {
-        let now_ns = self.clock.now_ns();
-        self.connections.iter_mut().for_each(|(_, connection)| connection.send(call, now_ns));
-        self.run(&mut iter::empty(), 0)
-    }
-
-    /// Has every connection watch the first node, and returns how long a write to it then takes to
-    /// reach them all.
-    pub fn time_notifications(&mut self) -> Result<Duration, String> {
-        self.call_on_each(Call::Watch)?;
-        let now_ns = self.clock.now_ns();
-        for (_, connection) in &mut self.connections {
-            connection.send(Call::Listen, now_ns);
+    /// Replaces the connections with `count` new ones, each of which dials for its first call.
+    #[cfg(feature = "eureka")]
+    pub fn reset(&mut self, count: usize) {
+        self.connections.clear();
+        for _ in 0..count {
+            self.add_connection();
         }
-        self.connections
-            .iter_mut()
-            .take(1)
-            .for_each(|(_, first)| first.send(Call::Write(0), now_ns));
-        let start = Instant::now();
-        self.run(&mut iter::empty(), 0).map(|()| start.elapsed())
     }
 
-    /// Makes the job's calls, `depth` at a time on each connection, and waits for every reply.
+    /// Dials `count` more connections, and waits until each has the reply to its `handshake`.
+    pub fn open(&mut self, count: usize, handshake: P::Call) -> Result<(), String> {
+        for _ in 0..count {
+            let key = self.add_connection();
+            let connection = &mut self.connections[key];
+            if let Err(error) = connection.dial(self.poll.registry(), Token(key), self.plan.timeout)
+            {
+                self.give_up(key, &Fault::Unreachable(error));
+                break;
+            }
+            connection.send(&mut self.protocol, handshake, self.clock.now_ns());
+        }
+        self.await_replies().map(drop)
+    }
+
+    /// New connections take the servers in turn.
+    fn add_connection(&mut self) -> usize {
+        let servers = &self.plan.servers;
+        self.connections.insert(Connection::new(&servers[self.len() % servers.len()]))
+    }
+
+    /// Queues `call` on the first `count` connections. The next job sends it.
+    pub fn queue(&mut self, call: P::Call, count: usize) {
+        let now_ns = self.clock.now_ns();
+        for (_, connection) in self.connections.iter_mut().take(count) {
+            connection.send(&mut self.protocol, call, now_ns);
+        }
+    }
+
+    pub fn call_on_each(&mut self, call: P::Call) -> Result<(), String> {
+        self.queue(call, self.len());
+        self.await_replies().map(drop)
+    }
+
+    /// Sends what is queued, and waits for every reply.
+    pub fn await_replies(&mut self) -> Result<Measurement, String> {
+        self.call_all(iter::empty(), 0)
+    }
+
+    /// Makes all the calls, `depth` at a time on each connection.
+    pub fn call_all(
+        &mut self,
+        calls: impl Iterator<Item = P::Call>,
+        depth: usize,
+    ) -> Result<Measurement, String> {
+        self.run(Job::new(calls, Limit::default(), None), depth)
+    }
+
+    /// Makes calls at the plan's depth and rate, until `limit` is reached.
+    pub fn apply_load(
+        &mut self,
+        calls: impl Iterator<Item = P::Call>,
+        limit: Limit,
+    ) -> Result<Measurement, String> {
+        self.run(Job::new(calls, limit, self.plan.rate), self.plan.depth)
+    }
+
+    /// Makes the job's calls, and waits for every reply.
     ///
-    /// A fault ends the job and costs its connection. The others still finish what they have in
-    /// flight, so that they can clean up.
-    pub fn run(&mut self, job: &mut impl Job, depth: usize) -> Result<(), String> {
-        self.line.clear();
+    /// A fault ends the job and costs its connection. The other connections still wait for their
+    /// replies, since a create or a registration in flight could otherwise outlive the clean-up.
+    fn run(
+        &mut self,
+        mut job: Job<impl Iterator<Item = P::Call>>,
+        depth: usize,
+    ) -> Result<Measurement, String> {
+        let start = Instant::now();
+        self.ready.clear();
         for (key, connection) in &mut self.connections {
             connection.scheduled = true;
-            self.line.push_back(key);
+            self.ready.push_back(key);
         }
         loop {
-            self.take_turns(job, depth);
-            self.patrol();
+            self.take_turns(&mut job, depth);
+            self.check_timers();
             let next_due_ns = job.next_due_ns().filter(|_| self.failure.is_none());
-            if next_due_ns.is_none() && !self.is_any_busy() {
-                return self.failure.take().map_or(Ok(()), Err);
-            }
-            let patience = next_due_ns.map_or(PATROL_INTERVAL, |due_ns| self.prompt(due_ns, depth));
-            self.wait(patience).map_err(|error| format!("cannot poll: {error}"))?;
+            let timeout = match next_due_ns {
+                Some(due_ns) => self.schedule_due_call(due_ns, depth),
+                None if self.is_any_busy() => TIMER_INTERVAL,
+                None => break,
+            };
+            self.wait(timeout).map_err(|error| format!("cannot poll: {error}"))?;
         }
+        let elapsed = start.elapsed();
+        let latencies = mem::take(&mut self.latencies);
+        self.failure.take().map_or(Ok(Measurement { elapsed, latencies }), Err)
     }
 
-    /// Starts where it last found one, so that ten thousand idle ones are not passed every time.
     fn is_any_busy(&mut self) -> bool {
-        let found = self.find_from(self.last_busy, Connection::is_busy);
-        found.inspect(|&key| self.last_busy = key).is_some()
+        let busy = self.find_from(self.last_busy, Connection::is_busy);
+        self.last_busy = busy.unwrap_or(0);
+        busy.is_some()
     }
 
-    /// Gives a turn to the next connection with room if a call is due, and says how long to wait.
-    fn prompt(&mut self, due_ns: u64, depth: usize) -> Duration {
+    /// Schedules the next connection with room if a call is due, and says how long to wait.
+    fn schedule_due_call(&mut self, due_ns: u64, depth: usize) -> Duration {
         let now_ns = self.clock.now_ns();
         if now_ns < due_ns {
-            return PATROL_INTERVAL.min(Duration::from_nanos(due_ns - now_ns));
+            return TIMER_INTERVAL.min(Duration::from_nanos(due_ns - now_ns));
         }
-        if Duration::from_nanos(now_ns - due_ns) > self.timeout {
-            let lag = humantime::format_duration(self.timeout);
+        if Duration::from_nanos(now_ns - due_ns) > self.plan.timeout {
+            let lag = humantime::format_duration(self.plan.timeout);
             self.failure = Some(format!("the server has fallen {lag} behind --rate"));
         }
-        if let Some(key) = self.find_from(self.last_prompted + 1, |it| it.has_room(depth)) {
-            self.last_prompted = key;
-            self.schedule(key);
+        if let Some(key) = self.find_from(self.last_due + 1, |it| it.has_room(depth)) {
+            self.last_due = key;
+            schedule(&mut self.ready, key, &mut self.connections[key]);
         }
-        PATROL_INTERVAL
+        TIMER_INTERVAL
     }
 
     fn find_from(
         &self,
         start: usize,
-        is_wanted: impl Fn(&Connection<'a>) -> bool,
+        is_wanted: impl Fn(&Connection<'a, P>) -> bool,
     ) -> Option<usize> {
         let mut keys = (start..self.connections.capacity()).chain(0..start);
         keys.find(|&key| self.connections.get(key).is_some_and(&is_wanted))
     }
 
-    fn schedule(&mut self, key: usize) {
-        if !mem::replace(&mut self.connections[key].scheduled, true) {
-            self.line.push_back(key);
-        }
-    }
-
-    fn take_turns(&mut self, job: &mut impl Job, depth: usize) {
-        for _ in 0..self.line.len() {
-            let Some(key) = self.line.pop_front() else { break };
-            let Some(connection) = self.connections.get_mut(key) else { continue };
+    fn take_turns(&mut self, job: &mut Job<impl Iterator<Item = P::Call>>, depth: usize) {
+        for _ in 0..self.ready.len() {
+            let Some(key) = self.ready.pop_front() else { break };
             let depth = if self.failure.is_none() { depth } else { 0 };
-            match connection.turn(job, depth, self.clock) {
-                Err(fault) => self.give_up(key, &fault),
-                Ok(_) if connection.session.is_closed() => drop(self.connections.remove(key)),
-                Ok(true) => self.line.push_back(key),
-                Ok(false) => connection.scheduled = false,
+            if let Err(fault) = self.take_turn(key, job, depth) {
+                self.give_up(key, &fault);
             }
         }
     }
 
-    fn wait(&mut self, patience: Duration) -> io::Result<()> {
-        let patience = if self.line.is_empty() { patience } else { Duration::ZERO };
-        match self.poll.poll(&mut self.events, Some(patience)) {
+    fn take_turn(
+        &mut self,
+        key: usize,
+        job: &mut Job<impl Iterator<Item = P::Call>>,
+        depth: usize,
+    ) -> Result<(), Fault> {
+        let Some(connection) = self.connections.get_mut(key) else { return Ok(()) };
+        connection.scheduled = false;
+        connection.receive(&mut self.protocol, self.clock, &mut self.latencies)?;
+        // Checking a large reply takes time, which must not count against the next request.
+        let now_ns = self.clock.now_ns();
+        while connection.has_room(depth)
+            && let Some((call, due_ns)) = job.next_call(now_ns)
+        {
+            connection.send(&mut self.protocol, call, due_ns);
+        }
+        if connection.needs_socket() {
+            let dialled = connection.dial(self.poll.registry(), Token(key), self.plan.timeout);
+            dialled.map_err(Fault::Unreachable)?;
+        } else if P::PING.is_none() && !connection.is_busy() {
+            connection.close_socket();
+        }
+        if connection.flush()? {
+            schedule(&mut self.ready, key, connection);
+        }
+        Ok(())
+    }
+
+    fn wait(&mut self, timeout: Duration) -> io::Result<()> {
+        let timeout = if self.ready.is_empty() { timeout } else { Duration::ZERO };
+        match self.poll.poll(&mut self.events, Some(timeout)) {
             Err(error) if error.kind() == io::ErrorKind::Interrupted => return Ok(()),
             outcome => outcome?,
         }
         for event in &self.events {
             let Token(key) = event.token();
             let Some(connection) = self.connections.get_mut(key) else { continue };
-            connection.notice(event);
-            if !mem::replace(&mut connection.scheduled, true) {
-                self.line.push_back(key);
-            }
+            connection.update_readiness(event);
+            schedule(&mut self.ready, key, connection);
         }
         Ok(())
     }
 
-    fn patrol(&mut self) {
+    /// Gives up the connections whose replies are overdue, and pings the idle ones.
+    fn check_timers(&mut self) {
         let now_ns = self.clock.now_ns();
-        if now_ns < self.next_patrol_ns {
+        if now_ns < self.next_timer_ns {
             return;
         }
-        self.next_patrol_ns = now_ns + PATROL_INTERVAL.as_nanos() as u64;
+        self.next_timer_ns = now_ns + TIMER_INTERVAL.as_nanos() as u64;
         let mut overdue = Vec::new();
         for (key, connection) in &mut self.connections {
-            let quiet = Duration::from_nanos(connection.session.quiet_for_ns(now_ns));
-            if connection.is_busy() && quiet > self.timeout {
+            let quiet = Duration::from_nanos(connection.pipeline.quiet_for_ns(now_ns));
+            if connection.is_busy() && quiet > self.plan.timeout {
                 overdue.push(key);
-            } else if connection.session.needs_ping(now_ns) {
-                connection.send(Call::Ping, now_ns);
-                if !mem::replace(&mut connection.scheduled, true) {
-                    self.line.push_back(key);
-                }
+            } else if let Some(ping) = connection.pipeline.due_ping(now_ns) {
+                connection.send(&mut self.protocol, ping, now_ns);
+                schedule(&mut self.ready, key, connection);
             }
         }
         for key in overdue {
-            self.give_up(key, &Fault::Silent(self.timeout));
+            self.give_up(key, &Fault::TimedOut(self.plan.timeout));
         }
     }
 
     fn give_up(&mut self, key: usize, fault: &Fault) {
-        let Connection { server, session, .. } = self.connections.remove(key);
-        self.failure.get_or_insert_with(|| match session.awaited() {
-            Some(call) => {
-                let hint = hint(call, fault, self.nodes.value_bytes());
-                format!("{}: {}: {fault}{hint}", server.name, self.nodes.describe(call))
-            }
-            None => format!("{}: {fault}", server.name),
+        let Connection { server, pipeline, .. } = self.connections.remove(key);
+        self.failure.get_or_insert_with(|| match (fault, pipeline.awaited()) {
+            (Fault::Unreachable(_), _) => format!("cannot connect to {}: {fault}", server.name),
+            (_, Some(call)) => format!("{}: {}", server.name, self.protocol.explain(call, fault)),
+            (_, None) => format!("{}: {fault}", server.name),
         });
     }
 }
 
-/// ZooKeeper enforces its limits by hanging up without a word.
-fn hint(call: Call, fault: &Fault, value_bytes: usize) -> &'static str {
-    match (call, fault) {
-        (Call::Connect, Fault::Lost(_)) => {
-            " (it may not be serving yet, or may limit connections: ZooKeeper's maxClientCnxns \
-             allows 60 from one address by default, and 0 lifts the limit)"
-        }
-        (Call::Connect, Fault::FrameLength(_) | Fault::Malformed) => " (is this a ZooKeeper port?)",
-        (Call::Create(_) | Call::Write(_), Fault::Lost(_))
-            if value_bytes >= NEAR_FRAME_LIMIT_BYTES =>
-        {
-            " (the request may exceed the server's jute.maxbuffer, 1048575 bytes by default)"
-        }
-        _ => "",
+/// Queues the connection for a turn, unless it is queued already.
+fn schedule<P: Protocol>(ready: &mut VecDeque<usize>, key: usize, connection: &mut Connection<P>) {
+    if !connection.scheduled {
+        connection.scheduled = true;
+        ready.push_back(key);
     }
 }

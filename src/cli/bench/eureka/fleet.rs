@@ -5,10 +5,15 @@ use std::io::{self, Write};
 use std::net::Ipv4Addr;
 use std::time::{Duration, SystemTime};
 
-use super::plan::{Plan, Workload};
+use super::check::Checker;
+use super::reply::Parser;
+use crate::cli::bench::fault::Fault;
+use crate::cli::bench::pipeline::{Protocol, Received};
+use crate::cli::bench::plan::Plan;
+use crate::eureka::ServiceUrl;
 
 const INSTANCES_PER_APP: u32 = 20;
-/// Beyond the load's duration. Only the heartbeat workload renews, and nothing may expire.
+/// How long a lease outlasts the load. Only the heartbeat workload renews, and nothing may expire.
 const LEASE_MARGIN: Duration = Duration::from_secs(3600);
 /// 198.18.0.0/15 is set aside for benchmarks, so nobody who finds an instance calls a real host.
 const FIRST_ADDRESS: Ipv4Addr = Ipv4Addr::new(198, 18, 0, 0);
@@ -25,11 +30,12 @@ pub enum Call {
 }
 
 pub struct Fleet {
-    /// That of `apps/`.
+    pub checker: Checker,
+    /// The path of `apps/`.
     path: String,
-    /// Those that every request has.
+    /// The headers that every request has.
     headers: String,
-    /// In upper case.
+    /// What the applications' names start with, in upper case as Eureka lists them.
     app_prefix: String,
     vip_prefix: String,
     lease_secs: u64,
@@ -37,27 +43,36 @@ pub struct Fleet {
     started_ms: u64,
     /// Whether each record is newer than the last. If not, heartbeats match what is stored.
     keeps_changing: bool,
+    requests_sent: u64,
 }
 
 impl Fleet {
-    pub fn new(plan: &Plan, run_id: u32) -> Self {
-        let url = plan.url.to_string();
-        let (host, path) = url.trim_start_matches("http://").split_once('/').unwrap_or_default();
+    pub fn new(
+        url: &ServiceUrl,
+        plan: &Plan,
+        instances: u32,
+        keeps_changing: bool,
+        run_id: u32,
+    ) -> Self {
+        let text = url.to_string();
+        let (host, path) = text.trim_start_matches("http://").split_once('/').unwrap_or_default();
         let mut headers =
             format!("Host: {host}\r\nAccept: application/json\r\nAccept-Encoding: gzip\r\n");
-        if let Some(credentials) = plan.url.credentials() {
+        if let Some(credentials) = url.credentials() {
             headers += &format!("Authorization: Basic {}\r\n", credentials.token());
         }
         let load = plan.warm_up.saturating_add(plan.limit.duration.unwrap_or_default());
         let vip_prefix = format!("paddock-bench-{run_id:08x}-");
         Self {
+            checker: Checker::new(vip_prefix.to_uppercase(), instances),
             path: format!("/{path}apps/"),
             headers,
             app_prefix: vip_prefix.to_uppercase(),
             vip_prefix,
             lease_secs: load.saturating_add(LEASE_MARGIN).as_secs().min(1_000_000),
             started_ms: SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_millis() as u64),
-            keeps_changing: plan.workload == Workload::Register,
+            keeps_changing,
+            requests_sent: 0,
         }
     }
 
@@ -65,10 +80,9 @@ impl Fleet {
         &self.app_prefix
     }
 
-    /// Appends the request. `serial` grows with each.
-    pub fn encode(&self, call: Call, serial: u64, out: &mut Vec<u8>) -> io::Result<()> {
-        let dirty_ms = self.started_ms + if self.keeps_changing { serial } else { 0 };
-        write!(out, "{}", self.describe(call))?;
+    fn encode(&self, call: Call, out: &mut Vec<u8>) -> io::Result<()> {
+        let dirty_ms = self.started_ms + if self.keeps_changing { self.requests_sent } else { 0 };
+        write!(out, "{}", Target(self, call))?;
         if let Call::Heartbeat(_) = call {
             write!(out, "?status=UP&lastDirtyTimestamp={dirty_ms}")?;
         }
@@ -86,11 +100,6 @@ impl Fleet {
             Call::Heartbeat(_) => write!(out, "Content-Length: 0\r\n\r\n"),
             Call::Cancel(_) | Call::Delta | Call::Full => write!(out, "\r\n"),
         }
-    }
-
-    /// The method and the path.
-    pub fn describe(&self, call: Call) -> impl Display {
-        Target(self, call)
     }
 
     fn record(&self, number: u32, dirty_ms: u64, out: &mut Vec<u8>) -> io::Result<()> {
@@ -121,6 +130,33 @@ impl Fleet {
     }
 }
 
+impl Protocol for Fleet {
+    type Call = Call;
+    type State = Parser;
+
+    fn send(&mut self, _: &mut Parser, call: Call, out: &mut Vec<u8>) {
+        self.requests_sent += 1;
+        self.encode(call, out).expect("writing to a Vec cannot fail");
+    }
+
+    fn receive(
+        &mut self,
+        parser: &mut Parser,
+        call: Call,
+        input: &mut [u8],
+        has_ended: bool,
+    ) -> Result<Option<Received>, Fault> {
+        let Some(reply) = parser.parse(input, has_ended)? else { return Ok(None) };
+        self.checker.check(call, &reply).map_err(Fault::WrongReply)?;
+        Ok(Some(Received { length: reply.length, closes: reply.closes }))
+    }
+
+    fn explain(&self, call: Call, fault: &Fault) -> String {
+        format!("{}: {fault}", Target(self, call))
+    }
+}
+
+/// A call's method and path.
 struct Target<'a>(&'a Fleet, Call);
 
 impl Display for Target<'_> {

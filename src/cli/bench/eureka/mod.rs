@@ -1,154 +1,158 @@
-//! Load for any Eureka server: register the instances, warm up, measure, cancel them.
+//! Load for any Eureka server: register instances, measure, and cancel the instances.
 //!
 //! Each connection has one request in flight, as Eureka's clients do.
 
 mod check;
-mod connection;
 mod fleet;
-mod plan;
-mod pool;
 mod reply;
 
-use std::io::{self, Write};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::net::ToSocketAddrs;
 use std::time::{Duration, Instant};
 use std::{iter, thread};
 
 use getopts::Matches;
 
 use super::job::Limit;
-use super::report::Report;
-use super::{allow_connections, catch_interrupts};
+use super::plan::{self, Plan, Server};
+use super::pool::Pool;
+use super::report::{Measurement, Report};
+use super::{Bench, Interrupt, run_phases};
 use crate::cli::Exit;
-use check::Checker;
+use crate::eureka::ServiceUrl;
 use fleet::{Call, Fleet};
-use plan::{Plan, Workload};
-use pool::Pool;
 
-/// For registering and cancelling, whatever the workload has.
-const CHORE_CONNECTIONS: usize = 8;
+/// How many connections register and cancel the instances, however many the load has.
+const SET_UP_CONNECTIONS: usize = 8;
 /// Eureka shows a write only when it refreshes its cache, by default every 30 s.
 const MAX_CACHE_AGE: Duration = Duration::from_secs(75);
 const CACHE_POLL_INTERVAL: Duration = Duration::from_millis(500);
 
+/// A workload is the call that it makes for each instance in turn.
+type Workload = fn(u32) -> Call;
+
+const WORKLOADS: [(&str, Workload); 4] = [
+    ("heartbeat", Call::Heartbeat),
+    ("register", Call::Register),
+    ("delta", |_| Call::Delta),
+    ("full", |_| Call::Full),
+];
+
 pub fn run(url: &str, flags: &Matches) -> Result<(), Exit> {
-    let plan = Plan::from_flags(url, flags)?;
-    allow_connections(plan.connections);
-    let fleet = Fleet::new(&plan, getrandom::u32()?);
-    let mut bench = Bench {
-        plan: &plan,
-        pool: Pool::new(&plan, &fleet, Checker::new(&fleet, plan.instances))?,
-        interrupted: &*catch_interrupts()?,
+    let others = ["read-percent", "depth", "rate", "value-size", "nodes", "keep", "reuse"];
+    plan::refuse(flags, "a Eureka server", &others)?;
+    let (url, server) = resolve(url).map_err(Exit::Usage)?;
+    let (workload_name, workload) = plan::workload(flags, &WORKLOADS)?;
+    let instances = plan::number(flags, "instances", 1..=10_000_000)?.unwrap_or(1000);
+    let default_connections = if workload(0) == Call::Full { 1 } else { 32 };
+    let plan = &Plan::from_flags(flags, vec![server], default_connections, 1)?;
+
+    // With no server there, the run fails here, before there is anything to clean up.
+    let reached = plan.servers[0].dial(plan.timeout).map(drop);
+    reached.map_err(|error| Exit::Failed(format!("cannot connect to {url}: {error}")))?;
+
+    let keeps_changing = workload(0) == Call::Register(0);
+    let fleet = Fleet::new(&url, plan, instances, keeps_changing, getrandom::u32()?);
+    let interrupt = &Interrupt::on_signals()?;
+    let mut bench = EurekaBench {
+        plan,
+        workload_name,
+        workload,
+        instances,
+        pool: Pool::new(plan, fleet)?,
+        interrupt,
         registered: 0,
+        set_up_time: Duration::ZERO,
+        first_fetch_time: None,
     };
-    let measured = bench.measure().map_err(|why| format!("{}: {why}", plan.url));
-    let cleaned = bench.clean_up().map_err(|why| {
-        format!("{}* may be left behind until its leases end: {why}", fleet.app_prefix())
-    });
-    match (measured, cleaned) {
-        (Err(failure), Err(leftovers)) => Err(format!("{failure}\n{leftovers}")),
-        (measured, cleaned) => measured.and(cleaned),
-    }
-    .map_err(Exit::Failed)
+    run_phases(&mut bench, plan, interrupt).map_err(Exit::Failed)
 }
 
-struct Bench<'a> {
+fn resolve(url: &str) -> Result<(ServiceUrl, Server), String> {
+    if url.contains(',') {
+        return Err("--server takes only one Eureka URL".into());
+    }
+    let url: ServiceUrl = url.parse().map_err(|error| format!("--server: {error}"))?;
+    if url.is_https() {
+        return Err("--server: bench does not speak TLS".into());
+    }
+    let found = (url.host(), url.port()).to_socket_addrs();
+    let addresses = found.map_err(|error| format!("--server {url}: {error}"))?.collect();
+    let server = Server { name: url.to_string(), addresses };
+    Ok((url, server))
+}
+
+struct EurekaBench<'a> {
     plan: &'a Plan,
-    pool: Pool<'a>,
-    interrupted: &'a AtomicBool,
+    workload_name: &'static str,
+    workload: Workload,
+    instances: u32,
+    pool: Pool<'a, Fleet>,
+    interrupt: &'a Interrupt,
     /// Instances below this number may exist: their registrations were sent, if not answered.
     registered: u32,
+    set_up_time: Duration,
+    /// In a workload that fetches, the latency of the first listing that showed the instances.
+    first_fetch_time: Option<Duration>,
 }
 
-impl Bench<'_> {
-    fn measure(&mut self) -> Result<(), String> {
-        let set_up = self.set_up()?;
-        let first_fetch = self.await_listing()?;
-        self.apply_load(Limit { duration: Some(self.plan.warm_up), requests: None })?;
-        let report = self.apply_load(self.plan.limit)?;
-        let listing = first_fetch.map(|time| (time, self.pool.checker.listing_bytes()));
-        let describe = if self.plan.json { to_json } else { to_text };
-        writeln!(io::stdout(), "{}", describe(self.plan, set_up, listing, &report))
-            .map_err(|error| format!("cannot print: {error}"))
-    }
-
-    fn set_up(&mut self) -> Result<Duration, String> {
-        // With no server there, this fails before there is anything to clean up.
-        self.pool.dial()?;
-        let mut registrations = (0..self.plan.instances)
-            .take_while(|_| !self.interrupted.load(Ordering::Relaxed))
-            .inspect(|_| self.registered += 1)
-            .map(Call::Register);
-        let report = self.pool.run(&mut registrations, CHORE_CONNECTIONS)?;
-        self.check_interrupt().map(|()| report.elapsed)
-    }
-
-    /// If the workload fetches, waits until a listing shows the instances, and gives that one's time.
-    fn await_listing(&mut self) -> Result<Option<Duration>, String> {
-        let (Workload::Delta | Workload::Full) = self.plan.workload else { return Ok(None) };
-        let deadline = Instant::now() + MAX_CACHE_AGE;
-        loop {
-            let report = self.pool.run(&mut iter::once(self.plan.workload.call(0)), 1)?;
-            if self.pool.checker.has_seen_the_fleet() {
-                return Ok(Some(Duration::from_nanos(report.latencies.permille(1000))));
-            }
-            if Instant::now() > deadline {
-                return Err("the instances were registered, but are not listed".into());
-            }
-            self.check_interrupt()?;
-            thread::sleep(CACHE_POLL_INTERVAL);
+impl Bench for EurekaBench<'_> {
+    fn set_up(&mut self) -> Result<(), String> {
+        let instances = self.interrupt.stops(0..self.instances);
+        let registrations = instances.inspect(|_| self.registered += 1).map(Call::Register);
+        self.pool.reset(SET_UP_CONNECTIONS);
+        self.set_up_time = self.pool.call_all(registrations, 1)?.elapsed;
+        if let fetch @ (Call::Delta | Call::Full) = (self.workload)(0) {
+            self.first_fetch_time = Some(self.await_listing(fetch)?);
         }
+        Ok(())
     }
 
-    fn apply_load(&mut self, limit: Limit) -> Result<Report, String> {
-        let start = Instant::now();
-        let mut calls = (0..)
-            .take_while(|&turn| limit.allows(turn, start.elapsed()))
-            .take_while(|_| !self.interrupted.load(Ordering::Relaxed))
-            .map(|turn| self.plan.workload.call((turn % u64::from(self.plan.instances)) as u32));
-        let report = self.pool.run(&mut calls, self.plan.connections)?;
-        self.check_interrupt().map(|()| report)
+    fn apply_load(&mut self, limit: Limit) -> Result<Measurement, String> {
+        let calls = (0..self.instances).cycle().map(self.workload);
+        self.pool.reset(self.plan.connections);
+        self.pool.apply_load(self.interrupt.stops(calls), limit)
+    }
+
+    fn describe(&self) -> Report {
+        let (instances, set_up) = (self.instances, self.set_up_time.as_secs_f64());
+        let details = format!("{instances} instances, registered in {set_up:.3} s");
+        let mut report = Report::new(self.workload_name, details);
+        report.line("connections", self.plan.connections);
+        report.field("connections", self.plan.connections);
+        report.field("instances", instances);
+        report.field("set_up_seconds", format!("{set_up:.6}"));
+        if let Some(first_fetch) = self.first_fetch_time {
+            let bytes = self.pool.protocol.checker.listing_bytes();
+            let millis = first_fetch.as_secs_f64() * 1e3;
+            report.line("listing", format!("{bytes} bytes, first fetched in {millis:.3} ms"));
+            report.field("listing_bytes", bytes);
+            report.field("first_fetch_us", first_fetch.as_micros());
+        }
+        report
     }
 
     fn clean_up(&mut self) -> Result<(), String> {
-        self.pool.run(&mut (0..self.registered).map(Call::Cancel), CHORE_CONNECTIONS).map(drop)
-    }
-
-    fn check_interrupt(&self) -> Result<(), String> {
-        if self.interrupted.load(Ordering::Relaxed) { Err("interrupted".into()) } else { Ok(()) }
+        self.pool.reset(SET_UP_CONNECTIONS);
+        let cancelled = self.pool.call_all((0..self.registered).map(Call::Cancel), 1).map(drop);
+        let prefix = self.pool.protocol.app_prefix();
+        cancelled.map_err(|why| format!("{prefix}* may be left behind until its leases end: {why}"))
     }
 }
 
-/// How long the first fetch took, and the size of the last.
-type Listing = Option<(Duration, usize)>;
-
-fn to_text(plan: &Plan, set_up: Duration, listing: Listing, report: &Report) -> String {
-    let Plan { workload, instances, connections, .. } = plan;
-    let set_up = set_up.as_secs_f64();
-    let listing = listing.map(|(first, bytes)| {
-        format!(
-            "listing      {bytes} bytes, first fetched in {:.3} ms\n",
-            first.as_secs_f64() * 1e3
-        )
-    });
-    format!(
-        "workload     {workload}, {instances} instances, registered in {set_up:.3} s\n\
-         connections  {connections}\n{}{}",
-        listing.unwrap_or_default(),
-        report.figures_as_text()
-    )
-}
-
-fn to_json(plan: &Plan, set_up: Duration, listing: Listing, report: &Report) -> String {
-    let mut fields = vec![
-        format!(r#""workload":"{}""#, plan.workload),
-        format!(r#""connections":{}"#, plan.connections),
-        format!(r#""instances":{}"#, plan.instances),
-        format!(r#""set_up_seconds":{:.6}"#, set_up.as_secs_f64()),
-    ];
-    fields.extend(listing.map(|(first, bytes)| {
-        format!(r#""listing_bytes":{bytes},"first_fetch_us":{}"#, first.as_micros())
-    }));
-    fields.push(report.figures_as_json());
-    format!("{{{}}}", fields.join(","))
+impl EurekaBench<'_> {
+    /// Fetches until a listing shows all the instances, and returns the latency of that fetch.
+    fn await_listing(&mut self, fetch: Call) -> Result<Duration, String> {
+        let deadline = Instant::now() + MAX_CACHE_AGE;
+        loop {
+            self.interrupt.check()?;
+            let fetched = self.pool.call_all(iter::once(fetch), 1)?;
+            if self.pool.protocol.checker.has_seen_all() {
+                return Ok(Duration::from_nanos(fetched.latencies.permille(1000)));
+            }
+            if Instant::now() > deadline {
+                return Err("the instances were registered, but the server lists too few".into());
+            }
+            thread::sleep(CACHE_POLL_INTERVAL);
+        }
+    }
 }

@@ -6,6 +6,7 @@ use std::ops::Range;
 use httparse::{ParserConfig, Response, Status};
 
 const MAX_HEADERS: usize = 64;
+const MAX_REPLY_BYTES: usize = 2 << 30;
 const MALFORMED: &str = "the reply is not well-formed HTTP";
 
 pub struct Reply<'a> {
@@ -14,6 +15,8 @@ pub struct Reply<'a> {
     /// Whether the server takes no more requests on this connection.
     pub closes: bool,
     pub body: &'a [u8],
+    /// How many bytes of the input the reply took.
+    pub length: usize,
 }
 
 #[derive(Clone, Copy)]
@@ -35,7 +38,7 @@ enum Framing {
 #[derive(Default)]
 pub struct Parser {
     head: Option<Head>,
-    /// The body so far. Chunks are moved down to join it.
+    /// Where the body so far is in the input. Each chunk is moved down to join it.
     body: Range<usize>,
     scanned: usize,
 }
@@ -47,6 +50,9 @@ impl Parser {
         input: &'a mut [u8],
         has_ended: bool,
     ) -> Result<Option<Reply<'a>>, &'static str> {
+        if input.len() >= MAX_REPLY_BYTES {
+            return Err("the reply is too long");
+        }
         if self.head.is_none() {
             let Some((head, length)) = parse_head(input)? else { return Ok(None) };
             *self = Self { head: Some(head), body: length..length, scanned: length };
@@ -60,11 +66,8 @@ impl Parser {
         if !is_complete {
             return Ok(None);
         }
-        if self.scanned < input.len() {
-            return Err("a reply came that no request asked for");
-        }
-        let body = &input[std::mem::take(self).body];
-        Ok(Some(Reply { status, is_gzip, closes: closes || has_ended, body }))
+        let Self { body, scanned: length, .. } = std::mem::take(self);
+        Ok(Some(Reply { status, is_gzip, closes: closes || has_ended, body: &input[body], length }))
     }
 
     fn take_body(&mut self, input: &[u8], length: usize) -> bool {

@@ -4,16 +4,19 @@ use std::iter;
 
 use fastrand::Rng;
 
-use super::fault::Fault;
+use crate::cli::bench::fault::Fault;
 use crate::protocol::{
-    ANY_VERSION, AclList, ConnectRequest, CreateMode, Encode, ErrorCode, EventType, OpCode, Put,
-    Reader, ReplyHeader, SessionId, Stat, Zxid,
+    ANY_VERSION, AclList, ConnectRequest, CreateMode, Encode, ErrorCode, EventType, Malformed,
+    OpCode, Put, Reader, ReplyHeader, SessionId, Stat, Zxid,
 };
 
 const SESSION_TIMEOUT_MS: i32 = 30_000;
 const NAME_BYTES: usize = 8;
+const MALFORMED: &str = "the reply is malformed";
+const OTHER_DATA: &str = "the reply's data is not what was written";
+const OTHER_PATH: &str = "the reply names another path";
 
-/// A request, small enough to keep until its reply comes. Nodes go by number.
+/// A request, with the number of its node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Call {
     Read(u32),
@@ -22,8 +25,8 @@ pub enum Call {
     Delete(u32),
     /// Reads the first node, and leaves a watch on it.
     Watch,
-    /// Sends nothing, and is answered by that watch's notification.
-    Listen,
+    /// Sends nothing, and is answered by the notification of the watch on the first node.
+    AwaitNotification,
     CreateRoot,
     DeleteRoot,
     Sync,
@@ -77,7 +80,7 @@ impl Nodes {
             }
             Call::Delete(node) => out.put_frame((xid, OpCode::Delete, path(node), ANY_VERSION)),
             Call::Watch => out.put_frame((xid, OpCode::GetData, path(0), true)),
-            Call::Listen => {}
+            Call::AwaitNotification => {}
             Call::CreateRoot => {
                 out.put_frame((xid, OpCode::Create, (root, "", open_and_persistent)))
             }
@@ -95,7 +98,7 @@ impl Nodes {
         }
     }
 
-    /// Checks a reply. `last_write` is the zxid of the session's latest setData, and is kept so.
+    /// Checks a reply. `last_write` is the zxid of the session's latest setData, which this updates.
     #[inline]
     pub fn check(
         &self,
@@ -108,51 +111,54 @@ impl Nodes {
             // After a failure, a create that was sent may never have happened.
             let already_gone = matches!(call, Call::Delete(_) | Call::DeleteRoot)
                 && header.error == ErrorCode::NoNode as i32;
-            return require(already_gone, || Fault::Error(header.error));
+            return require(already_gone, || match ErrorCode::from_int(header.error) {
+                Some(code) => format!("the reply is error {} ({code:?})", header.error),
+                None => format!("the reply is error {}", header.error),
+            });
         }
         match call {
             Call::Read(node) => self.check_read(node, body.get()?)?,
             Call::Watch => self.check_read(0, body.get()?)?,
-            Call::Listen => {
+            Call::AwaitNotification => {
                 let (event, _state, path): (i32, i32, _) = body.get()?;
-                require(event == EventType::DataChanged as i32, || Fault::Malformed)?;
+                require(event == EventType::DataChanged as i32, || MALFORMED.into())?;
                 self.check_path(0, path)?;
             }
             Call::Write(_) => {
                 let stat: Stat = body.get()?;
                 let is_new = stat.mzxid > stat.czxid.max(*last_write) && stat.version != 0;
-                let is_right = self.fits(&stat) && is_new && stat.mzxid <= header.zxid;
-                require(is_right, || Fault::Stat(stat.into()))?;
+                let is_right = self.is_plausible(&stat) && is_new && stat.mzxid <= header.zxid;
+                require(is_right, || wrong_stat(&stat))?;
                 *last_write = stat.mzxid;
             }
             Call::Create(node) => self.check_path(node, body.get()?)?,
             Call::CreateRoot | Call::Sync => {
-                require(body.get::<&str>()? == self.root, || Fault::Path)?;
+                require(body.get::<&str>()? == self.root, || OTHER_PATH.into())?;
             }
             Call::Delete(_) | Call::DeleteRoot | Call::Connect | Call::Ping | Call::Close => {}
         }
-        require(body.remaining().is_empty(), || Fault::Malformed)
+        require(body.remaining().is_empty(), || MALFORMED.into())
     }
 
     fn check_path(&self, node: u32, path: &[u8]) -> Result<(), Fault> {
         let child =
             path.strip_prefix(self.root.as_bytes()).and_then(|rest| rest.strip_prefix(b"/"));
-        require(child == Some(&name(node)), || Fault::Path)
+        require(child == Some(&name(node)), || OTHER_PATH.into())
     }
 
     #[inline]
     fn check_read(&self, node: u32, (data, stat): (&[u8], Stat)) -> Result<(), Fault> {
         let (got, expected) = (data.len(), self.value_bytes());
-        require(got == expected, || Fault::DataLength { got, expected })?;
+        require(got == expected, || format!("the reply has {got} bytes of data, not {expected}"))?;
         let (tag, filler) = data.split_at(self.tag_bytes);
         let tag_matches = iter::zip(tag, node.to_le_bytes()).all(|(&got, byte)| got == byte);
-        require(tag_matches && filler == self.filler, || Fault::Data)?;
-        require(self.fits(&stat), || Fault::Stat(stat.into()))
+        require(tag_matches && filler == self.filler, || OTHER_DATA.into())?;
+        require(self.is_plausible(&stat), || wrong_stat(&stat))
     }
 
     /// Whether one of these nodes could have the stat.
     #[inline]
-    fn fits(&self, stat: &Stat) -> bool {
+    fn is_plausible(&self, stat: &Stat) -> bool {
         usize::try_from(stat.data_length) == Ok(self.value_bytes())
             && stat.czxid <= stat.mzxid
             && stat.num_children == 0
@@ -167,7 +173,7 @@ impl Nodes {
             Call::Create(node) => format!("create {root}/{node:08x}"),
             Call::Delete(node) => format!("delete {root}/{node:08x}"),
             Call::Watch => self.describe(Call::Read(0)),
-            Call::Listen => format!("the watch on {root}/{:08x}", 0),
+            Call::AwaitNotification => format!("the watch on {root}/{:08x}", 0),
             Call::CreateRoot => format!("create {root}"),
             Call::DeleteRoot => format!("delete {root}"),
             Call::Sync => format!("sync {root}"),
@@ -178,9 +184,20 @@ impl Nodes {
     }
 }
 
+/// Fails unless a reply `is_right`. Only a failure pays for formatting its `reason`.
 #[inline]
-fn require(holds: bool, fault: impl FnOnce() -> Fault) -> Result<(), Fault> {
-    if holds { Ok(()) } else { Err(fault()) }
+pub fn require(is_right: bool, reason: impl FnOnce() -> String) -> Result<(), Fault> {
+    if is_right { Ok(()) } else { Err(Fault::WrongReply(reason())) }
+}
+
+fn wrong_stat(stat: &Stat) -> String {
+    format!("the reply's stat cannot be right: {stat:?}")
+}
+
+impl From<Malformed> for Fault {
+    fn from(_: Malformed) -> Self {
+        MALFORMED.into()
+    }
 }
 
 /// `{node:08x}`, without the cost of a formatter.
@@ -221,11 +238,11 @@ mod tests {
     use super::*;
 
     /// Checks a reply at zxid 9 to a session whose last write was 5.
-    fn check(nodes: &Nodes, call: Call, error: i32, body: impl Encode) -> Result<(), Fault> {
+    fn check(nodes: &Nodes, call: Call, error: i32, body: impl Encode) -> Result<(), String> {
         let mut bytes = Vec::new();
         bytes.put(body);
         let header = ReplyHeader { xid: 1, zxid: Zxid(9), error };
-        nodes.check(call, header, Reader::new(&bytes), &mut Zxid(5))
+        nodes.check(call, header, Reader::new(&bytes), &mut Zxid(5)).map_err(|it| it.to_string())
     }
 
     fn stat(data_length: i32) -> Stat {
@@ -246,12 +263,15 @@ mod tests {
     fn a_read_with_anything_else_is_wrong() {
         let (nodes, other_run) = (Nodes::new(1, 100), Nodes::new(2, 100));
         let (call, value) = (Call::Read(7), &Value(&nodes, 7));
-        let too_short = Fault::DataLength { got: 2, expected: 100 };
+        let too_short = "the reply has 2 bytes of data, not 100".into();
         assert_eq!(check(&nodes, call, 0, ("hi", stat(100))), Err(too_short));
-        assert_eq!(check(&nodes, call, 0, (Value(&other_run, 7), stat(100))), Err(Fault::Data));
-        assert_eq!(check(&nodes, call, 0, (value, stat(99))), Err(Fault::Stat(stat(99).into())));
-        assert_eq!(check(&nodes, call, 0, value), Err(Fault::Malformed));
-        assert_eq!(check(&nodes, call, 0, (value, stat(100), 0)), Err(Fault::Malformed));
+        assert_eq!(
+            check(&nodes, call, 0, (Value(&other_run, 7), stat(100))),
+            Err(OTHER_DATA.into())
+        );
+        assert_eq!(check(&nodes, call, 0, (value, stat(99))), Err(wrong_stat(&stat(99))));
+        assert_eq!(check(&nodes, call, 0, value), Err(MALFORMED.into()));
+        assert_eq!(check(&nodes, call, 0, (value, stat(100), 0)), Err(MALFORMED.into()));
     }
 
     #[test]
@@ -265,7 +285,7 @@ mod tests {
             Stat { mzxid: Zxid(5), ..right },
             Stat { mzxid: Zxid(10), ..right },
         ] {
-            assert_eq!(check(&nodes, Call::Write(7), 0, wrong), Err(Fault::Stat(wrong.into())));
+            assert_eq!(check(&nodes, Call::Write(7), 0, wrong), Err(wrong_stat(&wrong)));
         }
     }
 
@@ -273,14 +293,14 @@ mod tests {
     fn a_create_returns_its_path() {
         let (nodes, call) = (Nodes::new(0xabc, 100), Call::Create(0x1234_abcd));
         assert_eq!(check(&nodes, call, 0, "/paddock-bench-000000000abc/1234abcd"), Ok(()));
-        assert_eq!(check(&nodes, call, 0, Path(&nodes, 1)), Err(Fault::Path));
+        assert_eq!(check(&nodes, call, 0, Path(&nodes, 1)), Err(OTHER_PATH.into()));
     }
 
     #[test]
     fn only_a_delete_may_find_no_node() {
         let nodes = Nodes::new(1, 100);
         assert_eq!(check(&nodes, Call::Delete(7), -101, ()), Ok(()));
-        assert_eq!(check(&nodes, Call::DeleteRoot, -111, ()), Err(Fault::Error(-111)));
-        assert_eq!(check(&nodes, Call::Read(7), -101, ()), Err(Fault::Error(-101)));
+        assert!(check(&nodes, Call::DeleteRoot, -111, ()).unwrap_err().contains("error -111"));
+        assert!(check(&nodes, Call::Read(7), -101, ()).unwrap_err().contains("error -101"));
     }
 }

@@ -1,51 +1,20 @@
-//! `paddock bench`, as a program, against Paddock and against servers that misbehave.
+//! Load over ZooKeeper's protocol.
 
 use std::io::{self, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
-use std::process::{Child, Command, Stdio};
 use std::thread;
-use std::time::Duration;
 
 use paddock::{Config, Server};
 
+use crate::support::wire::ask;
+use crate::support::{assert_contains, wait_until};
+use crate::{bench, finish, start, without_figures};
+
 const BUILT_IN_NODES: u64 = 5;
 
-fn start(servers: &str, flags: &str) -> Child {
-    Command::new(env!("CARGO_BIN_EXE_paddock"))
-        .args(["bench", "--server", servers])
-        .args(flags.split_whitespace())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped())
-        .spawn()
-        .unwrap()
-}
-
-/// The standard output of a success, or the standard error of a failure.
-fn finish(child: Child) -> Result<String, String> {
-    let output = child.wait_with_output().unwrap();
-    let [stdout, stderr] =
-        [output.stdout, output.stderr].map(|out| String::from_utf8(out).unwrap());
-    match output.status.code() {
-        Some(0) => Ok(stdout),
-        Some(1 | 2) => Err(stderr),
-        _ => panic!("{}: {stderr}", output.status),
-    }
-}
-
-fn bench(address: SocketAddr, flags: &str) -> Result<String, String> {
-    finish(start(&address.to_string(), &format!("--warm-up 0s {flags}")))
-}
-
 fn node_count(address: SocketAddr) -> u64 {
-    let mut socket = TcpStream::connect(address).unwrap();
-    socket.write_all(b"srvr").unwrap();
-    let status = io::read_to_string(socket).unwrap();
+    let status = ask(address, "srvr");
     status.lines().find_map(|line| line.strip_prefix("Node count: ")).unwrap().parse().unwrap()
-}
-
-#[track_caller]
-fn assert_contains(text: &str, part: &str) {
-    assert!(text.contains(part), "{part:?} is not in {text:?}");
 }
 
 #[test]
@@ -105,9 +74,8 @@ fn json_is_one_line_with_the_settings_and_the_figures() {
         r#""nodes":11,"requests":500,"#,
     );
     assert_eq!(settings, expected);
-    let shape = figures.replace(|c: char| c.is_ascii_digit() || c == '.', "");
     let expected = r#","requests_per_second":,"latency_us":{"p":,"p":,"p":,"p":,"max":}}"#;
-    assert_eq!(shape, format!("{expected}\n"));
+    assert_eq!(without_figures(figures), format!("{expected}\n"));
 }
 
 #[test]
@@ -139,18 +107,14 @@ fn a_value_that_costs_every_connection_is_explained_and_cleaned_up_after() {
 #[test]
 fn an_interrupted_run_cleans_up() {
     let server = Server::start(Config::in_memory()).unwrap();
-    let mut child = start(&server.address().to_string(), "--connections 2 --duration 1m");
-    while node_count(server.address()) == BUILT_IN_NODES {
-        assert_eq!(child.try_wait().unwrap(), None);
-        thread::sleep(Duration::from_millis(5));
-    }
-    let interrupt = format!("kill -INT {}", child.id());
-    assert!(Command::new("sh").args(["-c", &interrupt]).status().unwrap().success());
-    assert_eq!(finish(child), Err("paddock: interrupted\n".into()));
+    let generator = start(server.address(), "--connections 2 --duration 1m");
+    wait_until("the first node", || node_count(server.address()) > BUILT_IN_NODES);
+    generator.signal("INT");
+    assert_eq!(finish(generator), Err("paddock: interrupted\n".into()));
     assert_eq!(node_count(server.address()), BUILT_IN_NODES);
 }
 
-/// Turns the right reply to a read into the one to send, or into none.
+/// Changes the right reply to a read before it is sent. A reply that it empties is not sent.
 type Tamper = fn(&mut Vec<u8>, &TcpStream);
 
 /// Starts a server that holds one value, and is right about everything but reads.
@@ -158,7 +122,9 @@ fn mock(tamper: Tamper) -> SocketAddr {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = listener.local_addr().unwrap();
     thread::spawn(move || {
-        listener.incoming().for_each(|socket| drop(serve(&socket.unwrap(), tamper)))
+        for socket in listener.incoming() {
+            _ = serve(&socket.unwrap(), tamper);
+        }
     });
     address
 }

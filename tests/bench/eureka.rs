@@ -1,20 +1,16 @@
-//! `paddock bench` for Eureka, as a program, against Paddock and against servers that misbehave.
+//! Load over Eureka's protocol.
 
-#![cfg(feature = "eureka")]
-
-mod support;
-
-#[path = "eureka_client/relay.rs"]
+#[path = "../eureka_client/relay.rs"]
 #[allow(dead_code, reason = "the client's tests use the rest")]
 mod relay;
-
-use std::process::Command;
 
 use paddock::eureka::{Credentials, DiscoveryClient, Instance, ServerConfig};
 use paddock::{Config, Server};
 
+use crate::support::assert_contains;
+use crate::support::port::reserve_address;
+use crate::{bench, without_figures};
 use relay::{Relay, Rule};
-use support::assert_contains;
 
 fn serve(credentials: Option<Credentials>) -> (Server, String) {
     let (mut config, mut eureka) = (Config::in_memory(), ServerConfig::default());
@@ -23,18 +19,6 @@ fn serve(credentials: Option<Credentials>) -> (Server, String) {
     let server = Server::start(config).unwrap();
     let url = format!("http://{}/eureka/", server.http_address().unwrap());
     (server, url)
-}
-
-/// The standard output of a success, or the standard error of a failure.
-fn bench(url: &str, flags: &str) -> Result<String, String> {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_paddock"));
-    command.args(["bench", "--server", url, "--warm-up", "0s"]).args(flags.split_whitespace());
-    let output = command.output().unwrap();
-    match output.status.code() {
-        Some(0) => Ok(String::from_utf8(output.stdout).unwrap()),
-        Some(1 | 2) => Err(String::from_utf8(output.stderr).unwrap()),
-        _ => panic!("{output:?}"),
-    }
 }
 
 fn instance_count(url: &str) -> usize {
@@ -59,22 +43,22 @@ fn each_workload_makes_its_requests_and_cancels_only_its_own_instances() {
 fn json_is_one_line_even_from_a_server_that_closes_every_connection() {
     let (server, _) = serve(None);
     let relay = Relay::to(server.http_address().unwrap());
-    let json = bench(&relay.url(), "--workload full --instances 3 --requests 5 --json").unwrap();
+    let json = bench(relay.url(), "--workload full --instances 3 --requests 5 --json").unwrap();
     let expected = concat!(
         r#"{"workload":"full","connections":,"instances":,"set_up_seconds":,"listing_bytes":,"#,
         r#""first_fetch_us":,"requests":,"seconds":,"requests_per_second":,"#,
         r#""latency_us":{"p":,"p":,"p":,"p":,"max":}}"#,
         "\n",
     );
-    assert_eq!(json.replace(|c: char| c.is_ascii_digit() || c == '.', ""), expected);
+    assert_eq!(without_figures(&json), expected);
 }
 
 #[test]
 fn credentials_are_sent_and_never_printed() {
     let (_server, url) = serve(Some(Credentials::new("ann", "secret")));
     let with = |password| url.replace("//", &format!("//ann:{password}@"));
-    bench(&with("secret"), "--instances 1 --requests 1").unwrap();
-    let failure = bench(&with("not-the-secret"), "--instances 1 --requests 1").unwrap_err();
+    bench(with("secret"), "--instances 1 --requests 1").unwrap();
+    let failure = bench(with("not-the-secret"), "--instances 1 --requests 1").unwrap_err();
     assert_contains(&failure, "status 401");
     assert!(!failure.contains("secret"));
 }
@@ -91,16 +75,24 @@ fn a_wrong_reply_fails_the_run_which_still_cleans_up() {
         ("full", "GET", Rule::Answer(200, "{}".into()), "there is no `applications`"),
     ] {
         relay.on(method, rule);
-        let failure = bench(&relay.url(), &format!("--workload {workload} --instances 9"));
+        let failure = bench(relay.url(), &format!("--workload {workload} --instances 9"));
         let failure = failure.unwrap_err();
         assert_contains(&failure, &format!("{method} /eureka/apps/"));
         assert_contains(&failure, expected);
         assert_eq!(instance_count(&url), 0);
     }
     relay.on("", Rule::Hold);
-    let failure = bench(&relay.url(), "--instances 1 --timeout 300ms").unwrap_err();
+    let failure = bench(relay.url(), "--instances 1 --timeout 300ms").unwrap_err();
     assert_contains(&failure, "no reply in 300ms");
     assert_contains(&failure, "may be left behind");
+}
+
+#[test]
+fn an_absent_server_is_named_and_leaves_nothing_to_clean_up() {
+    let url = format!("http://{}/eureka/", reserve_address());
+    let failure = bench(&url, "").unwrap_err();
+    assert_contains(&failure, &format!("cannot connect to {url}: "));
+    assert_eq!(failure.lines().count(), 1, "{failure}");
 }
 
 #[test]
