@@ -38,11 +38,11 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     Ok(server.stop()?)
 }
 END
-# So that another crate's new release cannot change the outcome.
+# The lock file keeps another crate's new release from changing the outcome.
 cp "$root/Cargo.lock" .
 cargo run --quiet
 
-# Paddock itself counts, and the program does not.
+# The count includes Paddock itself, but not the program that embeds it.
 crates=$(cargo tree --quiet --package paddock --edges normal,build --prefix none |
     awk '!seen[$1, $2]++ { count++ } END { print count }')
 if [ "$crates" -gt "$max_crates" ]; then

@@ -61,7 +61,8 @@ trap 'exit 143' TERM
 
 for id in 1 2 3; do
     : >"$data/$id.out"
-    # Its own process group keeps Ctrl-C from it, since a second signal would cut its stop short.
+    # A process group of its own keeps Ctrl-C from the member. stop_all signals it, and a second
+    # signal would cut its orderly stop short.
     set -m
     "$PADDOCK" serve --id "$id" "${members[@]}" --data-dir "$data/$id" "$@" \
         </dev/null >"$data/$id.out" 2>>"$data/$id.log" &

@@ -15,7 +15,8 @@ root=$(cd "$(dirname "$0")/.." && pwd)
 "$root/scripts/peers.sh" eureka
 peer=$root/target/peers/eureka
 
-# System properties, which the caller's arguments override. Repeated arguments would be joined.
+# The defaults are system properties, which the caller's arguments override. As arguments they
+# would not be overridden, since Spring joins the values of an argument that is repeated.
 defaults=(
     -Dserver.address=127.0.0.1
     "-Dserver.port=$port"

@@ -30,8 +30,7 @@ usage: scripts/peers.sh NAME...
   prometheus       promtool                        needs Debian's apt-get, dpkg-deb
   zk-tools         zk-shell and zktop              needs python3
   kazoo-suite      what kazoo's own tests import   needs python3, cc
-  chromium         the browser                     needs Debian's apt-get, dpkg-deb
-  playwright       what drives it                  needs python3
+  playwright       what drives Chromium            needs python3
 END
     exit 2
 }
@@ -113,14 +112,14 @@ from_pypi() {
     bin/python -m pip install --quiet --disable-pip-version-check "$@"
 }
 
-# For the PYTHONPATH of the system's Python, which any user can run.
+# Installs a library for the system's Python, which any user can run, to find on its PYTHONPATH.
 library_from_pypi() {
     need /usr/bin/python3
     "$root/target/peers/python/bin/pip" --python /usr/bin/python3 install --quiet \
         --disable-pip-version-check --target . "$@"
 }
 
-# For the PYTHONPATH of the peer `python`.
+# Installs a library for the peer `python` to find on its PYTHONPATH.
 plugin_from_pypi() {
     "$root/target/peers/python/bin/pip" install --quiet --disable-pip-version-check \
         --no-deps --target . "$@"
@@ -153,18 +152,6 @@ postgresql_from_debian() {
     from_debian "$server" "${server/-/-client-}"
 }
 
-# With whatever the packages depend on and this machine lacks.
-whole_from_debian() {
-    need apt-get
-    local plan
-    plan=$(apt-get --simulate --no-install-recommends --reinstall install "$@") || {
-        echo "peers.sh: apt knows no $1; run apt-get update" >&2
-        exit 1
-    }
-    mapfile -t plan < <(awk '$1 == "Inst" { print $2 }' <<<"$plan")
-    from_debian "${plan[@]}"
-}
-
 from_go_proxy() {
     need go
     GOMODCACHE=$PWD/modules go mod download -modcacherw "$@"
@@ -176,6 +163,7 @@ from_npm() {
         --ignore-scripts "$@"
 }
 
+# provide NAME INSTALLER PACKAGE... runs the installer, unless NAME already has those packages.
 provide() {
     local name=$1 installer=$2
     shift 2
@@ -271,7 +259,6 @@ for name in "$@"; do
         provide kazoo-suite from_pypi kazoo==2.11.0 pytest==9.2.0 pyjks==20.0.0 pyOpenSSL==24.2.1 \
             pure-sasl==0.6.2 gevent==24.11.1 eventlet==0.39.1 objgraph==3.6.2 pytest-timeout==2.4.0
         ;;
-    chromium) provide chromium whole_from_debian chromium chromium-common ;;
     playwright)
         "$0" python
         provide playwright plugin_from_pypi playwright==1.66.1 greenlet==3.5.6

@@ -14,10 +14,12 @@ from pathlib import Path
 import psutil
 
 from bench import chart, ensemble, eureka, footprint, growth, rates, soak, watchers
-from bench.lab import ROOT, Lab, say
+from bench.lab import Lab, say
 from bench.program import BenchError
 from bench.server import Server
 from bench.table import Table
+from harness.peers import ROOT
+from harness.process import PADDOCK, ProcessError
 
 PARTS: dict[str, Callable[[Lab], Iterator[Table]]] = {
     "zookeeper": rates.measure,
@@ -88,17 +90,17 @@ def measure(lab: Lab, options: argparse.Namespace) -> Iterator[Table]:
             yield from PARTS[part](lab)
 
 
-def build() -> str:
-    target = ROOT / "target"
-    command = ["cargo", "build", "--release", "--locked", "--target-dir", str(target)]
+def build() -> None:
+    command = ["cargo", "build", "--release", "--locked", "--target-dir", str(ROOT / "target")]
     subprocess.run(command, cwd=ROOT, check=True)
-    return str(target / "release/paddock")
 
 
 def describe_machine(lab: Lab) -> str:
-    mounts = [it for it in psutil.disk_partitions(True) if lab.work.is_relative_to(it.mountpoint)]
+    mounts = [
+        it for it in psutil.disk_partitions(True) if lab.directory.is_relative_to(it.mountpoint)
+    ]
     filesystem = max(mounts, key=lambda it: len(it.mountpoint)).fstype
-    version = subprocess.check_output([lab.paddock, "--version"], text=True).strip()
+    version = subprocess.check_output([PADDOCK, "--version"], text=True).strip()
     machine = f"{platform.system()} {platform.machine()} with {os.cpu_count()} cores"
     caveat = " This short run proves nothing." if lab.is_short else ""
     return f"{version} on {machine} and {filesystem}.{caveat}\n"
@@ -106,7 +108,8 @@ def describe_machine(lab: Lab) -> str:
 
 def main() -> None:
     options = parse_options()
-    paddock = os.environ.get("PADDOCK") or build()
+    if not os.environ.get("PADDOCK"):
+        build()
     # An exit, unlike death by the signal, stops the servers and removes their data.
     for ending in signal.SIGTERM, signal.SIGHUP:
         signal.signal(ending, lambda number, _: sys.exit(128 + number))
@@ -116,10 +119,10 @@ def main() -> None:
         directory.mkdir(parents=True, exist_ok=True)
 
     with tempfile.TemporaryDirectory(prefix="bench.", dir=options.data_dir) as work:
-        lab = Lab(paddock, Path(work).resolve(), options.short)
+        lab = Lab(Path(work).resolve(), options.short)
         text, comparisons = describe_machine(lab), []
         print(text)
-        # Written after each table, so that a failure loses none of those before it.
+        # The files are written after each table, so that a failure loses none of those before it.
         for table in measure(lab, options):
             print(table.to_markdown(), flush=True)
             text += "\n" + table.to_markdown()
@@ -132,7 +135,7 @@ def main() -> None:
 if __name__ == "__main__":
     try:
         main()
-    except (BenchError, subprocess.CalledProcessError) as error:
+    except (BenchError, ProcessError, subprocess.CalledProcessError) as error:
         sys.exit(f"bench.sh: {error}")
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)

@@ -19,12 +19,12 @@ WORKS = [
 
 
 def measure(lab: Lab) -> Iterator[Table]:
-    with lab.beside("ZooKeeper", lab.ensemble) as servers:
-        terms = {server: settle(server) for server in servers}
+    with lab.with_peer("ZooKeeper", lab.ensemble) as servers:
+        terms = {server: await_leader(server) for server in servers}
         yield compare_rates(lab, servers)
 
         table = Figures("Failover", "ZooKeeper")
-        elections = {server: [settle(server) - terms[server]] for server in servers}
+        elections = {server: [await_leader(server) - terms[server]] for server in servers}
         table.add("elections under the load above", elections, int)
         # Kills come first, while most of the JVMs are warm.
         for signal, at_most in (SIGKILL, 250), (SIGSTOP, 2000):
@@ -36,23 +36,23 @@ def measure(lab: Lab) -> Iterator[Table]:
 
 
 def compare_rates(lab: Lab, servers: Sequence[Server]) -> Table:
-    # Three JVMs compile on the cores that they serve on.
+    # The warm-up is long, since three JVMs compile on the same cores that they serve on.
     return compare(lab, "Ensembles", servers, WORKS, jvm_warm_up="15s")
 
 
-def settle(server: Server) -> int:
+def await_leader(server: Server) -> int:
     """Waits until every member serves, puts the leader last, and returns its term.
 
     Connections take the members in turn, so a single one goes through a follower.
     """
     members = dict(zip(server.address.split(","), server.programs, strict=True))
     for address, program in members.items():
-        program.wait_until(partial(srvr, address))
+        program.wait_until_ready(partial(srvr, address))
     statuses = {address: srvr(address) or {} for address in members}
     addresses = sorted(members, key=lambda address: statuses[address].get("Mode") == "leader")
     server.address, server.programs = ",".join(addresses), [members[it] for it in addresses]
     if server.is_paddock:
-        return sum(program.log().count("leads term") for program in server.programs)
+        return sum(program.output().count("leads term") for program in server.programs)
     return int(statuses[addresses[-1]]["Zxid"], 16) >> 32
 
 
@@ -61,5 +61,5 @@ def fail_over(signal: Signals, server: Server) -> float:
     outage = outage_ms(leader, signal, followers)
     leader.kill()
     leader.start()
-    settle(server)
+    await_leader(server)
     return outage

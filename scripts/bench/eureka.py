@@ -14,7 +14,7 @@ JVM_WARM_UPS = {"delta": "30s", "heartbeat": "40s", "register": "20s"}
 
 
 def measure(lab: Lab) -> Iterator[Table]:
-    with lab.beside("Eureka", lab.registry) as servers:
+    with lab.with_peer("Eureka", lab.registry) as servers:
         yield compare_rates(lab, servers)
     sizes = lab.choose((10_000, 100_000), (200, 1_000))
     table = Figures("Full fetches, one round", "Eureka")
@@ -30,7 +30,6 @@ def compare_rates(lab: Lab, servers: Sequence[Server]) -> Table:
         warm_up = "1s" if is_warm else JVM_WARM_UPS[workload]
         warmed.add((workload, server))
         return load(
-            lab,
             server,
             workload=workload,
             instances=instances,
@@ -41,7 +40,7 @@ def compare_rates(lab: Lab, servers: Sequence[Server]) -> Table:
 
     warmed: set[tuple[str, Server]] = set()
     table, instances = Rates("The registry", "Eureka"), lab.choose(10_000, 200)
-    # First, while the delta holds nothing but its own instances, and so only once.
+    # Delta fetches go first and have one round, since later the delta holds other runs' changes.
     say("delta fetches")
     deltas = lab.alternate(servers, partial(run, "delta", DELTA_INSTANCES, 32), rounds=1)
     for name, workload, connections, times in [
@@ -60,7 +59,6 @@ def compare_rates(lab: Lab, servers: Sequence[Server]) -> Table:
 def compare_listings(lab: Lab, instances: int, table: Figures) -> None:
     def run(server: Server) -> Run:
         return load(
-            lab,
             server,
             cleans_up=False,
             workload="full",
@@ -70,7 +68,7 @@ def compare_listings(lab: Lab, instances: int, table: Figures) -> None:
         )
 
     say(f"full fetches of {instances:,} instances")
-    with lab.beside("Eureka", lab.registry) as servers:
+    with lab.with_peer("Eureka", lab.registry) as servers:
         # Eureka goes first, since a JVM that has just started is still compiling.
         runs = lab.alternate(servers[::-1], run, rounds=1)
     label = f"{instances:,} instances: first fetch, cold, ms"
@@ -85,7 +83,7 @@ def measure_neighbour(lab: Lab, instances: int) -> Table:
 
     def read(label: str, warm_up: str) -> None:
         warm_up, duration = lab.choose((warm_up, "3s"), ("0s", "300ms"))
-        run = load(lab, zookeeper, connections=1, depth=1, warm_up=warm_up, duration=duration)
+        run = load(zookeeper, connections=1, depth=1, warm_up=warm_up, duration=duration)
         table.rows.append([label, *map(show, [run.rate, run.latency_ms("p99")])])
 
     def is_listed() -> bool:
@@ -93,10 +91,10 @@ def measure_neighbour(lab: Lab, instances: int) -> Table:
         return f"UP_{instances}_".encode() in (fetch(registry.address + "apps/delta") or b"")
 
     table = Table("ZooKeeper reads beside full fetches", ["", "Reads/s", "p99 ms"])
-    with lab.alone() as (zookeeper, registry):
+    with lab.paddock_alone() as (zookeeper, registry):
         read("one at a time, alone", "1s")
-        with generate(lab, registry, workload="full", instances=instances, duration="1h"):
-            registry.program.wait_until(is_listed, interval_seconds=1)
+        with generate(registry, workload="full", instances=instances, duration="1h"):
+            registry.program.wait_until_ready(is_listed, poll_seconds=1)
             # The generator checks its first listing in full, and only then fetches the second.
             read(f"during fetches of {instances:,} instances", "4s")
     return table

@@ -20,9 +20,9 @@ WRITE = Request(Op.SET_DATA, path="/", data=b"probe", version=-1)
 PATIENCE_SECONDS = 60
 # A ZooKeeper between roles may accept a connection and forget it.
 HANDSHAKE_SECONDS = 0.1
-# Any less, and refusing the prober takes time from the election.
+# With a shorter wait, refusing these sessions would take CPU time from the election.
 REDIAL_SECONDS = 0.005
-# More than can be under way when the signal lands.
+# More writes than can be in flight when the signal lands, so that some are the new leader's.
 STEADY_WRITES = 50
 
 
@@ -35,7 +35,7 @@ def outage_ms(leader: Program, signal: Signals, followers: Sequence[str]) -> flo
     await_writes(acknowledged)
 
     signalled = time.monotonic()
-    leader.process.send_signal(signal)
+    leader.send_signal(signal)
     await_writes(acknowledged)
     done.set()
 

@@ -14,12 +14,12 @@ from wire.codes import Op
 from wire.requests import read
 
 FIXED_RATE = 10_000
-# ZooKeeper's default. At its own, Paddock would take no snapshot in a round.
+# This is ZooKeeper's default. With its own default, Paddock would take no snapshot in a round.
 SNAP_COUNT = 100_000
 
 
 def measure(lab: Lab) -> Iterator[Table]:
-    with lab.beside("ZooKeeper", lab.single) as servers:
+    with lab.with_peer("ZooKeeper", lab.single) as servers:
         yield measure_idle(lab, servers)
         tree = Tree(lab, servers, lab.choose(1_000_000, 10_000))
         tree.measure_restarts()
@@ -32,7 +32,7 @@ def measure(lab: Lab) -> Iterator[Table]:
 def measure_idle(lab: Lab, servers: Sequence[Server]) -> Table:
     def idle(server: Server) -> tuple[float, float]:
         time.sleep(lab.choose(1, 0))
-        return server.program.cpu_percent(lab.choose(4, 0.5)), server.program.resident_mib()
+        return server.program.usage.cpu_percent(lab.choose(4, 0.5)), server.program.resident_mib()
 
     results, table = lab.alternate(servers, idle), Figures("Idle", "ZooKeeper")
     table.add("resident when idle, MiB", results, lambda it: it[1], at_most=8)
@@ -41,7 +41,7 @@ def measure_idle(lab: Lab, servers: Sequence[Server]) -> Table:
 
 
 def kept_root(nodes: int) -> str:
-    """Where `paddock bench --keep` leaves them."""
+    """The parent under which `paddock bench --keep` leaves so many nodes."""
     return f"/paddock-bench-{nodes:012x}"
 
 
@@ -59,12 +59,12 @@ def restart(server: Server, nodes: int) -> float:
     server.program.kill()
     started = time.monotonic()
     server.program.start()
-    server.program.wait_until(answers, interval_seconds=0.02)
+    server.program.wait_until_ready(answers, poll_seconds=0.02)
     return time.monotonic() - started
 
 
 class Tree:
-    """The same nodes on each server. The methods are called in the order that they stand in."""
+    """The same nodes on each server. Each measurement relies on those above it."""
 
     def __init__(self, lab: Lab, servers: Sequence[Server], nodes: int) -> None:
         self.lab, self.servers, self.nodes = lab, servers, nodes
@@ -72,11 +72,11 @@ class Tree:
         self.restarts: dict[Server, list[float]] = {}
         say(f"creating {nodes:,} nodes")
         for server in servers:
-            load(lab, server, nodes=nodes, keep=True, requests=1)
+            load(server, nodes=nodes, keep=True, requests=1)
 
     def write(self, server: Server, **flags: Flag) -> Run:
         shape: dict[str, Flag] = {"nodes": self.nodes, "keep": True, "reuse": True}
-        return load(self.lab, server, True, workload="write", **shape, **flags)
+        return load(server, cleans_up=True, workload="write", **shape, **flags)
 
     def measure_restarts(self) -> None:
         def write_and_restart(server: Server) -> tuple[float, float]:
@@ -114,9 +114,9 @@ class Tree:
 
         def steps_to_next_snapshot() -> int:
             # A snapshot takes a while to appear, but the log that follows it starts at once.
-            logs = paddock.program.logs()
+            logs = paddock.program.transaction_logs()
             steps = 0
-            while paddock.program.logs() <= logs:
+            while paddock.program.transaction_logs() <= logs:
                 self.write(paddock, requests=step)
                 steps += 1
             return steps

@@ -22,25 +22,25 @@ Figures = Iterator[tuple[str, float]]
 
 def nodes(lab: Lab, server: Server, count: int) -> Figures:
     with probing(server.address) as probe:
-        run = load(lab, server, nodes=count, keep=True, requests=1)
+        run = load(server, nodes=count, keep=True, requests=1)
     yield "creating them, s", probe.seconds
     yield "longest pause meanwhile, ms", probe.longest_wait_ms
     yield "resident, MiB", run.last_mib
     yield "serving again after kill -9, s", restart(server, count)
     with probing(server.address) as probe:
-        load(lab, server, nodes=count, reuse=True, requests=1)
+        load(server, nodes=count, reuse=True, requests=1)
         deleted = time.monotonic()
-        # The server rests for a thousand times as long as it took to give memory back.
+        # After giving memory back, the server waits a thousand times as long as that took.
         await_resident(server, run.last_mib / 10, lab.choose(600, 0))
         seconds = time.monotonic() - deleted
-        resident_mib = rested_mib(lab, server)
+        resident_mib = idle_resident_mib(lab, server)
     yield "from their deletion until nine tenths of that is back, s", seconds
     yield "resident after that, MiB", resident_mib
     yield "longest pause meanwhile, ms", probe.longest_wait_ms
 
 
-def children(lab: Lab, server: Server, count: int) -> Figures:
-    load(lab, server, nodes=count, keep=True, requests=1)
+def children(_lab: Lab, server: Server, count: int) -> Figures:
+    load(server, nodes=count, keep=True, requests=1)
     session = Session(server.address)
     with probing(server.address) as probe:
         names = session.call(read(Op.GET_CHILDREN, kept_root(count)))
@@ -63,7 +63,7 @@ def watches(lab: Lab, server: Server, count: int) -> Figures:
     with probing(server.address) as probe:
         session.end()
     yield "their session closing, ms", 1000 * probe.seconds
-    yield "resident after that, MiB", rested_mib(lab, server)
+    yield "resident after that, MiB", idle_resident_mib(lab, server)
 
 
 def ephemerals(_lab: Lab, server: Server, count: int) -> Figures:
@@ -76,17 +76,16 @@ def ephemerals(_lab: Lab, server: Server, count: int) -> Figures:
 
 def connections(lab: Lab, server: Server, count: int) -> Figures:
     sessions = [Session(server.address) for _ in range(count)]
-    yield "CPU, % of a core", server.program.cpu_percent(lab.choose(10, 0.5))
+    yield "CPU, % of a core", server.program.usage.cpu_percent(lab.choose(10, 0.5))
     yield "resident, MiB", server.program.resident_mib()
     for session in sessions:
         session.end()
-    yield "resident once they have left, MiB", rested_mib(lab, server)
+    yield "resident once they have left, MiB", idle_resident_mib(lab, server)
 
 
 def values(lab: Lab, server: Server, size: int) -> Figures:
     for workload in "read", "write":
         run = load(
-            lab,
             server,
             workload=workload,
             value_size=size,
@@ -96,7 +95,7 @@ def values(lab: Lab, server: Server, size: int) -> Figures:
         )
         yield f"CPU for each {workload}, µs", run.server_cpu_us or 0
         yield f"most resident under {workload}s, MiB", run.peak_mib
-    yield "resident once they are deleted, MiB", rested_mib(lab, server)
+    yield "resident once they are deleted, MiB", idle_resident_mib(lab, server)
 
 
 CASES: list[tuple[str, int, Callable[[Lab, Server, int], Figures]]] = [
@@ -109,7 +108,7 @@ CASES: list[tuple[str, int, Callable[[Lab, Server, int], Figures]]] = [
 ]
 
 
-def rested_mib(lab: Lab, server: Server) -> float:
+def idle_resident_mib(lab: Lab, server: Server) -> float:
     """Freed memory goes back in steps, so this waits until it is nearly all back, or a minute."""
     await_resident(server, 12, lab.choose(60, 0))
     return server.program.resident_mib()
@@ -127,7 +126,7 @@ def measure(lab: Lab) -> Iterator[Table]:
         size, results = lab.choose(full_size, full_size // 100), []
         say(f"{size:,} {name}")
         for each in size // 10, size:
-            with lab.alone() as (server, _):
+            with lab.paddock_alone() as (server, _):
                 results.append(list(case(lab, server, each)))
         prefix = f"**{size:,} {name}:** "
         for (label, small), (_, large) in zip(*results, strict=True):

@@ -1,15 +1,11 @@
 """Starts the servers, all on loopback, and removes every trace of them afterwards."""
 
-import itertools
 import os
-import random
 import shutil
-import socket
 import subprocess
 import sys
 import tempfile
 import time
-import urllib.request
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, partial
@@ -19,11 +15,14 @@ from typing import TypeVar
 from bench.program import Program
 from bench.server import Server
 from bench.session import srvr
+from harness.peers import ROOT
+from harness.process import PADDOCK
+from harness.server import free_port
+from harness.web import read_url
 
 T = TypeVar("T")
 
-ROOT = Path(__file__).resolve().parents[2]
-# ZooKeeper's is the one that its own start script sets.
+# ZooKeeper's limit on its heap is the one that its own start script sets.
 ZOOKEEPER_HEAP, EUREKA_HEAP = "-Xmx1000m", "-Xmx2g"
 
 
@@ -44,14 +43,14 @@ def is_installed(peer: str) -> bool:
 
 
 class Lab:
-    def __init__(self, paddock: str, work: Path, is_short: bool) -> None:
-        self.paddock = paddock
-        self.work = work
+    """What all parts of the benchmark share: a directory for data, and ways to start servers."""
+
+    def __init__(self, directory: Path, is_short: bool) -> None:
+        self.directory = directory
         self.is_short = is_short
-        # Below the ephemeral range, so that no connection takes one during a restart.
-        self._ports = itertools.count(random.randrange(20_000, 30_000))
 
     def choose(self, full: T, short: T) -> T:
+        """The first value in a full run, and the second with --short."""
         return short if self.is_short else full
 
     def alternate(
@@ -66,16 +65,16 @@ class Lab:
         return results
 
     @contextmanager
-    def beside(
+    def with_peer(
         self, peer: str, start: Callable[[str, ExitStack], Server]
     ) -> Iterator[list[Server]]:
-        """Paddock, and then its peer if that can be had."""
+        """Starts Paddock, and then its peer if that can be installed."""
         with ExitStack() as stack:
             names = ["Paddock", peer] if is_installed(peer) else ["Paddock"]
             yield [start(name, stack) for name in names]
 
     @contextmanager
-    def alone(self) -> Iterator[tuple[Server, Server]]:
+    def paddock_alone(self) -> Iterator[tuple[Server, Server]]:
         """The ZooKeeper port and the registry of one Paddock."""
         with ExitStack() as stack:
             yield self._start_paddock(stack)
@@ -85,38 +84,38 @@ class Lab:
         if name == "Paddock":
             return self._start_paddock(stack)[0]
         address, program = self._start_from_file(name, stack, settings, 1)
-        program.wait_until(partial(srvr, address))
+        program.wait_until_ready(partial(srvr, address))
         return Server(name, address, [program])
 
     def ensemble(self, name: str, stack: ExitStack) -> Server:
-        """Both get the same file, with the timing of ZooKeeper's sample configuration."""
+        """Either server gets the same zoo.cfg, with the timing of ZooKeeper's sample."""
         ids, settings = (1, 2, 3), "tickTime=2000\ninitLimit=10\nsyncLimit=5\n"
-        settings += "".join(f"server.{id}=127.0.0.1:{self._port()}:{self._port()}\n" for id in ids)
+        settings += "".join(f"server.{id}=127.0.0.1:{free_port()}:{free_port()}\n" for id in ids)
         members = dict(self._start_from_file(name, stack, settings, id) for id in ids)
         return Server(name, ",".join(members), list(members.values()))
 
     def registry(self, name: str, stack: ExitStack) -> Server:
         if name == "Paddock":
             return self._start_paddock(stack)[1]
-        port, java_options = self._port(), f"JAVA_OPTS={EUREKA_HEAP} -XX:+ExitOnOutOfMemoryError"
+        port, java_options = free_port(), f"JAVA_OPTS={EUREKA_HEAP} -XX:+ExitOnOutOfMemoryError"
         command = ["env", java_options, str(ROOT / "scripts/eureka.sh"), str(port)]
         program = _run(stack, command, self._directory(stack))
         url = f"http://127.0.0.1:{port}/eureka/"
-        program.wait_until(partial(fetch, url + "status"))
+        program.wait_until_ready(partial(fetch, url + "status"))
         return Server(name, url, [program])
 
     def _start_paddock(self, stack: ExitStack) -> tuple[Server, Server]:
-        port, http_port, directory = self._port(), self._port(), self._directory(stack)
+        port, http_port, directory = free_port(), free_port(), self._directory(stack)
         flags = [f"--port={port}", f"--http-port={http_port}", f"--data-dir={directory}"]
-        program = _run(stack, [self.paddock, "serve", *flags], directory)
-        program.wait_until(lambda: "http listening" in program.log())
+        program = _run(stack, [PADDOCK, "serve", *flags], directory)
+        program.wait_until_ready(lambda: "http listening" in program.output())
         address, url = f"127.0.0.1:{port}", f"http://127.0.0.1:{http_port}/eureka/"
         return Server("Paddock", address, [program]), Server("Paddock", url, [program])
 
     def _start_from_file(
         self, name: str, stack: ExitStack, settings: str, id: int
     ) -> tuple[str, Program]:
-        port, directory = self._port(), self._directory(stack)
+        port, directory = free_port(), self._directory(stack)
         (directory / "myid").write_text(f"{id}\n")
         config = directory / "zoo.cfg"
         config.write_text(
@@ -125,24 +124,18 @@ class Lab:
         )
         command = [str(ROOT / "scripts/zookeeper.sh"), str(config), ZOOKEEPER_HEAP]
         if name == "Paddock":
-            command = [self.paddock, "serve", "--config", str(config)]
+            command = [PADDOCK, "serve", "--config", str(config)]
         return f"127.0.0.1:{port}", _run(stack, command, directory)
 
     def _directory(self, stack: ExitStack) -> Path:
-        directory = tempfile.mkdtemp(dir=self.work)
+        directory = tempfile.mkdtemp(dir=self.directory)
         stack.callback(shutil.rmtree, directory)
         return Path(directory)
-
-    def _port(self) -> int:
-        while True:
-            with socket.socket() as probe, suppress(OSError):
-                probe.bind(("127.0.0.1", port := next(self._ports)))
-                return port
 
 
 def await_quiet(servers: Sequence[Server], patience_seconds: float) -> None:
     """Keeps one server's snapshot or compilation out of the other's round."""
-    processes = [program.process for server in servers for program in server.programs]
+    processes = [program.usage for server in servers for program in server.programs]
     deadline = time.monotonic() + patience_seconds
     while time.monotonic() < deadline:
         before = sum(sum(it.cpu_times()[:2]) for it in processes)
@@ -161,7 +154,6 @@ def _run(stack: ExitStack, command: list[str], directory: Path) -> Program:
 
 
 def fetch(url: str) -> bytes | None:
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with suppress(OSError), opener.open(url, timeout=30) as response:
-        return bytes(response.read())
+    with suppress(OSError):
+        return read_url(url)
     return None

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 import psutil
 
-from bench.lab import Lab
 from bench.program import MIB, BenchError
 from bench.server import Server
+from harness.process import PADDOCK
 
 SAMPLE_SECONDS = 0.05
 
@@ -24,11 +24,11 @@ Flag = str | int | bool
 class Run:
     report: dict[str, Any]
     server_cpu_us: float | None
-    """Per request, over all members."""
+    """The CPU time of all members together, for each request."""
     kernel_percent: float | None
-    """The share of that which is spent in the kernel."""
+    """The share of the server's CPU time that is spent in the kernel."""
     generator_percent: float | None
-    """Of the one core that it can use."""
+    """How busy the generator kept the one core that it can use."""
     peak_mib: float
     last_mib: float
 
@@ -49,12 +49,13 @@ class Sample(NamedTuple):
 
 
 @contextmanager
-def generate(lab: Lab, server: Server, **flags: Flag) -> Iterator[subprocess.Popen[str]]:
+def generate(server: Server, **flags: Flag) -> Iterator[subprocess.Popen[str]]:
     """Each keyword is a flag. The generator is killed on the way out, if it has not ended."""
-    command = [lab.paddock, "bench", "--server", server.address, "--json"]
+    command = [PADDOCK, "bench", "--server", server.address, "--json"]
     for name, value in ({"warm_up": "0s", "timeout": "100s"} | flags).items():
         command.append(f"--{name.replace('_', '-')}" + ("" if value is True else f"={value}"))
-    # Out of reach of Ctrl-C, which with the signal below would make two, and end it at once.
+    # A session of its own keeps Ctrl-C from the generator. That and the SIGTERM below would be two
+    # signals, and the second ends it before it has cleaned up.
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, text=True, start_new_session=True
     ) as generator:
@@ -62,12 +63,15 @@ def generate(lab: Lab, server: Server, **flags: Flag) -> Iterator[subprocess.Pop
             yield generator
         finally:
             # Somebody else's server must not be left with the nodes, and SIGTERM has them deleted.
-            generator.kill() if server.programs else generator.terminate()
+            if server.programs:
+                generator.kill()
+            else:
+                generator.terminate()
             generator.wait()
 
 
-def load(lab: Lab, server: Server, cleans_up: bool = True, **flags: Flag) -> Run:
-    with generate(lab, server, **flags) as generator:
+def load(server: Server, cleans_up: bool = True, **flags: Flag) -> Run:
+    with generate(server, **flags) as generator:
         assert generator.stdout
         process = psutil.Process(generator.pid)
         samples = [_sample(server, process)]
@@ -76,13 +80,13 @@ def load(lab: Lab, server: Server, cleans_up: bool = True, **flags: Flag) -> Run
             samples.append(_sample(server, process))
         line = generator.stdout.readline()
         if not line or (cleans_up and generator.wait() != 0):
-            logs = "".join(program.log()[-2000:] for program in server.programs)
+            logs = "\n".join(program.log_tail() for program in server.programs)
             raise BenchError(f"the load on {server.name} failed\n{logs}")
-    return _account(json.loads(line), samples, has_server=bool(server.programs))
+    return _summarize(json.loads(line), samples, has_server=bool(server.programs))
 
 
 def _sample(server: Server, generator: psutil.Process) -> Sample:
-    members = [program.process for program in server.programs]
+    members = [program.usage for program in server.programs]
     times = [member.cpu_times() for member in members]
     return Sample(
         time.monotonic(),
@@ -93,7 +97,7 @@ def _sample(server: Server, generator: psutil.Process) -> Sample:
     )
 
 
-def _account(report: dict[str, Any], samples: list[Sample], has_server: bool) -> Run:
+def _summarize(report: dict[str, Any], samples: list[Sample], has_server: bool) -> Run:
     last = samples[-1]
     first = next(it for it in samples if it.at >= last.at - report["seconds"])
     seconds, busy = last.at - first.at, last.server_seconds - first.server_seconds

@@ -1,4 +1,4 @@
-"""Finds the longest that a server keeps a bystander waiting."""
+"""Finds the longest time that a server keeps another client's ping waiting."""
 
 import multiprocessing
 import time
@@ -15,7 +15,7 @@ PING_INTERVAL_SECONDS = 0.002
 
 class Probe:
     seconds = 0.0
-    """How long it ran."""
+    """How long the probe ran."""
     longest_wait_ms = 0.0
 
 

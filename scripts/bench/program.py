@@ -1,13 +1,14 @@
-"""A process that the benchmark starts, watches and kills."""
+"""A server process that the benchmark starts, measures and kills."""
 
-import subprocess
-import time
 from collections.abc import Callable
 from pathlib import Path
 
 import psutil
 
+from harness.process import Process
+
 MIB = 1 << 20
+# Longer than the tests wait, since a server may have ten million nodes to load.
 PATIENCE_SECONDS = 180
 
 
@@ -15,41 +16,27 @@ class BenchError(Exception):
     pass
 
 
-class Program:
+class Program(Process):
+    """A process that can be started again with the same command and data directory."""
+
     def __init__(self, command: list[str], directory: Path) -> None:
+        super().__init__(directory / "output.log")
         self.command = command
         self.directory = directory
-        self._log = directory / "output.log"
         self.start()
 
     def start(self) -> None:
-        with self._log.open("a") as log:
-            self._child = subprocess.Popen(self.command, stdout=log, stderr=log)
-        self.process = psutil.Process(self._child.pid)
+        self.launch(self.command)
+        self.usage = psutil.Process(self.pid)
 
-    def kill(self) -> None:
-        self._child.kill()
-        self._child.wait()
-
-    def wait_until(self, is_ready: Callable[[], object], interval_seconds: float = 0.1) -> None:
-        deadline = time.monotonic() + PATIENCE_SECONDS
-        while not is_ready():
-            if self._child.poll() is not None or time.monotonic() > deadline:
-                raise BenchError(f"{self.command[0]} is not serving:\n{self.log()}")
-            time.sleep(interval_seconds)
-
-    def log(self) -> str:
-        return self._log.read_text(errors="replace")
+    def wait_until_ready(self, is_ready: Callable[[], object], poll_seconds: float = 0.1) -> None:
+        self.wait_until(is_ready, f"{self.command[0]} serves", PATIENCE_SECONDS, poll_seconds)
 
     def resident_mib(self) -> float:
-        return self.process.memory_info().rss / MIB
-
-    def cpu_percent(self, seconds: float) -> float:
-        """Of one core, over the next so many seconds."""
-        return self.process.cpu_percent(seconds)
+        return self.usage.memory_info().rss / MIB
 
     def snapshots(self) -> set[Path]:
         return set(self.directory.glob("version-2/snapshot.*"))
 
-    def logs(self) -> set[Path]:
+    def transaction_logs(self) -> set[Path]:
         return set(self.directory.glob("version-2/log.*"))

@@ -30,7 +30,7 @@ SINGLE = [
 
 
 def measure(lab: Lab) -> Iterator[Table]:
-    with lab.beside("ZooKeeper", lab.single) as servers:
+    with lab.with_peer("ZooKeeper", lab.single) as servers:
         yield compare_rates(lab, servers)
 
 
@@ -43,7 +43,6 @@ def compare(
 ) -> Table:
     def run(work: Work, server: Server, duration: str, warm_up: str = "0s") -> Run:
         return load(
-            lab,
             server,
             workload=work.workload,
             connections=work.connections,

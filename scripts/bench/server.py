@@ -1,4 +1,4 @@
-"""Something to aim load at."""
+"""A server or an ensemble that takes load, whoever started it."""
 
 from dataclasses import dataclass, field
 
@@ -9,9 +9,9 @@ from bench.program import Program
 class Server:
     name: str
     address: str
-    """As `paddock bench --server` takes it."""
+    """The address as `paddock bench --server` takes it."""
     programs: list[Program] = field(default_factory=list)
-    """One for each member, or none if somebody else started it."""
+    """One process for each member, or none if somebody else started the server."""
 
     @property
     def program(self) -> Program:

@@ -60,6 +60,7 @@ class Session:
         self._link.close()
 
     def end(self) -> None:
+        """Closes the session, and then the connection."""
         with closing(self):
             self.call(Request(Op.CLOSE_SESSION))
 

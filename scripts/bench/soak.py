@@ -24,10 +24,10 @@ def measure(lab: Lab) -> Iterator[Table]:
     end = time.monotonic() + seconds
     header = ["Until minute", "Nodes", "Resident MiB", "Descriptors", "Disk MiB"]
     table = Table("Soak: the most in each period", header)
-    with ThreadPoolExecutor() as threads, lab.alone() as (server, registry):
-        requests = threads.submit(request, lab, server, seconds)
+    with ThreadPoolExecutor() as threads, lab.paddock_alone() as (server, registry):
+        requests = threads.submit(apply_load, lab, server, seconds)
         sessions = threads.submit(churn_sessions, server, end)
-        instances = threads.submit(churn_instances, lab, registry, end)
+        instances = threads.submit(churn_instances, registry, end)
         for period in range(1, PERIODS + 1):
             samples = [sample(server) for _ in range(seconds // PERIODS)]
             most = (max(figures) for figures in zip(*samples, strict=True))
@@ -46,12 +46,11 @@ def sample(server: Server) -> tuple[int, float, int, float]:
     for file in program.directory.rglob("*"):
         with suppress(FileNotFoundError):
             disk_bytes += file.stat().st_blocks * 512
-    return nodes, program.resident_mib(), program.process.num_fds(), disk_bytes / MIB
+    return nodes, program.resident_mib(), program.usage.num_fds(), disk_bytes / MIB
 
 
-def request(lab: Lab, server: Server, seconds: int) -> int:
+def apply_load(lab: Lab, server: Server, seconds: int) -> int:
     run = load(
-        lab,
         server,
         workload="mixed",
         read_percent=50,
@@ -63,7 +62,7 @@ def request(lab: Lab, server: Server, seconds: int) -> int:
 
 
 def churn_sessions(server: Server, end: float) -> int:
-    """Each leaves nodes and watches behind. Half of them close, and half are left to expire."""
+    """Each session leaves nodes and watches behind. Half are closed, and half left to expire."""
     for count in itertools.count():
         if time.monotonic() > end:
             break
@@ -76,16 +75,19 @@ def churn_sessions(server: Server, end: float) -> int:
                 Request(Op.ADD_WATCH, path=f"/unseen-{count}", kind=1),
             ]
         )
-        session.end() if count % 2 else session.close()
+        if count % 2:
+            session.end()
+        else:
+            session.close()
         time.sleep(0.01)
     return count
 
 
-def churn_instances(lab: Lab, registry: Server, end: float) -> int:
+def churn_instances(registry: Server, end: float) -> int:
     """Each run registers new applications, renews their leases, and cancels them."""
     count = 0
     while time.monotonic() < end:
-        load(lab, registry, workload="heartbeat", instances=200, requests=1000)
+        load(registry, workload="heartbeat", instances=200, requests=1000)
         count += 200
         time.sleep(2)
     return count

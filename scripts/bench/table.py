@@ -18,9 +18,9 @@ class Comparison:
     theirs: float | None
     more_is_better: bool = False
     times: float | None = None
-    """A target: the least advantage."""
+    """A target: Paddock must be at least this many times better."""
     at_most: float | None = None
-    """A target: the most for Paddock's own figure."""
+    """A target: Paddock's own figure must not exceed this."""
 
     @property
     def advantage(self) -> float | None:
@@ -60,7 +60,7 @@ class Table:
 
 
 class Figures(Table):
-    """Things of which less is better, such as memory and waiting."""
+    """A table of figures for which less is better, such as memory and waiting."""
 
     def __init__(self, title: str, peer: str) -> None:
         super().__init__(title, ["", "Paddock", peer, "Advantage", "Target"])

@@ -14,10 +14,10 @@ def measure(lab: Lab) -> Iterator[Table]:
 
     def run(server: Server) -> Run:
         warm_up = lab.choose("3s" if server.is_paddock else "8s", "0s")
-        return load(lab, server, workload="watch", connections=count, warm_up=warm_up, requests=9)
+        return load(server, workload="watch", connections=count, warm_up=warm_up, requests=9)
 
     # By default ZooKeeper takes 60 connections from one address.
-    with lab.beside("ZooKeeper", partial(lab.single, settings="maxClientCnxns=0")) as servers:
+    with lab.with_peer("ZooKeeper", partial(lab.single, settings="maxClientCnxns=0")) as servers:
         runs = lab.alternate(servers, run)
     table = Figures("Watchers", "ZooKeeper")
     label = f"one change to {count:,} watchers, ms"

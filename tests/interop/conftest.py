@@ -1,3 +1,5 @@
+"""The options and fixtures that all the interop tests share."""
+
 from contextlib import ExitStack
 
 import pytest
@@ -7,9 +9,10 @@ from harness.ensemble import Ensemble
 from harness.server import Product, Server
 from harness.waiting import PATIENCE_SECONDS
 
-# These go first, so that no process is left with one of them when the others have finished.
+# These files run first, so that no process is still busy with one when the others have finished.
 LONGEST_FILES = {
     "test_chaos.py",
+    "test_dashboard.py",
     "test_differential.py",
     "test_eureka_clients.py",
     "test_eureka_differential.py",

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import pytest
 
 from harness.peers import ROOT
-from harness.server import PADDOCK
+from harness.process import PADDOCK
 
 
 def bench(output, *options):

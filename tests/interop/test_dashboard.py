@@ -1,11 +1,8 @@
 """The dashboard in headless Chromium."""
 
 import json
-import os
 import re
-import select
 import shutil
-import subprocess
 import sys
 from contextlib import ExitStack
 from urllib.request import Request
@@ -14,20 +11,21 @@ import pytest
 from kazoo.security import make_digest_acl, make_digest_acl_credential
 
 from harness import peers
-from harness.server import HOST, PADDOCK, free_port
+from harness.process import PADDOCK, Process
+from harness.server import HOST, free_port
+from harness.skipping import skip
 from harness.waiting import PATIENCE_SECONDS, wait_until
 from harness.web import read_url
 
-pytestmark = pytest.mark.slow
-
-# Without a slash, so that it can name a node.
+# The markup has no slash, so that it can name a node.
 MARKUP = "<img src=x onerror=console.error(1)><b id=planted>&amp;\"'"
 # The browser takes this name to loopback, so the server sees what it would behind a proxy.
 OTHER_NAME = "paddock.test"
 
 
-class Paddock:
-    def __init__(self, *flags, zookeeper=True):
+class Paddock(Process):
+    def __init__(self, log, *flags, zookeeper=True):
+        super().__init__(log)
         self.http_port, port = free_port(), free_port()
         self.url = f"http://{HOST}:{self.http_port}/"
         self.address = f"{HOST}:{port}"
@@ -35,16 +33,14 @@ class Paddock:
         self._command = [PADDOCK, "serve", *service, "--http-port", str(self.http_port), *flags]
 
     def start(self):
-        self._process = subprocess.Popen(self._command, stdout=subprocess.PIPE, text=True)
-        readable, _, _ = select.select([self._process.stdout], [], [], PATIENCE_SECONDS)
-        assert readable, "the server printed nothing"
-        line = next(line for line in self._process.stdout if line.startswith("dashboard at "))
-        self.link = line.split()[-1]
+        """Returns once the server has printed the dashboard's link, which is new at each start."""
+        earlier = len(self._links())
+        self.launch(self._command)
+        self.wait_until(lambda: len(self._links()) > earlier, "the server prints its link")
+        self.link = self._links()[-1]
 
-    def kill(self):
-        self._process.kill()
-        self._process.wait()
-        self._process.stdout.close()
+    def _links(self):
+        return re.findall(r"^dashboard at (\S+)\n", self.output(), re.MULTILINE)
 
     def register(self, app, instance_id, **fields):
         instance = {"app": app, "instanceId": instance_id, "hostName": "host", "ipAddr": HOST}
@@ -53,14 +49,9 @@ class Paddock:
         read_url(Request(f"{self.url}eureka/apps/{app}", body.encode(), headers))
 
 
+@pytest.fixture(scope="module")
 def chromium():
-    """The system's, or else Debian's packages unpacked."""
-    if found := shutil.which("chromium"):
-        return {"executable_path": found}
-    usr = peers.install("chromium") / "usr"
-    libraries = [*usr.glob("lib/*-linux-*"), *usr.glob("lib/*-linux-*/pulseaudio")]
-    search_path = {"LD_LIBRARY_PATH": ":".join(map(str, libraries))}
-    return {"executable_path": usr / "lib/chromium/chromium", "env": os.environ | search_path}
+    return shutil.which("chromium") or skip("chromium is not on PATH")
 
 
 @pytest.fixture(scope="module")
@@ -78,7 +69,7 @@ def expect(playwright):
 
 
 @pytest.fixture(scope="module")
-def browser(playwright):
+def browser(chromium, playwright):
     flags = [
         "--disable-background-networking",
         "--disable-component-update",
@@ -89,15 +80,15 @@ def browser(playwright):
         f"--host-resolver-rules=MAP {OTHER_NAME} {HOST}, MAP * ~NOTFOUND, EXCLUDE {HOST}",
     ]
     with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(args=flags, **chromium())
+        yield driver.chromium.launch(args=flags, executable_path=chromium)
 
 
 @pytest.fixture
-def serve():
+def serve(tmp_path_factory):
     with ExitStack() as cleanup:
 
         def serve(*flags, **options):
-            server = Paddock(*flags, **options)
+            server = Paddock(tmp_path_factory.mktemp("dashboard") / "server.log", *flags, **options)
             server.start()
             cleanup.callback(server.kill)
             return server

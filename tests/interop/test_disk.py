@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from harness.server import Product
+from harness.skipping import skip
 from harness.waiting import wait_until
 from takeover.files import listed
 from takeover.session import PROPERTIES, Session
@@ -43,7 +44,7 @@ def small_disk(tmp_path):
     command = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, tmp_path]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
         if not holder.stdout.readline():
-            pytest.skip("mount namespaces are not allowed here")
+            skip("mount namespaces are not allowed here")
         yield Path(f"/proc/{holder.pid}/root{tmp_path}")
 
 
@@ -126,8 +127,9 @@ def test_a_full_disk_stops_the_server_and_loses_nothing(small_disk, start_server
     assert_all_present(server, acknowledged, data)
 
 
-@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give files away")
 def test_root_leaves_private_files_that_belong_to_the_directorys_owner(start_server, tmp_path):
+    if os.geteuid() != 0:
+        skip("only root can give files away")
     os.chown(tmp_path, NOBODY, NOBODY)
     data = tmp_path / "data"
     settings = {"dataDir": data, "dataLogDir": tmp_path / "logs", "snapCount": "10"}

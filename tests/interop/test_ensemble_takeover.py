@@ -6,7 +6,8 @@ import subprocess
 import pytest
 from kazoo.exceptions import NoAuthError
 
-from harness.server import PADDOCK, Product
+from harness.process import PADDOCK
+from harness.server import Product
 from takeover.history import (
     assert_closing_removes_the_ephemeral,
     assert_resumes,

@@ -11,6 +11,7 @@ from eureka import members
 from eureka.api import instance
 from eureka.server import EurekaServer
 from harness.server import Product
+from harness.skipping import skip
 from harness.waiting import wait_until
 
 BUILDERS = {
@@ -98,7 +99,7 @@ def test_follows_another_application(eureka, member, stock):
 
 def test_survives_a_restart(eureka, member, stock):
     if eureka.real:
-        pytest.skip("the real server saves nothing")
+        skip("the real server saves nothing")
     stock(1)
     member.wait_to_see(1)
     reports = member.reports()

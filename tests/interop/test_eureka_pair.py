@@ -9,6 +9,7 @@ from eureka.api import instance
 from eureka.documents import XML
 from eureka.server import EurekaServer
 from harness.server import Product
+from harness.skipping import skip
 from harness.waiting import PATIENCE_SECONDS, wait_until
 
 SETTINGS = {
@@ -150,7 +151,7 @@ def test_a_heartbeat_spreads_the_newer_copy(route, record, newer_on):
 def test_a_new_server_copies_the_registry_before_it_lists(pair, record):
     ours, real = pair
     if ours.real:
-        pytest.skip("the real server lists while it copies")
+        skip("the real server lists while it copies")
     real.register(record | {"overriddenStatus": "OUT_OF_SERVICE"}, replicated=True)
 
     ours.kill()

@@ -6,7 +6,8 @@ import subprocess
 import pytest
 
 from harness import peers
-from harness.server import PADDOCK, Product, Server
+from harness.process import PADDOCK
+from harness.server import Product, Server
 
 
 @pytest.fixture

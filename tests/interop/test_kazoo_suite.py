@@ -8,7 +8,8 @@ from xml.etree import ElementTree
 import pytest
 
 from harness import peers
-from harness.server import PADDOCK, Product
+from harness.process import PADDOCK
+from harness.server import Product
 
 pytestmark = pytest.mark.slow
 

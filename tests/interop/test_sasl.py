@@ -9,7 +9,8 @@ from kazoo.protocol.states import KeeperState
 from kazoo.security import CREATOR_ALL_ACL
 
 from harness import peers
-from harness.server import PADDOCK, Product
+from harness.process import PADDOCK
+from harness.server import Product
 from harness.waiting import PATIENCE_SECONDS, wait_until
 
 MODULE = "org.apache.zookeeper.server.auth.DigestLoginModule required"

@@ -10,7 +10,8 @@ from kazoo.exceptions import NoAuthError
 from kazoo.security import CREATOR_ALL_ACL
 
 from harness import peers
-from harness.server import HOST, PADDOCK, Product, free_port
+from harness.process import PADDOCK
+from harness.server import HOST, Product, free_port
 from harness.waiting import PATIENCE_SECONDS, wait_until
 
 CERTIFICATES = peers.ROOT / "tests/certificates"

@@ -13,6 +13,7 @@ import pytest
 from harness import peers
 from harness.ensemble import Ensemble
 from harness.server import HOST, Product, free_port
+from harness.skipping import skip
 from harness.waiting import PATIENCE_SECONDS, wait_until
 from harness.web import read_url
 
@@ -131,7 +132,7 @@ def test_zktop_shows_members_and_clients(ensemble, connect):
 
 def test_promtool_finds_no_fault_in_the_metrics(ensemble, product, connect, path):
     if product is Product.ZOOKEEPER:
-        pytest.skip("the peer is installed without its Prometheus provider")
+        skip("the peer is installed without its Prometheus provider")
     promtool = peers.install("prometheus") / "usr/bin/promtool"
     connect(ensemble.follower()).create(path)
     for peer in ensemble.peers:

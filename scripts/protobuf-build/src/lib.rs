@@ -13,18 +13,18 @@ pub struct Builder {
 }
 
 impl Builder {
-    /// With nowhere to look yet.
+    /// A builder with no directories to search yet.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// Where `eraftpb.proto` is.
+    /// Sets the directory that holds `eraftpb.proto`.
     pub fn search_dir_for_protos(&mut self, directory: &str) -> &mut Self {
         self.directory = directory.into();
         self
     }
 
-    /// Where imports are looked for.
+    /// Sets the directories that are searched for imports.
     pub fn includes(&mut self, includes: &[String]) -> &mut Self {
         self.includes = includes.iter().map(PathBuf::from).collect();
         self

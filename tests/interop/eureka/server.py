@@ -6,9 +6,8 @@ from typing import Self
 
 from eureka.api import Api
 from harness import peers
-from harness.process import Process
-from harness.server import HOST, PADDOCK, free_port
-from harness.waiting import wait_until
+from harness.process import PADDOCK, Process
+from harness.server import HOST, free_port
 
 JAVA_OPTS = [*peers.LIGHT_JVM, "-Xmx256m"]
 
@@ -50,11 +49,7 @@ class EurekaServer(Api):
     def start(self) -> None:
         """Returns once the server is serving."""
         self._process.launch(self._real_command() if self.real else self._paddock_command())
-        try:
-            wait_until(self._is_serving, f"{self.name} serves")
-        except BaseException:
-            self.kill()
-            raise
+        self._process.wait_until(self._is_serving, f"{self.name} serves")
 
     def stop(self) -> None:
         """Checks that Paddock ends cleanly on SIGTERM. The real server has nothing to save."""
@@ -80,7 +75,6 @@ class EurekaServer(Api):
         return [PADDOCK, "serve", "--no-zookeeper", *address, *files]
 
     def _is_serving(self) -> bool:
-        self._process.check()
         try:
             return self.get("apps").status == 200
         except ConnectionError:

@@ -1,1 +1,1 @@
-"""Runs servers and client programs for the tests."""
+"""Runs servers and client programs for the tests and for scripts/bench.sh."""

@@ -6,11 +6,13 @@ from pathlib import Path
 from harness.server import HOST, Product, Server, free_port
 from harness.waiting import wait_until
 
-# In ticks. A busy machine must not pass for a failed member.
+# These limits, in ticks, are long, so that a busy machine is not mistaken for a failed member.
 PATIENT_LIMITS = {"initLimit": "60", "syncLimit": "60"}
 
 
 class Peer(Server):
+    """One member of an ensemble."""
+
     def __init__(
         self, product: Product, directory: Path, number: int, properties: Mapping[str, str] | None
     ) -> None:
@@ -28,12 +30,13 @@ class Peer(Server):
         (self.data_directory / "myid").write_text(f"{self.number}\n")
 
     def line(self, role: str = "participant", ports: tuple[int, int] | None = None) -> str:
-        """What follows `server.N=`."""
+        """The value of this member's `server.N` setting."""
         quorum, election = ports or self.ports
         return f"{HOST}:{quorum}:{election}:{role};{self.address}"
 
 
-# The quorum and election ports at which the first member finds the second.
+# A route gives the quorum and election ports at which its first member finds its second. The chaos
+# tests put a proxy there.
 Route = Callable[[Peer, Peer], tuple[int, int]]
 
 
@@ -57,7 +60,7 @@ class Ensemble:
             self._configure(peer)
 
     def add(self, role: str) -> Peer:
-        """A server, not yet started, that lists the members and itself. They do not list it."""
+        """Adds a server that is not started. It lists the members, but they do not list it yet."""
         peer = self._new_peer(len(self.peers) + 1)
         self._configure(peer)
         peer.settings[f"server.{peer.number}"] = peer.line(role)

@@ -10,7 +10,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[3]
 CLIENTS = ROOT / "tests/interop/clients"
 
-# The JVMs here are short-lived and share few cores.
+# These flags make a JVM cheap to start, since the ones here are short-lived and share few cores.
 LIGHT_JVM = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
 
 

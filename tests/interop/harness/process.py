@@ -1,15 +1,15 @@
-"""Programs that run beside a test, and their logs."""
+"""Programs that run beside a test or a benchmark, and their logs."""
 
 import os
 import signal
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from harness.peers import ROOT
-from harness.waiting import PATIENCE_SECONDS
+from harness.waiting import PATIENCE_SECONDS, POLL_SECONDS, wait_until
 
 PADDOCK = os.environ.get("PADDOCK") or str(ROOT / "target/release/paddock")
 
@@ -19,6 +19,10 @@ INHERITED = ("PATH", "TMPDIR", "RUST_BACKTRACE", "LLVM_PROFILE_FILE")
 
 def isolated_environment() -> dict[str, str]:
     return {name: os.environ[name] for name in INHERITED if name in os.environ}
+
+
+class ProcessError(RuntimeError):
+    """A program has failed. The message ends with the last lines of its log."""
 
 
 class Process:
@@ -37,8 +41,35 @@ class Process:
                 command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, **options
             )
 
+    @property
+    def pid(self) -> int:
+        assert self._running is not None
+        return self._running.pid
+
+    def wait_until(
+        self,
+        condition: Callable[[], object],
+        what: str,
+        patience_seconds: float = PATIENCE_SECONDS,
+        poll_seconds: float = POLL_SECONDS,
+    ) -> None:
+        """Fails at once if the program exits. Any failure kills it, so that none is left behind."""
+
+        def holds() -> object:
+            self.check()
+            return condition()
+
+        try:
+            wait_until(holds, what, patience_seconds, poll_seconds)
+        except TimeoutError as error:
+            self.kill()
+            raise ProcessError(f"{error}\n{self.log_tail()}") from error
+        except BaseException:
+            self.kill()
+            raise
+
     def check(self) -> None:
-        """Fails if it has exited."""
+        """Fails if the program has exited."""
         assert self._running is not None
         if (status := self._running.poll()) is not None:
             raise self.failure(status)
@@ -48,7 +79,7 @@ class Process:
         self._running.send_signal(number)
 
     def wait(self) -> int:
-        """Returns the status. A program that takes too long is killed."""
+        """Returns the exit status. A program that takes too long is killed."""
         assert self._running is not None
         try:
             return self._running.wait(PATIENCE_SECONDS)
@@ -63,14 +94,14 @@ class Process:
         return self.wait()
 
     def kill(self) -> None:
-        """Sends SIGKILL, if it is running."""
+        """Sends SIGKILL, if the program is running."""
         if self._running is not None:
             self._running.kill()
             self._running.wait()
             self._running = None
 
-    def failure(self, status: int) -> RuntimeError:
-        return RuntimeError(f"exited with {status}\n{self.log_tail()}")
+    def failure(self, status: int) -> ProcessError:
+        return ProcessError(f"exited with {status}\n{self.log_tail()}")
 
     def output(self) -> str:
         return self._log.read_text(errors="replace") if self._log.exists() else ""

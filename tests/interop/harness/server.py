@@ -10,15 +10,15 @@ from pathlib import Path
 
 from harness import peers
 from harness.process import PADDOCK, Process
-from harness.waiting import PATIENCE_SECONDS, wait_until
+from harness.waiting import PATIENCE_SECONDS
 
 HOST = "127.0.0.1"
 
-# Below the ephemeral range, so that no outgoing connection takes the port during a restart.
-# Each of pytest's processes has a share of its own.
+# The ports are below the ephemeral range, so that no outgoing connection takes one during a
+# restart. Each of pytest's processes has a share of its own.
 _PROCESS = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
 PORTS = range(20_000 + _PROCESS, 32_000, int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1")))
-# None is handed out twice, since its server may be stopped or not yet started.
+# No port is handed out twice, since its server may be stopped or not yet started.
 _UNUSED_PORTS = iter(random.sample(PORTS, len(PORTS)))
 
 DEFAULT_SETTINGS = {
@@ -26,7 +26,7 @@ DEFAULT_SETTINGS = {
     "admin.enableServer": "false",
     "4lw.commands.whitelist": "*",
     "tickTime": "500",
-    # Longer than any wait, so that an expiry never passes for a close.
+    # Longer than any wait, so that a session's expiry is never mistaken for its close.
     "maxSessionTimeout": str(4 * PATIENCE_SECONDS * 1000),
     "maxClientCnxns": "0",
     "preAllocSize": "1024",
@@ -80,11 +80,7 @@ class Server:
         self._process.launch([*self.wrapper, *self._command()])
 
     def wait_until_serving(self) -> None:
-        try:
-            wait_until(self.mode, f"{self.product.value} serves")
-        except BaseException:
-            self.kill()
-            raise
+        self._process.wait_until(self.mode, f"{self.product.value} serves")
 
     def stop(self) -> None:
         """Sends SIGTERM, if the server was started, and checks that it ends cleanly."""
@@ -111,7 +107,7 @@ class Server:
                 return answer.read()
 
     def mode(self) -> str | None:
-        """What `srvr` calls the server, if it is serving. It must not have exited."""
+        """The mode that `srvr` reports, or None while not serving. Fails if the server exited."""
         self._process.check()
         try:
             # A starting ZooKeeper may accept a connection and never close it.

@@ -8,9 +8,14 @@ PATIENCE_SECONDS = 60
 POLL_SECONDS = 0.02
 
 
-def wait_until(condition: Callable[[], object], what: str) -> None:
-    deadline = time.monotonic() + PATIENCE_SECONDS
+def wait_until(
+    condition: Callable[[], object],
+    what: str,
+    patience_seconds: float = PATIENCE_SECONDS,
+    poll_seconds: float = POLL_SECONDS,
+) -> None:
+    deadline = time.monotonic() + patience_seconds
     while not condition():
         if time.monotonic() > deadline:
             raise TimeoutError(f"gave up waiting until {what}")
-        time.sleep(POLL_SECONDS)
+        time.sleep(poll_seconds)
