@@ -21,6 +21,8 @@ impl Limit {
 /// A stream of calls, each for whichever connection has room.
 pub struct Job<I> {
     calls: I,
+    /// How many calls each connection may have in flight.
+    pub depth: usize,
     limit: Limit,
     /// Calls a second. Without a rate, every call is due at once.
     rate: Option<u32>,
@@ -30,8 +32,12 @@ pub struct Job<I> {
 }
 
 impl<I: Iterator> Job<I> {
-    pub fn new(calls: I, limit: Limit, rate: Option<u32>) -> Self {
-        Self { calls, limit, rate, started_ns: None, calls_made: 0, has_ended: false }
+    pub fn new(calls: I, depth: usize, limit: Limit, rate: Option<u32>) -> Self {
+        Self { calls, depth, limit, rate, started_ns: None, calls_made: 0, has_ended: false }
+    }
+
+    pub fn end(&mut self) {
+        self.has_ended = true;
     }
 
     /// The next call and the time at which it was due, if that time has come.
@@ -64,7 +70,7 @@ mod tests {
     /// When the calls of a 50 ms job are due, if it is asked for one at each of `times_ms`.
     fn due_ms(requests: u64, rate: Option<u32>, times_ms: impl Iterator<Item = u64>) -> Vec<u64> {
         let limit = Limit { duration: Some(Duration::from_millis(50)), requests: Some(requests) };
-        let mut job = Job::new(0.., limit, rate);
+        let mut job = Job::new(0.., 1, limit, rate);
         let calls = times_ms.filter_map(|now_ms| job.next_call(now_ms * 1_000_000));
         calls.map(|(_, due_ns)| due_ns / 1_000_000).collect()
     }

@@ -23,6 +23,11 @@ const TIMER_INTERVAL: Duration = Duration::from_millis(100);
 /// File descriptors that the process needs beside its connections.
 const SPARE_DESCRIPTORS: u64 = 64;
 
+/// A short name for any stream of the protocol's calls.
+pub trait Calls<P: Protocol>: Iterator<Item = P::Call> {}
+
+impl<P: Protocol, I: Iterator<Item = P::Call>> Calls<P> for I {}
+
 pub struct Pool<'a, P: Protocol> {
     pub protocol: P,
     plan: &'a Plan,
@@ -116,32 +121,24 @@ impl<'a, P: Protocol> Pool<'a, P> {
     }
 
     /// Makes all the calls, `depth` at a time on each connection.
-    pub fn call_all(
-        &mut self,
-        calls: impl Iterator<Item = P::Call>,
-        depth: usize,
-    ) -> Result<Measurement, String> {
-        self.run(Job::new(calls, Limit::default(), None), depth)
+    pub fn call_all(&mut self, calls: impl Calls<P>, depth: usize) -> Result<Measurement, String> {
+        self.run(Job::new(calls, depth, Limit::default(), None))
     }
 
     /// Makes calls at the plan's depth and rate, until `limit` is reached.
     pub fn apply_load(
         &mut self,
-        calls: impl Iterator<Item = P::Call>,
+        calls: impl Calls<P>,
         limit: Limit,
     ) -> Result<Measurement, String> {
-        self.run(Job::new(calls, limit, self.plan.rate), self.plan.depth)
+        self.run(Job::new(calls, self.plan.depth, limit, self.plan.rate))
     }
 
     /// Makes the job's calls, and waits for every reply.
     ///
     /// A fault ends the job and costs its connection. The other connections still wait for their
     /// replies, since a create or a registration in flight could otherwise outlive the clean-up.
-    fn run(
-        &mut self,
-        mut job: Job<impl Iterator<Item = P::Call>>,
-        depth: usize,
-    ) -> Result<Measurement, String> {
+    fn run(&mut self, mut job: Job<impl Calls<P>>) -> Result<Measurement, String> {
         let start = Instant::now();
         self.ready.clear();
         for (key, connection) in &mut self.connections {
@@ -149,13 +146,12 @@ impl<'a, P: Protocol> Pool<'a, P> {
             self.ready.push_back(key);
         }
         loop {
-            self.take_turns(&mut job, depth);
+            self.take_turns(&mut job);
             self.check_timers();
-            let next_due_ns = job.next_due_ns().filter(|_| self.failure.is_none());
-            let timeout = match next_due_ns {
-                Some(due_ns) => self.schedule_due_call(due_ns, depth),
-                None if self.is_any_busy() => TIMER_INTERVAL,
-                None => break,
+            let timeout = match job.next_due_ns() {
+                Some(due_ns) if self.failure.is_none() => self.schedule_due_call(due_ns, job.depth),
+                _ if self.is_any_busy() => TIMER_INTERVAL,
+                _ => break,
             };
             self.wait(timeout).map_err(|error| format!("cannot poll: {error}"))?;
         }
@@ -187,37 +183,31 @@ impl<'a, P: Protocol> Pool<'a, P> {
         TIMER_INTERVAL
     }
 
-    fn find_from(
-        &self,
-        start: usize,
-        is_wanted: impl Fn(&Connection<'a, P>) -> bool,
-    ) -> Option<usize> {
+    /// The first connection from `start` on, going round, that passes `test`.
+    fn find_from(&self, start: usize, test: impl Fn(&Connection<'a, P>) -> bool) -> Option<usize> {
         let mut keys = (start..self.connections.capacity()).chain(0..start);
-        keys.find(|&key| self.connections.get(key).is_some_and(&is_wanted))
+        keys.find(|&key| self.connections.get(key).is_some_and(&test))
     }
 
-    fn take_turns(&mut self, job: &mut Job<impl Iterator<Item = P::Call>>, depth: usize) {
+    fn take_turns(&mut self, job: &mut Job<impl Calls<P>>) {
         for _ in 0..self.ready.len() {
             let Some(key) = self.ready.pop_front() else { break };
-            let depth = if self.failure.is_none() { depth } else { 0 };
-            if let Err(fault) = self.take_turn(key, job, depth) {
+            if self.failure.is_some() {
+                job.end();
+            }
+            if let Err(fault) = self.take_turn(key, job) {
                 self.give_up(key, &fault);
             }
         }
     }
 
-    fn take_turn(
-        &mut self,
-        key: usize,
-        job: &mut Job<impl Iterator<Item = P::Call>>,
-        depth: usize,
-    ) -> Result<(), Fault> {
+    fn take_turn(&mut self, key: usize, job: &mut Job<impl Calls<P>>) -> Result<(), Fault> {
         let Some(connection) = self.connections.get_mut(key) else { return Ok(()) };
         connection.scheduled = false;
         connection.receive(&mut self.protocol, self.clock, &mut self.latencies)?;
         // Checking a large reply takes time, which must not count against the next request.
         let now_ns = self.clock.now_ns();
-        while connection.has_room(depth)
+        while connection.has_room(job.depth)
             && let Some((call, due_ns)) = job.next_call(now_ns)
         {
             connection.send(&mut self.protocol, call, due_ns);
