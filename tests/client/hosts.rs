@@ -41,7 +41,7 @@ fn a_host_name_is_resolved() {
 #[test]
 fn an_ipv6_address_is_reached() {
     let Ok(listener) = TcpListener::bind("[::1]:0") else {
-        return eprintln!("skipped: this machine has no IPv6 loopback");
+        return crate::support::skip("everything, since this machine has no IPv6 loopback");
     };
     let site = Site::new();
     let proxy = Proxy::on(listener, site.address);

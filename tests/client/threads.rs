@@ -1,19 +1,15 @@
-//! However a client ends, it leaves no thread or descriptor behind. Only Linux tells.
+//! However a client ends, it leaves no thread or descriptor behind.
 
-#![cfg(target_os = "linux")]
-
-use std::process::Command;
+use std::env;
 use std::sync::mpsc;
 use std::time::Duration;
-use std::{env, fs, thread};
 
 use paddock::client::op::{AddWatch, Exists};
 use paddock::client::recipes::{Cache, Lock};
 use paddock::client::{Client, Watcher};
 
 use crate::fixture::{Site, builder, connect, next, reserve_address};
-use crate::support::process::Process;
-use crate::support::{assert_contains, wait_until};
+use crate::support::leaks::{assert_no_leak, rerun_alone};
 
 /// Names the server to the process in which a test runs alone.
 const HOSTS: &str = "PADDOCK_TEST_HOSTS";
@@ -21,19 +17,10 @@ const HOSTS: &str = "PADDOCK_TEST_HOSTS";
 /// Runs the calling test again, in a process with no other test and no server, and `work` there.
 fn assert_nothing_is_left_by(work: impl FnOnce(&str)) {
     if let Ok(hosts) = env::var(HOSTS) {
-        let count =
-            || ["task", "fd"].map(|of| fs::read_dir(format!("/proc/self/{of}")).unwrap().count());
-        let before = count();
-        work(&hosts);
-        // The kernel lists a thread for a moment after it has been joined.
-        return wait_until("threads and descriptors to go", || count() == before);
+        return assert_no_leak(|| work(&hosts));
     }
-    let (site, test) = (Site::new(), thread::current().name().unwrap().to_owned());
-    let mut command = Command::new(env::current_exe().unwrap());
-    command.args(["--exact", &test, "--nocapture"]).env(HOSTS, site.via(site.address));
-    let mut process = Process::spawn(&mut command);
-    assert!(process.wait().success());
-    assert_contains(&process.stdout(), "1 passed");
+    let site = Site::new();
+    rerun_alone(&[(HOSTS, &site.via(site.address))]);
 }
 
 fn watch_with_a_clone(client: &Client) {

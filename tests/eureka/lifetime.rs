@@ -5,7 +5,8 @@ use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::Duration;
 
-use crate::fixture::{Api, Node, settings};
+use crate::fixture::{Api, Node, hung_peer, settings};
+use crate::support::leaks::{assert_no_leak, is_alone, rerun_alone};
 use crate::support::port::{reserve_address, wait_until_free};
 use crate::support::process::{Paddock, Process, paddock};
 use crate::support::request::Request;
@@ -44,38 +45,21 @@ fn a_stop_closes_the_connections_and_frees_the_port() {
     wait_until_free(address);
 }
 
-/// Only Linux tells.
-#[cfg(target_os = "linux")]
 #[test]
 fn a_stop_leaves_no_thread_or_descriptor_even_with_a_hung_peer() {
-    use std::process::Command;
-    use std::{env, fs};
-
-    use crate::fixture::hung_peer;
-    use crate::support::wait_until;
-
-    // It counts in a process of its own, where no other test runs.
-    const IS_ALONE: &str = "PADDOCK_TEST_ALONE";
-    if env::var_os(IS_ALONE).is_none() {
-        let mut command = Command::new(env::current_exe().unwrap());
-        command.args(["--exact", thread::current().name().unwrap(), "--nocapture"]);
-        let mut process = Process::spawn(command.env(IS_ALONE, "1"));
-        assert!(process.wait().success());
-        return assert_contains(&process.stdout(), "1 passed");
+    if !is_alone() {
+        return rerun_alone(&[]);
     }
     let (directory, dead, hung) =
         (tempfile::tempdir().unwrap(), reserve_address(), reserve_address());
     let _hung = hung_peer(hung);
-    let count =
-        || ["task", "fd"].map(|of| fs::read_dir(format!("/proc/self/{of}")).unwrap().count());
-    let before = count();
-    let mut settings = settings(&[dead, hung]);
-    settings.peer_read_timeout = Duration::from_millis(200);
-    let node = Node::on_disk(&directory, settings);
-    node.register("a");
-    node.server.stop().unwrap();
-    // The kernel lists a thread for a moment after it has been joined.
-    wait_until("threads and descriptors to go", || count() == before);
+    assert_no_leak(|| {
+        let mut settings = settings(&[dead, hung]);
+        settings.peer_read_timeout = Duration::from_millis(200);
+        let node = Node::on_disk(&directory, settings);
+        node.register("a");
+        node.server.stop().unwrap();
+    });
 }
 
 #[test]

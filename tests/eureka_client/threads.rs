@@ -5,9 +5,10 @@ use std::thread;
 
 use paddock::eureka::{DiscoveryClient, Status};
 
-use crate::fixture::{Site, builder};
+use crate::fixture::{SERVER_VARIABLE, Site, builder};
 use crate::relay::{Relay, Rule};
 use crate::support::PATIENCE;
+use crate::support::leaks::{assert_no_leak, is_alone, rerun_alone};
 
 #[test]
 fn a_stuck_fetch_delays_neither_heartbeats_nor_deregistration() {
@@ -59,36 +60,17 @@ fn a_listener_may_use_the_client_and_drop_it() {
     site.await_listing(|instances| instances.len() == 1);
 }
 
-/// Runs itself again in a process with no other test and no server. Only Linux tells.
-#[cfg(target_os = "linux")]
 #[test]
 fn no_thread_or_descriptor_is_left() {
-    use std::process::Command;
-    use std::{env, fs};
-
-    use crate::fixture::SERVER_VARIABLE;
-    use crate::support::process::Process;
-    use crate::support::{assert_contains, wait_until};
-
-    const IS_ALONE: &str = "PADDOCK_TEST_ALONE";
-
     let site = Site::new();
-    if env::var_os(IS_ALONE).is_none() {
-        let mut command = Command::new(env::current_exe().unwrap());
-        command.args(["--exact", thread::current().name().unwrap(), "--nocapture"]);
-        command.env(IS_ALONE, "1").env(SERVER_VARIABLE, site.address.to_string());
-        let mut process = Process::spawn(&mut command);
-        assert!(process.wait().success());
-        return assert_contains(&process.stdout(), "1 passed");
+    if !is_alone() {
+        return rerun_alone(&[(SERVER_VARIABLE, &site.address.to_string())]);
     }
-    let count =
-        || ["task", "fd"].map(|of| fs::read_dir(format!("/proc/self/{of}")).unwrap().count());
-    let before = count();
     let connect = |url: &str| builder(url).register(site.instance(1).build()).connect();
-    drop(connect(&site.url()).unwrap());
-    connect(&site.url().replace("eureka", "elsewhere")).unwrap_err();
-    let kept = connect(&site.url()).unwrap();
-    kept.shutdown().unwrap();
-    // The kernel lists a thread for a moment after it has been joined.
-    wait_until("threads and descriptors to go", || count() == before);
+    assert_no_leak(|| {
+        drop(connect(&site.url()).unwrap());
+        connect(&site.url().replace("eureka", "elsewhere")).unwrap_err();
+        let kept = connect(&site.url()).unwrap();
+        kept.shutdown().unwrap();
+    });
 }

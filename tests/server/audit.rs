@@ -1,21 +1,14 @@
-//! The audit log.
+//! The audit log: one line for each change, with who made it.
 
 use crate::support::jute::Record;
 use crate::support::process::{PROGRAM, Paddock, isolated};
-use crate::support::request::Request;
+use crate::support::request::{Request, opcode};
 
 #[test]
 fn each_change_has_a_line_whatever_the_log_level_and_text_stays_text() {
     let mut command = isolated("env");
-    command.args([
-        "RUST_LOG=error",
-        PROGRAM,
-        "serve",
-        "--port=0",
-        "--no-http",
-        "--in-memory",
-        "--audit",
-    ]);
+    command.args(["RUST_LOG=error", PROGRAM]);
+    command.args("serve --port=0 --no-http --in-memory --audit".split(' '));
     let mut server = Paddock::start(&mut command);
     let mut client = server.client();
     client.run(Request::create_ephemeral("/a"));
@@ -46,7 +39,8 @@ fn a_long_user_name_is_cut() {
     let server = Paddock::in_memory("--audit");
     let mut client = server.client();
     let login = format!("{}:password", "\u{1}".repeat(10_000));
-    client.run(Request::new(100, Record::default().int(0).string("digest").string(&login)));
+    client
+        .run(Request::new(opcode::AUTH, Record::default().int(0).string("digest").string(&login)));
     client.run(Request::create("/a", b""));
     assert!(server.wait_for_log("znode=/a").len() < 500);
 }

@@ -27,7 +27,7 @@ fn assert_cut_off(server: &Paddock, wire: &mut Wire, bytes: &[u8], reason: &str)
     assert_contains(&server.wait_for_log(&name), reason);
 }
 
-/// The connection is lost, and the session is not.
+/// Checks that `bytes` cost a client its connection, but not its session.
 fn assert_closes_a_connection(bytes: &[u8], reason: &str) {
     beside_a_bystander("", |server| {
         let mut client = server.client();
@@ -42,7 +42,7 @@ fn assert_is_no_handshake(bytes: &[u8], reason: &str) {
     });
 }
 
-/// The request is refused, and the connection goes on.
+/// Checks that the request is refused, and that its connection is still served.
 fn assert_undecodable(opcode: i32, body: Record) {
     beside_a_bystander("", |server| {
         let mut client = server.client();
@@ -116,11 +116,11 @@ fn a_connection_that_never_shakes_hands_is_closed() {
     let server = Paddock::in_memory("--handshake-timeout 100");
     // On a slow machine an honest client can miss so short a deadline too.
     let mut bystander = server.client_once_served();
-    let [mut silent, mut halting] = [(); 2].map(|()| Wire::connect(server.address).unwrap());
-    let names = [silent.name(), halting.name()];
-    halting.send(&Session::NEW.handshake()[..10]).unwrap();
+    let [mut silent, mut stalled] = [(); 2].map(|()| Wire::connect(server.address).unwrap());
+    let names = [silent.name(), stalled.name()];
+    stalled.send(&Session::NEW.handshake()[..10]).unwrap();
 
-    assert_eq!([silent.read_until_closed(), halting.read_until_closed()], [b""; 2]);
+    assert_eq!([silent.read_until_closed(), stalled.read_until_closed()], [b""; 2]);
     for name in names {
         server.wait_for_log(&format!("{name}: no handshake"));
     }

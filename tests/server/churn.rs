@@ -16,9 +16,9 @@ use crate::support::process::{Paddock, paddock};
 
 const STORES: &str = "--tls-key-store server.pem --tls-trust-store ca.crt";
 
-/// The start of what a client of one port or another would say, or nothing.
-fn first_words(rng: &mut Rng) -> Vec<u8> {
-    let whole = match rng.u8(..6) {
+/// All or part of what a client of some port would send first, or garbage, or nothing.
+fn opening_bytes(rng: &mut Rng) -> Vec<u8> {
+    let greeting = match rng.u8(..6) {
         0 => Session::NEW.handshake(),
         1 => b"ruok".to_vec(),
         2 => b"GET /metrics HTTP/1.1\r\nHost: localhost\r\n\r\n".to_vec(),
@@ -26,8 +26,8 @@ fn first_words(rng: &mut Rng) -> Vec<u8> {
         4 => (0..40).map(|_| rng.u8(..)).collect(),
         _ => Vec::new(),
     };
-    let length = if rng.bool() { whole.len() } else { rng.usize(..=whole.len()) };
-    whole[..length].to_vec()
+    let length = if rng.bool() { greeting.len() } else { rng.usize(..=greeting.len()) };
+    greeting[..length].to_vec()
 }
 
 /// Ends some of the open connections, most with a reset, and opens as many.
@@ -40,7 +40,7 @@ fn churn(open: &mut Vec<TcpStream>, ports: &[SocketAddr], rng: &mut Rng) {
     }
     while open.len() < 40 {
         let mut socket = TcpStream::connect(rng.choice(ports).unwrap()).unwrap();
-        _ = socket.write_all(&first_words(rng));
+        _ = socket.write_all(&opening_bytes(rng));
         open.push(socket);
     }
 }

@@ -46,7 +46,7 @@ fn running_out_of_descriptors_costs_only_new_connections() {
     let newest = |kind| zxids_of(kind, directory.path()).pop();
     let mut latecomers = Vec::new();
     for _ in 0..5 {
-        // A descriptor that a file gave back must not be lost to a connection for good.
+        // When a log or a snapshot is closed, new connections must not take its descriptor for good.
         latecomers.extend(iter::from_fn(|| try_connect(&server)).take(DESCRIPTOR_LIMIT));
         let (log, snapshot) = (newest("log"), newest("snapshot"));
         wait_until("a new log and snapshot", || {

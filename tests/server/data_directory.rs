@@ -56,7 +56,7 @@ fn snap_count_is_the_number_of_transactions_between_snapshots() {
     let directory = tempdir().unwrap();
     let server = Paddock::on_disk(&directory, "--snap-count 25");
     let mut client = server.client();
-    // Opening the session was the first.
+    // Opening the session was the first transaction.
     for _ in 1..25 {
         client.run(Request::set_data("/", b"data"));
     }
@@ -101,7 +101,7 @@ fn a_log_directory_that_is_forgotten_empty_or_new_stops_the_start() {
     for flags in ["--data-dir data", "--data-dir data --data-log-dir unmounted"] {
         assert_contains(&refusal(separate.path(), flags), "there is a snapshot but no log");
     }
-    // ZooKeeper's snapshot is no backup, even on its own.
+    // A snapshot that ZooKeeper wrote is not taken for a backup, even when it is the only file.
     fs::remove_file(separate.path().join("data/version-2/snapshot.0")).unwrap();
     assert_contains(&refusal(separate.path(), "--data-dir data"), "Set dataLogDir");
 
@@ -110,7 +110,7 @@ fn a_log_directory_that_is_forgotten_empty_or_new_stops_the_start() {
     assert_contains(&refusal(together.path(), flags), "move the log.* files");
 }
 
-/// A server on another machine, across NFS, holds only the lock on the file.
+/// Over NFS, a server on another machine sees the lock on a file, but not one on a directory.
 #[test]
 fn every_directory_is_locked_through_a_regular_file() {
     let member =
@@ -188,7 +188,7 @@ fn new_files_are_private_whatever_the_umask() {
 #[test]
 fn a_log_that_cannot_grow_stops_the_server_and_loses_nothing() {
     let directory = tempdir().unwrap();
-    // In blocks of 512 or 1,024 bytes, depending on the shell.
+    // The limit is in blocks of 512 or 1,024 bytes, depending on the shell.
     let mut server = start_after("ulimit -f 128", directory.path());
     let mut client = server.client();
     let data = [7; 1_000];
@@ -234,7 +234,7 @@ fn a_damaged_log_is_refused_with_a_way_out_and_left_alone() {
 
 #[test]
 #[cfg(feature = "cluster")]
-fn zookeeper_members_without_a_log_take_the_others_data_only_if_that_must_be_whole() {
+fn zookeeper_members_without_a_log_take_the_others_data_only_if_it_must_be_complete() {
     for without_log in [1, 2] {
         let homes = [(); 3].map(|()| copy_of_fixture("follower"));
         for home in &homes[3 - without_log..] {

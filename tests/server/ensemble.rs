@@ -14,14 +14,15 @@ use crate::support::request::Request;
 use crate::support::wire::{Wire, ask};
 use crate::support::{assert_contains, wait_for, wait_until};
 
-struct Three {
+/// The directories and addresses of members 0 to 2.
+struct Ensemble {
     directory: TempDir,
     peer_ports: [SocketAddr; 3],
     flags: String,
 }
 
-impl Three {
-    /// `host` stands for 127.0.0.1.
+impl Ensemble {
+    /// The members know one another by `host`, which must resolve to 127.0.0.1.
     fn at(host: &str) -> Self {
         let peer_ports = [(); 3].map(|()| reserve_address());
         let members = (0..3).map(|id| format!(" --member {id}={host}:{}", peer_ports[id].port()));
@@ -57,8 +58,8 @@ fn leader(members: &[Paddock]) -> usize {
 
 #[test]
 fn a_watch_on_one_member_sees_a_write_through_another() {
-    let three = Three::at("localhost");
-    let members = three.start_all("");
+    let ensemble = Ensemble::at("localhost");
+    let members = ensemble.start_all("");
     let (mut writer, mut watcher) =
         (members[0].client_once_served(), members[1].client_once_served());
     watcher.run(Request::watch_children("/"));
@@ -69,8 +70,8 @@ fn a_watch_on_one_member_sees_a_write_through_another() {
 
 #[test]
 fn a_member_without_a_quorum_says_so_and_takes_no_client() {
-    let three = Three::at("127.0.0.1");
-    let lone = three.start(0, "--four-letter-words ruok,isro");
+    let ensemble = Ensemble::at("127.0.0.1");
+    let lone = ensemble.start(0, "--four-letter-words ruok,isro");
     lone.wait_for_log("waiting for member 1 and 2");
     let answers = ["srvr", "ruok", "isro"].map(|word| ask(lone.address, word));
     assert_eq!(
@@ -82,11 +83,13 @@ fn a_member_without_a_quorum_says_so_and_takes_no_client() {
 
 #[test]
 fn sigterm_on_the_leader_hands_over_the_lead() {
-    let three = Three::at("127.0.0.1");
-    let mut members = three.start_all("");
+    let ensemble = Ensemble::at("127.0.0.1");
+    let mut members = ensemble.start_all("");
     let old = leader(&members);
-    // A write that both have applied shows that both are fit to lead.
-    members.iter().for_each(|member| assert_served(&mut member.client_once_served()));
+    // Once both followers have applied a write, either is up to date enough to take the lead.
+    for member in &members {
+        assert_served(&mut member.client_once_served());
+    }
     assert!(members[old].stop_with("TERM").success());
     assert_contains(&members[old].log(), "handing the lead to member");
     assert_served(&mut members[(old + 1) % 3].client_once_served());
@@ -94,50 +97,50 @@ fn sigterm_on_the_leader_hands_over_the_lead() {
 
 #[test]
 fn a_single_server_grows_into_an_ensemble_and_then_refuses_to_run_alone() {
-    let three = Three::at("127.0.0.1");
-    let mut single = Paddock::on_disk(three.data_dir(0), "");
+    let ensemble = Ensemble::at("127.0.0.1");
+    let mut single = Paddock::on_disk(ensemble.data_dir(0), "");
     let mut owner = single.client();
     owner.run(Request::create_ephemeral("/lock"));
     assert!(single.stop_with("TERM").success());
 
-    let mut members = three.start_all("");
-    let resumed =
+    let mut members = ensemble.start_all("");
+    let mut resumed =
         wait_for("an answer", || Client::shake_hands(members[2].address, owner.session).ok());
-    assert_eq!({ resumed }.ephemeral_owner("/lock"), owner.session.id);
+    assert_eq!(resumed.ephemeral_owner("/lock"), owner.session.id);
 
     members[0].crash();
     let mut alone =
-        Process::spawn(paddock("serve --port 0 --no-http --data-dir").arg(three.data_dir(0)));
+        Process::spawn(paddock("serve --port 0 --no-http --data-dir").arg(ensemble.data_dir(0)));
     assert_eq!(alone.wait().code(), Some(1));
     assert_contains(&alone.stderr(), "ensemble");
 }
 
 #[test]
 fn a_wiped_member_is_sent_a_snapshot_of_many_pieces() {
-    let three = Three::at("127.0.0.1");
-    let mut members = three.start_all("--snap-count 4");
+    let ensemble = Ensemble::at("127.0.0.1");
+    let mut members = ensemble.start_all("--snap-count 4");
     let (wiped, other) = ((leader(&members) + 1) % 3, leader(&members));
     let mut writer = members[other].client_once_served();
-    (0..30).for_each(|node| {
-        _ = writer.run(Request::create(&format!("/{node}"), &vec![node; 1_000_000]))
-    });
+    for node in 0..30 {
+        writer.run(Request::create(&format!("/{node}"), &vec![node; 1_000_000]));
+    }
     members[wiped].crash();
-    fs::remove_dir_all(three.data_dir(wiped)).unwrap();
+    fs::remove_dir_all(ensemble.data_dir(wiped)).unwrap();
 
-    let member = three.start(wiped, "");
+    let member = ensemble.start(wiped, "");
     assert_eq!(member.client_once_served().data("/0"), [0; 1_000_000]);
     assert_contains(&member.log(), "installing the snapshot");
 }
 
 #[test]
 fn strangers_on_the_peer_port_are_turned_away_and_learn_nothing() {
-    let three = Three::at("127.0.0.1");
-    let secret = three.directory.path().join("secret");
+    let ensemble = Ensemble::at("127.0.0.1");
+    let secret = ensemble.directory.path().join("secret");
     fs::write(&secret, "0123456789abcdef-secret\n").unwrap();
-    let members = three.start_all(&format!("--peer-secret-file {}", secret.display()));
+    let members = ensemble.start_all(&format!("--peer-secret-file {}", secret.display()));
     let mut rng = fastrand::Rng::with_seed(1);
     for length in [0, 1, 20, 100, 65_536, 65_537, u32::MAX] {
-        let mut wire = Wire::connect(three.peer_ports[0]).unwrap();
+        let mut wire = Wire::connect(ensemble.peer_ports[0]).unwrap();
         let body = (0..length.min(70_000)).map(|_| rng.u8(..));
         _ = wire.send(&length.to_be_bytes().into_iter().chain(body).collect::<Vec<_>>());
         assert!(wire.receive().is_err());
@@ -148,11 +151,11 @@ fn strangers_on_the_peer_port_are_turned_away_and_learn_nothing() {
 
 #[test]
 fn a_member_of_another_release_is_refused_by_name() {
-    let three = Three::at("127.0.0.1");
-    let member = three.start(0, "");
+    let ensemble = Ensemble::at("127.0.0.1");
+    let member = ensemble.start(0, "");
     let protocol = b"paddock-peers 1";
     let hello = [&19_u32.to_be_bytes()[..], &15_u32.to_be_bytes(), protocol].concat();
-    let mut wire = Wire::connect(three.peer_ports[0]).unwrap();
+    let mut wire = Wire::connect(ensemble.peer_ports[0]).unwrap();
     wire.send(&hello).unwrap();
     assert!(wire.receive().is_err());
     member.wait_for_log("it speaks paddock-peers 1, and this member paddock-peers 2");
@@ -163,8 +166,8 @@ fn a_member_of_another_release_is_refused_by_name() {
 fn operators_see_who_leads_and_who_keeps_up() {
     use crate::admin::{admin_address, get, run, send};
 
-    let three = Three::at("127.0.0.1");
-    let mut members = three.start_all(
+    let ensemble = Ensemble::at("127.0.0.1");
+    let mut members = ensemble.start_all(
         "--four-letter-words * --admin-port 0 --super-digest super:D/InIHSb7yEEbrWz8b9l71RjZJU=",
     );
     let has = |member: &Paddock, line| ask(member.address, "mntr").contains(line);
@@ -174,7 +177,10 @@ fn operators_see_who_leads_and_who_keeps_up() {
     let (other, last) = ((lead + 1) % 3, (lead + 2) % 3);
     let admin = admin_address(&members[other]);
     let view = run(admin, "voting_view");
-    assert_eq!(view["current_config"]["0"]["server_addresses"][0], three.peer_ports[0].to_string());
+    assert_eq!(
+        view["current_config"]["0"]["server_addresses"][0],
+        ensemble.peer_ports[0].to_string()
+    );
     wait_until("it to name the leader", || {
         get(admin, "/commands/leader").json()["leader_id"] == leader(&members)
     });
@@ -203,8 +209,8 @@ fn operators_see_who_leads_and_who_keeps_up() {
 #[test]
 fn a_member_goes_on_without_an_admin_port_that_is_taken() {
     let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-    let three = Three::at("127.0.0.1");
-    let member = three.start(0, &format!("--admin-port {}", taken.local_addr().unwrap().port()));
+    let ensemble = Ensemble::at("127.0.0.1");
+    let member = ensemble.start(0, &format!("--admin-port {}", taken.local_addr().unwrap().port()));
     member.wait_for_log("going on without the admin port");
     assert_eq!(ask(member.address, "ruok"), "imok");
 }

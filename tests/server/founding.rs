@@ -1,4 +1,6 @@
-//! What a wiped member finds in its real directory and its real `zoo.cfg`.
+//! When a member may found a cluster, judged by its real data directory and `zoo.cfg`.
+//!
+//! A member that was wiped must not found a second cluster beside the one that it belonged to.
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -18,7 +20,7 @@ const REFUSAL: &str = "founding no cluster, since member 1 may have had one befo
 /// Members 1 to 3, each with a directory that holds its `zoo.cfg` and its `data`.
 struct Machines {
     directory: TempDir,
-    /// For peers, and for clients.
+    /// Each member's address for peers, and its address for clients.
     ports: [[SocketAddr; 2]; 3],
 }
 
@@ -37,7 +39,7 @@ impl Machines {
         format!("server.{id}={peer}:{}:{role};{client}", 30_000 + id)
     }
 
-    /// It lists the members up to its own.
+    /// Writes a `zoo.cfg` that lists the members from 1 up to `id`.
     fn configure(&self, id: usize, more: &str) {
         let lines: Vec<_> = (1..=id).map(|id| self.line(id, "participant")).collect();
         let text = format!(
@@ -51,7 +53,9 @@ impl Machines {
     }
 
     fn start(&self, id: usize) -> Paddock {
-        self.ports[id - 1].into_iter().for_each(wait_until_free);
+        for address in self.ports[id - 1] {
+            wait_until_free(address);
+        }
         Paddock::start(paddock(&format!("serve --id {id} --config")).arg(self.path(id, "zoo.cfg")))
     }
 
@@ -72,7 +76,7 @@ fn wait_until_serving(member: &Paddock) {
     wait_until("it to serve", || ask(member.address, "srvr").contains("Mode: "));
 }
 
-/// The leader refuses while a member is still catching up.
+/// Adds or changes a member. It retries, since the leader refuses while one is catching up.
 fn add(through: &Paddock, line: &str) {
     let args = format!("shell --server {} reconfig -add {line}", through.address);
     wait_until("the reconfig", || Process::spawn(&mut paddock(&args)).wait().success());
@@ -81,7 +85,9 @@ fn add(through: &Paddock, line: &str) {
 #[test]
 fn the_first_member_of_an_ensemble_that_grew_is_wiped_and_waits_for_the_others() {
     let machines = Machines::new();
-    (1..=3).for_each(|id| machines.configure(id, ""));
+    for id in 1..=3 {
+        machines.configure(id, "");
+    }
     let mut members = vec![machines.start(1)];
     members[0].client_once_served().run(Request::create("/kept", b""));
     for id in [2, 3] {
@@ -90,7 +96,9 @@ fn the_first_member_of_an_ensemble_that_grew_is_wiped_and_waits_for_the_others()
         wait_until_serving(&members[id - 1]);
         add(&members[0], &machines.line(id, "participant"));
     }
-    members.iter_mut().for_each(|member| assert!(member.stop_with("TERM").success()));
+    for member in &mut members {
+        assert!(member.stop_with("TERM").success());
+    }
     let config = fs::read_to_string(machines.path(1, "zoo.cfg")).unwrap();
     assert!(config.starts_with("# Kept.\n") && !config.contains("server.1"), "{config}");
     let (_, dynamic) = config.trim_end().rsplit_once("dynamicConfigFile=").unwrap();

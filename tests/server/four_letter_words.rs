@@ -129,7 +129,7 @@ fn a_path_cannot_forge_a_line() {
 }
 
 #[test]
-fn a_long_listing_is_cut_and_arrives_whole_after_a_half_close() {
+fn a_long_listing_is_cut_and_arrives_intact_after_a_half_close() {
     let server = Paddock::in_memory("--four-letter-words wchc");
     let mut client = server.client();
     for number in 0..20 {
@@ -168,7 +168,7 @@ fn a_crowd_of_slow_words_each_get_their_own_answer() {
         (wire, beginning)
     };
     let wires: Vec<_> = asked.iter().cycle().take(60).map(send).collect();
-    // Every other one hangs up without waiting.
+    // Every second client hangs up without waiting for its answer.
     for (mut wire, beginning) in wires.into_iter().step_by(2) {
         assert!(wire.read_until_closed().starts_with(beginning.as_bytes()), "{beginning}");
     }

@@ -10,7 +10,7 @@ use crate::support::process::Paddock;
 use crate::support::request::{Request, error};
 use crate::support::{assert_contains, wait_until};
 
-/// Together 256 MiB, which is four times the memory allowed.
+/// The replies to all the big reads take 256 MiB, which is four times the memory allowed.
 const BIG_BYTES: usize = 512 << 10;
 const BIG_READS: usize = 512;
 const MEMORY_MIB: u64 = 64;
@@ -30,7 +30,9 @@ fn server_with_big_node() -> Paddock {
 
 /// Each round trip is a turn in which the server could have run ahead of another client.
 fn assert_served_for_many_turns(client: &mut Client) {
-    (0..200).for_each(|_| assert_served(client));
+    for _ in 0..200 {
+        assert_served(client);
+    }
 }
 
 /// Pipelines each round's requests, reads nothing while another client works, then reads it all.
@@ -40,7 +42,9 @@ fn read_late(requests: fn(usize) -> Vec<Request>, check_replies: fn(usize, &mut 
     thread::scope(|scope| {
         scope.spawn(|| (0..BIG_READS).for_each(|round| sender.send(requests(round)).unwrap()));
         assert_served_for_many_turns(&mut server.client());
-        (0..BIG_READS).for_each(|round| check_replies(round, &mut receiver));
+        for round in 0..BIG_READS {
+            check_replies(round, &mut receiver);
+        }
     });
     server.assert_peak_memory_below(MEMORY_MIB);
 }
@@ -85,14 +89,14 @@ fn a_client_that_never_reads_is_closed_when_its_session_expires() {
     let mut bystander = server.client();
     bystander.run(Request::create("/big", &big_value(0)));
     // On a slow machine the session can expire before the server has seen its requests.
-    let mut deaf_clients = Vec::new();
-    wait_until("a deaf client to be blamed", || {
+    let mut stalled_clients = Vec::new();
+    wait_until("a client that reads nothing to be blamed", || {
         let session = Session { timeout_ms: 100, ..Session::NEW };
-        let Ok(mut deaf) = Client::shake_hands(server.address, session) else { return false };
-        _ = deaf.sender.send(iter::repeat_n(Request::get_data("/big"), BIG_READS));
-        server.wait_for_log(&format!("session {:#x} has expired", deaf.session.id));
+        let Ok(mut stalled) = Client::shake_hands(server.address, session) else { return false };
+        _ = stalled.sender.send(iter::repeat_n(Request::get_data("/big"), BIG_READS));
+        server.wait_for_log(&format!("session {:#x} has expired", stalled.session.id));
         assert_served(&mut bystander);
-        deaf_clients.push(deaf);
+        stalled_clients.push(stalled);
         server.log().contains("stopped reading its replies")
     });
     server.assert_peak_memory_below(MEMORY_MIB);
@@ -109,7 +113,8 @@ fn watched_long_path(server: &Paddock) -> (String, Client) {
 #[test]
 fn a_watcher_that_reads_late_misses_nothing() {
     let server = Paddock::in_memory("");
-    let ((path, mut watcher), mut writer) = (watched_long_path(&server), server.client());
+    let (path, mut watcher) = watched_long_path(&server);
+    let mut writer = server.client();
     for _ in 0..32 {
         writer.run(Request::set_data(&path, b""));
     }
@@ -123,7 +128,8 @@ fn a_watcher_that_reads_late_misses_nothing() {
 #[test]
 fn a_watcher_that_never_reads_is_closed() {
     let server = Paddock::in_memory("");
-    let ((path, mut watcher), mut writer) = (watched_long_path(&server), server.client());
+    let (path, mut watcher) = watched_long_path(&server);
+    let mut writer = server.client();
     let name = watcher.wire().name();
     let was_closed = (0..BIG_READS).any(|_| {
         writer.run(Request::set_data(&path, b""));
@@ -165,7 +171,9 @@ fn a_busy_client_does_not_starve_another() {
             });
             wait_until("the flood to begin", || replies.load(Relaxed) > 10_000);
             let mut modest = server.client();
-            (0..20).for_each(|_| assert_served(&mut modest));
+            for _ in 0..20 {
+                assert_served(&mut modest);
+            }
             let so_far = replies.load(Relaxed);
             wait_until("the flood to go on", || replies.load(Relaxed) > so_far);
             server.crash();

@@ -1,52 +1,32 @@
-//! The server as a guest in another program.
+//! The server as a library, embedded in another program.
 
 use std::net::TcpListener;
-use std::process::Command;
 use std::time::Duration;
-use std::{env, fs, io, thread};
+use std::{io, thread};
 
 use paddock::{Config, Error, Server};
 use tempfile::tempdir;
 
 use crate::assert_served;
 use crate::support::client::Client;
-use crate::support::process::Process;
+use crate::support::leaks::{assert_no_leak, descriptors, is_alone, rerun_alone};
 use crate::support::request::Request;
-use crate::support::{assert_contains, wait_until};
+use crate::support::wait_until;
 
-/// Runs the calling test again with no other beside it, and `body` only there.
-fn in_a_process_of_its_own(body: impl FnOnce()) {
-    const MARK: &str = "PADDOCK_TEST_IS_ALONE";
-    if env::var_os(MARK).is_some() {
-        return body();
-    }
-    let test = thread::current().name().unwrap().to_owned();
-    let mut command = Command::new(env::current_exe().unwrap());
-    let mut process =
-        Process::spawn(command.args(["--exact", &test, "--nocapture"]).env(MARK, "1"));
-    assert!(process.wait().success());
-    assert_contains(&process.stdout(), "1 passed");
-}
-
-fn descriptors() -> usize {
-    fs::read_dir("/dev/fd").unwrap().count()
-}
-
-/// Only Linux tells.
-fn threads() -> Option<usize> {
-    cfg!(target_os = "linux").then(|| fs::read_dir("/proc/self/task").unwrap().count())
-}
-
+/// A server's descriptors, unlike its threads, must be gone the moment that it has ended.
 fn assert_nothing_is_left_by(work: impl FnOnce()) {
-    let (descriptors_before, threads_before) = (descriptors(), threads());
-    work();
-    assert_eq!(descriptors(), descriptors_before);
-    // The kernel lists a thread for a moment after it has been joined.
-    wait_until("the threads to end", || threads() == threads_before);
+    assert_no_leak(|| {
+        let before = descriptors();
+        work();
+        assert_eq!(descriptors(), before);
+    });
 }
 
 /// Ends a server of each kind while a client is connected to it.
 fn assert_nothing_is_left_after(end: fn(Server)) {
+    if !is_alone() {
+        return rerun_alone(&[]);
+    }
     let directory = tempdir().unwrap();
     for mut config in [Config::in_memory(), Config::with_data_dir(directory.path())] {
         config.snapshot_every_txns = Some(1);
@@ -102,24 +82,25 @@ fn a_stopper_ends_a_wait_on_another_thread() {
 
 #[test]
 fn stop_leaves_no_thread_or_descriptor() {
-    in_a_process_of_its_own(|| assert_nothing_is_left_after(|server| server.stop().unwrap()));
+    assert_nothing_is_left_after(|server| server.stop().unwrap());
 }
 
 #[test]
 fn drop_leaves_no_thread_or_descriptor() {
-    in_a_process_of_its_own(|| assert_nothing_is_left_after(drop));
+    assert_nothing_is_left_after(drop);
 }
 
 #[test]
 fn a_directory_in_use_is_an_error_that_leaves_nothing_behind() {
-    in_a_process_of_its_own(|| {
-        let directory = tempdir().unwrap();
-        let start = || Server::start(Config::with_data_dir(directory.path()));
-        assert_nothing_is_left_by(|| {
-            let first = start().unwrap();
-            assert!(matches!(start(), Err(Error::Locked(path)) if path.starts_with(&directory)));
-            assert_served(&mut Client::connect(first.address()));
-        });
+    if !is_alone() {
+        return rerun_alone(&[]);
+    }
+    let directory = tempdir().unwrap();
+    let start = || Server::start(Config::with_data_dir(directory.path()));
+    assert_nothing_is_left_by(|| {
+        let first = start().unwrap();
+        assert!(matches!(start(), Err(Error::Locked(path)) if path.starts_with(&directory)));
+        assert_served(&mut Client::connect(first.address()));
     });
 }
 

@@ -9,8 +9,8 @@ const FLAGS: &str = "--extended-types --container-interval 10 --container-rate 1
 
 /// Returns once a pass of the reaper has seen all that `client` has written.
 fn let_the_reaper_pass(client: &mut Client) {
-    client.run(Request::create_ttl("/bait", mode::TTL, 1));
-    wait_until("the reaper", || !client.exists("/bait"));
+    client.run(Request::create_ttl("/short-lived", mode::TTL, 1));
+    wait_until("the reaper", || !client.exists("/short-lived"));
 }
 
 #[test]

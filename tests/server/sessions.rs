@@ -12,7 +12,7 @@ use crate::support::request::Request;
 use crate::support::wait_until;
 use crate::support::wire::Wire;
 
-/// Grants both timeouts that end at once and timeouts that outlast a test.
+/// With these flags the server grants any timeout, from 20 ms to longer than a test.
 const ANY_TIMEOUT: &str = "--tick-time 10 --max-session-timeout 600000";
 
 /// `java.util.Random(id ^ 0xB3415C00).nextBytes`, which is all the secret that ZooKeeper has.
@@ -32,10 +32,10 @@ fn crash_during_session(directory: &Path, timeout_ms: i32) -> io::Result<Session
     let mut client = Client::shake_hands(server.address, Session { timeout_ms, ..Session::NEW })?;
     client.try_call(Request::create_ephemeral("/member"))?.unwrap();
     server.crash();
-    match server.log().contains("has expired") {
-        true => Err(io::ErrorKind::TimedOut.into()),
-        false => Ok(client.session),
+    if server.log().contains("has expired") {
+        return Err(io::ErrorKind::TimedOut.into());
     }
+    Ok(client.session)
 }
 
 #[test]
@@ -107,7 +107,7 @@ fn zookeepers_guessable_password_is_refused() {
     let guess = Session { password: zookeepers_password(session.id), ..session };
     assert!(Client::resume(server.address, guess).is_none());
 
-    // On disk it looks like a session inherited from ZooKeeper, and must not pass for one.
+    // On disk the session looks like one inherited from ZooKeeper, but must not be taken for one.
     server.crash();
     let server = Paddock::on_disk(&directory, "");
     assert!(Client::resume(server.address, guess).is_none());

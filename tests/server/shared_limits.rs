@@ -1,4 +1,5 @@
-//! The limits on all connections together, each under a cap on memory that its absence would break.
+//! The limits on all connections together. The server runs under a cap on its memory, which it
+//! would exceed if the limit under test did not work.
 
 use std::net::Shutdown;
 use std::thread;
@@ -12,7 +13,7 @@ use crate::support::wire::Wire;
 const CLIENTS: usize = 400;
 const BIG_BYTES: usize = 1_000_000;
 
-/// Each test asks for 400 MB or more, and the server may have 200.
+/// A server that may have 200 MB, where each test asks for 400 MB or more.
 fn capped(flags: &str) -> Paddock {
     let args = format!("serve --port 0 --no-http --in-memory {flags}");
     Paddock::start(&mut paddock_after("ulimit -d 200000", &args))
@@ -22,7 +23,7 @@ fn unfinished_request() -> Vec<u8> {
     [&(BIG_BYTES as u32 + 1).to_be_bytes()[..], &vec![0; BIG_BYTES]].concat()
 }
 
-fn with_big_node() -> (Paddock, Vec<Client>) {
+fn crowded_server() -> (Paddock, Vec<Client>) {
     let server = capped("--max-buffered-bytes 32000000");
     server.client().run(Request::create("/big", &vec![1; BIG_BYTES]));
     let clients = (0..CLIENTS).map(|_| server.client()).collect();
@@ -31,7 +32,7 @@ fn with_big_node() -> (Paddock, Vec<Client>) {
 
 #[test]
 fn a_crowd_that_reads_one_big_node_is_served_in_turn() {
-    let (server, mut clients) = with_big_node();
+    let (server, mut clients) = crowded_server();
     thread::scope(|scope| {
         for client in &mut clients {
             scope.spawn(|| assert_eq!(client.data("/big").len(), BIG_BYTES));
@@ -42,20 +43,22 @@ fn a_crowd_that_reads_one_big_node_is_served_in_turn() {
 
 #[test]
 fn those_that_leave_replies_unread_are_closed_and_others_go_on() {
-    let (server, mut clients) = with_big_node();
+    let (server, mut clients) = crowded_server();
     let mut bystander = server.client();
-    // More than the kernel's buffers take.
+    // The replies are more than the kernel's buffers take.
     let reads = || (0..20).map(|_| Request::get_data("/big"));
-    clients.iter_mut().take(40).for_each(|client| _ = client.sender.send(reads()));
+    for client in &mut clients[..40] {
+        _ = client.sender.send(reads());
+    }
     server.wait_for_log("maxBufferedBytes is reached");
     assert_served(&mut bystander);
 }
 
 #[test]
 fn replies_left_unread_by_connections_that_have_ended_count_too() {
-    let (server, mut clients) = with_big_node();
+    let (server, mut clients) = crowded_server();
     let mut bystander = server.client();
-    // The first few fill the room for replies, which is what the rest must not get round.
+    // The first few clients use up the limit, and ending their connections must not free it.
     for client in clients.iter_mut().take(6) {
         _ = client.sender.send([Request::multi_read((0..15).map(|_| Request::get_data("/big")))]);
         _ = client.wire().socket().shutdown(Shutdown::Write);
@@ -66,11 +69,11 @@ fn replies_left_unread_by_connections_that_have_ended_count_too() {
 
 #[test]
 fn requests_that_never_end_cost_only_their_senders() {
-    let (server, mut clients) = with_big_node();
+    let (server, mut clients) = crowded_server();
     let mut bystander = server.client();
     for client in &mut clients {
         _ = client.wire().send(&unfinished_request());
-        // A round trip, so that the poll thread is never far ahead of the worker.
+        // This round trip keeps the poll thread from getting far ahead of the worker.
         assert!(bystander.exists("/big"));
     }
     server.wait_for_log("maxBufferedBytes is reached");

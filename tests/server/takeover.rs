@@ -52,16 +52,17 @@ fn describe(client: &mut Client, path: &str) -> String {
 }
 
 fn assert_same(mut served: Tree, mut recorded: Tree) {
-    // 3.4 has no such node, and Paddock adds it.
+    // ZooKeeper 3.4 has no configuration node, and Paddock adds one.
     if !recorded.contains_key("/zookeeper/config") {
         served.remove("/zookeeper/config").unwrap();
         recorded.insert("/zookeeper".into(), served["/zookeeper"].clone());
     }
-    // A single server empties a member's list of its ensemble.
+    // A single server empties the configuration node, where a member listed its ensemble.
     if let Some(config) = recorded.get_mut("/zookeeper/config") {
         let mut fields: Vec<_> = config.split('\t').collect();
         let (data, data_length) = (0, 10);
-        (fields[data], fields[data_length]) = ("0x", "0");
+        fields[data] = "0x";
+        fields[data_length] = "0";
         *config = fields.join("\t");
     }
     assert_eq!(Vec::from_iter(served.keys()), Vec::from_iter(recorded.keys()));
@@ -80,7 +81,7 @@ fn assert_taken_over(name: &str, flags: &str) {
     // The second start finds whatever the first has made of the files.
     let mut server = start();
     assert_same(served_tree(&mut server.client()), recorded_tree(fixture.path()));
-    // Falling back on an older snapshot would give the same tree, but not in silence.
+    // Falling back on an older snapshot would give the same tree, but would be logged.
     assert!(!server.log().contains("skipping"));
     server.crash();
     let server = start();

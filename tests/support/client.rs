@@ -48,7 +48,7 @@ pub enum Event {
 /// A reply's body, or its error code.
 pub type Reply = Result<Fields, i32>;
 
-/// The two halves can be lent to different threads.
+/// A session's connection. Its sender and its receiver can be lent to different threads.
 pub struct Client {
     pub session: Session,
     pub sender: Sender,
@@ -61,7 +61,7 @@ impl Client {
         Self::shake_hands(address, Session::NEW).unwrap()
     }
 
-    /// `None` if the server refuses the session.
+    /// Resumes `session`, or returns `None` if the server refuses it.
     #[track_caller]
     pub fn resume(address: SocketAddr, session: Session) -> Option<Self> {
         Some(Self::shake_hands(address, session).unwrap()).filter(|c| c.session != Session::REFUSED)
@@ -144,7 +144,7 @@ impl Sender {
 pub struct Receiver {
     wire: Wire,
     last_xid: i32,
-    /// Those that came while a reply was awaited.
+    /// The notifications that came while a reply was awaited.
     events: VecDeque<Event>,
 }
 

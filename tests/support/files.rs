@@ -1,4 +1,4 @@
-//! Whole directories, and the ones in `tests/fixtures`.
+//! Listing, reading and copying directories, such as those in `tests/fixtures`.
 
 use std::collections::BTreeMap;
 use std::fs;

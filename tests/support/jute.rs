@@ -65,7 +65,7 @@ impl Fields {
         i64::from_be_bytes(self.raw(8).try_into().unwrap())
     }
 
-    /// Null reads as empty.
+    /// A null buffer reads as an empty one.
     pub fn buffer(&mut self) -> &[u8] {
         self.nullable_buffer().unwrap_or_default()
     }

@@ -7,18 +7,31 @@
 pub mod client;
 pub mod files;
 pub mod jute;
+pub mod leaks;
 pub mod port;
 pub mod process;
 pub mod request;
 pub mod wire;
 
-use std::thread;
+use std::io::{self, Write};
 use std::time::{Duration, Instant};
+use std::{env, thread};
 
 /// How long anything may take. Only a failing test waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
-/// Tries until there is a value.
+/// Says what the calling test leaves out because this machine cannot run it. Under CI, whose
+/// machine must be able to run everything, the test fails instead.
+#[track_caller]
+pub fn skip(what: &str) {
+    const NO_SKIP: &str = "PADDOCK_TEST_NO_SKIP";
+    assert!(env::var_os(NO_SKIP).is_none(), "{NO_SKIP} is set, and this test would skip {what}");
+    // The test runner would hide what `eprintln!` prints in a test that passes.
+    let test = thread::current();
+    _ = writeln!(io::stderr(), "{} skips {what}", test.name().unwrap_or("a test"));
+}
+
+/// Calls `attempt` until it gives a value, and panics after [`PATIENCE`].
 #[track_caller]
 pub fn wait_for<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
     let deadline = Instant::now() + PATIENCE;

@@ -8,7 +8,7 @@ use std::{env, fs, thread};
 use tempfile::NamedTempFile;
 
 use super::client::{Client, Session};
-use super::wait_for;
+use super::{skip, wait_for};
 
 pub const PROGRAM: &str = env!("CARGO_BIN_EXE_paddock");
 
@@ -30,7 +30,7 @@ pub fn paddock(args: &str) -> Command {
     command
 }
 
-/// The same, in a shell that has first run `setup`, such as a `ulimit`.
+/// `paddock`, in a shell that has first run `setup`, such as a `ulimit`.
 pub fn paddock_after(setup: &str, args: &str) -> Command {
     let mut command = isolated("sh");
     command.args(["-c", &format!(r#"{setup} && exec "$0" "$@""#), PROGRAM]);
@@ -61,8 +61,8 @@ impl Process {
         fs::read_to_string(&self.stderr).unwrap()
     }
 
-    /// Where the port called `name` listens, once it has said so.
-    fn announcement(&self, name: &str) -> Option<SocketAddr> {
+    /// The address of the port called `name`, once the program has printed it.
+    fn announced_address(&self, name: &str) -> Option<SocketAddr> {
         let stdout = self.stdout();
         let (_, rest) = stdout.split_once(&format!("{name} listening on "))?;
         Some(rest.split_once('\n')?.0.parse().unwrap())
@@ -71,7 +71,7 @@ impl Process {
     /// Sends a signal, named as `kill` names it.
     #[track_caller]
     pub fn signal(&self, signal: &str) {
-        // The shell's own `kill`, since small containers have no other.
+        // This uses the shell's own `kill`, since small containers have no other.
         let script = format!("kill -s {signal} {}", self.child.id());
         assert!(Command::new("sh").args(["-c", &script]).status().unwrap().success());
     }
@@ -114,7 +114,7 @@ impl Paddock {
         let mut process = Process::spawn(command);
         let address = wait_for("the server to listen", || {
             assert_eq!(process.child.try_wait().unwrap(), None, "the server has exited");
-            process.announcement("zookeeper")
+            process.announced_address("zookeeper")
         });
         Self { address, process }
     }
@@ -133,7 +133,7 @@ impl Paddock {
     /// Waits for the line that says where the port called `name` listens.
     #[track_caller]
     pub fn address_of(&self, name: &str) -> SocketAddr {
-        wait_for(&format!("the {name} port"), || self.process.announcement(name))
+        wait_for(&format!("the {name} port"), || self.process.announced_address(name))
     }
 
     pub fn stdout(&self) -> String {
@@ -172,22 +172,23 @@ impl Paddock {
         self.process.wait()
     }
 
-    /// `kill -9`.
+    /// Ends the server as `kill -9` does.
     pub fn crash(&mut self) {
         assert_eq!(self.process.child.try_wait().unwrap(), None, "the server had already exited");
         self.process.child.kill().unwrap();
         self.process.child.wait().unwrap();
     }
 
-    /// Checks the most memory that was ever resident. Only Linux tells, so elsewhere it passes.
+    /// Checks the most memory that was ever resident.
     #[track_caller]
     pub fn assert_peak_memory_below(&self, limit_mib: u64) {
-        if cfg!(target_os = "linux") {
-            let path = format!("/proc/{}/status", self.process.child.id());
-            let status = fs::read_to_string(path).unwrap();
-            let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-            let peak_mib = peak.trim_end_matches("kB").trim().parse::<u64>().unwrap() / 1024;
-            assert!(peak_mib < limit_mib, "{peak_mib} MiB were resident");
+        if !cfg!(target_os = "linux") {
+            return skip("the check of peak memory, which only Linux reports");
         }
+        let status =
+            fs::read_to_string(format!("/proc/{}/status", self.process.child.id())).unwrap();
+        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+        let peak_mib = peak.trim_end_matches("kB").trim().parse::<u64>().unwrap() / 1024;
+        assert!(peak_mib < limit_mib, "{peak_mib} MiB were resident");
     }
 }

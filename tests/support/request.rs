@@ -14,6 +14,7 @@ pub mod opcode {
     pub const CREATE_CONTAINER: i32 = 19;
     pub const CREATE_TTL: i32 = 21;
     pub const MULTI_READ: i32 = 22;
+    pub const AUTH: i32 = 100;
     pub const SET_WATCHES: i32 = 101;
     pub const ADD_WATCH: i32 = 106;
     pub const CLOSE_SESSION: i32 = -11;
@@ -88,7 +89,7 @@ impl Request {
         Self::read(opcode::GET_CHILDREN, path, false)
     }
 
-    /// Leaves the node to those who may read it, and to the super user.
+    /// Sets an ACL under which anyone may read the node, and only the super user may do more.
     pub fn make_read_only(path: &str) -> Self {
         let acl = Record::new().string(path).int(1).int(1).string("world").string("anyone");
         Self::new(opcode::SET_ACL, acl.int(ANY_VERSION))

@@ -38,7 +38,7 @@ impl Wire {
         Ok(Fields::new(frame))
     }
 
-    /// All that comes until the server closes the connection, gently or not.
+    /// Everything that arrives until the server closes or resets the connection.
     #[track_caller]
     pub fn read_until_closed(&mut self) -> Vec<u8> {
         let mut bytes = Vec::new();

@@ -18,10 +18,10 @@ use crate::support::wire::Wire;
 const FLAGS: &str = "--admin-port 0 --super-digest super:D/InIHSb7yEEbrWz8b9l71RjZJU=";
 const AS_SUPER_USER: &str = "Authorization: digest super:test\r\n";
 
-/// Written by a member of a ZooKeeper ensemble, in epoch 2.
+/// A snapshot that a member of a ZooKeeper ensemble wrote in epoch 2.
 const MEMBERS_SNAPSHOT: &str = "tests/fixtures/follower/data/version-2/snapshot.200000028";
 
-/// The zxid of the restored data.
+/// Restores `backup` through the admin port, and returns the zxid of the restored data.
 fn restore(server: &Paddock, backup: &[u8]) -> i64 {
     let answer = send(admin_address(server), "POST /commands/restore", AS_SUPER_USER, backup);
     answer.json()["last_zxid"].as_i64().unwrap()
@@ -30,7 +30,7 @@ fn restore(server: &Paddock, backup: &[u8]) -> i64 {
 /// The server's answer to a client that has seen `zxid`, or `None` if it only hangs up.
 fn answer(address: SocketAddr, session: Session, zxid: i64) -> Option<Session> {
     let (wire, mut handshake) = (Wire::connect(address).unwrap(), session.handshake());
-    // After the frame's length and the protocol's version.
+    // The zxid comes after the frame's length and the protocol's version.
     handshake[8..16].copy_from_slice(&zxid.to_be_bytes());
     wire.send(&handshake).unwrap();
     Client::after_handshake(wire).ok().map(|client| client.session)
@@ -82,7 +82,7 @@ fn clients_that_saw_later_zxids_hear_of_their_expiry_and_of_no_old_member() {
         server.crash();
         check(&Paddock::on_disk(directory, ""));
     }
-    // ZooKeeper would refuse it, as older than the data.
+    // The restore removes the old epoch's file, which ZooKeeper would refuse as older than the data.
     assert!(!old.join("version-2/currentEpoch").exists());
 }
 
@@ -158,10 +158,15 @@ fn misnamed_files_are_refused_beside_an_empty_servers_and_other_files_are_not() 
     }
 }
 
-/// Opens a session with a lock, and another, on servers that `start` starts. Takes a copy of
-/// `directory`, writes on, and puts the copy back.
+/// Copies `directory` while one session holds a lock and another is idle, writes on, and puts the
+/// copy back. A client that proves its session and has seen the lost writes must hear of an expiry,
+/// and the idle one must keep its session.
 fn check_a_rollback_expires_its_clients(directory: &Path, start: impl Fn() -> Vec<Paddock>) {
-    let crash = |servers: Vec<Paddock>| servers.into_iter().for_each(|mut server| server.crash());
+    let crash = |servers: Vec<Paddock>| {
+        for mut server in servers {
+            server.crash();
+        }
+    };
     let servers = start();
     let [mut holder, idle] = [(); 2].map(|()| servers[0].client_once_served());
     holder.run(Request::create_ephemeral("/lock"));
@@ -180,11 +185,11 @@ fn check_a_rollback_expires_its_clients(directory: &Path, start: impl Fn() -> Ve
 
     let (servers, ahead) = (start(), 1 << 40);
     for server in &servers {
-        let mut observer = server.client_once_served();
+        let mut reader = server.client_once_served();
         for unproven in [Session::NEW, Session { password: [1; 16], ..holder.session }] {
             assert_eq!(answer(server.address, unproven, ahead), None);
         }
-        assert!(observer.exists("/lock") && !server.log().contains("writes have been lost"));
+        assert!(reader.exists("/lock") && !server.log().contains("writes have been lost"));
     }
     for server in &servers {
         for (session, zxid) in [(holder.session, ahead), (late.session, ahead), (holder.session, 0)]

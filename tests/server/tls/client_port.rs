@@ -11,11 +11,12 @@ use paddock::{Config, Server};
 use super::*;
 use crate::assert_served;
 
-/// What Java gives for `ann.pem`, as `tests/interop/test_tls.py` confirms.
+/// The name that Java gives the subject of `ann.pem`, as `tests/interop/test_tls.py` confirms.
 const ANN: &str =
     r"1.2.840.113549.1.9.1=#1603614062,CN=\ Änn \#1\=\<x\>,OU=a+UID=7,O=Acme\, Inc.,C=DE";
 
-fn own(path: &str) -> Create {
+/// Creates a node that only its creator's identities may use.
+fn private_node(path: &str) -> Create {
     Create::new(path).acl(&[Acl::new("auth", "", Perms::ALL)])
 }
 
@@ -23,7 +24,7 @@ fn own(path: &str) -> Create {
 fn a_certificate_is_an_identity_for_acls() {
     let (server, secure) = serve(&format!("{STORES} --x509-super-user CN=server"));
     let ann = connect(secure, settings("ann.pem", "ca.crt"));
-    ann.run(own("/ann")).unwrap();
+    ann.run(private_node("/ann")).unwrap();
     assert_eq!(ann.run(GetAcl::new("/ann")).unwrap().0, [Acl::new("x509", ANN, Perms::ALL)]);
     let read = |client: Client| client.run(GetData::new("/ann")).map(drop).map_err(|e| e.code());
     assert_eq!(read(ann), Ok(()));
@@ -33,7 +34,7 @@ fn a_certificate_is_an_identity_for_acls() {
 }
 
 #[test]
-fn large_and_pipelined_messages_arrive_whole_in_both_versions() {
+fn large_and_pipelined_messages_arrive_intact_in_both_versions() {
     let (_server, secure) = serve(STORES);
     for version in ["TLSv1.2", "TLSv1.3"] {
         let mut tls = settings("old.pem", "ca.crt");
@@ -60,7 +61,7 @@ fn a_client_without_a_trusted_certificate_is_refused() {
     }
 }
 
-/// `verdicts.txt` has many more, without a connection.
+/// `verdicts.txt` has many more cases, which are checked without a connection.
 #[test]
 fn a_certificate_must_be_meant_for_its_use() {
     let (server, secure) =
@@ -71,7 +72,7 @@ fn a_certificate_must_be_meant_for_its_use() {
         tls
     };
     for chain in ["marked-below-middle", "any-usage"] {
-        connect(secure, showing(chain)).run(own("/a").sequential()).unwrap();
+        connect(secure, showing(chain)).run(private_node("/a").sequential()).unwrap();
     }
     for (chain, logged) in [
         ("no-key-cert-sign", "lacks keyCertSign"),
@@ -83,7 +84,7 @@ fn a_certificate_must_be_meant_for_its_use() {
 }
 
 #[test]
-fn a_trusted_certificate_that_is_no_authority_vouches_only_for_itself() {
+fn a_trusted_certificate_that_is_no_authority_is_trusted_only_as_itself() {
     let (server, secure) = serve("--tls-key-store server.pem --tls-trust-store ann.pem");
     connect(secure, settings("ann.pem", "ca.crt"));
     assert_refused(secure, Some(settings("by-ann.pem", "ca.crt")), "TLS failed");
@@ -93,7 +94,7 @@ fn a_trusted_certificate_that_is_no_authority_vouches_only_for_itself() {
 #[test]
 fn a_certificate_can_be_optional_or_not_asked_for() {
     let has_identity = |secure, key_store| {
-        connect(secure, settings(key_store, "ca.crt")).run(own("/a").sequential()).is_ok()
+        connect(secure, settings(key_store, "ca.crt")).run(private_node("/a").sequential()).is_ok()
     };
     let (_wanting, secure) = serve(&format!("{STORES} --tls-client-auth WANT"));
     assert_eq!([has_identity(secure, "ann.pem"), has_identity(secure, "")], [true, false]);
@@ -133,8 +134,8 @@ fn the_server_can_check_a_clients_address() {
 fn protocols_and_suites_restrict() {
     let aes = "TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256";
     for flags in ["--tls-protocol TLSv1.2", &format!("--tls-cipher-suites NULL,{aes}")] {
-        let ((_server, secure), mut tls) =
-            (serve(&format!("{STORES} {flags}")), settings("ann.pem", "ca.crt"));
+        let (_server, secure) = serve(&format!("{STORES} {flags}"));
+        let mut tls = settings("ann.pem", "ca.crt");
         connect(secure, tls.clone());
         tls.protocols = vec!["TLSv1.3".into()];
         assert_refused(secure, Some(tls), "TLS failed");
@@ -163,7 +164,7 @@ fn garbage_and_stalled_handshakes_are_closed_and_logged() {
 fn a_unified_port_serves_both_kinds_of_client() {
     let (server, _) = serve(&format!("{STORES} --port-unification"));
     assert_served(&mut server.client());
-    connect(server.address, settings("ann.pem", "ca.crt")).run(own("/ann")).unwrap();
+    connect(server.address, settings("ann.pem", "ca.crt")).run(private_node("/ann")).unwrap();
 }
 
 #[cfg(feature = "admin")]
@@ -200,7 +201,7 @@ fn a_zoo_cfg_without_a_client_port_opens_only_the_secure_one() {
     let server = Server::start(Config::from_zoo_cfg(zoo_cfg).unwrap()).unwrap();
     assert_eq!(server.secure_address(), Some(server.address()));
     let client = connect(server.address(), settings("ann.pem", "ca.crt"));
-    client.run(own("/ann")).unwrap();
+    client.run(private_node("/ann")).unwrap();
     server.drop_connections();
     wait_until("the identity to be back", || client.run(GetData::new("/ann")).is_ok());
 }

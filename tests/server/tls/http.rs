@@ -31,7 +31,7 @@ fn plain(address: SocketAddr) -> TcpStream {
     socket
 }
 
-/// With rustls's own checks, one of which is that the server says when it has finished.
+/// A connection with rustls's own checks, which fail if the server closes without `close_notify`.
 fn secure(address: SocketAddr) -> impl Read + Write {
     secure_as(address, None)
 }

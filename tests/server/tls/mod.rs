@@ -24,14 +24,14 @@ fn file(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/certificates").join(name)
 }
 
-/// Runs among the certificates, so that `args` can name them.
+/// `paddock`, run in the directory of the certificates so that `args` can name them.
 fn command(args: &str) -> Command {
     let mut command = paddock(args);
     command.current_dir(file(""));
     command
 }
 
-/// Returns a server with both ports, and its secure one.
+/// Starts a server with a plain and a secure port, and returns it with the secure one's address.
 fn serve(flags: &str) -> (Paddock, SocketAddr) {
     let args = format!("serve --in-memory --port 0 --secure-port 0 {flags}");
     let server = Paddock::start(&mut command(&args));
@@ -39,14 +39,15 @@ fn serve(flags: &str) -> (Paddock, SocketAddr) {
     (server, secure)
 }
 
-/// An empty name is no store.
+/// Settings with the stores of those names. An empty name means no store.
 fn settings(key_store: &str, trust_store: &str) -> Settings {
     let store = |name: &str| match name {
         "" => Store::default(),
         _ => Store::at(file(name)).with_password("secret"),
     };
     let mut settings = Settings::default();
-    (settings.key_store, settings.trust_store) = (store(key_store), store(trust_store));
+    settings.key_store = store(key_store);
+    settings.trust_store = store(trust_store);
     settings
 }
 
@@ -58,8 +59,11 @@ fn connect(host: impl ToString, settings: Settings) -> Client {
 /// Waits until the client gives `why` as the reason that it has no session.
 #[track_caller]
 fn assert_refused(host: impl ToString, settings: Option<Settings>, why: &str) {
-    let builder = Client::builder(&host.to_string());
-    let client = settings.into_iter().fold(builder, |b, tls| b.tls(tls)).start().unwrap();
+    let mut builder = Client::builder(&host.to_string());
+    if let Some(settings) = settings {
+        builder = builder.tls(settings);
+    }
+    let client = builder.start().unwrap();
     wait_until(why, || {
         let error = client.wait_until_connected(PATIENCE / 1000).expect_err("it has a session");
         error.to_string().contains(why)

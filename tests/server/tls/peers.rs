@@ -6,9 +6,9 @@ use super::*;
 use crate::support::port::reserve_address;
 use crate::support::request::Request;
 
-const GOOD: &str = "--peer-tls --peer-tls-key-store server.pem --peer-tls-trust-store ca.crt";
+const PEER_TLS: &str = "--peer-tls --peer-tls-key-store server.pem --peer-tls-trust-store ca.crt";
 
-/// Two members, each with its flags.
+/// Starts two members, each with its own flags.
 fn start(flags: [&str; 2]) -> ([Paddock; 2], TempDir) {
     let [first, second] = [(); 2].map(|()| reserve_address().port());
     let members = format!("--member 0=localhost:{first} --member 1=localhost:{second}");
@@ -28,30 +28,30 @@ fn assert_they_replicate(flags: [&str; 2]) {
 
 #[test]
 fn members_replicate_over_tls() {
-    assert_they_replicate([GOOD, &GOOD.replace("server.pem", "old.pem")]);
+    assert_they_replicate([PEER_TLS, &PEER_TLS.replace("server.pem", "old.pem")]);
 }
 
 #[test]
 fn a_unified_peer_port_lets_tls_be_turned_on_one_member_at_a_time() {
-    assert_they_replicate([&format!("{GOOD} --peer-port-unification"), ""]);
+    assert_they_replicate([&format!("{PEER_TLS} --peer-port-unification"), ""]);
 }
 
 #[test]
 fn a_certificate_for_another_host_is_refused_both_ways_unless_that_is_turned_off() {
-    let misnamed = GOOD.replace("server.pem", "ann.pem");
-    let (members, _directory) = start([GOOD, &misnamed]);
+    let misnamed = PEER_TLS.replace("server.pem", "ann.pem");
+    let (members, _directory) = start([PEER_TLS, &misnamed]);
     let why = r#"its certificate is for ["elsewhere.test"], not for localhost"#;
     members[0].wait_for_log(&format!("TLS failed: {why}"));
     members[0].wait_for_log(&format!("to the peer port: {why}"));
     assert!(!members[0].log().contains("in touch with"));
-    assert_they_replicate([&format!("{GOOD} --peer-tls-verify-hosts false"), &misnamed]);
+    assert_they_replicate([&format!("{PEER_TLS} --peer-tls-verify-hosts false"), &misnamed]);
 }
 
 #[test]
 fn a_member_that_dials_in_is_held_to_its_authoritys_name_constraints() {
     let [own, absent] = [(); 2].map(|()| reserve_address());
     let directory = tempdir().unwrap();
-    let args = format!("serve --port 0 --id 0 --member 0={own} --member 1={absent} {GOOD}");
+    let args = format!("serve --port 0 --id 0 --member 0={own} --member 1={absent} {PEER_TLS}");
     let member = Paddock::start(command(&args).arg("--data-dir").arg(directory.path()));
     // A client stands in for the other member, so that no link is made in the other direction.
     let why = r#"names "localhost", which is outside the name constraints"#;
@@ -60,9 +60,9 @@ fn a_member_that_dials_in_is_held_to_its_authoritys_name_constraints() {
 
 #[test]
 fn a_member_without_tls_or_under_another_authority_is_refused() {
-    let stranger = GOOD.replace("server.pem", "old-stranger.pem");
+    let stranger = PEER_TLS.replace("server.pem", "old-stranger.pem");
     for (flags, why) in [("", "does not speak TLS"), (&*stranger, "nothing in the trust store")] {
-        let (members, _directory) = start([GOOD, flags]);
+        let (members, _directory) = start([PEER_TLS, flags]);
         members[0].wait_for_log(why);
         assert!(!members[0].log().contains("in touch with"));
     }

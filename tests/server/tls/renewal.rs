@@ -31,7 +31,8 @@ fn renewed_stores_are_picked_up_and_bad_ones_are_not() {
 
 #[test]
 fn the_client_picks_up_its_renewed_key() {
-    let ((server, secure), directory) = (serve(STORES), tempfile::tempdir().unwrap());
+    let (server, secure) = serve(STORES);
+    let directory = tempfile::tempdir().unwrap();
     let (key, mut tls) = (directory.path().join("key"), settings("", "ca.crt"));
     fs::copy(file("expired.pem"), &key).unwrap();
     tls.key_store = Store::at(&key);

@@ -8,7 +8,8 @@ use super::*;
 
 fn start(tls: Settings) -> Result<Server, paddock::Error> {
     let mut config = Config::in_memory();
-    (config.tls.port, config.tls.clients) = (Some(0), tls);
+    config.tls.port = Some(0);
+    config.tls.clients = tls;
     Server::start(config)
 }
 
