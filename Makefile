@@ -12,7 +12,7 @@ simulation:
 lint:
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets --all-features -- -D warnings
-	cargo clippy --locked --all-targets --no-default-features -- -D warnings
+	scripts/lint-features.sh
 	RUSTDOCFLAGS='-D warnings' cargo doc --locked --no-deps --lib --document-private-items
 	scripts/lint-scripts.sh
 
