@@ -21,11 +21,6 @@ pub mod client;
 mod clock;
 #[cfg(feature = "cluster")]
 mod cluster;
-#[cfg(not(feature = "cluster"))]
-#[allow(dead_code)]
-mod cluster {
-    pub mod replica;
-}
 mod config;
 mod database;
 mod error;

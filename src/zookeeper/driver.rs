@@ -13,7 +13,6 @@ use super::helpers::{Helper, Reporter};
 use super::inspection::Inspection;
 #[cfg(feature = "cluster")]
 use super::quorum::Quorum;
-use super::sessions::Sessions;
 #[cfg(feature = "admin")]
 use super::web;
 use super::words::Words;
@@ -308,6 +307,5 @@ fn load(
 pub fn new_worker(config: &Config, database: ZkDatabase, secret: Secret) -> Result<Worker> {
     let (now, random) =
         (Now::read(), getrandom::u64().map_err(|error| Error::System(error.into()))?);
-    let sessions = Sessions::new(database.sessions(), secret, random, now.instant);
-    Ok(Worker::new(config.clone(), database, sessions, now))
+    Ok(Worker::new(config.clone(), database, secret, random, now))
 }

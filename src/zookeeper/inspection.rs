@@ -72,7 +72,7 @@ impl Source for Inspection<'_> {
     }
 
     fn trace_mask(&mut self) -> &mut i64 {
-        &mut self.worker.stats.trace_mask
+        &mut self.worker.trace_mask
     }
 
     fn want_snapshot(&mut self) {

@@ -3,25 +3,21 @@
 //! [`worker::Worker`] is all of the logic and touches no socket, file or clock. [`driver`] runs it
 //! on a thread and performs what it asks for.
 
-mod audit;
-mod auth;
 #[cfg(feature = "cluster")]
 mod calls;
 mod client_ports;
-mod connection;
 mod disk;
 mod driver;
+mod frontend;
 mod helpers;
 mod inspection;
 #[cfg(feature = "cluster")]
 mod quorum;
-mod reads;
-mod sessions;
+mod sequencer;
+mod session_keys;
 #[cfg(all(test, feature = "cluster"))]
 mod simulation;
 pub mod status;
-mod submission;
-mod watches;
 #[cfg(feature = "admin")]
 mod web;
 mod words;

@@ -1,7 +1,6 @@
 //! Answers four-letter words: the quick ones at once, and the slow ones on a helper thread.
 
 use std::collections::VecDeque;
-use std::mem;
 use std::sync::mpsc;
 
 use super::driver::Message;
@@ -40,7 +39,7 @@ impl Words {
     }
 
     pub fn take_turn(&mut self, server: &mut Inspection, commands: &mut Commands) {
-        for (id, word) in mem::take(&mut server.worker.stats.questions) {
+        for (id, word) in server.worker.take_words() {
             let answer = if !word.is_slow(server.config()) {
                 word.draft(server).finish(server.config())
             } else if self.waiting.len() == MAX_WAITING {

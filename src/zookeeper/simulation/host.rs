@@ -25,7 +25,6 @@ use crate::status::{EnsembleStatus, Mode};
 use crate::storage::SnapshotSchedule;
 use crate::storage::raft::{Checkpoint, LogJob, MemberDirectory, RaftLog};
 use crate::storage::testing::{DiskFault, SimulatedDisk};
-use crate::zookeeper::sessions::Sessions;
 use crate::zookeeper::worker::Worker;
 
 pub struct Host {
@@ -154,8 +153,7 @@ impl Host {
         let (stored, database, secret) = StoredState::split(recovered)?;
         let (now, mut seed) = (env.clock(), [0; 32]);
         env.rng.fill(&mut seed);
-        let sessions = Sessions::new(database.sessions(), secret, env.rng.u64(..), now.instant);
-        let worker = Worker::new(self.config.clone(), database, sessions, now);
+        let worker = Worker::new(self.config.clone(), database, secret, env.rng.u64(..), now);
         let (ensemble, address) = (self.ensemble().clone(), host_address(self.id));
         let schedule = self.config.schedule(SnapshotSchedule::default());
         let setup = Setup {

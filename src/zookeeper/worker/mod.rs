@@ -1,100 +1,101 @@
-//! The server's logic: events and committed transactions in, commands and prepared ones out.
+//! The server's logic, which touches no socket, file or clock: events and committed transactions
+//! go in, and commands for the poll thread and prepared transactions come out.
 //!
-//! A turn is any number of `handle_*` calls and then [`Worker::take_turn`].
+//! ```text
+//! events --> frontend --upstream--> sequencer --prepared--> the commit stage
+//! commands <-- frontend <--applied-- database <--committed--------'
+//! ```
+//!
+//! The worker owns the database, the [`Frontend`] and the [`Sequencer`], and joins them. On a single
+//! server the frontend calls the sequencer directly ([`local`]). On a member it reaches the leader's
+//! (`member`). A turn is any number of `handle_*` calls and then [`Worker::take_turn`].
 
-mod commit;
-mod dispatch;
-mod handshake;
-mod limits;
-mod login;
-#[cfg_attr(not(feature = "cluster"), allow(dead_code))]
+mod local;
+#[cfg(feature = "cluster")]
 mod member;
 mod status;
 #[cfg(test)]
 mod tests;
 mod timers;
 
-use std::collections::VecDeque;
-use std::fmt::Display;
-use std::mem;
-use std::net::SocketAddr;
 use std::time::Instant;
 
-use log::{debug, warn};
+use log::info;
 
-use super::audit::Audit;
-use super::auth::accept_certificate;
-use super::client_ports;
-use super::connection::{Connection, Connections};
-use super::sessions::Sessions;
-use super::watches::Watches;
+use super::frontend::Frontend;
+use super::sequencer::Sequencer;
+use super::session_keys::SessionKeys;
 use crate::clock::Now;
 use crate::config::Config;
-use crate::database::{Effects, TxnBatch, ZkDatabase};
-use crate::net::{Command, Commands, ConnectionId, Event};
-use crate::protocol::Zxid;
+use crate::database::{Effects, Txn, TxnBatch, ZkDatabase};
+use crate::net::{Commands, ConnectionId, Event};
+use crate::protocol::{SessionId, Word};
 use crate::status::Mode;
 use crate::storage::Secret;
-use limits::Pressure;
-use member::Member;
-use status::Stats;
+use local::{Barriers, Local};
 use timers::Timers;
 
+/// ZooKeeper's.
+const FIRST_TRACE_MASK: i64 = 306;
+
 pub struct Worker {
-    config: Config,
     database: ZkDatabase,
-    sessions: Sessions,
-    connections: Connections,
-    watches: Watches,
-    /// `None` on a single server.
-    member: Option<Box<Member>>,
+    frontend: Frontend,
+    sequencer: Sequencer,
+    role: Role,
     timers: Timers,
-    pressure: Pressure,
-    audit: Option<Audit>,
-    pub stats: Stats,
+    started: Instant,
+    pub trace_mask: i64,
     now: Now,
-    is_stopping: bool,
-    is_tidying: bool,
-    has_warned_of_lost_writes: bool,
-    /// Syncs and handshakes, each waiting until the zxid beside it is applied. In zxid order.
-    barriers: VecDeque<(Zxid, ConnectionId)>,
-    /// This turn's output.
-    prepared: TxnBatch,
-    commands: Commands,
-    /// Kept for their memory.
-    spare_batch: TxnBatch,
+    /// The database has more patches to merge after a snapshot, so the next turn is due at once.
+    has_patches: bool,
+    /// What the last transaction did. Kept for its memory.
     effects: Effects,
-    watchers: Vec<ConnectionId>,
+}
+
+/// The state of the frontend's way to the sequencer.
+enum Role {
+    Standalone(Barriers),
+    #[cfg(feature = "cluster")]
+    Member(Box<member::Member>),
 }
 
 impl Worker {
-    pub fn new(mut config: Config, database: ZkDatabase, mut sessions: Sessions, now: Now) -> Self {
-        let member = Member::new(&config, &mut sessions, now.instant);
+    /// `secret` is the key for session passwords, and `random` seeds the session ids.
+    pub fn new(
+        mut config: Config,
+        database: ZkDatabase,
+        secret: Secret,
+        random: u64,
+        now: Now,
+    ) -> Self {
         // Read-only clients ask for it to find their way back.
         if config.ensemble.as_ref().is_some_and(|ensemble| ensemble.read_only_mode) {
             config.four_letter_words.push("isro".into());
         }
+        let server_number = config.ensemble.as_ref().map_or(1, |ensemble| ensemble.id.0);
+        #[cfg_attr(not(feature = "cluster"), allow(unused_mut))]
+        let mut keys = SessionKeys::new(secret, server_number, random);
+        let role = match &config.ensemble {
+            #[cfg(feature = "cluster")]
+            Some(ensemble) => {
+                // A session id is random, and no other member's.
+                let issuer = keys.new_id(&database).0;
+                Role::Member(Box::new(member::Member::new(&config, ensemble, issuer, now.instant)))
+            }
+            _ => Role::Standalone(Barriers::default()),
+        };
         Self {
-            member,
-            pressure: Pressure::default(),
-            audit: config.audit.then(Audit::start),
+            role,
             timers: Timers::new(&config, now.instant),
-            config,
+            frontend: Frontend::new(config, keys, now.instant),
+            sequencer: Sequencer::new(&database, now),
             database,
-            sessions,
-            connections: Connections::default(),
-            watches: Watches::default(),
-            stats: Stats::new(now.instant),
+            started: now.instant,
+            trace_mask: FIRST_TRACE_MASK,
             now,
-            is_stopping: false,
-            is_tidying: false,
-            has_warned_of_lost_writes: false,
-            barriers: VecDeque::new(),
-            prepared: TxnBatch::default(),
-            commands: Vec::new(),
-            spare_batch: TxnBatch::default(),
+            has_patches: false,
             effects: Effects::default(),
-            watchers: Vec::new(),
         }
     }
 
@@ -103,147 +104,171 @@ impl Worker {
     }
 
     pub fn into_data(self) -> (ZkDatabase, Secret) {
-        (self.database, self.sessions.into_secret())
+        (self.database, self.frontend.keys.secret)
+    }
+
+    /// `None` for a member that is not serving.
+    pub fn mode(&self) -> Option<Mode> {
+        match &self.role {
+            Role::Standalone(_) => Some(Mode::Standalone),
+            #[cfg(feature = "cluster")]
+            Role::Member(member) => member.mode,
+        }
     }
 
     /// When the next turn is due if nothing happens sooner.
     pub fn deadline(&self) -> Instant {
-        match &self.member {
-            _ if self.connections.has_scheduled() || self.is_tidying => self.now.instant,
-            Some(member) => member.deadline().min(self.timers.next()),
-            None => self.timers.next(),
+        if self.frontend.connections().has_scheduled() || self.has_patches {
+            return self.now.instant;
+        }
+        match &self.role {
+            Role::Standalone(_) => self.timers.next(),
+            #[cfg(feature = "cluster")]
+            Role::Member(member) => member.next_review.min(self.timers.next()),
         }
     }
 
     pub fn set_time(&mut self, now: Now) {
         self.now = now;
-    }
-
-    /// From here on only what is already under way is answered.
-    pub fn stop_taking_requests(&mut self) {
-        self.is_stopping = true;
+        self.frontend.set_time(now.instant);
+        self.sequencer.set_time(now);
     }
 
     pub fn handle_event(&mut self, id: ConnectionId, event: Event) {
-        match event {
-            Event::Accepted { peer, listener } => {
-                self.accept(id, peer);
-                if let Some(connection) = self.connections.get_mut(id) {
-                    connection.is_on_secure_port = client_ports::is_secure(&self.config, listener);
-                }
+        let Self { database, frontend, sequencer, .. } = self;
+        match &mut self.role {
+            Role::Standalone(barriers) => {
+                frontend.handle_event(id, event, &mut Local { database, sequencer, barriers })
             }
-            Event::Certified(names) => {
-                if let Some(connection) = self.connections.get_mut(id) {
-                    accept_certificate(&mut connection.identities, names.subject, &self.config);
-                }
-            }
-            Event::Dialled(_) => unreachable!("the worker dials nobody"),
-            Event::Frames(frames) => self.connections.receive(id, frames, self.now.instant),
-            Event::InputEnded(end) => {
-                self.connections.schedule(id).into_iter().for_each(|c| c.input.end = Some(end));
-            }
-            Event::PartialFrame(bytes) => {
-                self.connections
-                    .schedule(id)
-                    .into_iter()
-                    .for_each(|c| c.input.partial_bytes = bytes);
-            }
-            Event::Flushed(bytes) => {
-                let now = self.now.instant;
-                self.connections.schedule(id).into_iter().for_each(|c| c.note_flushed(bytes, now));
-            }
-            Event::Lost => {
-                // Its last request may be the close that frees a lock.
-                self.serve(id);
-                self.abort(id);
+            #[cfg(feature = "cluster")]
+            Role::Member(member) => {
+                frontend.handle_event(id, event, &mut member.upstream(database, self.now.instant))
             }
         }
     }
 
-    /// Gives each connection with work its share, and then meets the deadlines that have passed.
+    /// Applies a batch from [`Self::take_prepared`], and returns the number of its transactions.
+    pub fn handle_committed(&mut self, batch: TxnBatch) -> u64 {
+        let mut count = 0;
+        for txn in batch.txns() {
+            self.apply_txn(&txn);
+            count += 1;
+        }
+        self.sequencer.recycle(batch);
+        count
+    }
+
+    /// Serves each connection that has work, and then does what has become due.
     pub fn take_turn(&mut self) -> Commands {
-        // First, since after a pause there may be clients that must not be answered.
-        self.review_service();
-        for id in self.connections.take_scheduled() {
-            self.serve(id);
-            self.enforce_limits();
+        let now = self.now.instant;
+        let is_sweep_due = self.timers.take_sweep(now);
+        let Self { database, frontend, sequencer, .. } = self;
+        match &mut self.role {
+            Role::Standalone(barriers) => {
+                let local = &mut Local { database, sequencer, barriers };
+                frontend.serve_scheduled(local);
+                if is_sweep_due {
+                    frontend.report_liveness(local);
+                }
+            }
+            #[cfg(feature = "cluster")]
+            Role::Member(member) => {
+                // First, since after a pause of the process some leases may have run out.
+                member.review(frontend, sequencer, database, now);
+                frontend.serve_scheduled(&mut member.upstream(database, now));
+            }
         }
-        self.relieve_pressure();
-        self.meet_deadlines();
-        // Those with nothing ahead of them.
+        if is_sweep_due {
+            self.sweep();
+        }
+        if self.timers.take_reap(now) && self.is_sequencing() {
+            self.sequencer.reap(&mut self.database, &self.frontend.config);
+        }
         self.pass_barriers();
-        self.is_tidying = self.database.merge_patches();
-        let capacity = self.commands.len();
-        mem::replace(&mut self.commands, Vec::with_capacity(capacity))
+        self.has_patches = self.database.merge_patches();
+        self.frontend.take_commands()
     }
 
-    /// The transactions to commit, which must come back in order to `handle_committed`.
+    /// A single server's transactions to commit, which must come back in order.
     pub fn take_prepared(&mut self) -> Option<TxnBatch> {
-        let has_any = !self.prepared.is_empty();
-        has_any.then(|| mem::replace(&mut self.prepared, mem::take(&mut self.spare_batch)))
+        self.sequencer.take_prepared()
+    }
+
+    /// The four-letter words that have come. Each connection waits for [`Self::answer_word`].
+    pub fn take_words(&mut self) -> Vec<(ConnectionId, Word)> {
+        self.frontend.take_words()
+    }
+
+    /// Sends the answer to a four-letter word, and ends its connection.
+    pub fn answer_word(&mut self, id: ConnectionId, answer: String) -> Commands {
+        self.frontend.answer_word(id, answer.into());
+        self.frontend.take_commands()
+    }
+
+    /// Returns whether the session was open, and this server may expire it.
+    pub fn expire_now(&mut self, id: SessionId) -> bool {
+        let has_expired = self.is_sequencing() && self.sequencer.expire(&mut self.database, id);
+        if has_expired {
+            info!("session {id} has expired on request");
+            self.frontend.close_expired(id);
+        }
+        has_expired
     }
 
     /// Returns whether there was any.
     pub fn drop_connections(&mut self) -> bool {
-        self.abort_where(|_| true) > 0
+        self.frontend.abort_where(|_| true) > 0
     }
 
-    fn abort_where(&mut self, is_doomed: impl Fn(&Connection) -> bool) -> usize {
-        let ids = self.connections.ids_where(is_doomed);
-        ids.iter().for_each(|&id| self.abort(id));
-        ids.len()
+    /// From here on only what is already under way is answered.
+    pub fn stop_taking_requests(&mut self) {
+        self.frontend.pause();
     }
 
-    fn accept(&mut self, id: ConnectionId, peer: SocketAddr) {
-        let Config { max_connections, max_connections_per_address, skip_acl, .. } = self.config;
-        let limits = [
-            ("maxCnxns", max_connections, self.connections.count()),
-            ("maxClientCnxns", max_connections_per_address, self.connections.count_from(peer.ip())),
-        ];
-        match limits.into_iter().find(|&(_, max, count)| max.is_some_and(|max| count >= max)) {
-            Some((key, _, count)) => {
-                warn!("refusing {peer}: there are {count} connections, the most that {key} allows");
-                self.commands.push((id, Command::Abort));
-            }
-            None => self.connections.add(Connection::new(id, peer, skip_acl, self.now.instant)),
+    /// Takes no requests and prepares nothing until `resume`, so that the data can be replaced.
+    pub fn pause(&mut self) {
+        self.frontend.pause();
+        self.frontend.abort_where(|connection| connection.session != SessionId::NONE);
+    }
+
+    /// Everything that was prepared before the pause must have been applied.
+    pub fn resume(&mut self, restored: Option<ZkDatabase>) {
+        if let Some(database) = restored {
+            self.sequencer.reload_sessions(&database);
+            self.database = database;
+        }
+        self.frontend.resume();
+    }
+
+    #[inline]
+    fn apply_txn(&mut self, txn: &Txn) {
+        self.database.apply(txn, &mut self.effects);
+        self.sequencer.handle_applied(txn);
+        self.frontend.handle_applied(txn, &self.effects, &self.database);
+        self.pass_barriers();
+    }
+
+    #[inline]
+    fn pass_barriers(&mut self) {
+        match &mut self.role {
+            Role::Standalone(barriers) => barriers.pass(&mut self.frontend, &self.database),
+            #[cfg(feature = "cluster")]
+            Role::Member(_) => {}
         }
     }
 
-    /// Drops the connection and its unsent output. Its session lives on.
-    fn abort(&mut self, id: ConnectionId) {
-        if let Some(connection) = self.connections.take(id) {
-            self.retire(&connection, Command::Abort);
-        }
-    }
-
-    fn evict(&mut self, id: ConnectionId, why: impl Display) {
-        self.connections.get(id).into_iter().for_each(|connection| connection.blame(&why));
-        self.abort(id);
-    }
-
-    /// The end of every connection, which the caller has taken from `connections`.
-    fn retire(&mut self, connection: &Connection, last_command: Command) {
-        debug!("{} has left", connection.peer);
-        self.connections.forget(connection);
-        self.watches.remove_all(connection.id);
-        let session = self.sessions.get_mut(connection.session);
-        if let Some(session) = session.filter(|session| session.connection == Some(connection.id)) {
-            session.connection = None;
-            match &mut self.member {
-                Some(member) => member.note_departure(connection),
-                None => session.last_heard = connection.last_heard,
+    fn sweep(&mut self) {
+        if self.is_sequencing() {
+            for session in self.sequencer.expire_silent(&mut self.database) {
+                self.frontend.close_expired(session);
             }
         }
-        self.commands.push((connection.id, last_command));
+        self.frontend.close_stalled();
     }
 
-    /// `None` for a member that is not serving.
-    pub fn mode(&self) -> Option<Mode> {
-        self.member.as_ref().map_or(Some(Mode::Standalone), |member| member.mode())
-    }
-
-    /// Whether it is for this server to expire sessions and reap nodes.
-    fn is_in_charge(&self) -> bool {
-        !self.is_stopping && matches!(self.mode(), Some(Mode::Standalone | Mode::Leader))
+    /// Whether it is for this server to expire sessions and reap nodes. A paused one must not,
+    /// since it no longer reads its clients' pings.
+    fn is_sequencing(&self) -> bool {
+        !self.frontend.is_paused() && matches!(self.mode(), Some(Mode::Standalone | Mode::Leader))
     }
 }

@@ -6,12 +6,12 @@ use std::time::Duration;
 use fastrand::Rng;
 
 use super::*;
-use crate::net::split_frame;
+use crate::net::{Command, split_frame};
 use crate::protocol::{
     ANY_VERSION, AclList, AddWatchMode, ConnectRequest, ConnectResponse, Create, Encode, ErrorCode,
-    Op, OpCode, Put, Read, Reader, ReplyHeader, Request, SessionId, Write, arbitrary, xid,
+    Op, OpCode, Put, Read, Reader, ReplyHeader, Request, Write, Zxid, arbitrary, xid,
 };
-use crate::zookeeper::connection::MAX_LOAD_BYTES;
+use crate::zookeeper::frontend::MAX_LOAD_BYTES;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -22,7 +22,7 @@ struct Rig {
     sent: BTreeMap<ConnectionId, VecDeque<Vec<u8>>>,
     closed: Vec<ConnectionId>,
     /// Connections whose peers read nothing.
-    deaf: Vec<ConnectionId>,
+    not_reading: Vec<ConnectionId>,
 }
 
 impl Rig {
@@ -30,10 +30,13 @@ impl Rig {
         let config = Config { extended_types: true, ..Config::in_memory() };
         let now = Now { instant: Instant::now(), wall_ms: 1_000 };
         let database = ZkDatabase::new(config.rules());
-        let sessions = Sessions::new(database.sessions(), Secret([7; 32]), 0, now.instant);
-        let worker = Worker::new(config, database, sessions, now);
-        let (uncommitted, sent, closed, deaf) = Default::default();
-        Self { worker, uncommitted, sent, closed, deaf }
+        Self {
+            worker: Worker::new(config, database, Secret([7; 32]), 0, now),
+            uncommitted: VecDeque::new(),
+            sent: BTreeMap::new(),
+            closed: Vec::new(),
+            not_reading: Vec::new(),
+        }
     }
 
     fn turn(&mut self) {
@@ -47,7 +50,7 @@ impl Rig {
                 self.sent.entry(id).or_default().push_back(frame.to_vec());
                 rest = after;
             }
-            if !self.deaf.contains(&id) {
+            if !self.not_reading.contains(&id) {
                 self.worker.handle_event(id, Event::Flushed(bytes.len()));
             }
         }
@@ -57,11 +60,12 @@ impl Rig {
     /// Runs until the worker waits for the disk or a client.
     fn idle(&mut self) {
         self.turn();
-        while self.worker.connections.has_scheduled() {
+        while self.worker.frontend.connections().has_scheduled() {
             self.turn();
         }
     }
 
+    /// Runs, and commits whatever is prepared, until the worker waits for a client.
     fn settle(&mut self) {
         self.idle();
         while let Some(batch) = self.uncommitted.pop_front() {
@@ -70,11 +74,13 @@ impl Rig {
         }
     }
 
+    /// Lets time pass with a turn every second.
     fn pass(&mut self, time: Duration) {
         (0..time.as_secs()).for_each(|_| self.jump(Duration::from_secs(1)));
         self.jump(Duration::from_nanos(time.subsec_nanos().into()));
     }
 
+    /// Lets time pass with no turn, as when the process is paused.
     fn jump(&mut self, time: Duration) {
         self.worker.set_time(Now { instant: self.worker.now.instant + time, ..self.worker.now });
         self.idle();
@@ -98,7 +104,7 @@ impl Rig {
         (1..).zip(requests).for_each(|request: (i32, _)| self.send_frame(id, request));
     }
 
-    fn greet(&mut self, session: SessionId, password: &[u8]) -> ConnectionId {
+    fn handshake(&mut self, session: SessionId, password: &[u8]) -> ConnectionId {
         let (id, timeout_ms) = (self.accept(), TIMEOUT.as_millis() as i32);
         let last_zxid_seen = Zxid(0);
         self.send_frame(
@@ -108,16 +114,16 @@ impl Rig {
         id
     }
 
-    fn welcome(&mut self, id: ConnectionId) -> (SessionId, Vec<u8>) {
+    fn granted_session(&mut self, id: ConnectionId) -> (SessionId, Vec<u8>) {
         let frame = self.sent.get_mut(&id).unwrap().pop_front().expect("a response");
         let response: ConnectResponse = Reader::new(&frame).get().unwrap();
         (response.session, response.password.to_vec())
     }
 
     fn open_session(&mut self) -> (ConnectionId, SessionId, Vec<u8>) {
-        let id = self.greet(SessionId::NONE, &[]);
+        let id = self.handshake(SessionId::NONE, &[]);
         self.settle();
-        let (session, password) = self.welcome(id);
+        let (session, password) = self.granted_session(id);
         (id, session, password)
     }
 
@@ -196,8 +202,10 @@ fn pipelining_changes_no_reply_and_no_notification() {
             if rng.u8(..8) == 0 {
                 pipelined.turn();
             }
-            if let Some(batch) = (rng.u8(..12) == 0).then(|| pipelined.uncommitted.pop_front()) {
-                batch.map(|batch| pipelined.worker.handle_committed(batch));
+            if rng.u8(..12) == 0
+                && let Some(batch) = pipelined.uncommitted.pop_front()
+            {
+                pipelined.worker.handle_committed(batch);
             }
         }
         pipelined.settle();
@@ -220,12 +228,12 @@ fn a_resumed_session_sees_the_writes_of_its_old_connection() {
     let (old, session, password) = rig.open_session();
     rig.send(old, [create("/a", 0)]);
     rig.idle();
-    let new = rig.greet(session, &password);
+    let new = rig.handshake(session, &password);
     rig.send(new, [set("/missing", b""), get("/a", false)]);
     rig.idle();
     assert_eq!((rig.closed.as_slice(), rig.sent[&new].len()), ([old].as_slice(), 0));
     rig.settle();
-    assert_eq!(rig.welcome(new).0, session);
+    assert_eq!(rig.granted_session(new).0, session);
     assert_eq!(rig.outcomes(new), [(1, NO_NODE), (2, 0)]);
 }
 
@@ -243,12 +251,30 @@ fn a_session_expires_after_its_timeout_and_not_before() {
     assert!(rig.has_node("/e") && rig.closed.is_empty());
 
     rig.pass(TIMEOUT + Duration::from_secs(1));
-    let late = rig.greet(session, &password);
+    let late = rig.handshake(session, &password);
     rig.idle();
     assert!(rig.sent[&late].is_empty(), "a crash could still undo the expiry");
     rig.settle();
-    assert_eq!(rig.welcome(late).0, SessionId::NONE);
+    assert_eq!(rig.granted_session(late).0, SessionId::NONE);
     assert!(!rig.has_node("/e") && rig.closed == [id, late]);
+}
+
+#[test]
+fn a_session_outlives_its_connection_by_a_timeout_from_its_last_ping() {
+    let mut rig = Rig::new();
+    let id = rig.connect();
+    rig.send(id, [create("/e", 1)]);
+    rig.settle();
+    rig.pass(TIMEOUT / 2);
+    rig.send(id, [Request::Read(Read::Ping)]);
+    rig.worker.handle_event(id, Event::Lost);
+    for (time, is_alive) in
+        [(TIMEOUT - Duration::from_secs(1), true), (Duration::from_secs(1), false)]
+    {
+        rig.pass(time);
+        rig.settle();
+        assert_eq!(rig.has_node("/e"), is_alive);
+    }
 }
 
 #[test]
@@ -265,7 +291,7 @@ fn a_stalled_disk_expires_no_session_that_waits_for_it() {
 }
 
 #[test]
-fn after_a_pause_clients_are_heard_before_they_are_judged() {
+fn after_a_pause_pings_are_read_before_any_session_expires() {
     let mut rig = Rig::new();
     let (alive, dead) = (rig.connect(), rig.connect());
     rig.jump(TIMEOUT * 2);
@@ -281,7 +307,7 @@ fn a_slow_reader_whose_requests_are_held_back_keeps_its_session() {
     let id = rig.connect();
     rig.send(id, [set("/", &VALUE)]);
     rig.settle();
-    rig.deaf.push(id);
+    rig.not_reading.push(id);
     rig.send(id, [get("/", false), get("/", false)]);
     for _ in 0..5 {
         rig.pass(TIMEOUT / 2);
@@ -319,7 +345,7 @@ fn a_client_that_reads_nothing_gets_one_reply_past_the_bound() {
     let id = rig.connect();
     rig.send(id, [set("/", &VALUE)]);
     rig.settle();
-    rig.deaf.push(id);
+    rig.not_reading.push(id);
     rig.send(id, (0..100).flat_map(|_| [set("/zookeeper", b""), get("/", false)]));
     rig.settle();
     let sent_bytes: usize = rig.sent[&id].iter().map(Vec::len).sum();
@@ -334,7 +360,7 @@ fn a_watcher_that_reads_nothing_is_closed_and_others_go_on() {
     let watch = Read::AddWatch { path: "/".into(), mode: AddWatchMode::Recursive };
     rig.send(watcher, [Request::Read(watch), create(path, 0)]);
     rig.settle();
-    rig.deaf.push(watcher);
+    rig.not_reading.push(watcher);
     rig.send(writer, (0..70).map(|_| set(path, b"")));
     rig.settle();
     assert_eq!((rig.outcomes(writer).len(), rig.closed), (70, vec![watcher]));
@@ -395,14 +421,17 @@ fn damaged_requests_never_panic_and_get_one_reply_each() {
 #[test]
 fn requests_in_flight_are_bounded_in_all_and_everyone_gets_one() {
     let mut rig = Rig::new();
-    rig.worker.config.max_outstanding_requests = Some(10);
+    rig.worker.frontend.config.max_outstanding_requests = Some(10);
     let ids = [(); 3].map(|()| rig.connect());
     ids.into_iter().for_each(|id| rig.send(id, (0..50).map(|_| set("/", b""))));
     rig.idle();
-    assert_eq!(ids.map(|id| rig.worker.connections.get(id).unwrap().waiting().len()), [10, 1, 1]);
+    assert_eq!(
+        ids.map(|id| rig.worker.frontend.connections().get(id).unwrap().waiting().len()),
+        [10, 1, 1]
+    );
     rig.settle();
     assert_eq!(ids.map(|id| rig.outcomes(id).len()), [50; 3]);
-    assert_eq!(rig.worker.connections.totals.requests, 0);
+    assert_eq!(rig.worker.frontend.connections().totals.requests, 0);
 }
 
 #[test]
@@ -412,7 +441,7 @@ fn an_ended_connection_that_pings_and_reads_nothing_is_let_go() {
     let id = rig.connect();
     rig.send(id, [set("/", &BIG)]);
     rig.settle();
-    rig.deaf.push(id);
+    rig.not_reading.push(id);
     rig.send(id, [get("/", false), Request::Auth { scheme: "unknown", credentials: b"" }]);
     rig.idle();
     assert_eq!(rig.closed, []);

@@ -1,94 +1,123 @@
-//! The worker as a member of an ensemble.
+//! The worker as a member of an ensemble, whose upstream forwards to the leader's sequencer.
 //!
-//! Writes and handshakes are submitted to the leader, which prepares them. Each member answers its
-//! own clients as it applies the log. Nothing is ever submitted twice: when the way to the leader
-//! changes, a connection whose write is still unanswered is closed.
+//! Writes and claims to sessions are submitted to the leader, which prepares them. Each member
+//! answers its own clients as it applies the log. Nothing is ever submitted twice: when the way to
+//! the leader changes, a connection whose write or handshake is still unanswered is closed.
+//!
+//! A `sync` and the news that sessions are alive need no entry in the log. They go in heartbeat
+//! [`rounds`], whose answers also decide how long the member may go on serving ([`leases`]).
 
-mod leading;
+mod leases;
 mod replica;
 mod rounds;
-mod service;
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use super::Worker;
-use crate::cluster::replica::{MemberState, Proposal};
-use crate::config::Config;
-use crate::database::Identities;
+use crate::cluster::replica::MemberState;
+use crate::config::{Config, Ensemble};
+use crate::database::{Identities, ZkDatabase};
 use crate::net::ConnectionId;
-use crate::protocol::{OpCode, Put, Zxid};
+use crate::protocol::{OpCode, Put, SessionId, Write};
 use crate::status::Mode;
-use crate::zookeeper::connection::{Connection, Pending};
-use crate::zookeeper::sessions::Sessions;
-use crate::zookeeper::submission::{Claim, Submission};
+use crate::zookeeper::frontend::{Connection, Pending, Upstream};
+use crate::zookeeper::sequencer::{Claim, SessionRequest, Submission, Ticket, Verdict};
 use rounds::Rounds;
-use service::Service;
 
 /// What a transaction adds to the request behind it, roughly.
 const TXN_OVERHEAD_BYTES: usize = 32;
 
-/// Of one turn. More would flood the link to the leader.
+/// The most that one turn submits. More would flood the link to the leader.
 const MAX_SUBMISSION_BYTES: usize = 16 << 20;
 
 pub struct Member {
+    /// Marks the tickets of this run of this member.
     issuer: i64,
-    standing: MemberState,
-    service: Service,
+    state: MemberState,
+    /// `None` while no client is served.
+    pub mode: Option<Mode>,
     rounds: Rounds,
-    /// This turn's, and the connection that the last write among them came from.
+    /// This turn's submissions, encoded.
     submissions: Vec<u8>,
+    /// The connection that the last write in `submissions` came from.
     author: Option<ConnectionId>,
-    /// The leader's output, and the claims that will go with what is being prepared.
-    proposals: Vec<Proposal>,
-    claims: Vec<u8>,
-    pub has_expired: bool,
-    /// A `reconfig` is prepared and not yet applied.
-    is_reconfiguring: bool,
-    /// One is applied, and a client may be waiting for it to take effect.
-    is_settling: bool,
+    /// A `reconfig` is applied, and its client may be waiting for the new voters to take effect.
+    has_applied_reconfig: bool,
+    pub next_review: Instant,
+    next_report: Instant,
+    report_interval: Duration,
+    /// When read-only mode may begin, if it is allowed. Not at the start, since a quorum is usually
+    /// a moment away.
+    read_only_from: Option<Instant>,
 }
 
 impl Member {
-    pub fn new(config: &Config, sessions: &mut Sessions, now: Instant) -> Option<Box<Self>> {
-        let ensemble = config.ensemble.as_ref()?;
-        sessions.number_for(ensemble.id);
-        // Random, and never another's.
-        let issuer = sessions.unused_id().0;
-        Some(Box::new(Self {
+    pub fn new(config: &Config, ensemble: &Ensemble, issuer: i64, now: Instant) -> Self {
+        Self {
             issuer,
-            standing: MemberState::default(),
-            service: Service::new(config, ensemble.read_only_mode, now),
+            state: MemberState::default(),
+            mode: None,
             rounds: Rounds::new(issuer as u64),
             submissions: Vec::new(),
             author: None,
-            proposals: Vec::new(),
-            claims: Vec::new(),
-            has_expired: false,
-            is_reconfiguring: false,
-            is_settling: false,
-        }))
+            has_applied_reconfig: false,
+            next_review: now,
+            next_report: now,
+            report_interval: leases::report_interval(config),
+            read_only_from: ensemble.read_only_mode.then(|| now + leases::QUORUM_TIMEOUT),
+        }
     }
 
-    pub fn mode(&self) -> Option<Mode> {
-        self.service.mode
-    }
-
-    pub fn deadline(&self) -> Instant {
-        self.service.next_review
+    pub fn upstream<'a>(&'a mut self, database: &'a ZkDatabase, now: Instant) -> Forwarding<'a> {
+        Forwarding { member: self, database, now }
     }
 
     /// Whether there is a leader to take submissions now.
-    pub fn has_room(&self) -> bool {
-        self.standing.route.is_some()
-            && !self.standing.is_congested
+    fn has_room(&self) -> bool {
+        self.state.route.is_some()
+            && !self.state.is_congested
             && self.submissions.len() < MAX_SUBMISSION_BYTES
     }
 
-    /// Writes pipeline and so do syncs, but their answers come by different ways and must not cross.
+    fn claim_for(&self, connection: &Connection, session: SessionId) -> Claim {
+        let ConnectionId { slot, generation } = connection.id;
+        let ticket = Ticket { issuer: self.issuer, slot, generation };
+        Claim { session, ticket, timeout_ms: connection.timeout.as_millis() as i32 }
+    }
+
+    /// `None` if the claim was made on another member, or in an earlier run of this one.
+    fn claimant(&self, claim: Claim) -> Option<ConnectionId> {
+        let Ticket { issuer, slot, generation } = claim.ticket;
+        (issuer == self.issuer).then_some(ConnectionId { slot, generation })
+    }
+
     #[inline]
-    pub fn can_submit(&self, connection: &Connection, opcode: OpCode) -> bool {
+    fn submit(&mut self, submission: Submission<&Identities>) {
+        self.submissions.put(submission);
+    }
+}
+
+pub struct Forwarding<'a> {
+    member: &'a mut Member,
+    database: &'a ZkDatabase,
+    now: Instant,
+}
+
+impl Upstream for Forwarding<'_> {
+    #[inline]
+    fn database(&self) -> &ZkDatabase {
+        self.database
+    }
+
+    fn mode(&self) -> Option<Mode> {
+        self.member.mode
+    }
+
+    /// Writes are answered by the log, syncs by rounds, and a `reconfig` by a change of voters.
+    /// Those answers could overtake each other, so a connection pipelines only one kind at a time.
+    #[inline]
+    fn has_room_for(&self, connection: &Connection, opcode: OpCode) -> bool {
         let is_plain_write = |opcode| !matches!(opcode, OpCode::Sync | OpCode::Reconfig);
-        self.has_room()
+        self.member.has_room()
             && match connection.first_waiting() {
                 None => true,
                 Some(&Pending::Write { opcode: ahead, .. }) => {
@@ -99,50 +128,40 @@ impl Member {
             }
     }
 
-    /// Returns the write's share of the connection's load.
     #[inline]
-    pub fn submit_write(&mut self, connection: &Connection, frame: &[u8]) -> usize {
-        if self.author.replace(connection.id) != Some(connection.id) {
-            self.submit(Submission::Author(self.claim(connection), &connection.identities));
+    fn write(&mut self, connection: &Connection, _: i32, _: &Write, frame: &[u8]) -> usize {
+        if self.member.author.replace(connection.id) != Some(connection.id) {
+            let claim = self.member.claim_for(connection, connection.session);
+            self.member.submit(Submission::Author(claim, &connection.identities));
         }
-        self.submit(Submission::Write(frame));
+        self.member.submit(Submission::Write(frame));
         frame.len() + TXN_OVERHEAD_BYTES
     }
 
-    pub fn submit_claim(&mut self, connection: &Connection, is_new: bool, seen: Zxid) {
-        let claim = self.claim(connection);
-        self.submit(if is_new {
-            Submission::Open(claim, seen)
-        } else {
-            Submission::Resume(claim, seen)
-        });
+    fn sync(&mut self, connection: &Connection) {
+        self.member.rounds.add_sync(connection.id);
     }
 
-    pub fn submit_sync(&mut self, id: ConnectionId) {
-        self.rounds.add_sync(id);
+    /// The log brings the leader's verdict, after everything that the client can have seen.
+    fn claim(&mut self, connection: &mut Connection, request: SessionRequest) -> Option<Verdict> {
+        // The leader renews the session when it grants the claim, which is later than now.
+        connection.renewed_at = self.now;
+        let claim = self.member.claim_for(connection, request.session);
+        let submission = if request.is_new { Submission::Open } else { Submission::Resume };
+        self.member.submit(submission(claim, request.last_zxid_seen));
+        None
     }
 
-    pub fn note_departure(&mut self, connection: &Connection) {
-        self.rounds.note_departure(self.claim(connection), connection.last_heard);
+    fn report_alive(&mut self, connection: &Connection, last_heard: Instant) {
+        if self.member.rounds.is_unreported(last_heard) && !connection.is_in_handshake() {
+            let claim = self.member.claim_for(connection, connection.session);
+            self.member.submit(Submission::Alive(claim));
+            self.member.rounds.report().push(connection.id);
+        }
     }
 
-    fn claim(&self, connection: &Connection) -> Claim {
-        Claim::of(connection, self.issuer)
-    }
-
-    #[inline]
-    fn submit(&mut self, submission: Submission<&Identities>) {
-        self.submissions.put(submission);
-    }
-}
-
-impl Worker {
-    /// Whether stopping now would leave a client in doubt.
-    pub fn owes_replies(&self) -> bool {
-        self.connections.iter().any(|connection| !connection.waiting().is_empty())
-    }
-
-    fn member(&mut self) -> &mut Member {
-        self.member.as_mut().expect("only a member is driven as one")
+    fn report_departure(&mut self, connection: &Connection) {
+        let claim = self.member.claim_for(connection, connection.session);
+        self.member.rounds.note_departure(claim, connection.last_heard);
     }
 }

@@ -1,58 +1,65 @@
-//! Questions to the leader that a quorum must confirm.
+//! Heartbeat rounds: how a member learns that its leader still has a quorum, without a write.
 //!
-//! A round goes with a turn's submissions. Once it is answered, the leader has seen them while it
-//! still led. That vouches for the sessions reported alive. It confirms a `sync` too, when this
-//! member has applied all that the leader had prepared by then.
+//! A round is a number that goes to the leader with a turn's submissions. It stands for the syncs
+//! that were asked for in that turn, and for the sessions that were reported alive. The leader
+//! answers once a quorum has acknowledged a later heartbeat, and the answer takes effect in two steps:
+//!
+//! 1. The round is *confirmed* once this member has applied any expiry that the leader had prepared.
+//!    The reported sessions that are still open have then been renewed, and their leases extend.
+//! 2. The round is *synced* once this member has applied all that the leader had prepared. Its syncs
+//!    are then answered.
+//!
+//! Leases need only the first step, so a backlog of writes costs no client its connection. They
+//! count from when a round was sent, never from its answer, which may have been delayed.
 
 use std::collections::VecDeque;
 use std::mem;
 use std::time::Instant;
 
 use crate::net::ConnectionId;
-use crate::zookeeper::submission::Claim;
+use crate::zookeeper::sequencer::Claim;
 
+/// Keeps a leader that never answers from costing memory without end.
+const MAX_IN_FLIGHT: usize = 1 << 16;
+
+#[derive(Default)]
 pub struct Rounds {
-    /// Starts at random, so that an answer to an earlier run of this member matches nothing.
-    number: u64,
-    next: Questions,
-    unconfirmed: VecDeque<Round>,
-    /// When the latest round to have got that far was sent.
-    pub vouched_at: Option<Instant>,
+    last_number: u64,
+    next: Contents,
+    /// The rounds that are sent and not yet synced, oldest first.
+    in_flight: VecDeque<Round>,
+    /// When the latest confirmed round was sent.
     pub confirmed_at: Option<Instant>,
-    /// What was heard before this is known to have reached the present leader.
+    /// When the latest synced round was sent.
+    pub synced_at: Option<Instant>,
+    /// The leader of `term` is known to have heard of every sign of life before this.
     reported_until: Option<Instant>,
     term: u64,
-    /// Sessions whose connections have gone, and when each was last heard.
+    /// Sessions whose connections have gone with a sign of life unreported, and the time of that.
     departed: Vec<(Claim, Instant)>,
 }
 
 #[derive(Default)]
-struct Questions {
+struct Contents {
     syncs: Vec<ConnectionId>,
-    /// `None` in a round that is for syncs alone.
-    reported: Option<Vec<ConnectionId>>,
+    /// The connections whose sessions are reported alive. `None` in a round for syncs alone.
+    report: Option<Vec<ConnectionId>>,
 }
 
 struct Round {
     number: u64,
     sent_at: Instant,
-    questions: Questions,
+    contents: Contents,
 }
 
 impl Rounds {
-    pub fn new(number: u64) -> Self {
-        let (next, unconfirmed, vouched_at, confirmed_at, reported_until, departed) =
-            Default::default();
-        Self {
-            number,
-            next,
-            unconfirmed,
-            vouched_at,
-            confirmed_at,
-            reported_until,
-            term: 0,
-            departed,
-        }
+    /// Numbers start at `random`, so that an answer to an earlier run of this member matches none.
+    pub fn new(random: u64) -> Self {
+        Self { last_number: random, ..Self::default() }
+    }
+
+    pub fn is_backed_up(&self) -> bool {
+        self.in_flight.len() >= MAX_IN_FLIGHT
     }
 
     pub fn is_unreported(&self, last_heard: Instant) -> bool {
@@ -63,8 +70,9 @@ impl Rounds {
         self.next.syncs.push(id);
     }
 
-    pub fn add_report(&mut self, reported: Vec<ConnectionId>) {
-        self.next.reported = Some(reported);
+    /// Makes the next round a report, and returns the connections that it covers.
+    pub fn report(&mut self) -> &mut Vec<ConnectionId> {
+        self.next.report.get_or_insert_default()
     }
 
     pub fn note_departure(&mut self, claim: Claim, last_heard: Instant) {
@@ -73,72 +81,65 @@ impl Rounds {
         }
     }
 
-    pub fn departed(&self) -> impl Iterator<Item = Claim> {
-        self.departed.iter().map(|&(claim, _)| claim)
+    pub fn departed(&self) -> Vec<Claim> {
+        self.departed.iter().map(|&(claim, _)| claim).collect()
     }
 
-    /// The number of a new round, if there is anything to ask.
+    /// Returns the number of a new round, if there is anything to ask.
     pub fn send(&mut self, now: Instant) -> Option<u64> {
-        if self.next.syncs.is_empty() && self.next.reported.is_none() {
+        if self.next.syncs.is_empty() && self.next.report.is_none() {
             return None;
         }
-        self.number += 1;
-        let questions = mem::take(&mut self.next);
-        self.unconfirmed.push_back(Round { number: self.number, sent_at: now, questions });
-        Some(self.number)
+        self.last_number += 1;
+        let contents = mem::take(&mut self.next);
+        self.in_flight.push_back(Round { number: self.last_number, sent_at: now, contents });
+        Some(self.last_number)
     }
 
-    /// How many rounds an answer to `number` covers. Those before it went the same way ahead of it.
+    /// How many rounds an answer to `number` covers. The earlier ones reached the leader before it.
     fn covered_by(&self, number: u64) -> usize {
-        let position = self.unconfirmed.binary_search_by_key(&number, |round| round.number);
+        let position = self.in_flight.binary_search_by_key(&number, |round| round.number);
         position.map_or(0, |position| position + 1)
     }
 
-    /// Returns the reports, each with when it was sent.
-    pub fn vouch(&mut self, number: u64) -> Vec<(Instant, Vec<ConnectionId>)> {
-        let (count, since, mut reports) = (self.covered_by(number), self.vouched_at, Vec::new());
-        let fresh = self
-            .unconfirmed
-            .range_mut(..count)
-            .rev()
-            .take_while(|round| Some(round.sent_at) >= since);
-        for Round { sent_at, questions, .. } in fresh {
-            self.vouched_at = self.vouched_at.max(Some(*sent_at));
-            if let Some(reported) = questions.reported.take() {
-                self.reported_until = self.reported_until.max(Some(*sent_at));
-                reports.insert(0, (*sent_at, reported));
+    /// Returns the newly confirmed reports, oldest first, each with when it was sent.
+    pub fn confirm(&mut self, number: u64) -> Vec<(Instant, Vec<ConnectionId>)> {
+        // Rounds that were confirmed before stay until they are synced, and need no second look.
+        let end = self.covered_by(number);
+        let start = self.in_flight.partition_point(|it| Some(it.sent_at) < self.confirmed_at);
+        let mut reports = Vec::new();
+        for Round { sent_at, contents, .. } in self.in_flight.range_mut(start.min(end)..end) {
+            self.confirmed_at = Some(*sent_at);
+            if let Some(report) = contents.report.take() {
+                self.reported_until = Some(*sent_at);
+                reports.push((*sent_at, report));
             }
         }
         self.departed.retain(|&(_, last_heard)| Some(last_heard) >= self.reported_until);
         reports
     }
 
-    /// Returns the syncs.
-    pub fn confirm(&mut self, number: u64) -> Vec<ConnectionId> {
+    /// Ends the rounds up to `number`, and returns the connection of each of their syncs.
+    pub fn finish(&mut self, number: u64) -> Vec<ConnectionId> {
         let mut syncs = Vec::new();
-        for round in self.unconfirmed.drain(..self.covered_by(number)) {
-            self.confirmed_at = Some(round.sent_at);
-            syncs.extend(round.questions.syncs);
+        for round in self.in_flight.drain(..self.covered_by(number)) {
+            self.synced_at = Some(round.sent_at);
+            syncs.extend(round.contents.syncs);
         }
         syncs
     }
 
     /// Gives up on the rounds under way. Their syncs go into the next, since asking twice is safe.
     pub fn abandon(&mut self) {
-        let abandoned = self.unconfirmed.drain(..).map(|round| round.questions.syncs);
-        let syncs = abandoned.flatten().chain(self.next.syncs.drain(..)).collect();
-        self.next = Questions { syncs, reported: None };
+        let abandoned = self.in_flight.drain(..).flat_map(|round| round.contents.syncs);
+        let syncs = abandoned.chain(self.next.syncs.drain(..)).collect();
+        self.next = Contents { syncs, report: None };
     }
 
     /// A new leader must hear of every session, since it may not know their timeouts.
-    pub fn report_to(&mut self, term: u64) {
+    pub fn set_term(&mut self, term: u64) {
         if mem::replace(&mut self.term, term) != term {
             self.reported_until = None;
         }
-    }
-
-    /// Keeps a leader that never answers from costing memory without end.
-    pub fn is_backed_up(&self) -> bool {
-        self.unconfirmed.len() >= 1 << 16
     }
 }

@@ -1,16 +1,16 @@
-//! Answers `auth` and SASL requests, and turns away clients that must make one and have not.
+//! Answers `auth` and SASL requests, and refuses clients that must log in and have not.
 
 use log::info;
 
-use super::Worker;
+use super::Frontend;
+use super::auth::{authenticate, is_admitted, is_for_another_ensemble};
+use super::connection::Connection;
 use super::dispatch::Step;
 use crate::protocol::{ErrorCode, OpCode, Put, ReplyHeader, Zxid};
-use crate::zookeeper::auth::{authenticate, is_admitted, is_for_another_ensemble};
-use crate::zookeeper::connection::Connection;
 
 const NO_TOKEN: Option<&[u8]> = None;
 
-impl Worker {
+impl Frontend {
     pub(super) fn authenticate(
         &self,
         connection: &mut Connection,
@@ -20,18 +20,18 @@ impl Worker {
     ) -> Step {
         // With no reply, the client tries its next host.
         if is_for_another_ensemble(scheme, credentials, &self.config) {
-            connection.blame("it is looking for an ensemble of another name");
-            return Step::Last;
+            connection.log_closing("it is looking for an ensemble of another name");
+            return Step::Close;
         }
         match authenticate(&mut connection.identities, scheme, credentials, &self.config) {
             Ok(()) => {
                 connection.output.put_frame(ReplyHeader::ok(xid, Zxid(0)));
-                Step::Taken
+                Step::Done
             }
             Err(why) => {
-                connection.blame(why);
+                connection.log_closing(why);
                 connection.output.put_frame(refusal(xid, ErrorCode::AuthFailed));
-                Step::Last
+                Step::Close
             }
         }
     }
@@ -40,13 +40,15 @@ impl Worker {
         let (auth, ok) = (&self.config.auth, ReplyHeader::ok(xid, Zxid(0)));
         let is_required = auth.requires("sasl");
         if auth.sasl_users.is_empty() {
-            // As from a ZooKeeper that has no SASL configured.
+            // A ZooKeeper without SASL answers in the same way.
             connection.output.put_frame((ok, NO_TOKEN));
-            return Step::Taken;
+            return Step::Done;
         }
         match connection.login.advance(token, &mut connection.identities, auth) {
             Ok((token, user)) => {
-                user.inspect(|user| info!("{connection} has logged in as {user:?}"));
+                if let Some(user) = user {
+                    info!("{connection} has logged in as {user:?}");
+                }
                 connection.output.put_frame((ok, token.as_bytes()));
             }
             Err(why) if auth.allow_failed_sasl && !is_required => {
@@ -54,14 +56,14 @@ impl Worker {
                 connection.output.put_frame((ok, NO_TOKEN));
             }
             Err(why) => {
-                connection.blame(format_args!("its SASL login failed: {why}"));
+                connection.log_closing(format_args!("its SASL login failed: {why}"));
                 let code =
                     if is_required { ErrorCode::AuthRequired } else { ErrorCode::AuthFailed };
                 connection.output.put_frame((refusal(xid, code), NO_TOKEN));
-                return Step::Last;
+                return Step::Close;
             }
         }
-        Step::Taken
+        Step::Done
     }
 
     #[inline]
@@ -70,13 +72,13 @@ impl Worker {
             && !matches!(OpCode::from_int(opcode), Some(OpCode::Auth | OpCode::Sasl))
     }
 
-    /// No earlier request can be waiting, since none was taken up.
+    /// No earlier request can be waiting, since each would have been refused in the same way.
     #[cold]
-    pub(super) fn turn_away(&self, connection: &mut Connection, xid: i32) -> Step {
+    pub(super) fn refuse_unauthenticated(&self, connection: &mut Connection, xid: i32) -> Step {
         let schemes = self.config.auth.required_schemes.join(" or ");
-        connection.blame(format_args!("it has not authenticated with {schemes}"));
+        connection.log_closing(format_args!("it has not authenticated with {schemes}"));
         connection.output.put_frame(refusal(xid, ErrorCode::AuthRequired));
-        Step::Last
+        Step::Close
     }
 }
 

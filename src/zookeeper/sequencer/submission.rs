@@ -1,35 +1,22 @@
 //! What a member sends its leader about its clients. The leader submits to itself in the same way.
 
-use super::connection::Connection;
 use crate::database::Identities;
-use crate::net::ConnectionId;
 use crate::protocol::{Decode, Encode, Malformed, Put, Reader, SessionId, Zxid, record};
 
 record! {
-    /// Names one connection throughout the ensemble.
+    /// Names whoever claims a session, throughout the ensemble. The sequencer only compares tickets.
     Ticket {
         /// Random for each run of each member.
         issuer: i64,
+        /// These two mean something to the issuer alone.
         slot: u32,
         generation: u32,
     }
 }
 
-impl Ticket {
-    pub fn new(issuer: i64, ConnectionId { slot, generation }: ConnectionId) -> Self {
-        Self { issuer, slot, generation }
-    }
-
-    /// `None` if another issued it.
-    pub fn connection(self, issuer: i64) -> Option<ConnectionId> {
-        let Self { slot, generation, .. } = self;
-        (self.issuer == issuer).then_some(ConnectionId { slot, generation })
-    }
-}
-
 record! {
-    /// A connection's wish to hold a session. The leader puts it in the log, and from there on that
-    /// connection alone holds the session, if it is open. A claim to no session is a refusal.
+    /// A request to hold a session. The leader puts it in the log, and from there on the owner of
+    /// the ticket alone holds the session, if it is open. A claim to no session is a refusal.
     Claim {
         session: SessionId,
         ticket: Ticket,
@@ -37,21 +24,15 @@ record! {
     }
 }
 
-impl Claim {
-    pub fn of(connection: &Connection, issuer: i64) -> Self {
-        let (ticket, timeout) = (Ticket::new(issuer, connection.id), connection.timeout);
-        Self { session: connection.session, ticket, timeout_ms: timeout.as_millis() as i32 }
-    }
-}
-
-/// `I` is lent for encoding and owned after decoding.
+/// `I` is borrowed for encoding and owned after decoding.
 pub enum Submission<'a, I = Identities> {
-    /// These two come with the last zxid that the client has seen.
+    /// Opens a session. The zxid is the last that the client has seen.
     Open(Claim, Zxid),
+    /// Resumes a session, whose password the member has checked. The zxid is as for `Open`.
     Resume(Claim, Zxid),
-    /// Who the writes that follow come from.
+    /// Says who the writes that follow come from.
     Author(Claim, I),
-    /// A request as the client sent it.
+    /// A write, as the client sent it.
     Write(&'a [u8]),
     /// The session has been heard from.
     Alive(Claim),

@@ -1,4 +1,6 @@
 //! Which connections watch which paths.
+//!
+//! A watch belongs to a connection and ends with it. A client that reconnects sets its watches again.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,7 +8,7 @@ use crate::database::{CowSlab, PathIndex};
 use crate::net::ConnectionId;
 use crate::protocol::{EventType, WatchKind, path};
 
-/// A watch counts once more for each this many bytes of its path.
+/// Towards `maxWatches`, a watch counts as one, plus one for every so many bytes of its path.
 const PATH_BYTES_PER_WATCH: usize = 256;
 
 fn weight(path: &str) -> usize {
@@ -52,7 +54,7 @@ impl Watches {
         self.tables(WatchKind::Any).for_each(|table| table.remove_all(connection));
     }
 
-    /// How many there are, as the limit on them counts.
+    /// The number of watches, as `maxWatches` counts them.
     #[inline]
     pub fn weight(&self) -> usize {
         self.data.weight + self.children.weight + self.persistent.weight + self.recursive.weight
@@ -81,16 +83,16 @@ type PathId = u32;
 /// million watches bring no pause and leave no memory behind.
 #[derive(Default)]
 pub struct WatchTable {
-    /// Those that have a watcher.
+    /// The paths that have a watcher.
     paths: CowSlab<Box<str>>,
     path_count: usize,
     index: PathIndex,
     by_path: BTreeSet<(PathId, ConnectionId)>,
     by_connection: BTreeSet<(ConnectionId, PathId)>,
-    /// No watched path is longer, so a deep path's longer ancestors need no look.
+    /// No watched path is longer, so longer ancestors of a changed path need no lookup.
     longest_path: usize,
     weight: usize,
-    /// None of them is zero.
+    /// Each connection's part of `weight`. A connection without watches has no entry.
     weights: BTreeMap<ConnectionId, usize>,
 }
 
@@ -145,7 +147,9 @@ impl WatchTable {
         let Some(id) = self.find(path) else { return };
         let first = found.len();
         found.extend(self.watchers(id));
-        found[first..].iter().for_each(|&connection| _ = self.unlink(connection, id));
+        for &connection in &found[first..] {
+            self.unlink(connection, id);
+        }
         self.remove_path_if_unwatched(id);
     }
 

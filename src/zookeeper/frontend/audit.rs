@@ -1,5 +1,7 @@
-//! ZooKeeper's audit log: a line for each change that this server's clients ask for, once its fate
-//! is known, whether or not the client is still there to hear it.
+//! ZooKeeper's audit log: a line for each change that this server's clients ask for.
+//!
+//! A transaction does not say who asked for it, so each request is remembered until its transaction
+//! is applied. It is logged then, with its outcome, even if the client has gone.
 
 use std::collections::{HashMap, VecDeque};
 use std::fmt::Write as _;
@@ -11,26 +13,27 @@ use crate::protocol::{
     AclList, CreateMode, EventType, Op, OpCode, Perms, SessionId, Write, user_name,
 };
 
-/// Where ZooKeeper names the account that it runs under.
+/// Stands where ZooKeeper's log has the name of the account that it runs under.
 const SERVER_USER: &str = "paddock";
 
-/// They are repeated for each part of a multi, and a client can give itself any.
+/// Bounds the user names in a line. A client can give itself any, and each part of a multi repeats
+/// them.
 const MAX_USER_BYTES: usize = 256;
 
 pub struct Audit {
-    /// Each session's, in the order that they commit.
-    asked: HashMap<SessionId, VecDeque<Asked>>,
+    /// Each session's uncommitted requests, in the order that they will commit.
+    pending: HashMap<SessionId, VecDeque<PendingWrite>>,
 }
 
-struct Asked {
+struct PendingWrite {
     xid: i32,
     who: String,
-    /// One, or a multi's.
-    deeds: Vec<Option<Deed>>,
+    /// One for each part of the write. `None` stands for a `check`, which is not logged.
+    operations: Vec<Option<Operation>>,
 }
 
-struct Deed {
-    operation: &'static str,
+struct Operation {
+    name: &'static str,
     path: String,
     /// The fields after the path.
     details: String,
@@ -39,7 +42,7 @@ struct Deed {
 impl Audit {
     pub fn start() -> Self {
         info!(target: "audit", "audit: user={SERVER_USER}\toperation=serverStart\tresult=success");
-        Self { asked: HashMap::new() }
+        Self { pending: HashMap::new() }
     }
 
     pub fn note_request(
@@ -49,11 +52,11 @@ impl Audit {
         caller: &Identities,
         write: &Write,
     ) {
-        let deeds = match write {
-            Write::Single(op) => vec![Deed::of(op)],
-            Write::Multi(ops) => ops.iter().map(Deed::of).collect(),
+        let operations = match write {
+            Write::Single(op) => vec![Operation::of(op)],
+            Write::Multi(ops) => ops.iter().map(Operation::of).collect(),
             Write::Reconfig { .. } => {
-                vec![Some(Deed::new("reconfig", "/zookeeper/config", String::new()))]
+                vec![Some(Operation::new("reconfig", "/zookeeper/config", String::new()))]
             }
             Write::CloseSession | Write::Malformed => Vec::new(),
         };
@@ -64,7 +67,7 @@ impl Audit {
         for identity in logins.into_iter().chain(digests) {
             let name =
                 if identity.scheme == "digest" { user_name(&identity.id) } else { &identity.id };
-            users = users + "," + &plain(&name[..name.floor_char_boundary(MAX_USER_BYTES)]);
+            users = users + "," + &escape(&name[..name.floor_char_boundary(MAX_USER_BYTES)]);
             if users.len() > MAX_USER_BYTES {
                 users.truncate(users.floor_char_boundary(MAX_USER_BYTES));
                 users += "...";
@@ -72,7 +75,7 @@ impl Audit {
             }
         }
         let who = format!("session={session}\tuser={users}\tip={}", caller.address);
-        self.asked.entry(session).or_default().push_back(Asked { xid, who, deeds });
+        self.pending.entry(session).or_default().push_back(PendingWrite { xid, who, operations });
     }
 
     pub fn note_outcome(&mut self, txn: &Txn, effects: &Effects) {
@@ -81,12 +84,14 @@ impl Audit {
             let who = format!("session={session}\tuser={SERVER_USER}");
             for (_, path, _) in effects.events().filter(|(event, ..)| *event == EventType::Deleted)
             {
-                Deed::new("ephemeralZNodeDeletionOnSessionCloseOrExpire", path, String::new())
+                Operation::new("ephemeralZNodeDeletionOnSessionCloseOrExpire", path, String::new())
                     .log(&who, "success");
             }
             return self.forget(session);
         }
-        let Some(Asked { who, deeds, .. }) = self.take(session, txn.header.xid) else { return };
+        let Some(PendingWrite { who, operations, .. }) = self.take(session, txn.header.xid) else {
+            return;
+        };
         let changes = match &txn.body {
             Body::Multi(changes) if changes.iter().any(Change::is_error) => {
                 return info!(target: "audit", "audit: {who}\toperation=multiOperation\tresult=failure");
@@ -95,33 +100,36 @@ impl Audit {
             Body::Single(change) => std::slice::from_ref(change),
             Body::OpenSession { .. } | Body::CloseSession { .. } => &[],
         };
-        for (mut deed, change) in
-            deeds.into_iter().zip(changes).filter_map(|(deed, change)| Some((deed?, change)))
+        for (mut operation, change) in operations
+            .into_iter()
+            .zip(changes)
+            .filter_map(|(operation, change)| Some((operation?, change)))
         {
             if let Change::Create { path, .. } = change {
-                deed.path = plain(path);
+                operation.path = escape(path);
             }
-            deed.log(&who, if change.is_error() { "failure" } else { "success" });
+            operation.log(&who, if change.is_error() { "failure" } else { "success" });
         }
     }
 
     /// A queue goes once it is empty, so that a burst leaves no memory behind.
-    fn take(&mut self, session: SessionId, xid: i32) -> Option<Asked> {
-        let queue = self.asked.get_mut(&session)?;
-        let next = queue.pop_front_if(|asked| asked.xid == xid);
+    fn take(&mut self, session: SessionId, xid: i32) -> Option<PendingWrite> {
+        let queue = self.pending.get_mut(&session)?;
+        let next = queue.pop_front_if(|write| write.xid == xid);
         if queue.is_empty() {
             self.forget(session);
         }
         next
     }
 
-    /// None of the session's earlier requests will commit now.
+    /// For when none of the session's pending requests can commit any more.
     pub fn forget(&mut self, session: SessionId) {
-        self.asked.remove(&session);
+        self.pending.remove(&session);
     }
 
+    #[cfg(feature = "cluster")]
     pub fn forget_all(&mut self) {
-        self.asked.clear();
+        self.pending.clear();
     }
 }
 
@@ -131,9 +139,9 @@ impl Drop for Audit {
     }
 }
 
-impl Deed {
-    fn new(operation: &'static str, path: &str, details: String) -> Self {
-        Self { operation, path: plain(path), details }
+impl Operation {
+    fn new(name: &'static str, path: &str, details: String) -> Self {
+        Self { name, path: escape(path), details }
     }
 
     fn of(op: &Op) -> Option<Self> {
@@ -159,20 +167,22 @@ impl Deed {
     }
 
     fn log(&self, who: &str, result: &str) {
-        let Self { operation, path, details } = self;
-        info!(target: "audit", "audit: {who}\toperation={operation}\tznode={path}{details}\tresult={result}");
+        let Self { name, path, details } = self;
+        info!(target: "audit", "audit: {who}\toperation={name}\tznode={path}{details}\tresult={result}");
     }
 }
 
-/// So that a client's text can neither end a field nor begin a line.
-fn plain(text: &str) -> String {
+/// Escapes a client's text, so that it can neither end a field nor begin a line.
+fn escape(text: &str) -> String {
     text.escape_debug().to_string()
 }
 
 fn snake_case(name: &str) -> String {
     let mut words = String::new();
     for letter in name.chars() {
-        words.extend((letter.is_uppercase() && !words.is_empty()).then_some('_'));
+        if letter.is_uppercase() && !words.is_empty() {
+            words.push('_');
+        }
         words.push(letter.to_ascii_lowercase());
     }
     words
@@ -203,8 +213,8 @@ fn acl_text(acl: AclList) -> String {
         _ = write!(
             text,
             "{comma}{}:{}:{}",
-            plain(entry.scheme),
-            plain(&id),
+            escape(entry.scheme),
+            escape(&id),
             String::from_iter(perms)
         );
     }

@@ -14,7 +14,7 @@ use crate::protocol::{
 type Outcome<T = ()> = Result<T, ErrorCode>;
 
 /// Given a watched node as it is now, the event that its watcher has missed.
-type Missed<'a> = &'a dyn Fn(Option<&Node>) -> Option<EventType>;
+type MissedEvent<'a> = &'a dyn Fn(Option<&Node>) -> Option<EventType>;
 
 /// The committed state, as one connection may see it.
 pub struct View<'a> {
@@ -125,7 +125,7 @@ impl<'a> View<'a> {
         reply(out, self.tree.stat(node))
     }
 
-    /// Under its empty name, ZooKeeper counts the root among its own descendants.
+    /// Asked about the empty path, ZooKeeper counts the root among its own descendants.
     fn count_descendants(&self, path: &str, out: &mut Vec<u8>) -> Outcome {
         let count = self.node(path, Perms::READ)?.descendant_count();
         reply(out, count as i32 + i32::from(path.is_empty()))
@@ -163,7 +163,7 @@ impl<'a> View<'a> {
     fn who_am_i(&self, out: &mut Vec<u8>) -> Outcome {
         let Identities { address, proven, is_super_user, .. } = self.identities;
         let address = match address {
-            // Java shortens no run of zeros.
+            // As Java writes it, with no run of zeros shortened.
             IpAddr::V6(address) => address.segments().map(|part| format!("{part:x}")).join(":"),
             IpAddr::V4(address) => address.to_string(),
         };
@@ -181,14 +181,14 @@ impl<'a> View<'a> {
         reply(out, 0_i32)
     }
 
-    /// A one-shot watch whose event the client has missed fires now, if the client may read the
-    /// node. The others are set again.
+    /// Restores the watches of a client that has reconnected. A one-shot watch whose event it has
+    /// missed fires now instead, if the client may read the node.
     fn set_watches(&mut self, watches: &SetWatches, out: &mut Vec<u8>) {
         let Self { tree, connection, identities, .. } = *self;
         let Watches { data, children, persistent, recursive } = self.watches;
         let is_unseen = |zxid: Zxid| zxid > watches.last_zxid_seen;
         let is_hidden = |node: &Node| identities.check(&node.acl, Perms::READ).is_err();
-        let mut restore = |table: &mut WatchTable, paths: &[Cow<str>], missed: Missed| {
+        let mut restore = |table: &mut WatchTable, paths: &[Cow<str>], missed: MissedEvent| {
             for path in paths {
                 let node = tree.get(path);
                 match missed(node) {

@@ -1,16 +1,19 @@
-//! Turns credentials into identities.
+//! Turns a client's credentials into the identities that ACLs are checked against.
 
 use std::mem;
 
+use crate::config::{Auth, Config};
 use crate::database::{Identities, Identity};
 use crate::protocol::digest_id;
+use crate::sasl;
 use crate::secrecy::is_same_secret;
-use crate::{Auth, Config, sasl};
 
-/// About 400 users with short names. Each can cost a lookup in every ACL check.
+/// Bounds one connection's identities, to about 400 users with short names, since each can cost a
+/// lookup in every ACL check.
 const MAX_IDENTITY_BYTES: usize = 16 << 10;
 
-/// A wrong digest password is no failure: it proves an identity that no ACL names.
+/// Handles an `auth` request. A wrong digest password is no failure, as in ZooKeeper: it
+/// proves an identity that no ACL names.
 pub fn authenticate(
     identities: &mut Identities,
     scheme: &str,
@@ -40,18 +43,19 @@ pub fn authenticate(
 }
 
 /// `subject` is that of a verified client certificate, as RFC 2253 writes it.
-pub fn accept_certificate(identities: &mut Identities, subject: String, config: &Config) {
+pub fn add_certificate(identities: &mut Identities, subject: String, config: &Config) {
     identities.is_super_user |= config.auth.x509_super_user.as_ref() == Some(&subject);
     identities.proven.push(Identity { scheme: "x509", id: subject });
 }
 
+/// A client may name the ensemble that it wants, as a guard against a wrong address.
 pub fn is_for_another_ensemble(scheme: &str, name: &[u8], config: &Config) -> bool {
     let ours = config.auth.ensemble_names.as_deref().unwrap_or_default();
     let is_checked = scheme == "ensemble" && !name.is_empty() && !ours.is_empty();
     is_checked && ours.iter().all(|ours| ours.as_bytes() != name)
 }
 
-/// Whether the caller has what the server requires before any request.
+/// Whether the client has logged in with one of the schemes that the server requires, if any.
 #[inline]
 pub fn is_admitted(identities: &Identities, config: &Config) -> bool {
     let auth = &config.auth;
@@ -93,7 +97,7 @@ impl Login {
                 identities.proven.push(Identity { scheme: "sasl", id: user.clone() });
                 Ok((proof, Some(user)))
             }
-            Self::Over => Err("a connection has only one".into()),
+            Self::Over => Err("a connection may try only one SASL login".into()),
         }
     }
 }
@@ -124,10 +128,10 @@ mod tests {
         config.auth.required_schemes = vec!["x509".into()];
         assert!(authenticate(&mut caller, "x509", b"CN=root", &config).is_err());
         assert!(!is_admitted(&caller, &config));
-        accept_certificate(&mut caller, "CN=ann".into(), &config);
+        add_certificate(&mut caller, "CN=ann".into(), &config);
         authenticate(&mut caller, "x509", b"CN=root", &config).unwrap();
         assert!(is_admitted(&caller, &config) && !caller.is_super_user);
-        accept_certificate(&mut caller, "CN=root".into(), &config);
+        add_certificate(&mut caller, "CN=root".into(), &config);
         assert!(caller.is_super_user);
     }
 

@@ -1,40 +1,43 @@
-//! What all connections together may take. Requests wait where that helps. Where it cannot, the
-//! connections that hold the most are closed.
+//! The limits on what all connections together may hold: requests, bytes and watches.
+//!
+//! New requests are held back where that helps. Where it cannot, as when clients do not read their
+//! replies, the connections that hold the most are closed.
 
 use std::cmp::Reverse;
 use std::mem;
 use std::time::{Duration, Instant};
 
-use super::Worker;
-use crate::zookeeper::connection::Connection;
+use super::Frontend;
+use super::connection::Connection;
 
 /// Replies that have not drained in this time are not being read.
-const DRAIN_PATIENCE: Duration = Duration::from_secs(1);
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
-pub struct Pressure {
-    /// From when there has been no room for any more replies.
+pub struct Backpressure {
+    /// Since when there has been no room for any more replies.
     since: Option<Instant>,
+    /// Some connection was given no turn, and must be scheduled once there is room.
     has_held_back: bool,
 }
 
-impl Worker {
+impl Frontend {
     /// How many unanswered requests the connection may have.
     #[inline]
-    pub(super) fn allowance(&mut self, connection: &Connection) -> usize {
+    pub(super) fn max_waiting(&mut self, connection: &Connection) -> usize {
         if self.is_out_of_room() {
-            self.pressure.has_held_back = true;
+            self.backpressure.has_held_back = true;
             return 0;
         }
-        self.pressure.since = None;
+        self.backpressure.since = None;
         let others = self.connections.totals.requests - connection.counted.requests;
-        // At least one, so that its own answer is what lets it go on.
+        // At least one, so that a connection only ever waits for its own reply, which schedules it.
         self.config
             .max_outstanding_requests
             .map_or(usize::MAX, |max| max.saturating_sub(others).max(1))
     }
 
-    /// Half of the limit is left for input, which comes whether or not it is taken up.
+    /// Half of the limit is left for input, which comes whether or not it is processed.
     fn is_out_of_room(&self) -> bool {
         self.config
             .max_buffered_bytes
@@ -51,22 +54,24 @@ impl Worker {
         }
         let watches = self.watches.weight();
         if let Some(max) = self.config.max_watches.filter(|&max| watches > max) {
-            self.shed("maxWatches", watches - max, |worker, connection| {
-                worker.watches.weight_of(connection.id)
+            self.shed("maxWatches", watches - max, |frontend, connection| {
+                frontend.watches.weight_of(connection.id)
             });
         }
     }
 
-    pub(super) fn relieve_pressure(&mut self) {
-        let now = self.now.instant;
-        if self.is_out_of_room() && now >= *self.pressure.since.get_or_insert(now) + DRAIN_PATIENCE
+    /// Resumes the connections that were held back, or makes room if none has come in time.
+    pub(super) fn relieve_backpressure(&mut self) {
+        let now = self.now;
+        if self.is_out_of_room()
+            && now >= *self.backpressure.since.get_or_insert(now) + DRAIN_TIMEOUT
         {
             let excess = self.connections.totals.load_bytes / 2;
             self.shed("maxBufferedBytes", excess, |_, connection| connection.counted.load_bytes);
         }
         if !self.is_out_of_room() {
-            self.pressure.since = None;
-            if mem::take(&mut self.pressure.has_held_back) {
+            self.backpressure.since = None;
+            if mem::take(&mut self.backpressure.has_held_back) {
                 self.connections.schedule_all();
             }
         }

@@ -1,55 +1,33 @@
-//! Applies committed transactions, and sends what was waiting for them.
+//! Sends what was waiting for a transaction to be applied: notifications, the write's own reply,
+//! and the replies queued behind it.
 
 use std::time::Instant;
 
-use super::Worker;
-use crate::database::{Body, Change, Txn, TxnBatch};
+use super::Frontend;
+use super::connection::{Connection, MAX_EXCESS_NOTIFICATION_BYTES, Pending, Phase, Waiting};
+use crate::database::{Body, Change, Effects, Txn, ZkDatabase};
 use crate::net::ConnectionId;
 use crate::protocol::{
     MultiHeader, Notification, OpCode, Perms, Put, Reader, ReplyHeader, Request, RequestHeader,
     Stat, Zxid,
 };
-use crate::zookeeper::connection::{
-    Connection, MAX_EXCESS_NOTIFICATION_BYTES, Pending, Phase, Waiting,
-};
 
-/// A larger batch's memory goes back to the system.
-const MAX_SPARE_BATCH_BYTES: usize = 256 << 10;
-
-impl Worker {
-    /// Returns how many transactions there were.
-    pub fn handle_committed(&mut self, batch: TxnBatch) -> u64 {
-        let count = batch.txns().fold(0, |count, txn| {
-            self.commit(&txn);
-            count + 1
-        });
-        self.keep_spare(batch);
-        count
-    }
-
+impl Frontend {
+    /// Must follow each transaction before the next is applied, since queued reads run here.
     #[inline]
-    pub(super) fn commit(&mut self, txn: &Txn) {
-        self.database.apply(txn, &mut self.effects);
+    pub fn handle_applied(&mut self, txn: &Txn, effects: &Effects, database: &ZkDatabase) {
         if let Some(audit) = &mut self.audit {
-            audit.note_outcome(txn, &self.effects);
+            audit.note_outcome(txn, effects);
         }
         // A client hears of a change before it gets any reply that shows it.
-        self.notify_watchers(txn.header.zxid);
-        self.answer_write(txn);
-        self.pass_barriers();
-    }
-
-    pub(super) fn keep_spare(&mut self, mut batch: TxnBatch) {
-        if batch.byte_length() <= MAX_SPARE_BATCH_BYTES {
-            batch.clear();
-            self.spare_batch = batch;
-        }
+        self.notify_watchers(txn.header.zxid, effects);
+        self.answer_write(txn, effects.stats(), database);
     }
 
     #[inline]
-    fn notify_watchers(&mut self, zxid: Zxid) {
+    fn notify_watchers(&mut self, zxid: Zxid, effects: &Effects) {
         let mut overwhelmed = Vec::new();
-        for (event, path, acl) in self.effects.events() {
+        for (event, path, acl) in effects.events() {
             self.watches.trigger(event, path, &mut self.watchers);
             for &id in &self.watchers {
                 let Some(connection) = self.connections.schedule(id) else { continue };
@@ -58,7 +36,7 @@ impl Worker {
                 {
                     continue;
                 }
-                self.stats.meter.traffic.notified += 1;
+                self.meter.traffic.notified += 1;
                 connection.activity.traffic.notified += 1;
                 if !connection.notify(Notification { zxid, event, path }) {
                     overwhelmed.push(id);
@@ -74,12 +52,14 @@ impl Worker {
     /// A session's new connection waits in its handshake until the old one's writes are applied, so
     /// a write at the front of the queue is the one that this transaction came from.
     #[inline]
-    fn answer_write(&mut self, txn: &Txn) {
+    fn answer_write(&mut self, txn: &Txn, stats: &[Stat], database: &ZkDatabase) {
         let is_close = matches!(txn.body, Body::CloseSession { .. });
-        let id = self.sessions.connection_of(txn.header.session);
-        if is_close {
-            self.sessions.remove(txn.header.session);
-        }
+        let session = &txn.header.session;
+        let id = if is_close {
+            self.holders.remove(session)
+        } else {
+            self.holders.get(session).copied()
+        };
         let Some(connection) = id.and_then(|id| self.connections.schedule(id)) else { return };
         let is_awaited = |reply: &Pending| {
             matches!(*reply, Pending::Write { xid, opcode }
@@ -89,65 +69,59 @@ impl Worker {
             && connection.first_waiting().is_some_and(is_awaited)
         {
             let mut reply = Vec::new();
-            reply.framed(|out| write_reply(txn, self.effects.stats(), out));
-            return connection.wait_longer(Pending::Reconfigured { reply });
+            reply.framed(|out| write_reply(txn, stats, out));
+            return connection.replace_first_waiting(Pending::Reconfigured { reply });
         }
         let Some(write) = connection.pop_waiting_if(is_awaited) else {
-            // Another member has expired the session.
+            // The client did not ask for this close, so the ensemble's leader has expired it.
             if is_close {
                 let id = connection.id;
                 self.abort(id);
             }
             return;
         };
-        connection.output.framed(|out| write_reply(txn, self.effects.stats(), out));
-        connection.last_heard = self.now.instant;
+        connection.output.framed(|out| write_reply(txn, stats, out));
+        connection.last_heard = self.now;
         if is_close {
             connection.phase = Phase::Ended;
         }
-        let (meter, now) = (&mut self.stats.meter, self.now.instant);
-        let time_us =
-            meter.note_answered(&mut connection.activity, write.received, now, txn.header.zxid);
-        meter.write_times.record(time_us);
+        let (activity, zxid) = (&mut connection.activity, txn.header.zxid);
+        let time_us = self.meter.note_answered(activity, write.received, self.now, zxid);
+        self.meter.write_times.record(time_us);
         if let Some(Pending::Read { .. }) = connection.first_waiting() {
             let id = connection.id;
-            self.with_connection(id, Self::run_queued_reads);
+            let mut connection = self.connections.take(id).expect("it has just been scheduled");
+            self.run_queued_reads(&mut connection, database);
+            self.connections.give_back(connection);
         }
     }
 
-    #[inline]
-    pub(super) fn pass_barriers(&mut self) {
-        let applied = self.database.last_applied();
-        while let Some(&(_, id)) = self.barriers.front().filter(|&&(zxid, _)| zxid <= applied) {
-            self.barriers.pop_front();
-            self.release(id);
-        }
-    }
-
-    /// Answers a connection's first request, which has been waiting for no transaction of its own.
-    pub(super) fn release(&mut self, id: ConnectionId) {
-        self.with_connection(id, |worker, connection| {
-            let waiting = connection.pop_waiting_if(|_| true).expect("it was waiting");
-            match waiting.reply {
-                Pending::Handshake { read_only, last_zxid_seen } => {
-                    worker.finish_handshake(connection, read_only, last_zxid_seen)
-                }
-                Pending::Sync { xid, path } => {
-                    let header = ReplyHeader::ok(xid, worker.database.last_applied());
-                    connection.output.put_frame((header, path.as_deref()));
-                }
-                Pending::Reconfigured { reply } => connection.output.extend(reply),
-                Pending::Write { .. } | Pending::Read { .. } => {
-                    unreachable!("those ahead are answered")
-                }
+    /// Answers the `sync`, handshake or `reconfig` at the front of the connection's queue, if the
+    /// connection is still there.
+    pub fn complete(&mut self, id: ConnectionId, database: &ZkDatabase) {
+        self.connections.schedule(id);
+        let Some(mut connection) = self.connections.take(id) else { return };
+        let waiting = connection.pop_waiting_if(|_| true).expect("it was waiting");
+        match waiting.reply {
+            Pending::Handshake { read_only, last_zxid_seen } => {
+                self.answer_handshake(&mut connection, read_only, last_zxid_seen, database)
             }
-            connection.last_heard = worker.now.instant;
-            worker.note_answered(connection, waiting.received);
-            worker.run_queued_reads(connection);
-        });
+            Pending::Sync { xid, path } => {
+                let header = ReplyHeader::ok(xid, database.last_applied());
+                connection.output.put_frame((header, path.as_deref()));
+            }
+            Pending::Reconfigured { reply } => connection.output.extend(reply),
+            Pending::Write { .. } | Pending::Read { .. } => {
+                unreachable!("the requests ahead of it have been answered")
+            }
+        }
+        connection.last_heard = self.now;
+        self.note_answered(&mut connection, waiting.received, database);
+        self.run_queued_reads(&mut connection, database);
+        self.connections.give_back(connection);
     }
 
-    fn run_queued_reads(&mut self, connection: &mut Connection) {
+    fn run_queued_reads(&mut self, connection: &mut Connection, database: &ZkDatabase) {
         while let Some(Waiting { reply: Pending::Read { frame }, received, .. }) =
             connection.pop_waiting_if(|reply| matches!(reply, Pending::Read { .. }))
         {
@@ -156,24 +130,20 @@ impl Worker {
             let Some(Ok(Request::Read(read))) = Request::decode(opcode, reader) else {
                 unreachable!("it was decoded before");
             };
-            self.read(connection, xid, &read);
-            self.note_answered(connection, received);
-        }
-    }
-
-    /// Runs `work` on the connection, if it is still there, and sees that its output is sent.
-    fn with_connection(&mut self, id: ConnectionId, work: impl FnOnce(&mut Self, &mut Connection)) {
-        self.connections.schedule(id);
-        if let Some(mut connection) = self.connections.take(id) {
-            work(self, &mut connection);
-            self.connections.give_back(connection);
+            self.read(connection, xid, &read, database);
+            self.note_answered(connection, received, database);
         }
     }
 
     #[inline]
-    pub(super) fn note_answered(&mut self, connection: &mut Connection, received: Instant) {
-        let (now, zxid) = (self.now.instant, self.database.last_applied());
-        self.stats.meter.note_answered(&mut connection.activity, received, now, zxid);
+    pub(super) fn note_answered(
+        &mut self,
+        connection: &mut Connection,
+        received: Instant,
+        database: &ZkDatabase,
+    ) {
+        let zxid = database.last_applied();
+        self.meter.note_answered(&mut connection.activity, received, self.now, zxid);
     }
 }
 
@@ -214,7 +184,7 @@ fn write_reply(txn: &Txn, mut stats: &[Stat], out: &mut Vec<u8>) {
 
 #[inline]
 fn write_result(change: &Change, stats: &mut &[Stat], out: &mut Vec<u8>) {
-    // A prepared change finds its node, unless a leader lies.
+    // A stat is missing only if a faulty leader sent a change to a node that does not exist.
     let mut next_stat = || stats.split_off_first().copied().unwrap_or_default();
     match *change {
         Change::Create { path, wants_stat, .. } => {

@@ -1,4 +1,9 @@
-//! The worker's side of each connection.
+//! The frontend's state for each connection: its input, the queue of unanswered requests that keeps
+//! replies in order, and its output.
+//!
+//! Flow control rests on a connection's *load*: the bytes of its unanswered requests and unsent
+//! replies. While that is too high its input is left alone, and the poll thread then stops reading
+//! its socket.
 
 use std::collections::{HashMap, VecDeque};
 use std::net::{IpAddr, SocketAddr};
@@ -13,14 +18,15 @@ use crate::net::{BufferPool, Command, ConnectionId, FLUSH_REPORT_BYTES, InputEnd
 use crate::protocol::{Notification, OpCode, Put, SessionId, Zxid};
 use crate::zookeeper::status::Activity;
 
-/// No request is taken up while a connection's unsent replies and unanswered requests come to this.
+/// No request is processed while a connection's load is this high.
 pub const MAX_LOAD_BYTES: usize = 512 << 10;
 
-// Otherwise a connection could wait for a report that never comes.
+// The poll thread reports flushed bytes only in such steps. With a lower limit, a full connection
+// could wait for a report that never comes.
 const _: () = assert!(MAX_LOAD_BYTES > FLUSH_REPORT_BYTES);
 
-/// Notifications can be neither dropped nor held back, so past this the connection must go. One
-/// closing session can cause hundreds of thousands at a stroke.
+/// Notifications can be neither dropped nor held back, so a full connection is closed once it has
+/// this many bytes of them on top. One closing session can cause hundreds of thousands at once.
 pub const MAX_EXCESS_NOTIFICATION_BYTES: usize = 64 << 20;
 
 /// A longer queue's memory goes back once it has drained.
@@ -28,16 +34,15 @@ const MAX_KEPT_WAITING: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {
-    /// Its first frame has not come.
-    Greeting,
-    /// Its handshake or its close is being committed, and no request may overtake that.
+    AwaitingHandshake,
+    /// Its handshake, close or four-letter word is unanswered, and no request may overtake that.
     Paused,
     Serving,
     /// It has had its last reply.
     Ended,
 }
 
-/// A request that has been taken up, and whose reply must wait its turn.
+/// A request that has been processed, and whose reply must wait its turn.
 pub struct Waiting {
     pub reply: Pending,
     pub received: Instant,
@@ -45,29 +50,18 @@ pub struct Waiting {
     pub load_bytes: usize,
 }
 
+/// What is needed to answer a waiting request.
 pub enum Pending {
     /// Answered when its transaction is applied.
-    Write {
-        xid: i32,
-        opcode: OpCode,
-    },
-    /// A `reconfig` that is applied, and is answered once the new members count.
-    Reconfigured {
-        reply: Vec<u8>,
-    },
+    Write { xid: i32, opcode: OpCode },
+    /// A `reconfig` that is applied, and is answered once Raft counts the new voters.
+    Reconfigured { reply: Vec<u8> },
     /// Run as soon as the write before it is applied, and so before the write after it.
-    Read {
-        frame: Box<[u8]>,
-    },
-    /// These two are answered once all that was prepared before them, on any server, is applied.
-    Sync {
-        xid: i32,
-        path: Option<Box<[u8]>>,
-    },
-    Handshake {
-        read_only: Option<bool>,
-        last_zxid_seen: Zxid,
-    },
+    Read { frame: Box<[u8]> },
+    /// Answered once everything that the sequencer prepared before it is applied.
+    Sync { xid: i32, path: Option<Box<[u8]>> },
+    /// Answered under the same rule as a `sync`.
+    Handshake { read_only: Option<bool>, last_zxid_seen: Zxid },
 }
 
 pub struct Connection {
@@ -77,21 +71,22 @@ pub struct Connection {
     pub identities: Identities,
     pub login: Login,
     pub phase: Phase,
-    /// [`SessionId::NONE`] unless it holds one.
+    /// [`SessionId::NONE`] unless it holds a session, or is waiting for the leader to grant one.
     pub session: SessionId,
-    /// Its session's, once it has asked for one.
+    /// The negotiated timeout of its session.
     pub timeout: Duration,
-    /// In an ensemble, its session cannot expire sooner than a timeout after this.
-    pub vouched_at: Instant,
+    /// On a member, the start of its lease: the leader has renewed its session at this time or later.
+    #[cfg(feature = "cluster")]
+    pub renewed_at: Instant,
     /// Served without a quorum, under a session that no other server hears of.
     pub is_read_only: bool,
-    /// When it last showed life, or last waited on us.
+    /// When the client last showed life, or stopped waiting for a reply.
     pub last_heard: Instant,
     pub established: Instant,
     pub activity: Activity,
-    has_been_warned_of: bool,
+    has_logged_warning: bool,
     pub input: Input,
-    /// The front is never a read.
+    /// In the order of their replies. The first is never a read, which would have run already.
     waiting: VecDeque<Waiting>,
     waiting_bytes: usize,
     /// Written in this turn.
@@ -100,20 +95,20 @@ pub struct Connection {
     unflushed_bytes: usize,
     excess_notification_bytes: usize,
     is_scheduled: bool,
-    /// Its part of the totals, as of its last turn.
-    pub counted: Holdings,
+    /// Its part of [`Connections::totals`], as of its last turn.
+    pub counted: Usage,
 }
 
-/// What one connection, or all of them, take of the server.
+/// What one connection, or all of them, hold of the server's resources.
 #[derive(Clone, Copy, Default)]
-pub struct Holdings {
+pub struct Usage {
     pub requests: usize,
     /// Unsent replies and unanswered requests.
     pub load_bytes: usize,
     input_bytes: usize,
 }
 
-impl Holdings {
+impl Usage {
     pub fn bytes(self) -> usize {
         self.load_bytes + self.input_bytes
     }
@@ -125,12 +120,12 @@ impl Holdings {
     }
 }
 
-/// Frames that have come and have not been taken up.
+/// Frames that have come and have not been processed.
 pub struct Input {
     pub frames: Vec<u8>,
     /// The frames before this are consumed.
     pub start: usize,
-    /// When the latest came.
+    /// When the latest frame came.
     pub received: Instant,
     pub end: Option<InputEnd>,
     /// What the poll thread holds of a long frame that is still coming.
@@ -142,7 +137,7 @@ impl Input {
         self.start == self.frames.len()
     }
 
-    /// Leaves in `frames` a buffer that is free for reuse.
+    /// Takes the contents of `frames`, and leaves there a buffer that is free for reuse.
     fn extend(&mut self, frames: &mut Vec<u8>, now: Instant) {
         if self.is_empty() {
             mem::swap(&mut self.frames, frames);
@@ -150,7 +145,8 @@ impl Input {
             self.frames.drain(..self.start);
             self.frames.extend_from_slice(frames);
         }
-        (self.start, self.received) = (0, now);
+        self.start = 0;
+        self.received = now;
     }
 }
 
@@ -162,15 +158,16 @@ impl Connection {
             is_on_secure_port: false,
             identities: Identities { skip_acl, ..Identities::of(peer.ip()) },
             login: Login::default(),
-            phase: Phase::Greeting,
+            phase: Phase::AwaitingHandshake,
             session: SessionId::NONE,
             timeout: Duration::ZERO,
-            vouched_at: now,
+            #[cfg(feature = "cluster")]
+            renewed_at: now,
             is_read_only: false,
             last_heard: now,
             established: now,
             activity: Activity::default(),
-            has_been_warned_of: false,
+            has_logged_warning: false,
             input: Input {
                 frames: Vec::new(),
                 start: 0,
@@ -184,19 +181,19 @@ impl Connection {
             unflushed_bytes: 0,
             excess_notification_bytes: 0,
             is_scheduled: false,
-            counted: Holdings::default(),
+            counted: Usage::default(),
         }
     }
 
     /// Logs why the connection is about to be closed.
-    pub fn blame(&self, why: impl fmt::Display) {
+    pub fn log_closing(&self, why: impl fmt::Display) {
         warn!("closing {self}: {why}");
     }
 
     /// Logs a refusal that leaves the connection open. Only its first, so that no client can flood
     /// the log.
     pub fn warn_once(&mut self, why: impl fmt::Display) {
-        if !mem::replace(&mut self.has_been_warned_of, true) {
+        if !mem::replace(&mut self.has_logged_warning, true) {
             warn!("{self}: {why}");
         }
     }
@@ -216,12 +213,8 @@ impl Connection {
         self.waiting.front().map(|waiting| &waiting.reply)
     }
 
-    pub fn is_shaking_hands(&self) -> bool {
-        matches!(self.first_waiting(), Some(Pending::Handshake { .. }))
-    }
-
-    /// Has the first request wait on, for something else.
-    pub fn wait_longer(&mut self, reply: Pending) {
+    /// Keeps the first request in its place, waiting for something else.
+    pub fn replace_first_waiting(&mut self, reply: Pending) {
         if let Some(waiting) = self.waiting.front_mut() {
             waiting.reply = reply;
         }
@@ -239,7 +232,7 @@ impl Connection {
         self.waiting.pop_front().inspect(|waiting| self.waiting_bytes -= waiting.load_bytes)
     }
 
-    /// Returns whether the connection can bear it.
+    /// Returns `false` if the connection has too many unread notifications, and must be closed.
     pub fn notify(&mut self, notification: Notification) -> bool {
         let (was_full, start) = (self.is_full(), self.output.len());
         self.output.put_frame(notification);
@@ -250,8 +243,8 @@ impl Connection {
     }
 
     pub fn note_flushed(&mut self, bytes: usize, now: Instant) {
-        // Its pings may be stuck behind requests that we hold back. Otherwise this shows no life:
-        // the kernel takes bytes for a hung client too.
+        // Reading counts as a sign of life only if the client's pings may be stuck behind requests
+        // that are held back, or it has ended. The kernel takes bytes for a hung client too.
         if (self.is_full() && !self.input.is_empty()) || self.phase == Phase::Ended {
             self.last_heard = now;
         }
@@ -293,10 +286,10 @@ pub struct Connections {
     slots: Vec<Option<Box<Connection>>>,
     count: usize,
     count_by_address: HashMap<IpAddr, usize>,
-    /// Those with input to take up or output to send.
+    /// The connections with input to process or output to send.
     scheduled: Vec<ConnectionId>,
     pub pool: BufferPool,
-    pub totals: Holdings,
+    pub totals: Usage,
 }
 
 impl Connections {
@@ -310,6 +303,10 @@ impl Connections {
 
     pub fn iter(&self) -> impl Iterator<Item = &Connection> {
         self.slots.iter().flatten().map(|connection| &**connection)
+    }
+
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut Connection> {
+        self.slots.iter_mut().flatten().map(|connection| &mut **connection)
     }
 
     pub fn get(&self, id: ConnectionId) -> Option<&Connection> {
@@ -332,7 +329,7 @@ impl Connections {
         assert!(previous.is_none(), "the poll thread reuses a slot only after its loss is known");
     }
 
-    /// The connection, which will be served in this turn.
+    /// Sees that the connection is served in the coming turn, and gives it a buffer for output.
     #[inline]
     pub fn schedule(&mut self, id: ConnectionId) -> Option<&mut Connection> {
         let connection = self.slots.get_mut(id.slot as usize)?.as_deref_mut();
@@ -346,7 +343,7 @@ impl Connections {
 
     pub fn receive(&mut self, id: ConnectionId, mut frames: Vec<u8>, now: Instant) {
         if let Some(connection) = self.schedule(id) {
-            // Once it has ended, only taking its last replies gives it more time.
+            // Once it has ended, only reading its last replies gives it more time.
             if connection.phase != Phase::Ended {
                 connection.last_heard = now;
             }
@@ -387,21 +384,21 @@ impl Connections {
         self.slots[slot] = Some(connection);
     }
 
-    /// For the end of its turn.
+    /// Brings the connection's part of the totals up to date, at the end of its turn.
     #[inline]
     pub fn recount(&mut self, connection: &mut Connection) {
         let Connection { waiting, waiting_bytes, unflushed_bytes, input, .. } = connection;
-        let now = Holdings {
+        let usage = Usage {
             requests: waiting.len(),
-            // That much may have left without a word.
+            // The poll thread may have flushed that much without reporting it.
             load_bytes: *waiting_bytes + unflushed_bytes.saturating_sub(FLUSH_REPORT_BYTES),
             input_bytes: input.frames.len() + input.partial_bytes,
         };
-        self.totals.replace(mem::replace(&mut connection.counted, now), now);
+        self.totals.replace(mem::replace(&mut connection.counted, usage), usage);
     }
 
     pub fn forget(&mut self, connection: &Connection) {
-        self.totals.replace(connection.counted, Holdings::default());
+        self.totals.replace(connection.counted, Usage::default());
         self.count -= 1;
         match self.count_from(connection.peer.ip()) {
             1 => self.count_by_address.remove(&connection.peer.ip()),

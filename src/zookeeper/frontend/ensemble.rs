@@ -1,0 +1,77 @@
+//! What the frontend does only on a member, where the answers to its questions come later and from
+//! another server.
+
+use std::time::Instant;
+
+use log::info;
+
+use super::{Connection, Frontend, Pending};
+use crate::database::ZkDatabase;
+use crate::net::ConnectionId;
+use crate::protocol::SessionId;
+
+impl Frontend {
+    /// Takes `session` from whichever connection holds it here, and completes the handshake of
+    /// `claimant`, if the claim was made on this member. A claim to no session is a refusal.
+    pub fn apply_claim(
+        &mut self,
+        session: SessionId,
+        claimant: Option<ConnectionId>,
+        database: &ZkDatabase,
+    ) {
+        let claimant = claimant.and_then(|id| self.connections.get(id));
+        let claimant = claimant.filter(|connection| connection.is_in_handshake());
+        if let Some(refused) = claimant.filter(|connection| connection.session != session) {
+            return self.evict(refused.id, "it has seen a later zxid than this ensemble has");
+        }
+        let claimant = claimant.map(|connection| connection.id);
+        self.abort_holder(session);
+        // The leader drops the writes that come from the old connection after the claim.
+        if let Some(audit) = &mut self.audit {
+            audit.forget(session);
+        }
+        let Some(id) = claimant else { return };
+        if database.sessions().contains_key(&session) {
+            self.holders.insert(session, id);
+        } else if let Some(connection) = self.connections.get_mut(id) {
+            info!("{connection}: the session has ended");
+            connection.session = SessionId::NONE;
+        }
+        self.complete(id, database);
+    }
+
+    /// Answers each `reconfig` that was waiting for its members to take effect.
+    pub fn complete_reconfigs(&mut self, database: &ZkDatabase) {
+        let is_waiting =
+            |it: &Connection| matches!(it.first_waiting(), Some(Pending::Reconfigured { .. }));
+        for id in self.connections.ids_where(is_waiting) {
+            self.complete(id, database);
+        }
+    }
+
+    pub fn renew_lease(&mut self, id: ConnectionId, renewed_at: Instant) {
+        if let Some(connection) = self.connections.get_mut(id) {
+            connection.renewed_at = renewed_at;
+        }
+    }
+
+    /// Has the next turn look again at the requests for which the upstream had no room.
+    pub fn retry_deferred(&mut self) {
+        self.connections.schedule_all();
+    }
+
+    /// The data is about to jump ahead to a snapshot. The clients must go, since their watches
+    /// would miss the changes that it skips, and their writes may be among those.
+    pub fn reset_for_snapshot(&mut self) {
+        self.abort_where(|connection| connection.session != SessionId::NONE);
+        if let Some(audit) = &mut self.audit {
+            audit.forget_all();
+        }
+    }
+}
+
+impl Connection {
+    pub fn is_in_handshake(&self) -> bool {
+        matches!(self.first_waiting(), Some(Pending::Handshake { .. }))
+    }
+}

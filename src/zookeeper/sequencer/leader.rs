@@ -1,0 +1,223 @@
+//! The sequencer of an ensemble's leader, which turns every member's submissions into proposals.
+//!
+//! A session can move between members while writes from its old connection are still on their way.
+//! *Claims* keep its writes in order. The leader gives a session to the ticket in its latest claim,
+//! drops writes that come under any other, and puts the claim in the log. So every member sees the
+//! move after all the old connection's writes that count: the old member closes that connection, and
+//! the new one answers the handshake.
+
+use std::mem;
+
+use super::sessions::{self, SessionRequest, Verdict};
+use super::{Claim, Sequencer, Submission};
+use crate::cluster::replica::{Proposal, ReconfigContext};
+use crate::database::{Identities, Origin, ZkDatabase};
+use crate::membership::{MemberId, Membership};
+use crate::protocol::{
+    ErrorCode, Malformed, Put, Reader, Request, RequestHeader, SessionId, Write, Zxid,
+};
+
+/// A proposal is ended at this size, since a longer entry would hold up the heartbeats behind it.
+const PROPOSAL_BYTES: usize = 512 << 10;
+
+/// The version that a `reconfig` gives when it will take any.
+const ANY_CONFIG: i64 = -1;
+
+#[derive(Default)]
+pub struct Leader {
+    proposals: Vec<Proposal>,
+    /// The encoded claims that will go with the transactions being prepared.
+    claims: Vec<u8>,
+    has_proposed_expiry: bool,
+    /// The zxid of the last successful `reconfig` that this leader prepared.
+    last_reconfig: Option<Zxid>,
+    is_membership_stable: bool,
+}
+
+impl Leader {
+    pub fn note_expiry(&mut self) {
+        self.has_proposed_expiry = true;
+    }
+}
+
+impl Sequencer {
+    /// `skip_acl` is the leader's own setting, which no member can override.
+    pub fn prepare_submissions(
+        &mut self,
+        database: &mut ZkDatabase,
+        submissions: &[u8],
+        context: &ReconfigContext,
+        skip_acl: bool,
+    ) -> Result<(), Malformed> {
+        let mut reader = Reader::new(submissions);
+        // `None` once the session has moved on or is closing. Its member will see that in the log
+        // and close the connection, so a write that is dropped here needs no answer.
+        let mut author: Option<(SessionId, Identities)> = None;
+        while !reader.remaining().is_empty() {
+            match reader.get()? {
+                Submission::Open(claim, seen) => _ = self.decide(database, claim, true, seen),
+                Submission::Resume(claim, seen) => {
+                    if self.decide(database, claim, false, seen) == Verdict::WritesLost {
+                        author.take_if(|(session, _)| *session == claim.session);
+                    }
+                }
+                Submission::Alive(claim) => self.note_alive(claim),
+                Submission::Author(claim, identities) => {
+                    let identities = Identities { skip_acl, ..identities };
+                    author = self.is_holder(claim).then_some((claim.session, identities));
+                }
+                Submission::Write(frame) => {
+                    if let Some((session, identities)) = &author {
+                        self.prepare_frame(database, *session, identities, frame, context)?;
+                    }
+                }
+            }
+            if self.prepared.byte_length() >= PROPOSAL_BYTES {
+                self.end_proposal();
+            }
+        }
+        Ok(())
+    }
+
+    pub fn take_proposals(&mut self) -> Vec<Proposal> {
+        self.end_proposal();
+        mem::take(&mut self.leader.proposals)
+    }
+
+    pub fn take_has_proposed_expiry(&mut self) -> bool {
+        mem::take(&mut self.leader.has_proposed_expiry)
+    }
+
+    /// While Raft is still changing its voters, no further `reconfig` is accepted.
+    pub fn set_membership_stable(&mut self, is_stable: bool) {
+        self.leader.is_membership_stable = is_stable;
+    }
+
+    /// Gives each session a full timeout. A new leader cannot know when the old one last renewed a
+    /// session, only that it was before now, and the members' leases rely on this.
+    pub fn renew_all(&mut self) {
+        for session in self.sessions.values_mut() {
+            session.last_heard = self.now.instant;
+        }
+    }
+
+    /// Forgets what was prepared and is not applied. Whatever of it does commit under the next
+    /// leader is applied like any other leader's.
+    pub fn step_down(&mut self, database: &mut ZkDatabase) {
+        self.leader.proposals.clear();
+        self.leader.claims.clear();
+        self.leader.last_reconfig = None;
+        self.prepared.clear();
+        database.discard_prepared();
+        self.reload_sessions(database);
+    }
+
+    /// Learns a session's new timeout from a committed claim, in case this member comes to lead. A
+    /// leader that knows an owner has the timeout already, perhaps from a later claim.
+    pub fn apply_claim(&mut self, claim: Claim) {
+        if let Some(session) = self.sessions.get_mut(&claim.session)
+            && session.owner.is_none()
+        {
+            session.timeout = sessions::timeout(claim.timeout_ms);
+        }
+    }
+
+    fn end_proposal(&mut self) {
+        let (txns, claims) = (self.take_prepared(), mem::take(&mut self.leader.claims));
+        if txns.is_some() || !claims.is_empty() {
+            self.leader.proposals.push(Proposal { txns: txns.unwrap_or_default(), claims });
+        }
+    }
+
+    /// Every verdict reaches its member through the log, which makes it safe for a leader that has
+    /// been deposed to take a client for one that has seen lost writes: that never commits.
+    fn decide(
+        &mut self,
+        database: &mut ZkDatabase,
+        claim: Claim,
+        is_new: bool,
+        seen: Zxid,
+    ) -> Verdict {
+        let (session, timeout) = (claim.session, sessions::timeout(claim.timeout_ms));
+        let request = SessionRequest { session, is_new, timeout, last_zxid_seen: seen };
+        // A follower can apply a transaction, and show it, before the leader does.
+        let verdict = self.claim(database, request, database.last_prepared());
+        if let (Verdict::Granted, Some(session)) = (verdict, self.sessions.get_mut(&session)) {
+            session.owner = Some(claim.ticket);
+        }
+        let session = if verdict == Verdict::Refused { SessionId::NONE } else { session };
+        self.leader.claims.put(Claim { session, ..claim });
+        verdict
+    }
+
+    fn note_alive(&mut self, claim: Claim) {
+        if let Some(session) = self.sessions.get_mut(&claim.session) {
+            session.last_heard = self.now.instant;
+            // This leader may know the session from a snapshot, which has only its first timeout.
+            if session.owner.is_none() {
+                session.timeout = session.timeout.max(sessions::timeout(claim.timeout_ms));
+            }
+        }
+    }
+
+    /// Whether writes under the claim count. A new leader knows no owners and needs none: a member
+    /// submits nothing to it before applying every earlier claim, and closing what those displace.
+    fn is_holder(&self, claim: Claim) -> bool {
+        self.sessions.get(&claim.session).is_some_and(|session| {
+            !session.is_closing && session.owner.is_none_or(|owner| owner == claim.ticket)
+        })
+    }
+
+    #[inline]
+    fn prepare_frame(
+        &mut self,
+        database: &mut ZkDatabase,
+        session: SessionId,
+        identities: &Identities,
+        frame: &[u8],
+        context: &ReconfigContext,
+    ) -> Result<(), Malformed> {
+        let mut reader = Reader::new(frame);
+        let RequestHeader { xid, opcode } = reader.get()?;
+        match Request::decode(opcode, reader).ok_or(Malformed)?? {
+            Request::Write(Write::Reconfig { joining, leaving, members, version }) => {
+                let wanted = context.membership.reconfigured(joining, leaving, members);
+                let config = self.check_reconfig(database, wanted, version, context);
+                let origin = Origin { session, xid, identities, time_ms: self.now.wall_ms };
+                if database.prepare_reconfig(origin, config, &mut self.prepared) {
+                    self.leader.last_reconfig = Some(database.last_prepared());
+                }
+            }
+            Request::Write(write) => _ = self.prepare(database, session, xid, identities, &write),
+            _ => return Err(Malformed),
+        }
+        Ok(())
+    }
+
+    /// Returns the text of the new membership. The order of the checks is ZooKeeper's.
+    fn check_reconfig(
+        &self,
+        database: &ZkDatabase,
+        wanted: Option<Membership>,
+        version: i64,
+        context: &ReconfigContext,
+    ) -> Result<String, ErrorCode> {
+        let is_last_unapplied = self.leader.last_reconfig > Some(database.last_applied());
+        if is_last_unapplied || !self.leader.is_membership_stable {
+            return Err(ErrorCode::ReconfigInProgress);
+        }
+        if version != ANY_CONFIG && version != context.membership.version {
+            return Err(ErrorCode::BadVersion);
+        }
+        // A lone voter could otherwise never take on the observers that it grows by.
+        let min_voters = context.min_voters.min(context.membership.voters().count());
+        let wanted = wanted.filter(|wanted| wanted.voters().count() >= min_voters);
+        let wanted = wanted.ok_or(ErrorCode::BadArguments)?;
+        let (synced, others): (Vec<MemberId>, Vec<_>) =
+            wanted.voters().partition(|&id| (context.is_synced)(id));
+        if synced.len() <= others.len() {
+            return Err(ErrorCode::NewConfigNoQuorum);
+        }
+        Ok(Membership { version: database.last_prepared().next().0, ..wanted }.to_string())
+    }
+}
