@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
+use super::record::Key;
+
 /// Declares an enum that travels as text.
 macro_rules! named_enum {
     ($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $variant:ident = $text:literal,)+ }) => {
@@ -46,10 +48,18 @@ named_enum! {
         OutOfService = "OUT_OF_SERVICE",
         /// It is not ready yet.
         Starting = "STARTING",
-        /// Nobody knows. As an override, there is none.
+        /// Its status is not known. As an override, this means that there is none.
         Unknown = "UNKNOWN",
         /// It is ready.
         Up = "UP",
+    }
+}
+
+impl Status {
+    /// Whether this is `UP` or `OUT_OF_SERVICE`. A server that lists one of the two keeps it when
+    /// the instance registers with the other.
+    pub(crate) fn is_sticky(self) -> bool {
+        matches!(self, Self::Up | Self::OutOfService)
     }
 }
 
@@ -68,7 +78,7 @@ named_enum! {
 /// A port of an instance.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Port {
-    /// Eureka takes any int.
+    /// The port number. Eureka accepts any 32-bit integer here.
     pub number: i32,
     /// Whether it is in use.
     pub enabled: bool,
@@ -107,7 +117,7 @@ impl Lease {
         Duration::from_secs(self.renewal_interval_secs.into())
     }
 
-    /// How long it lasts without a renewal. One late heartbeat never ends it.
+    /// How long the lease lasts without a renewal. One late heartbeat never ends it.
     pub(crate) fn term(&self) -> Duration {
         Duration::from_secs(self.duration_secs.into()).max(self.interval() * 2)
     }
@@ -117,7 +127,7 @@ impl Lease {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Instance {
-    /// If it gave one. [`id`](Self::id) is what it is known by.
+    /// The id that it gave itself, if any. The registry knows it by [`id`](Self::id).
     pub instance_id: Option<String>,
     /// Its application's name, in upper case.
     pub app: String,
@@ -133,7 +143,7 @@ pub struct Instance {
     pub secure_port: Port,
     /// The comma-separated names that clients look it up by.
     pub vip_address: Option<String>,
-    /// The same, for TLS.
+    /// The comma-separated names that clients look it up by for TLS.
     pub secure_vip_address: Option<String>,
     /// Its status, with any override applied.
     pub status: Status,
@@ -151,7 +161,7 @@ pub struct Instance {
     pub status_page_url: Option<String>,
     /// Its health check.
     pub health_check_url: Option<String>,
-    /// The same, over TLS.
+    /// Its health check over TLS.
     pub secure_health_check_url: Option<String>,
     /// Its auto-scaling group.
     pub asg_name: Option<String>,
@@ -163,7 +173,7 @@ pub struct Instance {
     pub is_coordinating_server: bool,
     /// When the registry last changed this record, in milliseconds since 1970.
     pub last_updated_ms: i64,
-    /// When the instance last changed it. Of two records, the later wins.
+    /// When the instance last changed this record. Of two records, the later wins.
     pub last_dirty_ms: i64,
     /// What last happened to it.
     pub action: Option<Action>,
@@ -218,18 +228,36 @@ impl Instance {
         given.unwrap_or(&self.host_name)
     }
 
-    /// The override that it carries.
+    pub(crate) fn key(&self) -> Key {
+        (self.app.clone(), self.id().to_owned())
+    }
+
+    pub(crate) fn vips(&self) -> impl Iterator<Item = Vip<'_>> {
+        let lists = [(&self.vip_address, false), (&self.secure_vip_address, true)];
+        lists.into_iter().flat_map(|(list, is_secure)| {
+            list.iter().flat_map(|list| list.split(',')).map(move |name| Vip { name, is_secure })
+        })
+    }
+
+    /// The override that this record carries.
     pub(crate) fn own_override(&self) -> Option<Status> {
         Some(self.overridden_status).filter(|status| *status != Status::Unknown)
     }
 
-    /// Once encoded, if nothing needs escaping.
+    /// The size of the encoded instance, if nothing needs escaping.
     pub(crate) fn approximate_bytes(&self) -> usize {
         1024 + texts(self).map(|text| text.len() + 3).sum::<usize>()
     }
 }
 
-/// All in an instance whose length its owner chooses.
+/// One of the names in an instance's VIP address, or in its secure one.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Vip<'a> {
+    pub name: &'a str,
+    pub is_secure: bool,
+}
+
+/// Every text in an instance whose length its owner chooses.
 fn texts(instance: &Instance) -> impl Iterator<Item = &String> {
     let optional = [
         &instance.instance_id,

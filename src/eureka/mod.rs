@@ -3,16 +3,15 @@
 //! To serve the registry, set [`Config::eureka`](crate::Config::eureka).
 
 mod client;
-#[cfg(feature = "tls")]
-mod https;
+mod http_client;
 mod instance;
 mod protection;
 mod record;
 mod registry;
-mod remote;
 pub(crate) mod server;
 pub(crate) mod spring;
 pub(crate) mod wire;
+mod write;
 
 pub use client::{
     Change, ClientBuilder, ClientError, ClientErrorKind, DiscoveryClient, InstanceBuilder,

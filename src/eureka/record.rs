@@ -1,9 +1,26 @@
-//! What servers save and exchange about an instance, and how two accounts of it are merged.
+//! What servers save and exchange about an instance, and why merging such records converges.
 //!
-//! Eureka orders an instance's records by `lastDirtyTimestamp`, which only the instance moves. An
-//! override, a change of metadata and a cancellation leave no trace there, so each gets a [`Stamp`]
-//! here, and the later one wins. The result of a merge does not depend on which side does it, so a
-//! record may arrive late, twice, or by two routes.
+//! Any server takes any write, with no leader and no quorum. Eureka orders an instance's records by
+//! `lastDirtyTimestamp`, which only the instance moves. An override, a change of metadata and a
+//! cancellation leave no trace there, so a server that missed one could undo it. Here a record is
+//! therefore a set of last-writer-wins registers, each with a [`Stamp`] of its own:
+//!
+//! | Register | The winner of a merge |
+//! |---|---|
+//! | the registration | the later `lastDirtyTimestamp`, and then the later stamp |
+//! | the override, or its absence | the later stamp |
+//! | each edited metadata key | the later stamp, unless the registration's is later still |
+//! | the cancellation | the later stamp, which voids every registration stamped before it |
+//!
+//! A merge keeps the maximum of each register, and a maximum depends neither on order nor on
+//! repetition. So records may arrive late, twice or by two routes, and servers that have seen the
+//! same writes hold the same registers. A new stamp exceeds all in its record, so a write beats
+//! every write that its server had seen, however wrong the clock. Clocks decide only between
+//! concurrent writes.
+//!
+//! Two things have no stamp. The status follows from the registration and the override; should
+//! servers derive different ones, their fingerprints differ, and the next heartbeat makes them merge
+//! again. An eviction is only one server's opinion, and yields to a renewal ([`Tombstone::ends`]).
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -35,7 +52,7 @@ pub struct Version {
     pub registered: Stamp,
     /// When the override was set or removed.
     pub overridden: Stamp,
-    /// All that was registered before this is void.
+    /// Every registration with an earlier stamp is void.
     pub cancelled: Stamp,
     /// The metadata keys that were set since `registered`.
     pub edits: Option<Arc<BTreeMap<String, Stamp>>>,
@@ -44,6 +61,12 @@ pub struct Version {
 impl Version {
     pub fn edits(&self) -> impl Iterator<Item = (&String, Stamp)> {
         self.edits.iter().flat_map(|edits| edits.iter()).map(|(key, stamp)| (key, *stamp))
+    }
+
+    /// A registration replaces the metadata, and with it the edits.
+    pub fn set_registered(&mut self, stamp: Stamp) {
+        self.registered = stamp;
+        self.edits = None;
     }
 
     pub fn set_edit(&mut self, key: String, stamp: Stamp) {
@@ -60,7 +83,7 @@ impl Version {
         self.edits().map(|(_, stamp)| stamp).fold(latest, Stamp::max)
     }
 
-    /// For a new write, which thus follows all that it has seen even if this clock is behind.
+    /// The stamp for a new write. It exceeds all in this version, even if the clock is behind.
     pub fn next_stamp(&self, now_ms: i64, tie_breaker: u16) -> Stamp {
         let Stamp(earliest) = Stamp::at(now_ms).max(self.latest().successor());
         Stamp(earliest.saturating_add(tie_breaker.into()))
@@ -93,7 +116,7 @@ impl Record {
         }
     }
 
-    /// When it was last renewed, or removed.
+    /// When the instance was last renewed, or removed.
     pub fn time_ms_mut(&mut self) -> &mut i64 {
         match self {
             Self::Registered(registration) => &mut registration.renewed_ms,
@@ -109,7 +132,7 @@ impl Record {
         }
     }
 
-    /// Once encoded, if nothing needs escaping.
+    /// The size of the encoded record, if nothing needs escaping.
     pub fn approximate_bytes(&self) -> usize {
         let (app, id) = self.key();
         let rest = match self {
@@ -133,7 +156,7 @@ pub struct Registration {
 
 impl Registration {
     /// For an instance that comes without stamps. The time of its last update stands in for them,
-    /// unless that is after `read_ms`, when it was read.
+    /// capped at `read_ms` in case its clock was ahead.
     pub fn unstamped(instance: Instance, renewed_ms: i64, read_ms: i64) -> Self {
         let stamp = Stamp::at(instance.last_updated_ms.min(read_ms));
         Self {
@@ -144,8 +167,14 @@ impl Registration {
         }
     }
 
+    /// The time since the last renewal.
     pub fn silence(&self, now_ms: i64) -> Duration {
         Duration::from_millis(now_ms.saturating_sub(self.renewed_ms).try_into().unwrap_or(0))
+    }
+
+    /// Whether a server that has run for `uptime` has seen a whole term pass without a renewal.
+    pub fn was_silent_for_a_term(&self, uptime: Duration, now_ms: i64) -> bool {
+        uptime.min(self.silence(now_ms)) >= self.instance.lease.term()
     }
 
     pub fn fingerprint(&self) -> i64 {
@@ -161,11 +190,11 @@ impl Registration {
 
     /// The later registration, with the later override and the later value of each metadata key.
     pub fn merged_with(&self, other: &Self) -> Self {
-        if let Some((kept, _)) = [(self, other), (other, self)]
-            .into_iter()
-            .find(|(kept, void)| void.version.registered < kept.version.cancelled)
-        {
-            return kept.clone();
+        if other.version.registered < self.version.cancelled {
+            return self.clone();
+        }
+        if self.version.registered < other.version.cancelled {
+            return other.clone();
         }
         let (later, earlier) =
             if self.rank() >= other.rank() { (self, other) } else { (other, self) };
@@ -216,6 +245,14 @@ impl Registration {
     }
 }
 
+/// A heartbeat as peers pass it on, with enough to tell whether both hold the same record.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Renewal {
+    pub key: Key,
+    pub fingerprint: i64,
+    pub renewed_ms: i64,
+}
+
 /// What is left of an instance that was cancelled or evicted, so that an older record of it does
 /// not bring it back.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -231,24 +268,23 @@ impl Tombstone {
         self.version.cancelled <= self.version.registered
     }
 
-    /// A cancellation ends all that was registered before it. An eviction may only mean that its
-    /// server was cut off, so it ends no lease that `is_confirmed` by a renewal since our start.
+    /// A cancellation ends every registration before it. An eviction may only mean that its server
+    /// was cut off, so it ends no lease that `is_confirmed` by a renewal since our start.
     pub fn ends(&self, registration: &Registration, is_confirmed: bool) -> bool {
         registration.version.registered < self.version.cancelled
             || (self.is_eviction() && !is_confirmed && registration.renewed_ms <= self.removed_ms)
     }
 }
 
-/// Eureka's rules, of which the first that applies wins.
+/// Eureka's rules for the status to list. An instance that says that it is not ready is believed.
+/// Otherwise an override wins, and then the status `before` if that was `UP` or `OUT_OF_SERVICE`.
 pub fn decide_status(
     own: Status,
     status_override: Option<Status>,
     before: Option<Status>,
 ) -> Status {
-    let is_in_service_or_out =
-        |status: &Status| matches!(status, Status::Up | Status::OutOfService);
-    if is_in_service_or_out(&own) {
-        status_override.or(before.filter(is_in_service_or_out)).unwrap_or(own)
+    if own.is_sticky() {
+        status_override.or(before.filter(|before| before.is_sticky())).unwrap_or(own)
     } else {
         own
     }

@@ -1,8 +1,8 @@
 //! Load over Eureka's protocol.
 
-#[path = "../eureka_client/relay.rs"]
+#[path = "../eureka/proxy.rs"]
 #[allow(dead_code, reason = "the client's tests use the rest")]
-mod relay;
+mod proxy;
 
 use paddock::eureka::{Credentials, DiscoveryClient, Instance, ServerConfig};
 use paddock::{Config, Server};
@@ -10,7 +10,7 @@ use paddock::{Config, Server};
 use crate::support::assert_contains;
 use crate::support::port::reserve_address;
 use crate::{bench, without_figures};
-use relay::{Relay, Rule};
+use proxy::{Proxy, Rule};
 
 fn serve(credentials: Option<Credentials>) -> (Server, String) {
     let (mut config, mut eureka) = (Config::in_memory(), ServerConfig::default());
@@ -42,8 +42,8 @@ fn each_workload_makes_its_requests_and_cancels_only_its_own_instances() {
 #[test]
 fn json_is_one_line_even_from_a_server_that_closes_every_connection() {
     let (server, _) = serve(None);
-    let relay = Relay::to(server.http_address().unwrap());
-    let json = bench(relay.url(), "--workload full --instances 3 --requests 5 --json").unwrap();
+    let proxy = Proxy::to(server.http_address().unwrap());
+    let json = bench(proxy.url(), "--workload full --instances 3 --requests 5 --json").unwrap();
     let expected = concat!(
         r#"{"workload":"full","connections":,"instances":,"set_up_seconds":,"listing_bytes":,"#,
         r#""first_fetch_us":,"requests":,"seconds":,"requests_per_second":,"#,
@@ -66,23 +66,23 @@ fn credentials_are_sent_and_never_printed() {
 #[test]
 fn a_wrong_reply_fails_the_run_which_still_cleans_up() {
     let (server, url) = serve(None);
-    let relay = Relay::to(server.http_address().unwrap());
+    let proxy = Proxy::to(server.http_address().unwrap());
     for (workload, method, rule, expected) in [
-        ("heartbeat", "PUT", Rule::Answer(404, String::new()), "the reply has status 404"),
+        ("heartbeat", "PUT", Rule::Answer(404, ""), "the reply has status 404"),
         ("heartbeat", "PUT", Rule::HangUp, "the server hung up"),
-        ("register", "POST", Rule::Answer(200, String::new()), "the reply has status 200"),
-        ("delta", "GET", Rule::Answer(200, String::new()), "malformed"),
-        ("full", "GET", Rule::Answer(200, "{}".into()), "there is no `applications`"),
+        ("register", "POST", Rule::Answer(200, ""), "the reply has status 200"),
+        ("delta", "GET", Rule::Answer(200, ""), "malformed"),
+        ("full", "GET", Rule::Answer(200, "{}"), "there is no `applications`"),
     ] {
-        relay.on(method, rule);
-        let failure = bench(relay.url(), &format!("--workload {workload} --instances 9"));
+        proxy.on(method, rule);
+        let failure = bench(proxy.url(), &format!("--workload {workload} --instances 9"));
         let failure = failure.unwrap_err();
         assert_contains(&failure, &format!("{method} /eureka/apps/"));
         assert_contains(&failure, expected);
         assert_eq!(instance_count(&url), 0);
     }
-    relay.on("", Rule::Hold);
-    let failure = bench(relay.url(), "--instances 1 --timeout 300ms").unwrap_err();
+    proxy.on("", Rule::Hold);
+    let failure = bench(proxy.url(), "--instances 1 --timeout 300ms").unwrap_err();
     assert_contains(&failure, "no reply in 300ms");
     assert_contains(&failure, "may be left behind");
 }

@@ -15,7 +15,8 @@ fn the_actuator_links_to_the_health_check() {
 fn a_management_port_takes_the_actuator_over_and_serves_nothing_else() {
     for base in ["/manage", ""] {
         let (mut settings, address) = (settings(&[]), reserve_address());
-        (settings.management_address, settings.management_path) = (Some(address), base.into());
+        settings.management_address = Some(address);
+        settings.management_path = base.into();
         settings.credentials = Some(Credentials::new("ann", "s3cret"));
         settings.registers_itself = Some(true);
         let node = Node::start(settings);

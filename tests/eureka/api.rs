@@ -110,7 +110,7 @@ fn xml_is_the_default_and_can_be_registered_as_it_was_served() {
 }
 
 #[test]
-fn each_item_of_a_batch_gets_its_own_verdict() {
+fn each_item_of_a_batch_gets_its_own_outcome() {
     let node = Node::alone();
     let record = instance("a", json!({}))["instance"].take();
     let batch = json!({"replicationList": [
@@ -120,10 +120,10 @@ fn each_item_of_a_batch_gets_its_own_verdict() {
         {"action": "Heartbeat", "appName": "SHOP", "id": "a", "lastDirtyTimestamp": 99},
     ]});
     let reply = node.send("POST /eureka/peerreplication/batch/", &[SENDS_JSON], batch.to_string());
-    let verdicts = reply.json()["responseList"].take();
-    let codes = verdicts.as_array().unwrap().iter().map(|verdict| verdict["statusCode"].clone());
+    let outcomes = reply.json()["responseList"].take();
+    let codes = outcomes.as_array().unwrap().iter().map(|outcome| outcome["statusCode"].clone());
     assert_eq!(Vec::from_iter(codes), [200, 400, 404, 409]);
-    assert_eq!(verdicts[3]["responseEntity"]["lastDirtyTimestamp"], "100");
+    assert_eq!(outcomes[3]["responseEntity"]["lastDirtyTimestamp"], "100");
 }
 
 #[test]
@@ -140,7 +140,8 @@ fn a_lapsed_lease_is_evicted_and_the_delta_says_so() {
 #[test]
 fn the_status_gives_the_environment_and_the_data_centre() {
     let mut settings = settings(&[]);
-    (settings.environment, settings.data_center) = ("prod".into(), "cellar".into());
+    settings.environment = "prod".into();
+    settings.data_center = "cellar".into();
     let status = Node::start(settings).send("GET /eureka/status", &[], "");
     assert_contains(status.text(), "<environment>prod</environment>");
     assert_contains(status.text(), "<datacenter>cellar</datacenter>");

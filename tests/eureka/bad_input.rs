@@ -10,7 +10,8 @@ use crate::support::process::Paddock;
 const REGISTER: &str = "POST /eureka/apps/SHOP";
 const BATCH: &str = "POST /eureka/peerreplication/batch/";
 
-/// Each case is a request, its status, and part of its cause.
+/// Each case is a request, its status, and part of its cause. `is_closed` says whether the server
+/// should then close the connection.
 #[track_caller]
 fn assert_refused(cases: &[(Vec<u8>, u16, &str)], is_closed: bool) {
     let node = Node::alone();
@@ -22,11 +23,10 @@ fn assert_refused(cases: &[(Vec<u8>, u16, &str)], is_closed: bool) {
         let reply = connection.send(bytes).reply();
         assert_eq!(reply.status, *status, "expected {cause:?}, and got {:?}", reply.text());
         assert_contains(reply.text(), cause);
-        match is_closed {
-            true => connection.assert_closed(),
-            false => {
-                assert_eq!(connection.send(request("GET /lastn", &[], "")).reply().status, 200)
-            }
+        if is_closed {
+            connection.assert_closed();
+        } else {
+            assert_eq!(connection.send(request("GET /lastn", &[], "")).reply().status, 200);
         }
         assert!(state() == before, "{cause}: the registry has changed");
     }
@@ -115,8 +115,8 @@ fn a_batch_of_tiny_objects_takes_little_memory() {
     let item = format!("[{}0]", r#"{"a":0},"#.repeat(1_000));
     let huge = format!("[{}0]", r#"{"a":0},"#.repeat(500_000));
     let batch = format!(r#"{{"replicationList":[{huge},{}]}}"#, vec![item; 500].join(","));
-    let verdicts = Api::of(&server).send(BATCH, &[SENDS_JSON], batch).json();
-    assert_eq!(verdicts["responseList"], json!(vec![json!({"statusCode": 400}); 501]));
+    let outcomes = Api::of(&server).send(BATCH, &[SENDS_JSON], batch).json();
+    assert_eq!(outcomes["responseList"], json!(vec![json!({"statusCode": 400}); 501]));
     server.assert_peak_memory_below(100);
 }
 

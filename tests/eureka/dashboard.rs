@@ -26,7 +26,7 @@ impl Browser {
     }
 }
 
-fn both() -> (Server, Browser, Client) {
+fn start_with_zookeeper() -> (Server, Browser, Client) {
     let mut config = Config::in_memory();
     config.eureka = Some(settings(&[]));
     let server = Server::start(config).unwrap();
@@ -57,7 +57,9 @@ fn column(rows: &Value, name: &str) -> Vec<String> {
 
 fn create_all(client: &Client, paths: impl Iterator<Item = String>) {
     let pending: Vec<_> = paths.map(|path| client.submit(Create::new(path))).collect();
-    pending.into_iter().for_each(|pending| _ = pending.wait().unwrap());
+    for pending in pending {
+        pending.wait().unwrap();
+    }
 }
 
 /// The names on each page.
@@ -88,7 +90,7 @@ fn the_page_comes_with_its_policy_and_takes_no_writes() {
 
 #[test]
 fn the_tree_needs_the_key_and_obeys_acls() {
-    let (_server, Browser { api, key }, client) = both();
+    let (_server, Browser { api, key }, client) = start_with_zookeeper();
     let acl = [Acl::digest("ann", "s3cret", Perms::ALL)];
     client.run(Create::new("/vault").data("gold").acl(&acl)).unwrap();
     let (ann, guess) =
@@ -112,7 +114,8 @@ fn the_tree_needs_the_key_and_obeys_acls() {
 fn the_admin_servers_port_shows_the_registry_only_to_a_local_browser() {
     let mut config = Config::in_memory();
     config.eureka = Some(settings(&[]));
-    (config.admin.enabled, config.admin.port) = (Some(true), Some(0));
+    config.admin.enabled = Some(true);
+    config.admin.port = Some(0);
     let server = Server::start(config).unwrap();
     let [http, admin] = [server.http_address(), server.admin_address()]
         .map(|address| Api { address: address.unwrap(), has_password: false });
@@ -124,7 +127,7 @@ fn the_admin_servers_port_shows_the_registry_only_to_a_local_browser() {
 
 #[test]
 fn bad_questions_are_refused() {
-    let (_server, Browser { api, key }, _client) = both();
+    let (_server, Browser { api, key }, _client) = start_with_zookeeper();
     let long = format!("node?filter={}", "x".repeat(201));
     for (question, expected) in [
         ("node?path=/absent", "404 missing"),
@@ -142,7 +145,7 @@ fn bad_questions_are_refused() {
 
 #[test]
 fn data_is_cut_and_few_children_come_sorted() {
-    let (_server, browser, client) = both();
+    let (_server, browser, client) = start_with_zookeeper();
     client.create("/few", vec![0xff; 500_000]).unwrap();
     create_all(&client, (0..250).rev().map(|number| format!("/few/N{number:03}")));
     let node = browser.get("node?path=/few");
@@ -156,7 +159,7 @@ fn data_is_cut_and_few_children_come_sorted() {
 
 #[test]
 fn many_children_are_paged_and_searched_a_part_at_a_time() {
-    let (_server, browser, client) = both();
+    let (_server, browser, client) = start_with_zookeeper();
     client.create("/many", "").unwrap();
     let name = |number: usize| format!("{}-{number}", "x".repeat(60));
     create_all(&client, (0..5_050).map(|number| format!("/many/{}", name(number))));
@@ -193,9 +196,10 @@ fn instances_are_searched_and_paged() {
 }
 
 #[test]
-fn changes_and_heartbeats_are_told() {
+fn changes_and_heartbeats_are_shown() {
     let node = Node::alone();
-    ["a", "b"].into_iter().for_each(|id| node.register(id));
+    node.register("a");
+    node.register("b");
     node.run("PUT /eureka/apps/SHOP/a");
     node.run("PUT /eureka/apps/SHOP/a/status?value=OUT_OF_SERVICE");
     node.run("DELETE /eureka/apps/SHOP/b");

@@ -20,10 +20,10 @@ struct Ensemble {
 
 impl Ensemble {
     fn new() -> Self {
-        let [peer_ports, http_ports] = [(); 2].map(|()| [(); 3].map(|()| reserve_address()));
+        let reserve = || std::array::from_fn(|_| reserve_address());
         let directory = tempdir().unwrap();
         fs::write(directory.path().join("password"), "s3cret").unwrap();
-        Self { directory, peer_ports, http_ports }
+        Self { directory, peer_ports: reserve(), http_ports: reserve() }
     }
 
     fn start(&self, index: usize, flags: &str) -> Paddock {

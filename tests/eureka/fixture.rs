@@ -41,8 +41,10 @@ pub fn settings(peers: &[SocketAddr]) -> ServerConfig {
     let mut settings = ServerConfig::default();
     settings.peers = peers.iter().copied().map(url).collect();
     settings.registers_itself = Some(false);
-    (settings.peer_connect_timeout, settings.peer_read_timeout) = (NEVER, NEVER);
-    (settings.wait_when_empty, settings.max_replication_delay) = (NEVER, NEVER);
+    settings.peer_connect_timeout = NEVER;
+    settings.peer_read_timeout = NEVER;
+    settings.wait_when_empty = NEVER;
+    settings.max_replication_delay = NEVER;
     settings
 }
 
@@ -51,7 +53,7 @@ pub fn hung_peer(address: SocketAddr) -> TcpListener {
     TcpListener::bind(address).unwrap()
 }
 
-/// Each is a peer of all the others, and serves lists.
+/// Servers that are all peers of each other, and serve lists.
 pub fn cluster<const N: usize>(adjust: impl Fn(&mut ServerConfig)) -> [Node; N] {
     let addresses = [(); N].map(|()| reserve_address());
     let nodes = addresses.map(|address| {
@@ -89,7 +91,8 @@ impl Node {
 
     fn launch(mut config: Config, settings: ServerConfig) -> Self {
         let has_password = settings.credentials.is_some();
-        (config.zookeeper, config.eureka) = (false, Some(settings));
+        config.zookeeper = false;
+        config.eureka = Some(settings);
         let server = Server::start(config).unwrap();
         Self { api: Api { address: server.http_address().unwrap(), has_password }, server }
     }
@@ -103,9 +106,10 @@ impl Deref for Node {
     }
 }
 
+/// A client of one server's REST API.
 pub struct Api {
     pub address: SocketAddr,
-    /// Whether it presents `ann:s3cret`.
+    /// Whether requests present `ann:s3cret`.
     pub has_password: bool,
 }
 
@@ -132,6 +136,7 @@ impl Api {
         self.send(line, &[ACCEPTS_JSON], "")
     }
 
+    /// Makes a request that must succeed.
     #[track_caller]
     pub fn run(&self, line: &str) {
         assert_eq!(self.call(line).status, 200, "{line}");
@@ -147,9 +152,9 @@ impl Api {
         self.post(&instance(id, changes), &[SENDS_JSON]);
     }
 
-    /// As a peer, so that no other server hears of it.
+    /// No other server hears of such a registration.
     #[track_caller]
-    pub fn plant(&self, id: &str, changes: Value) {
+    pub fn register_as_peer(&self, id: &str, changes: Value) {
         self.post(&instance(id, changes), &[SENDS_JSON, FROM_A_PEER]);
     }
 

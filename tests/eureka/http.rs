@@ -31,8 +31,8 @@ impl Reply {
 
 /// `line` is the method and the target, and each of `headers` is a whole field.
 pub fn request(line: &str, headers: &[&str], body: impl AsRef<[u8]>) -> Vec<u8> {
-    let (headers, body): (String, _) =
-        (headers.iter().map(|header| format!("{header}\r\n")).collect(), body.as_ref());
+    let body = body.as_ref();
+    let headers = String::from_iter(headers.iter().map(|header| format!("{header}\r\n")));
     let head = format!("{line} HTTP/1.1\r\n{headers}Content-Length: {}\r\n\r\n", body.len());
     [head.as_bytes(), body].concat()
 }

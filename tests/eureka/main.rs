@@ -18,6 +18,7 @@ mod fixture;
 mod http;
 mod lifetime;
 mod peers;
+#[allow(dead_code, reason = "the client's tests use the rest")]
 mod proxy;
 mod saving;
 mod start_up;

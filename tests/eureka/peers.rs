@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use crate::fixture::{Node, cluster, hung_peer, settings, url};
-use crate::proxy::Proxy;
+use crate::proxy::{Proxy, Rule};
 use crate::support::port::{reserve_address, wait_until_free};
 use crate::support::{assert_contains, wait_until};
 
@@ -63,11 +63,11 @@ fn a_peer_that_returns_gets_all_it_missed_however_large() {
 }
 
 #[test]
-fn a_heartbeat_mends_a_peer_that_lacks_the_instance() {
+fn a_heartbeat_repairs_a_peer_that_lacks_the_instance() {
     let b = Node::alone();
     let a = Node::start(settings(&[b.address]));
     a.wait_until_open();
-    a.plant("a", json!({}));
+    a.register_as_peer("a", json!({}));
     assert!(b.ids().is_empty());
     a.run("PUT /eureka/apps/SHOP/a");
     b.wait_for_list(&["a UP"]);
@@ -77,8 +77,8 @@ fn a_heartbeat_mends_a_peer_that_lacks_the_instance() {
 fn of_two_records_the_later_wins_whichever_server_gets_the_heartbeat() {
     let nodes = cluster::<2>(|_| {});
     for (id, heartbeat_at) in [("a", &nodes[0]), ("b", &nodes[1])] {
-        nodes[0].plant(id, json!({"lastDirtyTimestamp": "100", "hostName": "old"}));
-        nodes[1].plant(id, json!({"lastDirtyTimestamp": "200", "hostName": "new"}));
+        nodes[0].register_as_peer(id, json!({"lastDirtyTimestamp": "100", "hostName": "old"}));
+        nodes[1].register_as_peer(id, json!({"lastDirtyTimestamp": "200", "hostName": "new"}));
         heartbeat_at.run(&format!("PUT /eureka/apps/SHOP/{id}"));
         wait_until("the later record", || nodes.iter().all(|n| n.get(id)["hostName"] == "new"));
     }
@@ -122,7 +122,7 @@ fn the_list_of_peers_is_read_again() {
 fn no_write_is_lost_to_a_full_queue_with_either_protocol() {
     for hides_paddock in [false, true] {
         let peer = Node::alone();
-        let proxy = Proxy::to(peer.address, hides_paddock);
+        let proxy = Proxy::to_peer(peer.address, hides_paddock);
         let mut settings = settings(&[proxy.address]);
         settings.max_queued_changes = 2;
         let node = Node::start(settings);
@@ -133,7 +133,7 @@ fn no_write_is_lost_to_a_full_queue_with_either_protocol() {
         node.run("PUT /eureka/apps/SHOP/b/status?value=OUT_OF_SERVICE");
         peer.wait_for_list(&["a UP", "b OUT_OF_SERVICE", "c UP", "d UP"]);
 
-        proxy.refuse_with(Some(503));
+        proxy.on("", Rule::Answer(503, ""));
         node.run("PUT /eureka/apps/SHOP/a/status?value=OUT_OF_SERVICE");
         node.run("DELETE /eureka/apps/SHOP/b/status?value=UP");
         node.run("PUT /eureka/apps/SHOP/c/metadata?k=v");
@@ -141,7 +141,7 @@ fn no_write_is_lost_to_a_full_queue_with_either_protocol() {
         for id in ["a", "b", "c"] {
             node.run(&format!("PUT /eureka/apps/SHOP/{id}"));
         }
-        proxy.refuse_with(None);
+        proxy.pass_all();
         peer.wait_for_list(&["a OUT_OF_SERVICE", "b UP", "c UP"]);
         wait_until("the metadata", || peer.get("c")["metadata"]["k"] == "v");
     }

@@ -27,7 +27,7 @@ fn backdate_by_a_week(directory: &TempDir) {
 }
 
 /// Why a server does not start on `directory`.
-fn complaint(directory: &TempDir) -> String {
+fn start_error(directory: &TempDir) -> String {
     let mut command = paddock("--no-zookeeper --http-port 0 --data-dir");
     let mut process = Process::spawn(command.arg(directory.path()));
     assert_eq!(process.wait().code(), Some(1));
@@ -147,7 +147,7 @@ fn no_part_of_a_damaged_file_is_used_and_the_next_save_replaces_it() {
 fn a_file_of_a_later_format_stops_the_start_and_is_left_alone() {
     let directory = copy_of_fixture("paddock-eureka-1");
     fs::write(file_in(&directory), "paddock-eureka 3\n").unwrap();
-    assert_contains(&complaint(&directory), "a newer Paddock wrote it");
+    assert_contains(&start_error(&directory), "a newer Paddock wrote it");
     assert_eq!(fs::read_to_string(file_in(&directory)).unwrap(), "paddock-eureka 3\n");
 }
 
@@ -155,7 +155,7 @@ fn a_file_of_a_later_format_stops_the_start_and_is_left_alone() {
 fn a_second_process_is_refused_the_directory() {
     let directory = tempdir().unwrap();
     let first = Node::on_disk(&directory, settings(&[]));
-    assert_contains(&complaint(&directory), "in use");
+    assert_contains(&start_error(&directory), "in use");
     first.register("a");
     wait_until_saved(&directory, "SHOP");
 }

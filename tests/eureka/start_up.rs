@@ -7,7 +7,7 @@ use serde_json::json;
 use tempfile::tempdir;
 
 use crate::fixture::{Api, Node, cluster, hung_peer, settings};
-use crate::proxy::Proxy;
+use crate::proxy::{Proxy, Rule};
 use crate::support::files::{copy_of_fixture, paths_below};
 use crate::support::port::reserve_address;
 use crate::support::process::Paddock;
@@ -51,16 +51,16 @@ fn a_403_is_no_copy_and_the_peer_is_asked_again_even_after_the_wait() {
     for waits in [true, false] {
         let peer = Node::alone();
         peer.register("a");
-        let proxy = Proxy::to(peer.address, true);
-        proxy.refuse_with(Some(403));
+        let proxy = Proxy::to_peer(peer.address, true);
+        proxy.on("", Rule::Answer(403, ""));
         let mut settings = settings(&[proxy.address]);
         if !waits {
             settings.wait_when_empty = Duration::ZERO;
         }
         let node = Node::start(settings);
-        wait_until("several attempts", || proxy.requests() >= 6);
+        proxy.await_requests("", 6);
         assert_eq!(node.is_open(), !waits);
-        proxy.refuse_with(None);
+        proxy.pass_all();
         node.wait_until_open();
         node.wait_for_list(&["a UP"]);
     }
@@ -69,7 +69,7 @@ fn a_403_is_no_copy_and_the_peer_is_asked_again_even_after_the_wait() {
 #[test]
 fn it_takes_no_copy_from_itself_through_a_mapped_port() {
     let (own, late) = (reserve_address(), reserve_address());
-    let mapped = Proxy::to(own, false);
+    let mapped = Proxy::to(own);
     let node = Node::at(own, settings(&[mapped.address, late]));
     wait_until("it to know itself", || {
         let status = node.send("GET /eureka/status", &[], "");
@@ -99,7 +99,7 @@ fn a_server_that_does_not_fetch_lists_at_once_whatever_its_peer_does() {
 fn what_a_running_peer_has_cancelled_is_not_in_the_first_list() {
     for hides_paddock in [false, true] {
         let (directory, peer) = (tempdir().unwrap(), Node::alone());
-        let proxy = Proxy::to(peer.address, hides_paddock);
+        let proxy = Proxy::to_peer(peer.address, hides_paddock);
         ["a", "b"].iter().for_each(|id| peer.register(id));
         let start = || Node::on_disk(&directory, settings(&[proxy.address]));
         start().wait_until_open();

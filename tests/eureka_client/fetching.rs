@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use paddock::eureka::{Change, ClientErrorKind, Instance, Status};
 
-use crate::fixture::{Site, builder};
-use crate::relay::{Relay, Rule};
+use crate::fixture::{Fixture, builder};
+use crate::proxy::{Proxy, Rule};
 use crate::support::{PATIENCE, wait_for, wait_until};
 
 const FULL: &str = "GET /eureka/apps/";
@@ -20,29 +20,30 @@ fn ports(instances: Vec<Arc<Instance>>) -> Vec<i32> {
 
 #[test]
 fn lookups_find_the_instances_that_are_up() {
-    let site = Site::new();
-    let (web, tls) = (format!("{}-web", site.app), format!("{}-tls", site.app));
+    let fixture = Fixture::new();
+    let (web, tls) = (format!("{}-web", fixture.app), format!("{}-tls", fixture.app));
     let _clients = [
-        site.register(site.instance(1)),
-        site.register(site.instance(2).vip_address(format!("x,{web}")).secure_vip_address(&tls)),
-        site.register(site.instance(3).status(Status::Down)),
+        fixture.register(fixture.instance(1)),
+        fixture
+            .register(fixture.instance(2).vip_address(format!("x,{web}")).secure_vip_address(&tls)),
+        fixture.register(fixture.instance(3).status(Status::Down)),
     ];
-    let client = builder(&site.url()).connect().unwrap();
-    site.await_in(&client, |instances| instances.len() == 3);
-    assert_eq!(ports(client.application(&site.app.to_lowercase())), [1, 2]);
-    assert_eq!(ports(client.vip(&site.app)), [1]);
+    let client = builder(&fixture.url()).connect().unwrap();
+    fixture.await_in(&client, |instances| instances.len() == 3);
+    assert_eq!(ports(client.application(&fixture.app.to_lowercase())), [1, 2]);
+    assert_eq!(ports(client.vip(&fixture.app)), [1]);
     assert_eq!(ports(client.vip(&web)), [2]);
     assert_eq!(ports(client.secure_vip(&tls)), [2]);
     assert!(client.vip(&tls).is_empty());
-    wait_until("each to come first", || client.application(&site.app)[0].port.number == 2);
+    wait_until("each to come first", || client.application(&fixture.app)[0].port.number == 2);
     assert_eq!(client.set_status(Status::Up).unwrap_err().kind(), ClientErrorKind::Config);
 }
 
 #[test]
 fn a_listener_hears_of_each_change_once_though_another_panics() {
-    let site = Site::new();
-    let (app, (sender, heard)) = (site.app.clone(), mpsc::channel());
-    let client = builder(&site.url())
+    let fixture = Fixture::new();
+    let (app, (sender, heard)) = (fixture.app.clone(), mpsc::channel());
+    let client = builder(&fixture.url())
         .fetch_interval(Duration::from_millis(20))
         .on_change(|_| panic!("on purpose"))
         .on_change(move |changes| {
@@ -53,7 +54,7 @@ fn a_listener_hears_of_each_change_once_though_another_panics() {
         .unwrap();
     let next = || heard.recv_timeout(PATIENCE).unwrap();
 
-    let shop = site.register(site.instance(1));
+    let shop = fixture.register(fixture.instance(1));
     assert!(matches!(next(), Change::Added(_)));
     shop.set_status(Status::Down).unwrap();
     let Change::Modified { before, after } = next() else { panic!("not a modification") };
@@ -66,60 +67,60 @@ fn a_listener_hears_of_each_change_once_though_another_panics() {
 
 #[test]
 fn after_the_first_fetch_deltas_alone_bring_changes() {
-    let site = Site::new();
-    let relay = Relay::to(site.address);
-    let client = builder(&relay.url()).connect().unwrap();
-    assert_eq!(relay.take_requests(), [FULL]);
+    let fixture = Fixture::new();
+    let proxy = Proxy::to(fixture.address);
+    let client = builder(&proxy.url()).connect().unwrap();
+    assert_eq!(proxy.take_requests(), [FULL]);
     // Another test's write can part a delta of Netflix's server from its hash.
     wait_for("a delta that fits", || {
-        let shop = site.register(site.instance(1));
-        site.await_in(&client, |instances| instances.len() == 1);
+        let shop = fixture.register(fixture.instance(1));
+        fixture.await_in(&client, |instances| instances.len() == 1);
         drop(shop);
-        site.await_in(&client, |instances| instances.is_empty());
-        relay.take_requests().iter().all(|request| request == DELTA).then_some(())
+        fixture.await_in(&client, |instances| instances.is_empty());
+        proxy.take_requests().iter().all(|request| request == DELTA).then_some(())
     });
 }
 
 #[test]
 fn a_delta_that_cannot_be_used_leads_to_a_full_fetch() {
-    let site = Site::new();
-    let relay = Relay::to(site.address);
-    let client = builder(&relay.url()).connect().unwrap();
+    let fixture = Fixture::new();
+    let proxy = Proxy::to(fixture.address);
+    let client = builder(&proxy.url()).connect().unwrap();
     let wrong_hash = r#"{"applications":{"versions__delta":"9","apps__hashcode":"UP_999_"}}"#;
     for (status, body) in [(200, wrong_hash), (200, "{"), (403, ""), (404, "")] {
-        relay.on(DELTA, Rule::Answer(status, body.into()));
-        relay.take_heads();
+        proxy.on(DELTA, Rule::Answer(status, body));
+        proxy.take_heads();
         client.refresh().unwrap();
-        assert_eq!(relay.take_requests(), [DELTA, FULL]);
+        assert_eq!(proxy.take_requests(), [DELTA, FULL]);
     }
 }
 
 #[test]
 fn after_a_gap_longer_than_the_retention_no_delta_is_asked_for() {
-    let site = Site::new();
-    let relay = Relay::to(site.address);
-    let client = builder(&relay.url()).delta_retention(Duration::from_nanos(3)).connect().unwrap();
+    let fixture = Fixture::new();
+    let proxy = Proxy::to(fixture.address);
+    let client = builder(&proxy.url()).delta_retention(Duration::from_nanos(3)).connect().unwrap();
     client.refresh().unwrap();
-    assert_eq!(relay.take_requests(), [FULL, FULL]);
+    assert_eq!(proxy.take_requests(), [FULL, FULL]);
 }
 
 #[test]
 fn a_failed_fetch_keeps_the_cache() {
-    let site = Site::new();
-    let (_shop, relay) = (site.register(site.instance(1)), Relay::to(site.address));
-    let client = builder(&relay.url()).connect().unwrap();
-    site.await_in(&client, |instances| instances.len() == 1);
+    let fixture = Fixture::new();
+    let (_shop, proxy) = (fixture.register(fixture.instance(1)), Proxy::to(fixture.address));
+    let client = builder(&proxy.url()).connect().unwrap();
+    fixture.await_in(&client, |instances| instances.len() == 1);
     for (rule, kind) in [
         (Rule::HangUp, ClientErrorKind::Unreachable),
-        (Rule::Answer(403, String::new()), ClientErrorKind::Refused(403)),
-        (Rule::Answer(200, "<html/>".into()), ClientErrorKind::Malformed),
-        (Rule::Answer(200, "{}".into()), ClientErrorKind::Malformed),
+        (Rule::Answer(403, ""), ClientErrorKind::Refused(403)),
+        (Rule::Answer(200, "<html/>"), ClientErrorKind::Malformed),
+        (Rule::Answer(200, "{}"), ClientErrorKind::Malformed),
     ] {
-        relay.on("GET", rule);
+        proxy.on("GET", rule);
         assert_eq!(client.refresh().unwrap_err().kind(), kind);
         assert!(client.last_error().is_some());
-        assert_eq!(ports(client.application(&site.app)), [1]);
+        assert_eq!(ports(client.application(&fixture.app)), [1]);
     }
-    relay.mend();
+    proxy.pass_all();
     wait_until("a retry to succeed", || client.last_error().is_none());
 }

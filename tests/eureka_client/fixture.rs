@@ -12,14 +12,14 @@ use crate::support::{PATIENCE, wait_until};
 
 pub const SERVER_VARIABLE: &str = "PADDOCK_TEST_EUREKA";
 
-pub struct Site {
+pub struct Fixture {
     pub address: SocketAddr,
     /// In upper case. Tests may share the server, but never an application.
     pub app: String,
     _server: Option<Server>,
 }
 
-impl Site {
+impl Fixture {
     pub fn new() -> Self {
         let app = format!("APP-{}", fastrand::u64(..));
         if let Ok(address) = env::var(SERVER_VARIABLE) {

@@ -11,6 +11,8 @@ mod support;
 mod failover;
 mod fetching;
 mod fixture;
+#[path = "../eureka/proxy.rs"]
+#[allow(dead_code, reason = "the server's tests use the rest")]
+mod proxy;
 mod registration;
-mod relay;
 mod threads;

@@ -11,9 +11,9 @@ use super::handle::Shared;
 use super::instance_builder::validate;
 use super::registrar::Registrar;
 use super::servers::Servers;
-use super::worker::{Outcome, Worker};
+use super::worker::{Pending, Worker};
 use super::{Change, ClientError, DiscoveryClient, Result};
-use crate::eureka::remote::Remote;
+use crate::eureka::http_client::HttpClient;
 use crate::eureka::{Instance, ServiceUrl};
 use crate::tls::{Context, Role, Settings};
 
@@ -35,9 +35,9 @@ pub struct ClientBuilder {
 impl ClientBuilder {
     pub(super) fn new(urls: &str) -> Self {
         let urls = urls.trim().trim_end_matches(',').split(',').map(str::parse);
+        let urls: Result<_, crate::Error> = urls.collect();
         Self {
-            urls: (urls.collect::<Result<_, crate::Error>>())
-                .map_err(|error| ClientError::config(error.to_string())),
+            urls: urls.map_err(|error| ClientError::config(error.to_string())),
             shuffles: true,
             instance: None,
             fetches: true,
@@ -64,7 +64,7 @@ impl ClientBuilder {
 
     /// The pause between fetches; 30 s by default.
     pub fn fetch_interval(mut self, interval: Duration) -> Self {
-        self.fetch_interval = within_reason(interval);
+        self.fetch_interval = clamp_duration(interval);
         self
     }
 
@@ -77,13 +77,13 @@ impl ClientBuilder {
 
     /// How long a server has to accept a connection; 5 s by default.
     pub fn connect_timeout(mut self, timeout: Duration) -> Self {
-        self.connect_timeout = within_reason(timeout);
+        self.connect_timeout = clamp_duration(timeout);
         self
     }
 
     /// How long a server has to begin its answer; 8 s by default.
     pub fn read_timeout(mut self, timeout: Duration) -> Self {
-        self.read_timeout = within_reason(timeout);
+        self.read_timeout = clamp_duration(timeout);
         self
     }
 
@@ -133,10 +133,10 @@ impl ClientBuilder {
 
     /// Returns once the instance is registered and the registry fetched. Each server is tried once.
     pub fn connect(self) -> Result<DiscoveryClient, ClientError> {
-        self.launch(Outcome::wait)
+        self.launch(Pending::wait)
     }
 
-    fn launch(self, await_first: fn(Outcome) -> Result) -> Result<DiscoveryClient> {
+    fn launch(self, await_first: fn(Pending) -> Result) -> Result<DiscoveryClient> {
         let mut urls = self.urls?;
         if urls.iter().any(ServiceUrl::is_https) {
             Context::load(&self.tls, Role::Client)
@@ -146,10 +146,10 @@ impl ClientBuilder {
             fastrand::shuffle(&mut urls);
         }
         let is_stopping = Arc::<AtomicBool>::default();
-        let remote =
-            |url| Remote::new(url, &self.tls, self.connect_timeout, self.read_timeout, false);
+        let client =
+            |url| HttpClient::new(url, &self.tls, self.connect_timeout, self.read_timeout, false);
         let servers =
-            || Servers::new(urls.iter().cloned().map(remote).collect(), is_stopping.clone());
+            || Servers::new(urls.iter().cloned().map(client).collect(), is_stopping.clone());
         // If a later step fails, dropping this undoes the earlier ones.
         let mut shared = Shared {
             cache: SharedCache::default(),
@@ -176,8 +176,8 @@ impl ClientBuilder {
     }
 }
 
-/// Zero would spin, and much more than a year can overflow an instant.
-fn within_reason(time: Duration) -> Duration {
+/// A duration of zero would spin, and one of much more than a year can overflow an instant.
+fn clamp_duration(time: Duration) -> Duration {
     time.clamp(Duration::from_millis(1), Duration::from_secs(365 * 86_400))
 }
 

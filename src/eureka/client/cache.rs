@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use crate::eureka::instance::StatusCounts;
-use crate::eureka::{Action, Instance, Lease};
+use crate::eureka::{Action, Instance, Lease, record};
 
 /// A difference between one fetch and the one before. New timestamps alone make none.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -53,14 +53,14 @@ pub enum Index {
     SecureVip,
 }
 
-/// An application and an id.
-type Key = Arc<(String, String)>;
+/// Shared between `all` and the indexes.
+type Key = Arc<record::Key>;
 type Instances = BTreeMap<Key, Arc<Instance>>;
 
 #[derive(Default)]
 pub struct Cache {
     all: Instances,
-    /// Names are in upper case.
+    /// The instances under each name, which is in upper case.
     named: HashMap<(Index, String), Instances>,
     counts: StatusCounts,
 }
@@ -74,12 +74,12 @@ impl Cache {
         self.named.get(&(index, name.to_uppercase())).into_iter().flat_map(Instances::values)
     }
 
-    /// What it takes to hold exactly these instances.
+    /// The changes that make the cache hold exactly these instances.
     pub fn diff_full(&self, listed: Vec<Instance>) -> Vec<Change> {
         let listed = by_key(listed);
         let gone = self.all.iter().filter(|(key, _)| !listed.contains_key(*key));
         let mut changes: Vec<_> = gone.map(|(_, old)| Change::Removed(old.clone())).collect();
-        changes.extend(listed.into_iter().filter_map(|(key, new)| self.upsert(&key, new)));
+        changes.extend(listed.into_iter().filter_map(|(key, new)| self.diff_one(&key, new)));
         changes
     }
 
@@ -87,17 +87,17 @@ impl Cache {
     pub fn diff_delta(&self, delta: Vec<Instance>, hash_code: &str) -> Option<Vec<Change>> {
         let changes = by_key(delta).into_iter().filter_map(|(key, new)| match new.action {
             Some(Action::Deleted) => self.all.get(&key).cloned().map(Change::Removed),
-            _ => self.upsert(&key, new),
+            _ => self.diff_one(&key, new),
         });
         let changes: Vec<_> = changes.collect();
         (self.counts_after(&changes).hash_code() == hash_code).then_some(changes)
     }
 
-    /// Takes the result of the latest diff.
+    /// `changes` must be the result of the latest diff.
     pub fn apply(&mut self, changes: &[Change]) {
         self.counts = self.counts_after(changes);
         for change in changes {
-            let key = key_of(change.instance());
+            let key = Arc::new(change.instance().key());
             for name in change.before().into_iter().flat_map(|old| names(old)) {
                 let Some(members) = self.named.get_mut(&name) else { continue };
                 members.remove(&key);
@@ -116,45 +116,45 @@ impl Cache {
         }
     }
 
-    fn upsert(&self, key: &Key, new: Instance) -> Option<Change> {
+    fn diff_one(&self, key: &Key, new: Instance) -> Option<Change> {
         match self.all.get(key) {
             None => Some(Change::Added(new.into())),
-            Some(old) if substance(old) == substance(&new) => None,
+            Some(old) if stable_fields(old) == stable_fields(&new) => None,
             Some(old) => Some(Change::Modified { before: old.clone(), after: new.into() }),
         }
     }
 
     fn counts_after(&self, changes: &[Change]) -> StatusCounts {
         let mut counts = self.counts.clone();
-        changes.iter().filter_map(Change::before).for_each(|old| counts.remove(old.status));
-        changes.iter().filter_map(Change::after).for_each(|new| counts.add(new.status));
+        for change in changes {
+            if let Some(old) = change.before() {
+                counts.remove(old.status);
+            }
+            if let Some(new) = change.after() {
+                counts.add(new.status);
+            }
+        }
         counts
     }
-}
-
-fn key_of(instance: &Instance) -> Key {
-    Arc::new((instance.app.clone(), instance.id().to_owned()))
 }
 
 /// Of two records for one instance, the later stays.
 fn by_key(instances: Vec<Instance>) -> BTreeMap<Key, Instance> {
     let mut keyed = BTreeMap::new();
-    keyed.extend(instances.into_iter().map(|instance| (key_of(&instance), instance)));
+    keyed.extend(instances.into_iter().map(|instance| (Arc::new(instance.key()), instance)));
     keyed
 }
 
 fn names(instance: &Instance) -> impl Iterator<Item = (Index, String)> {
-    let lists =
-        [(Index::Vip, &instance.vip_address), (Index::SecureVip, &instance.secure_vip_address)];
-    let vips = lists.into_iter().flat_map(|(index, list)| {
-        let names = list.iter().flat_map(|list| list.split(','));
-        names.map(move |name| (index, name.trim().to_uppercase()))
+    let vips = instance.vips().map(|vip| {
+        let index = if vip.is_secure { Index::SecureVip } else { Index::Vip };
+        (index, vip.name.trim().to_uppercase())
     });
     vips.chain([(Index::Application, instance.app.clone())])
 }
 
-/// Leaves out what differs from one heartbeat, or one server, to the next.
-fn substance(instance: &Instance) -> Instance {
+/// A copy without the fields that differ from one heartbeat, or one server, to the next.
+fn stable_fields(instance: &Instance) -> Instance {
     let lease =
         Lease { registered_ms: 0, renewed_ms: 0, evicted_ms: 0, up_since_ms: 0, ..instance.lease };
     Instance {

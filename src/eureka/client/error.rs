@@ -37,7 +37,7 @@ impl ClientError {
         Self::new(ClientErrorKind::Config, message)
     }
 
-    /// Where servers failed in different ways, that of the first that answered.
+    /// The kind of error. If servers failed in different ways, the first that answered decides it.
     pub fn kind(&self) -> ClientErrorKind {
         self.kind
     }

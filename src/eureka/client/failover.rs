@@ -16,14 +16,14 @@ impl Rotation {
         Self((0..servers).collect())
     }
 
-    /// Asks each server in turn until one succeeds. After a failure, `go_on` may end the round.
+    /// Asks each server in turn until one succeeds. After a failure, the round ends unless `may_continue`.
     pub fn try_each<T, E>(
         &mut self,
         mut ask: impl FnMut(usize) -> Result<T, E>,
-        go_on: impl Fn() -> bool,
+        may_continue: impl Fn() -> bool,
     ) -> Result<T, Vec<(usize, E)>> {
         let mut failures = Vec::new();
-        while failures.len() < self.0.len() && (failures.is_empty() || go_on()) {
+        while failures.len() < self.0.len() && (failures.is_empty() || may_continue()) {
             let server = self.0[0];
             match ask(server) {
                 Ok(answer) => return Ok(answer),
@@ -52,7 +52,7 @@ impl Backoff {
         self.failures = 0;
     }
 
-    /// Up to half of it is left to chance, so that the clients of a failed server spread out.
+    /// The pause doubles each time. Up to half of it is random, so that clients spread out.
     pub fn next_pause(&mut self) -> Duration {
         let ceiling = FIRST_RETRY.saturating_mul(2_u32.saturating_pow(self.failures));
         self.failures = self.failures.saturating_add(1);
@@ -64,13 +64,13 @@ impl Backoff {
 mod tests {
     use super::*;
 
-    fn asked(rotation: &mut Rotation, working: &[usize], go_on: bool) -> Vec<usize> {
+    fn asked(rotation: &mut Rotation, working: &[usize], may_continue: bool) -> Vec<usize> {
         let mut asked = Vec::new();
         let ask = |server| {
             asked.push(server);
             working.contains(&server).then_some(()).ok_or(())
         };
-        _ = rotation.try_each(ask, || go_on);
+        _ = rotation.try_each(ask, || may_continue);
         asked
     }
 

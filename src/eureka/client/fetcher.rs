@@ -13,15 +13,15 @@ use super::freshness::Freshness;
 use super::servers::{Server, Servers};
 use super::worker::Task;
 use super::{ClientError, ClientErrorKind, Result};
-use crate::eureka::remote::Method;
+use crate::eureka::http_client::Method;
 use crate::eureka::wire::decode_listing;
 
-/// What a server says that has deltas turned off, or is still starting.
+/// The answers of a server that has deltas turned off, or is still starting.
 const NO_DELTA: [u16; 2] = [403, 404];
 
 pub type Listener = Box<dyn FnMut(&[Change]) + Send>;
 
-/// Only the fetcher writes.
+/// Only the fetcher writes to the cache, so a diff that it has made still fits when it applies it.
 #[derive(Clone, Default)]
 pub struct SharedCache(Arc<RwLock<Cache>>);
 
@@ -87,10 +87,11 @@ impl Task for Fetcher {
     }
 
     fn run(&mut self) -> Result {
-        let changes =
-            self.fetch().inspect_err(|_| self.due = Instant::now() + self.backoff.next_pause())?;
+        let fetched = self.fetch();
+        let pause = if fetched.is_ok() { self.interval } else { self.backoff.next_pause() };
+        self.due = Instant::now() + pause;
+        let changes = fetched?;
         self.backoff.reset();
-        self.due = Instant::now() + self.interval;
         if !changes.is_empty() {
             self.publish(&changes);
         }
@@ -98,7 +99,7 @@ impl Task for Fetcher {
     }
 }
 
-/// `None` if it takes a full fetch.
+/// Returns `None` if a full fetch is needed instead.
 fn fetch_delta(
     server: Server,
     cache: &SharedCache,
@@ -107,11 +108,11 @@ fn fetch_delta(
     if !freshness.allows_delta(server.number, SystemTime::now()) {
         return Ok(None);
     }
-    let answer = server.request(Method::GET, &["apps", "delta"], &[], &[], &NO_DELTA)?;
-    if NO_DELTA.contains(&answer.status) {
+    let response = server.request(Method::GET, &["apps", "delta"], &[], &[], &NO_DELTA)?;
+    if NO_DELTA.contains(&response.status) {
         return Ok(None);
     }
-    let changes = decode_listing(&answer.body)
+    let changes = decode_listing(&response.body)
         .ok()
         .filter(|delta| freshness.accepts_delta(server.number, delta.version, SystemTime::now()))
         .and_then(|delta| cache.read().diff_delta(delta.instances, &delta.hash_code));
@@ -122,8 +123,8 @@ fn fetch_delta(
 }
 
 fn fetch_full(server: Server, cache: &SharedCache) -> Result<Vec<Change>> {
-    let answer = server.request(Method::GET, &["apps", ""], &[], &[], &[])?;
-    let listing = decode_listing(&answer.body).map_err(|problem| {
+    let response = server.request(Method::GET, &["apps", ""], &[], &[], &[])?;
+    let listing = decode_listing(&response.body).map_err(|problem| {
         ClientError::new(ClientErrorKind::Malformed, format!("unreadable answer: {problem}"))
     })?;
     Ok(cache.read().diff_full(listing.instances))

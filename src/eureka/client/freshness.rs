@@ -10,7 +10,7 @@ pub struct Freshness {
     /// The server last fetched from, and when that fetch began. The monotonic clock would not do,
     /// since it stands still while the machine is suspended.
     last_fetch: Option<(usize, SystemTime)>,
-    /// That of the server's last delta. It falls when the server restarts and forgets its changes.
+    /// The version of the last delta. It falls when the server restarts and forgets its changes.
     version: i64,
 }
 

@@ -140,10 +140,15 @@ impl DiscoveryClient {
 impl Shared {
     fn shutdown(&self) -> Result {
         self.is_stopping.store(true, Ordering::Relaxed);
-        self.registrar.iter().for_each(Worker::stop);
-        self.fetcher.iter().for_each(Worker::stop);
-        let deregistered = self.registrar.iter().try_for_each(Worker::join);
-        deregistered.and(self.fetcher.iter().try_for_each(Worker::join))
+        // Both are told to stop before either is awaited, so that a slow fetch delays nothing.
+        if let Some(registrar) = &self.registrar {
+            registrar.stop();
+        }
+        if let Some(fetcher) = &self.fetcher {
+            fetcher.stop();
+        }
+        let deregistered = self.registrar.as_ref().map_or(Ok(()), Worker::join);
+        deregistered.and(self.fetcher.as_ref().map_or(Ok(()), Worker::join))
     }
 }
 

@@ -22,7 +22,7 @@ use crate::eureka::{Instance, Port, Status};
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct InstanceBuilder {
-    /// As given, since only [`Instance::app`] is in upper case.
+    /// The application's name as it was given, for the default id.
     name: String,
     instance: Instance,
 }
@@ -67,7 +67,7 @@ impl InstanceBuilder {
         self
     }
 
-    /// The same, for TLS.
+    /// As [`vip_address`](Self::vip_address), for TLS.
     pub fn secure_vip_address(mut self, names: impl Into<String>) -> Self {
         self.instance.secure_vip_address = Some(names.into());
         self

@@ -24,8 +24,6 @@ pub use error::{ClientError, ClientErrorKind};
 pub use handle::DiscoveryClient;
 pub use instance_builder::InstanceBuilder;
 
-use crate::mutex::lock;
-
 type Result<T = (), E = ClientError> = std::result::Result<T, E>;
 
 #[cfg(doctest)]

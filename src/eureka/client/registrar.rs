@@ -6,10 +6,10 @@ use fastrand::Rng;
 
 use super::Result;
 use super::schedule::{Schedule, Step};
-use super::servers::Servers;
+use super::servers::{Server, Servers};
 use super::worker::Task;
 use crate::clock::Now;
-use crate::eureka::remote::Method;
+use crate::eureka::http_client::Method;
 use crate::eureka::wire::{Format, encode_instance};
 use crate::eureka::{Instance, Status};
 
@@ -40,12 +40,12 @@ impl Registrar {
 
     fn register(&mut self) -> Result {
         let (began, status) = (Instant::now(), self.instance.status);
-        let detour = match self.sticky_status {
-            Some(held) if held != status && is_sticky(status) => self.send_record(Status::Down),
-            _ => Ok(()),
-        };
-        let result = detour.and_then(|()| self.send_record(status));
-        self.settle(Step::Register, began, result)
+        let mut result = Ok(());
+        if status.is_sticky() && self.sticky_status.is_some_and(|held| held != status) {
+            result = self.send_record(Status::Down);
+        }
+        let result = result.and_then(|()| self.send_record(status));
+        self.reschedule(Step::Register, began, result)
     }
 
     fn send_record(&mut self, status: Status) -> Result {
@@ -54,12 +54,13 @@ impl Registrar {
             Now::read().wall_ms.max(self.instance.last_dirty_ms.saturating_add(1));
         let record = Instance { status, ..self.instance.clone() };
         let (path, json) = (["apps", &record.app], encode_instance(&record, Format::Json));
-        let sticky_status = is_sticky(status).then_some(status);
+        let sticky_status = status.is_sticky().then_some(status);
         // A request that fails may still have arrived.
         self.sticky_status = sticky_status.or(self.sticky_status);
         let action = self.action("register");
         self.servers.ask(&action, |server| server.request(Method::POST, &path, &[], &json, &[]))?;
-        (self.accepted_ms, self.sticky_status) = (record.last_dirty_ms, sticky_status);
+        self.accepted_ms = record.last_dirty_ms;
+        self.sticky_status = sticky_status;
         Ok(())
     }
 
@@ -68,16 +69,16 @@ impl Registrar {
         let path = ["apps", &self.instance.app, self.instance.id()];
         let accepted_ms = self.accepted_ms.to_string();
         let query = [("status", self.instance.status.name()), ("lastDirtyTimestamp", &accepted_ms)];
-        let answer = (self.servers)
-            .ask(&action, |server| server.request(Method::PUT, &path, &query, &[], &[NOT_FOUND]));
+        let renew = |server: Server| server.request(Method::PUT, &path, &query, &[], &[NOT_FOUND]);
+        let answer = self.servers.ask(&action, renew);
         if answer.as_ref().is_ok_and(|answer| answer.status == NOT_FOUND) {
             self.schedule.forgotten(began);
             return self.register();
         }
-        self.settle(Step::Renew, began, answer.map(drop))
+        self.reschedule(Step::Renew, began, answer.map(drop))
     }
 
-    fn settle(&mut self, step: Step, began: Instant, result: Result) -> Result {
+    fn reschedule(&mut self, step: Step, began: Instant, result: Result) -> Result {
         match result {
             Ok(()) => self.schedule.succeeded(step, began),
             Err(_) => self.schedule.failed(step, Instant::now()),
@@ -105,17 +106,10 @@ impl Task for Registrar {
     }
 
     fn finish(&mut self) -> Result {
-        let (action, path) =
-            (self.action("deregister"), ["apps", &self.instance.app, self.instance.id()]);
-        let cancelled = self.servers.ask_while(
-            &action,
-            |server| server.request(Method::DELETE, &path, &[], &[], &[NOT_FOUND]),
-            || true,
-        );
-        cancelled.map(drop)
+        let action = self.action("deregister");
+        let path = ["apps", &self.instance.app, self.instance.id()];
+        let cancel = |server: Server| server.request(Method::DELETE, &path, &[], &[], &[NOT_FOUND]);
+        // The client is stopping, and yet every server is tried.
+        self.servers.ask_while(&action, cancel, || true).map(drop)
     }
-}
-
-fn is_sticky(status: Status) -> bool {
-    matches!(status, Status::Up | Status::OutOfService)
 }

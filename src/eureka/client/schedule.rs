@@ -12,8 +12,8 @@ pub enum Step {
     Renew,
 }
 
-/// The two are timed apart, so that a server that refuses a changed record still gets heartbeats
-/// for the one that it has.
+/// Registrations and heartbeats are timed apart, so that a server that refuses a changed record
+/// still gets heartbeats for the one that it has.
 pub struct Schedule {
     interval: Duration,
     /// Set while the server lacks the current record.
@@ -56,7 +56,8 @@ impl Schedule {
 
     /// The server does not know the instance.
     pub fn forgotten(&mut self, now: Instant) {
-        (self.register_at, self.renew_at) = (Some(now), None);
+        self.register_at = Some(now);
+        self.renew_at = None;
     }
 }
 

@@ -7,12 +7,12 @@ use log::warn;
 
 use super::failover::Rotation;
 use super::{ClientError, ClientErrorKind, Result};
-use crate::eureka::remote::{Answer, Method, Remote};
+use crate::eureka::http_client::{HttpClient, Method, Response};
 
 const MAX_QUOTED_CHARS: usize = 200;
 
 pub struct Servers {
-    remotes: Vec<Remote>,
+    clients: Vec<HttpClient>,
     rotation: Rotation,
     is_stopping: Arc<AtomicBool>,
 }
@@ -21,12 +21,12 @@ pub struct Servers {
 #[derive(Clone, Copy)]
 pub struct Server<'a> {
     pub number: usize,
-    remote: &'a Remote,
+    client: &'a HttpClient,
 }
 
 impl Servers {
-    pub fn new(remotes: Vec<Remote>, is_stopping: Arc<AtomicBool>) -> Self {
-        Self { rotation: Rotation::new(remotes.len()), remotes, is_stopping }
+    pub fn new(clients: Vec<HttpClient>, is_stopping: Arc<AtomicBool>) -> Self {
+        Self { rotation: Rotation::new(clients.len()), clients, is_stopping }
     }
 
     /// Asks each server until one succeeds, or the client stops. `action` completes "cannot ...".
@@ -39,23 +39,23 @@ impl Servers {
         &mut self,
         action: &str,
         mut ask: impl FnMut(Server) -> Result<T>,
-        go_on: impl Fn() -> bool,
+        may_continue: impl Fn() -> bool,
     ) -> Result<T> {
-        let (remotes, mut first) = (&self.remotes, None);
+        let (clients, mut first_failure) = (&self.clients, None);
         let attempt = |number| {
-            let remote = &remotes[number];
-            let answer = ask(Server { number, remote });
-            match (&first, &answer) {
-                (None, Err(why)) => first = Some(format!("{}: {why}", remote.url())),
-                (Some(why), Ok(_)) => warn!("cannot {action} at {why}; now using {}", remote.url()),
+            let client = &clients[number];
+            let answer = ask(Server { number, client });
+            match (&first_failure, &answer) {
+                (None, Err(why)) => first_failure = Some(format!("{}: {why}", client.url())),
+                (Some(why), Ok(_)) => warn!("cannot {action} at {why}; now using {}", client.url()),
                 _ => {}
             }
             answer
         };
-        self.rotation.try_each(attempt, go_on).map_err(|failures| {
+        self.rotation.try_each(attempt, may_continue).map_err(|failures| {
             let mut kinds = failures.iter().map(|(_, failure)| failure.kind());
             let kind = kinds.find(|&kind| kind != ClientErrorKind::Unreachable);
-            let reasons = failures.iter().map(|(at, why)| format!("{}: {why}", remotes[*at].url()));
+            let reasons = failures.iter().map(|(at, why)| format!("{}: {why}", clients[*at].url()));
             let message = format!("cannot {action}: {}", reasons.collect::<Vec<_>>().join("; "));
             ClientError::new(kind.unwrap_or(ClientErrorKind::Unreachable), message)
         })
@@ -71,8 +71,9 @@ impl Server<'_> {
         query: &[(&str, &str)],
         json: &[u8],
         expected: &[u16],
-    ) -> Result<Answer> {
-        let answer = (self.remote.request(method, path, query, json))
+    ) -> Result<Response> {
+        let answer = self.client.request(method, path, query, json);
+        let answer = answer
             .map_err(|cause| ClientError::new(ClientErrorKind::Unreachable, cause.to_string()))?;
         match answer.status {
             status if (200..300).contains(&status) || expected.contains(&status) => Ok(answer),
@@ -84,7 +85,7 @@ impl Server<'_> {
     }
 }
 
-fn explanation(answer: &Answer) -> String {
+fn explanation(answer: &Response) -> String {
     match answer.status {
         400 | 413 => {
             let text = String::from_utf8_lossy(&answer.body);

@@ -1,4 +1,4 @@
-//! A thread that runs a task when it is due, and callers' orders in between.
+//! A thread that runs a task when it is due, and other threads' calls in between.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
@@ -8,7 +8,8 @@ use std::time::Instant;
 
 use log::{error, info, warn};
 
-use super::{ClientError, ClientErrorKind, Result, lock};
+use super::{ClientError, ClientErrorKind, Result};
+use crate::mutex::lock;
 
 pub trait Task: Send + 'static {
     const THREAD_NAME: &str;
@@ -18,6 +19,7 @@ pub trait Task: Send + 'static {
     /// Does what is due next, whether or not its time has come.
     fn run(&mut self) -> Result;
 
+    /// Runs once, when the worker is stopped.
     fn finish(&mut self) -> Result {
         Ok(())
     }
@@ -25,23 +27,23 @@ pub trait Task: Send + 'static {
 
 type Work<T> = Box<dyn FnOnce(&mut T) -> Result + Send>;
 
-/// Callers wait for their orders, which bounds the queue.
-enum Order<T> {
-    Do(Work<T>, Sender<Result>),
+/// Callers wait for their calls, which bounds the queue.
+enum Call<T> {
+    Run(Work<T>, Sender<Result>),
     Stop,
 }
 
 pub struct Worker<T> {
-    orders: Sender<Order<T>>,
+    calls: Sender<Call<T>>,
     last_error: Arc<Mutex<Option<ClientError>>>,
     id: ThreadId,
     thread: Mutex<Option<JoinHandle<Result>>>,
 }
 
-/// The result of an order, to come.
-pub struct Outcome(Receiver<Result>);
+/// The result of a call, once the thread has got to it.
+pub struct Pending(Receiver<Result>);
 
-impl Outcome {
+impl Pending {
     pub fn wait(self) -> Result {
         let shut_down = || ClientError::new(ClientErrorKind::ShutDown, "the client is shut down");
         self.0.recv().unwrap_or_else(|_| Err(shut_down()))
@@ -50,9 +52,9 @@ impl Outcome {
 
 impl<T: Task> Worker<T> {
     /// Also returns the outcome of the task's first run.
-    pub fn spawn(task: T) -> Result<(Self, Outcome)> {
-        let (orders, queue) = mpsc::channel();
-        let first_run = submit(&orders, Box::new(T::run));
+    pub fn spawn(task: T) -> Result<(Self, Pending)> {
+        let (calls, queue) = mpsc::channel();
+        let first_run = submit(&calls, Box::new(T::run));
         let last_error = Arc::default();
         let own_error = Arc::clone(&last_error);
         let builder = thread::Builder::new().name(T::THREAD_NAME.into());
@@ -60,15 +62,21 @@ impl<T: Task> Worker<T> {
             ClientError::new(ClientErrorKind::System, format!("cannot start a thread: {cause}"))
         })?;
         let (id, thread) = (thread.thread().id(), Mutex::new(Some(thread)));
-        Ok((Self { orders, last_error, id, thread }, first_run))
+        Ok((Self { calls, last_error, id, thread }, first_run))
     }
 
     /// Must not be called on the worker's own thread.
     pub fn call(&self, work: impl FnOnce(&mut T) -> Result + Send + 'static) -> Result {
-        submit(&self.orders, Box::new(work)).wait().map_err(|error| {
-            // No order is taken after a shutdown or after a panic, which only the last error shows.
-            let panic = self.last_error().filter(|last| last.kind() == ClientErrorKind::System);
-            panic.filter(|_| error.kind() == ClientErrorKind::ShutDown).unwrap_or(error)
+        submit(&self.calls, Box::new(work)).wait().map_err(|error| {
+            // No call is taken after a shutdown or after a panic, which only the last error shows.
+            match (error.kind(), self.last_error()) {
+                (ClientErrorKind::ShutDown, Some(last))
+                    if last.kind() == ClientErrorKind::System =>
+                {
+                    last
+                }
+                _ => error,
+            }
         })
     }
 
@@ -81,7 +89,7 @@ impl<T: Task> Worker<T> {
     }
 
     pub fn stop(&self) {
-        _ = self.orders.send(Order::Stop);
+        _ = self.calls.send(Call::Stop);
     }
 
     /// The first caller gets the result of [`Task::finish`]. The thread cannot wait for itself, and
@@ -93,19 +101,19 @@ impl<T: Task> Worker<T> {
     }
 }
 
-fn submit<T>(orders: &Sender<Order<T>>, work: Work<T>) -> Outcome {
+fn submit<T>(calls: &Sender<Call<T>>, work: Work<T>) -> Pending {
     let (reply, outcome) = mpsc::channel();
-    _ = orders.send(Order::Do(work, reply));
-    Outcome(outcome)
+    _ = calls.send(Call::Run(work, reply));
+    Pending(outcome)
 }
 
 fn serve<T: Task>(
     mut task: T,
-    orders: &Receiver<Order<T>>,
+    calls: &Receiver<Call<T>>,
     last_error: &Mutex<Option<ClientError>>,
 ) -> Result {
     // An outage is logged when it begins and when it ends, not at every attempt.
-    let note = |result: Result| {
+    let record = |result: Result| {
         let previous = std::mem::replace(&mut *lock(last_error), result.clone().err());
         match (previous, &result) {
             (None, Err(error)) => warn!("{error}"),
@@ -114,20 +122,21 @@ fn serve<T: Task>(
         }
         result
     };
-    // Outside the closure, so that a caller whose order panics is told so.
+    // This outlives the closure, so that a caller whose call panics can be told so.
     let mut waiting = None;
     let run = AssertUnwindSafe(|| {
         loop {
-            match orders.recv_timeout(task.due().saturating_duration_since(Instant::now())) {
-                Ok(Order::Do(work, reply)) => {
-                    _ = waiting.insert(reply).send(note(work(&mut task)));
+            match calls.recv_timeout(task.due().saturating_duration_since(Instant::now())) {
+                Ok(Call::Run(work, reply)) => {
+                    let reply = waiting.insert(reply);
+                    _ = reply.send(record(work(&mut task)));
                     waiting = None;
                 }
-                Ok(Order::Stop) | Err(RecvTimeoutError::Disconnected) => return task.finish(),
+                Ok(Call::Stop) | Err(RecvTimeoutError::Disconnected) => return task.finish(),
                 Err(RecvTimeoutError::Timeout) => {}
             }
             if task.due() <= Instant::now() {
-                _ = note(task.run());
+                _ = record(task.run());
             }
         }
     });

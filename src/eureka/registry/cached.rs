@@ -1,33 +1,30 @@
-//! Encodings that are kept until they have missed a renewal for too long.
+//! A cache of encoded pages or listings.
+//!
+//! A write clears the caches that it affects. A heartbeat does not, since it changes only a
+//! timestamp and encoding is costly. An encoding that has missed heartbeats expires with time.
 
 use std::time::Instant;
 
-use super::Encoding;
+use crate::eureka::wire::Encoding;
 
-/// When something was read from a catalog, and how many renewals that had seen by then.
+/// When a table was read, and how many renewals it had seen by then.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Stamp {
+pub struct ReadTime {
     pub at: Instant,
     pub renewals: u64,
 }
 
-/// What a reader asks for.
+/// The encoding that a reader wants, and how fresh it must be.
 #[derive(Clone, Copy)]
-pub struct Reading {
+pub struct Query {
     pub encoding: Encoding,
-    pub now: Stamp,
+    pub now: ReadTime,
     /// What was read after this time will do, even if it has missed renewals.
     pub fresh_since: Instant,
 }
 
-impl Reading {
-    fn accepts(&self, stamp: Stamp) -> bool {
-        stamp.renewals == self.now.renewals || stamp.at > self.fresh_since
-    }
-}
-
 /// A value in each encoding that has been asked for.
-pub struct Cached<T>(Vec<(Encoding, Stamp, T)>);
+pub struct Cached<T>(Vec<(Encoding, ReadTime, T)>);
 
 impl<T> Default for Cached<T> {
     fn default() -> Self {
@@ -36,15 +33,17 @@ impl<T> Default for Cached<T> {
 }
 
 impl<T: Clone> Cached<T> {
-    pub fn get(&self, reading: Reading) -> Option<(Stamp, T)> {
-        let (_, stamp, value) = self.0.iter().find(|(kept, ..)| *kept == reading.encoding)?;
-        reading.accepts(*stamp).then(|| (*stamp, value.clone()))
+    pub fn get(&self, query: Query) -> Option<(ReadTime, T)> {
+        let (_, read, value) = self.0.iter().find(|(kept, ..)| *kept == query.encoding)?;
+        let is_fresh = read.renewals == query.now.renewals || read.at > query.fresh_since;
+        is_fresh.then(|| (*read, value.clone()))
     }
 
-    pub fn put(&mut self, encoding: Encoding, stamp: Stamp, value: &T) {
+    pub fn put(&mut self, encoding: Encoding, read: ReadTime, value: &T) {
         self.0.retain(|(kept, ..)| *kept != encoding);
+        // There is a cache for each page and application, and most hold one encoding.
         self.0.reserve_exact(1);
-        self.0.push((encoding, stamp, value.clone()));
+        self.0.push((encoding, read, value.clone()));
     }
 
     pub fn clear(&mut self) {

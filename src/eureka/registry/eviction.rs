@@ -1,19 +1,21 @@
-//! Ends leases that have lapsed, unless so many have that the fault is probably ours.
+//! Eviction of lapsed leases, and self-preservation.
+//!
+//! When many leases are overdue at once, the fault is more likely in the network or in this server
+//! than in all those instances, so eviction is *suspended*. The suspension ends when heartbeats
+//! return, or after [`MAX_SILENCE`]. The leases that it kept are then *released* gradually, so that
+//! clients never lose much of their list at once.
 
-use std::mem;
 use std::time::{Duration, Instant};
 
 use log::{info, warn};
 
-use super::catalog::Entry;
-use super::{Event, MAX_SILENCE, Registry, Source};
+use super::{Entry, EventKind, MAX_SILENCE, Registry, Source};
 use crate::clock::Now;
 use crate::eureka::ServerConfig;
-use crate::eureka::record::Tombstone;
 
-/// Fewer than this are never a mass loss.
+/// Fewer overdue leases than this are never a mass loss.
 const MIN_OVERDUE: usize = 3;
-/// Of leases, and of changes in the delta. The rest wait, so that heartbeats do not.
+/// Keeps a sweep short, since heartbeats wait for it. The rest are left to the next sweep.
 pub const MAX_REMOVALS_PER_SWEEP: usize = 5_000;
 /// After a suspension, this share of the leases may go in two renewal intervals, or in
 /// [`MAX_RELEASE_PERIOD`] if that is shorter. With the default leases it is Eureka's own pace.
@@ -22,10 +24,10 @@ const MAX_RELEASE_PERIOD: Duration = Duration::from_secs(60);
 /// How far a release may catch up with its pace in one sweep.
 const MAX_RELEASE_LAG: Duration = Duration::from_secs(1);
 
-pub struct Preservation {
+pub struct SelfPreservation {
     /// The share of leases that may be overdue, if there is a limit.
     max_overdue_share: Option<f64>,
-    /// Since when more have been.
+    /// Since when more than that share have been overdue.
     mass_loss_since: Option<Instant>,
     is_suspended: bool,
     release: Option<Release>,
@@ -41,7 +43,7 @@ struct Release {
     next_at: Instant,
 }
 
-impl Preservation {
+impl SelfPreservation {
     pub fn new(config: &ServerConfig) -> Self {
         let max_overdue_share = config.self_preservation.then_some(1.0 - config.renewal_threshold);
         Self { max_overdue_share, mass_loss_since: None, is_suspended: false, release: None }
@@ -73,7 +75,7 @@ impl Preservation {
         }
         if let Some(release) = &mut self.release {
             let is_mass_loss = self.mass_loss_since.is_some();
-            let was_kept = |entry: &mut &Entry| is_mass_loss || entry.since < release.began;
+            let was_kept = |entry: &mut &Entry| is_mass_loss || entry.term_start < release.began;
             let kept: Vec<_> = overdue.extract_if(.., was_kept).collect();
             if kept.is_empty() {
                 self.release = None;
@@ -87,13 +89,13 @@ impl Preservation {
 }
 
 impl Release {
-    /// The longest silent go first.
+    /// Which of the kept leases the pace allows to go now. The longest silent go first.
     fn select<'a>(&mut self, mut kept: Vec<&'a Entry>, now: Instant) -> Vec<&'a Entry> {
         let two_intervals = |entry: &Entry| entry.instance.lease.interval() * 2;
         let is_awaited =
             |entry: &Entry| self.is_recovery && now - self.began < two_intervals(entry);
         kept.retain(|entry| entry.has_lapsed(now) && !is_awaited(entry));
-        kept.sort_by_key(|entry| entry.since);
+        kept.sort_by_key(|entry| entry.term_start);
         self.next_at = self.next_at.max(now.checked_sub(MAX_RELEASE_LAG).unwrap_or(now));
         let mut selected = Vec::new();
         for entry in kept {
@@ -108,38 +110,43 @@ impl Release {
     }
 }
 
-impl Entry {
-    pub(super) fn has_lapsed(&self, now: Instant) -> bool {
-        now - self.since >= self.instance.lease.term()
-    }
-}
-
 impl Registry {
     pub fn is_preserving(&self) -> bool {
-        self.preservation.is_suspended
+        self.self_preservation.is_suspended
     }
 
-    /// Evicts, and drops what has grown old. Returns the tombstones of the evicted.
-    pub fn sweep(&mut self, now: Now) -> Vec<Tombstone> {
+    /// Evicts lapsed leases, and drops dormant instances, tombstones and changes that are too old.
+    pub fn sweep(&mut self, now: Now) {
+        self.evict(now);
+        let lapsed = self.dormant.extract_if(.., |_, entry| entry.has_lapsed(now.instant));
+        self.feed.has_changed_records |= lapsed.take(MAX_REMOVALS_PER_SWEEP).count() > 0;
+        self.tombstones.expire(now.wall_ms);
+        self.trim_delta(now.instant);
+    }
+
+    fn evict(&mut self, now: Now) {
         // An unconfirmed lease may have ended while this server was down, so its silence is no sign
         // of a fault here.
-        let (confirmed, mut lapsed): (Vec<_>, Vec<_>) =
-            self.live.overdue(now.instant).into_iter().partition(|entry| entry.is_confirmed);
-        self.preservation.observe(confirmed.len(), self.counts.total() - lapsed.len(), now.instant);
-        lapsed.retain(|entry| entry.has_lapsed(now.instant));
-        lapsed.extend(self.preservation.select(confirmed, now.instant));
-        let lapsed: Vec<_> = lapsed.into_iter().take(MAX_REMOVALS_PER_SWEEP).cloned().collect();
-        let evict = |entry| self.remove(entry, Event::Evicted, Source::Here, now);
-        let evicted = lapsed.into_iter().map(evict).collect();
-        self.expire_dormant(MAX_REMOVALS_PER_SWEEP, now);
-        self.tombstones.expire(now.wall_ms);
-        // As many again as have come, so that no rate of change outruns the sweeps.
-        let new_changes = self.version - mem::replace(&mut self.swept_version, self.version);
-        let allowance = MAX_REMOVALS_PER_SWEEP + new_changes as usize;
-        let stale = self.delta.overdue(now.instant).into_iter().take(allowance);
-        for instance in stale.map(|entry| entry.instance.clone()).collect::<Vec<_>>() {
+        let overdue = self.listed.overdue(now.instant).into_iter();
+        let (confirmed, unconfirmed): (Vec<_>, Vec<_>) =
+            overdue.partition(|entry| entry.is_confirmed);
+        let leases = self.counts.total() - unconfirmed.len();
+        self.self_preservation.observe(confirmed.len(), leases, now.instant);
+        let lapsed = unconfirmed.into_iter().filter(|entry| entry.has_lapsed(now.instant));
+        let lapsed = lapsed.chain(self.self_preservation.select(confirmed, now.instant));
+        for entry in Vec::from_iter(lapsed.take(MAX_REMOVALS_PER_SWEEP).cloned()) {
+            self.remove(entry, EventKind::Evicted, Source::Local, now);
+        }
+    }
+
+    fn trim_delta(&mut self, now: Instant) {
+        // The limit grows with the changes since the last sweep, so that no rate outruns the sweeps.
+        let limit =
+            MAX_REMOVALS_PER_SWEEP + (self.delta_version - self.delta_version_at_sweep) as usize;
+        self.delta_version_at_sweep = self.delta_version;
+        let stale = self.delta.overdue(now).into_iter().take(limit);
+        for instance in Vec::from_iter(stale.map(|entry| entry.instance.clone())) {
             self.delta.remove(&instance.app, instance.id());
         }
-        evicted
     }
 }

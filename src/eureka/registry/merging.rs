@@ -1,41 +1,37 @@
-//! Records from the saved registry and from peers.
+//! Records to and from the saved registry and peers.
 //!
-//! Such a record says nothing of whether its instance is still alive. Until it is renewed after this
-//! server's start, its lease is *unconfirmed*: it lasts one term, and self-preservation ignores it.
-//! If its last renewal is older than [`MAX_SILENCE`] it is also *dormant*: it is not listed, and is
-//! kept only so that a heartbeat brings it back with its override and metadata.
+//! [`crate::eureka::record`] decides which of two records wins. This module decides what becomes of
+//! the lease, since a record does not show whether its instance is still alive. Until the lease is
+//! renewed after this server's start it is *unconfirmed*: it lasts one term, and self-preservation
+//! ignores it. If its last renewal is older than [`MAX_SILENCE`] it is also *dormant*: it is not
+//! listed, and is kept only so that a heartbeat brings it back with its override and metadata.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use super::catalog::Entry;
-use super::{Event, MAX_INSTANCES, MAX_SILENCE, Registry, Source};
+use super::{Entry, EventKind, MAX_INSTANCES, MAX_SILENCE, Registry, Source};
 use crate::clock::Now;
-use crate::eureka::record::{Key, Record, Registration, Tombstone};
-use crate::eureka::wire::Renewal;
-use crate::eureka::{Action, Instance, Lease};
+use crate::eureka::record::{Key, Record, Registration, Renewal, Tombstone};
+use crate::eureka::{Instance, Lease};
 
 impl Registry {
     pub fn has_dormant(&self) -> bool {
         !self.dormant.is_empty()
     }
 
-    pub fn record(&self, app: &str, id: &str, now: Now) -> Option<Record> {
-        if let Some(entry) = self.live.get(app, id) {
-            return Some(entry.record(now));
+    pub fn record(&self, key: &Key, now: Now) -> Option<Record> {
+        match self.listed_or_dormant(key) {
+            Some(entry) => Some(entry.record(now)),
+            None => self.tombstones.get(key).cloned().map(Record::Removed),
         }
-        let key = (app.to_owned(), id.to_owned());
-        let dormant = self.dormant.get(&key).map(|entry| entry.record(now));
-        dormant.or_else(|| self.tombstones.get(&key).cloned().map(Record::Removed))
     }
 
     pub fn records(&self, now: Now) -> Vec<Record> {
-        let entries = self.live.entries().iter().chain(self.dormant.values());
+        let entries = self.entries().iter().chain(self.dormant.values());
         let tombstones = self.tombstones.iter_from(&Key::default()).cloned().map(Record::Removed);
         entries.map(|entry| entry.record(now)).chain(tombstones).collect()
     }
 
-    /// The first `limit` records from `start` up to `end`, which is left out, in order.
+    /// The first `limit` records whose keys are in `start..end`, in order.
     pub fn records_in(
         &self,
         start: &Key,
@@ -50,7 +46,7 @@ impl Registry {
         let mut add = |sorted: &mut dyn Iterator<Item = Record>| {
             records.extend(sorted.take_while(is_before_end).take(limit));
         };
-        add(&mut self.live.entries().iter_from(&start.0, &start.1).map(|it| it.record(now)));
+        add(&mut self.entries().iter_from(start).map(|entry| entry.record(now)));
         add(&mut self.dormant.range::<Key, _>(start..).map(|(_, entry)| entry.record(now)));
         add(&mut self.tombstones.iter_from(start).cloned().map(Record::Removed));
         records.sort_by(|a, b| a.key().cmp(&b.key()));
@@ -60,127 +56,108 @@ impl Registry {
 
     /// Returns whether the record held a write that was new here.
     pub fn merge(&mut self, record: Record, source: Source, now: Now) -> bool {
-        let key = record.owned_key();
-        let old = self.live.get(&key.0, &key.1).or_else(|| self.dormant.get(&key)).cloned();
         let has_changed = match record {
-            Record::Registered(new) => self.merge_registration(key, new, old, source, now),
-            Record::Removed(new) => self.merge_tombstone(new, old, source, now),
+            Record::Registered(new) => self.merge_registration(new, source, now),
+            Record::Removed(new) => self.merge_tombstone(new, source, now),
         };
-        self.revision += u64::from(has_changed);
+        self.feed.has_changed_records |= has_changed;
         has_changed
     }
 
     /// Returns whether the peer's record is the same as ours.
     pub fn merge_renewal(&mut self, renewal: &Renewal, now: Now) -> bool {
+        self.wake(&renewal.key, now);
         let (app, id) = &renewal.key;
-        self.wake(app, id, now);
-        let Some(entry) = self.live.get_for_renewal(app, id) else { return false };
-        self.activity.heartbeats += 1;
+        let Some(entry) = self.listed.get_for_renewal(app, id) else { return false };
+        self.feed.heartbeats += 1;
         let theirs = Registration { renewed_ms: renewal.renewed_ms, ..entry.registration(now) };
-        entry.note_renewal(&theirs, now.instant - self.started, now);
+        entry.adopt_renewal(&theirs, now.instant - self.started, now);
         theirs.fingerprint() == renewal.fingerprint
     }
 
-    /// Whether this server lacks the instance, and has been running for long enough to have heard
-    /// from it.
+    /// Whether a peer's instance is dead: this server lacks it, though it would have heard from it.
     pub fn knows_dead(&self, theirs: &Registration, now: Now) -> bool {
-        let (instance, uptime) = (&theirs.instance, now.instant - self.started);
-        uptime.min(theirs.silence(now.wall_ms)) >= instance.lease.term()
-            && self.live.get(&instance.app, instance.id()).is_none()
+        theirs.was_silent_for_a_term(now.instant - self.started, now.wall_ms)
+            && self.entries().get(&theirs.instance.app, theirs.instance.id()).is_none()
     }
 
-    /// Drops an unconfirmed lease that a peer lacks, if the peer has been running for long enough to
-    /// have heard from the instance. Returns whether it did.
-    pub fn drop_if_silent(&mut self, ours: &Registration, peer_uptime: Duration, now: Now) -> bool {
-        let Instance { app, lease, .. } = &*ours.instance;
-        let key = (app.clone(), ours.instance.id().to_owned());
-        let entry = self.live.get(&key.0, &key.1).or_else(|| self.dormant.get(&key));
-        let is_silent = peer_uptime.min(ours.silence(now.wall_ms)) >= lease.term();
-        let Some(entry) = entry.filter(|entry| is_silent && !entry.is_confirmed).cloned() else {
-            return false;
-        };
-        // It leaves no tombstone, since another peer may know better.
-        self.unlist(&key, &entry, Event::Evicted, Source::Copy, now);
-        true
+    /// The reverse of [`Self::knows_dead`]: drops an unconfirmed lease that a peer lacks, though the
+    /// peer would have heard from the instance. Returns whether it did.
+    pub fn drop_if_dead(&mut self, ours: &Registration, peer_uptime: Duration, now: Now) -> bool {
+        let key = ours.instance.key();
+        let is_dead = ours.was_silent_for_a_term(peer_uptime, now.wall_ms)
+            && self.listed_or_dormant(&key).is_some_and(|entry| !entry.is_confirmed);
+        if is_dead {
+            // There is no tombstone, since another peer may know better.
+            self.unlist(&key, EventKind::Evicted, Source::Copy, now);
+        }
+        is_dead
     }
 
-    /// Lists a dormant instance.
-    pub(super) fn wake(&mut self, app: &str, id: &str, now: Now) {
-        if self.has_dormant()
-            && let Some(entry) = self.dormant.remove(&(app.to_owned(), id.to_owned()))
-        {
-            self.activity.note(Event::Registered, &entry.instance, Source::Copy, now);
-            self.list(entry, Action::Added, Source::Copy, now);
+    /// Lists the instance if it is dormant.
+    pub(super) fn wake(&mut self, key: &Key, now: Now) {
+        if let Some(entry) = self.dormant.remove(key) {
+            self.list(entry, EventKind::Registered, Source::Copy, now);
         }
     }
 
-    fn merge_registration(
-        &mut self,
-        key: Key,
-        new: Registration,
-        old: Option<Entry>,
-        source: Source,
-        now: Now,
-    ) -> bool {
-        let (uptime, silence) = (now.instant - self.started, new.silence(now.wall_ms));
-        let ours = old.as_ref().map(|old| old.registration(now));
-        if ours.is_none() {
-            if self.tombstones.get(&key).is_some_and(|it| it.ends(&new, silence < uptime))
+    fn listed_or_dormant(&self, key: &Key) -> Option<&Entry> {
+        self.entries().get(&key.0, &key.1).or_else(|| self.dormant.get(key))
+    }
+
+    fn merge_registration(&mut self, new: Registration, source: Source, now: Now) -> bool {
+        let (key, uptime) = (new.instance.key(), now.instant - self.started);
+        let old = self.listed_or_dormant(&key).cloned();
+        let (mut entry, has_changed) = if let Some(old) = &old {
+            let ours = old.registration(now);
+            let merged = ours.merged_with(&new);
+            let has_changed = merged.fingerprint() != ours.fingerprint();
+            let Entry { renewed_ms, term_start, is_confirmed, .. } = *old;
+            let entry = Entry::unconfirmed(merged, now);
+            (Entry { renewed_ms, term_start, is_confirmed, ..entry }, has_changed)
+        } else {
+            let is_confirmed = new.silence(now.wall_ms) < uptime;
+            if self.tombstones.get(&key).is_some_and(|tombstone| tombstone.ends(&new, is_confirmed))
                 || self.len() + self.dormant.len() >= MAX_INSTANCES
             {
                 return false;
             }
             self.tombstones.remove(&key);
-        }
-        let merged = ours.as_ref().map_or_else(|| new.clone(), |ours| ours.merged_with(&new));
-        let has_changed = ours.is_none_or(|ours| ours.fingerprint() != merged.fingerprint());
-        let mut entry = Entry::unconfirmed(merged, now);
-        if let Some(old) = &old {
-            (entry.renewed_ms, entry.since) = (old.renewed_ms, old.since);
-            entry.is_confirmed = old.is_confirmed;
-        }
-        entry.note_renewal(&new, uptime, now);
-        match old.filter(|_| self.dormant.remove(&key).is_none()) {
-            Some(listed) => self.update_listed(&listed, entry, source, now),
-            None if entry.is_too_old_to_list(now) => _ = self.dormant.insert(key, entry),
-            None => {
-                self.activity.note(Event::Registered, &entry.instance, source, now);
-                self.list(entry, Action::Added, source, now);
-            }
+            (Entry::unconfirmed(new.clone(), now), true)
+        };
+        entry.adopt_renewal(&new, uptime, now);
+
+        let was_dormant = self.dormant.remove(&key).is_some();
+        let silence = entry.registration(now).silence(now.wall_ms);
+        if !was_dormant && let Some(old) = old {
+            self.update_listed(old, entry, source, now);
+        } else if silence > MAX_SILENCE.max(entry.instance.lease.term()) {
+            self.dormant.insert(key, entry);
+        } else {
+            self.list(entry, EventKind::Registered, source, now);
         }
         has_changed
     }
 
-    fn update_listed(&mut self, old: &Entry, entry: Entry, source: Source, now: Now) {
-        if look_alike(&old.instance, &entry.instance) {
-            let kept = self.live.get_for_renewal(&old.instance.app, old.instance.id());
-            *kept.expect("it is listed") = Entry { instance: old.instance.clone(), ..entry };
-            return;
-        }
-        let has_registered = entry.version.registered != old.version.registered;
-        let has_new_metadata = entry.instance.metadata != old.instance.metadata;
-        if has_registered || has_new_metadata {
-            let event = if has_registered { Event::Registered } else { Event::MetadataChanged };
-            self.activity.note(event, &entry.instance, source, now);
-            self.list(entry, Action::Added, source, now);
+    fn update_listed(&mut self, old: Entry, new: Entry, source: Source, now: Now) {
+        if differ_only_locally(&old.instance, &new.instance) {
+            self.listed.replace_unseen(Entry { instance: old.instance, ..new });
+        } else if new.version.registered != old.version.registered {
+            self.list(new, EventKind::Registered, source, now);
+        } else if new.instance.metadata != old.instance.metadata {
+            self.list(new, EventKind::MetadataChanged, source, now);
         } else {
-            self.list(entry, Action::Modified, source, now);
+            self.list(new, EventKind::Modified, source, now);
         }
     }
 
-    fn merge_tombstone(
-        &mut self,
-        new: Tombstone,
-        old: Option<Entry>,
-        source: Source,
-        now: Now,
-    ) -> bool {
-        if let Some(old) = old {
+    fn merge_tombstone(&mut self, new: Tombstone, source: Source, now: Now) -> bool {
+        if let Some(old) = self.listed_or_dormant(&new.key) {
             if !new.ends(&old.registration(now), old.is_confirmed) {
                 return false;
             }
-            let event = if new.is_eviction() { Event::Evicted } else { Event::Cancelled };
-            self.unlist(&new.key, &old, event, source, now);
+            let kind = if new.is_eviction() { EventKind::Evicted } else { EventKind::Cancelled };
+            self.unlist(&new.key, kind, source, now);
         } else if let Some(known) = self.tombstones.get(&new.key)
             && known.version.cancelled >= new.version.cancelled
         {
@@ -189,55 +166,10 @@ impl Registry {
         self.tombstones.insert(new);
         true
     }
-
-    /// Forgets the dormant instances that have had a term in which to renew.
-    pub(super) fn expire_dormant(&mut self, limit: usize, now: Now) {
-        let lapsed = self.dormant.extract_if(.., |_, entry| entry.has_lapsed(now.instant));
-        self.revision += lapsed.take(limit).count() as u64;
-    }
 }
 
-impl Entry {
-    fn record(&self, now: Now) -> Record {
-        Record::Registered(self.registration(now))
-    }
-
-    fn registration(&self, now: Now) -> Registration {
-        // By the monotonic clock where it can be, since the other may have been set.
-        let renewed_ms = if self.is_confirmed {
-            now.wall_ms - (now.instant - self.since).as_millis() as i64
-        } else {
-            self.renewed_ms
-        };
-        Registration {
-            instance: Arc::clone(&self.instance),
-            status_override: self.status_override,
-            version: self.version.clone(),
-            renewed_ms,
-        }
-    }
-
-    /// Takes over the renewal in a peer's record, if it is the later.
-    fn note_renewal(&mut self, theirs: &Registration, uptime: Duration, now: Now) {
-        let silence = theirs.silence(now.wall_ms);
-        if silence < uptime {
-            let since = now.instant - silence;
-            if !self.is_confirmed || since > self.since {
-                (self.renewed_ms, self.since, self.is_confirmed) = (theirs.renewed_ms, since, true);
-            }
-        } else if !self.is_confirmed {
-            self.renewed_ms = self.renewed_ms.max(theirs.renewed_ms);
-        }
-    }
-
-    fn is_too_old_to_list(&self, now: Now) -> bool {
-        let silence = self.registration(now).silence(now.wall_ms);
-        silence > MAX_SILENCE.max(self.instance.lease.term())
-    }
-}
-
-/// Whether they differ at most in what each server keeps for itself.
-fn look_alike(a: &Instance, b: &Instance) -> bool {
+/// Whether the instances are equal but for the times and the action, which each server sets itself.
+fn differ_only_locally(a: &Instance, b: &Instance) -> bool {
     let Lease { renewal_interval_secs, duration_secs, .. } = b.lease;
     let lease = Lease { renewal_interval_secs, duration_secs, ..a.lease };
     *a == Instance { lease, last_updated_ms: a.last_updated_ms, action: a.action, ..b.clone() }

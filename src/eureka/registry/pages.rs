@@ -1,33 +1,34 @@
-//! Cuts a catalog into pages of neighbouring instances, whatever their applications, and keeps each
+//! Cuts a table into pages of neighbouring instances, whatever their applications, and keeps each
 //! page's encodings. A change costs the next reader one page, however large the registry is.
 
 use std::ops::Range;
 
-use super::assembly::Piece;
-use super::cached::{Cached, Reading, Stamp};
-use super::catalog::{Entries, Entry};
+use super::cached::{Cached, Query, ReadTime};
+use super::{Entries, Entry};
 use crate::eureka::Instance;
+use crate::eureka::record::Key;
+use crate::eureka::wire::Piece;
 
 /// Enough for gzip to find the repeats. A page of twice as many is split, and two that together
 /// hold no more are joined.
 const PAGE_INSTANCES: usize = 32;
 
-/// In order. The first begins at the empty names, and is empty only if it is alone.
+/// In the order of keys. The first page starts at the lowest key, and only a sole page is empty.
 pub struct Pages(Vec<Page>);
 
 #[derive(Default)]
 struct Page {
-    /// The application and id that it begins at.
-    start: (String, String),
+    /// The page holds the `instances` entries that come first from this key on.
+    start: Key,
     instances: usize,
     encoded: Cached<Piece>,
 }
 
-/// Pieces for one document.
+/// The pieces for one document.
 pub struct Selection {
     pub pieces: Vec<Piece>,
-    /// That of the oldest.
-    pub stamp: Stamp,
+    /// When the oldest of the pieces was read.
+    pub read: ReadTime,
 }
 
 impl Default for Pages {
@@ -37,7 +38,7 @@ impl Default for Pages {
 }
 
 impl Pages {
-    /// Follows the insertion of an entry, which may have replaced another.
+    /// To be called after `instance` has been put into `entries`.
     pub fn note_insertion(&mut self, instance: &Instance, is_new: bool, entries: &Entries) {
         let index = self.index_of(&instance.app, instance.id());
         let page = &mut self.0[index];
@@ -45,7 +46,7 @@ impl Pages {
         page.encoded.clear();
         if page.instances == 2 * PAGE_INSTANCES {
             let middle = page.entries(entries).nth(PAGE_INSTANCES).expect("it holds twice as many");
-            let start = (middle.instance.app.clone(), middle.instance.id().to_owned());
+            let start = middle.instance.key();
             page.instances = PAGE_INSTANCES;
             self.0.insert(index + 1, Page { start, instances: PAGE_INSTANCES, ..Page::default() });
         }
@@ -66,33 +67,35 @@ impl Pages {
         }
     }
 
-    pub fn select_all(&mut self, entries: &Entries, reading: Reading) -> Selection {
-        let mut selection = Selection { pieces: Vec::new(), stamp: reading.now };
+    pub fn select_all(&mut self, entries: &Entries, query: Query) -> Selection {
+        let mut selection = Selection { pieces: Vec::new(), read: query.now };
         for page in self.0.iter_mut().filter(|page| page.instances > 0) {
-            selection.add_whole(page, entries, reading);
+            selection.add_whole(page, entries, query);
         }
         selection
     }
 
-    /// The instances that are `wanted`, which must all belong to `apps`. It is asked once of each.
+    /// Asks `wanted` once about each instance in the pages that hold `apps`. A page of which all
+    /// are wanted comes from its cache.
     pub fn select<'a>(
         &mut self,
         apps: impl IntoIterator<Item = &'a str>,
         mut wanted: impl FnMut(&Instance) -> bool,
         entries: &Entries,
-        reading: Reading,
+        query: Query,
     ) -> Selection {
         let mut indices = Vec::from_iter(apps.into_iter().flat_map(|app| self.indices_of(app)));
         indices.sort_unstable();
         indices.dedup();
-        let mut selection = Selection { pieces: Vec::new(), stamp: reading.now };
+        let mut selection = Selection { pieces: Vec::new(), read: query.now };
         for index in indices {
             let page = &mut self.0[index];
-            let found = Vec::from_iter(page.entries(entries).filter(|it| wanted(&it.instance)));
+            let found =
+                Vec::from_iter(page.entries(entries).filter(|entry| wanted(&entry.instance)));
             match found.len() {
                 0 => {}
-                count if count == page.instances => selection.add_whole(page, entries, reading),
-                _ => selection.pieces.push(piece(found, reading)),
+                count if count == page.instances => selection.add_whole(page, entries, query),
+                _ => selection.pieces.push(piece(found, query)),
             }
         }
         selection
@@ -109,23 +112,23 @@ impl Pages {
 
 impl Page {
     fn entries<'a>(&self, all: &'a Entries) -> impl Iterator<Item = &'a Entry> {
-        all.iter_from(&self.start.0, &self.start.1).take(self.instances)
+        all.iter_from(&self.start).take(self.instances)
     }
 }
 
 impl Selection {
-    fn add_whole(&mut self, page: &mut Page, entries: &Entries, reading: Reading) {
-        let (stamp, piece) = page.encoded.get(reading).unwrap_or_else(|| {
-            let piece = piece(page.entries(entries), reading);
-            page.encoded.put(reading.encoding, reading.now, &piece);
-            (reading.now, piece)
+    fn add_whole(&mut self, page: &mut Page, entries: &Entries, query: Query) {
+        let (read, piece) = page.encoded.get(query).unwrap_or_else(|| {
+            let piece = piece(page.entries(entries), query);
+            page.encoded.put(query.encoding, query.now, &piece);
+            (query.now, piece)
         });
-        self.stamp = self.stamp.min(stamp);
+        self.read = self.read.min(read);
         self.pieces.push(piece);
     }
 }
 
-fn piece<'a>(entries: impl IntoIterator<Item = &'a Entry>, reading: Reading) -> Piece {
-    let records = entries.into_iter().map(|entry| (entry.instance.clone(), entry.renewed_ms));
-    Piece::new(records.collect(), reading.encoding)
+fn piece<'a>(entries: impl IntoIterator<Item = &'a Entry>, query: Query) -> Piece {
+    let instances = entries.into_iter().map(|entry| (entry.instance.clone(), entry.renewed_ms));
+    Piece::new(instances.collect(), query.encoding)
 }

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::*;
 use crate::eureka::wire::{Format, decode_listing};
+use crate::eureka::write::{Write, WriteKind, WriteOutcome};
 use Status::*;
 
 const JSON: Encoding = Encoding { format: Format::Json, gzip: false };
@@ -21,6 +22,11 @@ fn instance(id: impl ToString, status: Status, last_dirty_ms: i64) -> Arc<Instan
         last_dirty_ms,
         ..Instance::new("app", id.to_string(), "127.0.0.1")
     })
+}
+
+fn with_lease(id: usize, interval_secs: u32, duration_secs: u32) -> Arc<Instance> {
+    let builder = Instance::builder("app", ([127, 0, 0, 1], 1).into());
+    Arc::new(builder.id(id.to_string()).lease(interval_secs, duration_secs).build())
 }
 
 fn text(document: &Document, encoding: Encoding) -> Vec<u8> {
@@ -40,18 +46,23 @@ impl Rig {
 
     fn with_instances(count: usize) -> Self {
         let mut rig = Self::new();
-        (0..count).for_each(|id| _ = rig.register(&instance(id, Up, 1)));
+        for id in 0..count {
+            rig.register(&instance(id, Up, 1));
+        }
         rig
     }
 
     fn register(&mut self, instance: &Arc<Instance>) -> Status {
-        self.registry.apply(&Change::about(ChangeKind::Register, instance), Source::Here, self.now);
-        self.registry.get(&instance.app, instance.id()).unwrap().0.status
+        self.apply(Write::about(WriteKind::Register, instance));
+        self.registry.entries().get(&instance.app, instance.id()).unwrap().instance.status
     }
 
-    fn send(&mut self, kind: ChangeKind, id: impl ToString, status: Option<Status>) -> u16 {
-        let change = Change { status, ..Change::new(kind, "app", &id.to_string()) };
-        self.registry.apply(&change, Source::Here, self.now).status
+    fn send(&mut self, kind: WriteKind, id: impl ToString, status: Option<Status>) -> WriteOutcome {
+        self.apply(Write { status, ..Write::new(kind, "app", &id.to_string()) })
+    }
+
+    fn apply(&mut self, mut write: Write) -> WriteOutcome {
+        self.registry.apply(&mut write, Source::Local, self.now)
     }
 
     /// The instances in `alive` renew every second.
@@ -59,7 +70,9 @@ impl Rig {
         for _ in 0..seconds {
             self.now.instant += Duration::from_secs(1);
             self.now.wall_ms += 1000;
-            alive.clone().for_each(|id| _ = self.send(ChangeKind::Heartbeat, id, None));
+            for id in alive.clone() {
+                self.send(WriteKind::Heartbeat, id, None);
+            }
             self.registry.sweep(self.now);
         }
     }
@@ -68,14 +81,15 @@ impl Rig {
 #[test]
 fn a_lease_ends_at_its_duration_but_not_before_two_intervals() {
     for (interval, duration, lasts) in [(30, 90, 90), (30, 10, 60), (1, 3, 3)] {
-        let (mut rig, mut instance) = (Rig::new(), Instance::clone(&instance(0, Up, 1)));
-        (instance.lease.renewal_interval_secs, instance.lease.duration_secs) = (interval, duration);
-        rig.register(&Arc::new(instance));
+        let mut rig = Rig::new();
+        rig.register(&with_lease(0, interval, duration));
         rig.pass(200, 0..1);
         rig.pass(lasts - 1, 0..0);
         assert_eq!(rig.registry.len(), 1);
         rig.pass(1, 0..0);
-        assert_eq!((rig.registry.len(), rig.registry.activity.cancellations.len()), (0, 1));
+        assert_eq!(rig.registry.len(), 0);
+        let kinds = rig.registry.take_feed().events.into_iter().map(|event| event.kind);
+        assert!(kinds.eq([EventKind::Registered, EventKind::Evicted]));
     }
 }
 
@@ -114,7 +128,8 @@ fn after_fifteen_minutes_the_silent_go_at_fifteen_percent_a_minute() {
         assert_eq!(rig.registry.len(), remaining);
     }
     // The pace is for those that were kept, and ends with them.
-    (0..2).for_each(|id| _ = rig.register(&instance(id, Up, 1)));
+    rig.register(&instance(0, Up, 1));
+    rig.register(&instance(1, Up, 1));
     rig.pass(90, 0..0);
     assert_eq!(rig.registry.len(), 0);
 }
@@ -122,12 +137,12 @@ fn after_fifteen_minutes_the_silent_go_at_fifteen_percent_a_minute() {
 #[test]
 fn an_override_outlasts_registrations_until_it_is_removed() {
     let mut rig = Rig::with_instances(1);
-    rig.send(ChangeKind::StatusUpdate, 0, Some(OutOfService));
+    rig.send(WriteKind::StatusUpdate, 0, Some(OutOfService));
     assert_eq!(rig.register(&instance(0, Up, 2)), OutOfService);
     assert_eq!(rig.register(&instance(0, Down, 3)), Down);
     assert_eq!(rig.register(&instance(0, Up, 4)), OutOfService);
-    rig.send(ChangeKind::DeleteStatusOverride, 0, None);
-    assert_eq!(rig.send(ChangeKind::Heartbeat, 0, None), 404);
+    rig.send(WriteKind::DeleteStatusOverride, 0, None);
+    assert_eq!(rig.send(WriteKind::Heartbeat, 0, None), WriteOutcome::NeedsRegistration);
     assert_eq!(rig.register(&instance(0, Up, 5)), Up);
 }
 
@@ -136,25 +151,16 @@ fn the_later_dirty_timestamp_wins() {
     let mut rig = Rig::new();
     rig.register(&instance(0, Starting, 10));
     assert_eq!(rig.register(&instance(0, Up, 9)), Starting);
-    for (theirs, source, status) in [
-        (10, Source::Peer, 200),
-        (11, Source::Here, 404),
-        (9, Source::Here, 200),
-        (9, Source::Peer, 409),
+    let stored = rig.registry.entries().get("APP", "0").unwrap().instance.clone();
+    for (theirs, source, outcome) in [
+        (10, Source::Peer, WriteOutcome::Applied),
+        (11, Source::Local, WriteOutcome::NeedsRegistration),
+        (9, Source::Local, WriteOutcome::Applied),
+        (9, Source::Peer, WriteOutcome::Conflict(stored)),
     ] {
-        let heartbeat = Change::about(ChangeKind::Heartbeat, &instance(0, Up, theirs));
-        let verdict = rig.registry.apply(&heartbeat, source, rig.now);
-        assert_eq!((verdict.status, verdict.instance.is_some()), (status, status == 409));
+        let mut heartbeat = Write::about(WriteKind::Heartbeat, &instance(0, Up, theirs));
+        assert_eq!(rig.registry.apply(&mut heartbeat, source, rig.now), outcome);
     }
-}
-
-#[test]
-fn the_history_keeps_the_latest_thousand() {
-    let history = Rig::with_instances(1_001).registry.activity.registrations;
-    assert_eq!(
-        (history.len(), history[0].2.as_str(), history[999].2.as_str()),
-        (1_000, "1000", "1")
-    );
 }
 
 #[test]
@@ -174,50 +180,56 @@ fn a_renewal_shows_at_once_in_a_small_listing_and_soon_in_a_large_one() {
     }
 }
 
-/// Also shows that kept pages never go stale, and that a client can follow by deltas alone.
+/// Also shows that cached pages never go stale, and that the deltas alone, or the feed alone, are
+/// enough to follow the registry.
 #[test]
-fn every_write_shows_in_the_next_listing_and_delta() {
+fn every_write_shows_in_the_next_listing_delta_and_feed() {
     let (mut rig, mut rng) = (Rig::new(), Rng::with_seed(1));
-    let mut follower = BTreeMap::new();
+    let (mut by_delta, mut by_feed) = (BTreeMap::new(), BTreeMap::new());
     for round in 0..150 {
         for _ in 0..rng.usize(..60) {
             let (app, id) = (format!("APP{}", rng.u8(..2)), rng.u8(..).to_string());
             let status = [Up, Down, OutOfService][rng.usize(..3)];
             // It fills and drains by turns, so that pages split and vanish.
-            let change = match (rng.u8(..10), round / 50 == 1) {
-                (0, _) => Change {
-                    status: Some(status),
-                    ..Change::new(ChangeKind::StatusUpdate, &app, &id)
-                },
-                (1, _) | (_, true) => Change::new(ChangeKind::Cancel, &app, &id),
-                _ => Change::about(
-                    ChangeKind::Register,
-                    &Arc::new(Instance { status, ..Instance::new(&app, id, "1") }),
-                ),
+            let write = match (rng.u8(..10), round / 50 == 1) {
+                (0, _) => {
+                    Write { status: Some(status), ..Write::new(WriteKind::StatusUpdate, &app, &id) }
+                }
+                (1, _) | (_, true) => Write::new(WriteKind::Cancel, &app, &id),
+                _ => Write::register(Instance { status, ..Instance::new(&app, id, "1") }),
             };
-            rig.registry.apply(&change, Source::Here, rig.now);
+            rig.apply(write);
         }
         rig.pass(rng.u64(..2), 0..0);
         let encoding = Encoding { gzip: rng.bool(), ..JSON };
         let decode = |body| {
             let mut listing = decode_listing(&text(&body, encoding)).unwrap();
             // A renewal is no change, and has a test of its own.
-            listing.instances.iter_mut().for_each(|it| it.lease.renewed_ms = it.last_updated_ms);
+            for instance in &mut listing.instances {
+                instance.lease.renewed_ms = instance.last_updated_ms;
+            }
             listing
         };
         let full = decode(rig.registry.listing(encoding, rig.now.instant));
-        assert!(full.instances.iter().eq(rig.registry.instances().map(|instance| &**instance)));
+        assert!(
+            full.instances.iter().eq(rig.registry.entries().iter().map(|entry| &*entry.instance))
+        );
 
         let delta = decode(rig.registry.delta_listing(encoding, rig.now.instant));
         for instance in delta.instances {
-            let key = (instance.app.clone(), instance.id().to_owned());
             match instance.action {
-                Some(Action::Deleted) => follower.remove(&key),
-                _ => follower.insert(key, instance),
+                Some(Action::Deleted) => by_delta.remove(&instance.key()),
+                _ => by_delta.insert(instance.key(), instance),
             };
         }
-        assert!(follower.values().eq(&full.instances));
-        let counts: StatusCounts = follower.values().map(|instance| instance.status).collect();
+        for Event { kind, instance, .. } in rig.registry.take_feed().events {
+            match kind {
+                EventKind::Cancelled | EventKind::Evicted => by_feed.remove(&instance.key()),
+                _ => by_feed.insert(instance.key(), (*instance).clone()),
+            };
+        }
+        assert!(by_delta.values().eq(&full.instances) && by_feed == by_delta);
+        let counts: StatusCounts = by_delta.values().map(|instance| instance.status).collect();
         assert_eq!([delta.hash_code, full.hash_code], [counts.hash_code(), counts.hash_code()]);
     }
 }
@@ -235,11 +247,11 @@ fn every_write_shows_in_the_next_list_of_its_application_and_of_its_vips() {
                 secure_vip_address: rng.bool().then(|| format!("v{}", rng.u8(..30))),
                 ..Instance::new(&app, id, "1")
             });
-            let kind = if round % 30 < 10 { ChangeKind::Register } else { ChangeKind::Cancel };
-            rig.registry.apply(&Change::about(kind, &instance), Source::Here, rig.now);
+            let kind = if round % 30 < 10 { WriteKind::Register } else { WriteKind::Cancel };
+            rig.apply(Write::about(kind, &instance));
         }
         let (registry, now) = (&mut rig.registry, rig.now.instant);
-        let all = Vec::from_iter(registry.instances().map(|instance| Instance::clone(instance)));
+        let all = Vec::from_iter(registry.entries().iter().map(|entry| (*entry.instance).clone()));
         for (name, is_secure) in [("all", false), ("v1", false), ("v1", true), ("all", true)] {
             let document = registry.vip_listing(Vip { name, is_secure }, JSON, now);
             let listing = decode_listing(&text(&document, JSON)).unwrap();
@@ -266,7 +278,7 @@ fn a_list_is_encoded_by_its_reader_and_shows_the_registry_as_it_was_asked_for() 
     let mut rig = Rig::with_instances(100);
     let document = rig.registry.listing(JSON, rig.now.instant);
     assert!(document.finished_body().is_none());
-    rig.send(ChangeKind::Cancel, 0, None);
+    rig.send(WriteKind::Cancel, 0, None);
     assert_eq!(decode_listing(&text(&document, JSON)).unwrap().instances.len(), 100);
     rig.registry.listing(JSON, rig.now.instant).body();
     assert!(rig.registry.listing(JSON, rig.now.instant).finished_body().is_some());
@@ -274,10 +286,9 @@ fn a_list_is_encoded_by_its_reader_and_shows_the_registry_as_it_was_asked_for() 
 
 #[test]
 fn a_short_lease_among_long_ones_ends_on_time() {
-    let (mut rig, mut short) = (Rig::with_instances(1), Instance::clone(&instance(1, Up, 1)));
+    let mut rig = Rig::with_instances(1);
     rig.pass(1, 0..0);
-    (short.lease.renewal_interval_secs, short.lease.duration_secs) = (1, 2);
-    rig.register(&Arc::new(short));
+    rig.register(&with_lease(1, 1, 2));
     rig.pass(2, 0..0);
     assert_eq!(rig.registry.len(), 1);
 }
@@ -286,7 +297,7 @@ fn a_short_lease_among_long_ones_ends_on_time() {
 fn a_mass_eviction_is_spread_over_sweeps() {
     let mut rig = Rig::with_instances(eviction::MAX_REMOVALS_PER_SWEEP + 10);
     let config = ServerConfig { self_preservation: false, ..ServerConfig::default() };
-    rig.registry.preservation = Preservation::new(&config);
+    rig.registry.self_preservation = SelfPreservation::new(&config);
     for (seconds, remaining) in [(45, rig.registry.len()), (45, 10), (1, 0)] {
         rig.now.instant += Duration::from_secs(seconds);
         rig.registry.sweep(rig.now);

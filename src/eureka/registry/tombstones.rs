@@ -1,9 +1,9 @@
-//! The instances that have left lately.
+//! The tombstones of the instances that have left lately, bounded in age and in bytes.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::MAX_SILENCE;
+use super::MAX_SILENCE_MS;
 use crate::eureka::record::{Key, Tombstone};
 
 /// Beyond this the oldest go early, and a stale peer may then list those instances for one term.
@@ -42,9 +42,9 @@ impl Tombstones {
         Some(tombstone)
     }
 
-    /// A record that is older than [`MAX_SILENCE`] is not listed, and so needs no tombstone.
+    /// A record that is older than [`MAX_SILENCE_MS`] is never listed, so it needs no tombstone.
     pub fn expire(&mut self, now_ms: i64) {
-        let oldest_ms = now_ms - MAX_SILENCE.as_millis() as i64;
+        let oldest_ms = now_ms - MAX_SILENCE_MS;
         while self.by_time.first().is_some_and(|(removed_ms, _)| *removed_ms < oldest_ms) {
             self.remove_oldest();
         }

@@ -6,21 +6,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
 use crate::eureka::Instance;
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Vip<'a> {
-    pub name: &'a str,
-    pub is_secure: bool,
-}
-
-impl<'a> Vip<'a> {
-    pub fn all_of(instance: &'a Instance) -> impl Iterator<Item = Self> {
-        let lists = [(&instance.vip_address, false), (&instance.secure_vip_address, true)];
-        lists.into_iter().flat_map(|(list, is_secure)| {
-            list.iter().flat_map(|list| list.split(',')).map(move |name| Self { name, is_secure })
-        })
-    }
-}
+use crate::eureka::instance::Vip;
 
 #[derive(Default)]
 pub struct VipIndex {
@@ -31,25 +17,35 @@ pub struct VipIndex {
 }
 
 impl VipIndex {
-    pub fn add(&mut self, instance: &Instance) {
-        let (app, name) = (self.hasher.hash_one(&instance.app), Arc::<str>::from(&*instance.app));
-        for vip in Vip::all_of(instance) {
+    /// Adds `instance`, which replaces `old` in the same application.
+    pub fn replace(&mut self, old: Option<&Instance>, instance: &Instance) {
+        if let Some(old) = old {
+            if old.vips().eq(instance.vips()) {
+                return;
+            }
+            self.remove(old);
+        }
+        let (app, mut name) = (self.hasher.hash_one(&instance.app), None);
+        for vip in instance.vips() {
             let key = (self.hasher.hash_one(vip), app);
-            self.uses.entry(key).or_insert_with(|| (name.clone(), 0)).1 += 1;
+            let mut shared_name =
+                || Arc::clone(name.get_or_insert_with(|| instance.app.as_str().into()));
+            self.uses.entry(key).or_insert_with(|| (shared_name(), 0)).1 += 1;
         }
     }
 
     pub fn remove(&mut self, instance: &Instance) {
         let app = self.hasher.hash_one(&instance.app);
-        for vip in Vip::all_of(instance) {
-            match self.uses.entry((self.hasher.hash_one(vip), app)) {
-                Entry::Occupied(last) if last.get().1 == 1 => _ = last.remove(),
-                other => _ = other.and_modify(|(_, count)| *count -= 1),
+        for vip in instance.vips() {
+            if let Entry::Occupied(mut uses) = self.uses.entry((self.hasher.hash_one(vip), app)) {
+                uses.get_mut().1 -= 1;
+                if uses.get().1 == 0 {
+                    uses.remove();
+                }
             }
         }
     }
 
-    /// In no order.
     pub fn applications(&self, vip: Vip) -> impl Iterator<Item = &str> {
         let vip = self.hasher.hash_one(vip);
         self.uses.range((vip, 0)..=(vip, u64::MAX)).map(|(_, (name, _))| &**name)

@@ -34,7 +34,8 @@ impl Endpoint {
 }
 
 impl Node {
-    /// A server that refuses lists is alive, and must go on getting registrations.
+    /// A server that refuses lists is not ready, but is healthy, since it must go on getting
+    /// registrations.
     pub fn actuator(&self, endpoint: Endpoint, request: &Request, is_secure: bool) -> Response {
         let (status, body) = match endpoint {
             Endpoint::Links => {
@@ -43,7 +44,9 @@ impl Node {
                 let base = root.unwrap_or_default() + &self.config.management_path;
                 let link = |path: &str| json!({"href": format!("{base}{path}"), "templated": path.contains('{')});
                 let links = json!({
-                    "self": link(""), "health": link("/health"), "health-path": link("/health/{*path}"),
+                    "self": link(""),
+                    "health": link("/health"),
+                    "health-path": link("/health/{*path}"),
                 });
                 (200, json!({"_links": links}))
             }

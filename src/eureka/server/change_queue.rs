@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use super::peer::Update;
 use crate::eureka::record::{Key, Stamp};
-use crate::eureka::wire::ChangeKind;
+use crate::eureka::write::WriteKind;
 
 /// An update with its place in the queue.
 pub struct Queued {
@@ -16,7 +16,7 @@ pub struct Queued {
 }
 
 impl Queued {
-    fn key(&self) -> (ChangeKind, Key) {
+    fn key(&self) -> (WriteKind, Key) {
         (self.update.kind, self.update.record.owned_key())
     }
 }
@@ -31,7 +31,7 @@ pub struct ChangeQueue {
     /// Both by serial number.
     writes: BTreeMap<u64, Queued>,
     dispensable: BTreeMap<u64, Queued>,
-    serials: HashMap<(ChangeKind, Key), u64>,
+    serials: HashMap<(WriteKind, Key), u64>,
     next_serial: u64,
     capacity: usize,
     /// Further room, until the queue is next empty. The registry's size bounds it.
@@ -136,16 +136,16 @@ mod tests {
     use super::*;
     use crate::eureka::Instance;
     use crate::eureka::record::{Record, Registration};
-    use ChangeKind::*;
+    use WriteKind::*;
 
     /// It was written at the time that is the length of its id.
-    fn update(kind: ChangeKind, id: &str) -> Update {
+    fn update(kind: WriteKind, id: &str) -> Update {
         let last_updated_ms = id.len() as i64;
         let instance = Instance { last_updated_ms, ..Instance::new("app", id, "1") };
         Update { kind, record: Record::Registered(Registration::unstamped(instance, 100, 100)) }
     }
 
-    fn fill(queue: &mut ChangeQueue, changes: &[(ChangeKind, &str)], expires: Instant) {
+    fn fill(queue: &mut ChangeQueue, changes: &[(WriteKind, &str)], expires: Instant) {
         changes.iter().for_each(|&(kind, id)| queue.push(update(kind, id), expires));
     }
 

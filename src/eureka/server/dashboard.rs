@@ -2,12 +2,14 @@
 //! its size does not depend on their number.
 
 use std::cmp::Reverse;
+use std::time::Instant;
 
 use serde_json::{Value, json};
 
+use super::activity::clipped;
 use super::node::Node;
 use crate::eureka::instance::StatusCounts;
-use crate::eureka::registry::{History, LeaseState, Standing, clipped};
+use crate::eureka::registry::Entry;
 use crate::eureka::{DataCenter, Instance, Status};
 
 const PAGE_INSTANCES: usize = 50;
@@ -16,10 +18,10 @@ const SUMMARY_ROWS: usize = 6;
 const MAX_CHANGES: usize = 200;
 
 pub struct Search {
-    /// In lower case.
+    /// The text to look for in any field, in lower case.
     pub text: String,
     pub showing: Showing,
-    /// Narrows the instances, and not the applications.
+    /// Narrows the list of instances to one application, and leaves the list of applications alone.
     pub app: Option<String>,
     pub page: usize,
     pub app_page: usize,
@@ -32,11 +34,12 @@ pub enum Showing {
 }
 
 impl Search {
-    fn matches(&self, instance: &Instance, standing: &Standing, scratch: &mut String) -> bool {
+    fn matches(&self, entry: &Entry, now: Instant, scratch: &mut String) -> bool {
+        let instance = &*entry.instance;
         let is_shown = match self.showing {
             Showing::All => true,
             Showing::Status(status) => instance.status == status,
-            Showing::Overdue => standing.state != LeaseState::Current,
+            Showing::Overdue => entry.is_overdue(now),
         };
         let Instance { app, host_name, ip_address, vip_address, metadata, .. } = instance;
         let metadata = metadata.iter().flat_map(|(key, value)| [key, value]);
@@ -45,6 +48,7 @@ impl Search {
         is_shown && (self.text.is_empty() || fields.any(|field| self.is_in(field, scratch)))
     }
 
+    /// `scratch` saves an allocation for each field of each instance.
     fn is_in(&self, field: &str, scratch: &mut String) -> bool {
         if field.is_ascii() {
             field.clone_into(scratch);
@@ -94,37 +98,38 @@ impl Application<'_> {
 }
 
 impl Node {
-    /// From counters alone.
+    /// The part of the overview that needs only counters.
     pub fn summary(&self) -> Value {
-        let (applications, up) = self.registry.census();
         let peers = self.actual_peers();
-        let peers =
-            peers.map(|it| json!({"url": it.id.to_string(), "isListed": self.is_available(it)}));
-        let self_preservation = match self.config.self_preservation {
-            _ if self.registry.is_preserving() => "active",
-            true => "ready",
-            false => "off",
+        let peers = peers
+            .map(|peer| json!({"url": peer.id.to_string(), "isListed": self.is_available(peer)}));
+        let self_preservation = if self.registry.is_preserving() {
+            "active"
+        } else if self.config.self_preservation {
+            "ready"
+        } else {
+            "off"
         };
         json!({
             "isOpen": self.is_open(),
             "uptimeMs": self.uptime().as_millis() as u64,
             "environment": self.config.environment,
             "dataCenter": self.config.data_center,
-            "applications": applications,
+            "applications": self.registry.entries().application_count(),
             "instances": self.registry.len(),
-            "up": up,
-            "heartbeats": self.registry.activity.heartbeats,
+            "up": self.registry.up_count(),
+            "heartbeats": self.activity.heartbeats,
             "selfPreservation": self_preservation,
             "peers": Value::from_iter(peers),
         })
     }
 
-    /// The part of the overview that takes a pass.
+    /// The part of the overview that takes a pass over the instances.
     pub fn survey(&self) -> Value {
         let (mut applications, mut overdue) = (Applications::default(), 0);
-        for (instance, standing) in self.registry.leases(self.now.instant) {
-            applications.add(instance);
-            overdue += usize::from(standing.state != LeaseState::Current);
+        for entry in self.registry.entries().iter() {
+            applications.add(&entry.instance);
+            overdue += usize::from(entry.is_overdue(self.now.instant));
         }
         let mut applications = applications.0;
         applications.sort_by_cached_key(|app| Reverse((app.not_up(), app.instances())));
@@ -138,42 +143,36 @@ impl Node {
 
     pub fn search(&self, search: &Search) -> Value {
         let (mut applications, mut found) = (Applications::default(), Vec::new());
-        let scratch = &mut String::new();
-        for (instance, standing) in self.registry.leases(self.now.instant) {
-            if search.matches(instance, &standing, scratch) {
-                applications.add(instance);
-                if search.app.as_ref().is_none_or(|app| *app == instance.app) {
-                    found.push((instance, standing));
+        let (now, scratch) = (self.now.instant, &mut String::new());
+        for entry in self.registry.entries().iter() {
+            if search.matches(entry, now, scratch) {
+                applications.add(&entry.instance);
+                if search.app.as_ref().is_none_or(|app| *app == entry.instance.app) {
+                    found.push(entry);
                 }
             }
         }
         let applications =
             page(&applications.0, search.app_page, PAGE_APPLICATIONS, Application::to_json);
-        let instances = page(&found, search.page, PAGE_INSTANCES, |(one, lease)| row(one, lease));
+        let instances = page(&found, search.page, PAGE_INSTANCES, |entry| row(entry, now));
         json!({"applications": applications, "instances": instances})
     }
 
     pub fn describe(&self, app: &str, id: &str) -> Option<Value> {
-        let (instance, standing) = self.registry.lease(app, id, self.now.instant)?;
-        let mut described = row(instance, &standing);
-        for (name, value) in [
-            ("hostName", json!(instance.host_name)),
-            ("ipAddress", json!(instance.ip_address)),
-            ("port", json!(instance.port.enabled.then_some(instance.port.number))),
-            (
-                "securePort",
-                json!(instance.secure_port.enabled.then_some(instance.secure_port.number)),
-            ),
-            ("vipAddress", json!(instance.vip_address)),
-            ("registeredMs", json!(instance.lease.registered_ms)),
-            ("upSinceMs", json!(instance.lease.up_since_ms)),
-            ("homePageUrl", json!(instance.home_page_url)),
-            ("statusPageUrl", json!(instance.status_page_url)),
-            ("healthCheckUrl", json!(instance.health_check_url)),
-            ("metadata", json!(instance.metadata)),
-        ] {
-            described[name] = value;
-        }
+        let entry = self.registry.entries().get(app, id)?;
+        let Instance { port, secure_port, lease, .. } = &*entry.instance;
+        let (instance, mut described) = (&entry.instance, row(entry, self.now.instant));
+        described["hostName"] = json!(instance.host_name);
+        described["ipAddress"] = json!(instance.ip_address);
+        described["port"] = json!(port.enabled.then_some(port.number));
+        described["securePort"] = json!(secure_port.enabled.then_some(secure_port.number));
+        described["vipAddress"] = json!(instance.vip_address);
+        described["registeredMs"] = json!(lease.registered_ms);
+        described["upSinceMs"] = json!(lease.up_since_ms);
+        described["homePageUrl"] = json!(instance.home_page_url);
+        described["statusPageUrl"] = json!(instance.status_page_url);
+        described["healthCheckUrl"] = json!(instance.health_check_url);
+        described["metadata"] = json!(instance.metadata);
         Some(described)
     }
 
@@ -183,20 +182,22 @@ impl Node {
 
     /// Newest first. A change of status is known only while it is in the delta.
     fn changes(&self, limit: usize) -> Value {
-        fn events<'a>(history: &'a History, kind: &'a str) -> impl Iterator<Item = Event<'a>> {
-            history
-                .iter()
-                .map(move |(time_ms, app, id)| (*time_ms, kind, app.as_str(), id.as_str()))
+        let mut all = Vec::new();
+        for instance in self.registry.lately_modified() {
+            all.push((
+                instance.last_updated_ms,
+                instance.status.name(),
+                &instance.app,
+                instance.id(),
+            ));
         }
-        /// Time, kind or new status, application, id.
-        type Event<'a> = (i64, &'a str, &'a str, &'a str);
-
-        let modified = self.registry.lately_modified();
-        let mut all: Vec<Event> = modified
-            .map(|one| (one.last_updated_ms, one.status.name(), one.app.as_str(), one.id()))
-            .chain(events(&self.registry.activity.cancellations, "LEFT").take(limit))
-            .chain(events(&self.registry.activity.registrations, "REGISTERED").take(limit))
-            .collect();
+        for (kind, history) in
+            [("LEFT", &self.activity.departures), ("REGISTERED", &self.activity.arrivals)]
+        {
+            all.extend(
+                history.iter().take(limit).map(|(time_ms, (app, id))| (*time_ms, kind, app, &**id)),
+            );
+        }
         all.sort_by_key(|(time_ms, ..)| Reverse(*time_ms));
         Value::from_iter(all.into_iter().take(limit).map(|(time_ms, kind, app, id)| {
             json!({
@@ -217,17 +218,20 @@ fn page<T>(items: &[T], number: usize, size: usize, to_json: impl Fn(&T) -> Valu
     json!({"page": number, "pageSize": size, "total": items.len(), "items": shown})
 }
 
-fn row(instance: &Instance, standing: &Standing) -> Value {
+fn row(entry: &Entry, now: Instant) -> Value {
+    let instance = &*entry.instance;
     let Instance { port, secure_port, .. } = instance;
     let port = if secure_port.enabled && !port.enabled { secure_port } else { port };
     let zone = match &instance.data_center {
         DataCenter::Amazon(metadata) => metadata.get("availability-zone"),
         _ => instance.metadata.get("zone"),
     };
-    let state = match standing.state {
-        LeaseState::Current => "current",
-        LeaseState::Late => "late",
-        LeaseState::Lapsed => "lapsed",
+    let state = if entry.has_lapsed(now) {
+        "lapsed"
+    } else if entry.is_overdue(now) {
+        "late"
+    } else {
+        "current"
     };
     json!({
         "app": clipped(&instance.app),
@@ -238,8 +242,8 @@ fn row(instance: &Instance, standing: &Standing) -> Value {
         "zone": zone.map(|zone| clipped(zone)),
         "lease": {
             "state": state,
-            "silentMs": standing.silence.as_millis() as u64,
-            "durationMs": standing.term.as_millis() as u64,
+            "silentMs": (now - entry.term_start).as_millis() as u64,
+            "durationMs": instance.lease.term().as_millis() as u64,
             "intervalMs": u64::from(instance.lease.renewal_interval_secs) * 1000,
         },
     })
@@ -252,7 +256,7 @@ mod tests {
     use super::*;
     use crate::eureka::registry::Source;
     use crate::eureka::server::simulation::Cluster;
-    use crate::eureka::wire::{Change, ChangeKind};
+    use crate::eureka::write::{Write, WriteKind};
 
     #[test]
     fn silent_leases_grow_late_and_lapse_under_self_preservation() {
@@ -270,7 +274,7 @@ mod tests {
             [(44, "current", 0, "ready"), (1, "late", 4, "active"), (45, "lapsed", 4, "active")]
         {
             node.now.instant += Duration::from_secs(seconds);
-            node.write(Change::new(ChangeKind::Heartbeat, "shop", "0"), Source::Here);
+            node.write(Write::new(WriteKind::Heartbeat, "shop", "0"), Source::Local);
             node.sweep();
             assert_eq!(node.describe("SHOP", "0").unwrap()["lease"]["state"], "current");
             assert_eq!(node.describe("SHOP", "1").unwrap()["lease"]["state"], state);

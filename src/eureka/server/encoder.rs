@@ -6,7 +6,7 @@ use std::sync::{Arc, mpsc};
 
 use super::{Joined, Message};
 use crate::error::Result;
-use crate::eureka::registry::Document;
+use crate::eureka::wire::Document;
 use crate::http::{Outcome, Response};
 use crate::net::ConnectionId;
 
@@ -69,8 +69,7 @@ impl Drop for Encoder {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::eureka::registry::Encoding;
-    use crate::eureka::wire::Format;
+    use crate::eureka::wire::{Encoding, Format};
 
     #[test]
     fn lists_are_refused_while_too_much_is_waiting() {

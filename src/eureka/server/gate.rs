@@ -1,5 +1,19 @@
-//! When a server that has just started may serve lists. A client that is given an empty or partial
-//! list throws the rest of its cache away, so until then lists are refused.
+//! When a server that has just started may serve lists, or *open*.
+//!
+//! A client that is given an empty or partial list throws the rest of its cache away, whereas one
+//! that is refused keeps it. So a starting server takes writes at once, but refuses lists until it
+//! has reason to think that its registry is whole. The first of these rules that applies decides:
+//!
+//! 1. It has copied an open Paddock that has clients: open, since that registry was whole.
+//! 2. A peer is being copied or tried for the first time, or the links between members are still
+//!    coming up: wait for the result.
+//! 3. It has waited for `wait_when_empty`: open, since live clients have registered again by now.
+//! 4. Some saved instances are dormant: wait, since they may be alive and are not listed yet.
+//! 5. It has copied any other open peer: open, since no better copy is coming.
+//! 6. It has loaded a recent saved registry, and has copied enough of its ensemble: open.
+//! 7. It is *settled*, and so is every peer that it has copied: open. No server is open then, so
+//!    their registries together are all that there is. A server that has no peers opens this way.
+//! 8. Otherwise wait.
 
 use std::time::Duration;
 
@@ -7,10 +21,10 @@ use super::peer::{Contact, Peer};
 use crate::eureka::ServerConfig;
 use crate::eureka::wire::Phase;
 
-/// How long the links between members get to come up. After that a majority of them will do.
-const MEMBER_PATIENCE: Duration = Duration::from_secs(3);
+/// How long the links between members get to come up. After that a majority of the members will do.
+const MEMBER_WAIT: Duration = Duration::from_secs(3);
 /// How long a server that is told not to wait for its peers still gives them to answer.
-const BRIEF_PATIENCE: Duration = Duration::from_secs(1);
+const BRIEF_WAIT: Duration = Duration::from_secs(1);
 
 /// What the data directory says of the last run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,7 +41,7 @@ pub enum Decision {
     Open,
     /// A peer is being tried for the first time, or copied.
     Undecided,
-    /// With what it waits for.
+    /// The text says what the server waits for, to complete "lists are refused until".
     Wait(&'static str),
 }
 
@@ -45,30 +59,28 @@ impl Gate {
         Self { last_run, max_wait, waits_for_urls, awaits_members: is_member }
     }
 
-    /// `has_dormant` says that some instances may be alive and are not listed yet.
-    pub fn decide(&self, peers: &[Peer], has_dormant: bool, uptime: Duration) -> Decision {
+    pub fn decide(&self, peers: &[Peer], has_dormant: bool, waited: Duration) -> Decision {
         if peers.iter().any(|peer| peer.contact.is_proof()) {
             return Decision::Open;
         }
         let is_awaited = |peer: &Peer| peer.id.is_member() || self.waits_for_urls;
         let is_pending = |peer: &Peer| {
-            peer.contact == Contact::Pending && (is_awaited(peer) || uptime < BRIEF_PATIENCE)
+            peer.contact == Contact::Pending && (is_awaited(peer) || waited < BRIEF_WAIT)
         };
-        let has_members = self.has_heard_members(peers, uptime);
-        if peers.iter().any(is_pending) || (!has_members && uptime < MEMBER_PATIENCE) {
+        let has_members = self.has_copied_members(peers, waited);
+        if peers.iter().any(is_pending) || (!has_members && waited < MEMBER_WAIT) {
             return Decision::Undecided;
         }
-        // With nobody open, the peers' registries together are all that there is.
-        let is_all_there_is = self.is_settled(peers, uptime)
-            && (peers.iter().filter(|peer| is_awaited(peer)))
-                .all(|peer| peer.contact.phase() != Some(Phase::Starting));
+        let is_starting =
+            |peer: &Peer| is_awaited(peer) && peer.contact.phase() == Some(Phase::Starting);
+        let are_all_settled = self.is_settled(peers, waited) && !peers.iter().any(is_starting);
         let has_open_peer = peers.iter().any(|peer| peer.contact.phase() == Some(Phase::Open));
         let is_recent = self.last_run == LastRun::Recent && has_members;
-        if uptime >= self.max_wait {
+        if waited >= self.max_wait {
             Decision::Open
         } else if has_dormant {
             Decision::Wait("the saved instances that are still alive renew")
-        } else if has_open_peer || is_recent || is_all_there_is {
+        } else if has_open_peer || is_recent || are_all_settled {
             Decision::Open
         } else if self.last_run == LastRun::Lost {
             Decision::Wait("clients register again")
@@ -77,26 +89,26 @@ impl Gate {
         }
     }
 
-    /// Whether it has what its peers hold, and knows of nothing else that it lacks.
-    pub fn is_settled(&self, peers: &[Peer], uptime: Duration) -> bool {
+    /// Whether the server has copied the peers that it waits for, and knows of nothing that it lacks.
+    pub fn is_settled(&self, peers: &[Peer], waited: Duration) -> bool {
         let mut urls = peers.iter().filter(|peer| !peer.id.is_member() && peer.contact.counts());
         self.last_run != LastRun::Lost
-            && self.has_heard_members(peers, uptime)
+            && self.has_copied_members(peers, waited)
             && (!self.waits_for_urls || urls.all(|peer| peer.contact.phase().is_some()))
     }
 
     /// Whether requests should wait for the peers' first answers, rather than be refused.
-    pub fn delays_requests(&self, peers: &[Peer], uptime: Duration) -> bool {
+    pub fn delays_requests(&self, peers: &[Peer], waited: Duration) -> bool {
         let is_pending = |peer: &Peer| !peer.id.is_member() && peer.contact == Contact::Pending;
-        !self.waits_for_urls && uptime < BRIEF_PATIENCE && peers.iter().any(is_pending)
+        !self.waits_for_urls && waited < BRIEF_WAIT && peers.iter().any(is_pending)
     }
 
-    fn has_heard_members(&self, peers: &[Peer], uptime: Duration) -> bool {
+    fn has_copied_members(&self, peers: &[Peer], waited: Duration) -> bool {
         let others = peers.iter().filter(|peer| peer.id.is_member() && peer.contact.counts());
         let members = 1 + others.clone().count();
-        let heard = 1 + others.filter(|peer| peer.contact.phase().is_some()).count();
+        let copied = 1 + others.filter(|peer| peer.contact.phase().is_some()).count();
         !self.awaits_members
-            && (heard == members || (uptime >= MEMBER_PATIENCE && 2 * heard > members))
+            && (copied == members || (waited >= MEMBER_WAIT && 2 * copied > members))
     }
 }
 
@@ -116,7 +128,7 @@ mod tests {
         Contact::Paddock { server: 1, phase, has_clients }
     }
 
-    /// The second in which it opens, if that is within two minutes.
+    /// The second in which the server opens, if that is within two minutes.
     fn opens_at(gate: &Gate, id: &PeerId, contacts: &[Contact], has_dormant: bool) -> Option<u64> {
         let peers =
             Vec::from_iter(contacts.iter().map(|&contact| Peer { id: id.clone(), contact }));

@@ -3,6 +3,7 @@
 //! [`node::Node`], with its [`routes`] and its [`replication`], is the logic. This module runs it,
 //! and starts a thread for each thing that blocks: every peer, encoding lists, and saving.
 
+mod activity;
 mod actuator;
 mod change_queue;
 mod dashboard;
@@ -192,6 +193,7 @@ impl Driver {
             worker.sweep_if_due();
             worker.node.open_if_ready();
             serve_http(&mut worker);
+            worker.node.consume_feed();
             worker.save_if_due();
         }
         let saved = worker.finish();
@@ -325,7 +327,7 @@ impl Worker {
         if self.may_save()
             && let Some(saver) = &mut self.saver
         {
-            saver.save_if_due(&self.node.registry, self.node.now);
+            saver.save_if_due(&mut self.node);
         }
     }
 
@@ -338,6 +340,7 @@ impl Worker {
     /// Also ends the other threads.
     fn finish(mut self) -> Result {
         self.node.leave();
+        self.node.consume_feed();
         self.replicate();
         self.links.close();
         let saver = self.saver.take().filter(|_| self.may_save());

@@ -1,4 +1,7 @@
-//! One server of a cluster: its registry, its own instance, its peers, and whether it serves lists.
+//! One Eureka server's state: its registry, its own instance, its peers, and whether it serves lists.
+//!
+//! The node touches no socket, file or clock. Its worker sets [`Node::now`], hands it requests and
+//! the peers' reports, and ends each turn with [`Node::consume_feed`] and [`Node::take_updates`].
 
 use std::collections::BTreeMap;
 use std::mem;
@@ -7,13 +10,15 @@ use std::time::{Duration, Instant};
 
 use log::{Level, info, log, warn};
 
+use super::activity::Activity;
 use super::gate::{Decision, Gate};
 use super::peer::{Audience, Contact, Peer, PeerId, Update};
-use super::store::Loaded;
+use super::store::{Loaded, Unsaved};
 use crate::clock::Now;
-use crate::eureka::record::Record;
-use crate::eureka::registry::{Registry, Source};
-use crate::eureka::wire::{Change, ChangeKind, Phase, Verdict};
+use crate::eureka::record::{Key, Record};
+use crate::eureka::registry::{EventKind, Registry, Source};
+use crate::eureka::wire::Phase;
+use crate::eureka::write::{Write, WriteKind, WriteOutcome};
 use crate::eureka::{Instance, ServerConfig, ServiceUrl};
 use crate::membership::MemberId;
 
@@ -23,7 +28,7 @@ pub struct Origin {
     pub id: u64,
     pub own: Instance,
     pub peers: Vec<ServiceUrl>,
-    /// Of an ensemble.
+    /// Whether the server is a member of an ensemble.
     pub is_member: bool,
     pub saved: Loaded,
 }
@@ -32,6 +37,9 @@ pub struct Node {
     pub id: u64,
     pub config: ServerConfig,
     pub registry: Registry,
+    pub activity: Activity,
+    pub unsaved: Unsaved,
+    /// The instance that this server lists itself as.
     pub own: Arc<Instance>,
     pub peers: Vec<Peer>,
     pub now: Now,
@@ -45,13 +53,14 @@ pub struct Node {
     gate: Gate,
     /// The start, or the end of the latest exclusion.
     waiting_since: Instant,
-    /// Whether it was started as a member of an ensemble, and is none at present.
+    /// Whether the server was started as a member of an ensemble, but is not one at present.
     is_outsider: bool,
     exclusion: Option<String>,
     decision: Decision,
     has_warned_of_wait: bool,
-    /// When its own lease is next renewed, if it lists itself.
+    /// When the server next renews its own lease, if it lists itself.
     renew_at: Option<Instant>,
+    /// For the peers, since the last [`Self::take_updates`].
     updates: Vec<(Audience, Update)>,
 }
 
@@ -64,6 +73,8 @@ impl Node {
             registry: Registry::new(&config, id as u16, now),
             gate: Gate::new(&config, saved.last_run(now.wall_ms), is_member),
             config,
+            activity: Activity::default(),
+            unsaved: Unsaved::Nothing,
             own: Arc::new(own),
             peers: Vec::new(),
             now,
@@ -80,11 +91,13 @@ impl Node {
             updates: Vec::new(),
         };
         if let Loaded::Whole { records, .. } = saved {
-            records.into_iter().for_each(|it| _ = node.registry.merge(it, Source::Copy, now));
+            for record in records {
+                node.registry.merge(record, Source::Copy, now);
+            }
         }
         node.set_urls(peers);
         if lists_itself {
-            node.write(Change::about(ChangeKind::Register, &node.own), Source::Here);
+            node.write(Write::about(WriteKind::Register, &node.own), Source::Local);
         }
         node
     }
@@ -97,8 +110,8 @@ impl Node {
         self.now.instant - self.waiting_since
     }
 
-    /// Why it refuses all of Eureka's requests, if it does. It has no share in its ensemble's
-    /// registry then, and its own would pass for that one.
+    /// Why the server refuses all of Eureka's requests, if it does. An excluded server does not
+    /// share its ensemble's registry, and clients would mistake its own for that one.
     pub fn exclusion(&self) -> Option<&str> {
         self.exclusion.as_deref()
     }
@@ -117,12 +130,12 @@ impl Node {
         }
     }
 
-    /// Whether it will know within a moment whether it can open.
+    /// Whether requests should wait, because the server will know in a moment if it can open.
     pub fn delays_requests(&self) -> bool {
         !self.is_open() && self.gate.delays_requests(&self.peers, self.waited())
     }
 
-    /// Those that are other Eureka servers, as far as is known.
+    /// The peers that replicate with this server, as far as is known.
     pub fn actual_peers(&self) -> impl Iterator<Item = &Peer> {
         self.peers.iter().filter(|peer| peer.contact.counts())
     }
@@ -131,11 +144,14 @@ impl Node {
         self.replace_peers(false, urls.into_iter().map(PeerId::Url).collect());
     }
 
+    /// `others` is `None` while this server is not a member of its ensemble.
     pub fn set_members(&mut self, others: Option<Vec<MemberId>>) {
-        (self.gate.awaits_members, self.is_outsider) = (false, others.is_none());
+        self.gate.awaits_members = false;
+        self.is_outsider = others.is_none();
         self.replace_peers(true, others.into_iter().flatten().map(PeerId::Member).collect());
     }
 
+    /// Replaces either the peers that are members or those that are URLs.
     fn replace_peers(&mut self, are_members: bool, ids: Vec<PeerId>) {
         self.peers.retain(|peer| peer.id.is_member() != are_members || ids.contains(&peer.id));
         for id in ids {
@@ -171,7 +187,8 @@ impl Node {
                 let is_routine = self.is_outsider && !self.is_open();
                 let level = if is_routine { Level::Info } else { Level::Warn };
                 log!(level, "refusing Eureka's requests: {why}");
-                (self.decision, self.has_warned_of_wait) = (Decision::Undecided, false);
+                self.decision = Decision::Undecided;
+                self.has_warned_of_wait = false;
                 self.reload_registry();
             }
             (Some(_), None) => {
@@ -182,14 +199,17 @@ impl Node {
         }
     }
 
-    /// As at a start. No lease can be renewed from here on, which must not pass for a mass loss.
+    /// Makes every lease unconfirmed, as after a restart. An excluded server gets no heartbeats,
+    /// and self-preservation must not take that for a mass loss.
     fn reload_registry(&mut self) {
+        self.consume_feed();
         let new = Registry::new(&self.config, self.id as u16, self.now);
         let old = mem::replace(&mut self.registry, new);
         for record in old.records(self.now) {
             self.registry.merge(record, Source::Copy, self.now);
         }
-        self.registry.activity = old.activity;
+        // Nothing has happened to the instances, so these events are not reported.
+        self.unsaved.add(&self.registry.take_feed());
     }
 
     pub fn open_if_ready(&mut self) {
@@ -199,7 +219,8 @@ impl Node {
         self.decision = self.gate.decide(&self.peers, self.registry.has_dormant(), self.waited());
         self.registry.is_complete = self.is_open();
         match self.decision {
-            Decision::Wait(what) if !mem::replace(&mut self.has_warned_of_wait, true) => {
+            Decision::Wait(what) if !self.has_warned_of_wait => {
+                self.has_warned_of_wait = true;
                 let wait = self.config.wait_when_empty;
                 warn!("lists are refused until {what}, for at most {wait:?}");
             }
@@ -211,28 +232,44 @@ impl Node {
     }
 
     /// A write that succeeds is passed on: a client's to all peers, and a peer's to the members.
-    pub fn write(&mut self, mut change: Change, source: Source) -> Verdict {
-        if let Some(instance) = &mut change.instance {
+    ///
+    /// Writes are passed on from here and not from the feed, because peers also need those that
+    /// change nothing visible, and Netflix's server needs to be told their kind.
+    pub fn write(&mut self, mut write: Write, source: Source) -> WriteOutcome {
+        if let Some(instance) = &mut write.instance {
             self.mark_if_own(instance);
         }
-        let verdict = self.registry.apply(&change, source, self.now);
-        if verdict.status == 200 {
-            let audience = if source == Source::Here { Audience::All } else { Audience::Members };
-            self.pass_on(audience, change.kind, &change.app, &change.id);
+        let outcome = self.registry.apply(&mut write, source, self.now);
+        if outcome == WriteOutcome::Applied {
+            let audience = if source == Source::Local { Audience::All } else { Audience::Members };
+            self.pass_on(audience, write.kind, &write.key);
         }
         self.open_if_ready();
-        verdict
+        outcome
     }
 
-    pub fn edit_metadata(&mut self, app: &str, id: &str, edits: BTreeMap<String, String>) {
-        self.registry.edit_metadata(app, id, edits, self.now);
-        self.pass_on(Audience::All, ChangeKind::Register, app, id);
+    pub fn edit_metadata(&mut self, key: &Key, edits: BTreeMap<String, String>) {
+        self.registry.edit_metadata(key, edits, self.now);
+        self.pass_on(Audience::All, WriteKind::Register, key);
     }
 
-    pub(super) fn pass_on(&mut self, audience: Audience, kind: ChangeKind, app: &str, id: &str) {
+    /// Gives the registry's changes to each of their consumers.
+    pub fn consume_feed(&mut self) {
+        let feed = self.registry.take_feed();
+        self.activity.record(&feed);
+        self.unsaved.add(&feed);
+        for event in &feed.events {
+            if event.kind == EventKind::Evicted && event.source == Source::Local {
+                self.pass_on(Audience::All, WriteKind::Cancel, &event.instance.key());
+            }
+        }
+    }
+
+    /// Queues the instance's record, unless a later write has made `kind` untrue of it.
+    pub(super) fn pass_on(&mut self, audience: Audience, kind: WriteKind, key: &Key) {
         if self.has_any_of(&audience)
-            && let Some(record) = self.registry.record(app, id, self.now)
-            && matches!(record, Record::Removed(_)) == (kind == ChangeKind::Cancel)
+            && let Some(record) = self.registry.record(key, self.now)
+            && matches!(record, Record::Removed(_)) == (kind == WriteKind::Cancel)
         {
             self.updates.push((audience, Update { kind, record }));
         }
@@ -244,7 +281,7 @@ impl Node {
         }
     }
 
-    fn has_any_of(&self, audience: &Audience) -> bool {
+    pub(super) fn has_any_of(&self, audience: &Audience) -> bool {
         self.peers.iter().any(|peer| audience.includes(&peer.id))
     }
 
@@ -252,7 +289,7 @@ impl Node {
         mem::take(&mut self.updates)
     }
 
-    /// Each server marks its own instance, and no other.
+    /// Sets `isCoordinatingDiscoveryServer`, which each server shows on its own instance alone.
     pub(super) fn mark_if_own(&self, instance: &mut Arc<Instance>) {
         let is_own = instance.id() == self.own.id();
         if instance.is_coordinating_server != is_own {
@@ -260,24 +297,24 @@ impl Node {
         }
     }
 
+    /// Renews the server's own lease if that is due, and evicts.
     pub fn sweep(&mut self) {
         let now = self.now.instant;
         if self.exclusion.is_none() && self.renew_at.is_some_and(|at| now >= at) {
             self.renew_at = Some(now + self.own.lease.interval());
-            let heartbeat = Change::about(ChangeKind::Heartbeat, &self.own);
-            if self.write(heartbeat, Source::Here).status != 200 {
-                self.write(Change::about(ChangeKind::Register, &self.own), Source::Here);
+            let heartbeat = Write::about(WriteKind::Heartbeat, &self.own);
+            if self.write(heartbeat, Source::Local) != WriteOutcome::Applied {
+                self.write(Write::about(WriteKind::Register, &self.own), Source::Local);
             }
         }
-        for tombstone in self.registry.sweep(self.now) {
-            self.queue(Audience::All, Update::of(Record::Removed(tombstone)));
-        }
+        self.registry.sweep(self.now);
         self.open_if_ready();
     }
 
+    /// Cancels the server's own lease, before it stops.
     pub fn leave(&mut self) {
         if self.renew_at.is_some() {
-            self.write(Change::about(ChangeKind::Cancel, &self.own), Source::Here);
+            self.write(Write::about(WriteKind::Cancel, &self.own), Source::Local);
         }
     }
 }

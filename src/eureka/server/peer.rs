@@ -5,7 +5,8 @@ use std::fmt;
 use crate::eureka::ServiceUrl;
 use crate::eureka::protection::Protection;
 use crate::eureka::record::Record;
-use crate::eureka::wire::{Change, ChangeKind, Phase};
+use crate::eureka::wire::Phase;
+use crate::eureka::write::{Write, WriteKind};
 use crate::membership::MemberId;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -82,7 +83,7 @@ impl Contact {
 /// A write, with the record as it left it.
 #[derive(Clone, Debug)]
 pub struct Update {
-    pub kind: ChangeKind,
+    pub kind: WriteKind,
     pub record: Record,
 }
 
@@ -90,25 +91,25 @@ impl Update {
     /// One that passes the whole record on.
     pub fn of(record: Record) -> Self {
         let is_removed = matches!(record, Record::Removed(_));
-        Self { kind: if is_removed { ChangeKind::Cancel } else { ChangeKind::Register }, record }
+        Self { kind: if is_removed { WriteKind::Cancel } else { WriteKind::Register }, record }
     }
 
     /// Whether a peer that misses it needs no repair: another heartbeat follows, and every server
     /// evicts for itself.
     pub fn is_dispensable(&self) -> bool {
         match &self.record {
-            Record::Registered(_) => self.kind == ChangeKind::Heartbeat,
+            Record::Registered(_) => self.kind == WriteKind::Heartbeat,
             Record::Removed(tombstone) => tombstone.is_eviction(),
         }
     }
 
     /// For Netflix's server, which is told of no eviction and would take a lapsed lease for new.
-    pub fn to_change(&self, now_ms: i64) -> Option<Change> {
+    pub fn to_write(&self, now_ms: i64) -> Option<Write> {
         match &self.record {
             Record::Registered(ours) => (ours.silence(now_ms) < ours.instance.lease.term())
-                .then(|| Change::about(self.kind, &ours.instance)),
+                .then(|| Write::about(self.kind, &ours.instance)),
             Record::Removed(tombstone) => (!tombstone.is_eviction())
-                .then(|| Change::new(self.kind, &tombstone.key.0, &tombstone.key.1)),
+                .then(|| Write::new(self.kind, &tombstone.key.0, &tombstone.key.1)),
         }
     }
 }

@@ -1,8 +1,14 @@
 //! What a node asks of its peers, and what it makes of their requests and answers.
 //!
-//! Three things keep servers alike. Every write is sent to every peer. Every heartbeat carries its
-//! record's fingerprint, and a mismatch makes both sides exchange the record. And after a start, or
-//! after a queue has dropped a write, all that the other side may lack is sent again.
+//! Servers that have merged the same records agree ([`crate::eureka::record`]), so replication only
+//! has to bring each record to each server at least once, in any order. Three things see to that:
+//!
+//! - Every write is queued for every peer.
+//! - After a start, or after a queue has dropped a write, all that the peer may lack is sent again.
+//! - Every heartbeat carries its record's fingerprint, and a mismatch makes both sides exchange the
+//!   record. This repairs any other loss within one renewal interval.
+//!
+//! A merged record is passed on only if it held a new write, so no record circulates for ever.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -14,9 +20,10 @@ use super::links::MAX_BATCH_BYTES;
 use super::node::Node;
 use super::peer::{Audience, Contact, PeerId, Update};
 use crate::eureka::protection::Protection;
-use crate::eureka::record::{Key, Record, Registration, Stamp, Tombstone, Version};
-use crate::eureka::registry::{MAX_SILENCE, Source};
-use crate::eureka::wire::{ChangeKind, Phase, Renewal, SyncMessage};
+use crate::eureka::record::{Key, Record, Registration, Renewal, Stamp, Tombstone, Version};
+use crate::eureka::registry::{MAX_SILENCE_MS, Source};
+use crate::eureka::wire::{Phase, SyncMessage};
+use crate::eureka::write::WriteKind;
 use crate::eureka::{Instance, Lease};
 
 const MAX_PAGE_RECORDS: usize = 1_000;
@@ -24,12 +31,12 @@ const MAX_PAGE_RECORDS: usize = 1_000;
 /// What a peer's thread has found.
 pub enum Report {
     Contact(Contact),
-    /// Of a Paddock's records.
+    /// Part of the copy of a Paddock's records.
     Page {
         start: Key,
         page: SyncMessage,
     },
-    /// A Paddock's, to updates.
+    /// A Paddock's answer to a batch of updates.
     Answer(SyncMessage),
     /// The list of Netflix's server, and the removals in its delta.
     List {
@@ -48,7 +55,7 @@ pub fn request_for<'a>(updates: impl IntoIterator<Item = &'a Update>) -> SyncMes
     let mut request = SyncMessage::default();
     for Update { kind, record } in updates {
         match (kind, record) {
-            (ChangeKind::Heartbeat, Record::Registered(registration)) => {
+            (WriteKind::Heartbeat, Record::Registered(registration)) => {
                 request.renewals.push(Renewal {
                     key: record.owned_key(),
                     fingerprint: registration.fingerprint(),
@@ -62,7 +69,7 @@ pub fn request_for<'a>(updates: impl IntoIterator<Item = &'a Update>) -> SyncMes
 }
 
 impl Node {
-    /// `is_from_member` says that it came over the links between members.
+    /// Answers another Paddock. `is_from_member` says that the request came over a member link.
     pub fn answer_sync(&mut self, request: SyncMessage, is_from_member: bool) -> SyncMessage {
         let mut answer = SyncMessage {
             server: self.id,
@@ -71,6 +78,7 @@ impl Node {
             uptime_ms: self.uptime().as_millis() as u64,
             ..SyncMessage::default()
         };
+        // The sender sees from the bare answer why it has been turned away.
         if request.server == self.id || (is_from_member && request.protection != answer.protection)
         {
             return answer;
@@ -85,7 +93,7 @@ impl Node {
         for renewal in request.renewals {
             let is_alike = self.registry.merge_renewal(&renewal, self.now);
             if let Some(audience) = onward.clone() {
-                self.pass_on(audience, ChangeKind::Heartbeat, &renewal.key.0, &renewal.key.1);
+                self.pass_on(audience, WriteKind::Heartbeat, &renewal.key);
             }
             if !is_alike {
                 differing.extend(self.record(&renewal.key));
@@ -95,7 +103,8 @@ impl Node {
         if let Some(start) = request.page_start {
             let mut page = self.registry.records_in(&start, None, MAX_PAGE_RECORDS + 1, self.now);
             let rest = page.split_off(how_many_fit(&page));
-            (answer.records, answer.page_start) = (page, rest.first().map(Record::owned_key));
+            answer.records = page;
+            answer.page_start = rest.first().map(Record::owned_key);
         } else {
             // Those that do not fit are noticed again at their next heartbeat.
             differing.truncate(how_many_fit(&differing));
@@ -113,7 +122,9 @@ impl Node {
                 for record in answer.records {
                     self.merge_if_alive(record, Source::Peer, Some(Audience::All));
                 }
-                answer.wanted.iter().for_each(|key| self.send_record(peer, key));
+                for key in &answer.wanted {
+                    self.send_record(peer, key);
+                }
             }
             Report::List { listed, removed } => self.handle_list(peer, listed, removed),
             Report::Lacks(key) => self.send_record(peer, &key),
@@ -126,12 +137,14 @@ impl Node {
                 records.retain(|record| record.version().latest() >= since);
                 warn!("{peer} has missed changes, so {} records are sent again", records.len());
                 records.sort_by_cached_key(|record| record.version().latest());
-                records.into_iter().for_each(|record| self.repair(peer, record, since));
+                for record in records {
+                    self.repair(peer, record, since);
+                }
             }
         }
     }
 
-    /// Merges it, and sends the peer what it lacks in the same range of keys.
+    /// Merges the page, and sends the peer what it lacks in the same range of keys.
     fn handle_page(&mut self, peer: &PeerId, start: &Key, page: SyncMessage) {
         let onward = self.onward_audience(peer.is_member(), page.server);
         let mut theirs = HashMap::new();
@@ -146,7 +159,7 @@ impl Node {
         {
             let fingerprint = theirs.get(&ours.owned_key());
             if let (None, Record::Registered(registration)) = (fingerprint, &ours)
-                && self.registry.drop_if_silent(registration, uptime, self.now)
+                && self.registry.drop_if_dead(registration, uptime, self.now)
             {
                 continue;
             }
@@ -156,12 +169,13 @@ impl Node {
         }
     }
 
+    /// Merges the list of Netflix's server, and sends it the writes that it has missed.
     fn handle_list(&mut self, peer: &PeerId, listed: Vec<Instance>, removed: Vec<Instance>) {
-        // It has been running at least since its oldest registration.
+        // The peer has been running at least since its oldest registration.
         let oldest_ms = listed.iter().map(|instance| instance.lease.registered_ms).min();
         let uptime_ms = oldest_ms.map_or(0, |oldest_ms| self.now.wall_ms.saturating_sub(oldest_ms));
         let uptime = Duration::from_millis(uptime_ms.try_into().unwrap_or(0));
-        // It keeps dead instances for as long as its self-preservation lasts, and its clock may
+        // The peer keeps dead instances for as long as its self-preservation lasts, and its clock may
         // differ, so none of its leases counts as renewed since our start.
         let before_start_ms = self.now.wall_ms - self.uptime().as_millis() as i64 - 1_000;
         let mut theirs = HashMap::new();
@@ -176,7 +190,7 @@ impl Node {
         }
         // Its list and its delta are cached apart, so either may be the later.
         for instance in removed {
-            let key = Arc::new((instance.app.clone(), instance.id().to_owned()));
+            let key = Arc::new(instance.key());
             let removed_ms = instance.last_updated_ms.min(self.now.wall_ms);
             if theirs.get(&*key).is_none_or(|listed| listed.last_updated_ms < removed_ms) {
                 let tombstone = Tombstone { key, version: Version::default(), removed_ms };
@@ -187,7 +201,7 @@ impl Node {
             let listed = theirs.get(&record.owned_key());
             let is_behind = match (&mut record, listed) {
                 (Record::Registered(ours), None) => {
-                    self.registry.drop_if_silent(ours, uptime, self.now);
+                    self.registry.drop_if_dead(ours, uptime, self.now);
                     false
                 }
                 (Record::Registered(ours), Some(listed)) => {
@@ -204,9 +218,10 @@ impl Node {
         }
     }
 
-    /// For a Paddock's record, which says when it was last renewed.
+    /// Only a Paddock's record can be judged so, since only that says when it was last renewed.
     fn merge_if_alive(&mut self, record: Record, source: Source, onward: Option<Audience>) {
-        if !matches!(&record, Record::Registered(it) if self.registry.knows_dead(it, self.now)) {
+        if !matches!(&record, Record::Registered(theirs) if self.registry.knows_dead(theirs, self.now))
+        {
             self.merge(record, source, onward);
         }
     }
@@ -216,9 +231,10 @@ impl Node {
         if let Record::Registered(registration) = &mut record {
             self.mark_if_own(&mut registration.instance);
         }
-        let key = record.owned_key();
+        let onward = onward.filter(|audience| self.has_any_of(audience));
+        let onward = onward.map(|audience| (audience, record.owned_key()));
         if self.registry.merge(record, source, self.now)
-            && let Some(audience) = onward
+            && let Some((audience, key)) = onward
             && let Some(merged) = self.record(&key)
         {
             self.queue(audience, Update::of(merged));
@@ -231,8 +247,8 @@ impl Node {
         let override_kind = match &record {
             Record::Registered(ours) if ours.version.overridden >= since => {
                 match ours.status_override {
-                    None => Some(ChangeKind::DeleteStatusOverride),
-                    Some(set) => (set == ours.instance.status).then_some(ChangeKind::StatusUpdate),
+                    None => Some(WriteKind::DeleteStatusOverride),
+                    Some(set) => (set == ours.instance.status).then_some(WriteKind::StatusUpdate),
                 }
             }
             _ => None,
@@ -249,11 +265,12 @@ impl Node {
         }
     }
 
-    fn record(&self, (app, id): &Key) -> Option<Record> {
-        self.registry.record(app, id, self.now)
+    fn record(&self, key: &Key) -> Option<Record> {
+        self.registry.record(key, self.now)
     }
 
-    /// The members, if the sender is none of them. A member may also come by URL.
+    /// Who is told of what `sender` has sent: the members, unless it is one of them and tells them
+    /// itself. A member may also call by URL.
     fn onward_audience(&self, is_on_member_link: bool, sender: u64) -> Option<Audience> {
         let is_sender =
             |contact| matches!(contact, Contact::Paddock { server, .. } if server == sender);
@@ -267,16 +284,17 @@ impl Node {
 /// never so old that the instance would not be listed, since that server's clock may be behind.
 fn last_renewal_ms(lease: &Lease, now_ms: i64) -> i64 {
     let heartbeat_ms = lease.renewed_ms.saturating_sub(i64::from(lease.duration_secs) * 1000);
-    heartbeat_ms.max(lease.registered_ms).max(now_ms - MAX_SILENCE.as_millis() as i64 / 2)
+    heartbeat_ms.max(lease.registered_ms).max(now_ms - MAX_SILENCE_MS / 2)
 }
 
-/// In one answer. The first always does.
+/// How many of the first records fit in one answer. One always does.
 fn how_many_fit(records: &[Record]) -> usize {
     let mut bytes = 0;
-    let has_room = |record: &&Record| {
-        let has_room = bytes < MAX_BATCH_BYTES;
+    for (index, record) in records.iter().enumerate() {
+        if index == MAX_PAGE_RECORDS || bytes >= MAX_BATCH_BYTES {
+            return index;
+        }
         bytes += record.approximate_bytes();
-        has_room
-    };
-    records.iter().take(MAX_PAGE_RECORDS).take_while(has_room).count()
+    }
+    records.len()
 }

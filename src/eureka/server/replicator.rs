@@ -18,10 +18,11 @@ use super::replication::{Report, request_for};
 use super::transport::Transport;
 use crate::clock::Now;
 use crate::eureka::Action;
+use crate::eureka::http_client::{HttpClient, Method, Response};
 use crate::eureka::protection::Protection;
 use crate::eureka::record::{Key, Record};
-use crate::eureka::remote::{Answer, Method, Remote};
-use crate::eureka::wire::{self, ChangeKind, Phase, SyncMessage};
+use crate::eureka::wire::{self, Phase, SyncMessage};
+use crate::eureka::write::{WriteKind, WriteOutcome};
 
 /// Between batches that are not full, so that updates gather.
 const BATCH_PAUSE: Duration = Duration::from_millis(20);
@@ -200,7 +201,7 @@ impl Replicator {
         let contact = match (greeting, &self.transport) {
             (Some(greeting), _) => self.copy_records(&greeting)?,
             (None, Transport::Http(_)) if self.copied == Some(Contact::Netflix) => Contact::Netflix,
-            (None, Transport::Http(remote)) => self.copy_list(remote)?,
+            (None, Transport::Http(client)) => self.copy_list(client)?,
             (None, Transport::Member { .. }) => return Err(unreadable("it is of another version")),
         };
         if contact != Contact::Silent {
@@ -251,9 +252,9 @@ impl Replicator {
         Ok(Contact::Paddock { server, phase, has_clients })
     }
 
-    fn copy_list(&self, remote: &Remote) -> io::Result<Contact> {
+    fn copy_list(&self, client: &HttpClient) -> io::Result<Contact> {
         let fetch = |path: &[&str]| {
-            let answer = remote.request(Method::GET, path, &[], &[])?;
+            let answer = client.request(Method::GET, path, &[], &[])?;
             io::Result::Ok(body_of(answer).and_then(|body| wire::decode_listing(&body)))
         };
         let listed = match fetch(&["apps", ""])? {
@@ -276,7 +277,7 @@ impl Replicator {
     /// Fails if the same updates may yet succeed.
     fn deliver(&self, updates: &[&Update]) -> io::Result<()> {
         let outcome = match &self.transport {
-            Transport::Http(remote) if !self.speaks_sync => self.deliver_batch(remote, updates)?,
+            Transport::Http(client) if !self.speaks_sync => self.deliver_batch(client, updates)?,
             _ => {
                 let answer = self.send(request_for(updates.iter().copied()))?;
                 let answer = self.decode(unless_worth_retrying(answer)?)?;
@@ -289,27 +290,39 @@ impl Replicator {
         Ok(())
     }
 
-    fn deliver_batch(&self, remote: &Remote, updates: &[&Update]) -> io::Result<wire::Decoded<()>> {
+    fn deliver_batch(
+        &self,
+        client: &HttpClient,
+        updates: &[&Update],
+    ) -> io::Result<wire::Decoded<()>> {
         let now_ms = Now::read().wall_ms;
-        let changes: Vec<_> = updates.iter().filter_map(|it| it.to_change(now_ms)).collect();
-        if changes.is_empty() {
+        let writes: Vec<_> = updates.iter().filter_map(|update| update.to_write(now_ms)).collect();
+        if writes.is_empty() {
             return Ok(Ok(()));
         }
         let path = ["peerreplication", "batch", ""];
-        let answer = remote.request(Method::POST, &path, &[], &wire::encode_batch(&changes))?;
-        let verdicts =
-            body_of(unless_worth_retrying(answer)?).and_then(|it| wire::decode_verdicts(&it));
-        Ok(verdicts.map(|verdicts| {
-            for (change, verdict) in changes.into_iter().zip(verdicts) {
-                match (change.kind, verdict.status, verdict.instance) {
-                    (ChangeKind::Heartbeat, 409, Some(newer)) => self.report(Report::Newer(newer)),
-                    (ChangeKind::Heartbeat | ChangeKind::StatusUpdate, 404, _) => {
-                        self.report(Report::Lacks((change.app, change.id)));
-                    }
-                    _ => {}
+        let answer = client.request(Method::POST, &path, &[], &wire::encode_batch(&writes))?;
+        let outcomes = match body_of(unless_worth_retrying(answer)?)
+            .and_then(|body| wire::decode_outcomes(&body))
+        {
+            Ok(outcomes) => outcomes,
+            Err(why) => return Ok(Err(why)),
+        };
+        for (write, outcome) in writes.into_iter().zip(outcomes) {
+            match (write.kind, outcome) {
+                (WriteKind::Heartbeat, WriteOutcome::Conflict(newer)) => {
+                    self.report(Report::Newer(newer))
                 }
+                (
+                    WriteKind::Heartbeat | WriteKind::StatusUpdate,
+                    WriteOutcome::NeedsRegistration,
+                ) => {
+                    self.report(Report::Lacks(write.key));
+                }
+                _ => {}
             }
-        }))
+        }
+        Ok(Ok(()))
     }
 
     /// The inner error says that the peer has answered, but not as Paddock does.
@@ -323,14 +336,14 @@ impl Replicator {
         Ok(answer.inspect_err(|why| debug!("{} does not answer as Paddock: {why}", self.peer)))
     }
 
-    fn send(&self, request: SyncMessage) -> io::Result<Answer> {
+    fn send(&self, request: SyncMessage) -> io::Result<Response> {
         let request =
             SyncMessage { server: self.own_server, protection: self.own_protection, ..request };
         self.transport.sync(wire::encode_sync(&request, Now::read().wall_ms))
     }
 
     /// Fails as `Unsupported` if the answer is this server's own, or shows a [`Mismatch`].
-    fn decode(&self, answer: Answer) -> io::Result<wire::Decoded<SyncMessage>> {
+    fn decode(&self, answer: Response) -> io::Result<wire::Decoded<SyncMessage>> {
         match body_of(answer).and_then(|body| wire::decode_sync(&body, Now::read().wall_ms)) {
             Ok(answer) if answer.server == self.own_server => Err(ErrorKind::Unsupported.into()),
             Ok(answer) if self.peer.is_member() && answer.protection != self.own_protection => {
@@ -359,14 +372,14 @@ impl Replicator {
 }
 
 /// Fails unless the batch has been taken, or is itself at fault and must not hold up the next.
-fn unless_worth_retrying(answer: Answer) -> io::Result<Answer> {
+fn unless_worth_retrying(answer: Response) -> io::Result<Response> {
     match answer.status {
         200 | 400 | 413 | 500 => Ok(answer),
         status => Err(io::Error::other(format!("it answers {status}"))),
     }
 }
 
-fn body_of(answer: Answer) -> wire::Decoded<Vec<u8>> {
+fn body_of(answer: Response) -> wire::Decoded<Vec<u8>> {
     match answer.status {
         200 => Ok(answer.body),
         status => Err(format!("it answers {status}")),

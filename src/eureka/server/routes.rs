@@ -1,25 +1,27 @@
-//! The REST API.
+//! Eureka's REST API: turns requests into reads and writes, and their outcomes into statuses.
 
 use std::collections::BTreeMap;
 
 use percent_encoding::percent_decode_str;
 
 use super::node::Node;
-use crate::eureka::registry::{Document, Encoding, Source, Vip};
-use crate::eureka::wire::{self, Change, ChangeKind, Format, Verdict};
+use crate::eureka::instance::Vip;
+use crate::eureka::registry::{Entry, Source};
+use crate::eureka::wire::{self, Document, Encoding, Format};
+use crate::eureka::write::{Write, WriteKind, WriteOutcome};
 use crate::eureka::{Instance, Status};
 use crate::http::{Request, Response};
 
 const MAX_BODY_BYTES: usize = 256 << 10;
-/// Eureka sends up to 250 changes at a time.
+/// Eureka sends up to 250 writes at a time.
 const MAX_BATCH_BYTES: usize = 16 << 20;
 
-/// An error is a response too.
+/// The error is the response that refuses the request.
 pub type Answer<T = Response> = Result<T, Response>;
 
 pub enum Reply {
     Whole(Response),
-    /// A head, and what is to be its body.
+    /// A response whose body may still have to be encoded.
     List(Response, Document),
 }
 
@@ -41,17 +43,18 @@ pub fn max_body_bytes(request: &Request) -> usize {
 impl Node {
     pub fn respond(&mut self, request: &Request) -> Answer<Reply> {
         let method = if request.method == "HEAD" { "GET" } else { request.method };
-        let Some(whole) = below_root(request.path) else {
+        let Some(route) = below_root(request.path) else {
             return match request.path.trim_matches('/') {
                 "lastn" if method == "GET" => Ok(Reply::Whole(self.history())),
                 "lastn" | "" => Err(other_method(method, "GET")),
                 _ => Err(Response::refusal(404, "the API is under /eureka/")),
             };
         };
-        let mut path: Vec<_> = whole.split('/').collect();
+        let mut path: Vec<_> = route.split('/').collect();
         let decoded: Vec<_>;
-        if whole.contains('%') {
-            decoded = path.iter().map(|it| percent_decode_str(it).decode_utf8_lossy()).collect();
+        if route.contains('%') {
+            decoded =
+                path.iter().map(|part| percent_decode_str(part).decode_utf8_lossy()).collect();
             path = decoded.iter().map(AsRef::as_ref).collect();
         }
         match (method, &path[..]) {
@@ -61,20 +64,19 @@ impl Node {
     }
 
     fn route(&mut self, method: &str, path: &[&str], request: &Request) -> Answer {
+        let entries = self.registry.entries();
         match (method, path) {
-            ("GET", ["apps", app, id]) => Ok(self.show(&app.to_uppercase(), id, request)),
-            ("GET", ["instances", id]) => {
-                Ok(self.show(self.registry.app_of(id).unwrap_or_default(), id, request))
-            }
+            ("GET", ["apps", app, id]) => show(entries.get(&app.to_uppercase(), id), request),
+            ("GET", ["instances", id]) => show(entries.find(id), request),
             ("GET", ["status"]) => Ok(self.status(preferred_format(request))),
             ("POST", ["apps", app]) => self.register(app, request),
-            ("PUT", ["apps", app, id]) => self.change(ChangeKind::Heartbeat, app, id, request),
-            ("DELETE", ["apps", app, id]) => self.change(ChangeKind::Cancel, app, id, request),
+            ("PUT", ["apps", app, id]) => self.write_to(WriteKind::Heartbeat, app, id, request),
+            ("DELETE", ["apps", app, id]) => self.write_to(WriteKind::Cancel, app, id, request),
             ("PUT", ["apps", app, id, "status"]) => {
-                self.change(ChangeKind::StatusUpdate, app, id, request)
+                self.write_to(WriteKind::StatusUpdate, app, id, request)
             }
             ("DELETE", ["apps", app, id, "status"]) => {
-                self.change(ChangeKind::DeleteStatusOverride, app, id, request)
+                self.write_to(WriteKind::DeleteStatusOverride, app, id, request)
             }
             ("PUT", ["apps", app, id, "metadata"]) => self.merge_metadata(app, id, request),
             ("POST", ["peerreplication", "batch"]) => self.batch(request),
@@ -101,8 +103,8 @@ impl Node {
             return Err(Response::empty(403));
         }
         let gzip = matches!(path, ["apps"] | ["apps", "delta"]) && accepts_gzip(request);
-        let (encoding, now) =
-            (Encoding { format: listing_format(request), gzip }, self.now.instant);
+        let encoding = Encoding { format: listing_format(request), gzip };
+        let now = self.now.instant;
         let document = match *path {
             ["apps", "delta"] if self.config.disable_delta => return Err(Response::empty(403)),
             ["apps", "delta"] => self.registry.delta_listing(encoding, now),
@@ -119,54 +121,47 @@ impl Node {
         Ok(Reply::List(if gzip { head.with("Content-Encoding", "gzip") } else { head }, document))
     }
 
-    fn show(&self, app: &str, id: &str, request: &Request) -> Response {
-        self.registry.get(app, id).map_or(Response::empty(404), |(instance, renewed_ms)| {
-            instance_response(200, instance, renewed_ms, request)
-        })
-    }
-
     fn register(&mut self, app: &str, request: &Request) -> Answer {
         let instance = wire::decode_instance(request.body, body_format(request)?, self.now.wall_ms);
         let instance = instance.map_err(|cause| bad_request(&cause))?;
         if instance.app != app.to_uppercase() {
             return Err(bad_request("`app` is not the application in the path"));
         }
-        match self
-            .write(Change::about(ChangeKind::Register, &instance.into()), source(request))
-            .status
-        {
-            200 => Ok(Response::empty(204)),
-            status => Err(Response::refusal(status, "the registry is full")),
+        match self.write(Write::register(instance), source(request)) {
+            WriteOutcome::Applied => Ok(Response::empty(204)),
+            outcome => Err(Response::refusal(wire::http_status(&outcome), "the registry is full")),
         }
     }
 
     /// Only a conflict has a body: clients would read any other as an instance.
-    fn change(&mut self, kind: ChangeKind, app: &str, id: &str, request: &Request) -> Answer {
-        let change = match change_in(request, kind, app, id) {
-            Ok(change) => change,
-            Err(_) if self.registry.get(&app.to_uppercase(), id).is_none() => {
+    fn write_to(&mut self, kind: WriteKind, app: &str, id: &str, request: &Request) -> Answer {
+        let write = match read_write(request, kind, app, id) {
+            Ok(write) => write,
+            Err(_) if self.registry.entries().get(&app.to_uppercase(), id).is_none() => {
                 return Err(Response::empty(404));
             }
             Err(cause) => return Err(bad_request(cause)),
         };
-        Ok(match self.write(change, source(request)) {
-            Verdict { status, instance: Some(ours) } => {
+        let outcome = self.write(write, source(request));
+        let status = wire::http_status(&outcome);
+        Ok(match outcome {
+            WriteOutcome::Conflict(ours) => {
                 instance_response(status, &ours, ours.lease.renewed_ms, request)
             }
-            Verdict { status, instance: None } => Response::empty(status),
+            _ => Response::empty(status),
         })
     }
 
     fn merge_metadata(&mut self, app: &str, id: &str, request: &Request) -> Answer {
         let app = app.to_uppercase();
-        let (stored, _) = self.registry.get(&app, id).ok_or_else(|| Response::empty(404))?;
+        let stored = self.registry.entries().get(&app, id).ok_or_else(|| Response::empty(404))?;
         let mut edits = BTreeMap::new();
         for (key, value) in request.parameters() {
             wire::check_metadata_key(&key).map_err(|cause| bad_request(&cause))?;
             // Of a repeated key the first wins.
             edits.entry(key.into_owned()).or_insert(value.into_owned());
         }
-        let kept = stored.metadata.iter().filter(|(key, _)| !edits.contains_key(*key));
+        let kept = stored.instance.metadata.iter().filter(|(key, _)| !edits.contains_key(*key));
         let bytes: usize = kept.chain(&edits).map(|(key, value)| key.len() + value.len()).sum();
         if bytes > MAX_BODY_BYTES {
             return Err(Response::refusal(
@@ -174,7 +169,7 @@ impl Node {
                 &format!("the metadata would exceed {MAX_BODY_BYTES} bytes"),
             ));
         }
-        self.edit_metadata(&app, id, edits);
+        self.edit_metadata(&(app, id.to_owned()), edits);
         Ok(Response::empty(200))
     }
 
@@ -188,40 +183,46 @@ impl Node {
 
     fn batch(&mut self, request: &Request) -> Answer {
         require_json(request)?;
-        let changes = wire::decode_batch(request.body, self.now.wall_ms)
-            .map_err(|cause| bad_request(&cause))?;
-        let verdict = |change: wire::Decoded<Change>| {
-            change.map_or(400.into(), |change| self.write(change, Source::Peer))
-        };
-        let verdicts: Vec<_> = changes.into_iter().map(verdict).collect();
-        Ok(Response::new(200, Format::Json.media_type(), wire::encode_verdicts(&verdicts)))
+        let writes = wire::decode_batch(request.body, self.now.wall_ms);
+        let mut outcomes = Vec::new();
+        for write in writes.map_err(|cause| bad_request(&cause))? {
+            outcomes
+                .push(write.map_or(WriteOutcome::Invalid, |write| self.write(write, Source::Peer)));
+        }
+        Ok(Response::new(200, Format::Json.media_type(), wire::encode_outcomes(&outcomes)))
     }
 }
 
 /// Reads only the parameters that count for `kind`.
-fn change_in(
+fn read_write(
     request: &Request,
-    kind: ChangeKind,
+    kind: WriteKind,
     app: &str,
     id: &str,
-) -> Result<Change, &'static str> {
-    let mut change = Change::new(kind, app, id);
-    if kind == ChangeKind::Cancel {
-        return Ok(change);
+) -> Result<Write, &'static str> {
+    let mut write = Write::new(kind, app, id);
+    if kind == WriteKind::Cancel {
+        return Ok(write);
     }
     let time = request.parameter("lastDirtyTimestamp").map(|time| time.parse());
-    change.last_dirty_ms = time.transpose().map_err(|_| "lastDirtyTimestamp is not a number")?;
-    if kind == ChangeKind::Heartbeat {
+    write.last_dirty_ms = time.transpose().map_err(|_| "lastDirtyTimestamp is not a number")?;
+    if kind == WriteKind::Heartbeat {
         let name = request.parameter("overriddenstatus");
-        change.overridden_status = name.and_then(|name| Status::from_name(&name));
-        return Ok(change);
+        write.overridden_status = name.and_then(|name| Status::from_name(&name));
+        return Ok(write);
     }
     let name = request.parameter("value");
-    if name.is_some() || kind == ChangeKind::StatusUpdate {
-        let status = name.and_then(|name| Status::from_name(&name).filter(|it| it.name() == name));
-        change.status = Some(status.ok_or("value must be a status, such as OUT_OF_SERVICE")?);
+    if name.is_some() || kind == WriteKind::StatusUpdate {
+        let status =
+            name.and_then(|name| Status::from_name(&name).filter(|status| status.name() == name));
+        write.status = Some(status.ok_or("value must be a status, such as OUT_OF_SERVICE")?);
     }
-    Ok(change)
+    Ok(write)
+}
+
+fn show(entry: Option<&Entry>, request: &Request) -> Answer {
+    let entry = entry.ok_or_else(|| Response::empty(404))?;
+    Ok(instance_response(200, &entry.instance, entry.renewed_ms, request))
 }
 
 fn instance_response(
@@ -256,7 +257,7 @@ fn require_json(request: &Request) -> Answer<()> {
 
 fn source(request: &Request) -> Source {
     let is_replication = request.header_has("x-netflix-discovery-replication", "true");
-    if is_replication { Source::Peer } else { Source::Here }
+    if is_replication { Source::Peer } else { Source::Local }
 }
 
 fn accepts_gzip(request: &Request) -> bool {
@@ -267,7 +268,7 @@ fn accepts_gzip(request: &Request) -> bool {
     })
 }
 
-/// JSON if it is mentioned at all.
+/// As in Eureka, a listing is JSON if `Accept` mentions that at all.
 fn listing_format(request: &Request) -> Format {
     if request.header_items("Accept").any(|item| item.contains("json")) {
         Format::Json
@@ -276,14 +277,15 @@ fn listing_format(request: &Request) -> Format {
     }
 }
 
-/// Whichever is mentioned first.
+/// As in Eureka, any other document has the format that `Accept` mentions first.
 fn preferred_format(request: &Request) -> Format {
     let named =
         request.header_items("Accept").find(|item| item.contains("json") || item.contains("xml"));
     if named.is_some_and(|item| item.contains("json")) { Format::Json } else { Format::Xml }
 }
 
-/// A browser can send no such body to another site unasked, so no page can register an instance.
+/// The type must be given. A browser sends neither of these to another site without asking it
+/// first, so no web page can register an instance.
 fn body_format(request: &Request) -> Result<Format, Response> {
     let media_type = request.header("Content-Type").and_then(|value| value.split(';').next());
     let is_named = |format: &Format| {

@@ -11,7 +11,8 @@ use super::store::Loaded;
 use crate::clock::Now;
 use crate::eureka::record::{Key, Record};
 use crate::eureka::registry::Source;
-use crate::eureka::wire::{self, Change, ChangeKind, SyncMessage};
+use crate::eureka::wire::{self, SyncMessage};
+use crate::eureka::write::{Write, WriteKind, WriteOutcome};
 use crate::eureka::{Instance, ServerConfig, ServiceUrl, Status};
 
 /// Small, so that it overflows.
@@ -27,7 +28,7 @@ pub struct Cluster {
 struct Machine {
     node: Option<Node>,
     saved: Option<(Vec<Vec<u8>>, i64)>,
-    /// To each machine, with what it was when it was last copied.
+    /// The queue for each machine, and what that machine was when it was last copied.
     links: Vec<(ChangeQueue, Option<Contact>)>,
     is_cut_off: bool,
     clock_offset_ms: i64,
@@ -75,19 +76,20 @@ impl Cluster {
         machine.links = (0..size).map(|_| (ChangeQueue::new(QUEUE_CAPACITY), None)).collect();
     }
 
-    /// It saves, and loses its queues.
+    /// The node saves its registry, and loses its queues.
     pub fn stop(&mut self, index: usize) {
         let node = self.node(index);
         let lines = node.registry.records(node.now).iter().map(wire::encode_record).collect();
         let saved = Some((lines, node.now.wall_ms));
-        (self.machines[index].node, self.machines[index].saved) = (None, saved);
+        self.machines[index].node = None;
+        self.machines[index].saved = saved;
     }
 
     pub fn wipe(&mut self, index: usize) {
         self.machines[index].saved = None;
     }
 
-    /// From its peers, and not from clients.
+    /// Cuts a node off from its peers, but not from clients.
     pub fn cut_off(&mut self, index: usize, is_cut_off: bool) {
         self.machines[index].is_cut_off = is_cut_off;
     }
@@ -119,23 +121,30 @@ impl Cluster {
     pub fn register(&mut self, at: usize, id: usize) {
         let last_dirty_ms = self.now.wall_ms;
         let instance = Instance { last_dirty_ms, ..Instance::new("shop", id.to_string(), "1") };
-        self.node(at).write(Change::about(ChangeKind::Register, &instance.into()), Source::Here);
+        self.node(at).write(Write::register(instance), Source::Local);
     }
 
     /// As a client does: a refusal is followed by a registration.
     pub fn renew(&mut self, at: usize, id: usize) {
-        if self.send(at, ChangeKind::Heartbeat, id, None) == 404 {
+        if self.send(at, WriteKind::Heartbeat, id, None) == WriteOutcome::NeedsRegistration {
             self.register(at, id);
         }
     }
 
-    pub fn send(&mut self, at: usize, kind: ChangeKind, id: usize, status: Option<Status>) -> u16 {
-        let change = Change { status, ..Change::new(kind, "shop", &id.to_string()) };
-        self.node(at).write(change, Source::Here).status
+    pub fn send(
+        &mut self,
+        at: usize,
+        kind: WriteKind,
+        id: usize,
+        status: Option<Status>,
+    ) -> WriteOutcome {
+        let write = Write { status, ..Write::new(kind, "shop", &id.to_string()) };
+        self.node(at).write(write, Source::Local)
     }
 
     pub fn edit(&mut self, at: usize, id: usize, key: &str, value: &str) {
-        self.node(at).edit_metadata("SHOP", &id.to_string(), [(key.into(), value.into())].into());
+        self.node(at)
+            .edit_metadata(&("SHOP".into(), id.to_string()), [(key.into(), value.into())].into());
     }
 
     /// Each instance's id, status and metadata. `None` while lists are refused.
@@ -145,11 +154,12 @@ impl Cluster {
             let metadata = instance.metadata.iter().map(|(key, value)| format!(" {key}={value}"));
             format!("{} {}{}", instance.id(), instance.status, String::from_iter(metadata))
         };
-        let listed = Vec::from_iter(node.registry.instances().map(|instance| describe(instance)));
+        let listed =
+            Vec::from_iter(node.registry.entries().iter().map(|entry| describe(&entry.instance)));
         node.is_open().then(|| listed.join(", "))
     }
 
-    /// Until nothing is left to send.
+    /// Runs every link until nothing is left to send.
     pub fn replicate(&mut self) {
         let size = self.machines.len();
         let pairs = (0..size).flat_map(|from| (0..size).map(move |to| (from, to)));
@@ -216,6 +226,7 @@ impl Cluster {
 
     fn queue_updates(&mut self, from: usize) {
         let expires = self.now.instant + Duration::from_secs(30);
+        self.node(from).consume_feed();
         for (audience, update) in self.node(from).take_updates() {
             for (to, (queue, _)) in self.machines[from].links.iter_mut().enumerate() {
                 match &audience {

@@ -2,12 +2,12 @@
 
 use log::{Level, log};
 
+use super::activity::clipped;
 use super::actuator::Endpoint;
 use super::encoder::Encoder;
 use super::node::Node;
 use super::routes::{self, Answer, Reply};
 use crate::admin::web::Counter;
-use crate::eureka::registry::clipped;
 use crate::http::{Handler, Outcome, Request, Response};
 use crate::net::ConnectionId;
 use crate::secrecy::is_same_secret;

@@ -1,19 +1,19 @@
-//! What the server says of itself.
+//! What the server reports about itself: `/eureka/status`, `/metrics` and `/lastn`.
 
 use std::collections::BTreeMap;
 
+use super::activity::History;
 use super::node::Node;
 use super::peer::{Peer, PeerId};
 use crate::eureka::ServiceUrl;
-use crate::eureka::registry::{Event, History};
 use crate::eureka::wire::{self, Format, Writer};
 use crate::http::Response;
 
-/// For `/metrics`. Each gauge and counter is a name, a value and its help.
+/// Each gauge and counter is a name, a value and a help text.
 pub struct Figures {
     pub gauges: [(&'static str, usize, &'static str); 6],
     pub counters: [(&'static str, u64, &'static str); 7],
-    /// By status.
+    /// How many requests have been refused with each status.
     pub refusals: BTreeMap<u16, u64>,
 }
 
@@ -55,15 +55,15 @@ impl Node {
 
     /// Whether the peer's own instance is listed here, by which Eureka judges it available.
     fn lists(&self, peer: &ServiceUrl) -> bool {
-        let mut servers = self.registry.instances_of(&self.own.app);
+        let mut servers = self.registry.entries().of(&self.own.app).map(|entry| &entry.instance);
         servers.any(|server| server.host_name == peer.host() && server.id() != self.own.id())
     }
 
     pub fn figures(&self) -> Figures {
-        let (applications, up) = self.registry.census();
+        let (applications, up) =
+            (self.registry.entries().application_count(), self.registry.up_count());
         let (is_preserving, peers) = (self.registry.is_preserving(), self.actual_peers().count());
-        let activity = &self.registry.activity;
-        let count = |event| activity.count(event);
+        let activity = &self.activity;
         let gauges = [
             ("eureka_instances", self.registry.len(), "Registered instances."),
             ("eureka_instances_up", up, "Registered instances whose status is UP."),
@@ -73,15 +73,15 @@ impl Node {
             ("eureka_peers", peers, "Servers that this one replicates with."),
         ];
         let counters = [
-            ("eureka_registrations_total", count(Event::Registered), "Registrations."),
-            ("eureka_cancellations_total", count(Event::Cancelled), "Leases that were cancelled."),
-            ("eureka_evictions_total", count(Event::Evicted), "Leases that lapsed."),
+            ("eureka_registrations_total", activity.registrations, "Registrations."),
+            ("eureka_cancellations_total", activity.cancellations, "Leases that were cancelled."),
+            ("eureka_evictions_total", activity.evictions, "Leases that lapsed."),
             (
                 "eureka_status_changes_total",
-                count(Event::StatusChanged),
+                activity.status_changes,
                 "Changes of an instance's status or override.",
             ),
-            ("eureka_metadata_changes_total", count(Event::MetadataChanged), "Metadata requests."),
+            ("eureka_metadata_changes_total", activity.metadata_changes, "Metadata requests."),
             ("eureka_heartbeats_total", activity.heartbeats, "Heartbeats of known instances."),
             (
                 "eureka_dropped_changes_total",
@@ -96,17 +96,19 @@ impl Node {
         Figures { gauges, counters, refusals }
     }
 
-    pub fn history(&self) -> Response {
+    pub fn history(&mut self) -> Response {
+        // Earlier requests of this turn must show too.
+        self.consume_feed();
         let list = |writer: &mut Writer, name, history: &History| {
-            writer.list(name, history, |writer, (time_ms, app, id)| {
+            writer.list(name, history, |writer, (time_ms, (app, id))| {
                 writer.number("timestamp", time_ms);
                 writer.text("app", app);
                 writer.text("id", id);
             });
         };
         let body = wire::document(Format::Json, "lastn", |writer| {
-            list(writer, "registered", &self.registry.activity.registrations);
-            list(writer, "cancelled", &self.registry.activity.cancellations);
+            list(writer, "registered", &self.activity.arrivals);
+            list(writer, "cancelled", &self.activity.departures);
         });
         Response::new(200, Format::Json.media_type(), body)
     }

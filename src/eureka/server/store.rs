@@ -13,11 +13,12 @@ use std::time::{Duration, Instant, UNIX_EPOCH};
 use log::{info, warn};
 
 use super::gate::LastRun;
+use super::node::Node;
 use super::{Joined, Message};
 use crate::clock::Now;
 use crate::error::{Error, FileContext, Result};
 use crate::eureka::record::{Record, Registration};
-use crate::eureka::registry::{MAX_SILENCE, Registry};
+use crate::eureka::registry::{Feed, MAX_SILENCE_MS, Registry};
 use crate::eureka::wire::{self, Decoded, Format};
 use crate::storage::files::{Folder, RealFolder};
 
@@ -73,9 +74,7 @@ impl Loaded {
 
     pub fn last_run(&self, now_ms: i64) -> LastRun {
         match self {
-            Self::Whole { saved_ms, .. } if now_ms - saved_ms <= MAX_SILENCE.as_millis() as i64 => {
-                LastRun::Recent
-            }
+            Self::Whole { saved_ms, .. } if now_ms - saved_ms <= MAX_SILENCE_MS => LastRun::Recent,
             Self::Whole { .. } | Self::Nothing => LastRun::Unknown,
             Self::Damaged(_) => LastRun::Lost,
         }
@@ -161,8 +160,14 @@ impl Store {
     }
 
     fn save(&self, records: &[Record]) -> Result {
-        let line = |record| wire::encode_record(record).into_iter().chain(*b"\n");
-        let lines = records.chunks(RECORDS_PER_WRITE).map(|it| it.iter().flat_map(line).collect());
+        let lines = records.chunks(RECORDS_PER_WRITE).map(|chunk| {
+            let mut bytes = Vec::new();
+            for record in chunk {
+                bytes.extend(wire::encode_record(record));
+                bytes.push(b'\n');
+            }
+            bytes
+        });
         let parts = iter::once(format!("{FORMAT_PREFIX}2\n").into_bytes())
             .chain(lines)
             .chain([format!("{COUNT_PREFIX}{}\n", records.len()).into_bytes()]);
@@ -170,12 +175,29 @@ impl Store {
     }
 }
 
+/// What the registry holds that the file does not.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Unsaved {
+    Nothing,
+    Renewals,
+    Records,
+}
+
+impl Unsaved {
+    pub fn add(&mut self, feed: &Feed) {
+        if feed.has_changed_records {
+            *self = Self::Records;
+        } else if feed.heartbeats > 0 && *self == Self::Nothing {
+            *self = Self::Renewals;
+        }
+    }
+}
+
 /// Saves in the background, soon after each change.
 pub struct Saver {
     store: Store,
-    /// `None` if the file is behind, whatever the revision.
-    saved_revision: Option<u64>,
-    saved_heartbeats: u64,
+    /// Whether the latest save failed.
+    has_failed: bool,
     /// When the latest save began.
     saved_at: Instant,
     is_saving: bool,
@@ -203,8 +225,7 @@ impl Saver {
         })?;
         Ok(Self {
             store,
-            saved_revision: Some(0),
-            saved_heartbeats: 0,
+            has_failed: false,
             saved_at: now,
             is_saving: false,
             next_at: now,
@@ -213,15 +234,18 @@ impl Saver {
         })
     }
 
-    pub fn save_if_due(&mut self, registry: &Registry, now: Now) {
-        let heartbeats = registry.activity.heartbeats;
-        let is_behind = self.saved_revision != Some(registry.revision())
-            || (self.saved_heartbeats != heartbeats
-                && now.instant >= self.saved_at + RENEWAL_PAUSE);
-        if is_behind && !self.is_saving && now.instant >= self.next_at {
-            (self.saved_revision, self.saved_heartbeats) = (Some(registry.revision()), heartbeats);
-            (self.saved_at, self.is_saving) = (now.instant, true);
-            _ = self.jobs.send(registry.records(now));
+    pub fn save_if_due(&mut self, node: &mut Node) {
+        let now = node.now.instant;
+        let is_due = match node.unsaved {
+            Unsaved::Nothing => false,
+            Unsaved::Renewals => now >= self.saved_at + RENEWAL_PAUSE,
+            Unsaved::Records => true,
+        };
+        if (is_due || self.has_failed) && !self.is_saving && now >= self.next_at {
+            node.unsaved = Unsaved::Nothing;
+            self.saved_at = now;
+            self.is_saving = true;
+            _ = self.jobs.send(node.registry.records(node.now));
         }
     }
 
@@ -229,7 +253,7 @@ impl Saver {
         let pause = if has_failed { RETRY_PAUSE } else { MIN_PAUSE };
         self.next_at = now + pause.max((now - self.saved_at) * PAUSE_FACTOR);
         self.is_saving = false;
-        self.saved_revision.take_if(|_| has_failed);
+        self.has_failed = has_failed;
     }
 
     pub fn finish(self, registry: &Registry, now: Now) -> Result {

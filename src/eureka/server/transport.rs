@@ -7,12 +7,12 @@ use std::time::Duration;
 use super::Message;
 use super::peer::PeerId;
 use crate::eureka::ServerConfig;
-use crate::eureka::remote::{Answer, Method, Remote};
+use crate::eureka::http_client::{HttpClient, Method, Response};
 use crate::membership::MemberId;
 use crate::membership::calls::{Callee, Caller, Reply};
 
 pub enum Transport {
-    Http(Remote),
+    Http(HttpClient),
     Member { caller: Arc<dyn Caller>, id: MemberId, patience: Duration },
 }
 
@@ -26,7 +26,7 @@ impl Transport {
         let (connect, read) = (config.peer_connect_timeout, config.peer_read_timeout);
         Some(match peer {
             PeerId::Url(url) => {
-                Self::Http(Remote::new(url.clone(), &config.peer_tls, connect, read, true))
+                Self::Http(HttpClient::new(url.clone(), &config.peer_tls, connect, read, true))
             }
             PeerId::Member(id) => {
                 Self::Member { caller: caller.clone()?, id: *id, patience: connect + read }
@@ -35,13 +35,13 @@ impl Transport {
     }
 
     /// Sends a message of Paddock's own protocol.
-    pub fn sync(&self, request: Vec<u8>) -> io::Result<Answer> {
+    pub fn sync(&self, request: Vec<u8>) -> io::Result<Response> {
         match self {
-            Self::Http(remote) => {
-                remote.request(Method::POST, &["peerreplication", "sync"], &[], &request)
+            Self::Http(client) => {
+                client.request(Method::POST, &["peerreplication", "sync"], &[], &request)
             }
             Self::Member { caller, id, patience } => {
-                caller.call(*id, request, *patience).map(|body| Answer { status: 200, body })
+                caller.call(*id, request, *patience).map(|body| Response { status: 200, body })
             }
         }
     }

@@ -10,7 +10,7 @@ use super::json::{self, items, members};
 use super::{Decoded, Format, xml};
 use crate::eureka::{Action, DataCenter, Instance, Lease, Port, Status};
 
-/// Gives an object that holds the root.
+/// Returns an object whose one member is the document's root.
 fn parse(bytes: &[u8], format: Format) -> Decoded<Value> {
     let text = str::from_utf8(bytes).map_err(|_| "the body is not UTF-8")?;
     let text = text.trim_start_matches('\u{feff}');
@@ -48,7 +48,7 @@ pub struct Listing {
     pub instances: Vec<Instance>,
 }
 
-/// Reads JSON. Only one instance at a time is a tree, which would be many times its text's size.
+/// Reads a listing in JSON, one instance at a time.
 pub fn decode_listing(bytes: &[u8]) -> Decoded<Listing> {
     let root = members(json::root(bytes)?)?;
     let listing = members(root.get("applications").ok_or("there is no `applications`")?)?;
@@ -57,7 +57,7 @@ pub fn decode_listing(bytes: &[u8]) -> Decoded<Listing> {
     for application in items(listing.get("application").copied())? {
         for raw in items(members(application)?.remove("instance"))? {
             let mut tree = tree(raw)?;
-            // Eureka takes keys that we refuse, and one must not cost the whole listing.
+            // Eureka takes keys that we refuse, and such a key must not spoil the whole listing.
             if let Some(metadata) = tree.get_mut("metadata").and_then(Value::as_object_mut) {
                 metadata.retain(|key, _| check_metadata_key(key).is_ok());
             }
@@ -83,7 +83,7 @@ pub(super) fn instance(tree: &Value, now_ms: i64) -> Decoded<Instance> {
         |name| optional(name).map(|text| Status::from_name(text.trim()).unwrap_or(Status::Unknown));
     let defaults = Instance::new(&required("app")?, required("hostName")?, required("ipAddr")?);
     let metadata = text_map(&tree["metadata"])?;
-    // As Spring's server does for clients that predate the field.
+    // Old clients give their id in the metadata, and Spring's server takes it from there.
     let id_in_metadata = metadata.get("instanceId").filter(|id| !id.trim().is_empty()).map(|id| {
         let host = &defaults.host_name;
         if id.starts_with(host) { id.clone() } else { format!("{host}:{id}") }
@@ -117,7 +117,7 @@ pub(super) fn instance(tree: &Value, now_ms: i64) -> Decoded<Instance> {
     })
 }
 
-/// Any scalar, as text.
+/// Reads any scalar as text.
 pub(super) fn text(value: &Value) -> Option<String> {
     match value {
         Value::String(text) => Some(text.clone()),
@@ -132,8 +132,8 @@ fn flag(value: &Value) -> Option<bool> {
     value.as_i64().map(|number| number != 0).or_else(from_text)
 }
 
-/// Quoted or bare. Some clients write an unset one as empty. Others have only floating point, so a
-/// fraction is cut off, as in Jackson.
+/// Reads a number, quoted or bare. Some clients write an unset one as empty text. Others have only
+/// floating point, so a fraction is cut off, as in Jackson.
 pub(super) fn number<T: FromStr>(tree: &Value, name: &str) -> Decoded<Option<T>> {
     let Some(given) = text(&tree[name]).filter(|text| !text.trim().is_empty()) else {
         return Ok(None);

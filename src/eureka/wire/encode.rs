@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::io::Write;
 
 use super::{Format, xml};
-use crate::eureka::{DataCenter, Instance, Port};
+use crate::eureka::{Action, DataCenter, Instance, Port};
 
 /// Writes JSON members or XML elements through one set of calls.
 pub struct Writer<'a> {
@@ -23,6 +23,16 @@ pub fn document(format: Format, root: &str, members: impl FnOnce(&mut Writer)) -
     out
 }
 
+/// A JSON object that has no root member around it.
+pub(super) fn json_object(members: impl FnOnce(&mut Writer)) -> Vec<u8> {
+    let mut out = Vec::new();
+    let mut writer = Writer::new(Format::Json, &mut out);
+    writer.begin_item("");
+    members(&mut writer);
+    writer.end_item("");
+    out
+}
+
 pub fn encode_instance(instance: &Instance, format: Format) -> Vec<u8> {
     document(format, "instance", |writer| writer.instance(instance, instance.lease.renewed_ms))
 }
@@ -32,6 +42,7 @@ impl<'a> Writer<'a> {
         Self { format, out }
     }
 
+    /// Writes the text that is meant for this writer's format.
     fn raw(&mut self, json: &str, xml: &[&str]) {
         match self.format {
             Format::Json => self.out.extend_from_slice(json.as_bytes()),
@@ -39,6 +50,7 @@ impl<'a> Writer<'a> {
         }
     }
 
+    /// Writes JSON's comma, unless an object, a list or the buffer has only just begun.
     fn separate(&mut self) {
         if !matches!(self.out.last(), None | Some(b'{' | b'[')) {
             self.raw(",", &[]);
@@ -125,7 +137,7 @@ impl<'a> Writer<'a> {
         self.end_list();
     }
 
-    /// Between items that are written to different buffers.
+    /// Writes JSON's comma between items that lie in different buffers.
     pub fn separator(&mut self) {
         self.raw(",", &[]);
     }
@@ -141,11 +153,11 @@ impl<'a> Writer<'a> {
 
     /// The members of an instance. `renewed_ms` stands in for the time in its lease.
     pub fn instance(&mut self, instance: &Instance, renewed_ms: i64) {
-        self.optional("instanceId", &instance.instance_id);
+        self.optional("instanceId", instance.instance_id.as_deref());
         self.text("hostName", &instance.host_name);
         self.text("app", &instance.app);
         self.text("ipAddr", &instance.ip_address);
-        self.optional("sid", &instance.sid);
+        self.optional("sid", instance.sid.as_deref());
         self.text("status", instance.status.name());
         let overridden =
             if self.format == Format::Json { "overriddenStatus" } else { "overriddenstatus" };
@@ -164,22 +176,24 @@ impl<'a> Writer<'a> {
         });
         let class = instance.metadata.is_empty().then_some("java.util.Collections$EmptyMap");
         self.object("metadata", class, |metadata| metadata.entries(&instance.metadata));
-        self.optional("appGroupName", &instance.app_group_name);
-        self.optional("homePageUrl", &instance.home_page_url);
-        self.optional("statusPageUrl", &instance.status_page_url);
-        self.optional("healthCheckUrl", &instance.health_check_url);
-        self.optional("secureHealthCheckUrl", &instance.secure_health_check_url);
-        self.optional("vipAddress", &instance.vip_address);
-        self.optional("secureVipAddress", &instance.secure_vip_address);
+        self.optional("appGroupName", instance.app_group_name.as_deref());
+        self.optional("homePageUrl", instance.home_page_url.as_deref());
+        self.optional("statusPageUrl", instance.status_page_url.as_deref());
+        self.optional("healthCheckUrl", instance.health_check_url.as_deref());
+        self.optional("secureHealthCheckUrl", instance.secure_health_check_url.as_deref());
+        self.optional("vipAddress", instance.vip_address.as_deref());
+        self.optional("secureVipAddress", instance.secure_vip_address.as_deref());
         self.text("isCoordinatingDiscoveryServer", &instance.is_coordinating_server.to_string());
         self.text("lastUpdatedTimestamp", &instance.last_updated_ms.to_string());
         self.text("lastDirtyTimestamp", &instance.last_dirty_ms.to_string());
-        instance.action.into_iter().for_each(|action| self.text("actionType", action.name()));
-        self.optional("asgName", &instance.asg_name);
+        self.optional("actionType", instance.action.map(Action::name));
+        self.optional("asgName", instance.asg_name.as_deref());
     }
 
-    fn optional(&mut self, name: &str, value: &Option<String>) {
-        value.iter().for_each(|value| self.text(name, value));
+    pub fn optional(&mut self, name: &str, value: Option<&str>) {
+        if let Some(value) = value {
+            self.text(name, value);
+        }
     }
 
     fn port(&mut self, name: &str, Port { number, enabled }: Port) {

@@ -1,25 +1,23 @@
-//! Eureka's documents, in JSON and in XML.
+//! The wire formats: Eureka's documents in JSON and XML, its batches, and Paddock's own messages.
 //!
-//! Both are read into one kind of tree, in which an XML attribute `a` is the key `@a` and mixed text
-//! is `$`, just as Eureka's JSON has them.
+//! JSON and XML are read into one kind of tree, in which an XML attribute `a` is the key `@a` and
+//! mixed text is `$`, just as Eureka's JSON has them.
 
 mod batch;
 mod decode;
 mod encode;
 mod json;
+mod listing;
 mod sync;
 #[cfg(test)]
 mod tests;
 mod xml;
 
-pub use batch::{
-    Change, ChangeKind, Verdict, decode_batch, decode_verdicts, encode_batch, encode_verdicts,
-};
+pub use batch::{decode_batch, decode_outcomes, encode_batch, encode_outcomes, http_status};
 pub use decode::{check_metadata_key, decode_instance, decode_listing};
 pub use encode::{Writer, document, encode_instance};
-pub use sync::{
-    Phase, Renewal, SyncMessage, decode_record, decode_sync, encode_record, encode_sync,
-};
+pub use listing::{Document, Encoding, Piece};
+pub use sync::{Phase, SyncMessage, decode_record, decode_sync, encode_record, encode_sync};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
@@ -36,5 +34,5 @@ impl Format {
     }
 }
 
-/// Fails with what is wrong, for the sender to read.
+/// The error says what is wrong with the input, for its sender to read.
 pub type Decoded<T> = Result<T, String>;

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use log::warn;
 use serde_json::Value;
 
-use super::batch::read_items;
 use super::decode::{check_metadata_key, instance, number, text};
-use super::{Decoded, Format, Writer, json};
+use super::encode::json_object;
+use super::{Decoded, Writer, json};
 use crate::eureka::Status;
 use crate::eureka::protection::Protection;
-use crate::eureka::record::{Key, Record, Registration, Stamp, Tombstone, Version};
+use crate::eureka::record::{Key, Record, Registration, Renewal, Stamp, Tombstone, Version};
 
 const PROTOCOL: u64 = 1;
 /// A later write needs a higher stamp, so stamps must stay far from the highest. A century still
@@ -21,12 +21,12 @@ const MAX_STAMP_LEAD_MS: i64 = 100 * 365 * 86_400_000;
 /// How far a server's start has come.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Phase {
-    /// It may lack instances that it knows to exist elsewhere.
+    /// The server may lack instances that it knows to exist elsewhere.
     #[default]
     Starting,
-    /// It has heard from its peers, and none of them is open.
+    /// The server has copied its peers, and none of them is open.
     Settled,
-    /// It serves lists.
+    /// The server serves lists.
     Open,
 }
 
@@ -35,38 +35,30 @@ impl Phase {
         [(Self::Starting, "starting"), (Self::Settled, "settled"), (Self::Open, "open")];
 }
 
-/// A heartbeat, with enough to tell whether both servers hold the same record.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Renewal {
-    pub key: Key,
-    pub fingerprint: i64,
-    pub renewed_ms: i64,
-}
-
 /// A request or its answer. An empty request only asks who is there.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct SyncMessage {
     /// The sender. Each server draws a new id at every start.
     pub server: u64,
-    /// That of the sender's port.
+    /// What the sender's port asks of its callers.
     pub protection: Protection,
     pub records: Vec<Record>,
-    /// In a request.
+    /// In a request, the heartbeats that the sender has received.
     pub renewals: Vec<Renewal>,
     /// In a request, asks for a page of all the records, from this key on. In the answer, where the
     /// next page begins, if there is one.
     pub page_start: Option<Key>,
     /// In an answer, the renewed instances whose records the sender lacks, or has in another state.
     pub wanted: Vec<Key>,
-    /// In an answer.
+    /// In an answer, how far the sender's start has come.
     pub phase: Phase,
-    /// In an answer.
+    /// In an answer, how long the sender has been running.
     pub uptime_ms: u64,
 }
 
 /// `now_ms` lets the receiver move the times of renewals and removals to its own clock.
 pub fn encode_sync(message: &SyncMessage, now_ms: i64) -> Vec<u8> {
-    encode_object(|writer| {
+    json_object(|writer| {
         writer.number("protocol", PROTOCOL);
         writer.number("server", message.server);
         writer.number("protection", message.protection.0);
@@ -88,11 +80,11 @@ pub fn decode_sync(bytes: &[u8], now_ms: i64) -> Decoded<SyncMessage> {
     let members = json::members(json::root(bytes)?)?;
     let raw = |name| members.get(name).copied().ok_or_else(|| missing(name));
     let scalar = |name| raw(name).map(|raw| raw.get().trim_matches('"'));
-    let whole = |name| scalar(name)?.parse::<u64>().map_err(|_| missing(name));
-    if whole("protocol")? != PROTOCOL {
+    let unsigned = |name| scalar(name)?.parse::<u64>().map_err(|_| missing(name));
+    if unsigned("protocol")? != PROTOCOL {
         return Err(format!("the protocol is not {PROTOCOL}"));
     }
-    let skew_ms = now_ms.saturating_sub_unsigned(whole("nowMs")?);
+    let skew_ms = now_ms.saturating_sub_unsigned(unsigned("nowMs")?);
     let to_our_clock = |time_ms: i64| time_ms.saturating_add(skew_ms).min(now_ms);
     let record = |tree: Decoded<Value>| {
         let mut record = read_record(&tree?)?;
@@ -103,7 +95,7 @@ pub fn decode_sync(bytes: &[u8], now_ms: i64) -> Decoded<SyncMessage> {
         *time_ms = to_our_clock(*time_ms);
         Decoded::Ok(record)
     };
-    // One that came from Netflix's server may exceed our limits, and must not cost the others.
+    // A record from Netflix's server may exceed our limits, and must not spoil the others.
     let readable = |tree| record(tree).inspect_err(|why| warn!("skipping a record: {why}")).ok();
     let renewal = |tree: Decoded<Value>| {
         let tree = tree?;
@@ -113,47 +105,38 @@ pub fn decode_sync(bytes: &[u8], now_ms: i64) -> Decoded<SyncMessage> {
             renewed_ms: to_our_clock(required(&tree, "renewedMs")?),
         })
     };
-    let items = |name| read_items(Some(raw(name)?), name);
+    let items = |name| json::bounded_items(Some(raw(name)?), name);
     let keys = |name| items(name)?.map(|tree| read_key(&tree?)).collect::<Decoded<Vec<_>>>();
     let phase = scalar("phase")?;
     let phase = Phase::NAMES.into_iter().find(|(_, name)| *name == phase);
     Ok(SyncMessage {
-        server: whole("server")?,
-        protection: Protection(whole("protection")?.try_into().map_err(|_| missing("protection"))?),
+        server: unsigned("server")?,
+        protection: Protection(
+            unsigned("protection")?.try_into().map_err(|_| missing("protection"))?,
+        ),
         records: items("records")?.filter_map(readable).collect(),
         renewals: items("renewals")?.map(renewal).collect::<Decoded<_>>()?,
         page_start: keys("pageStart")?.pop(),
         wanted: keys("wanted")?,
         phase: phase.ok_or("the phase is unknown")?.0,
-        uptime_ms: whole("uptimeMs")?,
+        uptime_ms: unsigned("uptimeMs")?,
     })
 }
 
-/// On one line.
+/// The result holds no line break, since the saved registry has a record on each line.
 pub fn encode_record(record: &Record) -> Vec<u8> {
-    encode_object(|writer| write_record(writer, record))
+    json_object(|writer| write_record(writer, record))
 }
 
 pub fn decode_record(bytes: &[u8]) -> Decoded<Record> {
     read_record(&json::parse(json::root(bytes)?.get())?)
 }
 
-pub(super) fn encode_object(members: impl FnOnce(&mut Writer)) -> Vec<u8> {
-    let mut out = Vec::new();
-    let mut writer = Writer::new(Format::Json, &mut out);
-    writer.begin_item("");
-    members(&mut writer);
-    writer.end_item("");
-    out
-}
-
 fn write_record(writer: &mut Writer, record: &Record) {
     match record {
         Record::Registered(Registration { instance, status_override, renewed_ms, .. }) => {
             writer.object("instance", None, |members| members.instance(instance, *renewed_ms));
-            if let Some(status) = status_override {
-                writer.text("override", status.name());
-            }
+            writer.optional("override", status_override.map(Status::name));
         }
         Record::Removed(Tombstone { key, removed_ms, .. }) => {
             write_key(writer, key);
@@ -166,7 +149,9 @@ fn write_record(writer: &mut Writer, record: &Record) {
     writer.number("cancelled", version.cancelled.0);
     if version.edits.is_some() {
         writer.object("edits", None, |edits| {
-            version.edits().for_each(|(key, stamp)| edits.number(key, stamp.0));
+            for (key, stamp) in version.edits() {
+                edits.number(key, stamp.0);
+            }
         });
     }
 }

@@ -4,7 +4,8 @@ use fastrand::Rng;
 
 use super::*;
 use crate::eureka::protection::Protection;
-use crate::eureka::record::{Record, Registration, Stamp, Tombstone, Version};
+use crate::eureka::record::{Record, Registration, Renewal, Stamp, Tombstone, Version};
+use crate::eureka::write::{Write, WriteKind, WriteOutcome};
 use crate::eureka::{DataCenter, Instance, Port, Status};
 use crate::protocol::arbitrary;
 
@@ -22,7 +23,8 @@ fn awkward_instance(rng: &mut Rng) -> Instance {
     instance.vip_address = rng.bool().then(|| awkward(rng));
     instance.metadata = (0..rng.u8(..4)).map(|_| (awkward(rng), awkward(rng))).collect();
     instance.secure_port = Port { number: rng.i32(..), enabled: rng.bool() };
-    (instance.last_dirty_ms, instance.overridden_status) = (rng.i64(..), Status::OutOfService);
+    instance.last_dirty_ms = rng.i64(..);
+    instance.overridden_status = Status::OutOfService;
     if rng.bool() {
         instance.data_center = DataCenter::Amazon(instance.metadata.clone());
     }
@@ -42,16 +44,17 @@ fn any_instance_survives_a_round_trip() {
 }
 
 #[test]
-fn a_batch_and_its_verdicts_survive_a_round_trip() {
+fn a_batch_and_its_outcomes_survive_a_round_trip() {
+    use WriteOutcome::*;
     let instance = Arc::new(awkward_instance(&mut Rng::with_seed(2)));
-    let changes = [
-        Change::about(ChangeKind::Register, &instance),
-        Change::about(ChangeKind::DeleteStatusOverride, &instance),
-        Change::new(ChangeKind::Cancel, "app", "id"),
+    let writes = [
+        Write::about(WriteKind::Register, &instance),
+        Write::about(WriteKind::DeleteStatusOverride, &instance),
+        Write::new(WriteKind::Cancel, "app", "id"),
     ];
-    assert_eq!(decode_batch(&encode_batch(&changes), 0), Ok(changes.map(Ok).to_vec()));
-    let verdicts = vec![200.into(), Verdict { status: 409, instance: Some(instance) }];
-    assert_eq!(decode_verdicts(&encode_verdicts(&verdicts)), Ok(verdicts));
+    assert_eq!(decode_batch(&encode_batch(&writes), 0), Ok(writes.map(Ok).to_vec()));
+    let outcomes = vec![Applied, Invalid, NeedsRegistration, RegistryFull, Conflict(instance)];
+    assert_eq!(decode_outcomes(&encode_outcomes(&outcomes)), Ok(outcomes));
 }
 
 #[test]

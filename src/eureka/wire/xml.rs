@@ -30,8 +30,8 @@ impl Element {
         Ok(element)
     }
 
-    /// A repeated name becomes a list.
-    fn adopt(&mut self, Self { name, mut members, text }: Self) {
+    /// Adds a finished child element. A repeated name becomes a list.
+    fn add_child(&mut self, Self { name, mut members, text }: Self) {
         let value = match (members.is_empty(), text.trim().is_empty()) {
             (true, _) => Value::String(text),
             (false, true) => Value::Object(members),
@@ -48,7 +48,7 @@ impl Element {
     }
 }
 
-/// Gives an object that holds the root element.
+/// Returns an object whose one member is the root element.
 pub fn parse(text: &str) -> Decoded<Value> {
     let malformed = |error: quick_xml::Error| format!("the XML is malformed: {error}");
     let mut reader = Reader::from_str(text);
@@ -66,7 +66,7 @@ pub fn parse(text: &str) -> Decoded<Value> {
             Event::End(_) => {
                 let parent = ancestors.pop().ok_or("the XML closes an element that is not open")?;
                 let child = std::mem::replace(&mut current, parent);
-                current.adopt(child);
+                current.add_child(child);
             }
             Event::Text(text) => current.text += &text.xml10_content(),
             Event::CData(text) => current.text += &text.xml10_content(),
@@ -82,7 +82,7 @@ pub fn parse(text: &str) -> Decoded<Value> {
     }
 }
 
-/// Leaves fewer characters as they are than XStream does, so that every parser takes the result.
+/// Escapes more characters than XStream does, so that every parser takes the result.
 pub fn escape_name(name: &str) -> String {
     let mut escaped = String::with_capacity(name.len());
     for (index, unit) in name.encode_utf16().enumerate() {

@@ -7,7 +7,7 @@ use fastrand::Rng;
 
 use crate::eureka::Status::{self, OutOfService, Up};
 use crate::eureka::server::simulation::Cluster;
-use crate::eureka::wire::ChangeKind::{Cancel, DeleteStatusOverride, Heartbeat, StatusUpdate};
+use crate::eureka::write::WriteKind::{Cancel, DeleteStatusOverride, Heartbeat, StatusUpdate};
 
 const MOMENT: Duration = Duration::from_millis(5);
 
@@ -52,7 +52,9 @@ fn a_peer_that_was_cut_off_gets_all_that_it_missed_without_a_heartbeat() {
     cluster.cut_off(1, true);
     cluster.send(0, StatusUpdate, 0, Some(OutOfService));
     cluster.edit(0, 1, "colour", "green");
-    (2..9).for_each(|id| _ = cluster.send(0, Cancel, id, None));
+    for id in 2..9 {
+        cluster.send(0, Cancel, id, None);
+    }
     cluster.pass(40, []);
     cluster.cut_off(1, false);
     cluster.replicate();
@@ -60,7 +62,7 @@ fn a_peer_that_was_cut_off_gets_all_that_it_missed_without_a_heartbeat() {
 }
 
 #[test]
-fn a_heartbeat_at_either_end_mends_a_write_that_was_never_sent() {
+fn a_heartbeat_at_either_end_repairs_a_write_that_was_never_sent() {
     for at in 0..2 {
         let mut cluster = with_override(2);
         cluster.send(0, DeleteStatusOverride, 0, Some(Up));
@@ -144,7 +146,7 @@ fn a_server_that_was_cut_off_evicts_for_itself_alone() {
     assert_all_list(&mut cluster, 2, "0 OUT_OF_SERVICE");
 }
 
-/// Stops, starts, cuts off or mends a node, or lets one of its links work.
+/// Stops, starts, cuts off or reconnects a node, or lets one of its links work.
 fn disturb(cluster: &mut Cluster, rng: &mut Rng) {
     let index = rng.usize(..3);
     match rng.u8(..6) {

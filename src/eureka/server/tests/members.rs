@@ -11,7 +11,8 @@ use crate::error::Result;
 use crate::eureka::registry::Source;
 use crate::eureka::server::peer::{Contact, PeerId};
 use crate::eureka::server::{Driver, Message, Node, Running};
-use crate::eureka::wire::{Change, ChangeKind, Phase};
+use crate::eureka::wire::Phase;
+use crate::eureka::write::Write;
 use crate::eureka::{Instance, ServerConfig};
 use crate::membership::MemberId;
 use crate::membership::calls::{Callee, Caller};
@@ -65,7 +66,7 @@ impl Member {
     fn register(&self, ids: std::ops::Range<usize>, source: Source) {
         self.with(move |node| {
             for instance in ids.map(|id| Instance::new("shop", id.to_string(), "1")) {
-                node.write(Change::about(ChangeKind::Register, &instance.into()), source);
+                node.write(Write::register(instance), source);
             }
         });
     }
@@ -89,7 +90,7 @@ fn new_members_open_and_share_what_clients_and_outside_peers_write() {
     let network = Arc::default();
     let members = [1, 2, 3].map(|id| Member::start(&network, id));
     assert!(members.iter().all(|member| member.await_list(0) == 0));
-    members[0].register(0..1, Source::Here);
+    members[0].register(0..1, Source::Local);
     members[1].register(1..2, Source::Peer);
     assert!(members.iter().all(|member| member.await_list(2) == 2));
 }
@@ -102,10 +103,10 @@ fn a_member_without_eureka_is_not_waited_for_and_a_late_one_opens_whole() {
     first.await_list(0);
     assert_eq!(first.with(|node| node.actual_peers().count()), 0);
     // More than a page.
-    first.register(0..1_500, Source::Here);
+    first.register(0..1_500, Source::Local);
     let second = Member::start(&network, 2);
     assert_eq!(second.await_list(0), 1_500);
-    first.register(1_500..1_501, Source::Here);
+    first.register(1_500..1_501, Source::Local);
     second.await_list(1_501);
 }
 
@@ -131,7 +132,7 @@ fn a_majority_does_not_open_while_another_member_is_being_copied() {
     let network = Arc::<Network>::default();
     network.0.lock().unwrap().extend([(MemberId(1), None), (MemberId(2), None)]);
     let holder = Member::start(&network, 3);
-    holder.register(0..1, Source::Here);
+    holder.register(0..1, Source::Local);
     holder.await_list(1);
     let ((asked, is_asked), (release, released)) = (mpsc::channel(), mpsc::channel::<()>());
     let slow = Slow { network, calls: 0.into(), asked, released: released.into() };
@@ -185,7 +186,7 @@ fn a_stop_gives_its_last_writes_to_a_member_that_has_only_just_come_back() {
     // The pauses between tries have grown by then.
     failures.iter().nth(2);
     flaky.is_up.store(true, Ordering::SeqCst);
-    member.register(0..1, Source::Here);
+    member.register(0..1, Source::Local);
     drop(member.running);
     member.thread.join().unwrap().unwrap();
     assert_eq!(other.with(|node| node.registry.len()), 1);

@@ -1,11 +1,11 @@
-//! What a node makes of a peer that has no stamps.
+//! Netflix's server as a peer. Its records have no stamps, and in the tests' names "it" is that peer.
 
 use std::time::Duration;
 
 use crate::eureka::server::peer::{Contact, PeerId};
 use crate::eureka::server::replication::Report;
 use crate::eureka::server::simulation::Cluster;
-use crate::eureka::wire::ChangeKind::{self, DeleteStatusOverride, Register, StatusUpdate};
+use crate::eureka::write::WriteKind::{self, DeleteStatusOverride, Register, StatusUpdate};
 use crate::eureka::{Instance, Status};
 
 /// Node 0 has saved instances 0 to 2, and has just started. Its peer is not running.
@@ -19,25 +19,25 @@ fn restarted_after(downtime_secs: u64) -> Cluster {
     cluster
 }
 
-/// As the peer has it, which last touched it `age_secs` ago.
+/// An instance as the peer lists it, last changed `age_secs` ago.
 fn listed(cluster: &mut Cluster, id: usize, age_secs: i64) -> Instance {
     let node = cluster.node(0);
     let last_updated_ms = node.now.wall_ms - age_secs * 1000;
-    let last_dirty_ms = node.registry.get("SHOP", "0").unwrap().0.last_dirty_ms;
+    let last_dirty_ms = node.registry.entries().get("SHOP", "0").unwrap().instance.last_dirty_ms;
     let mut instance = Instance::new("shop", id.to_string(), "1");
     instance.lease.registered_ms = last_updated_ms;
     Instance { last_updated_ms, last_dirty_ms, ..instance }
 }
 
-/// Returns what the peer is then sent.
-fn copy(cluster: &mut Cluster, listed: Vec<Instance>, removed: Vec<Instance>) -> Vec<ChangeKind> {
+/// Gives node 0 the peer's list, and returns the kinds of write that it sends back.
+fn copy(cluster: &mut Cluster, listed: Vec<Instance>, removed: Vec<Instance>) -> Vec<WriteKind> {
     let node = cluster.node(0);
     let peer: PeerId = node.peers[0].id.clone();
     node.handle_report(&peer, Report::List { listed, removed });
     node.handle_report(&peer, Report::Contact(Contact::Netflix));
     let updates = node.take_updates();
-    let changes = updates.iter().filter_map(|(_, update)| update.to_change(node.now.wall_ms));
-    changes.map(|change| change.kind).collect()
+    let writes = updates.iter().filter_map(|(_, update)| update.to_write(node.now.wall_ms));
+    writes.map(|write| write.kind).collect()
 }
 
 #[test]

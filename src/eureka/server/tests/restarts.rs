@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::eureka::Status::OutOfService;
 use crate::eureka::server::simulation::Cluster;
-use crate::eureka::wire::ChangeKind::{Cancel, StatusUpdate};
+use crate::eureka::write::WriteKind::{Cancel, StatusUpdate};
 
 const HOURS: Duration = Duration::from_secs(3 * 3600);
 

@@ -1,9 +1,9 @@
-//! Puts documents together from pieces that are encoded, and compressed, once.
+//! Puts listings together from pieces that are encoded, and compressed, once.
 //!
 //! A deflate stream that is flushed ends on a byte, so pieces compressed apart can simply follow one
 //! another. The short text between them goes in stored blocks, and their checksums combine.
 //!
-//! Pieces and documents hold the records that they are to show, and are made when first read. So
+//! Pieces and documents hold the instances that they are to show, and are made when first read. So
 //! the registry says what a list holds, and another thread can do the work.
 
 use std::mem;
@@ -12,8 +12,8 @@ use std::sync::{Arc, LazyLock};
 
 use flate2::{Compress, Compression, Crc, FlushCompress};
 
+use super::{Format, Writer};
 use crate::eureka::Instance;
-use crate::eureka::wire::{Format, Writer};
 use crate::http::Body;
 
 /// Deflate, with no name and no time, from an unknown system.
@@ -32,16 +32,17 @@ fn lazy<T>(make: impl FnOnce() -> T + Send + 'static) -> Lazy<T> {
     Arc::new(LazyLock::new(Box::new(make)))
 }
 
-/// Neighbouring instances as items of a list, and the joints between their applications.
+/// A run of neighbouring instances, as items of a listing. Where the application changes within
+/// the run, the piece also ends the one and begins the next.
 #[derive(Clone)]
 pub struct Piece {
     encoded: Lazy<Encoded>,
-    records: usize,
+    instances: usize,
 }
 
 struct Encoded {
     bytes: Arc<[u8]>,
-    /// Of the text, if `bytes` are compressed.
+    /// The checksum of the plain text, if `bytes` are compressed.
     checksum: Crc,
     first_app: String,
     last_app: String,
@@ -49,22 +50,22 @@ struct Encoded {
 
 impl Piece {
     /// Takes at least one instance, each with the time of its last renewal.
-    pub fn new(records: Vec<(Arc<Instance>, i64)>, encoding: Encoding) -> Self {
-        Self { records: records.len(), encoded: lazy(move || encode(&records, encoding)) }
+    pub fn new(instances: Vec<(Arc<Instance>, i64)>, encoding: Encoding) -> Self {
+        Self { instances: instances.len(), encoded: lazy(move || encode(&instances, encoding)) }
     }
 
-    /// Its records count unless a page holds it too.
+    /// How many references this piece keeps alive. Its instances count unless a cache shares it.
     fn weight(&self) -> usize {
-        1 + if Arc::strong_count(&self.encoded) == 1 { self.records } else { 0 }
+        1 + if Arc::strong_count(&self.encoded) == 1 { self.instances } else { 0 }
     }
 }
 
-fn encode(records: &[(Arc<Instance>, i64)], encoding: Encoding) -> Encoded {
+fn encode(instances: &[(Arc<Instance>, i64)], encoding: Encoding) -> Encoded {
     let (mut text, mut checksum) = (Vec::new(), Crc::new());
     let mut writer = Writer::new(encoding.format, &mut text);
-    let first_app = &records[0].0.app;
+    let first_app = &instances[0].0.app;
     let mut last_app = first_app;
-    for (instance, renewed_ms) in records {
+    for (instance, renewed_ms) in instances {
         if instance.app != *last_app {
             end_application(&mut writer);
             begin_application(&mut writer, &instance.app);
@@ -82,7 +83,7 @@ fn encode(records: &[(Arc<Instance>, i64)], encoding: Encoding) -> Encoded {
     Encoded { bytes: text.into(), checksum, first_app, last_app }
 }
 
-/// In one call, with room for any text: a flush that has run out of room can be left unfinished.
+/// Compresses in one call, with room for any text: a flush that runs out of room may not finish.
 fn deflate(text: &[u8]) -> Vec<u8> {
     let mut deflated = Vec::with_capacity(text.len() + text.len() / 4 + 256);
     let mut compress = Compress::new(Compression::new(2), false);
@@ -106,6 +107,7 @@ fn end_application(writer: &mut Writer) {
     writer.end_item("application");
 }
 
+/// A listing that is encoded when it is first read. Clones share the work.
 #[derive(Clone)]
 pub struct Document {
     body: Lazy<Body>,
@@ -119,24 +121,24 @@ impl Document {
         pieces: Vec<Piece>,
         encoding: Encoding,
     ) -> Self {
-        Self::new("applications", pieces, encoding, move |assembly, pieces| {
-            assembly.writer().text("versions__delta", &version.to_string());
-            assembly.writer().text("apps__hashcode", &hash_code);
-            assembly.writer().begin_list("application");
+        Self::new("applications", pieces, encoding, move |assembler, pieces| {
+            assembler.writer().text("versions__delta", &version.to_string());
+            assembler.writer().text("apps__hashcode", &hash_code);
+            assembler.writer().begin_list("application");
             if let Some(first) = pieces.first() {
-                begin_application(&mut assembly.writer(), &first.encoded.first_app);
-                assembly.join(pieces);
-                end_application(&mut assembly.writer());
+                begin_application(&mut assembler.writer(), &first.encoded.first_app);
+                assembler.join(pieces);
+                end_application(&mut assembler.writer());
             }
-            assembly.writer().end_list();
+            assembler.writer().end_list();
         })
     }
 
     pub fn application(name: String, pieces: Vec<Piece>, encoding: Encoding) -> Self {
-        Self::new("application", pieces, encoding, move |assembly, pieces| {
-            begin_instances(&mut assembly.writer(), &name);
-            assembly.join(pieces);
-            assembly.writer().end_list();
+        Self::new("application", pieces, encoding, move |assembler, pieces| {
+            begin_instances(&mut assembler.writer(), &name);
+            assembler.join(pieces);
+            assembler.writer().end_list();
         })
     }
 
@@ -144,25 +146,26 @@ impl Document {
         root: &'static str,
         pieces: Vec<Piece>,
         encoding: Encoding,
-        members: impl FnOnce(&mut Assembly, &[Piece]) + Send + 'static,
+        members: impl FnOnce(&mut Assembler, &[Piece]) + Send + 'static,
     ) -> Self {
         let untaken_weight = Arc::new(AtomicUsize::new(pieces.iter().map(Piece::weight).sum()));
         let body = lazy(move || {
-            let mut assembly = Assembly::new(encoding);
-            assembly.writer().begin_document(root);
-            members(&mut assembly, &pieces);
-            assembly.writer().end_document(root);
-            assembly.finish()
+            let mut assembler = Assembler::new(encoding);
+            assembler.writer().begin_document(root);
+            members(&mut assembler, &pieces);
+            assembler.writer().end_document(root);
+            assembler.finish()
         });
         Self { body, untaken_weight }
     }
 
-    /// How many references it holds until it is encoded. Only the first of its clones to ask is told.
+    /// How many references the document holds until it is encoded. Clones share them, so every
+    /// call but the first returns zero.
     pub fn take_weight(&self) -> usize {
         self.untaken_weight.swap(0, Ordering::Relaxed)
     }
 
-    /// `None` until [`body`](Self::body) has made it. It never waits.
+    /// The body, if [`body`](Self::body) has made it already. This never waits.
     pub fn finished_body(&self) -> Option<Body> {
         LazyLock::get(&self.body).cloned()
     }
@@ -173,7 +176,7 @@ impl Document {
     }
 }
 
-struct Assembly {
+struct Assembler {
     encoding: Encoding,
     parts: Vec<Arc<[u8]>>,
     /// What has been written since the last piece.
@@ -181,7 +184,7 @@ struct Assembly {
     checksum: Crc,
 }
 
-impl Assembly {
+impl Assembler {
     fn new(encoding: Encoding) -> Self {
         let parts = Vec::from_iter(encoding.gzip.then(|| GZIP_HEADER.into()));
         Self { encoding, parts, text: Vec::new(), checksum: Crc::new() }
@@ -209,6 +212,7 @@ impl Assembly {
         }
     }
 
+    /// Ends the text since the last piece. With gzip it goes in stored, uncompressed blocks.
     fn end_text(&mut self) {
         for block in mem::take(&mut self.text).chunks(u16::MAX.into()) {
             if self.encoding.gzip {

@@ -1,4 +1,5 @@
-//! Gives ureq the same stores, checks and renewal as every other connection has.
+//! TLS for ureq through Paddock's own [`Context`], so that HTTPS requests use the same key stores,
+//! checks and certificate renewal as every other connection.
 
 use std::fmt;
 use std::io::{self, Read, Write};

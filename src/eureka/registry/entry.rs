@@ -1,0 +1,90 @@
+//! An instance in the registry, with the state of its lease.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use crate::clock::Now;
+use crate::eureka::record::{Record, Registration, Version};
+use crate::eureka::{Instance, Status};
+
+#[derive(Clone)]
+pub struct Entry {
+    pub instance: Arc<Instance>,
+    pub status_override: Option<Status>,
+    pub version: Version,
+    /// The time of the last renewal. It is outside the instance so that a heartbeat copies nothing.
+    pub renewed_ms: i64,
+    /// The last renewal if the lease is confirmed, and otherwise when the entry was created.
+    pub term_start: Instant,
+    /// How long after `term_start` the entry is overdue.
+    pub overdue_after: Duration,
+    /// Whether the lease has been renewed since this server started.
+    pub is_confirmed: bool,
+}
+
+impl Entry {
+    pub fn unconfirmed(registration: Registration, now: Now) -> Self {
+        let Registration { instance, status_override, version, renewed_ms } = registration;
+        Self {
+            // A lease is overdue once a heartbeat is half an interval late.
+            overdue_after: instance.lease.interval() * 3 / 2,
+            term_start: now.instant,
+            is_confirmed: false,
+            instance,
+            status_override,
+            version,
+            renewed_ms,
+        }
+    }
+
+    pub fn renew(&mut self, now: Now) {
+        self.renewed_ms = now.wall_ms;
+        self.term_start = now.instant;
+        self.is_confirmed = true;
+    }
+
+    /// Adopts the renewal in a peer's record if it is the later one. Only a renewal within this
+    /// server's `uptime` confirms the lease.
+    pub fn adopt_renewal(&mut self, theirs: &Registration, uptime: Duration, now: Now) {
+        let silence = theirs.silence(now.wall_ms);
+        if silence < uptime {
+            let instant = now.instant - silence;
+            if !self.is_confirmed || instant > self.term_start {
+                self.renew(Now { instant, wall_ms: theirs.renewed_ms });
+            }
+        } else if !self.is_confirmed {
+            self.renewed_ms = self.renewed_ms.max(theirs.renewed_ms);
+        }
+    }
+
+    pub fn overdue_at(&self) -> Instant {
+        self.term_start + self.overdue_after
+    }
+
+    pub fn is_overdue(&self, now: Instant) -> bool {
+        now >= self.overdue_at()
+    }
+
+    pub fn has_lapsed(&self, now: Instant) -> bool {
+        now - self.term_start >= self.instance.lease.term()
+    }
+
+    pub fn record(&self, now: Now) -> Record {
+        Record::Registered(self.registration(now))
+    }
+
+    pub fn registration(&self, now: Now) -> Registration {
+        // The wall clock may have been set since the renewal, so the monotonic one is preferred.
+        let renewed_ms = if self.is_confirmed {
+            now.wall_ms - (now.instant - self.term_start).as_millis() as i64
+        } else {
+            self.renewed_ms
+        };
+        Registration {
+            instance: self.instance.clone(),
+            status_override: self.status_override,
+            version: self.version.clone(),
+            renewed_ms,
+        }
+    }
+}

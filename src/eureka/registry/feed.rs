@@ -1,0 +1,61 @@
+//! What has changed in the registry, as values for its owner to take after each turn.
+//!
+//! The registry does not know who reacts to its changes. Whenever it lists, replaces or unlists an
+//! instance it adds exactly one [`Event`], whatever the cause, so a consumer that applies the events
+//! in order follows the listing. Heartbeats are most of the traffic, and are only counted.
+
+use std::sync::Arc;
+
+use crate::eureka::{Action, Instance};
+
+#[derive(Default)]
+pub struct Feed {
+    /// Oldest first.
+    pub events: Vec<Event>,
+    /// How many heartbeats listed instances have sent, here or to a peer.
+    pub heartbeats: u64,
+    /// Whether a record has changed in more than its time of renewal. Every event implies this, but
+    /// stamps, tombstones and dormant instances change without one.
+    pub has_changed_records: bool,
+}
+
+pub struct Event {
+    pub kind: EventKind,
+    /// The instance as it is after the event. Its `last_updated_ms` is the time of the event.
+    pub instance: Arc<Instance>,
+    /// Whether the instance was listed before with another status or override.
+    pub has_new_status: bool,
+    pub source: Source,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EventKind {
+    /// The instance is new, or has registered again.
+    Registered,
+    MetadataChanged,
+    /// Any other change to a listed instance, usually to its status.
+    Modified,
+    Cancelled,
+    Evicted,
+}
+
+impl EventKind {
+    /// How the delta shows the event. Eureka counts a change of metadata as a registration.
+    pub(super) fn action(self) -> Action {
+        match self {
+            Self::Registered | Self::MetadataChanged => Action::Added,
+            Self::Modified => Action::Modified,
+            Self::Cancelled | Self::Evicted => Action::Deleted,
+        }
+    }
+}
+
+/// Where a change comes from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Source {
+    /// A client of this server, or the server itself.
+    Local,
+    Peer,
+    /// The saved registry, or a copy of a peer's. Nothing new has happened to such an instance.
+    Copy,
+}
