@@ -33,6 +33,7 @@ mod mutex;
 mod net;
 mod protocol;
 mod resolver;
+mod runtime;
 mod sasl;
 mod secrecy;
 mod status;

@@ -1,19 +1,22 @@
-//! The subcommands of the `paddock` program.
+//! The `paddock` program: its table of commands, and what they share for flags and errors.
 
 #[cfg(target_env = "gnu")]
 mod allocator;
 #[cfg(feature = "bench")]
 mod bench;
-mod http_flags;
+mod completion;
+mod help;
 #[cfg(feature = "inspect")]
 mod inspect;
 #[cfg(any(feature = "inspect", feature = "shell"))]
 mod json;
 mod serve;
+mod serve_flags;
 #[cfg(feature = "shell")]
 mod shell;
 #[cfg(any(feature = "inspect", feature = "shell"))]
 mod text;
+mod topics;
 
 use std::ffi::OsString;
 use std::fmt::Display;
@@ -26,9 +29,57 @@ use getopts::{Fail, Matches, Options};
 
 use crate::config::spelling;
 
-/// Why a subcommand ended early.
+struct Command {
+    name: &'static str,
+    summary: &'static str,
+    /// Must answer `--help` with [`Exit::Answer`], and do nothing else then.
+    run: fn(&[String]) -> Result<(), Exit>,
+}
+
+const COMMANDS: &[Command] = &[
+    Command { name: "serve", summary: "run a server (the default)", run: serve::run },
+    Command {
+        name: "shell",
+        summary: "browse and change the nodes of any server",
+        #[cfg(feature = "shell")]
+        run: shell::run,
+        #[cfg(not(feature = "shell"))]
+        run: |_| Err(Exit::Failed("this build lacks the shell feature".into())),
+    },
+    Command {
+        name: "inspect",
+        summary: "read or repair a data directory, offline",
+        #[cfg(feature = "inspect")]
+        run: inspect::run,
+        #[cfg(not(feature = "inspect"))]
+        run: |_| Err(Exit::Failed("this build lacks the inspect feature".into())),
+    },
+    Command {
+        name: "bench",
+        summary: "load any ZooKeeper or Eureka server",
+        #[cfg(feature = "bench")]
+        run: bench::run,
+        #[cfg(not(feature = "bench"))]
+        run: |_| Err(Exit::Failed("this build lacks the bench feature".into())),
+    },
+    Command {
+        name: "completion",
+        summary: "set up Tab in bash, zsh or fish",
+        run: completion::run,
+    },
+    Command { name: "help", summary: "explain a command or a topic", run: help::run },
+    Command { name: "version", summary: "print the version", run: help::version },
+];
+
+impl Command {
+    fn named(name: &str) -> Option<&'static Self> {
+        COMMANDS.iter().find(|command| command.name == name)
+    }
+}
+
+/// Why a command ended early.
 enum Exit {
-    /// Help or the version was asked for.
+    /// The text that was asked for, such as help. It is printed, and the program succeeds.
     Answer(String),
     /// The command line is wrong.
     Usage(String),
@@ -59,42 +110,55 @@ pub fn main() -> ExitCode {
 }
 
 fn run(args: &[String]) -> Result<(), Exit> {
-    // The shell tells of its connection in its own words.
+    // The shell reports on its connection itself, so the client's log would only repeat it.
     let is_shell = args.first().is_some_and(|command| command == "shell");
     install_logger(if is_shell { "error" } else { "info" });
-    match args.split_first().map(|(command, rest)| (command.as_str(), rest)) {
-        #[cfg(feature = "bench")]
-        Some(("bench", rest)) => bench::run(rest),
-        #[cfg(not(feature = "bench"))]
-        Some(("bench", _)) => Err(Exit::Failed("this build lacks the bench feature".into())),
-        #[cfg(feature = "inspect")]
-        Some(("inspect", rest)) => inspect::run(rest),
-        #[cfg(not(feature = "inspect"))]
-        Some(("inspect", _)) => Err(Exit::Failed("this build lacks the inspect feature".into())),
-        Some(("serve", rest)) => serve::run(rest),
-        #[cfg(feature = "shell")]
-        Some(("shell", rest)) => shell::run(rest),
-        #[cfg(not(feature = "shell"))]
-        Some(("shell", _)) => Err(Exit::Failed("this build lacks the shell feature".into())),
+    match args {
+        [flag, ..] if flag == "-h" || flag == "--help" => Err(Exit::Answer(help::main_page())),
+        [name, rest @ ..] if !name.starts_with('-') => {
+            let command = Command::named(name).ok_or_else(|| {
+                let suggestion = did_you_mean(name, COMMANDS.iter().map(|command| command.name));
+                Exit::Usage(format!("there is no command {name:?}{suggestion}"))
+            })?;
+            (command.run)(rest)
+        }
         _ => serve::run(args),
     }
 }
 
-/// Parses a subcommand's flags, and answers `--help` with `brief` followed by all of them.
-fn parse_flags(mut options: Options, args: &[String], brief: &str) -> Result<Matches, Exit> {
+/// Parses a command's flags, and answers `--help` with `brief` followed by all of them.
+fn parse_flags(options: Options, args: &[String], brief: &str) -> Result<Matches, Exit> {
+    parse_flags_with(options, args, |options| options.usage(brief))
+}
+
+/// Parses a command's flags, and answers `--help` with the text that `page` makes.
+fn parse_flags_with(
+    mut options: Options,
+    args: &[String],
+    page: impl FnOnce(&Options) -> String,
+) -> Result<Matches, Exit> {
     options.optflag("h", "help", "print this help");
-    let matches = options.parse(args).map_err(|error| match &error {
-        Fail::UnrecognizedOption(name) => {
-            let help = options.usage("");
-            let flags = help.split_whitespace().filter(|word| word.starts_with("--"));
-            Exit::Usage(format!("{error}{}", did_you_mean(&format!("--{name}"), flags)))
-        }
-        _ => Exit::Usage(error.to_string()),
-    })?;
-    if matches.opt_present("help") {
-        return Err(Exit::Answer(options.usage(brief)));
+    match options.parse(args) {
+        Ok(matches) if matches.opt_present("help") => Err(Exit::Answer(page(&options))),
+        Ok(matches) => Ok(matches),
+        Err(Fail::UnrecognizedOption(name)) => Err(unknown_flag(&name, args, &options)),
+        Err(error) => Err(Exit::Usage(error.to_string())),
     }
-    Ok(matches)
+}
+
+fn unknown_flag(name: &str, args: &[String], options: &Options) -> Exit {
+    // `getopts` takes `-server` for a run of letters and names only `s`, so find the whole word.
+    let words = args.iter().filter_map(|arg| arg.split('=').next()?.strip_prefix('-'));
+    let typed = words.filter(|_| name.len() == 1).find(|word| word.starts_with(name));
+    let page = options.usage("");
+    let flags = help::flags_in(&page);
+    let nearest = spelling::nearest(
+        typed.unwrap_or(name),
+        flags.iter().map(|it| it.0.trim_start_matches('-')),
+    );
+    let meant = flags.iter().find(|it| Some(it.0.trim_start_matches('-')) == nearest);
+    let suggestion = meant.map_or_else(String::new, |(flag, _)| format!("; did you mean {flag}?"));
+    Exit::Usage(format!("{}{suggestion}", Fail::UnrecognizedOption(name.into())))
 }
 
 /// An ending for the message about an unknown word: `; did you mean NAME?` if one of `names` is
@@ -114,9 +178,9 @@ fn flag_value<T: FromStr<Err: Display>>(matches: &Matches, name: &str) -> Result
 
 fn install_logger(default_level: &str) {
     env_logger::Builder::from_env(env_logger::Env::default().default_filter_or(default_level))
-        // Its trace shows the bytes of each request, credentials and all.
+        // This crate's trace shows the bytes of each request, credentials and all.
         .filter_module("ureq_proto", log::LevelFilter::Off)
-        // It is asked for by a setting of its own.
+        // `audit.enable` turns the audit log on, so RUST_LOG must not turn it off.
         .filter_module("audit", log::LevelFilter::Info)
         .format(|out, record| {
             let time = humantime::format_rfc3339_millis(SystemTime::now());

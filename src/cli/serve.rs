@@ -1,43 +1,24 @@
-//! `paddock serve`.
+//! `paddock serve`: starts the server, announces its ports, and stops it on a signal.
 
-use std::collections::BTreeSet;
-use std::ffi::OsString;
 use std::io::{self, ErrorKind, Write};
 use std::panic::{self, AssertUnwindSafe};
-use std::path::Path;
-use std::{env, process, thread};
+use std::{process, thread};
 
-use getopts::{Matches, Options};
 use log::{info, warn};
 use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::iterator::Signals;
 
-use super::{Exit, flag_value, http_flags, parse_flags};
-use crate::config::{ENSEMBLE_KEYS, KEY_GROUPS, Key, Settings, is_eureka_key, is_secret};
-use crate::membership::MemberId;
+use super::{Exit, help, parse_flags_with, serve_flags, topics};
 use crate::{Config, Error, Server};
-
-const BRIEF: &str = "\
-Usage: paddock [serve] [OPTIONS]
-       paddock shell [COMMAND]      browse and change the nodes of any server
-       paddock inspect COMMAND      read or repair a data directory, offline
-       paddock bench [OPTIONS]      load any ZooKeeper or Eureka server
-
-Runs a ZooKeeper and Eureka server until SIGTERM or Ctrl-C. Once serving, it
-prints `zookeeper listening on ADDRESS:PORT`, `http listening on ADDRESS:PORT`
-and `dashboard at LINK`, whose key opens the tree. It logs to standard error;
-RUST_LOG sets the level. A flag beats -D, which beats the config files, which
-for ZooKeeper beat the -D in variables such as $JVMFLAGS and
-$JAVA_TOOL_OPTIONS. Each flag's name in a file is in brackets.";
 
 pub(super) fn run(args: &[String]) -> Result<(), Exit> {
     #[cfg(target_env = "gnu")]
     super::allocator::use_one_arena();
-    let matches = parse_flags(options(), args, BRIEF)?;
+    let matches = parse_flags_with(topics::options(), args, |_| help::serve_page())?;
     if matches.opt_present("version") {
-        return Err(Exit::Answer(format!("paddock {}", env!("CARGO_PKG_VERSION"))));
+        return help::version(&[]);
     }
-    let config = config(&matches)?;
+    let config = serve_flags::sources(&matches)?.into_config()?;
     if matches.opt_present("check") {
         config.check_stores()?;
         let ports = ("portsRequire".into(), config.port_requirements());
@@ -119,106 +100,4 @@ fn start(config: Config) -> Result<Server, Exit> {
         };
         Exit::Failed(format!("{error}; {remedy}"))
     })
-}
-
-fn options() -> Options {
-    let mut options = Options::new();
-    options.optopt("", "config", "read settings from a zoo.cfg", "FILE");
-    options.optflag("", "check", "print the settings in force, without secrets, and stop");
-    options.optflag("", "in-memory", "keep nothing on disk");
-    options.optmulti("D", "", "set a key of ZooKeeper, Eureka or Spring", "KEY=VALUE");
-    http_flags::declare(&mut options);
-    KEY_GROUPS.iter().for_each(|keys| declare(&mut options, keys));
-    options.optopt("", "id", "which member this is (default: myid in the data directory)", "N");
-    let member = "a member of the ensemble and its port for peers, or a whole line as in a \
-                  zoo.cfg; repeatable [server.N]";
-    options.optmulti("", "member", member, "N=HOST:PORT");
-    declare(&mut options, ENSEMBLE_KEYS);
-    options.optflag("V", "version", "print the version");
-    options
-}
-
-fn declare<T>(options: &mut Options, keys: &[Key<T>]) {
-    for key in keys {
-        let help = format!("{} [{}]", key.help, key.name);
-        match key.hint {
-            Some(hint) => options.optopt("", key.flag, &help, hint),
-            None => options.optflag("", key.flag, &help),
-        };
-    }
-}
-
-fn config(matches: &Matches) -> Result<Config, Exit> {
-    if let Some(word) = matches.free.first() {
-        // It may be the rest of a password that has a space in it.
-        let mut keys = KEY_GROUPS.iter().copied().flatten();
-        let has_secret = keys.any(|key| is_secret(key.name) && matches.opt_present(key.flag));
-        let word = if has_secret || matches.opt_present("D") {
-            "a word".into()
-        } else {
-            format!("{word:?}")
-        };
-        return Err(Exit::Usage(format!("{word} is neither a command nor a flag")));
-    }
-    let asks_for_http = http_flags::is_asked_for(matches)?;
-    let mut settings = match matches.opt_str("config") {
-        Some(path) => Settings::from_zoo_cfg(Path::new(&path))?,
-        None => Settings::default(),
-    };
-    // A password that is not UTF-8 must be refused, not passed over.
-    let lossy = |text: OsString| text.to_string_lossy().into_owned();
-    let variables: Vec<_> =
-        env::vars_os().map(|(name, value)| (lossy(name), lossy(value))).collect();
-    // With Eureka alone, there is no port for ZooKeeper's properties to protect.
-    let serves_zookeeper = !matches.opt_present("no-zookeeper");
-    if serves_zookeeper {
-        settings.define_from_variables(&variables)?;
-    }
-    for definition in matches.opt_strs("D").iter().filter(|text| !is_eureka_key(text)) {
-        settings.define(definition);
-    }
-    KEY_GROUPS.iter().for_each(|keys| set_keys(&mut settings, matches, keys));
-    set_keys(&mut settings, matches, ENSEMBLE_KEYS);
-    set_members(&mut settings, matches)?;
-    http_flags::close_admin_ports(matches, &mut settings);
-    settings.id = flag_value(matches, "id")?;
-    settings.without_zookeeper = !serves_zookeeper;
-    settings.in_memory = matches.opt_present("in-memory");
-    if settings.in_memory && ["data-dir", "data-log-dir"].iter().any(|f| matches.opt_present(f)) {
-        return Err(Exit::Usage("--in-memory cannot go with a data directory".into()));
-    }
-    if let Some(path) = matches.opt_str("config").filter(|_| serves_zookeeper) {
-        settings.check_scripts(Path::new(&path), &variables)?;
-    }
-    let config = settings.into_config()?;
-    if asks_for_http || http_flags::is_default(matches, &config) {
-        return http_flags::apply(matches, variables, config);
-    }
-    Ok(config)
-}
-
-fn set_keys<T>(settings: &mut Settings, matches: &Matches, keys: &[Key<T>]) {
-    for key in keys {
-        if let Some(value) = matches.opt_default(key.flag, "true") {
-            settings.set(key.name, &value, format!("--{}", key.flag));
-        }
-    }
-}
-
-fn set_members(settings: &mut Settings, matches: &Matches) -> Result<(), Exit> {
-    let mut ids = BTreeSet::new();
-    for text in matches.opt_strs("member") {
-        let mistake = |why: &str| Exit::Usage(format!("--member {text:?}: {why}"));
-        let (id, line) = text.split_once('=').ok_or_else(|| mistake("expected N=HOST:PORT"))?;
-        let id = id.strip_prefix("server.").unwrap_or(id).parse::<MemberId>();
-        let id = id.map_err(|why| mistake(&why))?;
-        if line.contains('=') {
-            return Err(mistake("each member takes a --member of its own"));
-        }
-        if !ids.insert(id) {
-            return Err(mistake(&format!("there is already a --member {id}")));
-        }
-        settings.set_member(id, line);
-    }
-    Ok(())
 }

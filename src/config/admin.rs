@@ -7,7 +7,7 @@ use log::warn;
 
 use super::Config;
 use super::keys::{Key, Refusal, refuse};
-use super::values::{Parsed, boolean, host, number, optional_milliseconds};
+use super::values::{Parsed, boolean, host, number, optional_milliseconds, words};
 
 /// Where the admin commands and the metrics are served, besides on Eureka's port. The two ports
 /// need the `admin` feature.
@@ -197,6 +197,13 @@ pub const KEYS: &[Key] = &[
         apply: |config, value| {
             optional_milliseconds(value).map(|time| config.admin.backup_interval = time)
         },
+    },
+    Key {
+        name: "4lw.commands.whitelist",
+        flag: "four-letter-words",
+        hint: Some("LIST"),
+        help: "four-letter words answered besides srvr, or * (default ruok)",
+        apply: |config, value| words(value).map(|words| config.four_letter_words = words),
     },
     Key {
         name: "metricsProvider.className",

@@ -9,10 +9,11 @@ use super::Config;
 use super::jaas::Jaas;
 use super::keys::{Key, Refusal, refuse};
 use super::secrets::read_secret;
-use super::values::{Parsed, boolean, digest_id, file_location, items, path, words};
+use super::values::*;
 use crate::error::{Error, Result};
 
 pub const JAAS_FILE: &str = "java.security.auth.login.config";
+pub const SUPER_DIGEST: &str = "DigestAuthenticationProvider.superDigest";
 pub const SUPER_DIGEST_FILE: &str = "superDigestFile";
 
 /// How clients prove who they are.
@@ -166,7 +167,7 @@ pub const KEYS: &[Key] = &[
         name: "sasl.serverconfig",
         flag: "jaas-section",
         hint: Some("NAME"),
-        help: "the section of that file to read (default Server)",
+        help: "the section of the JAAS file to read (default Server)",
         apply: |config, value| name(value).map(|name| config.auth.written.section = name),
     },
     Key {
@@ -189,6 +190,13 @@ pub const KEYS: &[Key] = &[
         hint: Some("SUBJECT"),
         help: "the subject of the client certificate that ACLs do not bind",
         apply: |config, value| name(value).map(|name| config.auth.x509_super_user = name),
+    },
+    Key {
+        name: SUPER_DIGEST,
+        flag: "super-digest",
+        hint: Some("USER:HASH"),
+        help: "the digest id that ACLs do not bind",
+        apply: |config, value| digest_id(value).map(|id| config.super_digest = Some(id)),
     },
     Key {
         name: SUPER_DIGEST_FILE,
@@ -258,6 +266,20 @@ pub const KEYS: &[Key] = &[
         hint: Some("CLASS"),
         help: "one of ZooKeeper's own providers, which are built in; authProvider.N names more",
         apply: |config, value| provider(&mut config.auth, value),
+    },
+    Key {
+        name: "skipACL",
+        flag: "skip-acl",
+        hint: Some("yes|no"),
+        help: "leave ACLs unchecked (default no)",
+        apply: |config, value| waiver(value, "yes", ["no", "false"]).map(|on| config.skip_acl = on),
+    },
+    Key {
+        name: "audit.enable",
+        flag: "audit",
+        hint: None,
+        help: "log every change, and who asked for it",
+        apply: |config, value| boolean(value).map(|on| config.audit = on),
     },
 ];
 

@@ -33,7 +33,7 @@ impl Entry {
     }
 
     /// As `sets`, but a name that ends in a dot stands for all that begin with it.
-    pub fn fits(&self, name: &str) -> bool {
+    pub fn matches(&self, name: &str) -> bool {
         if name.ends_with('.') { self.begins(name) } else { self.sets(name) }
     }
 

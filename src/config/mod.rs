@@ -1,22 +1,26 @@
-//! Flags and files, turned into one validated value.
+//! The server's settings as plain values, and the reading of ZooKeeper's share of them.
+//!
+//! [`Settings`] gathers ZooKeeper's keys as text from a `zoo.cfg`, the JVM's variables and flags.
+//! The tables in [`keys`] then parse each into its field of [`Config`], and `validation` checks the
+//! fields together. `eureka::spring` does the same for Eureka's keys, and `runtime::settings` joins
+//! the two.
+//!
+//! Two rules hold throughout. A setting that asks for protection is honoured or stops the start; it
+//! is never ignored. And no message shows a value that may be a secret.
 
-mod admin;
-mod auth;
-mod catalogue;
+pub mod admin;
+pub mod auth;
 #[cfg(feature = "cluster")]
 mod config_file;
 mod effective;
 mod ensemble;
-mod ensemble_keys;
 mod entry;
 #[cfg(feature = "eureka")]
 pub mod eureka;
 pub mod file;
-mod ignored;
 mod jaas;
 pub mod jvm;
-mod keys;
-mod limits;
+pub mod keys;
 mod membership;
 pub mod properties;
 mod secrets;
@@ -31,7 +35,7 @@ pub mod values;
 
 use std::fmt;
 use std::net::{Ipv4Addr, SocketAddr};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 pub use admin::Admin;
@@ -39,18 +43,14 @@ pub use auth::Auth;
 #[cfg(feature = "cluster")]
 pub use config_file::ConfigFile;
 pub use ensemble::Ensemble;
-pub use ensemble_keys::ENSEMBLE_KEYS;
 pub use jaas::Jaas;
-#[cfg(feature = "inspect")]
-pub use keys::KEYS;
-pub use keys::{KEY_GROUPS, Key, is_eureka_key};
+pub use keys::is_eureka_key;
 pub use properties::printable;
 pub use secrets::{is_secret, read_secret};
 pub use settings::Settings;
 pub use tls::Tls;
 
 use crate::database::Rules;
-use crate::error::{Error, Result};
 use crate::storage::{self, Retention, SnapshotSchedule};
 
 /// How a [`Server`](crate::Server) runs. Start from a constructor, then set fields.
@@ -202,12 +202,6 @@ impl Config {
     /// A server on a free loopback port that keeps its data in `directory`.
     pub fn with_data_dir(directory: impl Into<PathBuf>) -> Self {
         Self { data_dir: Some(directory.into()), ..Self::in_memory() }
-    }
-
-    /// Reads a `zoo.cfg`, which keeps ZooKeeper's meaning: without `clientPortAddress` the server
-    /// listens on every interface.
-    pub fn from_zoo_cfg(path: impl AsRef<Path>) -> Result<Self, Error> {
-        Settings::from_zoo_cfg(path.as_ref())?.into_config()
     }
 
     /// The shortest and the longest.

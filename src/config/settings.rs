@@ -6,17 +6,21 @@ use std::path::{Path, PathBuf};
 
 use log::{info, warn};
 
-use super::catalogue::{Treatment, suggestion, treatment};
-use super::ensemble_keys::{
-    ENSEMBLE_KEYS, ENSEMBLE_REFUSALS, REFUSALS_WITHOUT_SECRET, STANDALONE_ENABLED,
-};
 use super::entry::Entry;
-use super::keys::{KEY_GROUPS, KEYS, Key, REFUSAL_GROUPS, Refusal, WAIVERS};
+use super::keys::ensemble::{
+    MEMBER_KEYS, MEMBER_REFUSALS, REFUSALS_WITHOUT_SECRET, STANDALONE_ENABLED,
+};
+use super::keys::{
+    KEY_GROUPS, Key, REFUSAL_GROUPS, Refusal, Treatment, storage, suggestion, treatment,
+};
 use super::properties::{self, Property, printable};
 use super::server_lines::{self, ServerLines};
 use super::{Config, Ensemble, auth, file, values};
 use crate::error::{Error, Result};
 use crate::membership::{self, MemberId};
+
+/// These can give up a protection, so they count only as ZooKeeper spells them.
+const WAIVERS: [&str; 2] = ["skipACL", "forceSync"];
 
 /// Of two entries for one key, the later wins.
 #[derive(Default)]
@@ -60,6 +64,14 @@ impl Settings {
         self.set(key.strip_prefix("zookeeper.").unwrap_or(key), value, source);
     }
 
+    /// These settings, overruled by those that `flags` has gathered from the command line.
+    pub fn overruled_by(mut self, flags: Self) -> Self {
+        for entry in flags.entries {
+            self.put(entry);
+        }
+        Self { entries: self.entries, file: self.file, ..flags }
+    }
+
     /// Drops all but these keys, and with them any reason to refuse the others.
     #[cfg(feature = "inspect")]
     pub fn keep_only(&mut self, keys: &[&str]) {
@@ -78,7 +90,7 @@ impl Settings {
         }
         // The directory comes first, since its `myid` says which line gives the client port.
         if let Some(entry) = self.take("dataDir") {
-            apply(KEYS, &entry, &mut config)?;
+            apply(storage::KEYS, &entry, &mut config)?;
         }
         config.data_dir = config.data_dir.filter(|_| !self.in_memory);
         let lines = ServerLines(self.entries.extract_if(.., |entry| is_line(entry)).collect());
@@ -140,12 +152,12 @@ impl Settings {
         for entry in mem::take(&mut self.entries) {
             if entry.is("peerType") {
                 check_role(&entry, &ensemble)?;
-            } else if !apply(ENSEMBLE_KEYS, &entry, &mut ensemble)? {
+            } else if !apply(MEMBER_KEYS, &entry, &mut ensemble)? {
                 self.entries.push(entry);
             }
         }
         for entry in &self.entries {
-            refuse(ENSEMBLE_REFUSALS, entry)?;
+            refuse(MEMBER_REFUSALS, entry)?;
             if ensemble.secret.is_none() {
                 refuse(REFUSALS_WITHOUT_SECRET, entry)?;
             }
@@ -255,11 +267,11 @@ fn apply<T>(keys: &[Key<T>], entry: &Entry, target: &mut T) -> Result<bool> {
 
 /// Returns whether `entry` is one of `refusals` that asks for nothing.
 fn refuse(refusals: &[Refusal], entry: &Entry) -> Result<bool> {
-    let refusal = refusals.iter().find(|refusal| entry.fits(refusal.name));
+    let refusal = refusals.iter().find(|refusal| entry.matches(refusal.name));
     let Some(refusal) = refusal else { return Ok(false) };
     match refusal.unless.is_some_and(|value| entry.value.eq_ignore_ascii_case(value)) {
         true => Ok(true),
-        false => Err(entry.error(format!("Paddock does not support {}", refusal.lacking))),
+        false => Err(entry.error(format!("Paddock does not support {}", refusal.feature))),
     }
 }
 

@@ -129,7 +129,7 @@ macro_rules! keys {
                 name: concat!("ssl.quorum.", $name),
                 flag: concat!("peer-tls-", $flag),
                 hint: Some($hint),
-                help: concat!("as --tls-", $flag),
+                help: concat!("between members: ", $help),
                 apply: |config, value| apply($apply, &mut config.tls.peers, value),
             },)*
         ]
@@ -149,7 +149,7 @@ pub const KEYS: &[Key] = keys! {
             name: "secureClientPortAddress",
             flag: "secure-bind",
             hint: Some("ADDRESS"),
-            help: "address for those clients (default 127.0.0.1; with --config, all)",
+            help: "address for clients that speak TLS (default 127.0.0.1; with --config, all)",
             apply: |config, value| host(value).map(|ip| config.tls.ip = ip),
         },
         Key {
@@ -184,14 +184,14 @@ pub const KEYS: &[Key] = keys! {
             name: "admin.portUnification",
             flag: "admin-port-unification",
             hint: None,
-            help: "serve both HTTP and HTTPS there",
+            help: "serve both HTTP and HTTPS on the admin port",
             apply: |config, value| boolean(value).map(|on| config.tls.unifies_admin_port = on),
         },
         Key {
             name: "admin.needClientAuth",
             flag: "admin-need-client-auth",
             hint: None,
-            help: "callers over HTTPS must show a trusted certificate",
+            help: "HTTPS callers of the admin port must show a trusted certificate",
             apply: |config, value| boolean(value).map(|on| config.tls.admin_needs_certificate = on),
         },
     ]
@@ -199,17 +199,17 @@ pub const KEYS: &[Key] = keys! {
         |tls, value| path(value).map(|path| tls.key_store.path = Some(path));
     "keyStore.password", "key-store-password", "PASSWORD", "opens the key store",
         |tls, value| text(value).map(|text| tls.key_store.password = Some(text));
-    "keyStore.passwordPath", "key-store-password-file", "FILE", "holds that password",
+    "keyStore.passwordPath", "key-store-password-file", "FILE", "holds the key store's password",
         |tls, value| path(value).map(|path| tls.key_store.password_path = Some(path));
-    "keyStore.type", "key-store-type", "TYPE", "not needed, since the content tells",
+    "keyStore.type", "key-store-type", "TYPE", "PEM or PKCS12; not needed, since it is detected",
         |_, value| store_type(value);
-    "trustStore.location", "trust-store", "FILE", "whose certificates are trusted",
+    "trustStore.location", "trust-store", "FILE", "the certificates that are trusted",
         |tls, value| path(value).map(|path| tls.trust_store.path = Some(path));
     "trustStore.password", "trust-store-password", "PASSWORD", "opens the trust store",
         |tls, value| text(value).map(|text| tls.trust_store.password = Some(text));
-    "trustStore.passwordPath", "trust-store-password-file", "FILE", "holds that password",
+    "trustStore.passwordPath", "trust-store-password-file", "FILE", "holds the trust store's password",
         |tls, value| path(value).map(|path| tls.trust_store.password_path = Some(path));
-    "trustStore.type", "trust-store-type", "TYPE", "not needed, since the content tells",
+    "trustStore.type", "trust-store-type", "TYPE", "PEM or PKCS12; not needed, since it is detected",
         |_, value| store_type(value);
     "clientAuth", "client-auth", "need|want|none", "whether clients show certificates (default need)",
         |tls, value| value.parse().map(|choice| tls.client_auth = choice);
@@ -218,11 +218,11 @@ pub const KEYS: &[Key] = keys! {
     "clientHostnameVerification", "verify-client-hosts", "true|false",
         "whether a client's certificate must name its host (default false; for peers, true)",
         |tls, value| boolean(value).map(|on| tls.verify_client_host_names = on);
-    "protocol", "protocol", "VERSION", "the newest version, unless they are listed",
+    "protocol", "protocol", "VERSION", "the newest version of TLS, if none are listed (default TLSv1.3)",
         newest_protocol;
     "enabledProtocols", "protocols", "LIST", "the versions allowed (default TLSv1.2,TLSv1.3)",
         |tls, value| list(value).map(|names| tls.protocols = names);
-    "ciphersuites", "cipher-suites", "LIST", "the suites allowed, by Java's names",
+    "ciphersuites", "cipher-suites", "LIST", "the suites allowed, by Java's names (default all)",
         |tls, value| list(value).map(|names| tls.cipher_suites = names);
 };
 

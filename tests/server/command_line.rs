@@ -12,14 +12,6 @@ use crate::support::client::Client;
 use crate::support::process::{Paddock, Process, paddock};
 use crate::support::request::Request;
 
-/// The output of a run that must succeed quietly.
-#[track_caller]
-fn answer(args: &str) -> String {
-    let mut process = Process::spawn(&mut paddock(args));
-    assert_eq!((process.wait().code(), process.stderr().as_str()), (Some(0), ""));
-    process.stdout()
-}
-
 /// The one line with which a run must fail.
 #[track_caller]
 pub fn complaint(command: &mut Command) -> String {
@@ -38,21 +30,6 @@ pub fn directory_with_config(line: &str) -> TempDir {
     let text = format!("{first}\n{line}\nadmin.enableServer=false\n");
     fs::write(directory.path().join("zoo.cfg"), text).unwrap();
     directory
-}
-
-#[test]
-fn help_names_the_flags_and_their_config_keys() {
-    let help = answer("serve --help");
-    for part in ["Usage:", "--port", "--bind", "--data-dir", "--config", "--in-memory", "[dataDir]"]
-    {
-        assert_contains(&help, part);
-    }
-    assert_contains(&answer("--help"), "paddock bench");
-}
-
-#[test]
-fn version_is_the_crates() {
-    assert_eq!(answer("--version"), format!("paddock {}\n", env!("CARGO_PKG_VERSION")));
 }
 
 #[test]

@@ -23,6 +23,7 @@ mod ensemble_flags;
 mod founding;
 mod four_letter_words;
 mod greedy_clients;
+mod help;
 mod http_flags;
 mod library;
 mod reaping;

@@ -115,6 +115,7 @@ fn no_secret_shows() {
     assert!(![settings, log, message].concat().contains("hunter2"));
 }
 
+#[cfg(feature = "suggestions")]
 #[test]
 fn a_misspelt_key_gets_a_suggestion() {
     let directory = directory_with_config("maxClientCnxn=1\ntcikTime=1\nsynclimt=1\nbanana=1");

@@ -5,7 +5,8 @@ use std::str::FromStr;
 use getopts::{Matches, Options};
 
 use crate::cli::{Exit, flag_value};
-use crate::config::{Config, KEYS, Settings};
+use crate::config::keys::storage::KEYS;
+use crate::config::{Config, Settings};
 use crate::protocol::{Zxid, path};
 
 /// The server's settings that bear on reading its files.

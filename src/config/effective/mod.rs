@@ -6,7 +6,7 @@ use std::fmt::Display;
 use std::path::PathBuf;
 
 use super::Config;
-use super::keys::SUPER_DIGEST;
+use super::auth::SUPER_DIGEST;
 use super::secrets::{HIDDEN, is_secret};
 
 #[derive(Default)]

@@ -109,8 +109,8 @@ fn a_rewritten_file_keeps_the_members_own_line_and_the_addresses_that_it_chose()
     ] {
         let settings = ensemble.settings_for(&members.parse().unwrap());
         crate::config::ConfigFile::of(&ensemble).unwrap().unwrap().record(&settings).unwrap();
-        let config = Config::from_zoo_cfg(directory.0.path().join("zoo.cfg")).unwrap();
-        let read_back = config.ensemble.unwrap().members.members;
+        let rewritten = Settings::from_zoo_cfg(&directory.0.path().join("zoo.cfg")).unwrap();
+        let read_back = rewritten.into_config().unwrap().ensemble.unwrap().members.members;
         assert_eq!((read_back.len(), read_back[&MemberId(2)].to_string()), (2, own_line.into()));
     }
 }

@@ -1,7 +1,7 @@
 mod auth;
-mod catalogue;
 #[cfg(feature = "cluster")]
 mod ensemble;
+mod keys;
 mod membership;
 
 use super::*;

@@ -11,7 +11,7 @@ use crate::config::read_secret;
 use crate::config::values::Parsed;
 use crate::error::{Error, Result};
 
-pub const USER: &str = "spring.security.user.name";
+const USER: &str = "spring.security.user.name";
 const PASSWORD: &str = "spring.security.user.password";
 /// The names of those two before Spring Boot 2.
 const OLD_USER: &str = "security.user.name";

@@ -10,8 +10,6 @@ use crate::config::eureka::machine;
 use crate::config::values::{Parsed, host, milliseconds, number, set_host, text};
 use crate::error::Result;
 
-pub const PORT: &str = "server.port";
-pub const ADDRESS: &str = "server.address";
 pub const ENVIRONMENT: &str = "eureka.environment";
 
 struct Key {
@@ -23,12 +21,12 @@ struct Key {
 /// Of two keys for one field, the later wins.
 const KEYS: &[Key] = &[
     Key {
-        spring: PORT,
+        spring: "server.port",
         netflix: Some("eureka.port"),
         apply: |config, value| number(value).map(|port| config.address.set_port(port)),
     },
     Key {
-        spring: ADDRESS,
+        spring: "server.address",
         netflix: None,
         apply: |config, value| set_host(&mut config.address, value),
     },

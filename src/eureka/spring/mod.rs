@@ -48,13 +48,10 @@ pub struct Sources {
     pub working_directory: PathBuf,
     /// Each `key=value`.
     pub definitions: Vec<String>,
-    pub port: Option<String>,
-    pub bind: Option<String>,
-    pub user: Option<String>,
+    /// Each flag that stands for one Spring key: the flag's name, that key and the value.
+    pub flags: Vec<(&'static str, &'static str, String)>,
     pub password_file: Option<PathBuf>,
     pub peers: Vec<String>,
-    /// Each flag for TLS that was given, the key that it stands for, and its value.
-    pub tls: Vec<(&'static str, &'static str, String)>,
     /// Whether the port is 0 unless something sets it.
     pub prefers_free_port: bool,
 }
@@ -137,19 +134,8 @@ impl Sources {
         let definitions = self.definitions.iter();
         let pairs = definitions.map(|text| text.split_once('=').unwrap_or((text, "")));
         Document::from_pairs("-D".into(), pairs).add_to(layers, Origin::Definition);
-        for (flag, key, value) in [
-            ("--http-port", keys::PORT, &self.port),
-            ("--http-bind", keys::ADDRESS, &self.bind),
-            ("--http-user", credentials::USER, &self.user),
-        ] {
-            match value.as_deref() {
-                // Most likely a shell variable that is not set.
-                Some("") => return Err(Error::Config(format!("{flag} is empty"))),
-                Some(value) => layers.set(Origin::Flag, key, value, flag.into()),
-                None => {}
-            }
-        }
-        for (flag, key, value) in &self.tls {
+        for (flag, key, value) in &self.flags {
+            // An empty value most likely comes from a shell variable that is not set.
             if value.is_empty() {
                 return Err(Error::Config(format!("--{flag} is empty")));
             }

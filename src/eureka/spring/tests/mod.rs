@@ -107,7 +107,7 @@ fn a_flag_beats_a_definition_a_variable_and_the_file_in_that_order() {
     assert_eq!(setup().variable("SPRING_APPLICATION_JSON", r#"{"server":{"port":5}}"#).port(), 5);
     assert_eq!(setup().define("server.port=3").port(), 3);
     let mut flagged = setup().define("server.port=3");
-    flagged.sources.port = Some("4".into());
+    flagged.sources.flags.push(("http-port", "server.port", "4".into()));
     assert_eq!(flagged.port(), 4);
 }
 

@@ -1,7 +1,7 @@
-//! The settings that have no effect on Paddock, and lose nothing by it.
+//! ZooKeeper's settings that have no effect on Paddock. None of them asks for protection.
 
-/// Names between spaces. One that ends in a dot stands for all that begin with it.
-pub const IGNORED: &[&str] = &[
+/// Groups of names, separated by spaces. A name that ends in a dot stands for all that begin with it.
+pub const NAMES: &[&str] = &[
     // The JVM and its logging.
     "com.sun. file.encoding java.awt. java.io. java.library.path java.net. java.rmi. \
      java.security.egd java.util. javax. jdk. jmx. jvm.pause. log. log4j. log4j2. logback. \
@@ -18,7 +18,7 @@ pub const IGNORED: &[&str] = &[
      watcherCleanThreshold watcherCleanIntervalInSeconds maxInProcessingDeadWatchers \
      bitHashCacheSize enableEagerACLCheck closeSessionTxn.enabled clientPortListenBacklog \
      clientTcpKeepAlive localSessionsEnabled localSessionsUpgradingEnabled jaasLoginRenew",
-    // Its throttles. The guide gives most of them two names.
+    // ZooKeeper's throttles. Its guide gives most of them two names.
     "connectionMaxTokens connectionTokenFillTime connectionTokenFillCount connectionFreezeTime \
      connectionDropIncrease connectionDropDecrease connectionDecreaseRatio \
      connection_throttle_tokens connection_throttle_fill_time connection_throttle_fill_count \
@@ -33,11 +33,11 @@ pub const IGNORED: &[&str] = &[
      throttled_op_wait_time largeRequestMaxBytes largeRequestThreshold \
      advancedFlowControlEnabled netty.advancedFlowControl.enabled outstandingHandshake.limit \
      netty.server.outstandingHandshake.limit netty.server.earlyDropSecureConnectionHandshakes",
-    // How it writes its files.
+    // How ZooKeeper writes its files.
     "preAllocSize txnLogSizeLimitInKb flushDelay maxWriteQueuePollTime maxBatchSize \
      snapshot.compression.method snapshotSizeFactor digest.enabled \
      serializeLastProcessedZxid.enabled jute.maxbuffer.extrasize syncEnabled observer.syncEnabled",
-    // Its own consensus protocol.
+    // ZooKeeper's consensus protocol.
     "initLimit syncLimit electionAlg electionPortBindRetry cnxTimeout quorumCnxnTimeoutMs \
      tcpKeepAlive commitLogCount connectToLearnerMasterLimit leaderServes \
      fastleader.minNotificationInterval fastleader.maxNotificationInterval \
@@ -54,11 +54,11 @@ pub const IGNORED: &[&str] = &[
      quorum.auth.server.loginContext",
     // Only a login with Kerberos reads these, and a JAAS file that has one stops the start.
     "kerberos. java.security.krb5. quorum.auth.kerberos. security.auth_to_local",
-    // Its TLS engine. Renewed certificates are always picked up.
+    // ZooKeeper's TLS engine. Renewed certificates are always picked up.
     "ssl.sslProvider ssl.quorum.sslProvider ssl.handshakeDetectionTimeoutMillis \
      ssl.quorum.handshakeDetectionTimeoutMillis ssl.allowReverseDnsLookup \
      ssl.quorum.allowReverseDnsLookup sslQuorumReloadCertFiles client.certReload",
-    // Its web servers.
+    // ZooKeeper's web servers.
     "admin.idleTimeout admin.httpVersion metricsProvider.exportJvmInfo \
      metricsProvider.numWorkerThreads metricsProvider.maxQueueSize \
      metricsProvider.workerShutdownTimeoutMs",

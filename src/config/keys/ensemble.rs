@@ -1,20 +1,30 @@
-//! The settings that only a member of an ensemble has.
+//! The settings of a member of an ensemble.
 
 use std::path::Path;
 
-use super::ensemble::MIN_SECRET_BYTES;
-use super::keys::{Key, Refusal, refuse};
-use super::values::{Parsed, boolean, path};
-use super::{Ensemble, file};
+use super::{Key, Refusal, refuse};
+use crate::config::ensemble::MIN_SECRET_BYTES;
+use crate::config::values::{Parsed, boolean, path};
+use crate::config::{Ensemble, file};
 
 pub const STANDALONE_ENABLED: &str = "standaloneEnabled";
 
-pub const ENSEMBLE_KEYS: &[Key<Ensemble>] = &[
+/// A single server reads these too, since they decide how it answers `reconfig`.
+pub const KEYS: &[Key] = &[Key {
+    name: "reconfigEnabled",
+    flag: "reconfig-enabled",
+    hint: None,
+    help: "let reconfig change an ensemble's members",
+    apply: |config, value| boolean(value).map(|on| config.reconfig_enabled = on),
+}];
+
+/// A single server ignores these.
+pub const MEMBER_KEYS: &[Key<Ensemble>] = &[
     Key {
         name: "peerSecretFile",
         flag: "peer-secret-file",
         hint: Some("FILE"),
-        help: "holds a secret that all members share (default: peers are known by address)",
+        help: "holds a secret that all members share; without one, peers are known by address",
         apply: |ensemble, value| secret(&path(value)?).map(|bytes| ensemble.secret = Some(bytes)),
     },
     Key {
@@ -51,13 +61,13 @@ pub const ENSEMBLE_KEYS: &[Key<Ensemble>] = &[
     },
 ];
 
-pub const ENSEMBLE_REFUSALS: &[Refusal] = &[
+pub const MEMBER_REFUSALS: &[Refusal] = &[
     refuse("group.", None, "hierarchical quorums"),
     refuse("weight.", None, "weighted votes"),
     refuse("oraclePath", None, "a quorum oracle"),
 ];
 
-/// A secret gives what these ask for: that members prove who they are.
+/// These ask that members prove who they are. A peer secret does that, so with one they pass.
 pub const REFUSALS_WITHOUT_SECRET: &[Refusal] = &[
     refuse("quorum.auth.learnerRequireSasl", Some("false"), SASL),
     refuse("quorum.auth.serverRequireSasl", Some("false"), SASL),
@@ -65,7 +75,7 @@ pub const REFUSALS_WITHOUT_SECRET: &[Refusal] = &[
 
 const SASL: &str = "SASL between members; --peer-secret-file takes its place";
 
-/// Any bytes, less what an editor puts around them.
+/// Reads the peer secret: any bytes, less the byte order mark and white space that editors add.
 fn secret(path: &Path) -> Parsed<Vec<u8>> {
     let bytes = file::read(path).map_err(|error| error.to_string())?;
     let secret = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii();
