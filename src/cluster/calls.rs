@@ -13,14 +13,15 @@ use crate::membership::MemberId;
 
 const PIECE_BYTES: usize = 128 << 10;
 
-/// Of a request, or an answer.
+/// The limit on a request, and on an answer.
 const MAX_BODY_BYTES: usize = 1 << 30;
 
 /// Far more than a member makes at once. A further call is refused.
 const MAX_CALLS_PER_MEMBER: usize = 16;
 
-/// A caller that gives up does not say so, so its call is forgotten after this long without progress.
-const CALLEE_PATIENCE: Duration = Duration::from_secs(120);
+/// A caller that gives up does not say so, so its call is forgotten after this long without
+/// progress.
+const CALLEE_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// Names a call, among those that this member makes or among those that it answers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -40,7 +41,9 @@ pub enum CallEvent {
 }
 
 pub struct Calls {
+    /// The calls that this member makes.
     made: BTreeMap<CallId, Exchange>,
+    /// The calls that this member answers.
     taken: BTreeMap<CallId, Exchange>,
     next_number: u64,
     messages: Vec<(MemberId, Message)>,
@@ -54,18 +57,19 @@ struct Exchange {
     outgoing: Vec<u8>,
     sent_bytes: usize,
     incoming: Vec<u8>,
-    patience: Duration,
+    timeout: Duration,
     last_progress: Instant,
 }
 
 impl Exchange {
-    fn new(outgoing: Vec<u8>, patience: Duration, now: Instant) -> Self {
-        Self { outgoing, sent_bytes: 0, incoming: Vec::new(), patience, last_progress: now }
+    fn new(outgoing: Vec<u8>, timeout: Duration, now: Instant) -> Self {
+        Self { outgoing, sent_bytes: 0, incoming: Vec::new(), timeout, last_progress: now }
     }
 
     fn next_piece(&mut self) -> CallStep {
         let end = self.outgoing.len().min(self.sent_bytes + PIECE_BYTES);
-        let bytes = self.outgoing[mem::replace(&mut self.sent_bytes, end)..end].to_vec();
+        let bytes = self.outgoing[self.sent_bytes..end].to_vec();
+        self.sent_bytes = end;
         CallStep::Piece { bytes, is_last: end == self.outgoing.len() }
     }
 
@@ -79,7 +83,7 @@ impl Exchange {
     }
 
     fn deadline(&self) -> Instant {
-        self.last_progress + self.patience
+        self.last_progress + self.timeout
     }
 }
 
@@ -109,10 +113,10 @@ impl Calls {
         self.made.values().map(Exchange::deadline).min()
     }
 
-    pub fn call(&mut self, peer: MemberId, request: Vec<u8>, patience: Duration) -> CallId {
+    pub fn call(&mut self, peer: MemberId, request: Vec<u8>, timeout: Duration) -> CallId {
         let id = CallId { peer, number: self.next_number };
         self.next_number = self.next_number.wrapping_add(1);
-        let mut exchange = Exchange::new(request, patience, self.now);
+        let mut exchange = Exchange::new(request, timeout, self.now);
         self.send_as_caller(id, exchange.next_piece());
         self.made.insert(id, exchange);
         id
@@ -138,7 +142,7 @@ impl Calls {
             if self.taken.keys().filter(|id| id.peer == peer).count() >= MAX_CALLS_PER_MEMBER {
                 return self.end_as_callee(id, CallStep::Refused);
             }
-            self.taken.insert(id, Exchange::new(Vec::new(), CALLEE_PATIENCE, self.now));
+            self.taken.insert(id, Exchange::new(Vec::new(), CALLEE_TIMEOUT, self.now));
         }
         let Some(exchange) = self.taken.get_mut(&id) else { return };
         exchange.last_progress = self.now;
@@ -231,7 +235,7 @@ mod tests {
 
     const CALLER: MemberId = MemberId(1);
     const CALLEE: MemberId = MemberId(2);
-    const PATIENCE: Duration = Duration::from_secs(5);
+    const TIMEOUT: Duration = Duration::from_secs(5);
 
     fn pair() -> (Calls, Calls) {
         (Calls::new(u64::MAX, Instant::now()), Calls::new(0, Instant::now()))
@@ -284,7 +288,7 @@ mod tests {
         for length in [0, 1, PIECE_BYTES - 1, PIECE_BYTES, PIECE_BYTES + 1, 3 * PIECE_BYTES] {
             let mut request = vec![0; length];
             rng.fill(&mut request);
-            expected.push((caller.call(CALLEE, request.clone(), PATIENCE), Ok(request.repeat(2))));
+            expected.push((caller.call(CALLEE, request.clone(), TIMEOUT), Ok(request.repeat(2))));
         }
         exchange(&mut caller, &mut callee);
         for (id, request) in requests(&mut callee) {
@@ -298,7 +302,7 @@ mod tests {
     #[test]
     fn a_call_ends_when_it_is_declined_or_its_link_breaks() {
         let (mut caller, mut callee) = pair();
-        let [declined, broken] = [(); 2].map(|()| caller.call(CALLEE, Vec::new(), PATIENCE));
+        let [declined, broken] = [(); 2].map(|()| caller.call(CALLEE, Vec::new(), TIMEOUT));
         exchange(&mut caller, &mut callee);
         let asked = requests(&mut callee);
         callee.decline(asked[0].0);
@@ -315,7 +319,7 @@ mod tests {
     #[test]
     fn a_late_answer_is_dropped_at_both_ends() {
         let (mut caller, mut callee) = pair();
-        let id = caller.call(CALLEE, Vec::new(), PATIENCE);
+        let id = caller.call(CALLEE, Vec::new(), TIMEOUT);
         exchange(&mut caller, &mut callee);
         caller.set_time(caller.deadline().unwrap());
         assert_eq!(outcomes(&mut caller), [(id, Err(ErrorKind::TimedOut))]);
@@ -328,8 +332,7 @@ mod tests {
     #[test]
     fn one_call_too_many_is_refused() {
         let (mut caller, mut callee) = pair();
-        let ids =
-            [(); MAX_CALLS_PER_MEMBER + 1].map(|()| caller.call(CALLEE, Vec::new(), PATIENCE));
+        let ids = [(); MAX_CALLS_PER_MEMBER + 1].map(|()| caller.call(CALLEE, Vec::new(), TIMEOUT));
         exchange(&mut caller, &mut callee);
         assert_eq!(requests(&mut callee).len(), MAX_CALLS_PER_MEMBER);
         assert_eq!(outcomes(&mut caller), [(ids[MAX_CALLS_PER_MEMBER], Err(ErrorKind::Other))]);

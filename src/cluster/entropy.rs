@@ -15,7 +15,7 @@ impl Entropy {
         hmac_sha256::HMAC::mac(self.drawn.to_be_bytes(), self.seed)
     }
 
-    /// Above zero.
+    /// A random number above zero.
     pub fn id(&mut self) -> i64 {
         let bytes = self.bytes();
         (i64::from_be_bytes(std::array::from_fn(|index| bytes[index])) & i64::MAX).max(1)

@@ -1,8 +1,19 @@
-//! What a member without Raft state does, going by what its peers say of themselves.
+//! Decides whether a member without Raft state founds a cluster, from its peers' statuses.
 //!
-//! It founds a cluster only if every voter in its settings is in touch and has no Raft state either.
-//! That is not enough when its settings are out of date, since the real voters are then not asked.
-//! So an empty cluster is founded only if each of those voters is sure that it has never had one.
+//! The danger is a second cluster. Wiped members look just like new ones, and if they founded a
+//! cluster while the real one lives on, clients would see two histories and two holders of each
+//! lock. So a cluster is founded only when all of these hold:
+//!
+//! 1. No member of a cluster is in touch, or has dialled lately.
+//! 2. Every voter in the settings is in touch, has no Raft state, and lists the same voters. A
+//!    majority would not do, since an absent voter may hold a cluster, or the newest data.
+//! 3. The settings can be trusted. After a `reconfig` they may no longer name the real voters, who
+//!    are then never asked. So an empty cluster is founded only if no voter has a
+//!    [reason to think](reason_for_doubt) that it was wiped.
+//!
+//! The founder is the voter with the highest ZooKeeper epoch, then zxid, then id. Every voter works
+//! that out from the same statuses, so only one founds. Its data becomes the cluster's, and the
+//! others join as `consensus::joiners` describes.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -17,13 +28,14 @@ use crate::storage::raft::Origin;
 /// Long enough for the members of a cluster that this one has forgotten to dial it.
 const DIAL_WAIT: Duration = Duration::from_secs(3);
 
-/// So many voters may all be wiped while the ensemble of five that they grew into is sound.
+/// An ensemble of five survives the loss of two members. So if the settings list no more voters
+/// than this, they could all be wiped while the ensemble that they grew into still runs.
 const MAX_WIPED_VOTERS: usize = 2;
 
 /// Whether a member's settings keep up with `reconfig`. After a wipe they are all that it has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SettingsState {
-    /// No `reconfig` has changed them, and none could leave them behind.
+    /// No `reconfig` has changed them, and any that took place would have.
     Original,
     /// A `reconfig` has rewritten them.
     Rewritten,
@@ -31,9 +43,10 @@ pub enum SettingsState {
     MayBeStale,
 }
 
-/// Why a member without Raft state cannot be sure that it has never had a cluster, if it cannot.
+/// Why a member without Raft state may once have had a cluster. `None` if it surely has not.
 ///
-/// Having data settles less than it seems, since an operator may answer a lost disk with a backup.
+/// Having data does not remove every doubt, since an operator may replace a lost disk with a
+/// backup.
 pub fn reason_for_doubt(
     ensemble: &Ensemble,
     origin: Origin,
@@ -56,21 +69,22 @@ pub fn reason_for_doubt(
 
 /// What else bears on whether there is a cluster already.
 #[derive(Clone, Copy)]
-pub struct Signs {
+pub struct Evidence {
     pub waited: Duration,
     pub settings: SettingsState,
-    /// A member of one has dialled lately, whether or not it was let in.
+    /// A member of a cluster has dialled lately, whether or not it was let in.
     pub is_dialled_by_a_cluster: bool,
 }
 
-pub enum Verdict {
-    /// Its own data seeds a new cluster of these members.
+pub enum Decision {
+    /// This member's data seeds a new cluster of these members.
     Found(Membership),
-    Wait(Reason),
+    Wait(WaitReason),
 }
 
+/// Why no cluster is founded yet. Its text is for the log.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Reason {
+pub enum WaitReason {
     Absent(Vec<MemberId>),
     OtherMembers(MemberId),
     Founder(MemberId),
@@ -78,54 +92,54 @@ pub enum Reason {
     TooSoon,
     MayBeWiped(Vec<MemberId>),
     LacksLog(Vec<MemberId>),
-    Stranger,
+    DialledByCluster,
     NotAdmitted,
 }
 
-/// For a member that has not been admitted to a cluster. `consensus::joiners` has the rule for that.
+/// Applies the module's rules, for a member that no cluster has admitted.
 pub fn decide(
     me: MemberId,
     own: &Status,
     peers: &BTreeMap<MemberId, &Status>,
-    signs: Signs,
-) -> Verdict {
+    evidence: Evidence,
+) -> Decision {
     let joined = peers.values().filter(|status| status.joined().is_some());
     match joined.map(|status| &status.membership).max_by_key(|membership| membership.version) {
         Some(newest) if newest.members.contains_key(&me) => {
-            return Verdict::Wait(Reason::NotAdmitted);
+            return Decision::Wait(WaitReason::NotAdmitted);
         }
-        Some(_) => return Verdict::Wait(Reason::NotAMember),
+        Some(_) => return Decision::Wait(WaitReason::NotAMember),
         None => {}
     }
-    if signs.is_dialled_by_a_cluster {
-        return Verdict::Wait(Reason::Stranger);
+    if evidence.is_dialled_by_a_cluster {
+        return Decision::Wait(WaitReason::DialledByCluster);
     }
-    // The first members of an ensemble that grew look like this if a wipe has left no trace.
-    let may_have_grown = matches!(own.stage, Stage::Blank { zxid: Zxid(0), .. })
-        && (own.membership.voters().count() == 1 || signs.settings == SettingsState::MayBeStale);
-    match found(me, own, peers) {
-        Verdict::Found(_) if may_have_grown && signs.waited < DIAL_WAIT => {
-            Verdict::Wait(Reason::TooSoon)
+    // The first members of an ensemble that has grown look like this after a wipe that left no
+    // trace. They wait a little, so that the members added since have time to dial them.
+    let may_have_grown = matches!(own.stage, Stage::Unjoined { zxid: Zxid(0), .. })
+        && (own.membership.voters().count() == 1 || evidence.settings == SettingsState::MayBeStale);
+    match choose_founder(me, own, peers) {
+        Decision::Found(_) if may_have_grown && evidence.waited < DIAL_WAIT => {
+            Decision::Wait(WaitReason::TooSoon)
         }
-        verdict => verdict,
+        decision => decision,
     }
 }
 
-/// Every voter must be heard, since an absent one may hold a cluster, or the newest data.
-fn found(me: MemberId, own: &Status, peers: &BTreeMap<MemberId, &Status>) -> Verdict {
+fn choose_founder(me: MemberId, own: &Status, peers: &BTreeMap<MemberId, &Status>) -> Decision {
     let status_of = |id| if id == me { Some(own) } else { peers.get(&id).copied() };
     let absent: Vec<_> = own.membership.voters().filter(|&id| status_of(id).is_none()).collect();
     if !absent.is_empty() {
-        return Verdict::Wait(Reason::Absent(absent));
+        return Decision::Wait(WaitReason::Absent(absent));
     }
     let voters = || own.membership.voters().filter_map(|id| Some((id, status_of(id)?)));
     if let Some((id, _)) =
         voters().find(|(_, status)| !status.membership.voters().eq(own.membership.voters()))
     {
-        return Verdict::Wait(Reason::OtherMembers(id));
+        return Decision::Wait(WaitReason::OtherMembers(id));
     }
     let founder = voters().filter_map(|(id, status)| match status.stage {
-        Stage::Blank { epoch, zxid, .. } => Some((epoch, zxid, id)),
+        Stage::Unjoined { epoch, zxid, .. } => Some((epoch, zxid, id)),
         Stage::Joined(_) => None,
     });
     let (_, zxid, founder) = founder.max().unwrap_or((0, Zxid(0), me));
@@ -133,27 +147,30 @@ fn found(me: MemberId, own: &Status, peers: &BTreeMap<MemberId, &Status>) -> Ver
         voters().filter(|(_, status)| holds(&status.stage)).map(|(id, _)| id).collect()
     };
     let mut in_doubt =
-        voters_where(|stage| matches!(stage, Stage::Blank { may_be_wiped: true, .. }));
-    let without_log = voters_where(|stage| matches!(stage, Stage::Blank { lacks_log: true, .. }));
-    let with_data = voters_where(|stage| matches!(stage, Stage::Blank { zxid: Zxid(1..), .. }));
-    // A committed write is in a majority of the logs, and so in one of any half of them.
+        voters_where(|stage| matches!(stage, Stage::Unjoined { may_be_wiped: true, .. }));
+    let without_log =
+        voters_where(|stage| matches!(stage, Stage::Unjoined { lacks_log: true, .. }));
+    let with_data = voters_where(|stage| matches!(stage, Stage::Unjoined { zxid: Zxid(1..), .. }));
+    // A voter without its log may hide committed writes. Each of those is in a majority of the
+    // logs, so none is lost if at least half of the voters show theirs.
     if !without_log.is_empty() && 2 * with_data.len() < voters().count() {
-        return Verdict::Wait(Reason::LacksLog(without_log));
+        return Decision::Wait(WaitReason::LacksLog(without_log));
     }
-    // A founder with data was given it by its operator, who has wiped the others to make way.
+    // A founder with data was given it by its operator, who has wiped the others on purpose. Only
+    // the founder's own doubt counts then.
     if zxid > Zxid(0) {
         in_doubt.retain(|&id| id == founder);
     }
     if !in_doubt.is_empty() {
-        Verdict::Wait(Reason::MayBeWiped(in_doubt))
+        Decision::Wait(WaitReason::MayBeWiped(in_doubt))
     } else if founder != me {
-        Verdict::Wait(Reason::Founder(founder))
+        Decision::Wait(WaitReason::Founder(founder))
     } else {
-        Verdict::Found(with_real_hosts(own.membership.clone(), peers))
+        Decision::Found(with_real_hosts(own.membership.clone(), peers))
     }
 }
 
-/// A file often gives its own member as 0.0.0.0, which only the others' files can put right.
+/// A config file often gives its own member's host as 0.0.0.0. Takes the real one from a peer's.
 fn with_real_hosts(mut membership: Membership, peers: &BTreeMap<MemberId, &Status>) -> Membership {
     for (id, member) in
         membership.members.iter_mut().filter(|(_, member)| member.has_wildcard_host())
@@ -166,7 +183,7 @@ fn with_real_hosts(mut membership: Membership, peers: &BTreeMap<MemberId, &Statu
     membership
 }
 
-impl fmt::Display for Reason {
+impl fmt::Display for WaitReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let list = |ids: &[MemberId]| {
             ids.iter().map(MemberId::to_string).collect::<Vec<_>>().join(" and ")
@@ -199,7 +216,7 @@ impl fmt::Display for Reason {
             Self::TooSoon => {
                 write!(f, "waiting {DIAL_WAIT:?} for word of a cluster, before founding one")
             }
-            Self::Stranger => f.write_str(
+            Self::DialledByCluster => f.write_str(
                 "founding no cluster, since a member of one has dialled this member. If it is \
                  refused, list that cluster's members in this one's settings",
             ),

@@ -1,5 +1,5 @@
-//! What members say to each other once a link is proven: one message to a frame, in Jute, with
-//! Raft's own in protobuf inside.
+//! What members say to each other on an authenticated link. Each frame holds one message in
+//! Jute. Raft's own messages are protobuf inside that.
 
 use protobuf::Message as _;
 use raft::eraftpb;
@@ -13,14 +13,15 @@ use crate::protocol::{Decode, Encode, Malformed, Put, Reader, Zxid, record};
 pub enum Message {
     /// Keeps a quiet link open.
     Ping,
-    /// The first on a link, and again whenever it changes.
+    /// The first message on a link. It is sent again whenever the status changes.
     Status(Status),
     Raft(Box<eraftpb::Message>),
-    /// For the leader of `term`, and no other.
+    /// A member's writes and heartbeat round, for the leader of `term` and no other.
     Submit {
         term: u64,
         submissions: Submissions,
     },
+    /// The leader's answer to a heartbeat round.
     Confirm {
         term: u64,
         answer: Answer,
@@ -30,12 +31,13 @@ pub enum Message {
         index: u64,
         offset: u64,
     },
-    /// Empty at the end of the snapshot, and `None` if there will be no more of it.
+    /// Answers a `Fetch`. `bytes` is empty at the snapshot's end, and `None` if the upload failed.
     Piece {
         index: u64,
         offset: u64,
         bytes: Option<Vec<u8>>,
     },
+    /// The receiver has finished with the snapshot that it was offered.
     Fetched {
         index: u64,
         is_installed: bool,
@@ -66,6 +68,7 @@ pub enum CallStep {
     Unsupported,
 }
 
+/// What a member tells its peers of itself.
 #[derive(Clone, PartialEq)]
 #[cfg_attr(test, derive(Debug))]
 pub struct Status {
@@ -76,11 +79,11 @@ pub struct Status {
 #[derive(Clone, PartialEq)]
 #[cfg_attr(test, derive(Debug))]
 pub enum Stage {
-    /// It has no Raft state. What data it has is from ZooKeeper or a single Paddock.
-    Blank {
+    /// The member has no Raft state. Any data that it has is from ZooKeeper or a single Paddock.
+    Unjoined {
         epoch: i64,
         zxid: Zxid,
-        /// It cannot be sure that it has never had any.
+        /// It may have had Raft state before.
         may_be_wiped: bool,
         /// It has ZooKeeper's snapshots and no log, so it may have held writes that it cannot show.
         lacks_log: bool,
@@ -92,7 +95,7 @@ pub enum Stage {
 #[cfg_attr(test, derive(Debug))]
 pub struct Joined {
     pub cluster: i64,
-    /// As Raft counts them, the outgoing included.
+    /// The voters in Raft's configuration, in order. During a change, both the old and the new.
     pub voters: Vec<MemberId>,
     pub is_catching_up: bool,
     pub change: ChangeStage,
@@ -118,16 +121,17 @@ pub enum ChangeStage {
     Applied,
     /// The member would count those votes after a restart too.
     Stored,
-    /// So would a majority of the voters.
+    /// A majority of the voters would count those votes after a restart.
     Settled,
 }
 
 record! {
-    /// A quorum's answer to a round, which counts as the log is applied.
+    /// The answer to a heartbeat round. It takes effect as the log is applied up to its indexes.
     Answer {
         round: u64,
-        /// Of the last entry that the leader had prepared with an expiry in it, and of the very last.
+        /// No entry that the leader had prepared after this one expires a session.
         expiry_index: u64,
+        /// The last entry that the leader had prepared.
         index: u64,
     }
 }
@@ -136,13 +140,15 @@ impl Status {
     pub fn joined(&self) -> Option<&Joined> {
         match &self.stage {
             Stage::Joined(joined) => Some(joined),
-            Stage::Blank { .. } => None,
+            Stage::Unjoined { .. } => None,
         }
     }
 
-    /// Whether `sender` and `other` are the only voters, and nothing commits without `sender`.
+    /// Whether this status from `sender` shows it and `other` as the only voters, so that nothing
+    /// can have been committed without `sender`.
     ///
-    /// One that is on its way out may have missed its removal, and all that has come since.
+    /// A sender that is being removed does not count. It may have missed the end of that change,
+    /// and everything that `other` has committed alone since.
     pub fn is_of_pair(&self, sender: MemberId, other: MemberId) -> bool {
         self.joined().is_some_and(|it| it.voters == [sender.min(other), sender.max(other)])
             && self.membership.voters().any(|id| id == sender)
@@ -150,7 +156,7 @@ impl Status {
 }
 
 /// Terms and indexes stay far below this, so sums of them cannot overflow.
-pub const MAX_COUNT: u64 = 1 << 60;
+pub const MAX_TERM_OR_INDEX: u64 = 1 << 60;
 
 impl Encode for Message {
     fn encode(&self, out: &mut Vec<u8>) {
@@ -198,7 +204,7 @@ impl Decode<'_> for Message {
             8 => Self::FromCaller { number: reader.get()?, step: reader.get()? },
             9 => Self::FromCallee { number: reader.get()?, step: reader.get()? },
             10 => match reader.get()? {
-                (cluster @ 1.., secret, term @ 1..MAX_COUNT, membership) => {
+                (cluster @ 1.., secret, term @ 1..MAX_TERM_OR_INDEX, membership) => {
                     Self::Admit(Admission { cluster, secret, term, membership })
                 }
                 _ => return Err(Malformed),
@@ -243,7 +249,7 @@ impl Decode<'_> for CallStep {
 impl Encode for Stage {
     fn encode(&self, out: &mut Vec<u8>) {
         match self {
-            Self::Blank { epoch, zxid, may_be_wiped, lacks_log } => {
+            Self::Unjoined { epoch, zxid, may_be_wiped, lacks_log } => {
                 out.put(false).put((epoch, zxid, may_be_wiped, lacks_log))
             }
             Self::Joined(Joined { cluster, voters, is_catching_up, change }) => {
@@ -257,7 +263,7 @@ impl Decode<'_> for Stage {
     fn decode(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
         if !reader.get::<bool>()? {
             let (epoch, zxid, may_be_wiped, lacks_log) = reader.get()?;
-            return Ok(Self::Blank { epoch, zxid, may_be_wiped, lacks_log });
+            return Ok(Self::Unjoined { epoch, zxid, may_be_wiped, lacks_log });
         }
         let (cluster, voters, is_catching_up, change) = reader.get()?;
         let joined = Joined { cluster, voters, is_catching_up, change };

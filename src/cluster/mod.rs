@@ -1,9 +1,13 @@
 //! An ensemble: Raft in the place of one server's log, and the links between members.
 //!
-//! Consensus is the `raft` crate's. A [`Node`] feeds it and drives a [`Replica`], and like the
-//! worker it touches no socket, file or clock.
+//! Consensus is the `raft` crate's. A [`Node`] feeds it and drives a [`Replica`](replica::Replica).
+//! It touches no socket, file or clock: it takes network events, finished jobs and the time, and
+//! returns network commands and [`Job`]s. So a simulation can run it unchanged.
 //!
-//! [`Replica`]: crate::cluster::replica::Replica
+//! - [`peers`] keeps an authenticated link to each other member, and [`message`] is what they say.
+//! - [`formation`] decides when a member without Raft state may found a cluster.
+//! - [`consensus`] runs Raft, once the member has founded or joined one.
+//! - [`calls`] carries Eureka's replication over the same links, outside Raft's log.
 
 mod calls;
 mod consensus;

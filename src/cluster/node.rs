@@ -10,12 +10,12 @@ use std::time::Instant;
 use log::{info, warn};
 
 use super::calls::{CallEvent, Calls};
-use super::consensus::{Consensus, Past};
+use super::consensus::{Consensus, InitialState};
 use super::entropy::Entropy;
-use super::formation::{self, Reason, SettingsState, Signs, Verdict};
+use super::formation::{self, Decision, Evidence, SettingsState, WaitReason};
 use super::job::{Done, Job};
 use super::message::{Admission, Message, Stage, Status};
-use super::peers::{News, Peers};
+use super::peers::{PeerEvent, Peers};
 use crate::cluster::replica::Replica;
 use crate::config::Ensemble;
 use crate::database::ZkDatabase;
@@ -29,8 +29,9 @@ use crate::storage::{Secret, SnapshotSchedule};
 
 pub struct Setup {
     pub ensemble: Ensemble,
-    /// Which of the poll loop's services the peer port is, and the address that it is bound to.
+    /// Which of the poll loop's services the peer port is.
     pub service: usize,
+    /// The address that the peer port is bound to, and that dials come from.
     pub address: IpAddr,
     /// Whether the certificate of a peer that dials must name that peer's host.
     pub checks_certified_hosts: bool,
@@ -38,6 +39,7 @@ pub struct Setup {
     pub settings: SettingsState,
     pub schedule: SnapshotSchedule,
     pub limits: Limits,
+    /// The source of nonces and ids. It must be secret and differ at every start.
     pub seed: [u8; 32],
 }
 
@@ -57,14 +59,16 @@ impl Default for Limits {
 }
 
 enum Phase {
-    Blank {
+    /// The member has no Raft state, and waits to found a cluster or be admitted to one.
+    Unjoined {
         epoch: i64,
         secret: Secret,
         since: Instant,
-        reason: Option<Reason>,
+        /// The last reason for waiting that was logged.
+        reason: Option<WaitReason>,
     },
-    /// Its first state is on its way to the disk.
-    Joining(Box<Past>),
+    /// The member's first Raft state is being written. It takes no part in Raft until then.
+    Joining(Box<InitialState>),
     Joined(Box<Consensus>),
 }
 
@@ -87,7 +91,7 @@ impl Node {
     ) -> Result<Self> {
         let mut entropy = Entropy::new(setup.seed);
         let (phase, status) = match stored {
-            StoredState::Nothing { epoch, secret, origin } => {
+            StoredState::Unjoined { epoch, secret, origin } => {
                 let zxid = replica.last_applied();
                 let doubt = formation::reason_for_doubt(
                     &setup.ensemble,
@@ -99,14 +103,14 @@ impl Node {
                     info!("this member may have had a cluster before: {reason}");
                 }
                 let (may_be_wiped, lacks_log) = (doubt.is_some(), origin == Origin::LacksLog);
-                let stage = Stage::Blank { epoch, zxid, may_be_wiped, lacks_log };
+                let stage = Stage::Unjoined { epoch, zxid, may_be_wiped, lacks_log };
                 (
-                    Phase::Blank { epoch, secret, since: now, reason: None },
+                    Phase::Unjoined { epoch, secret, since: now, reason: None },
                     Status { membership: setup.ensemble.members.clone(), stage },
                 )
             }
-            StoredState::Past(past) => {
-                let consensus = Consensus::new(&setup, *past, now)?;
+            StoredState::Joined(initial) => {
+                let consensus = Consensus::new(&setup, *initial, now)?;
                 let status = consensus.status();
                 (Phase::Joined(Box::new(consensus)), status)
             }
@@ -120,7 +124,9 @@ impl Node {
         self.now = now;
         self.peers.set_time(now);
         self.calls.set_time(now);
-        self.consensus().into_iter().for_each(|consensus| consensus.set_time(now));
+        if let Phase::Joined(consensus) = &mut self.phase {
+            consensus.set_time(now);
+        }
     }
 
     /// When the next turn is due if nothing happens sooner.
@@ -140,25 +146,26 @@ impl Node {
         match (done, &mut self.phase) {
             (Done::LookedUp { host, addresses }, _) => self.peers.handle_lookup(&host, &addresses),
             (done, Phase::Joined(consensus)) => consensus.handle_done(done, &mut self.peers),
-            (_, Phase::Joining(past)) => {
-                let consensus = Consensus::new(&self.setup, Past::clone(past), self.now)?;
+            (_, Phase::Joining(initial)) => {
+                let consensus =
+                    Consensus::new(&self.setup, InitialState::clone(initial), self.now)?;
                 self.peers.announce(consensus.status());
                 self.phase = Phase::Joined(Box::new(consensus));
             }
-            (_, Phase::Blank { .. }) => unreachable!("it has asked nothing of the disk"),
+            (_, Phase::Unjoined { .. }) => unreachable!("an unjoined member has no disk jobs"),
         }
         Ok(())
     }
 
-    /// Applies what has been committed, and tells the replica where it stands.
+    /// Applies what has been committed, and tells the replica its state.
     pub fn begin_turn(&mut self, replica: &mut impl Replica) -> Result {
         self.peers.meet_deadlines();
-        let news = self.take_news();
+        let events = self.take_events();
         match &mut self.phase {
             Phase::Joined(consensus) => {
-                return consensus.begin_turn(news, &mut self.peers, replica);
+                return consensus.begin_turn(events, &mut self.peers, replica);
             }
-            Phase::Blank { .. } => self.form(news, replica),
+            Phase::Unjoined { .. } => self.form(events, replica),
             Phase::Joining(_) => {}
         }
         Ok(())
@@ -175,8 +182,9 @@ impl Node {
         Ok((self.peers.take_commands(), mem::take(&mut self.jobs)))
     }
 
-    /// Whether the newest membership that it has heard of lists it. Before it has heard of any, it
-    /// needs a majority in touch, since a cluster gives no answer to one that has yet to be added.
+    /// Whether the newest known membership lists this member. Before any is known, a majority of
+    /// the configured voters must be in touch: a cluster ignores a server that it has yet to add,
+    /// so silence proves nothing.
     pub fn is_member(&self) -> bool {
         let (own, peers) = (self.peers.status(), self.peers.statuses());
         let joined = peers.values().copied().chain([own]).filter(|it| it.joined().is_some());
@@ -200,48 +208,52 @@ impl Node {
         self.calls.take_events()
     }
 
-    /// From here on the member stands in no election, and hands over the lead if it has it.
+    /// Prepares to stop: the member campaigns no more, and transfers leadership if it has it.
     pub fn retire(&mut self) {
-        self.consensus().into_iter().for_each(Consensus::retire);
+        if let Phase::Joined(consensus) = &mut self.phase {
+            consensus.retire();
+        }
     }
 
     /// Whether stopping now would cost the others an election.
     pub fn is_transferring_leadership(&self) -> bool {
-        matches!(&self.phase, Phase::Joined(consensus) if consensus.is_handing_over(&self.peers))
+        matches!(&self.phase, Phase::Joined(consensus) if consensus.is_transferring_leadership(&self.peers))
     }
 
     pub fn status(&self) -> EnsembleStatus {
         let Ensemble { id, members, .. } = &self.setup.ensemble;
         match &self.phase {
-            Phase::Joined(consensus) => consensus.report(&self.peers),
+            Phase::Joined(consensus) => consensus.ensemble_status(&self.peers),
             _ => EnsembleStatus::unformed(*id, members, |peer| self.peers.link_to(peer).is_some()),
         }
     }
 
-    /// Its zxid and its size.
+    /// The zxid and the size in bytes of the newest snapshot.
     pub fn last_snapshot(&self) -> Option<(Zxid, u64)> {
         let Phase::Joined(consensus) = &self.phase else { return None };
         consensus.last_snapshot()
     }
 
     pub fn want_snapshot(&mut self) {
-        self.consensus().into_iter().for_each(Consensus::want_snapshot);
+        if let Phase::Joined(consensus) = &mut self.phase {
+            consensus.want_snapshot();
+        }
     }
 
-    /// Hands the calls their share of what the peers have said, and returns the rest.
-    fn take_news(&mut self) -> Vec<(MemberId, News)> {
+    /// Gives the calls the peers' events that concern them, and returns those for Raft.
+    fn take_events(&mut self) -> Vec<(MemberId, PeerEvent)> {
         let mut rest = Vec::new();
-        for (from, news) in self.peers.take_news() {
-            match news {
-                News::Message(Message::FromCaller { number, step }) => {
+        for (from, event) in self.peers.take_events() {
+            match event {
+                PeerEvent::Message(Message::FromCaller { number, step }) => {
                     self.calls.handle_caller_step(from, number, step)
                 }
-                News::Message(Message::FromCallee { number, step }) => {
+                PeerEvent::Message(Message::FromCallee { number, step }) => {
                     self.calls.handle_callee_step(from, number, step)
                 }
-                News::Down => {
+                PeerEvent::Down => {
                     self.calls.abandon(from);
-                    rest.push((from, News::Down));
+                    rest.push((from, PeerEvent::Down));
                 }
                 other => rest.push((from, other)),
             }
@@ -257,39 +269,36 @@ impl Node {
         }
     }
 
-    fn consensus(&mut self) -> Option<&mut Consensus> {
-        match &mut self.phase {
-            Phase::Joined(consensus) => Some(consensus),
-            _ => None,
-        }
-    }
-
-    fn form(&mut self, news: Vec<(MemberId, News)>, replica: &mut impl Replica) {
-        for (_, news) in news {
-            if let News::Message(Message::Admit(admission)) = news {
+    /// Joins a cluster that has admitted this member, or founds one if the rules allow.
+    fn form(&mut self, events: Vec<(MemberId, PeerEvent)>, replica: &mut impl Replica) {
+        for (_, event) in events {
+            if let PeerEvent::Message(Message::Admit(admission)) = event {
                 self.phase = Phase::Joining(Box::new(self.join(admission, replica)));
                 return;
             }
         }
-        let Phase::Blank { epoch, secret, since, reason: logged } = &mut self.phase else { return };
-        let signs = Signs {
+        let Phase::Unjoined { epoch, secret, since, reason: logged } = &mut self.phase else {
+            return;
+        };
+        let evidence = Evidence {
             waited: self.now - *since,
             settings: self.setup.settings,
             is_dialled_by_a_cluster: self.peers.is_dialled_by_a_cluster(),
         };
         let (me, statuses) = (self.setup.ensemble.id, self.peers.statuses());
-        match formation::decide(me, self.peers.status(), &statuses, signs) {
-            Verdict::Wait(reason) if logged.as_ref() == Some(&reason) => {}
-            Verdict::Wait(reason @ (Reason::MayBeWiped(_) | Reason::LacksLog(_))) => {
+        match formation::decide(me, self.peers.status(), &statuses, evidence) {
+            Decision::Wait(reason) if logged.as_ref() == Some(&reason) => {}
+            Decision::Wait(reason @ (WaitReason::MayBeWiped(_) | WaitReason::LacksLog(_))) => {
                 warn!("{}", logged.insert(reason))
             }
-            Verdict::Wait(reason) => info!("{}", logged.insert(reason)),
-            Verdict::Found(membership) => {
+            Decision::Wait(reason) => info!("{}", logged.insert(reason)),
+            Decision::Found(membership) => {
                 let identity = Identity { cluster: self.entropy.id(), secret: secret.clone() };
-                // A ZooKeeper leader shows clients its new epoch before anything is written in it.
+                // A ZooKeeper leader shows clients its new epoch before anything is written in it,
+                // and they refuse a server whose zxid is behind what they have seen.
                 let last_shown = replica.last_applied().max(Zxid(*epoch << 32));
-                let past = self.found(identity, &membership, last_shown.next(), replica);
-                self.phase = Phase::Joining(Box::new(past));
+                let initial = self.found(identity, &membership, last_shown.next(), replica);
+                self.phase = Phase::Joining(Box::new(initial));
             }
         }
     }
@@ -300,28 +309,29 @@ impl Node {
         membership: &Membership,
         zxid: Zxid,
         replica: &mut impl Replica,
-    ) -> Past {
+    ) -> InitialState {
         info!(
             "founding cluster {:#x} on the data at zxid {}",
             identity.cluster,
             replica.last_applied()
         );
         replica.bootstrap(membership, zxid);
-        let (past, checkpoint) = Past::of_founder(
+        let (initial, checkpoint) = InitialState::for_founder(
             identity.clone(),
             self.setup.ensemble.id,
             membership,
             replica.last_applied(),
         );
-        let (image, state) = (replica.image(), past.state.clone());
+        let (image, state) = (replica.image(), initial.state.clone());
         self.jobs.push(Job::Log(LogJob::Found { identity, checkpoint, image, state }));
-        past
+        initial
     }
 
-    fn join(&mut self, admission: Admission, replica: &mut impl Replica) -> Past {
+    fn join(&mut self, admission: Admission, replica: &mut impl Replica) -> InitialState {
         let identity = Identity { cluster: admission.cluster, secret: Secret(admission.secret) };
-        let past = Past::of_joiner(identity.clone(), admission.term, admission.membership);
-        let state = past.state.clone();
+        let initial =
+            InitialState::for_joiner(identity.clone(), admission.term, admission.membership);
+        let state = initial.state.clone();
         info!("joining cluster {:#x}", identity.cluster);
         if replica.last_applied().0 > 0 {
             warn!(
@@ -331,18 +341,18 @@ impl Node {
         }
         replica.set_secret(identity.secret.clone());
         self.jobs.push(Job::Log(LogJob::Join { identity, state }));
-        past
+        initial
     }
 }
 
 /// What a member found in its directory, apart from the database.
 pub enum StoredState {
-    Nothing { epoch: i64, secret: Secret, origin: Origin },
-    Past(Box<Past>),
+    Unjoined { epoch: i64, secret: Secret, origin: Origin },
+    Joined(Box<InitialState>),
 }
 
 impl StoredState {
-    /// Parts the node's share from the replica's.
+    /// Splits what was recovered into the node's part, and the replica's database and secret.
     pub fn split(recovered: RecoveredStore) -> Result<(Self, ZkDatabase, Secret)> {
         let RecoveredStore {
             identity,
@@ -357,10 +367,10 @@ impl StoredState {
             ..
         } = recovered;
         let stored = match identity {
-            Some(identity) => Self::Past(Box::new(Past::recovered(
+            Some(identity) => Self::Joined(Box::new(InitialState::recovered(
                 identity, state, checkpoint, replayed, entries,
             )?)),
-            None => Self::Nothing { epoch, secret: secret.clone(), origin },
+            None => Self::Unjoined { epoch, secret: secret.clone(), origin },
         };
         Ok((stored, database, secret))
     }

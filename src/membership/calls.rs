@@ -10,11 +10,11 @@ use super::MemberId;
 
 /// Calls other members. A call blocks, so it belongs on a helper thread.
 pub trait Caller: Send + Sync {
-    /// Sends `request` at most once, and gives up after `patience` without progress.
+    /// Sends `request` at most once, and gives up after `timeout` without progress.
     ///
     /// Fails with [`io::ErrorKind::Unsupported`] if that member has no [`Callee`], and with
     /// another kind if it cannot be reached or this server is stopping.
-    fn call(&self, to: MemberId, request: Vec<u8>, patience: Duration) -> io::Result<Vec<u8>>;
+    fn call(&self, to: MemberId, request: Vec<u8>, timeout: Duration) -> io::Result<Vec<u8>>;
 }
 
 /// Takes the answer to one call, on any thread.

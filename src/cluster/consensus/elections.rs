@@ -1,137 +1,139 @@
-//! When a member stands for election, and how a leader steps aside.
+//! When a member campaigns or votes, and how a leader hands its leadership on.
+//!
+//! Raft's safety depends on no timing, so most of this file only shortens the time without a
+//! leader. Two rules do bear on safety: [`Consensus::may_vote_for`] and
+//! [`Consensus::may_campaign`] keep a member that may have been wiped out of elections.
 
 use std::time::{Duration, Instant};
 
 use log::info;
-use raft::{INVALID_ID, ProgressState, StateRole};
 
 use super::Consensus;
-use super::ids::{member_id, raft_id};
+use crate::cluster::message::Status;
 use crate::cluster::peers::Peers;
-use crate::cluster::replica::Route;
 use crate::membership::MemberId;
 
 const TICK: Duration = Duration::from_millis(50);
-pub const HEARTBEAT_TICKS: usize = 2;
-pub const ELECTION_TICKS: usize = 20;
 
-/// Between the candidacies of those who have seen their leader die.
+/// The time between the campaigns of members that have seen their leader die.
 const STAGGER: Duration = Duration::from_millis(20);
 
-/// A member that answers heartbeats is heard several times in this.
-const FIT_SILENCE: Duration = Duration::from_millis(500);
+/// A member that is silent for this long has missed several heartbeats, and is not synced.
+const MAX_SYNCED_SILENCE: Duration = Duration::from_millis(500);
 
-/// A leader that cannot write cannot apply, and so holds up those who can.
+/// A leader whose write takes this long hands leadership on. It cannot apply what it has not
+/// written, and so holds up members whose disks are sound.
 const STALLED_DISK: Duration = Duration::from_secs(2);
 
 pub struct Elections {
     next_tick: Instant,
-    /// The term whose leader is known to be gone, and when next to stand in its place.
-    vacancy: Option<(u64, Instant)>,
-    last_led_term: u64,
+    failover: Option<Failover>,
+    last_term_with_leader: u64,
+    /// This member is stopping.
     is_retiring: bool,
-    has_handed_over: bool,
+    has_begun_transfer: bool,
+}
+
+/// The leader of `term` is known to be dead, so there is no need to wait for an election timeout.
+#[derive(Clone, Copy)]
+struct Failover {
+    term: u64,
+    campaign_at: Instant,
 }
 
 impl Elections {
     pub fn new(term: u64, now: Instant) -> Self {
         Self {
             next_tick: now,
-            vacancy: None,
-            last_led_term: term,
+            failover: None,
+            last_term_with_leader: term,
             is_retiring: false,
-            has_handed_over: false,
+            has_begun_transfer: false,
         }
     }
 
     pub fn deadline(&self) -> Instant {
-        self.vacancy.map_or(self.next_tick, |(_, due)| due.min(self.next_tick))
+        self.failover.map_or(self.next_tick, |failover| failover.campaign_at.min(self.next_tick))
     }
 }
 
 impl Consensus {
-    pub(super) fn keep_time(&mut self, peers: &Peers) {
-        let raft = &self.node.raft;
-        if raft.leader_id != INVALID_ID {
-            self.elections.last_led_term = raft.term;
-            self.elections.next_tick = self.elections.next_tick.min(self.now + TICK);
+    /// A member that is catching up may lack committed entries that it once held, so its vote could
+    /// elect a candidate that lacks them too. The exception is a cluster of two voters. There the
+    /// candidate has every committed entry, and no leader could ever be elected without this vote.
+    pub(super) fn may_vote_for(&self, candidate: MemberId, peers: &Peers) -> bool {
+        let is_pair = |status: &Status| status.is_of_pair(candidate, self.me);
+        !self.is_catching_up || peers.status_of(candidate).is_some_and(is_pair)
+    }
+
+    /// A candidate votes for itself, so it must have caught up. Its log must also be all on disk:
+    /// raft-rs asserts that of a new leader.
+    pub(super) fn may_campaign(&self) -> bool {
+        !self.is_catching_up
+            && !self.elections.is_retiring
+            && self.raft.persisted_index() == self.raft.last_index()
+    }
+
+    pub(super) fn run_timers(&mut self, peers: &Peers) {
+        let elections = &mut self.elections;
+        if self.raft.leader().is_some() {
+            elections.last_term_with_leader = self.raft.term();
+            elections.next_tick = elections.next_tick.min(self.now + TICK);
         }
-        // One tick however late, so that a pause of this member's own is not held against its leader.
-        if self.now >= self.elections.next_tick {
-            // Elections that fail may have been too short for the disks, so each gets longer.
-            let failures = (raft.term - self.elections.last_led_term).saturating_sub(1);
-            self.elections.next_tick = self.now + TICK * (1 << failures.min(3));
+        // One tick however late it is, so that this member's own pause does not depose its leader.
+        if self.now >= elections.next_tick {
+            // A failed election may have been too short for the disks, so the next gets longer.
+            let failures = (self.raft.term() - elections.last_term_with_leader).saturating_sub(1);
+            elections.next_tick = self.now + TICK * (1 << failures.min(3));
             self.tick();
         }
-        self.fill_vacancy();
-        let is_stalled =
-            self.writes.busy_since().is_some_and(|since| self.now >= since + STALLED_DISK);
+        self.run_failover();
         if self.elections.is_retiring {
-            self.elections.has_handed_over |= self.hand_over(0, peers);
-        } else if is_stalled {
-            self.hand_over(self.node.raft.raft_log.persisted + 1, peers);
+            self.elections.has_begun_transfer |= self.transfer_leadership(0, peers);
+        } else if self.writes.busy_since().is_some_and(|since| self.now >= since + STALLED_DISK) {
+            // Only a member that has written more than this one would do better.
+            self.transfer_leadership(self.raft.persisted_index() + 1, peers);
         }
     }
 
     fn tick(&mut self) {
-        let raft = &self.node.raft;
-        if raft.state == StateRole::Leader {
-            // Raft tells a successor only once, and one with a change still to apply does not stand.
-            let is_ready = |id: &u64| {
-                raft.prs().get(*id).is_some_and(|it| it.matched == raft.raft_log.last_index())
-            };
-            if let Some(successor) = raft.lead_transferee.filter(is_ready) {
-                self.node.raft.send_timeout_now(successor);
-            }
-            self.node.tick();
-        } else if !self.can_stand() {
-            // Its faith in a silent leader must still run out, or it would vote for no other.
-            self.node.raft.election_elapsed += 1;
-        } else if raft.prs().is_singleton() && raft.promotable() {
-            _ = self.node.campaign();
+        if self.raft.is_leader() {
+            self.raft.tick_leader();
+        } else if !self.may_campaign() {
+            self.raft.tick_without_campaigning();
+        } else if self.raft.is_sole_voter() {
+            self.raft.campaign();
         } else {
-            // In turn and not at random, which avoids split votes and lets a simulation repeat.
-            let ticks = ELECTION_TICKS + 1 + 2 * self.rank(INVALID_ID) % (ELECTION_TICKS - 1);
-            self.node.raft.set_randomized_election_timeout(ticks);
-            self.node.tick();
+            self.raft.tick_follower(self.rank(None));
         }
     }
 
-    /// Raft insists that a new leader's log is all on disk.
-    pub(super) fn can_stand(&self) -> bool {
-        let log = &self.node.raft.raft_log;
-        !self.is_catching_up && !self.elections.is_retiring && log.persisted == log.last_index()
+    /// How many voters have a lower id than this member, not counting `absent`.
+    fn rank(&self, absent: Option<MemberId>) -> usize {
+        self.raft.voters().into_iter().filter(|&id| id < self.me && Some(id) != absent).count()
     }
 
-    /// How many voters come before this one, apart from `absent`.
-    fn rank(&self, absent: u64) -> usize {
-        let raft = &self.node.raft;
-        raft.prs().conf().voters().ids().iter().filter(|&id| id < raft.id && id != absent).count()
-    }
-
-    /// A leader that refuses a redial is dead, which there is no need to wait a timeout to learn.
-    /// If only this member thinks so, the others ignore its pre-vote.
-    pub(super) fn suspect(&mut self, member: MemberId, peers: &Peers) {
-        if self.leader() == Some(member) && peers.link_to(member).is_none() {
-            let term = self.node.raft.term;
-            self.node.raft.become_follower(term, INVALID_ID);
-            let wait = STAGGER / 4 + STAGGER * self.rank(raft_id(member)) as u32;
-            self.elections.vacancy = Some((term, self.now + wait));
+    /// A leader that has lost its link and refuses a new one is most likely dead, so its followers
+    /// campaign at once, in order of id. If this member is wrong, the others still hear the leader
+    /// and ignore its pre-vote.
+    pub(super) fn handle_refused_dial(&mut self, member: MemberId, peers: &Peers) {
+        if self.raft.leader() == Some(member) && peers.link_to(member).is_none() {
+            self.raft.forget_leader();
+            let campaign_at = self.now + STAGGER / 4 + STAGGER * self.rank(Some(member)) as u32;
+            self.elections.failover = Some(Failover { term: self.raft.term(), campaign_at });
         }
     }
 
-    fn fill_vacancy(&mut self) {
-        let raft = &self.node.raft;
-        let is_open = |&(term, _): &(u64, _)| {
-            term == raft.term && raft.leader_id == INVALID_ID && raft.promotable()
-        };
-        self.elections.vacancy = self.elections.vacancy.filter(is_open);
-        let voters = || raft.prs().conf().voters().ids().iter().count() as u32;
-        if let Some((_, due)) = self.elections.vacancy.as_mut().filter(|(_, due)| *due <= self.now)
-        {
-            *due = self.now + STAGGER * voters();
-            if self.can_stand() {
-                _ = self.node.campaign();
+    /// Campaigns in turn with the other voters, until there is a leader or a new term.
+    fn run_failover(&mut self) {
+        let Some(failover) = &mut self.elections.failover else { return };
+        let is_over = failover.term != self.raft.term() || self.raft.leader().is_some();
+        if is_over || !self.raft.is_voter(self.me) {
+            self.elections.failover = None;
+        } else if failover.campaign_at <= self.now {
+            failover.campaign_at = self.now + STAGGER * self.raft.voters().len() as u32;
+            if self.may_campaign() {
+                self.raft.campaign();
             }
         }
     }
@@ -140,60 +142,44 @@ impl Consensus {
         self.elections.is_retiring = true;
     }
 
-    /// The successor may need this member's vote.
-    pub fn is_handing_over(&self, peers: &Peers) -> bool {
-        match self.leader() {
+    /// Whether a retiring member should stay: it leads and has a successor, or the election that it
+    /// began is still open and may need its vote.
+    pub fn is_transferring_leadership(&self, peers: &Peers) -> bool {
+        match self.raft.leader() {
             Some(leader) => leader == self.me && self.successor(0, peers).is_some(),
-            None => self.elections.has_handed_over,
+            None => self.elections.has_begun_transfer,
         }
     }
 
-    /// Returns whether a transfer of the lead is under way.
-    pub(super) fn hand_over(&mut self, min_index: u64, peers: &Peers) -> bool {
-        if self.node.raft.lead_transferee.is_none()
+    /// Begins a transfer to a voter that has the log up to `min_index`, if this member leads and
+    /// there is one. Returns whether a transfer is under way.
+    pub(super) fn transfer_leadership(&mut self, min_index: u64, peers: &Peers) -> bool {
+        if !self.raft.is_transferring_leadership()
             && let Some(successor) = self.successor(min_index, peers)
         {
             info!("handing the lead to member {successor}");
-            self.node.transfer_leader(raft_id(successor));
+            self.raft.transfer_leadership(successor);
         }
-        self.node.raft.lead_transferee.is_some()
+        self.raft.is_transferring_leadership()
     }
 
+    /// The synced voter with the longest log, if that reaches `min_index`.
     fn successor(&self, min_index: u64, peers: &Peers) -> Option<MemberId> {
-        let progress = self.node.raft.prs();
-        let candidates = self.membership.voters().filter_map(|id| {
-            let is_able = id != self.me
-                && progress.conf().voters().contains(raft_id(id))
-                && self.is_fit(id, peers);
-            Some((progress.get(raft_id(id)).filter(|_| is_able)?.matched, id))
-        });
-        candidates.max().filter(|&(matched, _)| matched >= min_index).map(|(_, id)| id)
+        let is_eligible =
+            |&id: &MemberId| id != self.me && self.raft.is_voter(id) && self.is_synced(id, peers);
+        let eligible = self.membership.voters().filter(is_eligible);
+        let (matched, id) = eligible.map(|id| (self.raft.matched_index(id), id)).max()?;
+        (matched >= Some(min_index)).then_some(id)
     }
 
-    /// Whether the member is in touch with this leader, keeps up with it, and may vote.
-    pub(super) fn is_fit(&self, id: MemberId, peers: &Peers) -> bool {
-        let raft = &self.node.raft;
-        let keeps_up = raft
-            .prs()
-            .get(raft_id(id))
-            .is_some_and(|progress| progress.state == ProgressState::Replicate);
-        let may_vote = || {
-            peers
-                .status_of(id)
-                .and_then(|status| status.joined())
-                .is_some_and(|joined| !joined.is_catching_up)
+    /// Whether this member leads, and `id` is in touch with it, keeps up, and may vote.
+    pub(super) fn is_synced(&self, id: MemberId, peers: &Peers) -> bool {
+        let is_synced_follower = || {
+            let joined = peers.status_of(id).and_then(Status::joined);
+            self.raft.is_replicating_to(id)
+                && joined.is_some_and(|joined| !joined.is_catching_up)
+                && peers.has_heard_from(id, MAX_SYNCED_SILENCE)
         };
-        raft.state == StateRole::Leader
-            && (id == self.me || keeps_up && may_vote() && peers.has_heard_from(id, FIT_SILENCE))
-    }
-
-    pub(super) fn log_route(&self, route: Option<Route>) {
-        match (route, member_id(self.node.raft.leader_id)) {
-            (Some(Route { term, link: None }), _) => info!("this member leads term {term}"),
-            (Some(Route { term, .. }), Some(leader)) => {
-                info!("following member {leader} in term {term}")
-            }
-            _ => info!("looking for a leader"),
-        }
+        self.raft.is_leader() && (id == self.me || is_synced_follower())
     }
 }

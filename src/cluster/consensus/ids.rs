@@ -1,4 +1,5 @@
-//! Raft keeps id 0 for "nobody", and ZooKeeper allows a `server.0`.
+//! Raft's ids are the members' plus one: Raft keeps 0 for "nobody", and ZooKeeper allows
+//! `server.0`.
 
 use crate::membership::MemberId;
 

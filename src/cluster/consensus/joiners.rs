@@ -5,25 +5,24 @@
 //! candidate may still be counting, and need not have told anyone else. So asking the other voters
 //! for their terms proves nothing.
 //!
-//! Instead the forgotten vote is made worthless. When a member without state is in touch, the leader
-//! appends an empty entry, the *fence*, and admits the member only once that is committed. The
-//! member takes no part in Raft until then, so a majority of the others has the fence.
+//! Instead the forgotten vote is made worthless. When a member without state is in touch, the
+//! leader appends an empty entry, the *fence*, and admits the member only once that is committed.
+//! The member takes no part in Raft until then, so a majority of the others has the fence.
 //!
 //! Why that is safe. Take any candidate that the member voted for before the wipe.
 //!
-//! - If it stood in a later term than the leader's, it cannot win. It stood before the fence was
-//!   made, so its log lacks the fence. Every majority has a voter that holds the fence. That voter
-//!   had not yet voted in the later term, or it would have refused the leader's entry. And now it
-//!   refuses the candidate, whose log is behind its own.
-//! - If it stood in the leader's term or an earlier one, its election no longer matters. The member
+//! - If it ran in a later term than the leader's, it cannot win. It asked for votes before the
+//!   fence was made, so those requests show a log without the fence. Every majority has a voter
+//!   that holds the fence. That voter had not yet voted in the later term, or it would have refused
+//!   the leader's entry. And now it refuses the candidate, whose log is behind its own.
+//! - If it ran in the leader's term or an earlier one, its election no longer matters. The member
 //!   joins at the leader's term, and votes only once it has caught up. Its log is then ahead of
-//!   that of anyone who still stands in that term.
+//!   that of anyone who still campaigns in that term.
 //!
 //! Of two voters, one alone can commit no fence. Nor is one needed: every majority includes the
 //! survivor, which remembers every vote and every committed entry.
 
 use super::Consensus;
-use super::ids::raft_id;
 use crate::cluster::message::{Admission, Message};
 use crate::cluster::peers::Peers;
 use crate::membership::MemberId;
@@ -32,7 +31,7 @@ use crate::net::ConnectionId;
 /// A member without Raft state.
 #[derive(Clone, Copy)]
 pub struct Joiner {
-    /// On another link it may have been wiped again, and needs another fence.
+    /// A fence counts only for this link. On a new one, the member may have been wiped again.
     link: ConnectionId,
     step: Step,
 }
@@ -47,27 +46,24 @@ impl Consensus {
     pub(super) fn admit_joiners(&mut self, peers: &mut Peers) {
         for (member, link) in peers.without_raft_state() {
             let joiner = self.joiners.get(&member).filter(|joiner| joiner.link == link);
-            let raft = &self.node.raft;
             let step = match joiner.map(|joiner| joiner.step) {
                 Some(Step::Admitted) => continue,
                 _ if self.is_one_of_two_voters_with(member) => Step::Admitted,
-                _ if !self.standing.is_leader() || raft.prs().get(raft_id(member)).is_none() => {
-                    continue;
-                }
+                _ if !self.member_state.is_leader() || !self.raft.has_member(member) => continue,
                 // A leader never replaces an entry of its own term, so this one is the fence.
-                Some(Step::Fenced { term, index }) if term == raft.term => {
-                    if raft.raft_log.committed < index {
+                Some(Step::Fenced { term, index }) if term == self.raft.term() => {
+                    if self.raft.commit_index() < index {
                         continue;
                     }
                     Step::Admitted
                 }
-                _ => Step::Fenced { term: raft.term, index: self.queue_empty_entry() },
+                _ => Step::Fenced { term: self.raft.term(), index: self.queue_empty_entry() },
             };
             if step == Step::Admitted {
                 let admission = Admission {
                     cluster: self.identity.cluster,
                     secret: self.identity.secret.0,
-                    term: self.node.raft.term,
+                    term: self.raft.term(),
                     membership: self.membership.clone(),
                 };
                 peers.send(member, &Message::Admit(admission));
@@ -77,13 +73,10 @@ impl Consensus {
     }
 
     fn is_one_of_two_voters_with(&self, other: MemberId) -> bool {
-        let raft = &self.node.raft;
-        let voters = raft.prs().conf().voters();
         // An entry that is committed and not yet applied may have added a third.
-        self.applied == raft.raft_log.committed
+        self.applied == self.raft.commit_index()
             && !self.is_catching_up
-            && !self.is_joint()
-            && voters.ids().iter().count() == 2
-            && [self.me, other].into_iter().all(|id| voters.contains(raft_id(id)))
+            && !self.raft.is_joint()
+            && self.raft.voters() == [self.me.min(other), self.me.max(other)]
     }
 }

@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use raft::eraftpb::{Entry, HardState, Snapshot};
 use raft::{GetEntriesContext, RaftState, StorageError};
 
-use super::point::Point;
+use super::snapshot_meta::SnapshotMeta;
 use crate::storage::raft::entry_bytes;
 
 pub struct Log {
@@ -14,17 +14,17 @@ pub struct Log {
     base: (u64, u64),
     entries: VecDeque<Entry>,
     bytes: usize,
-    /// The newest on disk.
-    pub snapshot: Option<Point>,
-    /// Raft has asked for a snapshot, and that one would not do.
+    /// The newest snapshot on disk.
+    pub snapshot: Option<SnapshotMeta>,
+    /// A new snapshot has been asked for. Raft asks through a shared reference, hence the `Cell`.
     pub wants_snapshot: Cell<bool>,
-    /// As of the start.
+    /// The term, vote and commit index that Raft starts from. It reads them only once.
     hard_state: HardState,
 }
 
 impl Log {
     pub fn new(
-        snapshot: Option<Point>,
+        snapshot: Option<SnapshotMeta>,
         base: (u64, u64),
         entries: VecDeque<Entry>,
         hard_state: HardState,
@@ -43,14 +43,12 @@ impl Log {
         self.bytes
     }
 
-    /// The first may take the place of one that is there, and of all after it.
+    /// Appends `entries`, in place of any that the log has from their first index on.
     pub fn append(&mut self, entries: &[Entry]) {
         let Some(first) = entries.first() else { return };
-        self.bytes -= self
-            .entries
-            .drain(self.position(first.index)..)
-            .map(|entry| entry_bytes(&entry))
-            .sum::<usize>();
+        for replaced in self.entries.drain(self.position(first.index)..) {
+            self.bytes -= entry_bytes(&replaced);
+        }
         self.bytes += entries.iter().map(entry_bytes).sum::<usize>();
         self.entries.extend(entries.iter().cloned());
     }
@@ -75,7 +73,7 @@ impl Log {
 
 impl raft::Storage for Log {
     fn initial_state(&self) -> raft::Result<RaftState> {
-        let conf = self.snapshot.as_ref().map(|point| point.conf.clone());
+        let conf = self.snapshot.as_ref().map(|meta| meta.conf.clone());
         Ok(RaftState::new(self.hard_state.clone(), conf.unwrap_or_default()))
     }
 
@@ -114,10 +112,11 @@ impl raft::Storage for Log {
         Ok(self.base.0 + self.entries.len() as u64)
     }
 
-    /// One is of use only if the entries after it are still here, and it lists its receiver.
+    /// A snapshot is of use only if the entries after it are still here, and its configuration
+    /// lists the receiver. Otherwise a new one is taken, and Raft tries again later.
     fn snapshot(&self, _: u64, to: u64) -> raft::Result<Snapshot> {
         let usable =
-            self.snapshot.as_ref().filter(|point| point.index >= self.base.0 && point.includes(to));
+            self.snapshot.as_ref().filter(|meta| meta.index >= self.base.0 && meta.includes(to));
         self.wants_snapshot.update(|wants| wants || usable.is_none());
         Ok(usable.ok_or(StorageError::SnapshotTemporarilyUnavailable)?.descriptor())
     }

@@ -1,4 +1,5 @@
-//! Passes Raft's log lines on. They use its own ids and are many, so all but errors are for debugging.
+//! Forwards raft-rs's `slog` lines to the `log` crate. They are many and use Raft's ids rather than
+//! the members', so all but errors are lowered to the debugging levels.
 
 use slog::{Drain, Level, Logger, Never, OwnedKVList, Record};
 

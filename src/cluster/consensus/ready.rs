@@ -1,7 +1,18 @@
 //! Carries out what Raft has decided: write, send, apply.
 //!
-//! Writes are asynchronous, so that a slow disk delays no heartbeat. A message that promises
-//! something waits for the write that makes it true.
+//! Writes are asynchronous, so that a slow disk delays no heartbeat. What keeps that safe is the
+//! rule for what may be sent before a sync: a message that promises something waits for the write
+//! that makes the promise survive a crash.
+//!
+//! - A vote, a request for votes and an acknowledgement of entries wait for every write begun so
+//!   far.
+//! - A leader's messages go at once, even with entries that it has not yet written. Raft counts the
+//!   leader's own copy towards a quorum only when it is told that the copy is durable.
+//! - A response to a heartbeat goes at once, although raft-rs would hold it. It acknowledges no
+//!   entry, and says only that the sender has seen no later term. Holding it would let a slow disk
+//!   depose a leader and end session leases.
+//! - Nothing goes at once while the term itself is not durable. A member that crashed then would
+//!   come back in an earlier term, and could contradict what it had said in this one.
 
 use std::collections::VecDeque;
 use std::io;
@@ -10,7 +21,8 @@ use std::time::Instant;
 use raft::eraftpb::{self, Entry, EntryType, MessageType};
 
 use super::Consensus;
-use super::ids::{member_id, raft_id};
+use super::adapter::Ready;
+use super::ids::member_id;
 use crate::cluster::job::Job;
 use crate::cluster::message::Message;
 use crate::cluster::peers::Peers;
@@ -19,13 +31,15 @@ use crate::database::TxnBatch;
 use crate::error::{Error, Result};
 use crate::storage::raft::{LogJob, PersistentState, entry_bytes};
 
-/// A follower whose disk has hung takes no more than this.
+/// A follower with this much still to write takes no more entries, in case its disk has hung.
 const MAX_UNWRITTEN_BYTES: usize = 128 << 20;
 
+/// The writes to the Raft log, which end in the order that they began.
 pub struct Writes {
-    /// One for each job that the log has been given.
+    /// One for each job that the log thread has yet to finish.
     pending: VecDeque<Write>,
     pending_bytes: usize,
+    /// What this member would find on its disk after a crash.
     pub durable: PersistentState,
 }
 
@@ -33,8 +47,9 @@ struct Write {
     state: PersistentState,
     bytes: usize,
     since: Instant,
-    /// The last of Raft's batches that is durable with it, and the messages that wait.
+    /// The number of the last [`Ready`] that is durable once this write is.
     ready: Option<u64>,
+    /// The messages that wait for this write.
     messages: Vec<eraftpb::Message>,
 }
 
@@ -52,6 +67,7 @@ impl Writes {
         self.pending_bytes < MAX_UNWRITTEN_BYTES
     }
 
+    /// When the oldest unfinished write began.
     pub fn busy_since(&self) -> Option<Instant> {
         self.pending.front().map(|write| write.since)
     }
@@ -59,61 +75,68 @@ impl Writes {
 
 impl Consensus {
     pub(super) fn handle_ready(&mut self, peers: &mut Peers, replica: &mut impl Replica) -> Result {
-        if !self.node.has_ready() {
+        if !self.raft.has_ready() {
             return Ok(());
         }
-        let mut ready = self.node.ready();
-        let (number, must_sync, entries) =
-            (ready.number(), ready.must_sync(), ready.take_entries());
-        let (free, mut bound) = (ready.take_messages(), ready.take_persisted_messages());
-        let (committed, reads) = (ready.take_committed_entries(), ready.take_read_states());
-        self.node.mut_store().append(&entries);
-        self.node.advance_append_async(ready);
-
-        // A new term must be durable before anything is said in it. Given that, a heartbeat's answer
-        // promises nothing.
-        let is_term_durable = self.writes.durable.hard.term == self.node.raft.term;
-        let (mut free, early) =
-            if is_term_durable { (free, Vec::new()) } else { (Vec::new(), free) };
-        free.extend(bound.extract_if(.., |message| {
-            is_term_durable && message.msg_type == MessageType::MsgHeartbeatResponse
-        }));
-        bound.extend(early);
+        let Ready { number, must_sync, entries, messages, persisted_messages, committed, reads } =
+            self.raft.take_ready();
+        let mut immediate = messages;
+        let mut after_sync = persisted_messages;
+        if self.writes.durable.hard.term == self.raft.term() {
+            let is_heartbeat_response =
+                |it: &mut eraftpb::Message| it.msg_type == MessageType::MsgHeartbeatResponse;
+            immediate.extend(after_sync.extract_if(.., is_heartbeat_response));
+        } else {
+            after_sync.append(&mut immediate);
+        }
         if must_sync {
             let bytes = entries.iter().map(entry_bytes).sum();
             self.write(LogJob::Append { entries, state: self.state() }, bytes);
         }
-        match self.writes.pending.back_mut() {
-            Some(write) => {
-                let bytes = size_of_val(bound.as_slice());
-                self.writes.pending_bytes += bytes;
-                (write.ready, write.bytes) = (Some(number), write.bytes + bytes);
-                write.messages.append(&mut bound);
-            }
-            None => self.node.on_persist_ready(number),
+        if let Some(write) = self.writes.pending.back_mut() {
+            let bytes = size_of_val(after_sync.as_slice());
+            self.writes.pending_bytes += bytes;
+            write.bytes += bytes;
+            write.ready = Some(number);
+            write.messages.append(&mut after_sync);
+        } else {
+            // Everything is durable already.
+            self.raft.on_persisted(number);
+            immediate.append(&mut after_sync);
         }
-        free.into_iter().chain(bound).for_each(|message| self.send(message, peers));
-
-        committed.iter().try_for_each(|entry| self.apply(entry, replica))?;
+        for message in immediate {
+            self.send(message, peers);
+        }
+        for entry in &committed {
+            self.apply(entry, replica)?;
+        }
         self.note_applied();
-        reads.iter().for_each(|read| self.handle_quorum(&read.request_ctx, peers));
+        for read in &reads {
+            self.handle_confirmed_read(&read.request_ctx, peers);
+        }
         Ok(())
     }
 
+    /// The oldest `count` writes are durable, so the messages that waited for them may go.
     pub(super) fn handle_written(&mut self, count: usize, peers: &mut Peers) {
         for write in self.writes.pending.drain(..count).collect::<Vec<_>>() {
-            self.has_news |= self.writes.durable.is_catching_up != write.state.is_catching_up;
+            self.has_new_status |= self.writes.durable.is_catching_up != write.state.is_catching_up;
             self.writes.pending_bytes -= write.bytes;
             self.writes.durable = write.state;
-            write.ready.into_iter().for_each(|number| self.node.on_persist_ready(number));
-            write.messages.into_iter().for_each(|message| self.send(message, peers));
+            if let Some(number) = write.ready {
+                self.raft.on_persisted(number);
+            }
+            for message in write.messages {
+                self.send(message, peers);
+            }
         }
         self.note_applied();
     }
 
-    /// The commit index goes along, though only a change of members is a reason to write it.
+    /// The state to write now. Its commit index is saved with any write, but only a change of
+    /// members makes a write for the index's own sake.
     pub(super) fn state(&self) -> PersistentState {
-        PersistentState { hard: self.node.raft.hard_state(), is_catching_up: self.is_catching_up }
+        PersistentState { hard: self.raft.hard_state(), is_catching_up: self.is_catching_up }
     }
 
     pub(super) fn save_state(&mut self) {
@@ -137,14 +160,15 @@ impl Consensus {
         self.jobs.push(Job::Log(job));
     }
 
-    /// Not true of a snapshot that is still being installed.
+    /// Entries are applied only once they are durable, so this is false only while a snapshot from
+    /// the leader is being written.
     pub(super) fn is_applied_durable(&self) -> bool {
-        self.applied <= self.node.raft.raft_log.persisted
+        self.applied <= self.raft.persisted_index()
     }
 
     fn note_applied(&mut self) {
         if self.is_applied_durable() {
-            self.node.advance_apply_to(self.applied);
+            self.raft.on_applied(self.applied);
         }
     }
 
@@ -152,15 +176,17 @@ impl Consensus {
         let Some(to) = member_id(message.to) else { return };
         let offered = message.has_snapshot().then(|| self.begin_upload(to, message.get_snapshot()));
         if !peers.send(to, &Message::Raft(Box::new(message))) {
-            offered.into_iter().for_each(|index| self.end_upload(to, index, false));
-            self.node.report_unreachable(raft_id(to));
+            if let Some(index) = offered {
+                self.end_upload(to, index, false);
+            }
+            self.raft.report_unreachable(to);
         }
     }
 
     fn apply(&mut self, entry: &Entry, replica: &mut impl Replica) -> Result {
         self.applied = entry.index;
         if entry.entry_type != EntryType::EntryNormal {
-            self.change_members(entry);
+            self.apply_conf_change(entry);
             self.note_new_members();
             return Ok(());
         }

@@ -1,19 +1,19 @@
 //! Takes snapshots, and gets one to a member that the log no longer reaches.
 //!
-//! Raft sends only a descriptor. The receiver holds it back, fetches the file a piece at a time,
-//! loads it on a helper thread, and only then lets Raft see it.
+//! Raft's own message carries only a descriptor, the *offer*. The receiver holds the offer back,
+//! fetches the file a piece at a time, and loads it on a helper thread. Only then does it give Raft
+//! the offer, so Raft never acknowledges a snapshot that the member could not load. The member's
+//! state may have moved on meanwhile, and Raft decides then whether the snapshot is still wanted.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant};
 
 use log::info;
 use raft::eraftpb::{self, Snapshot};
-use raft::{ProgressState, SnapshotStatus};
 
 use super::Consensus;
-use super::ids::{member_id, raft_id};
 use super::log::Log;
-use super::point::Point;
+use super::snapshot_meta::SnapshotMeta;
 use crate::cluster::job::{Job, Transfer};
 use crate::cluster::message::Message;
 use crate::cluster::peers::Peers;
@@ -24,19 +24,21 @@ use crate::membership::MemberId;
 use crate::storage::SnapshotSchedule;
 use crate::storage::raft::{Checkpoint, LogJob};
 
-/// After a snapshot has failed, or a transfer of one.
+/// The wait after a snapshot could not be written or received.
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
-/// A receiver answers every offer, so this is only a backstop.
-const UPLOAD_PATIENCE: Duration = Duration::from_secs(120);
+/// An upload without progress ends after this. It is a backstop: a receiver answers every offer.
+const UPLOAD_TIMEOUT: Duration = Duration::from_secs(120);
 
 pub struct Snapshots {
     pub schedule: SnapshotSchedule,
-    writing: Option<Point>,
+    /// The snapshot that this member is writing.
+    writing: Option<SnapshotMeta>,
     not_before: Instant,
     uploads: BTreeMap<MemberId, Upload>,
     download: Option<Download>,
-    /// A piece is being stored, or the whole loaded. It may be for a download since abandoned.
+    /// A helper is storing a piece or loading the file, perhaps for a download since abandoned. No
+    /// other download begins meanwhile, so that the helper's result cannot be taken for its own.
     is_receiving: bool,
 }
 
@@ -49,102 +51,99 @@ struct Upload {
 struct Download {
     from: MemberId,
     offer: eraftpb::Message,
-    point: Point,
+    meta: SnapshotMeta,
     offset: u64,
     database: Option<Box<ZkDatabase>>,
 }
 
 impl Snapshots {
     pub fn new(schedule: SnapshotSchedule, now: Instant) -> Self {
-        let (writing, uploads, download, is_receiving) = Default::default();
-        Self { schedule, writing, not_before: now, uploads, download, is_receiving }
+        Self {
+            schedule,
+            writing: None,
+            not_before: now,
+            uploads: BTreeMap::new(),
+            download: None,
+            is_receiving: false,
+        }
     }
 }
 
-/// Taking them, and dropping the entries that are no longer needed.
+/// Taking snapshots, and dropping old entries from memory.
 impl Consensus {
-    pub(super) fn keep_house(&mut self, peers: &Peers, replica: &impl Replica) {
-        let is_free = self.snapshots.writing.is_none() && self.now >= self.snapshots.not_before;
-        if is_free
-            && self.applied > 0
-            && self.is_applied_durable()
-            && self.snapshots.schedule.take_due() | self.node.store().wants_snapshot.take()
-        {
-            self.take_snapshot(replica);
-        }
-        let overdue = self.snapshots.uploads.iter().find(|(_, upload)| upload.deadline <= self.now);
-        if let Some((&to, upload)) = overdue {
-            self.end_upload(to, upload.checkpoint.index, false);
-        }
-        if self.node.store().bytes() > self.limits.kept_log_bytes {
-            let applied = self.node.raft.raft_log.applied;
-            let needless = self.last_needless_index(peers).min(applied);
-            self.node.mut_store().trim(needless, self.limits.kept_log_bytes);
-            self.node.mut_store().trim(applied, self.limits.max_log_bytes);
-        }
-    }
-
-    /// Unless the newest one already has all that is applied.
+    /// Asks for a snapshot, unless the newest one already has all that is applied.
     pub fn want_snapshot(&mut self) {
-        let log = self.node.store();
+        let log = self.raft.log();
         if log.snapshot.as_ref().is_none_or(|newest| newest.index < self.applied) {
             log.wants_snapshot.set(true);
         }
     }
 
-    fn last_needless_index(&self, peers: &Peers) -> u64 {
-        let linked = self.node.raft.prs().iter().filter(|&(&id, _)| {
-            self.lead.is_some() && member_id(id).is_some_and(|id| peers.link_to(id).is_some())
-        });
-        let held = linked.map(|(_, progress)| match progress.state {
-            ProgressState::Snapshot => progress.pending_snapshot,
-            _ => progress.matched,
-        });
-        held.min().unwrap_or(u64::MAX)
+    /// Drops applied entries from memory. A leader keeps those that a linked member still needs, up
+    /// to a larger limit, beyond which that member gets a snapshot instead.
+    pub(super) fn trim_log(&mut self, peers: &Peers) {
+        if self.raft.log().bytes() <= self.limits.kept_log_bytes {
+            return;
+        }
+        let applied = self.raft.applied_index();
+        let is_waiting = |id| self.leadership.is_some() && peers.link_to(id).is_some();
+        let waiting = self.raft.replication_points().filter(|&(id, _)| is_waiting(id));
+        let unneeded = waiting.map(|(_, index)| index).fold(applied, u64::min);
+        self.raft.log_mut().trim(unneeded, self.limits.kept_log_bytes);
+        self.raft.log_mut().trim(applied, self.limits.max_log_bytes);
     }
 
-    fn take_snapshot(&mut self, replica: &impl Replica) {
-        let raft = &self.node.raft;
-        let point = Point {
+    pub(super) fn take_snapshot_if_due(&mut self, replica: &impl Replica) {
+        let is_free = self.snapshots.writing.is_none() && self.now >= self.snapshots.not_before;
+        if !is_free || self.applied == 0 || !self.is_applied_durable() {
+            return;
+        }
+        // One snapshot meets both requests, so both are taken.
+        let is_scheduled = self.snapshots.schedule.take_due();
+        let is_wanted = self.raft.log().wants_snapshot.take();
+        if !is_scheduled && !is_wanted {
+            return;
+        }
+        let meta = SnapshotMeta {
             index: self.applied,
-            term: raft.raft_log.term(self.applied).expect("only entries before it are dropped"),
+            term: self.raft.term_at(self.applied).expect("the log keeps the last applied term"),
             zxid: replica.last_applied(),
-            conf: raft.prs().conf().to_conf_state(),
+            conf: self.raft.conf_state(),
             membership: self.membership.clone(),
         };
         self.write(LogJob::Roll, 0);
-        self.jobs.push(Job::Snapshot(point.checkpoint()));
-        self.snapshots.writing = Some(point);
+        self.jobs.push(Job::Snapshot(meta.checkpoint()));
+        self.snapshots.writing = Some(meta);
     }
 
     pub(super) fn handle_snapshot_written(&mut self, bytes: Option<u64>) {
-        let (point, log) = (self.snapshots.writing.take(), self.node.mut_store());
-        let Some((point, bytes)) = point.zip(bytes) else {
+        let (Some(meta), Some(bytes)) = (self.snapshots.writing.take(), bytes) else {
             self.snapshots.not_before = self.now + RETRY_PAUSE;
             return;
         };
         self.snapshots.schedule.snapshot_bytes = bytes;
-        // Raft asks again if this one will not do either.
+        let log = self.raft.log_mut();
+        // Raft asks again if this snapshot does not suit its receiver either.
         log.wants_snapshot.set(false);
-        if log.snapshot.as_ref().is_none_or(|newest| newest.index <= point.index) {
-            log.snapshot = Some(point);
+        if log.snapshot.as_ref().is_none_or(|newest| newest.index <= meta.index) {
+            log.snapshot = Some(meta);
         }
     }
 }
 
-/// Sending one.
+/// Sending a snapshot.
 impl Consensus {
     /// Returns the snapshot's index.
     pub(super) fn begin_upload(&mut self, to: MemberId, descriptor: &Snapshot) -> u64 {
-        let point = Point::from_descriptor(descriptor).expect("this member made it");
-        info!("offering member {to} the snapshot of zxid {}", point.zxid);
+        let meta = SnapshotMeta::from_descriptor(descriptor).expect("this member made it");
+        info!("offering member {to} the snapshot of zxid {}", meta.zxid);
         let upload = Upload {
-            checkpoint: point.checkpoint(),
+            checkpoint: meta.checkpoint(),
             is_reading: false,
-            deadline: self.now + UPLOAD_PATIENCE,
+            deadline: self.now + UPLOAD_TIMEOUT,
         };
         self.snapshots.uploads.insert(to, upload);
-        point.index
+        meta.index
     }
 
     pub(super) fn handle_fetch(
@@ -154,20 +153,17 @@ impl Consensus {
         offset: u64,
         peers: &mut Peers,
     ) {
-        match self
-            .snapshots
-            .uploads
-            .get_mut(&to)
-            .filter(|upload| upload.checkpoint.index == index && !upload.is_reading)
-        {
-            Some(upload) => {
-                (upload.is_reading, upload.deadline) = (true, self.now + UPLOAD_PATIENCE);
-                let (checkpoint, max_bytes) =
-                    (upload.checkpoint.clone(), self.limits.snapshot_piece_bytes);
-                self.jobs.push(Job::Transfer(Transfer::Read { to, checkpoint, offset, max_bytes }));
-            }
-            None => _ = peers.send(to, &Message::Piece { index, offset, bytes: None }),
-        }
+        let upload = self.snapshots.uploads.get_mut(&to);
+        let Some(upload) = upload.filter(|it| it.checkpoint.index == index && !it.is_reading)
+        else {
+            peers.send(to, &Message::Piece { index, offset, bytes: None });
+            return;
+        };
+        upload.is_reading = true;
+        upload.deadline = self.now + UPLOAD_TIMEOUT;
+        let checkpoint = upload.checkpoint.clone();
+        let max_bytes = self.limits.snapshot_piece_bytes;
+        self.jobs.push(Job::Transfer(Transfer::Read { to, checkpoint, offset, max_bytes }));
     }
 
     pub(super) fn send_piece(
@@ -178,8 +174,9 @@ impl Consensus {
         bytes: Option<Vec<u8>>,
         peers: &mut Peers,
     ) {
+        // A snapshot that cannot be read is forgotten, so that Raft asks for a new one.
         if bytes.is_none() {
-            self.node.mut_store().snapshot.take_if(|point| point.index == index);
+            self.raft.log_mut().snapshot.take_if(|meta| meta.index == index);
         }
         if let Some(upload) =
             self.snapshots.uploads.get_mut(&to).filter(|upload| upload.checkpoint.index == index)
@@ -189,13 +186,19 @@ impl Consensus {
         }
     }
 
-    /// Raft sends a member nothing more until it hears how this went.
+    /// Every upload must end here, since Raft sends the member no entries until it hears the
+    /// result.
     pub(super) fn end_upload(&mut self, to: MemberId, index: u64, is_installed: bool) {
         if self.snapshots.uploads.get(&to).is_some_and(|upload| upload.checkpoint.index == index) {
             self.snapshots.uploads.remove(&to);
-            let status =
-                if is_installed { SnapshotStatus::Finish } else { SnapshotStatus::Failure };
-            self.node.report_snapshot(raft_id(to), status);
+            self.raft.report_snapshot(to, is_installed);
+        }
+    }
+
+    pub(super) fn expire_upload(&mut self) {
+        let overdue = self.snapshots.uploads.iter().find(|(_, upload)| upload.deadline <= self.now);
+        if let Some((&to, upload)) = overdue {
+            self.end_upload(to, upload.checkpoint.index, false);
         }
     }
 
@@ -207,7 +210,7 @@ impl Consensus {
     }
 }
 
-/// Receiving one.
+/// Receiving a snapshot.
 impl Consensus {
     pub(super) fn handle_offer(
         &mut self,
@@ -215,20 +218,21 @@ impl Consensus {
         offer: eraftpb::Message,
         peers: &mut Peers,
     ) {
-        let point = Point::from_descriptor(offer.get_snapshot()).expect("it has been vetted");
-        let (index, raft) = (point.index, &self.node.raft);
+        let meta =
+            SnapshotMeta::from_descriptor(offer.get_snapshot()).expect("it has been validated");
+        let index = meta.index;
         let is_free = !self.snapshots.is_receiving
             && self.is_applied_durable()
             && self.now >= self.snapshots.not_before;
-        if index < raft.raft_log.committed || raft.raft_log.match_term(index, point.term) {
-            // Raft answers that this member has it all already.
-            self.step(offer);
+        if index < self.raft.commit_index() || self.raft.term_at(index) == Some(meta.term) {
+            // This member's log already covers the snapshot, and Raft tells the leader so.
+            self.raft.step(offer);
             peers.send(from, &Message::Fetched { index, is_installed: true });
-        } else if is_free && offer.term == raft.term && self.leader() == Some(from) {
+        } else if is_free && offer.term == self.raft.term() && self.raft.leader() == Some(from) {
             self.fail_download(peers);
-            info!("fetching the snapshot of zxid {} from member {from}", point.zxid);
+            info!("fetching the snapshot of zxid {} from member {from}", meta.zxid);
             self.snapshots.download =
-                Some(Download { from, offer, point, offset: 0, database: None });
+                Some(Download { from, offer, meta, offset: 0, database: None });
             peers.send(from, &Message::Fetch { index, offset: 0 });
         } else {
             peers.send(from, &Message::Fetched { index, is_installed: false });
@@ -245,23 +249,24 @@ impl Consensus {
     ) {
         let Snapshots { download, is_receiving, .. } = &mut self.snapshots;
         let is_due = |d: &&mut Download| {
-            (d.from, d.point.index, d.offset) == (from, index, offset) && !*is_receiving
+            (d.from, d.meta.index, d.offset) == (from, index, offset) && !*is_receiving
         };
         let Some(download) = download.as_mut().filter(is_due) else { return };
         let Some(bytes) = bytes else { return self.fail_download(peers) };
         *is_receiving = true;
         download.offset += bytes.len() as u64;
-        self.jobs.push(Job::Transfer(match bytes.is_empty() {
-            true => Transfer::Load(download.point.checkpoint()),
-            false => Transfer::Receive { offset, bytes },
+        self.jobs.push(Job::Transfer(if bytes.is_empty() {
+            Transfer::Load(download.meta.checkpoint())
+        } else {
+            Transfer::Receive { offset, bytes }
         }));
     }
 
     pub(super) fn handle_piece_stored(&mut self, is_stored: bool, peers: &mut Peers) {
         self.snapshots.is_receiving = false;
         match &self.snapshots.download {
-            Some(Download { from, point, offset, .. }) if is_stored => {
-                peers.send(*from, &Message::Fetch { index: point.index, offset: *offset });
+            Some(Download { from, meta, offset, .. }) if is_stored => {
+                peers.send(*from, &Message::Fetch { index: meta.index, offset: *offset });
             }
             _ => self.pause_downloads(peers),
         }
@@ -275,32 +280,36 @@ impl Consensus {
         }
     }
 
+    /// Gives Raft the offer of a download that has been loaded. If Raft accepts it, the snapshot
+    /// replaces the replica's data and the whole log.
     pub(super) fn install_snapshot(
         &mut self,
         peers: &mut Peers,
         replica: &mut impl Replica,
     ) -> Result {
         let loaded = self.snapshots.download.take_if(|download| download.database.is_some());
-        let Some(Download { from, offer, point, offset, database: Some(database) }) = loaded else {
+        let Some(Download { from, offer, meta, offset, database: Some(database) }) = loaded else {
             return Ok(());
         };
-        let index = point.index;
-        if index > self.node.raft.raft_log.committed {
-            self.step(offer);
+        let index = meta.index;
+        if index > self.raft.commit_index() {
+            self.raft.step(offer);
         }
-        let is_installed = self.node.snap().is_some();
+        let is_installed = self.raft.has_accepted_snapshot();
         if is_installed {
-            info!("installing the snapshot of zxid {}", point.zxid);
-            self.write(LogJob::Install { checkpoint: point.checkpoint(), state: self.state() }, 0);
+            info!("installing the snapshot of zxid {}", meta.zxid);
+            self.write(LogJob::Install { checkpoint: meta.checkpoint(), state: self.state() }, 0);
             replica.install_snapshot(*database);
             self.snapshots.schedule.snapshot_bytes = offset;
-            (self.applied, self.membership) = (index, point.membership.clone());
-            let (base, hard_state) = ((index, point.term), self.node.raft.hard_state());
-            *self.node.mut_store() = Log::new(Some(point), base, VecDeque::new(), hard_state);
+            self.applied = index;
+            self.membership = meta.membership.clone();
+            let base = (index, meta.term);
+            *self.raft.log_mut() =
+                Log::new(Some(meta), base, VecDeque::new(), self.raft.hard_state());
             self.note_new_members();
         }
         peers.send(from, &Message::Fetched { index, is_installed });
-        // Now, so that no entry comes between the snapshot and its write.
+        // Raft must hand the snapshot over before any message can append entries after it.
         self.handle_ready(peers, replica)
     }
 
@@ -312,8 +321,8 @@ impl Consensus {
     }
 
     fn fail_download(&mut self, peers: &mut Peers) {
-        if let Some(Download { from, point, .. }) = self.snapshots.download.take() {
-            peers.send(from, &Message::Fetched { index: point.index, is_installed: false });
+        if let Some(Download { from, meta, .. }) = self.snapshots.download.take() {
+            peers.send(from, &Message::Fetched { index: meta.index, is_installed: false });
         }
     }
 }

@@ -5,12 +5,14 @@ use std::net::{IpAddr, SocketAddr};
 use std::time::{Duration, Instant};
 
 use super::Peers;
+use super::link::Link;
 use crate::membership::{Member, MemberId};
 use crate::net::{Command, ConnectionId, Dial};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const MAX_PAUSE: Duration = Duration::from_secs(1);
 
+/// The attempts to reach one member. The pause between them doubles.
 pub struct Redial {
     attempts: u32,
     not_before: Instant,
@@ -31,8 +33,9 @@ impl Redial {
 }
 
 impl Peers {
-    /// The newest `reconfig` that any peer knows of decides. Until there is one the member's own
-    /// settings do, so that addresses can be changed by editing them.
+    /// Where to reach member `id`. The newest `reconfig` that any peer knows of decides. Until
+    /// there has been one, this member's settings do, so that an address can be changed by editing
+    /// them.
     pub(super) fn address_of(&self, id: MemberId) -> Option<&Member> {
         let statuses = self.links.values().filter_map(|link| link.status.as_ref());
         let newest = statuses
@@ -47,18 +50,17 @@ impl Peers {
             .find(|member| !member.has_wildcard_host())
     }
 
-    pub(super) fn dial_the_absent(&mut self) {
+    pub(super) fn dial_unlinked(&mut self) {
         let others = self.status.membership.members.keys().filter(|&&id| id != self.ensemble.id);
         for id in others.copied().collect::<Vec<_>>() {
-            // A link that falls as soon as it is up does not earn a fresh start.
+            // Only a link that has lasted resets the pause, or a flapping one would be dialled
+            // hard.
             if self.primary(id).is_some_and(|link| self.now >= link.opened + MAX_PAUSE) {
                 self.redials.remove(&id);
             }
-            if self
-                .links
-                .values()
-                .any(|link| link.member == Some(id) && (link.is_up() || link.is_dialled()))
-            {
+            let is_open =
+                |link: &Link| link.member == Some(id) && (link.is_up() || link.is_dialled());
+            if self.links.values().any(is_open) {
                 continue;
             }
             let Some(host) = self.address_of(id).map(|member| member.host.clone()) else {
@@ -81,7 +83,7 @@ impl Peers {
         }
     }
 
-    /// Afresh each time, since a name can come to exist, or move, while the member runs.
+    /// Nothing is cached, since a name can come to exist, or move, while the member runs.
     pub(super) fn look_up(&mut self, host: String) {
         match host.parse() {
             Ok(address) => self.handle_lookup(&host, &[address]),
@@ -102,17 +104,17 @@ impl Peers {
             match self.address_of(id) {
                 Some(member) if member.host == host => self.dial(id, host, member.port, addresses),
                 Some(member) if self.lookups.contains_key(&member.host) => {}
-                // Its address has changed meanwhile.
+                // Its host has changed during the lookup. Dialling no address ends this attempt.
                 _ => self.dial(id, host, 0, &[]),
             }
         }
         if addresses.is_empty() {
-            self.complain(format!("the name {host} has no address"));
+            self.warn_once(format!("the name {host} has no address"));
         }
         self.check_sources(host, addresses);
     }
 
-    /// Tries a name's addresses in turn.
+    /// Dials one of `addresses`, and a different one at each attempt.
     fn dial(&mut self, id: MemberId, host: &str, port: u16, addresses: &[IpAddr]) {
         let Some(redial) = self.redials.get_mut(&id) else { return };
         let address =

@@ -1,12 +1,15 @@
 //! How the two ends of a link prove that they share the secret.
 //!
 //! ```text
-//! dialler: hello  -->
-//!                 <--  hello :acceptor, if the address will do
-//!          proof  -->
-//!                 <--  proof
+//! dialler                acceptor
+//!   hello  ------------>
+//!          <------------  hello
+//!   proof  ------------>
+//!          <------------  proof
 //! ```
 //!
+//! A proof is an HMAC, under the secret, of both hellos and of which end made it. Each hello has a
+//! fresh nonce, so a proof can be neither replayed on another link nor reflected on this one.
 //! The dialler proves itself first, so a stranger gets nothing to guess the secret against.
 //! Without a secret the key is empty, and the address is all that counts.
 
@@ -23,17 +26,23 @@ record! {
         protocol: &'a str,
         from: MemberId,
         to: MemberId,
-        /// Zero before it has joined one.
+        /// Zero before the sender has joined a cluster.
         cluster: i64,
-        /// Random for each run of the sender.
-        run: i64,
+        /// Random for each start of the sender.
+        incarnation: i64,
         nonce: &'a [u8],
     }
 }
 
 impl<'a> Hello<'a> {
-    pub fn new(from: MemberId, to: MemberId, cluster: i64, run: i64, nonce: &'a [u8]) -> Self {
-        Self { protocol: PROTOCOL, from, to, cluster, run, nonce }
+    pub fn new(
+        from: MemberId,
+        to: MemberId,
+        cluster: i64,
+        incarnation: i64,
+        nonce: &'a [u8],
+    ) -> Self {
+        Self { protocol: PROTOCOL, from, to, cluster, incarnation, nonce }
     }
 
     /// Fails with the reason to close the link.
@@ -61,10 +70,9 @@ pub struct Transcript {
 
 impl Transcript {
     pub fn our_proof(&self, secret: &[u8], we_dialled: bool) -> [u8; 32] {
-        HMAC::mac(
-            Vec::new().put((we_dialled, self.ours.as_slice(), self.theirs.as_slice())),
-            secret,
-        )
+        let mut covered = Vec::new();
+        covered.put((we_dialled, self.ours.as_slice(), self.theirs.as_slice()));
+        HMAC::mac(covered, secret)
     }
 
     pub fn is_their_proof(&self, offered: &[u8], secret: &[u8], we_dialled: bool) -> bool {

@@ -13,7 +13,7 @@ use crate::tls::Names;
 const GREETING_TIMEOUT: Duration = Duration::from_secs(2);
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// In the order that they come.
+/// What a link waits for, in the order of the greeting.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Awaiting {
     Hello,
@@ -24,16 +24,16 @@ pub enum Awaiting {
 }
 
 pub struct Link {
-    /// `None` if we dialled.
+    /// The address that the peer dialled from. `None` if this member dialled.
     pub source: Option<IpAddr>,
-    /// Who it was dialled for, or says that it is.
+    /// The member that was dialled, or that the peer says it is.
     pub member: Option<MemberId>,
-    /// Whom its certificate names, if it dialled and showed one.
+    /// Whom the peer's certificate names, if it dialled and showed one.
     pub certified: Option<Box<Names>>,
-    pub run: i64,
+    pub incarnation: i64,
     pub awaiting: Awaiting,
     pub transcript: Transcript,
-    /// The latest. The link is up once there is one.
+    /// The peer's latest status. The link is up once there is one.
     pub status: Option<Status>,
     pub opened: Instant,
     pub last_heard: Instant,
@@ -48,7 +48,7 @@ impl Link {
             source,
             member,
             certified: None,
-            run: 0,
+            incarnation: 0,
             awaiting: Awaiting::Hello,
             transcript: Transcript::default(),
             status: None,
@@ -80,9 +80,10 @@ impl Link {
         self.unflushed_bytes + self.output.len()
     }
 
+    /// The command that sends this turn's output and makes room for more input.
     pub fn end_turn(&mut self) -> Option<Command> {
-        let (bytes, consumed_bytes) =
-            (mem::take(&mut self.output), mem::take(&mut self.consumed_bytes));
+        let bytes = mem::take(&mut self.output);
+        let consumed_bytes = mem::take(&mut self.consumed_bytes);
         self.unflushed_bytes += bytes.len();
         (bytes.len() + consumed_bytes > 0).then_some(Command::Send { bytes, consumed_bytes })
     }

@@ -4,7 +4,7 @@
 //! both dial at once there are two, and each side sends on the first that came up. If either
 //! breaks, both go: what is sent between an `Up` and a `Down` thus arrives in order, with no gaps.
 
-mod admission;
+mod authentication;
 mod dialling;
 mod greeting;
 mod link;
@@ -30,19 +30,24 @@ use link::{Awaiting, Link};
 /// The longest frame from a peer that has not proved itself.
 pub const GREETING_BYTES: usize = 64 << 10;
 
-/// Raft and the clients' own bounds keep far below this.
+/// A link with this much unsent is closed. The bounds on Raft and on clients keep far below it.
 const MAX_BACKLOG_BYTES: usize = 256 << 20;
 
 const PING_INTERVAL: Duration = Duration::from_secs(1);
 
-/// The same complaint is logged once in this time, and only so many different ones.
-const COMPLAINT_INTERVAL: Duration = Duration::from_secs(60);
-const MAX_COMPLAINTS: usize = 64;
+/// How long a member of a cluster counts as present after it has dialled.
+const CLUSTER_MEMORY: Duration = Duration::from_secs(30);
 
-pub enum News {
+/// Each warning is logged once in this time, and at most `MAX_WARNINGS` different ones.
+const WARNING_INTERVAL: Duration = Duration::from_secs(60);
+const MAX_WARNINGS: usize = 64;
+
+pub enum PeerEvent {
+    /// The member is authenticated and has sent its status.
     Up,
+    /// The member's links are closed, and messages under way may be lost.
     Down,
-    /// A dial was turned away, as by the machine of a member that has died.
+    /// A dial has failed, as it does when the member has died.
     Refused,
     Message(Message),
 }
@@ -52,21 +57,25 @@ pub struct Peers {
     service: usize,
     address: IpAddr,
     checks_certified_hosts: bool,
+    /// This member's own status.
     status: Status,
-    run: i64,
+    /// A random number for this start of this member, by which peers notice a restart.
+    incarnation: i64,
     entropy: Entropy,
     links: BTreeMap<ConnectionId, Link>,
     /// The link that each member's messages are sent on.
     primaries: BTreeMap<MemberId, ConnectionId>,
     redials: BTreeMap<MemberId, Redial>,
-    /// The hosts being looked up, and whether that has been asked for yet.
+    /// The hosts to look up, each with whether its job has been handed out.
     lookups: BTreeMap<String, bool>,
     /// When a peer last said, in a hello, that it has a cluster.
     cluster_seen: Option<Instant>,
     next_ping: Instant,
+    /// When next to look for links to close and members to dial.
     next_sweep: Instant,
-    complaints: (Instant, BTreeSet<String>),
-    news: Vec<(MemberId, News)>,
+    /// When the present interval began, and the warnings logged in it.
+    warnings: (Instant, BTreeSet<String>),
+    events: Vec<(MemberId, PeerEvent)>,
     commands: Commands,
     now: Instant,
 }
@@ -79,7 +88,7 @@ impl Peers {
             address: setup.address,
             checks_certified_hosts: setup.checks_certified_hosts,
             status,
-            run: entropy.id(),
+            incarnation: entropy.id(),
             entropy,
             links: BTreeMap::new(),
             primaries: BTreeMap::new(),
@@ -88,8 +97,8 @@ impl Peers {
             cluster_seen: None,
             next_ping: now,
             next_sweep: now,
-            complaints: (now, BTreeSet::new()),
-            news: Vec::new(),
+            warnings: (now, BTreeSet::new()),
+            events: Vec::new(),
             commands: Vec::new(),
             now,
         }
@@ -100,7 +109,7 @@ impl Peers {
     }
 
     pub fn deadline(&self) -> Instant {
-        if self.news.is_empty() { self.next_sweep } else { self.now }
+        if self.events.is_empty() { self.next_sweep } else { self.now }
     }
 
     pub fn handle_event(&mut self, id: ConnectionId, event: Event) {
@@ -138,11 +147,11 @@ impl Peers {
             self.broadcast(&Message::Ping);
         }
         self.next_sweep = self.next_ping;
-        self.dial_the_absent();
+        self.dial_unlinked();
     }
 
-    pub fn take_news(&mut self) -> Vec<(MemberId, News)> {
-        mem::take(&mut self.news)
+    pub fn take_events(&mut self) -> Vec<(MemberId, PeerEvent)> {
+        mem::take(&mut self.events)
     }
 
     pub fn take_commands(&mut self) -> Commands {
@@ -155,19 +164,21 @@ impl Peers {
         &self.status
     }
 
+    /// Sets this member's status, and tells the peers if it has changed.
     pub fn announce(&mut self, status: Status) {
         if status != self.status {
             self.broadcast(&Message::Status(status.clone()));
-            (self.status, self.next_sweep) = (status, self.now);
+            self.status = status;
+            self.next_sweep = self.now;
         }
     }
 
-    /// A member of a cluster goes on dialling for as long as it is there.
+    /// Whether a member of a cluster has greeted this one lately. A live one keeps redialling.
     pub fn is_dialled_by_a_cluster(&self) -> bool {
-        self.cluster_seen.is_some_and(|at| self.now < at + 30 * PING_INTERVAL)
+        self.cluster_seen.is_some_and(|at| self.now < at + CLUSTER_MEMORY)
     }
 
-    /// Those of the peers that are up.
+    /// The statuses of the peers that are up.
     pub fn statuses(&self) -> BTreeMap<MemberId, &Status> {
         self.primaries
             .keys()
@@ -177,16 +188,17 @@ impl Peers {
 
     /// The peers that are up and have joined no cluster, each with its link.
     pub fn without_raft_state(&self) -> Vec<(MemberId, ConnectionId)> {
-        let is_blank = |member| self.status_of(member).is_some_and(|it| it.joined().is_none());
+        let is_unjoined = |member| self.status_of(member).is_some_and(|it| it.joined().is_none());
         let links = self.primaries.iter().map(|(&member, &link)| (member, link));
-        links.filter(|&(member, _)| is_blank(member)).collect()
+        links.filter(|&(member, _)| is_unjoined(member)).collect()
     }
 
     pub fn status_of(&self, member: MemberId) -> Option<&Status> {
         self.primary(member)?.status.as_ref()
     }
 
-    /// Changes whenever messages to `member` may have been lost.
+    /// The link that messages are sent on. It changes whenever messages to `member` may have been
+    /// lost.
     pub fn link_to(&self, member: MemberId) -> Option<ConnectionId> {
         self.primaries.get(&member).copied()
     }
@@ -203,25 +215,30 @@ impl Peers {
     /// Returns whether there is a link to send it on.
     pub fn send(&mut self, member: MemberId, message: &Message) -> bool {
         if self.backlog_bytes(member) > MAX_BACKLOG_BYTES {
-            self.dismiss(member, "it is not reading");
+            self.disconnect(member, "it is not reading");
         }
         let link = self.primaries.get(&member).and_then(|id| self.links.get_mut(id));
-        link.map(|link| link.output.put_frame(message)).is_some()
+        let Some(link) = link else { return false };
+        link.output.put_frame(message);
+        true
     }
 
-    pub fn dismiss(&mut self, member: MemberId, why: impl Display) {
-        self.link_to(member).into_iter().for_each(|id| self.refuse(id, &why));
-    }
-
-    /// Logs what is likely to be said again and again.
-    pub fn complain(&mut self, complaint: String) {
-        let (since, logged) = &mut self.complaints;
-        if self.now >= *since + COMPLAINT_INTERVAL {
-            (*since, *logged) = (self.now, BTreeSet::new());
+    pub fn disconnect(&mut self, member: MemberId, why: impl Display) {
+        if let Some(id) = self.link_to(member) {
+            self.refuse(id, why);
         }
-        if logged.len() < MAX_COMPLAINTS && !logged.contains(&complaint) {
-            warn!("{complaint}");
-            logged.insert(complaint);
+    }
+
+    /// Logs a warning that every redial is likely to repeat.
+    pub fn warn_once(&mut self, warning: String) {
+        let (since, logged) = &mut self.warnings;
+        if self.now >= *since + WARNING_INTERVAL {
+            *since = self.now;
+            logged.clear();
+        }
+        if logged.len() < MAX_WARNINGS && !logged.contains(&warning) {
+            warn!("{warning}");
+            logged.insert(warning);
         }
     }
 
@@ -234,13 +251,14 @@ impl Peers {
     }
 
     fn broadcast(&mut self, message: &Message) {
-        let proven = self.links.values_mut().filter(|link| link.awaiting == Awaiting::Messages);
-        proven.for_each(|link| link.output.put_frame(message));
+        for link in self.links.values_mut().filter(|link| link.awaiting == Awaiting::Messages) {
+            link.output.put_frame(message);
+        }
     }
 
     fn refuse(&mut self, id: ConnectionId, why: impl Display) {
         if let Some(link) = self.links.get(&id) {
-            self.complain(format!("closing {link}: {why}"));
+            self.warn_once(format!("closing {link}: {why}"));
             self.close(id);
         }
     }
@@ -250,10 +268,11 @@ impl Peers {
             self.links.get(&id)
         {
             let (member, has_answered) = (*member, *awaiting > Awaiting::Hello);
-            self.news.push((member, News::Refused));
-            self.complain(match has_answered {
-                true => format!("member {member} broke off the greeting, and its log may say why"),
-                false => format!("member {member} cannot be reached, or has refused the link"),
+            self.events.push((member, PeerEvent::Refused));
+            self.warn_once(if has_answered {
+                format!("member {member} broke off the greeting, and its log may say why")
+            } else {
+                format!("member {member} cannot be reached, or has refused the link")
             });
         }
         self.close(id);
@@ -267,10 +286,10 @@ impl Peers {
             && self.primaries.remove(&member).is_some()
         {
             info!("lost touch with member {member}");
-            self.news.push((member, News::Down));
-            self.links_where(|other| other.member == Some(member) && other.is_up())
-                .into_iter()
-                .for_each(|id| self.close(id));
+            self.events.push((member, PeerEvent::Down));
+            for id in self.links_where(|other| other.member == Some(member) && other.is_up()) {
+                self.close(id);
+            }
         }
     }
 }

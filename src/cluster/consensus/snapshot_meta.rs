@@ -1,4 +1,6 @@
-//! What goes with a snapshot: where in the log it stands, and who the members were there.
+//! A snapshot's metadata: where in the log it stands, and who the members were there.
+//!
+//! It has two encodings: a [`Checkpoint`] for the disk, and a descriptor for Raft's messages.
 
 use std::collections::BTreeSet;
 
@@ -6,13 +8,13 @@ use protobuf::Message as _;
 use raft::eraftpb::{ConfState, Snapshot};
 
 use super::ids::member_id;
-use crate::cluster::message::{self, MAX_COUNT};
+use crate::cluster::message::{self, MAX_TERM_OR_INDEX};
 use crate::membership::Membership;
 use crate::protocol::{Malformed, Put, Reader, Zxid};
 use crate::storage::raft::Checkpoint;
 
 #[derive(Clone, Debug)]
-pub struct Point {
+pub struct SnapshotMeta {
     pub index: u64,
     pub term: u64,
     pub zxid: Zxid,
@@ -20,21 +22,21 @@ pub struct Point {
     pub membership: Membership,
 }
 
-impl Point {
+impl SnapshotMeta {
     pub fn checkpoint(&self) -> Checkpoint {
-        let mut note = Vec::new();
+        let mut encoded = Vec::new();
         let conf = self.conf.write_to_bytes().expect("a vector takes all that is written");
-        note.put((conf.as_slice(), &self.membership));
-        Checkpoint { index: self.index, term: self.term, zxid: self.zxid, membership: note }
+        encoded.put((conf.as_slice(), &self.membership));
+        Checkpoint { index: self.index, term: self.term, zxid: self.zxid, membership: encoded }
     }
 
     pub fn from_checkpoint(
-        &Checkpoint { index, term, zxid, membership: ref note }: &Checkpoint,
+        &Checkpoint { index, term, zxid, membership: ref encoded }: &Checkpoint,
     ) -> Result<Self, Malformed> {
-        let (conf, membership) = Reader::new(note).get()?;
+        let (conf, membership) = Reader::new(encoded).get()?;
         let conf = message::parse(conf)?;
-        let are_counts = [index, term].iter().all(|count| (1..MAX_COUNT).contains(count));
-        let is_valid = are_counts && (0..i64::MAX / 2).contains(&zxid.0) && is_restorable(&conf);
+        let are_in_range = [index, term].iter().all(|it| (1..MAX_TERM_OR_INDEX).contains(it));
+        let is_valid = are_in_range && (0..i64::MAX / 2).contains(&zxid.0) && is_restorable(&conf);
         is_valid.then_some(Self { index, term, zxid, conf, membership }).ok_or(Malformed)
     }
 
@@ -50,13 +52,14 @@ impl Point {
     }
 
     pub fn from_descriptor(snapshot: &Snapshot) -> Result<Self, Malformed> {
-        let (zxid, note): (_, &[u8]) = Reader::new(&snapshot.data).get()?;
+        let (zxid, encoded): (_, &[u8]) = Reader::new(&snapshot.data).get()?;
         let (index, term) = (snapshot.get_metadata().index, snapshot.get_metadata().term);
-        let point =
-            Self::from_checkpoint(&Checkpoint { index, term, zxid, membership: note.to_vec() })?;
-        (point.conf == *snapshot.get_metadata().get_conf_state()).then_some(point).ok_or(Malformed)
+        let meta =
+            Self::from_checkpoint(&Checkpoint { index, term, zxid, membership: encoded.to_vec() })?;
+        (meta.conf == *snapshot.get_metadata().get_conf_state()).then_some(meta).ok_or(Malformed)
     }
 
+    /// Whether the configuration lists this member in any role.
     pub fn includes(&self, raft_id: u64) -> bool {
         let ConfState { voters, learners, voters_outgoing, .. } = &self.conf;
         [voters, learners, voters_outgoing].iter().any(|ids| ids.contains(&raft_id))

@@ -1,4 +1,15 @@
-//! Takes a connection through the greeting, and lets its messages in.
+//! Decides which connections become links, and which of their messages are let in.
+//!
+//! Raft trusts its peers, so nothing reaches it until the other end has passed every check:
+//!
+//! 1. Its hello names this member, and no other cluster than this member's.
+//! 2. If it dialled over TLS and hosts are checked, its certificate names the member's host.
+//! 3. It [proves](super::greeting) that it has the peer secret. Without a secret, a dialler must
+//!    instead come from an address of the member that it claims to be.
+//! 4. It sends its status. The link is up from then on.
+//!
+//! Until the proof, a connection may send only short frames, for a short time, so a stranger can
+//! hold little memory. A peer that has joined no cluster may send only its status and calls.
 
 use std::collections::btree_map::Entry;
 use std::net::IpAddr;
@@ -7,13 +18,14 @@ use log::info;
 
 use super::greeting::Hello;
 use super::link::{Awaiting, Link};
-use super::{News, Peers};
-use crate::cluster::message::{Message, Status};
+use super::{PeerEvent, Peers};
+use crate::cluster::message::{Message, Stage, Status};
 use crate::membership::MemberId;
 use crate::net::{Command, ConnectionId};
 use crate::protocol::{Malformed, Put, Reader};
 
-/// More than an ensemble could need. Beyond it the oldest goes, so strangers cannot fill the places.
+/// More accepted connections than an ensemble could have in their greeting at once. Beyond it the
+/// oldest is closed, so that idle strangers cannot lock a member out.
 const MAX_UNPROVEN_LINKS: usize = 256;
 
 /// An entry holds a whole transaction, which may be twice the largest `jute.maxbuffer`.
@@ -22,8 +34,8 @@ const MAX_FRAME_BYTES: usize = 1100 << 20;
 const UNKNOWN_MEMBER: &str = "it is not among the members known here; if it should be, add its \
                               line to this member's settings, or give all members a peer secret";
 
-/// Why a link is closed.
-type Verdict = Result<(), String>;
+/// The error is the reason to close the link, in words for the log.
+type Checked = Result<(), String>;
 
 impl Peers {
     pub(super) fn accept(&mut self, id: ConnectionId, source: IpAddr) {
@@ -37,12 +49,14 @@ impl Peers {
     }
 
     pub(super) fn greet_dialled(&mut self, id: ConnectionId, member: MemberId) {
-        self.redials.get_mut(&member).into_iter().for_each(|redial| redial.note_dialled());
+        if let Some(redial) = self.redials.get_mut(&member) {
+            redial.note_dialled();
+        }
         self.links.insert(id, Link::new(None, Some(member), self.now));
         self.say_hello(id);
     }
 
-    pub(super) fn handle_frame(&mut self, id: ConnectionId, frame: &[u8]) -> Verdict {
+    pub(super) fn handle_frame(&mut self, id: ConnectionId, frame: &[u8]) -> Checked {
         match self.links.get(&id).map(|link| link.awaiting) {
             Some(Awaiting::Hello) => self.handle_hello(id, frame),
             Some(Awaiting::Lookup) => Err("it speaks out of turn".into()),
@@ -59,11 +73,12 @@ impl Peers {
         self.links.get_mut(&id).expect("the caller has seen it")
     }
 
+    /// This member's cluster, or zero before it has joined one.
     fn cluster(&self) -> i64 {
         self.status.joined().map_or(0, |joined| joined.cluster)
     }
 
-    fn check_cluster(&self, theirs: i64) -> Verdict {
+    fn check_cluster(&self, theirs: i64) -> Checked {
         match self.cluster() {
             ours if ours == theirs || ours == 0 || theirs == 0 => Ok(()),
             ours => Err(format!("it belongs to cluster {theirs:#x}, and this is {ours:#x}")),
@@ -71,27 +86,29 @@ impl Peers {
     }
 
     /// The certificate must name the member's host or, as in ZooKeeper, the address it comes from.
-    fn check_certificate(&self, id: ConnectionId, member: MemberId) -> Verdict {
+    fn check_certificate(&self, id: ConnectionId, member: MemberId) -> Checked {
         let Link { certified: Some(names), source: Some(source), .. } = &self.links[&id] else {
             return Ok(());
         };
         let source = source.to_string();
         let host = self.address_of(member).map_or(&source, |member| &member.host);
-        match !self.checks_certified_hosts || names.includes(host) || names.includes(&source) {
-            true => Ok(()),
-            false => Err(names.mismatch(host)),
+        if self.checks_certified_hosts && !names.includes(host) && !names.includes(&source) {
+            return Err(names.mismatch(host));
         }
+        Ok(())
     }
 
     fn say_hello(&mut self, id: ConnectionId) {
-        let (me, cluster, run, nonce) =
-            (self.ensemble.id, self.cluster(), self.run, self.entropy.bytes());
+        let me = self.ensemble.id;
+        let to = self.link(id).member.unwrap_or(me);
+        let nonce = self.entropy.bytes();
+        let hello = Hello::new(me, to, self.cluster(), self.incarnation, &nonce);
         let link = self.link(id);
-        link.transcript.ours.put(Hello::new(me, link.member.unwrap_or(me), cluster, run, &nonce));
+        link.transcript.ours.put(hello);
         link.output.put(link.transcript.ours.as_slice());
     }
 
-    fn handle_hello(&mut self, id: ConnectionId, frame: &[u8]) -> Verdict {
+    fn handle_hello(&mut self, id: ConnectionId, frame: &[u8]) -> Checked {
         let hello = Hello::parse(frame)?;
         let me = self.ensemble.id;
         if hello.to != me
@@ -106,7 +123,9 @@ impl Peers {
             self.cluster_seen = Some(self.now);
         }
         let link = self.link(id);
-        (link.member, link.run, link.awaiting) = (Some(hello.from), hello.run, Awaiting::Proof);
+        link.member = Some(hello.from);
+        link.incarnation = hello.incarnation;
+        link.awaiting = Awaiting::Proof;
         link.transcript.theirs = frame.to_vec();
         if link.is_dialled() {
             self.prove(id);
@@ -120,7 +139,7 @@ impl Peers {
         Ok(())
     }
 
-    /// Goes on with the links that claim to come from `host`.
+    /// Resumes the greetings that waited for the addresses of `host`.
     pub(super) fn check_sources(&mut self, host: &str, addresses: &[IpAddr]) {
         let is_from_host = |link: &Link| {
             let member = link.member.filter(|_| link.awaiting == Awaiting::Lookup);
@@ -146,16 +165,16 @@ impl Peers {
         link.output.put(link.transcript.our_proof(&secret, link.is_dialled()).as_slice());
     }
 
-    fn handle_proof(&mut self, id: ConnectionId, frame: &[u8]) -> Verdict {
-        let (link, secret) =
-            (&self.links[&id], self.ensemble.secret.as_deref().unwrap_or_default());
+    fn handle_proof(&mut self, id: ConnectionId, frame: &[u8]) -> Checked {
+        let link = &self.links[&id];
+        let secret = self.ensemble.secret.as_deref().unwrap_or_default();
         if !link.transcript.is_their_proof(frame, secret, link.is_dialled()) {
             return Err("its peer secret is not the same as this member's".into());
         }
         if !link.is_dialled() {
             self.prove(id);
         }
-        // Nothing long comes before the peer has our status.
+        // The limit rises in time, since the peer sends nothing long until it has our status.
         self.commands.push((id, Command::AllowFrames { max_bytes: MAX_FRAME_BYTES }));
         let status = Message::Status(self.status.clone());
         self.link(id).awaiting = Awaiting::Messages;
@@ -163,45 +182,45 @@ impl Peers {
         Ok(())
     }
 
-    fn handle_message(&mut self, id: ConnectionId, message: Message) -> Verdict {
+    fn handle_message(&mut self, id: ConnectionId, message: Message) -> Checked {
         let link = &self.links[&id];
         let member = link.member.expect("a hello names it");
-        match (
-            message,
-            link.status.as_ref().map(|status| status.joined().map(|joined| joined.cluster)),
-        ) {
-            (Message::Status(status), _) => self.handle_status(id, member, status)?,
-            (Message::Ping, _) => {}
-            (call @ (Message::FromCaller { .. } | Message::FromCallee { .. }), Some(None)) => {
-                self.news.push((member, News::Message(call)));
+        match (&link.status, message) {
+            (_, Message::Status(status)) => return self.handle_status(id, member, status),
+            (_, Message::Ping) => {}
+            (Some(Status { stage: Stage::Joined(joined), .. }), message) => {
+                // This member may have joined another cluster since it checked that status.
+                self.check_cluster(joined.cluster)?;
+                self.events.push((member, PeerEvent::Message(message)));
             }
-            (message, Some(Some(cluster))) => {
-                // This member may have joined since it saw that status.
-                self.check_cluster(cluster)?;
-                self.news.push((member, News::Message(message)));
+            (Some(_), call @ (Message::FromCaller { .. } | Message::FromCallee { .. })) => {
+                self.events.push((member, PeerEvent::Message(call)));
             }
             _ => return Err("it speaks out of turn".into()),
         }
         Ok(())
     }
 
-    fn handle_status(&mut self, id: ConnectionId, member: MemberId, status: Status) -> Verdict {
+    fn handle_status(&mut self, id: ConnectionId, member: MemberId, status: Status) -> Checked {
         self.check_cluster(status.joined().map_or(0, |joined| joined.cluster))?;
-        let Link { run, source, .. } = self.links[&id];
+        let Link { incarnation, source, .. } = self.links[&id];
         if !self.links[&id].is_up() {
-            // The peer would not be here again if it still had the link before.
+            // An older link is dead if the peer has restarted since, or if it runs in the same
+            // direction as this one: nobody dials again while it has a link.
             let replaced = self.links_where(|link| {
                 link.is_up()
                     && link.member == Some(member)
-                    && (link.run != run || link.is_dialled() == source.is_none())
+                    && (link.incarnation != incarnation || link.is_dialled() == source.is_none())
             });
-            replaced.into_iter().for_each(|id| self.close(id));
+            for id in replaced {
+                self.close(id);
+            }
         }
         self.link(id).status = Some(status);
         if let Entry::Vacant(primary) = self.primaries.entry(member) {
             primary.insert(id);
             info!("in touch with member {member}");
-            self.news.push((member, News::Up));
+            self.events.push((member, PeerEvent::Up));
         }
         Ok(())
     }

@@ -1,0 +1,89 @@
+//! Describes this member's state to its replica, to its peers and to operators.
+
+use log::info;
+
+use super::Consensus;
+use super::leader::Leadership;
+use crate::cluster::message::{ChangeStage, Joined, Stage, Status};
+use crate::cluster::peers::Peers;
+use crate::cluster::replica::{MemberState, Route};
+use crate::membership::{Member, MemberId};
+use crate::protocol::Zxid;
+use crate::status::{EnsembleStatus, PeerStatus};
+
+/// Clients' writes wait while the link to the leader has this much unsent.
+const CONGESTED_BYTES: usize = 16 << 20;
+
+impl Consensus {
+    /// For the replica. It has a route to the leader only once it has applied an entry of the
+    /// leader's term, and so knows the fate of every write that was sent to an earlier leader.
+    pub(super) fn current_member_state(&self, peers: &Peers) -> MemberState {
+        let term = self.raft.term();
+        let is_current =
+            self.raft.term_at(self.applied) == Some(term) && self.raft.has_member(self.me);
+        let leader = self.raft.leader().filter(|_| is_current);
+        let link = leader.and_then(|leader| peers.link_to(leader));
+        let is_founding = self.membership.version == 0 && self.change.stage < ChangeStage::Stored;
+        MemberState {
+            route: (leader == Some(self.me) || link.is_some()).then_some(Route { term, link }),
+            is_congested: self.leadership.as_ref().is_some_and(Leadership::is_backed_up)
+                || leader.is_some_and(|leader| peers.backlog_bytes(leader) > CONGESTED_BYTES),
+            is_ready: !self.writes.durable.is_catching_up && !is_founding,
+            is_membership_stable: self.change.stage == ChangeStage::Settled,
+            is_observer: self.membership.members.get(&self.me).is_some_and(|me| me.is_observer),
+        }
+    }
+
+    /// For the peers. They are told that this member has caught up only once that is durable.
+    pub fn status(&self) -> Status {
+        let stage = Stage::Joined(Joined {
+            cluster: self.identity.cluster,
+            voters: self.raft.voters(),
+            is_catching_up: self.writes.durable.is_catching_up,
+            change: self.change.stage,
+        });
+        Status { membership: self.membership.clone(), stage }
+    }
+
+    /// For operators.
+    pub fn ensemble_status(&self, peers: &Peers) -> EnsembleStatus {
+        let is_leader = self.leadership.is_some();
+        let describe = |(&id, member): (&MemberId, &Member)| {
+            let is_linked = peers.link_to(id).is_some();
+            PeerStatus {
+                id,
+                is_observer: member.is_observer,
+                is_linked,
+                matched_index: self.raft.matched_index(id).filter(|_| is_leader),
+                is_synced: is_leader && is_linked && self.raft.is_replicating_to(id),
+            }
+        };
+        let others = self.membership.members.iter().filter(|(id, _)| **id != self.me);
+        EnsembleStatus {
+            id: self.me,
+            leader: self.raft.leader(),
+            term: self.raft.term(),
+            last_index: self.raft.last_index(),
+            commit_index: self.raft.commit_index(),
+            applied_index: self.applied,
+            membership: self.membership.clone(),
+            peers: others.map(describe).collect(),
+        }
+    }
+
+    /// The zxid and the size in bytes of the newest snapshot.
+    pub fn last_snapshot(&self) -> Option<(Zxid, u64)> {
+        let meta = self.raft.log().snapshot.as_ref()?;
+        Some((meta.zxid, self.snapshots.schedule.snapshot_bytes))
+    }
+
+    pub(super) fn log_route(&self, route: Option<Route>) {
+        match (route, self.raft.leader()) {
+            (Some(Route { term, link: None }), _) => info!("this member leads term {term}"),
+            (Some(Route { term, .. }), Some(leader)) => {
+                info!("following member {leader} in term {term}")
+            }
+            _ => info!("looking for a leader"),
+        }
+    }
+}
