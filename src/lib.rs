@@ -38,6 +38,7 @@ mod sasl;
 mod secrecy;
 mod status;
 mod storage;
+mod thread;
 pub mod tls;
 mod zookeeper;
 
@@ -45,7 +46,7 @@ pub use client::Client;
 pub use config::{Admin, Auth, Config, Ensemble, Purge, Tls};
 pub use error::Error;
 pub use membership::{Member, MemberId, Membership};
-pub use zookeeper::{Server, Stopper};
+pub use runtime::{Server, Stopper};
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/embedding.md")]

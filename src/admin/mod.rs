@@ -3,17 +3,15 @@
 #[cfg(feature = "admin")]
 mod dashboard;
 mod figures;
-mod four_letter_words;
 mod machine;
 mod settings;
-mod status;
 #[cfg(feature = "admin")]
 pub mod web;
+mod words;
 
-pub use four_letter_words::Draft;
-pub use status::Source;
 #[cfg(feature = "admin")]
 pub use web::{Backend, Caller, Denial, Reader};
+pub use words::start_words;
 
 /// Tools choose features by the ZooKeeper release at the front.
 pub const VERSION: &str = concat!("3.9.6-paddock-", env!("CARGO_PKG_VERSION"));

@@ -37,9 +37,6 @@ pub struct Admin {
     pub metrics_host: IpAddr,
     /// 7000 if `None`, and 0 picks a free one. `metricsProvider.httpPort`.
     pub metrics_port: Option<u16>,
-    /// Not a setting: the server makes a new one at each start.
-    #[cfg(feature = "admin")]
-    pub(crate) dashboard_key: Option<String>,
     is_on_by_default: bool,
     /// What `host` is for want of a setting, or `None` once a setting has given it.
     default_host: Option<IpAddr>,
@@ -59,8 +56,6 @@ impl Default for Admin {
             metrics_enabled: None,
             metrics_host: Ipv4Addr::LOCALHOST.into(),
             metrics_port: None,
-            #[cfg(feature = "admin")]
-            dashboard_key: None,
             is_on_by_default: false,
             default_host: Some(Ipv4Addr::LOCALHOST.into()),
             has_own_metrics_host: false,
@@ -88,7 +83,6 @@ impl Admin {
     }
 
     /// Unlike turning it off, this leaves the commands on Eureka's port.
-    #[cfg(feature = "admin")]
     pub(crate) fn go_without_port(&mut self) {
         (self.enabled, self.port, self.is_on_by_default) = (None, None, false);
     }

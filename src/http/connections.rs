@@ -116,16 +116,14 @@ impl Connections {
         }
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.open.is_empty()
+    pub fn is_idle(&self) -> bool {
+        self.open.is_empty() && !self.has_work()
     }
 
-    #[cfg_attr(not(feature = "eureka"), allow(dead_code))]
     pub fn refusals(&self) -> &Refusals {
         &self.refusals
     }
 
-    #[cfg_attr(not(feature = "eureka"), allow(dead_code))]
     pub fn has(&self, id: ConnectionId) -> bool {
         self.open.contains_key(&id)
     }
@@ -212,7 +210,7 @@ impl Connections {
     }
 
     /// Ends the connections that have been slow or silent for too long.
-    pub fn sweep(&mut self, now: Instant) -> Commands {
+    pub fn close_timed_out(&mut self, now: Instant) -> Commands {
         let mut commands = Vec::new();
         self.open.retain(|&id, connection| {
             let is_slow = connection.request_began.is_some_and(|at| now - at >= REQUEST_TIMEOUT);

@@ -1,11 +1,13 @@
 //! An HTTP/1.1 server over `net`'s events and commands. It touches no socket and no clock.
 
 mod connections;
+mod driver;
 mod request;
 mod response;
 #[cfg(test)]
 mod tests;
 
-pub use connections::{Connections, Handler, Outcome};
+pub use connections::{Handler, Outcome};
+pub use driver::{Driver, Input, Mount, NoRoutes, Responder};
 pub use request::{Deferred, Request};
 pub use response::{Body, Number, Response};

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use super::connections::Connections;
 use super::*;
 use crate::net::{Command, Commands, ConnectionId, Event};
 use crate::protocol::arbitrary;
@@ -62,7 +63,7 @@ impl Rig {
 
     fn pass(&mut self, seconds: u64) {
         self.now += Duration::from_secs(seconds);
-        let commands = self.connections.sweep(self.now);
+        let commands = self.connections.close_timed_out(self.now);
         self.obey(commands);
     }
 
@@ -192,6 +193,6 @@ fn refusals_are_counted_once_each_by_status() {
 
     let mut rig = Rig::new();
     rig.send("GET / HT");
-    rig.connections.sweep(rig.now + Duration::from_secs(10));
+    rig.connections.close_timed_out(rig.now + Duration::from_secs(10));
     assert_eq!(*rig.connections.refusals(), [(408, 1)].into());
 }

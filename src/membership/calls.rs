@@ -15,6 +15,9 @@ pub trait Caller: Send + Sync {
     /// Fails with [`io::ErrorKind::Unsupported`] if that member has no [`Callee`], and with
     /// another kind if it cannot be reached or this server is stopping.
     fn call(&self, to: MemberId, request: Vec<u8>, timeout: Duration) -> io::Result<Vec<u8>>;
+
+    /// Has `callee` answer the other members' calls to this one.
+    fn set_callee(&self, callee: Box<dyn Callee>);
 }
 
 /// Takes the answer to one call, on any thread.

@@ -32,6 +32,7 @@ pub struct Service {
 
 pub struct Listener {
     socket: TcpListener,
+    address: SocketAddr,
     /// Held while descriptors are plentiful, and let go for files to use when they run out.
     reserve: Vec<OwnedFd>,
     pub(super) encryption: Option<Encryption>,
@@ -62,11 +63,8 @@ impl Listener {
         socket.set_nonblocking(true)?;
         socket.bind(&address.into())?;
         socket.listen(BACKLOG)?;
-        Ok(Self {
-            socket: TcpListener::from_std(socket.into()),
-            reserve: Vec::new(),
-            encryption: None,
-        })
+        let socket = TcpListener::from_std(socket.into());
+        Ok(Self { address: socket.local_addr()?, socket, reserve: Vec::new(), encryption: None })
     }
 
     /// Puts the port on TLS. Its service sees no difference but [`Certified`](super::Event).
@@ -78,8 +76,9 @@ impl Listener {
         self.encryption.as_ref().map(|encryption| &encryption.context)
     }
 
-    pub fn local_address(&self) -> io::Result<SocketAddr> {
-        self.socket.local_addr()
+    /// The address that was bound, with the port that the system chose for port 0.
+    pub fn address(&self) -> SocketAddr {
+        self.address
     }
 
     pub(super) fn socket_mut(&mut self) -> &mut TcpListener {

@@ -20,6 +20,7 @@ use super::{
     BufferPool, Command, Commands, ConnectionId, Dial, Event, Events, FLUSH_REPORT_BYTES,
     INPUT_WINDOW_BYTES, PARTIAL_FRAME_REPORT_BYTES,
 };
+use crate::error::{Error, Result};
 
 const WAKER: Token = Token(usize::MAX);
 /// A listener's token is this plus its index, and a connection's is its slot.
@@ -110,6 +111,8 @@ impl Outbox {
 
 pub struct PollLoop {
     poll: Poll,
+    /// Held only until the loop runs, since the loop ends when the last handle is dropped.
+    handle: Option<PollHandle>,
     commands: Mailbox<Commands>,
     ports: Vec<Port>,
     outboxes: Vec<Outbox>,
@@ -124,41 +127,55 @@ pub struct PollLoop {
 }
 
 impl PollLoop {
-    pub fn new(services: Vec<Service>) -> io::Result<(Self, PollHandle)> {
+    pub fn new() -> io::Result<Self> {
         let poll = Poll::new()?;
-        let (mut ports, mut outboxes) = (Vec::new(), Vec::new());
-        for Service { listeners, max_frame_bytes, report } in services {
-            let service = outboxes.len();
-            outboxes.push(Outbox { events: Vec::new(), report });
-            for (index_in_service, mut listener) in listeners.into_iter().enumerate() {
-                let token = Token(FIRST_LISTENER + ports.len());
-                poll.registry().register(listener.socket_mut(), token, Interest::READABLE)?;
-                ports.push(Port {
-                    listener,
-                    service,
-                    index_in_service,
-                    max_frame_bytes,
-                    accept_at: None,
-                });
-            }
-        }
         let (handle, commands) = mailbox(poll.registry(), WAKER)?;
-        let poll_loop = Self {
+        Ok(Self {
             poll,
+            handle: Some(handle),
             commands,
-            ports,
-            outboxes,
+            ports: Vec::new(),
+            outboxes: Vec::new(),
             connections: Slab::new(),
             next_generation: 0,
             active: Vec::new(),
             close_deadlines: VecDeque::new(),
             pool: BufferPool::default(),
             scratch: vec![0; READ_BYTES_PER_TURN].into(),
-        };
-        Ok((poll_loop, handle))
+        })
+    }
+
+    pub fn handle(&self) -> PollHandle {
+        self.handle.clone().expect("the loop has not begun")
+    }
+
+    /// The index that the next service to be added will have, for its [`Dial`]s.
+    pub fn next_service(&self) -> usize {
+        self.outboxes.len()
+    }
+
+    pub fn add(&mut self, Service { listeners, max_frame_bytes, report }: Service) -> Result {
+        let service = self.next_service();
+        self.outboxes.push(Outbox { events: Vec::new(), report });
+        for (index_in_service, mut listener) in listeners.into_iter().enumerate() {
+            let token = Token(FIRST_LISTENER + self.ports.len());
+            let registry = self.poll.registry();
+            registry
+                .register(listener.socket_mut(), token, Interest::READABLE)
+                .map_err(Error::System)?;
+            self.ports.push(Port {
+                listener,
+                service,
+                index_in_service,
+                max_frame_bytes,
+                accept_at: None,
+            });
+        }
+        Ok(())
     }
 
     pub fn run(mut self) -> io::Result<()> {
+        self.handle = None;
         let mut readiness = mio::Events::with_capacity(1024);
         loop {
             self.commands.prepare_to_sleep();

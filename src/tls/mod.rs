@@ -13,12 +13,10 @@
 #[cfg_attr(not(feature = "tls"), path = "absent.rs")]
 mod engine;
 mod names;
-mod renewer;
 mod settings;
 
 pub(crate) use engine::{Context, Session};
 pub(crate) use names::Names;
-pub(crate) use renewer::Renewer;
 pub use settings::{ClientAuth, Settings, Store};
 
 use crate::error::{Error, Result};

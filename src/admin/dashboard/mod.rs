@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::{Backend, Caller};
 use crate::http::{Request, Response};
 #[cfg(feature = "eureka")]
-pub use registry::LastSurvey;
+pub use registry::CachedTotals;
 
 /// The page loads and asks nothing but this server, and cannot turn a string into markup.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \

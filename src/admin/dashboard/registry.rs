@@ -17,9 +17,9 @@ const MAX_INSTANCES_SURVEYED_AFRESH: u64 = 2_000;
 const SURVEY_LIFE: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
-pub struct LastSurvey(Mutex<Option<(Instant, Value)>>);
+pub struct CachedTotals(Mutex<Option<(Instant, Value)>>);
 
-impl LastSurvey {
+impl CachedTotals {
     fn or_new(&self, instances: u64, now: Instant, survey: impl FnOnce() -> Answer) -> Answer {
         let mut last = lock(&self.0);
         match &*last {
@@ -35,7 +35,7 @@ pub fn summary(backend: &Backend) -> Answer {
     let Some(mut summary) = backend.with_eureka(Node::summary)? else { return Ok(Value::Null) };
     let instances = summary["instances"].as_u64().unwrap_or(0);
     let survey = || backend.with_eureka(Node::survey)?.ok_or_else(not_served);
-    let survey = backend.last_survey.or_new(instances, Instant::now(), survey)?;
+    let survey = backend.cached_totals.or_new(instances, Instant::now(), survey)?;
     for (name, value) in survey.as_object().into_iter().flatten() {
         summary[name] = value.clone();
     }
@@ -88,7 +88,7 @@ mod tests {
 
     #[test]
     fn only_a_large_registrys_survey_is_shared_and_only_for_a_while() {
-        let (last, start) = (LastSurvey::default(), Instant::now());
+        let (last, start) = (CachedTotals::default(), Instant::now());
         for (instances, second, made_at) in
             [(10, 0, 0), (10, 1, 1), (9_000, 2, 2), (9_001, 6, 2), (9_000, 7, 7), (10, 8, 8)]
         {

@@ -1,106 +1,107 @@
 //! How a route reaches the workers.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use super::backup::LastUses;
-use crate::admin::Source;
 #[cfg(feature = "eureka")]
-use crate::admin::dashboard::LastSurvey;
+use crate::admin::dashboard::CachedTotals;
 use crate::config::Config;
 use crate::database::ZkDatabase;
 #[cfg(feature = "eureka")]
-use crate::eureka::server::{Node, Visitor};
+use crate::eureka::server::{Handle, Node};
 use crate::http::Response;
 use crate::zookeeper::status::Status;
+use crate::zookeeper::{State, Task};
 
-const WORKER_PATIENCE: Duration = Duration::from_secs(10);
+/// How long a route waits for a worker.
+const WORKER_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub type Visit = Box<dyn FnOnce(&mut dyn Source) + Send>;
-
-/// Its calls block, and each error is the response to give.
+/// Its methods block, and each error is the response to give.
 pub struct Backend {
     pub config: Config,
-    worker: Box<dyn Fn(Visit) + Send + Sync>,
+    pub dashboard_key: String,
+    /// Queues a task for ZooKeeper's worker, if there is one.
+    pub zookeeper: Option<Box<dyn Fn(Task) + Send + Sync>>,
     #[cfg(feature = "eureka")]
-    registry: Option<Visitor>,
+    pub eureka: Option<Handle>,
     #[cfg(feature = "eureka")]
-    pub(in crate::admin) last_survey: LastSurvey,
+    pub(in crate::admin) cached_totals: CachedTotals,
     pub(super) is_stopping: AtomicBool,
     pub(super) last_uses: LastUses,
 }
 
 impl Backend {
-    pub fn new(config: Config, worker: impl Fn(Visit) + Send + Sync + 'static) -> Self {
+    pub fn new(config: Config, dashboard_key: String) -> Self {
         Self {
             config,
-            worker: Box::new(worker),
+            dashboard_key,
+            zookeeper: None,
             #[cfg(feature = "eureka")]
-            registry: None,
+            eureka: None,
             #[cfg(feature = "eureka")]
-            last_survey: LastSurvey::default(),
+            cached_totals: CachedTotals::default(),
             is_stopping: AtomicBool::new(false),
             last_uses: LastUses::default(),
         }
     }
 
-    #[cfg(feature = "eureka")]
-    pub fn with_registry(self, registry: Visitor) -> Self {
-        Self { registry: Some(registry), ..self }
-    }
-
     pub fn status(&self) -> Result<Status, Response> {
-        self.visit(|server| server.status())
+        self.with_zookeeper(|server| server.status())
     }
 
-    /// Runs `look` on the ZooKeeper worker, whose clients wait meanwhile.
     pub fn with_database<T: Send + 'static>(
         &self,
-        look: impl FnOnce(&ZkDatabase) -> T + Send + 'static,
+        read: impl FnOnce(&ZkDatabase) -> T + Send + 'static,
     ) -> Result<T, Response> {
-        self.visit(|server| look(server.database()))
+        self.with_zookeeper(|server| read(server.worker.database()))
     }
 
-    /// Runs `look` on Eureka's worker, if there is one.
+    /// Runs `work` on ZooKeeper's worker, whose clients wait meanwhile.
+    pub(super) fn with_zookeeper<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut State) -> T + Send + 'static,
+    ) -> Result<T, Response> {
+        let (sender, answer) = mpsc::channel();
+        self.send(Box::new(move |server| _ = sender.send(work(server))))?;
+        self.wait(&answer, WORKER_TIMEOUT)
+    }
+
+    /// Runs `read` on Eureka's worker, if there is one.
     #[cfg(feature = "eureka")]
     pub fn with_eureka<T: Send + 'static>(
         &self,
-        look: impl FnOnce(&Node) -> T + Send + 'static,
+        read: impl FnOnce(&Node) -> T + Send + 'static,
     ) -> Result<Option<T>, Response> {
-        let Some(registry) = &self.registry else { return Ok(None) };
+        let Some(eureka) = &self.eureka else { return Ok(None) };
         let (sender, answer) = mpsc::channel();
-        registry.visit(move |node| _ = sender.send(look(node)));
-        self.wait(&answer, WORKER_PATIENCE).map(Some)
+        eureka.send(move |node| _ = sender.send(read(node)));
+        self.wait(&answer, WORKER_TIMEOUT).map(Some)
     }
 
-    pub(super) fn visit<T: Send + 'static>(
-        &self,
-        work: impl FnOnce(&mut dyn Source) -> T + Send + 'static,
-    ) -> Result<T, Response> {
-        let (sender, answer) = mpsc::channel();
-        self.send(Box::new(move |server| _ = sender.send(work(server))));
-        self.wait(&answer, WORKER_PATIENCE)
+    pub(super) fn send(&self, task: Task) -> Result<(), Response> {
+        let Some(send) = &self.zookeeper else {
+            return Err(Response::refusal(404, "this server runs without ZooKeeper"));
+        };
+        send(task);
+        Ok(())
     }
 
-    pub(super) fn send(&self, visit: Visit) {
-        (self.worker)(visit);
+    /// Makes every wait, and a snapshot that is being written for a caller, fail soon.
+    pub(super) fn cancel_requests(&self) {
+        self.is_stopping.store(true, Ordering::Relaxed);
     }
 
-    /// A worker that is stopping leaves its queue unread, and waits for this thread.
-    pub(super) fn wait<T>(
-        &self,
-        answer: &mpsc::Receiver<T>,
-        patience: Duration,
-    ) -> Result<T, Response> {
+    pub(super) fn wait<T>(&self, answer: &Receiver<T>, timeout: Duration) -> Result<T, Response> {
         let started = Instant::now();
         while !self.is_stopping.load(Ordering::Relaxed) {
             match answer.recv_timeout(Duration::from_millis(20)) {
                 Ok(value) => return Ok(value),
                 Err(RecvTimeoutError::Disconnected) => break,
-                Err(RecvTimeoutError::Timeout) if started.elapsed() < patience => {}
+                Err(RecvTimeoutError::Timeout) if started.elapsed() < timeout => {}
                 Err(RecvTimeoutError::Timeout) => {
-                    let cause = format!("the server has not answered within {patience:?}");
+                    let cause = format!("the server has not answered within {timeout:?}");
                     return Err(Response::refusal(503, &cause));
                 }
             }

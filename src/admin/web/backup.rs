@@ -105,12 +105,12 @@ pub fn snapshot(request: &Request, backend: &Backend) -> Result<Response, Respon
 
 /// The zxid and the size of one that holds all that is applied now.
 fn snapshot_on_disk(backend: &Backend) -> Result<(Zxid, u64), Response> {
-    if backend.config.data_dir.is_none() || !backend.config.zookeeper {
+    if backend.config.data_dir.is_none() {
         return Err(failure(409, SNAPSHOT, "there is no data directory, so it must be streamed"));
     }
-    let wanted = backend.visit(|server| {
-        server.want_snapshot();
-        server.database().last_applied()
+    let wanted = backend.with_zookeeper(|server| {
+        server.commit.request_snapshot();
+        server.worker.database().last_applied()
     })?;
     let started = Instant::now();
     while started.elapsed() < SNAPSHOT_PATIENCE && !backend.is_stopping.load(Ordering::Relaxed) {
@@ -130,7 +130,11 @@ pub fn restore(request: &Request, backend: &Backend) -> Result<Response, Respons
         })?;
     database.restore(Now::read().wall_ms);
     let (nodes, (done, outcome)) = (database.tree().node_count(), mpsc::channel());
-    backend.send(Box::new(|server| server.restore(database, done)));
+    backend.send(Box::new(move |server| {
+        // Clients refuse a server whose zxid has gone back, and recovery takes the newest snapshot.
+        database.skip_past(server.worker.database().last_prepared());
+        server.commit.restore(&mut server.worker, database, done);
+    }))?;
     // No time limit: giving up here would not call it off.
     let zxid = backend.wait(&outcome, Duration::MAX)?.map_err(|why| failure(500, RESTORE, &why))?;
     warn!("{} has restored a snapshot of {nodes} nodes, as zxid {zxid}", request.peer);

@@ -11,7 +11,7 @@ use std::net::IpAddr;
 use super::endpoint::Endpoint;
 use super::key::{self, OfferedKey};
 use super::{Backend, Port, login, origin};
-use crate::admin::four_letter_words::is_whitelisted;
+use crate::admin::words::is_whitelisted;
 use crate::config::Config;
 use crate::database::{CONFIG_PATH, Identities, Identity, SharedAcl};
 use crate::http::{Request, Response};
@@ -41,9 +41,10 @@ pub struct Caller<'a> {
 }
 
 impl<'a> Caller<'a> {
-    pub(super) fn of(request: &Request, port: Port, config: &'a Config) -> Self {
+    pub(super) fn of(request: &Request, port: Port, backend: &'a Backend) -> Self {
+        let config = &backend.config;
         let here = Endpoint::of(port, config);
-        let key = OfferedKey::of(request, config);
+        let key = OfferedKey::of(request, &backend.dashboard_key);
         let reaches = |client_port: &Endpoint| {
             key == OfferedKey::Right || seems_reachable(client_port, request, &here)
         };

@@ -25,11 +25,11 @@ pub enum OfferedKey {
 }
 
 impl OfferedKey {
-    pub fn of(request: &Request, config: &Config) -> Self {
-        match (request.header(FIELD), &config.admin.dashboard_key) {
-            (None, _) => Self::Missing,
-            (Some(offer), Some(key)) if is_same_secret(offer.trim(), key) => Self::Right,
-            _ => Self::Wrong,
+    pub fn of(request: &Request, key: &str) -> Self {
+        match request.header(FIELD) {
+            None => Self::Missing,
+            Some(offer) if is_same_secret(offer.trim(), key) => Self::Right,
+            Some(_) => Self::Wrong,
         }
     }
 }
@@ -44,8 +44,7 @@ pub fn new_dashboard_key() -> Result<String> {
 /// The key is in the fragment, which a browser sends to no server or proxy.
 ///
 /// The link is to Eureka's port, unless only the admin port has ZooKeeper's routes.
-pub fn dashboard_link(config: &Config) -> Option<String> {
-    let key = config.admin.dashboard_key.as_ref()?;
+pub fn dashboard_link(config: &Config, key: &str) -> Option<String> {
     #[cfg(feature = "eureka")]
     let shared = config.eureka.as_ref().map(|eureka| (Port::Shared, eureka.address));
     #[cfg(not(feature = "eureka"))]

@@ -1,26 +1,26 @@
 //! The admin routes over HTTP.
 //!
-//! A port's thread hands each request in at a [`Counter`], and goes on. The [`Desk`] answers on a
-//! thread of its own, which is free to wait for the workers.
+//! The thread of a port hands each request to an [`AdminHandle`] and goes on. The [`service`] thread
+//! answers it, asking the workers through the [`Backend`]. [`caller`] says who may see what.
 
 mod backend;
 mod backup;
 mod caller;
 mod commands;
-mod desk;
 mod endpoint;
 mod key;
 mod login;
 mod metrics;
 mod origin;
-mod port;
+mod ports;
 mod routes;
+mod service;
 #[cfg(test)]
 mod tests;
 
-pub use backend::{Backend, Visit};
+pub use backend::Backend;
 pub use caller::{Caller, Denial, Reader};
-pub use desk::{Counter, Desk, Open};
 pub use key::{dashboard_link, new_dashboard_key};
-pub use port::{PortDriver, PortRunning};
+pub use ports::serve_ports;
 pub use routes::Port;
+pub use service::{AdminHandle, start};

@@ -1,14 +1,15 @@
 //! Encodes lists on a thread of its own, so that a large one holds up no heartbeat.
 
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, mpsc};
+use std::sync::atomic::Ordering;
+use std::sync::mpsc;
 
-use super::{Joined, Message};
+use super::service::Message;
 use crate::error::Result;
 use crate::eureka::wire::Document;
 use crate::http::{Outcome, Response};
 use crate::net::ConnectionId;
+use crate::thread::{Helper, Jobs, Supervisor};
 
 /// A connection waits for one at most, but may be lost and leave it behind.
 const MAX_WAITING_LISTS: usize = 50_000;
@@ -20,24 +21,21 @@ pub struct Encoder {
     /// Of each list that is waiting, oldest first, and their sum.
     weights: VecDeque<usize>,
     weight: usize,
-    is_cancelled: Arc<AtomicBool>,
-    jobs: mpsc::Sender<(ConnectionId, Response, Document)>,
-    _thread: Joined,
+    thread: Helper<(ConnectionId, Response, Document)>,
 }
 
 impl Encoder {
-    pub fn start(reporter: &mpsc::Sender<Message>) -> Result<Self> {
-        let (jobs, queue) = mpsc::channel::<(_, _, Document)>();
-        let is_cancelled = Arc::new(AtomicBool::new(false));
-        let (sender, cancelled) = (reporter.clone(), is_cancelled.clone());
-        let _thread = Joined::spawn("paddock-encode", reporter, move || {
-            for (id, head, document) in
-                queue.iter().take_while(|_| !cancelled.load(Ordering::Relaxed))
-            {
+    pub fn start(reporter: &mpsc::Sender<Message>, supervisor: &Supervisor) -> Result<Self> {
+        let sender = reporter.clone();
+        let encode = move |Jobs { queue, is_closed }: Jobs<(_, _, Document)>| {
+            let jobs = queue.iter().take_while(|_| !is_closed.load(Ordering::Relaxed));
+            for (id, head, document) in jobs {
                 _ = sender.send(Message::Encoded(id, Response { body: document.body(), ..head }));
             }
-        })?;
-        Ok(Self { weights: VecDeque::new(), weight: 0, is_cancelled, jobs, _thread })
+            Ok(())
+        };
+        let thread = supervisor.spawn_helper("paddock-encode", encode)?;
+        Ok(Self { weights: VecDeque::new(), weight: 0, thread })
     }
 
     /// Answers with `document` as the body of `head`: at once, if it has been encoded before.
@@ -51,18 +49,12 @@ impl Encoder {
         let weight = document.take_weight();
         self.weights.push_back(weight);
         self.weight += weight;
-        _ = self.jobs.send((id, head, document));
+        self.thread.send((id, head, document));
         Outcome::Promised
     }
 
     pub fn note_encoded(&mut self) {
         self.weight -= self.weights.pop_front().expect("it was waiting");
-    }
-}
-
-impl Drop for Encoder {
-    fn drop(&mut self) {
-        self.is_cancelled.store(true, Ordering::Relaxed);
     }
 }
 
@@ -74,7 +66,7 @@ mod tests {
     #[test]
     fn lists_are_refused_while_too_much_is_waiting() {
         let (reporter, encoded) = mpsc::channel();
-        let mut encoder = Encoder::start(&reporter).unwrap();
+        let mut encoder = Encoder::start(&reporter, &Supervisor::new().0).unwrap();
         let is_taken = |encoder: &mut Encoder| {
             let encoding = Encoding { format: Format::Json, gzip: false };
             let document = Document::application("A".into(), Vec::new(), encoding);

@@ -1,15 +1,16 @@
 //! Which of the service URLs is this server's, and the instance that it lists itself as.
 
 use std::net::{IpAddr, Ipv4Addr};
-use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::mpsc;
 
 use log::warn;
 
-use super::{Joined, Message};
+use super::service::Message;
 use crate::config::eureka::machine;
 use crate::error::Result;
 use crate::eureka::{Instance, Port, ServerConfig, ServiceUrl};
 use crate::resolver::look_up;
+use crate::thread::{Supervisor, Thread};
 
 pub struct Urls {
     own: Option<ServiceUrl>,
@@ -92,25 +93,20 @@ pub fn own_instance(config: &ServerConfig, urls: &Urls, now_ms: i64) -> Instance
     }
 }
 
-/// Dropping it ends the thread.
-pub struct Watcher {
-    _alive: mpsc::Sender<()>,
-    _thread: Joined,
-}
-
 /// Reads the service URLs again now and then, if they have a source.
-pub fn watch(config: &ServerConfig, reporter: &mpsc::Sender<Message>) -> Result<Option<Watcher>> {
+pub fn watch(
+    config: &ServerConfig,
+    reporter: &mpsc::Sender<Message>,
+    supervisor: &Supervisor,
+) -> Result<Option<Thread>> {
     let Some(source) = config.peer_source.clone() else { return Ok(None) };
-    let (config, sender, (_alive, dropped)) = (config.clone(), reporter.clone(), mpsc::channel());
-    let _thread = Joined::spawn("paddock-urls", reporter, move || {
-        while dropped.recv_timeout(config.peer_refresh_interval) == Err(RecvTimeoutError::Timeout) {
-            match source() {
-                Ok(urls) => _ = sender.send(Message::Urls(Urls::sort_out(&config, urls).others)),
-                Err(error) => warn!("keeping the peers as they are: {error}"),
-            }
-        }
-    })?;
-    Ok(Some(Watcher { _alive, _thread }))
+    let (interval, config, sender) =
+        (config.peer_refresh_interval, config.clone(), reporter.clone());
+    let refresh = move || match source() {
+        Ok(urls) => _ = sender.send(Message::Urls(Urls::sort_out(&config, urls).others)),
+        Err(error) => warn!("keeping the peers as they are: {error}"),
+    };
+    supervisor.repeat("paddock-urls", interval, refresh).map(Some)
 }
 
 #[cfg(test)]

@@ -9,11 +9,12 @@ use super::change_queue::{ChangeQueue, Queued};
 use super::node::Node;
 use super::peer::{Audience, PeerId, Update};
 use super::replicator::Replicator;
+use super::service::Message;
 use super::transport::Transport;
-use super::{Joined, Message};
 use crate::error::Result;
 use crate::membership::calls::Caller;
 use crate::mutex::lock;
+use crate::thread::{Supervisor, Thread};
 
 pub const MAX_BATCH_UPDATES: usize = 250;
 /// Escaping can make text six times as long, which a peer must still take.
@@ -22,9 +23,10 @@ pub const MAX_BATCH_BYTES: usize = 1 << 20;
 pub struct Links {
     caller: Option<Arc<dyn Caller>>,
     reporter: mpsc::Sender<Message>,
+    supervisor: Supervisor,
     current: Vec<(PeerId, Arc<Link>)>,
     /// Those of former peers too, since waiting for one would hold up the worker.
-    threads: Vec<Joined>,
+    threads: Vec<Thread>,
 }
 
 /// Between the worker and one peer's thread.
@@ -73,8 +75,18 @@ impl Link {
 }
 
 impl Links {
-    pub fn new(caller: Option<Arc<dyn Caller>>, reporter: &mpsc::Sender<Message>) -> Self {
-        Self { caller, reporter: reporter.clone(), current: Vec::new(), threads: Vec::new() }
+    pub fn new(
+        caller: Option<Arc<dyn Caller>>,
+        reporter: &mpsc::Sender<Message>,
+        supervisor: &Supervisor,
+    ) -> Self {
+        Self {
+            caller,
+            reporter: reporter.clone(),
+            supervisor: supervisor.clone(),
+            current: Vec::new(),
+            threads: Vec::new(),
+        }
     }
 
     /// Opens and closes links until they are those of the node's peers.
@@ -84,7 +96,7 @@ impl Links {
             info!("no longer replicating to {id}");
             link.close();
         }
-        self.threads.retain(Joined::is_running);
+        self.threads.retain(Thread::is_running);
         for peer in &node.peers {
             if self.current.iter().any(|(id, _)| *id == peer.id) {
                 continue;
@@ -99,7 +111,10 @@ impl Links {
             self.current.push((peer.id.clone(), link.clone()));
             let replicator =
                 Replicator::new(node, peer.id.clone(), transport, link, &self.reporter);
-            self.threads.push(Joined::spawn("paddock-peer", &self.reporter, || replicator.run())?);
+            self.threads.push(self.supervisor.spawn("paddock-peer", || {
+                replicator.run();
+                Ok(())
+            })?);
         }
         Ok(())
     }

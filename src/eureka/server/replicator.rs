@@ -10,11 +10,11 @@ use std::time::{Duration, Instant};
 
 use log::{Level, debug, info, log, warn};
 
-use super::Message;
 use super::links::{Link, MAX_BATCH_UPDATES};
 use super::node::Node;
 use super::peer::{Contact, PeerId, Update};
 use super::replication::{Report, request_for};
+use super::service::Message;
 use super::transport::Transport;
 use crate::clock::Now;
 use crate::eureka::Action;

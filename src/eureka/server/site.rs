@@ -7,25 +7,20 @@ use super::actuator::Endpoint;
 use super::encoder::Encoder;
 use super::node::Node;
 use super::routes::{self, Answer, Reply};
-use crate::admin::web::Counter;
 use crate::http::{Handler, Outcome, Request, Response};
 use crate::net::ConnectionId;
 use crate::secrecy::is_same_secret;
 
-/// The main port serves the registry and passes the admin routes on. The actuator is on the
+/// The main port serves the registry. The actuator is on the
 /// management port if there is one, and else on the main port too.
 pub struct Site<'a> {
     pub node: &'a mut Node,
     pub encoder: &'a mut Encoder,
-    pub admin: &'a Counter,
     pub is_management: bool,
 }
 
 impl Handler for Site<'_> {
     fn admit(&self, request: &Request) -> Result<usize, Response> {
-        if self.is_for_admin(request) {
-            return self.admin.admit(request);
-        }
         if !matches!(self.endpoint(request), Some(Endpoint::Health | Endpoint::Readiness)) {
             self.check_credentials(request)?;
         }
@@ -33,9 +28,6 @@ impl Handler for Site<'_> {
     }
 
     fn respond(&mut self, id: ConnectionId, request: &Request) -> Outcome {
-        if self.is_for_admin(request) {
-            return Outcome::Deferred;
-        }
         let outcome = match self.reply(request) {
             Ok(Reply::Whole(response)) | Err(response) => Outcome::Answered(response),
             Ok(Reply::List(head, document)) => self.encoder.answer(id, head, document),
@@ -52,12 +44,6 @@ impl Handler for Site<'_> {
 }
 
 impl Site<'_> {
-    fn is_for_admin(&self, request: &Request) -> bool {
-        !self.is_management
-            && (request.method, request.path) != ("OPTIONS", "/")
-            && self.admin.takes(request)
-    }
-
     fn endpoint(&self, request: &Request) -> Option<Endpoint> {
         let config = &self.node.config;
         let is_here = self.is_management || config.management_address.is_none();

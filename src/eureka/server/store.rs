@@ -14,13 +14,14 @@ use log::{info, warn};
 
 use super::gate::LastRun;
 use super::node::Node;
-use super::{Joined, Message};
+use super::service::Message;
 use crate::clock::Now;
 use crate::error::{Error, FileContext, Result};
 use crate::eureka::record::{Record, Registration};
 use crate::eureka::registry::{Feed, MAX_SILENCE_MS, Registry};
 use crate::eureka::wire::{self, Decoded, Format};
 use crate::storage::files::{Folder, RealFolder};
+use crate::thread::{Helper, Jobs, Supervisor};
 
 const FOLDER: &str = "eureka";
 const FILE: &str = "registry";
@@ -202,17 +203,20 @@ pub struct Saver {
     saved_at: Instant,
     is_saving: bool,
     next_at: Instant,
-    jobs: mpsc::Sender<Vec<Record>>,
-    thread: Joined,
+    thread: Helper<Vec<Record>>,
 }
 
 impl Saver {
-    pub fn start(store: Store, reporter: &mpsc::Sender<Message>, now: Instant) -> Result<Self> {
-        let ((jobs, queue), own, sender) =
-            (mpsc::channel::<Vec<_>>(), store.clone(), reporter.clone());
-        let thread = Joined::spawn("paddock-save", reporter, move || {
+    pub fn start(
+        store: Store,
+        reporter: &mpsc::Sender<Message>,
+        supervisor: &Supervisor,
+        now: Instant,
+    ) -> Result<Self> {
+        let (own, sender) = (store.clone(), reporter.clone());
+        let thread = supervisor.spawn_helper("paddock-save", move |jobs: Jobs<Vec<_>>| {
             let mut has_failed = false;
-            for records in queue {
+            for records in jobs.queue {
                 let outcome = own.save(&records);
                 match (&outcome, has_failed) {
                     (Err(error), false) => warn!("{error}; trying again until it works"),
@@ -222,16 +226,9 @@ impl Saver {
                 has_failed = outcome.is_err();
                 _ = sender.send(Message::SaveEnded { has_failed });
             }
+            Ok(())
         })?;
-        Ok(Self {
-            store,
-            has_failed: false,
-            saved_at: now,
-            is_saving: false,
-            next_at: now,
-            jobs,
-            thread,
-        })
+        Ok(Self { store, has_failed: false, saved_at: now, is_saving: false, next_at: now, thread })
     }
 
     pub fn save_if_due(&mut self, node: &mut Node) {
@@ -245,7 +242,7 @@ impl Saver {
             node.unsaved = Unsaved::Nothing;
             self.saved_at = now;
             self.is_saving = true;
-            _ = self.jobs.send(node.registry.records(node.now));
+            self.thread.send(node.registry.records(node.now));
         }
     }
 
@@ -257,7 +254,7 @@ impl Saver {
     }
 
     pub fn finish(self, registry: &Registry, now: Now) -> Result {
-        drop((self.jobs, self.thread));
+        drop(self.thread);
         self.store.save(&registry.records(now))
     }
 }

@@ -1,15 +1,14 @@
 //! The two ways to a peer: HTTP, and the links between an ensemble's members. Both block.
 
 use std::io;
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
 use std::time::Duration;
 
-use super::Message;
 use super::peer::PeerId;
 use crate::eureka::ServerConfig;
 use crate::eureka::http_client::{HttpClient, Method, Response};
 use crate::membership::MemberId;
-use crate::membership::calls::{Callee, Caller, Reply};
+use crate::membership::calls::Caller;
 
 pub enum Transport {
     Http(HttpClient),
@@ -44,18 +43,5 @@ impl Transport {
                 caller.call(*id, request, *patience).map(|body| Response { status: 200, body })
             }
         }
-    }
-}
-
-/// Hands the other members' calls to the worker.
-pub struct MemberCallee(pub(super) mpsc::Sender<Message>);
-
-impl Callee for MemberCallee {
-    fn set_members(&self, others: Option<Vec<MemberId>>) {
-        _ = self.0.send(Message::Members(others));
-    }
-
-    fn answer(&self, _: MemberId, request: Vec<u8>, reply: Reply) {
-        _ = self.0.send(Message::Call(request, reply));
     }
 }

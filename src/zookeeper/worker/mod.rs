@@ -35,9 +35,6 @@ use crate::storage::Secret;
 use local::{Barriers, Local};
 use timers::Timers;
 
-/// ZooKeeper's.
-const FIRST_TRACE_MASK: i64 = 306;
-
 pub struct Worker {
     database: ZkDatabase,
     frontend: Frontend,
@@ -45,7 +42,6 @@ pub struct Worker {
     role: Role,
     timers: Timers,
     started: Instant,
-    pub trace_mask: i64,
     now: Now,
     /// The database has more patches to merge after a snapshot, so the next turn is due at once.
     has_patches: bool,
@@ -63,16 +59,12 @@ enum Role {
 impl Worker {
     /// `secret` is the key for session passwords, and `random` seeds the session ids.
     pub fn new(
-        mut config: Config,
+        config: Config,
         database: ZkDatabase,
         secret: Secret,
         random: u64,
         now: Now,
     ) -> Self {
-        // Read-only clients ask for it to find their way back.
-        if config.ensemble.as_ref().is_some_and(|ensemble| ensemble.read_only_mode) {
-            config.four_letter_words.push("isro".into());
-        }
         let server_number = config.ensemble.as_ref().map_or(1, |ensemble| ensemble.id.0);
         #[cfg_attr(not(feature = "cluster"), allow(unused_mut))]
         let mut keys = SessionKeys::new(secret, server_number, random);
@@ -92,7 +84,6 @@ impl Worker {
             sequencer: Sequencer::new(&database, now),
             database,
             started: now.instant,
-            trace_mask: FIRST_TRACE_MASK,
             now,
             has_patches: false,
             effects: Effects::default(),

@@ -3,7 +3,6 @@
 use std::time::Instant;
 
 use super::Worker;
-use crate::config::Config;
 use crate::net::ConnectionId;
 use crate::protocol::SessionId;
 use crate::status::Mode;
@@ -13,10 +12,6 @@ use crate::zookeeper::status::{
 };
 
 impl Worker {
-    pub fn config(&self) -> &Config {
-        &self.frontend.config
-    }
-
     pub fn is_connected(&self, id: ConnectionId) -> bool {
         self.frontend.connections().get(id).is_some()
     }

@@ -26,7 +26,7 @@ fn with_clients(
     mut fields: Value,
     describe: fn(&ConnectionStatus) -> Value,
 ) -> Fields {
-    let clients = call.backend.visit(|server| server.connections())?;
+    let clients = call.backend.with_zookeeper(|server| server.worker.list_connections())?;
     for (name, is_secure) in [("connections", false), ("secure_connections", true)] {
         let on_port = clients.iter().filter(|client| client.is_on_secure_port == is_secure);
         fields[name] = on_port.map(describe).collect();
@@ -66,7 +66,9 @@ fn in_full(client: &ConnectionStatus) -> Value {
 }
 
 pub fn dump(call: &Call) -> Fields {
-    let (sessions, ephemerals) = call.backend.visit(|it| (it.sessions(), it.ephemerals()))?;
+    let (sessions, ephemerals) = call
+        .backend
+        .with_zookeeper(|it| (it.worker.list_sessions(), it.worker.list_ephemerals()))?;
     let mut expiries = BTreeMap::<_, Vec<_>>::new();
     for session in sessions {
         expiries
@@ -80,7 +82,7 @@ pub fn dump(call: &Call) -> Fields {
 }
 
 pub fn watch_summary(call: &Call) -> Fields {
-    let summary = call.backend.visit(|server| server.watch_summary())?;
+    let summary = call.backend.with_zookeeper(|server| server.worker.watch_summary())?;
     Ok(json!({
         "num_connections": summary.connections,
         "num_paths": summary.paths,
@@ -89,12 +91,13 @@ pub fn watch_summary(call: &Call) -> Fields {
 }
 
 pub fn watches_by_session(call: &Call) -> Fields {
-    let watches = call.backend.visit(|server| server.watches())?;
+    let watches = call.backend.with_zookeeper(|server| server.worker.list_watches())?;
     Ok(paths_by_session("session_id_to_watched_paths", watches))
 }
 
 pub fn watches_by_path(call: &Call) -> Fields {
-    let Groups { groups, is_truncated } = call.backend.visit(|server| server.watches())?.by_path();
+    let Groups { groups, is_truncated } =
+        call.backend.with_zookeeper(|server| server.worker.list_watches())?.by_path();
     let ids = |sessions: Vec<SessionId>| Value::from_iter(sessions.iter().map(|id| id.0));
     let groups = groups.into_iter().map(|(path, sessions)| (path, ids(sessions)));
     Ok(listed("path_to_session_ids", groups.collect(), is_truncated))

@@ -124,6 +124,10 @@ pub fn respond(
         SuperUser => caller.check_super_user(),
     };
     allowed.map_err(|why| failure(403, command.names[0], &why))?;
+    // Health probes use it on a server that runs only Eureka, too.
+    if name == "ruok" && !backend.config.zookeeper {
+        return Ok(answer(200, name, json!({})));
+    }
     let status = backend.status()?;
     if command.needs_service && status.mode.is_none() {
         return Err(failure(200, name, NOT_SERVING));

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Call, Fields};
 use crate::admin::settings::Shown;
-use crate::admin::{figures, four_letter_words, full_version, machine};
+use crate::admin::{figures, full_version, machine, words};
 use crate::status::Mode;
 
 pub fn configuration(call: &Call) -> Fields {
@@ -25,7 +25,7 @@ pub fn configuration(call: &Call) -> Fields {
 /// ZooKeeper gives the file as it was written, passwords and all.
 pub fn initial_configuration(call: &Call) -> Fields {
     let mut text = String::new();
-    _ = four_letter_words::configuration(&call.backend.config, &call.status, &mut text);
+    _ = words::configuration(&call.backend.config, &call.status, &mut text);
     Ok(json!({ "initial_configuration": text }))
 }
 
@@ -99,21 +99,21 @@ pub fn summary(call: &Call) -> Fields {
 }
 
 pub fn trace_mask(call: &Call) -> Fields {
-    Ok(json!({ "tracemask": call.backend.visit(|server| *server.trace_mask())? }))
+    Ok(json!({ "tracemask": call.backend.with_zookeeper(|server| server.trace_mask)? }))
 }
 
 pub fn set_trace_mask(call: &Call) -> Fields {
     let Some(mask) = call.request.parameter("traceMask").and_then(|mask| mask.parse().ok()) else {
         return Ok(json!({ "error": "setTraceMask requires long traceMask argument" }));
     };
-    call.backend.visit(move |server| *server.trace_mask() = mask)?;
+    call.backend.with_zookeeper(move |server| server.trace_mask = mask)?;
     trace_mask(call)
 }
 
 pub fn reset_traffic(call: &Call) -> Fields {
-    call.backend.visit(|server| server.reset_traffic()).map(|()| json!({}))
+    call.backend.with_zookeeper(|server| server.worker.reset_traffic()).map(|()| json!({}))
 }
 
 pub fn reset_connections(call: &Call) -> Fields {
-    call.backend.visit(|server| server.reset_connections()).map(|()| json!({}))
+    call.backend.with_zookeeper(|server| server.worker.reset_connections()).map(|()| json!({}))
 }

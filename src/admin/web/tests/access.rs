@@ -180,7 +180,6 @@ fn config(settings: &[Setting]) -> Config {
     let mut config = Config::in_memory();
     config.eureka = Some(ServerConfig::default());
     eureka(&mut config).address = config.address;
-    config.admin.dashboard_key = Some("0123abcd".into());
     config.super_digest = Some(SUPER_DIGEST.into());
     let users = [("ann", "secret"), ("root", "a:b")];
     config.auth.sasl_users = users.map(|(user, password)| (user.into(), password.into())).into();
@@ -235,7 +234,7 @@ fn super_users() -> [Visitor; 2] {
 }
 
 impl Rig {
-    fn shows(&mut self, visitor: &Visitor, route: &str) -> bool {
+    fn shows(&self, visitor: &Visitor, route: &str) -> bool {
         let (target, sign) = route.split_once("=>").unwrap_or((route, ""));
         let method = if target.ends_with("restore") { "POST" } else { "GET" };
         let (status, text) = self.send(visitor, &format!("{method} {target}"));
@@ -246,7 +245,7 @@ impl Rig {
 
     /// The letters of what `visitor` gets. The routes of one kind must agree.
     #[track_caller]
-    fn assert_gives(&mut self, visitor: &Visitor, letters: &str, case: &str) {
+    fn assert_gives(&self, visitor: &Visitor, letters: &str, case: &str) {
         for (letter, routes) in KINDS {
             for route in routes {
                 let Visitor { address, fields, certificate, version } = visitor;
@@ -262,7 +261,7 @@ impl Rig {
 
 fn check_table(port: Port) {
     for (case, settings, row) in WITHOUT_KEY {
-        let mut rig = start(port, settings);
+        let rig = start(port, settings);
         for (visitors, letters) in callers().iter().zip(row) {
             // Without the key, only a verified login opens the tree.
             let is_verified = letters.contains('t');
@@ -272,7 +271,7 @@ fn check_table(port: Port) {
         super_users().iter().for_each(|visitor| rig.assert_gives(visitor, ALL, case));
     }
     for (case, settings, row) in WITH_KEY {
-        let mut rig = start(port, settings);
+        let rig = start(port, settings);
         for (visitors, letters) in callers().iter().zip(row) {
             visitors.iter().for_each(|visitor| rig.assert_gives(&visitor.with(KEY), letters, case));
         }
@@ -291,7 +290,7 @@ fn eurekas_port_shows_no_more_than_the_client_port() {
 
 #[test]
 fn a_wrong_key_opens_nothing() {
-    let mut rig = start(Port::Shared, &[all_words]);
+    let rig = start(Port::Shared, &[all_words]);
     for key in ["", "0123abc", "0123abcde", "0123abce"] {
         rig.assert_gives(&Visitor::local(&format!("X-Paddock-Key: {key}\r\n")), "h", key);
     }
@@ -299,7 +298,7 @@ fn a_wrong_key_opens_nothing() {
 
 #[test]
 fn a_refusal_names_the_login_that_would_do_and_tells_a_wrong_password_from_none() {
-    let mut rig = start(Port::Commands, &[|it| require(it, "sasl")]);
+    let rig = start(Port::Commands, &[|it| require(it, "sasl")]);
     for (command, advice) in [
         ("voting_view", "must log in, so send `Authorization: sasl USER:PASSWORD`"),
         ("snapshot", "this needs ZooKeeper's super user"),
@@ -326,7 +325,7 @@ fn the_link_leads_to_a_port_that_has_the_tree() {
     ];
     for (settings, origin) in cases {
         let link = origin.map(|origin| format!("{origin}/#key=0123abcd"));
-        assert_eq!(dashboard_link(&config(settings)), link);
+        assert_eq!(dashboard_link(&config(settings), DASHBOARD_KEY), link);
     }
 }
 
@@ -342,7 +341,7 @@ fn every_command_is_in_the_table() {
 
 #[test]
 fn the_metrics_port_serves_metrics_alone_to_everybody() {
-    let mut rig = start(Port::Metrics, &[password, all_words]);
+    let rig = start(Port::Metrics, &[password, all_words]);
     for visitor in callers().iter().flatten().chain(&super_users()) {
         for route in KINDS.iter().flat_map(|(_, routes)| *routes) {
             assert_eq!(rig.shows(visitor, route), route.starts_with("/metrics"), "{route}");
@@ -353,7 +352,7 @@ fn the_metrics_port_serves_metrics_alone_to_everybody() {
 #[test]
 fn eurekas_password_opens_only_health_and_metrics() {
     for settings in [&[password, all_words][..], &[password, all_words, wide_clients, wide_http]] {
-        let mut rig = start(Port::Shared, settings);
+        let rig = start(Port::Shared, settings);
         let [anonymous, remote, digest, sasl, ..] = callers();
         for visitor in [&anonymous[0], &remote[1], &digest[0]] {
             rig.assert_gives(visitor, "", "without the password");
@@ -364,7 +363,7 @@ fn eurekas_password_opens_only_health_and_metrics() {
         rig.assert_gives(&sasl[0].with(EUREKA_PASSWORD), "hmwta", "with a login too");
         super_users().iter().for_each(|visitor| rig.assert_gives(visitor, ALL, "the super user"));
     }
-    let mut rig = start(Port::Commands, &[password, wide_http]);
+    let rig = start(Port::Commands, &[password, wide_http]);
     rig.assert_gives(&Visitor::local(EUREKA_PASSWORD), "h", "on the admin port");
 }
 
@@ -385,7 +384,7 @@ fn eurekas_port_has_zookeepers_routes_only_if_it_is_as_strict_as_the_admin_port(
         (&[wide_eureka], ALL),
     ];
     for (number, (settings, letters)) in cases.into_iter().enumerate() {
-        let (mut rig, visitor) = (start(Port::Shared, settings), Visitor::local(AS_SUPER_USER));
+        let (rig, visitor) = (start(Port::Shared, settings), Visitor::local(AS_SUPER_USER));
         rig.assert_gives(&visitor, letters, &format!("case {number}"));
         assert!(rig.shows(&visitor, "/") && rig.shows(&visitor, "/metrics"), "case {number}");
     }
@@ -406,7 +405,7 @@ fn the_registry_is_shown_only_to_those_whom_eurekas_port_would_admit() {
         (Port::Commands, &[|it| it.admin.host = EVERY_INTERFACE], local(""), false),
     ];
     for (number, (port, settings, visitor, is_admitted)) in cases.into_iter().enumerate() {
-        let mut rig = start(port, settings);
+        let rig = start(port, settings);
         for view in ["changes", "instances", "instance"] {
             // No registry runs here, so a caller who is admitted finds nothing.
             let (status, _) = rig.send(&visitor, &format!("GET /dashboard/api/eureka/{view}"));

@@ -7,19 +7,20 @@ mod panics;
 mod server;
 
 use std::net::IpAddr;
-use std::sync::{Arc, mpsc};
-use std::thread::{self, JoinHandle};
+use std::sync::mpsc::{self, Receiver};
+use std::thread;
 use std::time::{Duration, Instant};
 
-use super::{Backend, Counter, Desk, Open, Port};
-use crate::error::Result;
-use crate::http::Connections;
+use super::{AdminHandle, Backend, Port};
+use crate::http::{Driver, Input, NoRoutes};
 use crate::net::{Command, ConnectionId, Event};
+use crate::thread::{Signal, Supervisor, Thread};
 use crate::tls::Names;
 
 const ID: ConnectionId = ConnectionId { slot: 0, generation: 0 };
 const PATIENCE: Duration = Duration::from_secs(60);
 
+const DASHBOARD_KEY: &str = "0123abcd";
 const SUPER_DIGEST: &str = "super:D/InIHSb7yEEbrWz8b9l71RjZJU=";
 const AS_SUPER_USER: &str = "Authorization: digest super:test\r\n";
 
@@ -42,42 +43,40 @@ impl Visitor {
 }
 
 struct Rig {
-    counter: Counter,
-    desk: JoinHandle<Result>,
-    _open: Open,
+    routes: AdminHandle,
+    signals: Receiver<Signal>,
+    _thread: Thread,
 }
 
 impl Rig {
     fn start(port: Port, backend: Backend) -> Self {
-        let (desk, open, queue) = Desk::open(Arc::new(backend));
-        Self { counter: Counter::new(port, queue), desk: thread::spawn(|| desk.run()), _open: open }
+        let (supervisor, signals) = Supervisor::new();
+        let (routes, _thread) = super::start(backend, &supervisor).unwrap();
+        Self { routes: routes.on(port), signals, _thread }
     }
 
-    fn send(&mut self, visitor: &Visitor, line: &str) -> (u16, String) {
-        send(&mut self.counter, visitor, line)
+    fn send(&self, visitor: &Visitor, line: &str) -> (u16, String) {
+        send(self.routes.clone(), visitor, line)
     }
 }
 
-/// The status, and the whole response. `line` is a method and a target.
-fn send(port: &mut Counter, visitor: &Visitor, line: &str) -> (u16, String) {
-    let (mut connections, now) = (Connections::with_share(1), Instant::now());
-    connections.handle_event(
-        ID,
-        Event::Accepted { peer: (visitor.address, 1).into(), listener: 0 },
-        now,
-    );
+/// Returns the status and the whole response. `line` is a method and a target.
+fn send(routes: AdminHandle, visitor: &Visitor, line: &str) -> (u16, String) {
+    let ((sender, inputs), now) = (mpsc::channel(), Instant::now());
+    let mut driver = Driver::new(move |input| _ = sender.send(input));
+    driver.add_port(1, Some(Box::new(routes)), now);
+    let mut events = vec![(ID, Event::Accepted { peer: (visitor.address, 1).into(), listener: 0 })];
     if let Some(subject) = visitor.certificate {
         let names = Names { subject: subject.into(), ..Names::default() };
-        connections.handle_event(ID, Event::Certified(Box::new(names)), now);
+        events.push((ID, Event::Certified(Box::new(names))));
     }
     let head = format!("{line} {}\r\n{}\r\n", visitor.version, visitor.fields);
-    connections.handle_event(ID, Event::Frames(head.into_bytes()), now);
-    let mut commands = connections.take_turn(port, now);
-    for (id, request) in connections.take_deferred() {
-        let (sender, answer) = mpsc::channel();
-        port.submit(request, move |response| _ = sender.send(response));
-        connections.answer(id, answer.recv_timeout(PATIENCE).unwrap(), now);
-        commands.extend(connections.take_turn(port, now));
+    events.push((ID, Event::Frames(head.into_bytes())));
+    driver.handle(Input::Net(events), now);
+    let mut commands = driver.serve(0, &mut NoRoutes, now);
+    if commands.is_empty() {
+        driver.handle(inputs.recv_timeout(PATIENCE).unwrap(), now);
+        commands = driver.serve(0, &mut NoRoutes, now);
     }
     let mut text = String::new();
     for (_, command) in commands {

@@ -1,47 +1,44 @@
-//! The server stops when the desk's thread ends, and reports how it ended.
+//! A panic on either admin thread reaches the supervisor, which stops the server.
 
 use super::*;
 use crate::config::Config;
+use crate::thread::tests::next_failure;
+use crate::zookeeper::Task;
+
+fn backend(worker: impl Fn(Task) + Send + Sync + 'static) -> Backend {
+    let mut config = Config::in_memory();
+    config.super_digest = Some(SUPER_DIGEST.into());
+    let mut backend = Backend::new(config, DASHBOARD_KEY.into());
+    backend.zookeeper = Some(Box::new(worker));
+    backend
+}
 
 #[test]
-fn a_panic_on_either_thread_ends_the_desk_while_its_port_is_still_open() {
-    for command in ["ruok", "snapshot"] {
-        let mut config = Config::in_memory();
-        config.super_digest = Some(SUPER_DIGEST.into());
-        let mut rig = Rig::start(Port::Commands, Backend::new(config, |_| panic!("on purpose")));
+fn a_panic_on_either_thread_is_reported_while_the_port_is_still_open() {
+    for (command, thread) in [("ruok", "paddock-admin"), ("snapshot", "paddock-backup")] {
+        let rig = Rig::start(Port::Commands, backend(|_| panic!("on purpose")));
         let (status, _) =
             rig.send(&Visitor::local(AS_SUPER_USER), &format!("GET /commands/{command}"));
         assert_eq!(status, 500, "{command}");
-        assert_ends_in_panic(rig);
+        assert_eq!(next_failure(&rig.signals), format!("{thread} panicked"));
     }
 }
 
 #[test]
-fn a_backup_under_way_does_not_hide_a_panic_of_the_desk() {
-    let mut config = Config::in_memory();
-    config.super_digest = Some(SUPER_DIGEST.into());
-    let (sender, visits) = mpsc::channel();
-    let backend = Backend::new(config, move |visit| {
+fn a_backup_under_way_does_not_hide_a_panic_of_the_admin_thread() {
+    let (sender, tasks) = mpsc::channel();
+    let worker = move |task| {
         assert_eq!(thread::current().name(), Some("paddock-backup"), "on purpose");
-        _ = sender.send(visit);
-    });
-    let (desk, _open, queue) = Desk::open(Arc::new(backend));
-    let desk = thread::spawn(|| desk.run());
-    let mut backup_port = Counter::new(Port::Commands, queue.clone());
+        _ = sender.send(task);
+    };
+    let rig = Rig::start(Port::Commands, backend(worker));
+    let routes = rig.routes.clone();
     let backup = thread::spawn(move || {
-        send(&mut backup_port, &Visitor::local(AS_SUPER_USER), "GET /commands/snapshot")
+        send(routes, &Visitor::local(AS_SUPER_USER), "GET /commands/snapshot")
     });
-    let _unanswered = visits.recv_timeout(PATIENCE).unwrap();
+    let _unanswered = tasks.recv_timeout(PATIENCE).unwrap();
 
-    let mut port = Counter::new(Port::Commands, queue);
-    assert_eq!(send(&mut port, &Visitor::local(""), "GET /commands/ruok").0, 500);
+    assert_eq!(rig.send(&Visitor::local(""), "GET /commands/ruok").0, 500);
     assert!(backup.join().unwrap().1.contains("the server is stopping"));
-    assert!(desk.join().is_err());
-}
-
-fn assert_ends_in_panic(rig: Rig) {
-    let (sender, outcome) = mpsc::channel();
-    let desk = rig.desk;
-    thread::spawn(move || sender.send(desk.join().is_err()));
-    assert_eq!(outcome.recv_timeout(PATIENCE), Ok(true));
+    assert_eq!(next_failure(&rig.signals), "paddock-admin panicked");
 }

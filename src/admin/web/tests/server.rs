@@ -1,26 +1,40 @@
 //! A member that holds one node for each kind of ACL, and has no clients.
 
-use std::iter;
-use std::sync::{Mutex, mpsc};
+use std::sync::mpsc;
+use std::thread;
 
-use crate::admin::{Backend, Source};
+use super::DASHBOARD_KEY;
+use crate::admin::Backend;
+use crate::clock::Now;
 use crate::config::Config;
 use crate::database::{TxnBatch, ZkDatabase, testing};
+use crate::error::Result;
 use crate::membership::{MemberId, Membership};
-use crate::mutex::lock;
-use crate::protocol::{AclList, Create, Op, OpCode, Perms, Put, SessionId, Write, Zxid, digest_id};
+use crate::net::Commands;
+use crate::protocol::{AclList, Create, Op, OpCode, Perms, Put, SessionId, Write, digest_id};
 use crate::status::{EnsembleStatus, Mode};
-use crate::zookeeper::status::{ConnectionStatus, Listing, SessionStatus, Status, WatchSummary};
+use crate::storage::Secret;
+use crate::zookeeper::commit::Commit;
+use crate::zookeeper::status::Status;
+use crate::zookeeper::worker::Worker;
+use crate::zookeeper::{State, Task};
 
 pub const MEMBER_HOST: &str = "member.test";
 
-struct Server {
-    config: Config,
-    database: ZkDatabase,
-    trace_mask: i64,
+pub fn backend(config: Config) -> Backend {
+    let (sender, tasks) = mpsc::channel::<Task>();
+    let mut backend = Backend::new(config.clone(), DASHBOARD_KEY.into());
+    backend.zookeeper = Some(Box::new(move |task| _ = sender.send(task)));
+    thread::spawn(move || {
+        let database = database(&config);
+        let worker = Worker::new(config, database, Secret([0; 32]), 0, Now::read());
+        let mut state = State::new(worker, Box::new(Leader));
+        tasks.iter().for_each(|task| task(&mut state));
+    });
+    backend
 }
 
-pub fn backend(config: Config) -> Backend {
+fn database(config: &Config) -> ZkDatabase {
     let (mut database, mut batch) = (ZkDatabase::new(config.rules()), TxnBatch::default());
     database.prepare_open_session(SessionId(1), 4_000, 0, &mut batch);
     let ann = digest_id("ann:secret");
@@ -43,56 +57,22 @@ pub fn backend(config: Config) -> Backend {
         );
     }
     testing::apply_all(&mut database, &batch);
-    let server = Mutex::new(Server { config: config.clone(), database, trace_mask: 0 });
-    Backend::new(config, move |visit| visit(&mut *lock(&server)))
+    database
 }
 
-impl Source for Server {
-    fn config(&self) -> &Config {
-        &self.config
+/// Claims to lead an ensemble, and commits nothing.
+struct Leader;
+
+impl Commit for Leader {
+    fn take_turn(&mut self, _: &mut Worker) -> Result<Commands> {
+        Ok(Vec::new())
     }
 
-    fn database(&self) -> &ZkDatabase {
-        &self.database
-    }
-
-    fn status(&self) -> Status {
+    fn complete_status(&self, status: Status) -> Status {
         let (id, member) = (MemberId(1), format!("{MEMBER_HOST}:2888:3888").parse().unwrap());
         let members = Membership { members: [(id, member)].into(), version: 0 };
         let mut ensemble = EnsembleStatus::unformed(id, &members, |_| true);
         ensemble.leader = Some(id);
-        Status { mode: Some(Mode::Leader), ensemble: Some(ensemble), ..Status::default() }
+        Status { mode: Some(Mode::Leader), ensemble: Some(ensemble), ..status }
     }
-
-    fn connections(&self) -> Vec<ConnectionStatus> {
-        Vec::new()
-    }
-
-    fn sessions(&self) -> Vec<SessionStatus> {
-        Vec::new()
-    }
-
-    fn ephemerals(&self) -> Listing {
-        Listing::gather(iter::empty())
-    }
-
-    fn watch_summary(&self) -> WatchSummary {
-        WatchSummary { connections: 0, paths: 0, watches: 0 }
-    }
-
-    fn watches(&self) -> Listing {
-        Listing::gather(iter::empty())
-    }
-
-    fn reset_traffic(&mut self) {}
-
-    fn reset_connections(&mut self) {}
-
-    fn trace_mask(&mut self) -> &mut i64 {
-        &mut self.trace_mask
-    }
-
-    fn want_snapshot(&mut self) {}
-
-    fn restore(&mut self, _: ZkDatabase, _: mpsc::Sender<Result<Zxid, String>>) {}
 }

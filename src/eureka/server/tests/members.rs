@@ -4,24 +4,26 @@ use std::collections::HashMap;
 use std::io::{self, ErrorKind};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, mpsc};
-use std::thread::{self, JoinHandle};
+use std::thread;
 use std::time::{Duration, Instant};
 
-use crate::error::Result;
 use crate::eureka::registry::Source;
 use crate::eureka::server::peer::{Contact, PeerId};
-use crate::eureka::server::{Driver, Message, Node, Running};
+use crate::eureka::server::{Handle, Node, Setup, start};
 use crate::eureka::wire::Phase;
 use crate::eureka::write::Write;
 use crate::eureka::{Instance, ServerConfig};
 use crate::membership::MemberId;
 use crate::membership::calls::{Callee, Caller};
+use crate::net::PollLoop;
+use crate::thread::tests::next_failure;
+use crate::thread::{Signal, Supervisor, Thread};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
 /// A member that is there without a callee serves no Eureka.
 #[derive(Default)]
-struct Network(Mutex<HashMap<MemberId, Option<Box<dyn Callee>>>>);
+struct Network(Mutex<HashMap<MemberId, Option<Handle>>>);
 
 impl Caller for Network {
     fn call(&self, to: MemberId, request: Vec<u8>, patience: Duration) -> io::Result<Vec<u8>> {
@@ -33,33 +35,37 @@ impl Caller for Network {
         drop(members);
         answer.recv_timeout(patience).map_err(io::Error::other)
     }
+
+    fn set_callee(&self, _: Box<dyn Callee>) {}
 }
 
 struct Member {
-    running: Running,
-    thread: JoinHandle<Result>,
+    handle: Handle,
+    signals: mpsc::Receiver<Signal>,
+    thread: Thread,
 }
 
 impl Member {
     fn start(network: &Arc<Network>, id: u32) -> Self {
-        let (member, callee) = Self::with_caller(network.clone(), id);
-        network.0.lock().unwrap().insert(MemberId(id), Some(callee));
+        let member = Self::with_caller(network.clone(), id);
+        network.0.lock().unwrap().insert(MemberId(id), Some(member.handle.clone()));
         member
     }
 
     /// One of members 1 to 3.
-    fn with_caller(caller: Arc<dyn Caller>, id: u32) -> (Self, Box<dyn Callee>) {
+    fn with_caller(caller: Arc<dyn Caller>, id: u32) -> Self {
         let config = ServerConfig { wait_when_empty: 10 * PATIENCE, ..ServerConfig::default() };
-        let (driver, running) = Driver::open(config, None, Some(caller)).unwrap();
-        let callee = driver.callee();
-        callee.set_members(Some((1..=3).filter(|other| *other != id).map(MemberId).collect()));
-        (Self { running, thread: thread::spawn(|| driver.run_with(|_| {})) }, callee)
+        let ((handle, inbox), (supervisor, signals)) = (Handle::new(), Supervisor::new());
+        handle.set_members(Some((1..=3).filter(|other| *other != id).map(MemberId).collect()));
+        let caller = Some(caller);
+        let setup = Setup { inbox, listeners: vec![], data_dir: None, caller, other_routes: None };
+        let thread = start(config, setup, &mut PollLoop::new().unwrap(), &supervisor).unwrap();
+        Self { handle, signals, thread }
     }
 
     fn with<T: Send + 'static>(&self, work: impl FnOnce(&mut Node) -> T + Send + 'static) -> T {
         let (reply, answer) = mpsc::channel();
-        let visit = Box::new(move |node: &mut Node| _ = reply.send(work(node)));
-        self.running.sender.send(Message::Visit(visit)).unwrap();
+        self.handle.send(move |node| _ = reply.send(work(node)));
         answer.recv().unwrap()
     }
 
@@ -128,6 +134,8 @@ fn a_majority_does_not_open_while_another_member_is_being_copied() {
             }
             self.network.call(to, request, patience)
         }
+
+        fn set_callee(&self, _: Box<dyn Callee>) {}
     }
     let network = Arc::<Network>::default();
     network.0.lock().unwrap().extend([(MemberId(1), None), (MemberId(2), None)]);
@@ -136,7 +144,7 @@ fn a_majority_does_not_open_while_another_member_is_being_copied() {
     holder.await_list(1);
     let ((asked, is_asked), (release, released)) = (mpsc::channel(), mpsc::channel::<()>());
     let slow = Slow { network, calls: 0.into(), asked, released: released.into() };
-    let (member, _callee) = Member::with_caller(Arc::new(slow), 1);
+    let member = Member::with_caller(Arc::new(slow), 1);
     is_asked.recv().unwrap();
     let is_open_later = member.with(|node| {
         node.now.instant += Duration::from_secs(5);
@@ -150,15 +158,17 @@ fn a_majority_does_not_open_while_another_member_is_being_copied() {
 }
 
 #[test]
-fn a_panic_on_a_peers_thread_ends_the_driver_with_an_error() {
+fn a_panic_on_a_peers_thread_is_reported() {
     struct Broken;
     impl Caller for Broken {
         fn call(&self, _: MemberId, _: Vec<u8>, _: Duration) -> io::Result<Vec<u8>> {
             panic!("on purpose");
         }
+
+        fn set_callee(&self, _: Box<dyn Callee>) {}
     }
-    let (member, _callee) = Member::with_caller(Arc::new(Broken), 1);
-    assert_eq!(member.thread.join().unwrap().unwrap_err().to_string(), "paddock-peer panicked");
+    let member = Member::with_caller(Arc::new(Broken), 1);
+    assert_eq!(next_failure(&member.signals), "paddock-peer panicked");
 }
 
 #[test]
@@ -177,17 +187,19 @@ fn a_stop_gives_its_last_writes_to_a_member_that_has_only_just_come_back() {
             }
             self.network.call(to, request, patience)
         }
+
+        fn set_callee(&self, _: Box<dyn Callee>) {}
     }
     let network = Arc::<Network>::default();
     let other = Member::start(&network, 2);
     let (failed, failures) = mpsc::channel();
     let flaky = Arc::new(Flaky { network, is_up: false.into(), failed });
-    let (member, _callee) = Member::with_caller(flaky.clone(), 1);
+    let member = Member::with_caller(flaky.clone(), 1);
     // The pauses between tries have grown by then.
     failures.iter().nth(2);
     flaky.is_up.store(true, Ordering::SeqCst);
     member.register(0..1, Source::Local);
-    drop(member.running);
-    member.thread.join().unwrap().unwrap();
+    member.thread.join();
+    assert!(member.signals.try_recv().is_err());
     assert_eq!(other.with(|node| node.registry.len()), 1);
 }

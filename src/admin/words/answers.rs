@@ -1,21 +1,19 @@
-//! Commands that are a connection's first four bytes, answered in the shapes that tools parse.
+//! The answers to four-letter words, in the exact shapes that tools parse.
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display, Write};
 use std::time::{Duration, UNIX_EPOCH};
 
-use super::settings::Shown;
-use super::{NOT_SERVING, Source, figures, full_version, machine};
+use crate::admin::settings::Shown;
+use crate::admin::{NOT_SERVING, figures, full_version, machine};
 use crate::config::Config;
 use crate::protocol::{SessionId, Word};
 use crate::status::Mode;
+use crate::zookeeper::State;
 use crate::zookeeper::status::{
     ConnectionStatus, Groups, Listing, SessionStatus, Status, WatchSummary,
 };
-
-/// Their answers read files, or grow with the clients.
-const SLOW_WORDS: [&str; 9] =
-    ["conf", "cons", "dirs", "dump", "envi", "mntr", "stat", "wchc", "wchp"];
+use crate::zookeeper::worker::Worker;
 
 type Print = dyn FnOnce(&Config, &mut String) -> fmt::Result + Send;
 
@@ -39,83 +37,68 @@ impl Draft {
     }
 }
 
-impl Word {
-    /// Whether its draft is better finished away from the worker.
-    pub fn is_slow(self, config: &Config) -> bool {
-        SLOW_WORDS.contains(&self.0) && is_whitelisted(self.0, config)
+/// Takes from the worker what the answer to a whitelisted word needs.
+pub fn draft(Word(word): Word, server: &mut State) -> Draft {
+    match word {
+        "ruok" => return Draft::of("imok"),
+        "gtmk" | "stmk" => return Draft::of(server.trace_mask),
+        "envi" => return Draft::new(|_, out| environment(out)),
+        _ => {}
     }
-
-    pub fn draft(self, server: &mut dyn Source) -> Draft {
-        match self.0 {
-            word if !is_whitelisted(word, server.config()) => {
-                Draft::of(format!("{word} is not executed because it is not in the whitelist.\n"))
-            }
-            "ruok" => Draft::of("imok"),
-            "gtmk" | "stmk" => Draft::of(*server.trace_mask()),
-            "envi" => Draft::new(|_, out| environment(out)),
-            _ => self.draft_from_status(server),
+    let status = server.status();
+    let Some(mode) = status.mode else {
+        return Draft::of(if word == "isro" { "null".into() } else { format!("{NOT_SERVING}\n") });
+    };
+    let worker = &mut server.worker;
+    match word {
+        "isro" => Draft::of(if mode == Mode::ReadOnly { "ro" } else { "rw" }),
+        "srvr" | "stat" => {
+            let clients = (word == "stat").then(|| worker.list_connections());
+            Draft::new(move |_, out| summary(&status, mode, clients.as_deref(), out))
         }
-    }
-
-    fn draft_from_status(self, server: &mut dyn Source) -> Draft {
-        let status = server.status();
-        match (self.0, status.mode) {
-            ("isro", None) => Draft::of("null"),
-            ("isro", Some(Mode::ReadOnly)) => Draft::of("ro"),
-            ("isro", Some(_)) => Draft::of("rw"),
-            (_, None) => Draft::of(format!("{NOT_SERVING}\n")),
-            ("srvr" | "stat", Some(mode)) => {
-                let clients = (self.0 == "stat").then(|| server.connections());
-                Draft::new(move |_, out| summary(&status, mode, clients.as_deref(), out))
-            }
-            ("mntr", Some(mode)) => Draft::new(move |_, out| monitor(&status, mode, out)),
-            ("conf", _) => Draft::new(move |config, out| configuration(config, &status, out)),
-            ("dirs", _) => Draft::new(directories),
-            ("srst", _) => {
-                server.reset_traffic();
-                Draft::of("Server stats reset.\n")
-            }
-            ("crst", _) => {
-                server.reset_connections();
-                Draft::of("Connection stats reset.\n")
-            }
-            _ => self.draft_listing(server),
+        "mntr" => Draft::new(move |_, out| monitor(&status, mode, out)),
+        "conf" => Draft::new(move |config, out| configuration(config, &status, out)),
+        "dirs" => Draft::new(directories),
+        "srst" => {
+            worker.reset_traffic();
+            Draft::of("Server stats reset.\n")
         }
-    }
-
-    fn draft_listing(self, server: &dyn Source) -> Draft {
-        match self.0 {
-            "cons" => {
-                let clients = server.connections();
-                Draft::new(move |_, out| connections(&clients, true, out))
-            }
-            "dump" => {
-                let (sessions, ephemerals) = (server.sessions(), server.ephemerals());
-                let clients = server.connections();
-                Draft::new(move |config, out| dump(&sessions, ephemerals, &clients, config, out))
-            }
-            "wchs" => {
-                let WatchSummary { connections, paths, watches } = server.watch_summary();
-                Draft::of(format!(
-                    "{connections} connections watching {paths} paths\nTotal watches:{watches}\n"
-                ))
-            }
-            "wchc" => {
-                let watches = server.watches();
-                Draft::new(|_, out| groups(&watches.by_session(), "", out).and(writeln!(out)))
-            }
-            "wchp" => {
-                let watches = server.watches();
-                Draft::new(|_, out| groups(&watches.by_path(), "", out).and(writeln!(out)))
-            }
-            // No digests are kept, so `hash` lists none, as from a ZooKeeper that has them off.
-            _ => Draft::of(""),
+        "crst" => {
+            worker.reset_connections();
+            Draft::of("Connection stats reset.\n")
         }
+        _ => draft_listing(word, worker),
     }
 }
 
-pub(super) fn is_whitelisted(word: &str, config: &Config) -> bool {
-    word == "srvr" || config.four_letter_words.iter().any(|it| it == word || it == "*")
+fn draft_listing(word: &str, worker: &Worker) -> Draft {
+    match word {
+        "cons" => {
+            let clients = worker.list_connections();
+            Draft::new(move |_, out| connections(&clients, true, out))
+        }
+        "dump" => {
+            let (sessions, ephemerals) = (worker.list_sessions(), worker.list_ephemerals());
+            let clients = worker.list_connections();
+            Draft::new(move |config, out| dump(&sessions, ephemerals, &clients, config, out))
+        }
+        "wchs" => {
+            let WatchSummary { connections, paths, watches } = worker.watch_summary();
+            Draft::of(format!(
+                "{connections} connections watching {paths} paths\nTotal watches:{watches}\n"
+            ))
+        }
+        "wchc" => {
+            let watches = worker.list_watches();
+            Draft::new(|_, out| groups(&watches.by_session(), "", out).and(writeln!(out)))
+        }
+        "wchp" => {
+            let watches = worker.list_watches();
+            Draft::new(|_, out| groups(&watches.by_path(), "", out).and(writeln!(out)))
+        }
+        // No digests are kept, so `hash` lists none, like a ZooKeeper that has them turned off.
+        _ => Draft::of(""),
+    }
 }
 
 /// Keeps to its line, whatever a client has put in it.
@@ -198,7 +181,7 @@ fn connections(clients: &[ConnectionStatus], in_full: bool, out: &mut String) ->
     writeln!(out)
 }
 
-pub(super) fn configuration(config: &Config, status: &Status, out: &mut String) -> fmt::Result {
+pub fn configuration(config: &Config, status: &Status, out: &mut String) -> fmt::Result {
     let (shown, (data_bytes, log_bytes)) = (Shown::of(config), machine::directory_sizes(config));
     writeln!(out, "clientPort={}", shown.client_port)?;
     writeln!(out, "secureClientPort={}", shown.secure_client_port)?;

@@ -1,0 +1,45 @@
+//! The thread of the ports that serve only admin routes.
+
+use std::sync::mpsc;
+use std::time::Instant;
+
+use super::{AdminHandle, Port};
+use crate::error::Result;
+use crate::http::{Driver, NoRoutes};
+use crate::net::{Listener, PollLoop};
+use crate::thread::{Supervisor, Thread, receive_batch};
+
+/// Each port may take an eighth of the file descriptors, which leaves most to ZooKeeper's clients.
+const DESCRIPTOR_SHARE: u64 = 8;
+
+pub fn serve_ports(
+    ports: Vec<(Port, Listener)>,
+    routes: &AdminHandle,
+    poll: &mut PollLoop,
+    supervisor: &Supervisor,
+) -> Result<Thread> {
+    // `None` stops the thread.
+    let (sender, inbox) = mpsc::channel();
+    let stop = sender.clone();
+    let mut driver = Driver::new(move |input| _ = sender.send(Some(input)));
+    let (ports, listeners): (Vec<_>, _) = ports.into_iter().unzip();
+    for &port in &ports {
+        driver.add_port(DESCRIPTOR_SHARE, Some(Box::new(routes.on(port))), Instant::now());
+    }
+    poll.add(driver.service(listeners))?;
+    let output = poll.handle();
+    let thread = supervisor.spawn("paddock-http", move || {
+        loop {
+            let inputs = receive_batch(&inbox, driver.deadline(Instant::now()));
+            let now = Instant::now();
+            for input in inputs {
+                let Some(input) = input else { return Ok(()) };
+                driver.handle(input, now);
+            }
+            let ports = 0..ports.len();
+            let commands = ports.flat_map(|port| driver.serve(port, &mut NoRoutes, now));
+            output.send(commands.collect());
+        }
+    })?;
+    Ok(thread.stopped_by(move || _ = stop.send(None)))
+}

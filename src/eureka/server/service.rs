@@ -1,0 +1,272 @@
+//! Eureka's worker thread. It gives the [`Node`] requests and the time, and starts a thread for each
+//! thing that blocks: every peer, encoding lists, and saving.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::time::{Duration, Instant};
+
+use log::warn;
+
+use super::encoder::Encoder;
+use super::identity::{self, Urls};
+use super::links::Links;
+use super::node::{Node, Origin};
+use super::peer::PeerId;
+use super::replication::Report;
+use super::site::Site;
+use super::store::{Loaded, Saver, Store};
+use crate::clock::Now;
+use crate::error::{Error, Result};
+use crate::eureka::{ServerConfig, ServiceUrl, wire};
+use crate::http::{self, Mount, Response};
+use crate::membership::MemberId;
+use crate::membership::calls::{Callee, Caller, Reply};
+use crate::net::{ConnectionId, Listener, PollHandle, PollLoop};
+use crate::thread::{Supervisor, Thread, receive_batch};
+
+/// A lapsed lease must go within a second, so the registry is swept twice as often as that.
+const SWEEP_INTERVAL: Duration = Duration::from_millis(500);
+const IDLE_SWEEP_INTERVAL: Duration = Duration::from_secs(5);
+
+/// The ports' indexes in the HTTP driver.
+const MAIN_PORT: usize = 0;
+const MANAGEMENT_PORT: usize = 1;
+
+pub enum Message {
+    Http(http::Input),
+    Encoded(ConnectionId, Response),
+    Task(Box<dyn FnOnce(&mut Node) + Send>),
+    Urls(Vec<ServiceUrl>),
+    Members(Option<Vec<MemberId>>),
+    /// From another member.
+    Call(Vec<u8>, Reply),
+    FromPeer(PeerId, Box<Report>),
+    SaveEnded {
+        has_failed: bool,
+    },
+    Stop,
+}
+
+/// The way to Eureka's worker from any other thread.
+#[derive(Clone)]
+pub struct Handle(Sender<Message>);
+
+/// The other end of a [`Handle`].
+pub struct Inbox(Sender<Message>, Receiver<Message>);
+
+impl Handle {
+    pub fn new() -> (Self, Inbox) {
+        let (sender, receiver) = mpsc::channel();
+        (Self(sender.clone()), Inbox(sender, receiver))
+    }
+
+    /// Returns at once. A worker that has ended drops the task.
+    pub fn send(&self, task: impl FnOnce(&mut Node) + Send + 'static) {
+        _ = self.0.send(Message::Task(Box::new(task)));
+    }
+}
+
+impl Callee for Handle {
+    fn set_members(&self, others: Option<Vec<MemberId>>) {
+        _ = self.0.send(Message::Members(others));
+    }
+
+    fn answer(&self, _: MemberId, request: Vec<u8>, reply: Reply) {
+        _ = self.0.send(Message::Call(request, reply));
+    }
+}
+
+/// What the service starts from, besides its settings.
+pub struct Setup {
+    pub inbox: Inbox,
+    /// The main port, and then the management port if there is one.
+    pub listeners: Vec<Listener>,
+    pub data_dir: Option<PathBuf>,
+    /// On a member of an ensemble, the way to the other members.
+    pub caller: Option<Arc<dyn Caller>>,
+    /// Routes that share the main port.
+    pub other_routes: Option<Box<dyn Mount>>,
+}
+
+/// Loads the saved registry, finds this server among the service URLs, and starts the worker.
+pub fn start(
+    config: ServerConfig,
+    setup: Setup,
+    poll: &mut PollLoop,
+    supervisor: &Supervisor,
+) -> Result<Thread> {
+    let Setup { inbox: Inbox(sender, inbox), listeners, data_dir, caller, other_routes } = setup;
+    let store = data_dir.as_deref().map(Store::lock).transpose()?;
+    let saved = store.as_ref().map_or(Ok(Loaded::Nothing), Store::load)?;
+    let has_loaded = matches!(saved, Loaded::Whole { .. });
+    let id = getrandom::u64().map_err(|error| Error::System(error.into()))?;
+    let urls = Urls::sort_out(&config, config.peers.clone());
+    let now = Now::read();
+    let own = identity::own_instance(&config, &urls, now.wall_ms);
+    let origin = Origin { id, own, peers: urls.others, is_member: caller.is_some(), saved };
+    if let Some(caller) = &caller {
+        caller.set_callee(Box::new(Handle(sender.clone())));
+    }
+
+    let http_sender = sender.clone();
+    let mut http = http::Driver::new(move |input| _ = http_sender.send(Message::Http(input)));
+    http.add_port(2, other_routes, now.instant);
+    http.add_port(16, None, now.instant);
+    poll.add(http.service(listeners))?;
+
+    let saver = store.map(|store| Saver::start(store, &sender, supervisor, now.instant));
+    let worker = Worker {
+        _url_watcher: identity::watch(&config, &sender, supervisor)?,
+        node: Node::new(config, origin, now),
+        http,
+        poll: poll.handle(),
+        links: Links::new(caller, &sender, supervisor),
+        encoder: Encoder::start(&sender, supervisor)?,
+        saver: saver.transpose()?,
+        has_loaded,
+        last_sweep: now.instant,
+        is_stopping: false,
+    };
+    let thread = supervisor.spawn("paddock-eureka", move || worker.run(&inbox))?;
+    Ok(thread.stopped_by(move || _ = sender.send(Message::Stop)))
+}
+
+/// All that the worker's thread owns.
+struct Worker {
+    node: Node,
+    http: http::Driver,
+    poll: PollHandle,
+    links: Links,
+    encoder: Encoder,
+    saver: Option<Saver>,
+    _url_watcher: Option<Thread>,
+    /// Whether it started from a saved registry.
+    has_loaded: bool,
+    last_sweep: Instant,
+    is_stopping: bool,
+}
+
+impl Worker {
+    fn run(mut self, inbox: &Receiver<Message>) -> Result {
+        let mut outcome = self.links.follow(&self.node);
+        while outcome.is_ok() && !self.is_stopping {
+            self.replicate();
+            let mut messages = receive_batch(inbox, Some(self.deadline()));
+            self.node.now = Now::read();
+            outcome = messages.try_for_each(|message| self.handle(message));
+            self.sweep_if_due();
+            self.node.open_if_ready();
+            self.serve_http();
+            self.node.consume_feed();
+            self.save_if_due();
+        }
+        let saved = self.finish();
+        outcome.and(saved)
+    }
+
+    fn next_sweep(&self) -> Instant {
+        let is_idle = self.node.is_open() && self.node.registry.is_idle();
+        self.last_sweep + if is_idle { IDLE_SWEEP_INTERVAL } else { SWEEP_INTERVAL }
+    }
+
+    /// When the next turn is due if no message comes.
+    fn deadline(&self) -> Instant {
+        match self.http.deadline(self.node.now.instant) {
+            Some(deadline) if !self.node.delays_requests() => deadline.min(self.next_sweep()),
+            _ => self.next_sweep(),
+        }
+    }
+
+    fn handle(&mut self, message: Message) -> Result {
+        let (now, node) = (self.node.now.instant, &mut self.node);
+        match message {
+            Message::Http(input) => self.http.handle(input, now),
+            Message::Encoded(id, response) => {
+                self.encoder.note_encoded();
+                self.http.handle(http::Input::Response(id, response), now);
+            }
+            Message::Task(task) => {
+                node.port_refusals =
+                    [MAIN_PORT, MANAGEMENT_PORT].map(|port| self.http.refusals(port).clone());
+                task(node);
+            }
+            Message::Urls(urls) => {
+                node.set_urls(urls);
+                self.links.follow(node)?;
+            }
+            Message::Members(others) => {
+                node.set_members(others);
+                self.links.follow(node)?;
+            }
+            Message::Call(request, reply) => match wire::decode_sync(&request, node.now.wall_ms) {
+                Ok(request) => {
+                    reply(wire::encode_sync(&node.answer_sync(request, true), node.now.wall_ms));
+                }
+                Err(why) => {
+                    warn!("refusing another member's request: {why}");
+                    reply(Vec::new());
+                }
+            },
+            Message::FromPeer(peer, report) => node.handle_report(&peer, *report),
+            Message::SaveEnded { has_failed } => {
+                if let Some(saver) = &mut self.saver {
+                    saver.note_ended(has_failed, now);
+                }
+            }
+            Message::Stop => self.is_stopping = true,
+        }
+        Ok(())
+    }
+
+    fn sweep_if_due(&mut self) {
+        if self.node.now.instant >= self.next_sweep() {
+            self.last_sweep = self.node.now.instant;
+            self.node.sweep();
+        }
+    }
+
+    fn serve_http(&mut self) {
+        if self.node.delays_requests() {
+            return;
+        }
+        let now = self.node.now.instant;
+        for port in [MAIN_PORT, MANAGEMENT_PORT] {
+            let is_management = port == MANAGEMENT_PORT;
+            let mut site = Site { node: &mut self.node, encoder: &mut self.encoder, is_management };
+            let commands = self.http.serve(port, &mut site, now);
+            if !commands.is_empty() {
+                self.poll.send(commands);
+            }
+        }
+    }
+
+    /// Part of a registry, saved, would pass for the whole at the next start.
+    fn may_save(&self) -> bool {
+        self.has_loaded || self.node.is_open()
+    }
+
+    fn save_if_due(&mut self) {
+        if self.may_save()
+            && let Some(saver) = &mut self.saver
+        {
+            saver.save_if_due(&mut self.node);
+        }
+    }
+
+    fn replicate(&mut self) {
+        let expires = self.node.now.instant + self.node.config.max_replication_delay;
+        let updates = self.node.take_updates();
+        self.node.dropped_updates += self.links.send(&updates, expires);
+    }
+
+    /// Also ends the other threads.
+    fn finish(mut self) -> Result {
+        self.node.leave();
+        self.node.consume_feed();
+        self.replicate();
+        self.links.close();
+        let saver = self.saver.take().filter(|_| self.may_save());
+        saver.map_or(Ok(()), |saver| saver.finish(&self.node.registry, self.node.now))
+    }
+}

@@ -1,0 +1,161 @@
+//! Binds every port that the settings ask for.
+//!
+//! This comes before any service starts, so that a server that cannot listen leaves its data
+//! directory alone.
+
+use std::net::{IpAddr, Ipv6Addr, SocketAddr};
+
+use log::{info, warn};
+
+use crate::config::{Config, Ensemble};
+use crate::error::{Error, Result};
+use crate::net::{Encryption, Listener};
+use crate::resolver::look_up;
+use crate::tls::{Context, Usage};
+
+#[derive(Default)]
+pub struct Ports {
+    pub clients: Option<Listener>,
+    pub secure_clients: Option<Listener>,
+    pub peers: Option<Listener>,
+    pub eureka: Option<Listener>,
+    pub eureka_management: Option<Listener>,
+    pub admin: Option<Listener>,
+    pub metrics: Option<Listener>,
+}
+
+impl Ports {
+    pub fn bind(config: &Config) -> Result<Self> {
+        let mut ports = Self::default();
+        if config.zookeeper {
+            ports.bind_clients(config)?;
+        }
+        #[cfg(feature = "eureka")]
+        if let Some(eureka) = &config.eureka {
+            ports.bind_eureka(eureka)?;
+        }
+        if let Some(address) = config.admin.server_address().filter(|_| config.zookeeper) {
+            ports.admin = bind_admin(address, config)?;
+        }
+        if let Some(address) = config.admin.metrics_address() {
+            let listener = listen(address, None);
+            let listener = name_setting(listener, "metricsProvider.httpPort (--metrics-port)")?;
+            info!("metrics listening on {}", listener.address());
+            ports.metrics = Some(listener);
+        }
+        if let Some(ensemble) = &config.ensemble {
+            ports.peers = Some(bind_peers(ensemble, config)?);
+        }
+        Ok(ports)
+    }
+
+    /// `config` with the ports that were really bound, where it left the choice to the system.
+    pub fn effective_config(&self, mut config: Config) -> Config {
+        if let Some(listener) = self.clients.as_ref().or(self.secure_clients.as_ref()) {
+            config.address = listener.address();
+        }
+        if let Some(address) = self.secure_clients.as_ref().map(Listener::address) {
+            config.tls.ip = address.ip();
+            config.tls.port = Some(address.port());
+        }
+        #[cfg(feature = "eureka")]
+        if let Some((eureka, listener)) = config.eureka.as_mut().zip(self.eureka.as_ref()) {
+            eureka.address = listener.address();
+            eureka.management_address = self.eureka_management.as_ref().map(Listener::address);
+        }
+        if let Some(listener) = &self.admin {
+            config.admin.port = Some(listener.address().port());
+        } else if config.zookeeper && config.admin.server_address().is_some() {
+            config.admin.go_without_port();
+        }
+        if let Some(listener) = &self.metrics {
+            config.admin.metrics_port = Some(listener.address().port());
+        }
+        config
+    }
+
+    pub fn tls_contexts(&self) -> Vec<Context> {
+        let Self { clients, secure_clients, peers, eureka, eureka_management, admin, metrics } =
+            self;
+        let all = [clients, secure_clients, peers, eureka, eureka_management, admin, metrics];
+        all.into_iter().flatten().filter_map(Listener::tls_context).cloned().collect()
+    }
+
+    fn bind_clients(&mut self, Config { address, tls, .. }: &Config) -> Result {
+        if tls.has_plain_port() {
+            let listener = self.clients.insert(listen(*address, None)?);
+            if let Some(usage) = tls.for_clients().filter(|_| tls.unifies_client_port) {
+                listener.encrypt(Encryption::load(&usage)?).accepts_plain = true;
+            }
+        }
+        if let Some((address, usage)) = tls.address().zip(tls.for_clients()) {
+            self.secure_clients = Some(listen(address, Some(&usage))?);
+        }
+        Ok(())
+    }
+
+    #[cfg(feature = "eureka")]
+    fn bind_eureka(&mut self, config: &crate::eureka::ServerConfig) -> Result {
+        // Loaded here only to stop the start. A request to a peer would merely log the mistake.
+        config.tls_for_peers().map(|usage| usage.load()).transpose()?;
+        let tls = config.tls_for_port();
+        self.eureka = Some(listen(config.address, tls.as_ref())?);
+        if let Some(address) = config.management_address {
+            let listener = listen(address, tls.as_ref().filter(|_| !config.management_is_plain));
+            let listener = name_setting(listener, "management.server.port")?;
+            info!("health checks listening on {}", listener.address());
+            self.eureka_management = Some(listener);
+        }
+        Ok(())
+    }
+}
+
+/// `None` if the port is taken and the server can do without it.
+fn bind_admin(address: SocketAddr, config: &Config) -> Result<Option<Listener>> {
+    let mut listener = match listen(address, None) {
+        // ZooKeeper's members go on too, which lets several share a machine.
+        Err(error) if config.ensemble.is_some() || config.admin.port.is_none() => {
+            warn!("{error}; going on without the admin port, which admin.serverPort moves");
+            return Ok(None);
+        }
+        outcome => name_setting(outcome, "admin.serverPort (--admin-port)")?,
+    };
+    if let Some(usage) = config.tls.for_admin() {
+        listener.encrypt(Encryption::load(&usage)?).accepts_plain = !config.tls.encrypts_admin;
+    }
+    info!("admin commands listening on {}", listener.address());
+    Ok(Some(listener))
+}
+
+fn bind_peers(ensemble: &Ensemble, config: &Config) -> Result<Listener> {
+    let own = &ensemble.members.members[&ensemble.id];
+    let ip = if ensemble.listen_on_all_addresses {
+        IpAddr::from(Ipv6Addr::UNSPECIFIED)
+    } else {
+        let unknown = format!("this member's own name, {}, has no address", own.host);
+        *look_up(&own.host).first().ok_or(Error::Config(unknown))?
+    };
+    let mut listener = listen((ip, own.port).into(), None)?;
+    if let Some(usage) = config.tls.for_peers() {
+        let encryption = listener.encrypt(Encryption::load(&usage)?);
+        encryption.accepts_plain = config.tls.unifies_peer_port;
+        encryption.dials_plain = !config.tls.encrypts_peers;
+    }
+    Ok(listener)
+}
+
+fn listen(address: SocketAddr, tls: Option<&Usage>) -> Result<Listener> {
+    let mut listener = Listener::bind(address).map_err(|cause| Error::Listen { address, cause })?;
+    if let Some(usage) = tls {
+        listener.encrypt(Encryption::load(usage)?);
+    }
+    Ok(listener)
+}
+
+/// Adds to a failure to listen the setting that moves the port.
+fn name_setting(outcome: Result<Listener>, setting: &str) -> Result<Listener> {
+    outcome.map_err(|error| match error {
+        Error::Listen { .. } => Error::Config(format!("{error}; {setting} moves it")),
+        other => other,
+    })
+}

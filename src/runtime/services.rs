@@ -1,0 +1,189 @@
+//! Starts the services, and stops them in order.
+
+use std::time::Duration;
+
+use log::info;
+
+use super::ports::Ports;
+use crate::config::Config;
+use crate::error::{Error, Result};
+#[cfg(feature = "eureka")]
+use crate::eureka;
+use crate::net::PollLoop;
+use crate::thread::{Supervisor, Thread};
+use crate::tls::Context;
+use crate::zookeeper::commit::InMemoryData;
+use crate::{admin, zookeeper};
+
+/// How often the key stores are checked for renewed certificates.
+const RENEWAL_INTERVAL: Duration = Duration::from_secs(1);
+
+/// What the owner of a running server is given.
+pub struct Handles {
+    /// With the ports that were bound.
+    pub config: Config,
+    pub zookeeper: Option<zookeeper::Handle>,
+    #[cfg(feature = "admin")]
+    pub dashboard_key: String,
+}
+
+/// The threads of a running server.
+#[derive(Default)]
+pub struct Services {
+    zookeeper: Option<(zookeeper::Handle, zookeeper::Service)>,
+    eureka: Option<Thread>,
+    /// Those of the admin views and ports, and the one that renews certificates.
+    others: Vec<Thread>,
+    poll: Option<Thread>,
+}
+
+impl Services {
+    /// If any step fails, stops what has been started.
+    pub fn start(
+        config: Config,
+        data: Option<InMemoryData>,
+        supervisor: &Supervisor,
+    ) -> Result<(Self, Handles)> {
+        let mut services = Self::default();
+        let handles = services.start_each(config, data, supervisor)?;
+        Ok((services, handles))
+    }
+
+    /// The poll thread comes last, so connections wait in the backlog until all data is loaded.
+    fn start_each(
+        &mut self,
+        config: Config,
+        data: Option<InMemoryData>,
+        supervisor: &Supervisor,
+    ) -> Result<Handles> {
+        let mut ports = Ports::bind(&config)?;
+        let config = ports.effective_config(config);
+        let mut poll = PollLoop::new().map_err(Error::System)?;
+        if config.data_dir.is_none() {
+            info!("keeping data in memory alone");
+        }
+        let contexts = ports.tls_contexts();
+        if !contexts.is_empty() {
+            let renew = move || contexts.iter().for_each(Context::renew);
+            self.others.push(supervisor.repeat("paddock-tls", RENEWAL_INTERVAL, renew)?);
+        }
+        if config.zookeeper {
+            self.start_zookeeper(&config, data, &mut ports, &mut poll, supervisor)?;
+        }
+        let handles = Handles {
+            config,
+            zookeeper: self.zookeeper.as_ref().map(|(handle, _)| handle.clone()),
+            #[cfg(feature = "admin")]
+            dashboard_key: admin::web::new_dashboard_key()?,
+        };
+        #[cfg(feature = "admin")]
+        self.start_http(&handles, ports, &mut poll, supervisor)?;
+        // The loop runs until every handle is dropped, so this one keeps it up until `stop`.
+        let handle = poll.handle();
+        let thread = supervisor.spawn("paddock-poll", || poll.run().map_err(Error::System))?;
+        self.poll = Some(thread.stopped_by(|| drop(handle)));
+        Ok(handles)
+    }
+
+    fn start_zookeeper(
+        &mut self,
+        config: &Config,
+        data: Option<InMemoryData>,
+        ports: &mut Ports,
+        poll: &mut PollLoop,
+        supervisor: &Supervisor,
+    ) -> Result {
+        let (handle, inbox) = zookeeper::Handle::new();
+        let (words, words_thread) = admin::start_words(config.clone(), handle.clone(), supervisor)?;
+        self.others.push(words_thread);
+        let client_ports = ports.clients.take().into_iter().chain(ports.secure_clients.take());
+        let setup = zookeeper::Setup {
+            inbox,
+            client_ports: client_ports.collect(),
+            peer_port: ports.peers.take(),
+            data,
+            words,
+        };
+        self.zookeeper = Some((handle, zookeeper::start(config.clone(), setup, poll, supervisor)?));
+        Ok(())
+    }
+
+    /// Starts Eureka, and the admin routes on its port and on their own.
+    #[cfg(feature = "admin")]
+    fn start_http(
+        &mut self,
+        handles: &Handles,
+        ports: Ports,
+        poll: &mut PollLoop,
+        supervisor: &Supervisor,
+    ) -> Result {
+        use admin::web::{Backend, Port};
+
+        let config = &handles.config;
+        let own_ports = [(Port::Commands, ports.admin), (Port::Metrics, ports.metrics)];
+        let own_ports: Vec<_> =
+            own_ports.into_iter().filter_map(|(port, listener)| Some((port, listener?))).collect();
+        if ports.eureka.is_none() && own_ports.is_empty() {
+            return Ok(());
+        }
+        let mut backend = Backend::new(config.clone(), handles.dashboard_key.clone());
+        if let Some(handle) = handles.zookeeper.clone() {
+            backend.zookeeper = Some(Box::new(move |task| handle.send(task)));
+        }
+        #[cfg(feature = "eureka")]
+        let eureka = config.eureka.clone().map(|settings| {
+            let (handle, inbox) = eureka::server::Handle::new();
+            backend.eureka = Some(handle);
+            (settings, inbox)
+        });
+        let (routes, thread) = admin::web::start(backend, supervisor)?;
+        self.others.push(thread);
+        #[cfg(feature = "eureka")]
+        if let Some((settings, inbox)) = eureka {
+            let setup = eureka::server::Setup {
+                inbox,
+                listeners: ports.eureka.into_iter().chain(ports.eureka_management).collect(),
+                data_dir: config.data_dir.clone(),
+                caller: self.zookeeper.as_ref().and_then(|(_, service)| service.caller.clone()),
+                other_routes: Some(Box::new(routes.on(Port::Shared))),
+            };
+            self.eureka = Some(eureka::server::start(settings, setup, poll, supervisor)?);
+        }
+        if !own_ports.is_empty() {
+            self.others.push(admin::web::serve_ports(own_ports, &routes, poll, supervisor)?);
+        }
+        Ok(())
+    }
+
+    /// Ends every thread. Returns the data of a server that has no data directory.
+    pub fn stop(&mut self) -> Option<InMemoryData> {
+        // 1. Both registries stop taking requests, and a leader starts to hand over.
+        if let Some((handle, _)) = &self.zookeeper {
+            handle.drain();
+        }
+        if let Some(eureka) = &mut self.eureka {
+            eureka.request_stop();
+        }
+        // 2. Eureka's last writes travel on the links between members, which ZooKeeper owns.
+        #[cfg(feature = "eureka")]
+        if let Some((eureka, (_, zookeeper))) = self.eureka.as_ref().zip(self.zookeeper.as_ref())
+            && zookeeper.caller.is_some()
+        {
+            eureka.wait_at_most(zookeeper::STOP_TIMEOUT);
+        }
+        // 3. ZooKeeper finishes its log and answers the writes in it. Eureka saves its registry.
+        let data = self.zookeeper.take().and_then(|(_, service)| service.thread.join());
+        self.eureka = None;
+        // 4. The admin views no longer have a worker to wait for.
+        self.others.clear();
+        // 5. The poll thread sends the last replies, and closes the ports.
+        self.poll = None;
+        data
+    }
+}
+
+impl Drop for Services {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}

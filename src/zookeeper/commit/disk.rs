@@ -1,0 +1,241 @@
+//! The commit stage of a single server: a transaction counts once it is synced to the log.
+//!
+//! A snapshot takes two steps. The log thread first rolls to a new file, and the image is made when
+//! it says so. All of the old file has then been applied, so recovery never needs to read it.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::mpsc::Receiver;
+
+use log::warn;
+
+use super::threads::{SnapshotJob, SyncTimes, start_log_thread, start_snapshot_thread};
+use super::{Commit, Context, Reporter, RestoreOutcome};
+use crate::database::{Image, TxnBatch, ZkDatabase};
+use crate::error::Result;
+use crate::net::Commands;
+use crate::protocol::Zxid;
+use crate::storage::SnapshotSchedule;
+use crate::storage::zookeeper::{
+    self as store, DataDirectory, FileKind, LogWriter, RecoveredStore,
+};
+use crate::thread::Helper;
+use crate::zookeeper::status::Status;
+use crate::zookeeper::worker::Worker;
+
+enum LogJob {
+    Commit(TxnBatch),
+    Roll,
+    /// Sent only when nothing else is waiting to be written.
+    Restore(Image),
+}
+
+/// From the log thread and the snapshot thread.
+enum Report {
+    Committed(Vec<TxnBatch>),
+    /// All that is committed from here on goes to a new log file.
+    Rolled,
+    /// With the snapshot's size, if it succeeded.
+    SnapshotEnded(Option<u64>),
+    /// With the size of the restored snapshot.
+    Restored(Result<u64>),
+}
+
+#[derive(PartialEq)]
+enum Snapshot {
+    Idle,
+    Rolling,
+    Writing(Zxid),
+}
+
+struct Restore {
+    database: ZkDatabase,
+    outcome: RestoreOutcome,
+    is_writing: bool,
+}
+
+pub struct Disk {
+    log: Helper<LogJob>,
+    snapshots: Helper<SnapshotJob<()>>,
+    reports: Receiver<Report>,
+    sync_times: SyncTimes,
+    schedule: SnapshotSchedule,
+    snapshot: Snapshot,
+    is_snapshot_requested: bool,
+    /// The zxid of the newest snapshot in the directory.
+    last_snapshot: Option<Zxid>,
+    restore: Option<Restore>,
+}
+
+impl Disk {
+    pub fn open(context: &Context, data_dir: &Path) -> Result<(Worker, Self)> {
+        let Context { config, supervisor, .. } = context;
+        let directory = Arc::new(DataDirectory::lock(data_dir, config.data_log_dir.as_deref())?);
+        let RecoveredStore { database, log, secret, schedule } =
+            store::open(&directory, config.storage_options())?;
+        let last_snapshot = directory.list(FileKind::Snapshot)?.last().map(|file| file.zxid);
+        let (reporter, reports) = context.reports();
+        let sync_times = SyncTimes::default();
+        let write = {
+            let (reporter, sync_times) = (reporter.clone(), sync_times.clone());
+            move |log, jobs| write_log(log, jobs, &sync_times, &reporter)
+        };
+        let (purged, retention) = (directory.clone(), config.retention());
+        let disk = Self {
+            log: start_log_thread(supervisor, log, write, LogWriter::close)?,
+            snapshots: start_snapshot_thread(
+                supervisor,
+                move |image, (), cancelled| store::write_snapshot(&directory, image, cancelled),
+                move |cancelled| {
+                    retention.map_or(Ok(()), |it| store::purge(&purged, it, cancelled))
+                },
+                move |bytes| reporter.send(Report::SnapshotEnded(bytes)),
+            )?,
+            reports,
+            sync_times,
+            schedule: config.schedule(schedule),
+            snapshot: Snapshot::Idle,
+            is_snapshot_requested: false,
+            last_snapshot,
+            restore: None,
+        };
+        Ok((context.new_worker(database, secret)?, disk))
+    }
+
+    fn handle(&mut self, report: Report, worker: &mut Worker) {
+        match report {
+            Report::Committed(batches) => {
+                for batch in batches {
+                    let bytes = batch.byte_length();
+                    self.schedule.count(worker.handle_committed(batch), bytes);
+                }
+            }
+            Report::Rolled => {
+                let job = SnapshotJob::of(worker.database(), ());
+                self.snapshot = Snapshot::Writing(job.image.zxid);
+                self.snapshots.send(job);
+            }
+            Report::SnapshotEnded(bytes) => {
+                if let (Snapshot::Writing(zxid), Some(bytes)) = (&self.snapshot, bytes) {
+                    self.note_snapshot(*zxid, bytes);
+                }
+                self.snapshot = Snapshot::Idle;
+            }
+            Report::Restored(written) => self.end_restore(written, worker),
+        }
+    }
+
+    fn note_snapshot(&mut self, zxid: Zxid, bytes: u64) {
+        self.last_snapshot = Some(zxid);
+        self.schedule.snapshot_bytes = bytes;
+    }
+
+    /// Both write a snapshot under the same temporary name, so only one runs at a time.
+    fn begin_snapshot_or_restore(&mut self, database: &ZkDatabase) {
+        if self.snapshot != Snapshot::Idle {
+            return;
+        }
+        if let Some(restore) = &mut self.restore {
+            if !restore.is_writing && database.last_applied() == database.last_prepared() {
+                restore.is_writing = true;
+                self.log.send(LogJob::Restore(restore.database.image()));
+            }
+        } else if self.schedule.take_due() || self.is_snapshot_requested {
+            self.is_snapshot_requested = false;
+            self.snapshot = Snapshot::Rolling;
+            self.log.send(LogJob::Roll);
+        }
+    }
+
+    fn end_restore(&mut self, written: Result<u64>, worker: &mut Worker) {
+        let Restore { database, outcome, .. } = self.restore.take().expect("it was begun");
+        match written {
+            Ok(bytes) => {
+                let zxid = database.last_applied();
+                self.note_snapshot(zxid, bytes);
+                worker.resume(Some(database));
+                _ = outcome.send(Ok(zxid));
+            }
+            Err(error) => {
+                warn!("nothing was restored: {error}");
+                worker.resume(None);
+                _ = outcome.send(Err(error.to_string()));
+            }
+        }
+    }
+}
+
+impl Commit for Disk {
+    fn take_turn(&mut self, worker: &mut Worker) -> Result<Commands> {
+        while let Ok(report) = self.reports.try_recv() {
+            self.handle(report, worker);
+        }
+        let commands = worker.take_turn();
+        if let Some(batch) = worker.take_prepared() {
+            self.log.send(LogJob::Commit(batch));
+        }
+        self.begin_snapshot_or_restore(worker.database());
+        Ok(commands)
+    }
+
+    fn complete_status(&self, status: Status) -> Status {
+        let last_snapshot = self.last_snapshot.map(|zxid| (zxid, self.schedule.snapshot_bytes));
+        Status { sync_times: self.sync_times.get(), last_snapshot, ..status }
+    }
+
+    fn request_snapshot(&mut self) {
+        self.is_snapshot_requested = true;
+    }
+
+    fn restore(&mut self, worker: &mut Worker, database: ZkDatabase, outcome: RestoreOutcome) {
+        if self.restore.is_some() {
+            _ = outcome.send(Err("another restore is under way".into()));
+            return;
+        }
+        worker.pause();
+        self.restore = Some(Restore { database, outcome, is_writing: false });
+    }
+
+    /// Answers every write that reaches the disk, so that a clean stop leaves none in doubt.
+    fn finish(self: Box<Self>, worker: &mut Worker) {
+        drop(self.snapshots);
+        drop(self.log);
+        for report in self.reports.try_iter() {
+            if let Report::Committed(batches) = report {
+                for batch in batches {
+                    worker.handle_committed(batch);
+                }
+            }
+        }
+    }
+}
+
+/// Runs on the log thread.
+fn write_log(
+    mut log: LogWriter,
+    jobs: Vec<LogJob>,
+    sync_times: &SyncTimes,
+    reporter: &Reporter<Report>,
+) -> Result<LogWriter> {
+    let (mut batches, mut must_roll) = (Vec::new(), false);
+    for job in jobs {
+        match job {
+            LogJob::Commit(batch) => batches.push(batch),
+            LogJob::Roll => must_roll = true,
+            LogJob::Restore(image) => {
+                let written;
+                (log, written) = log.restart_from(&image)?;
+                reporter.send(Report::Restored(written));
+            }
+        }
+    }
+    if !batches.is_empty() {
+        log = sync_times.measure(|| log.commit(&batches))?;
+        reporter.send(Report::Committed(batches));
+    }
+    if must_roll {
+        log = log.roll()?;
+        reporter.send(Report::Rolled);
+    }
+    Ok(log)
+}

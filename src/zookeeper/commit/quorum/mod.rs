@@ -1,0 +1,248 @@
+//! The commit stage of a member: a transaction counts once a majority has synced it.
+//!
+//! The [`Node`] holds all the logic, and runs on the worker's thread. This module connects it to the
+//! peer port, and runs the threads that do its jobs.
+
+mod calls;
+mod member_list;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::mpsc::Receiver;
+use std::time::Instant;
+
+use log::info;
+
+use super::threads::{SnapshotJob, SyncTimes, start_log_thread, start_snapshot_thread};
+use super::{Commit, Context, PeerPort, Peers, Reporter};
+use crate::cluster::{
+    Done, GREETING_BYTES, Job, Limits, Node, SettingsState, Setup, StoredState, Transfer,
+};
+use crate::config::Ensemble;
+use crate::error::Result;
+use crate::membership::Membership;
+use crate::net::{Commands, Events, Service};
+use crate::resolver::look_up;
+use crate::storage::raft::{Checkpoint, LogJob, MemberDirectory, RaftLog};
+use crate::storage::{Secret, SnapshotSchedule};
+use crate::thread::{Helper, Jobs, Supervisor, Thread};
+use crate::zookeeper::STOP_TIMEOUT;
+use crate::zookeeper::status::Status;
+use crate::zookeeper::worker::Worker;
+use calls::Calls;
+
+/// From the poll thread, and from the threads that do the node's jobs.
+enum Report {
+    Peers(Events),
+    Done(Done),
+}
+
+/// A job for the log thread.
+enum Write {
+    Log(LogJob),
+    MemberList(Membership),
+}
+
+pub struct Quorum {
+    node: Node,
+    calls: Calls,
+    snapshots: Helper<SnapshotJob<Checkpoint>>,
+    transfers: Helper<Transfer>,
+    log: Helper<Write>,
+    /// A thread for each name, so that a lookup that hangs holds up no other.
+    lookups: Vec<Thread>,
+    supervisor: Supervisor,
+    reporter: Reporter<Report>,
+    reports: Receiver<Report>,
+    sync_times: SyncTimes,
+    /// Set once a stop has begun.
+    stop_deadline: Option<Instant>,
+}
+
+impl Quorum {
+    pub fn open(
+        context: &Context,
+        ensemble: &Ensemble,
+        data_dir: &Path,
+        port: PeerPort,
+    ) -> Result<(Worker, Self, Peers)> {
+        let config = &context.config;
+        let log_dir = config.data_log_dir.as_deref();
+        let directory = Arc::new(MemberDirectory::lock(data_dir, log_dir, ensemble.id.0)?);
+        let limits = Limits::default();
+        let (recovered, log) =
+            directory.recover(config.storage_options(), limits.kept_log_bytes)?;
+        let address = port.listener.address();
+        let setup = Setup {
+            ensemble: ensemble.clone(),
+            service: port.service,
+            address: address.ip(),
+            checks_certified_hosts: config.tls.peers.checks_client_hosts(),
+            settings: match recovered.identity {
+                Some(_) => SettingsState::Original,
+                None => member_list::state(config, ensemble)?,
+            },
+            schedule: config.schedule(SnapshotSchedule::after_snapshot(recovered.snapshot_bytes)),
+            limits,
+            seed: Secret::random()?.0,
+        };
+        let (stored, database, secret) = StoredState::split(recovered)?;
+        let worker = context.new_worker(database, secret)?;
+        info!("member {} listening for its peers on {address}", ensemble.id);
+
+        let (reporter, reports) = context.reports();
+        let sync_times = SyncTimes::default();
+        let quorum = Self {
+            node: Node::new(setup, stored, &worker, Instant::now())?,
+            calls: Calls::new(context),
+            snapshots: start_snapshots(context, directory.clone(), reporter.clone())?,
+            transfers: start_transfers(context, directory, reporter.clone())?,
+            log: start_log(context, log, ensemble.clone(), sync_times.clone(), reporter.clone())?,
+            lookups: Vec::new(),
+            supervisor: context.supervisor.clone(),
+            reporter: reporter.clone(),
+            reports,
+            sync_times,
+            stop_deadline: None,
+        };
+        let service = Service {
+            listeners: vec![port.listener],
+            max_frame_bytes: Some(GREETING_BYTES),
+            report: Box::new(move |events| reporter.send(Report::Peers(events))),
+        };
+        let peers = Peers { service, caller: quorum.calls.caller() };
+        Ok((worker, quorum, peers))
+    }
+
+    fn look_up(&mut self, host: String) {
+        self.lookups.retain(Thread::is_running);
+        let (reporter, name) = (self.reporter.clone(), host.clone());
+        let thread = self.supervisor.spawn("paddock-lookup", move || {
+            let addresses = look_up(&name);
+            reporter.send(Report::Done(Done::LookedUp { host: name, addresses }));
+            Ok(())
+        });
+        match thread {
+            Ok(thread) => self.lookups.push(thread),
+            // The node asks again later, as for a name that has no address.
+            Err(_) => self.reporter.send(Report::Done(Done::LookedUp { host, addresses: vec![] })),
+        }
+    }
+}
+
+impl Commit for Quorum {
+    fn take_turn(&mut self, worker: &mut Worker) -> Result<Commands> {
+        for report in self.reports.try_iter() {
+            match report {
+                Report::Peers(events) => {
+                    for (id, event) in events {
+                        self.node.handle_event(id, event);
+                    }
+                }
+                Report::Done(done) => self.node.handle_done(done)?,
+            }
+        }
+        self.node.begin_turn(worker)?;
+        self.calls.take_turn(&mut self.node);
+        let for_clients = worker.take_turn();
+        let (mut commands, jobs) = self.node.end_turn(worker)?;
+        for job in jobs {
+            match job {
+                Job::Log(job) => self.log.send(Write::Log(job)),
+                Job::RecordMembers(members) => self.log.send(Write::MemberList(members)),
+                Job::Snapshot(checkpoint) => {
+                    self.snapshots.send(SnapshotJob::of(worker.database(), checkpoint));
+                }
+                Job::Transfer(transfer) => self.transfers.send(transfer),
+                Job::LookUp(host) => self.look_up(host),
+            }
+        }
+        commands.extend(for_clients);
+        Ok(commands)
+    }
+
+    fn set_time(&mut self, now: Instant) {
+        self.node.set_time(now);
+    }
+
+    fn deadline(&self) -> Option<Instant> {
+        Some(self.node.deadline())
+    }
+
+    fn complete_status(&self, status: Status) -> Status {
+        Status {
+            sync_times: self.sync_times.get(),
+            last_snapshot: self.node.last_snapshot(),
+            ensemble: Some(self.node.status()),
+            ..status
+        }
+    }
+
+    fn request_snapshot(&mut self) {
+        self.node.want_snapshot();
+    }
+
+    fn drain(&mut self) {
+        self.node.retire();
+        self.stop_deadline.get_or_insert_with(|| Instant::now() + STOP_TIMEOUT);
+    }
+
+    fn delays_stop(&self, worker: &Worker) -> bool {
+        (self.node.is_transferring_leadership() || worker.owes_replies())
+            && self.stop_deadline.is_some_and(|deadline| Instant::now() < deadline)
+    }
+}
+
+fn start_log(
+    context: &Context,
+    log: RaftLog,
+    ensemble: Ensemble,
+    sync_times: SyncTimes,
+    reporter: Reporter<Report>,
+) -> Result<Helper<Write>> {
+    let write = move |mut log: RaftLog, writes| {
+        let mut jobs = Vec::new();
+        for write in writes {
+            match write {
+                Write::Log(job) => jobs.push(job),
+                Write::MemberList(members) => member_list::rewrite(&ensemble, &members),
+            }
+        }
+        let count = jobs.len();
+        if count > 0 {
+            log = sync_times.measure(|| log.write(jobs))?;
+            reporter.send(Report::Done(Done::Written(count)));
+        }
+        Ok(log)
+    };
+    start_log_thread(&context.supervisor, log, write, RaftLog::close)
+}
+
+fn start_snapshots(
+    context: &Context,
+    directory: Arc<MemberDirectory>,
+    reporter: Reporter<Report>,
+) -> Result<Helper<SnapshotJob<Checkpoint>>> {
+    let (purged, retention) = (directory.clone(), context.config.retention());
+    start_snapshot_thread(
+        &context.supervisor,
+        move |image, checkpoint, cancelled| directory.write_snapshot(checkpoint, image, cancelled),
+        move |cancelled| retention.map_or(Ok(()), |it| purged.purge(it, cancelled)),
+        move |bytes| reporter.send(Report::Done(Done::Snapshot { bytes })),
+    )
+}
+
+/// The thread that reads and installs the snapshots that members send each other.
+fn start_transfers(
+    context: &Context,
+    directory: Arc<MemberDirectory>,
+    reporter: Reporter<Report>,
+) -> Result<Helper<Transfer>> {
+    let rules = context.config.rules();
+    context.supervisor.spawn_helper("paddock-transfer", move |jobs: Jobs<Transfer>| {
+        for transfer in jobs.queue {
+            reporter.send(Report::Done(transfer.run(&directory, rules)));
+        }
+        Ok(())
+    })
+}

@@ -1,0 +1,257 @@
+//! The worker's thread. It gives the [`Worker`] events and the time, and carries out what the
+//! worker and its [commit stage](super::commit) ask for.
+
+use std::mem;
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::time::Duration;
+
+use log::warn;
+
+use super::commit::{self, Commit, Context, InMemoryData, PeerPort};
+use super::status::Status;
+use super::worker::Worker;
+use crate::clock::Now;
+use crate::config::Config;
+use crate::error::Result;
+use crate::membership::calls::Caller;
+use crate::net::{self, Commands, ConnectionId, Events, Listener, PollHandle, PollLoop};
+use crate::protocol::{Word, Zxid};
+use crate::thread::{Supervisor, Thread, receive_batch};
+
+/// The longest that a stop waits for a member's writes to commit, and for another member to lead.
+pub const STOP_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// The same as ZooKeeper's.
+const DEFAULT_TRACE_MASK: i64 = 306;
+
+/// Work that another thread wants done on the worker's. Clients wait while it runs.
+pub type Task = Box<dyn FnOnce(&mut State) + Send>;
+
+/// Gives the answer to a four-letter word, or `None` if [`State::answer_word`] will follow.
+pub type WordHandler = Box<dyn FnMut(ConnectionId, Word, &mut State) -> Option<String> + Send>;
+
+/// The worker's queue needs no bound of its own, since each connection has flow control.
+enum Message {
+    Net(Events),
+    Task(Task),
+    /// The commit stage has news in a queue of its own.
+    Wake,
+    Stop,
+}
+
+/// The way to the worker's thread from any other.
+#[derive(Clone)]
+pub struct Handle(Sender<Message>);
+
+/// The other end of a [`Handle`].
+pub struct Inbox(Handle, Receiver<Message>);
+
+impl Handle {
+    pub fn new() -> (Self, Inbox) {
+        let (sender, receiver) = mpsc::channel();
+        (Self(sender.clone()), Inbox(Self(sender), receiver))
+    }
+
+    /// Returns at once. A worker that has ended drops the task.
+    pub fn send(&self, task: Task) {
+        _ = self.0.send(Message::Task(task));
+    }
+
+    /// Runs `work` on the worker's thread and waits for it. `None` if the worker has ended.
+    pub fn call<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut State) -> T + Send + 'static,
+    ) -> Option<T> {
+        let (sender, result) = mpsc::channel();
+        self.send(Box::new(move |state| _ = sender.send(work(state))));
+        result.recv().ok()
+    }
+
+    /// Runs `change`, and waits until whatever it has prepared is applied. Returns what `change`
+    /// does, or `false` if its effect was lost.
+    pub fn call_and_commit(
+        &self,
+        change: impl FnOnce(&mut Worker) -> bool + Send + 'static,
+    ) -> bool {
+        let (sender, applied) = mpsc::channel();
+        let outcome = self.call(|state| {
+            let outcome = change(&mut state.worker);
+            state.awaited.push((state.worker.database().last_prepared(), sender));
+            outcome
+        });
+        outcome == Some(true) && applied.recv().is_ok()
+    }
+
+    /// The first step of a stop: no more requests are taken, and a leader hands over its
+    /// leadership. A member's links stay open until the thread is told to stop.
+    pub fn drain(&self) {
+        self.send(Box::new(State::drain));
+    }
+
+    pub(super) fn wake(&self) {
+        _ = self.0.send(Message::Wake);
+    }
+}
+
+/// What the service starts from, besides its settings.
+pub struct Setup {
+    pub inbox: Inbox,
+    pub client_ports: Vec<Listener>,
+    pub peer_port: Option<Listener>,
+    /// The data of an earlier run, for a server without a data directory.
+    pub data: Option<InMemoryData>,
+    pub words: WordHandler,
+}
+
+pub struct Service {
+    /// Joining it gives the data of a server that has no data directory.
+    pub thread: Thread<Option<InMemoryData>>,
+    /// On a member, the way in which other services call the other members.
+    #[cfg_attr(not(feature = "eureka"), allow(dead_code))]
+    pub caller: Option<Arc<dyn Caller>>,
+}
+
+/// Recovers the data and starts the worker.
+///
+/// The worker's own thread loads the tree, because the allocator of a program that embeds the
+/// server may keep freed memory for the thread that allocated it.
+pub fn start(
+    config: Config,
+    setup: Setup,
+    poll: &mut PollLoop,
+    supervisor: &Supervisor,
+) -> Result<Service> {
+    let Setup { inbox: Inbox(handle, inbox), client_ports, peer_port, data, words } = setup;
+    if config.skip_acl {
+        warn!("skipACL is on, so every client may do anything");
+    }
+    let sender = handle.0.clone();
+    poll.add(net::Service {
+        listeners: client_ports,
+        max_frame_bytes: Some(config.max_request_bytes),
+        report: Box::new(move |events| _ = sender.send(Message::Net(events))),
+    })?;
+    let peer_port = peer_port.map(|listener| PeerPort { listener, service: poll.next_service() });
+    let context = Context { config, supervisor: supervisor.clone(), handle: handle.clone() };
+    let output = poll.handle();
+    let (thread, peers) = supervisor.spawn_with_setup(
+        "paddock-worker",
+        move || {
+            let (worker, commit, peers) = commit::open(&context, peer_port, data)?;
+            Ok((State::new(worker, commit), peers))
+        },
+        move |state| state.run(inbox, words, &output),
+    )?;
+    let thread = thread.stopped_by(move || _ = handle.0.send(Message::Stop));
+    let (service, caller) = peers.map(|peers| (peers.service, peers.caller)).unzip();
+    if let Some(service) = service {
+        poll.add(service)?;
+    }
+    Ok(Service { thread, caller })
+}
+
+/// All that the worker's thread owns.
+pub struct State {
+    pub worker: Worker,
+    pub commit: Box<dyn Commit>,
+    /// Kept only for the tools that set and read it. `RUST_LOG` decides what is logged.
+    pub trace_mask: i64,
+    /// For the poll thread, at the end of this turn.
+    commands: Commands,
+    /// Threads that wait until a zxid is applied.
+    awaited: Vec<(Zxid, Sender<()>)>,
+}
+
+impl State {
+    pub fn new(worker: Worker, commit: Box<dyn Commit>) -> Self {
+        Self {
+            worker,
+            commit,
+            trace_mask: DEFAULT_TRACE_MASK,
+            commands: Vec::new(),
+            awaited: Vec::new(),
+        }
+    }
+
+    pub fn status(&self) -> Status {
+        self.commit.complete_status(self.worker.status())
+    }
+
+    /// Sends the answer to a four-letter word, and ends its connection.
+    pub fn answer_word(&mut self, id: ConnectionId, answer: String) {
+        self.commands.extend(self.worker.answer_word(id, answer));
+    }
+
+    fn drain(&mut self) {
+        self.worker.stop_taking_requests();
+        self.commit.drain();
+    }
+
+    fn run(
+        mut self,
+        inbox: Receiver<Message>,
+        mut words: WordHandler,
+        poll: &PollHandle,
+    ) -> Result<Option<InMemoryData>> {
+        let mut is_stopping = false;
+        while !is_stopping || self.commit.delays_stop(&self.worker) {
+            let deadline = self.worker.deadline();
+            let deadline = self.commit.deadline().map_or(deadline, |other| other.min(deadline));
+            let messages = receive_batch(&inbox, Some(deadline));
+            let now = Now::read();
+            self.worker.set_time(now);
+            self.commit.set_time(now.instant);
+            // The whole queue comes first, so that no session expires while its ping lies in it.
+            for message in messages {
+                match message {
+                    Message::Net(events) => {
+                        for (id, event) in events {
+                            self.worker.handle_event(id, event);
+                        }
+                    }
+                    Message::Task(task) => task(&mut self),
+                    Message::Wake => {}
+                    Message::Stop => {
+                        is_stopping = true;
+                        self.drain();
+                    }
+                }
+            }
+            self.take_turn(&mut words, poll)?;
+        }
+        let Self { mut worker, commit, .. } = self;
+        let is_in_memory = commit.is_in_memory();
+        commit.finish(&mut worker);
+        poll.send(worker.take_turn());
+        Ok(is_in_memory.then(|| worker.into_data()))
+    }
+
+    fn take_turn(&mut self, words: &mut WordHandler, poll: &PollHandle) -> Result {
+        // Before the turn's own commands, which may close the same connections.
+        self.send_commands(poll);
+        self.commands = self.commit.take_turn(&mut self.worker)?;
+        for (id, word) in self.worker.take_words() {
+            if let Some(answer) = words(id, word, self) {
+                self.answer_word(id, answer);
+            }
+        }
+        self.send_commands(poll);
+        let database = self.worker.database();
+        self.awaited.retain(|(zxid, applied)| {
+            if *zxid <= database.last_applied() {
+                _ = applied.send(());
+                return false;
+            }
+            // A leader that is deposed takes back what it had prepared.
+            *zxid <= database.last_prepared()
+        });
+        Ok(())
+    }
+
+    fn send_commands(&mut self, poll: &PollHandle) {
+        if !self.commands.is_empty() {
+            poll.send(mem::take(&mut self.commands));
+        }
+    }
+}
