@@ -1,4 +1,5 @@
-//! Random load under random faults, and then a calm in which all must come right.
+//! Random load under random faults, and then a time without faults, in which the cluster must
+//! recover.
 
 use std::panic::{self, AssertUnwindSafe};
 use std::time::Duration;
@@ -6,15 +7,17 @@ use std::{env, thread};
 
 use log::info;
 
-use super::client::{SYNC, get, reconfig};
+use super::client::reconfig;
 use super::host::Host;
-use super::network::{Place, host_name};
-use super::{Plant, Time, World, trace};
+use super::network::Place;
+use super::scenarios::{OK, line};
+use super::{Bug, Time, World, trace};
 use crate::cluster::Limits;
-use crate::protocol::{Request, Write, arbitrary};
+use crate::protocol::{Request, arbitrary};
+use crate::zookeeper::worker::requests::{CLOSE, SYNC, get};
 
 const CLIENTS: usize = 4;
-const STORM: Time = 10_000;
+const FAULTY_TIME: Time = 10_000;
 
 impl World {
     pub(super) fn random(seed: u64) -> Self {
@@ -23,13 +26,14 @@ impl World {
         let rng = &mut world.env.rng;
         let (has_secret, read_only_mode) = (rng.bool(), rng.u8(..4) == 0);
         world.env.network.max_delay = [0, 2, 15][rng.usize(..3)];
-        world.hosts.iter_mut().for_each(|host| {
+        world.configure(|host| {
             host.ensemble().secret = has_secret.then(|| b"a shared secret".to_vec())
         });
         world.add_spare();
         let rng = &mut world.env.rng;
         for host in &mut world.hosts {
-            (host.ensemble().read_only_mode, host.ensemble().min_voters) = (read_only_mode, 3);
+            host.ensemble().read_only_mode = read_only_mode;
+            host.ensemble().min_voters = 3;
             host.config.snapshot_every_txns = Some(rng.u64(20..300));
             host.config.container_check_interval = Duration::from_secs(2);
             host.disk_delay = 0..=[0, 3, 20][rng.usize(..3)];
@@ -45,15 +49,16 @@ impl World {
             let client = world.add_client(timeout_ms);
             world.clients[client].allows_read_only = world.env.rng.bool();
         }
-        (0..world.hosts.len()).for_each(|id| world.start(id));
+        world.start_all();
         world
     }
 
-    pub(super) fn load(&mut self) {
+    /// Gives each client one step's chance to connect, send requests, move or close its session.
+    pub(super) fn generate_load(&mut self) {
         for client in &mut self.clients {
             let env = &mut self.env;
             client.replies.clear();
-            if env.now < client.paused_until || client.is_greeting() {
+            if env.now < client.paused_until || client.is_connecting() {
                 continue;
             }
             match env.rng.u32(..10_000) {
@@ -71,18 +76,18 @@ impl World {
                     }
                 }
                 500..505 => client.dial(env.rng.usize(..self.hosts.len()), env),
-                505 => client.send(Request::Write(Write::CloseSession), env),
+                505 => client.send(CLOSE, env),
                 _ => {}
             }
         }
     }
 
-    pub(super) fn strike(&mut self) {
+    pub(super) fn inject_fault(&mut self) {
         let (now, rng) = (self.env.now, &mut self.env.rng.fork());
         let any = rng.usize(..self.hosts.len());
         let id = self.leaders().last().filter(|_| rng.bool()).unwrap_or(any);
         let (fault, until) = (rng.u8(..24), now + rng.u64(..3_000));
-        trace::speak_as(now, id);
+        trace::set_context(now, id);
         info!("fault {fault}");
         match fault {
             0 | 1 => self.kill(id),
@@ -91,24 +96,24 @@ impl World {
                 self.kill(id);
                 self.start(id);
             }
-            4 if rng.u8(..3) == 0 => (0..self.hosts.len()).for_each(|id| self.kill(id)),
+            4 if rng.u8(..3) == 0 => self.kill_all(),
             5 => self.hosts[id].paused_until = until,
             6 => self.hosts[id].stalled_until = until,
             7 => self.isolate(id),
             8 => self.env.network.cut(id, rng.usize(..self.hosts.len())),
             9 | 10 => {
                 let links = self.env.network.connections_at(Place::PeerPort(id));
-                rng.choice(links)
-                    .into_iter()
-                    .for_each(|(link, _)| self.env.network.break_wire(link, now, rng));
+                if let Some((link, _)) = rng.choice(links) {
+                    self.env.network.break_wire(link, now, rng);
+                }
             }
-            11 if self.can_lose_a_disk() && self.take_turn_at_membership() => {
+            11 if self.can_lose_a_disk() && self.reserve_membership_change() => {
                 self.wipe(id);
                 self.start(id);
             }
-            12 | 13 if self.take_turn_at_membership() => {
+            12 | 13 if self.reserve_membership_change() => {
                 let role = ["participant", "observer"][rng.usize(..2)];
-                let joining = format!("server.{any}={}:2888:3888:{role};2181", host_name(any));
+                let joining = line(any, role);
                 let (leaving, is_leaving) = (id.to_string(), rng.bool());
                 let request = reconfig(
                     if rng.bool() && is_leaving { "" } else { &joining },
@@ -118,12 +123,12 @@ impl World {
             }
             14 => self.clients[rng.usize(..CLIENTS)].paused_until = until,
             15..20 => self.env.network.heal(),
-            _ => (0..self.hosts.len()).for_each(|id| self.start(id)),
+            _ => self.start_all(),
         }
     }
 
-    /// A wipe can take away the quorum that a `reconfig` has just been promised, so they keep apart.
-    fn take_turn_at_membership(&mut self) -> bool {
+    /// Keeps wipes and `reconfig`s apart, since a wipe can take away the quorum that one relies on.
+    fn reserve_membership_change(&mut self) -> bool {
         let is_free = self.env.now >= self.membership_busy_until;
         if is_free {
             self.membership_busy_until = self.env.now + 700;
@@ -135,17 +140,17 @@ impl World {
     fn can_lose_a_disk(&mut self) -> bool {
         let membership = self.membership();
         let is_sound = |id: u32| {
-            let standing = self.hosts[id as usize].record.standing;
-            standing.is_ready && standing.is_membership_stable && standing.route.is_some()
+            let state = self.hosts[id as usize].record.state;
+            state.is_ready && state.is_membership_stable && state.route.is_some()
         };
         membership.voters().count() >= 3 && membership.members.keys().all(|id| is_sound(id.0))
     }
 
-    pub(super) fn calm(&mut self) {
-        info!("calm");
+    pub(super) fn heal_and_check(&mut self) {
+        info!("the faults end");
         self.env.network.heal();
         for _ in 0..3 {
-            (0..self.hosts.len()).for_each(|id| self.start(id));
+            self.start_all();
             // Long enough for pauses, stalls and stops to end.
             self.pass(1_800);
         }
@@ -156,25 +161,23 @@ impl World {
         let mut served = Vec::new();
         while served != members(self) {
             served = members(self);
-            self.until("a leader is settled", 15_000, |world| {
-                world.leaders().any(|id| world.hosts[id].record.standing.is_membership_stable)
+            self.until("a leader has no change of members under way", 15_000, |world| {
+                world.leaders().any(|id| world.hosts[id].record.state.is_membership_stable)
             });
         }
         self.until("every member serves", 10_000, |world| {
-            served
-                .iter()
-                .all(|&id| world.hosts[id].mode().is_some() && world.hosts[id].term().is_some())
+            served.iter().all(|&id| world.is_serving(id) && world.hosts[id].term().is_some())
         });
         self.pass(300);
         for &id in &served {
             let client = self.connect(id, 10_000);
-            assert_eq!(self.call(client, Request::Write(Write::CloseSession)), Some(0));
+            assert_eq!(self.call(client, CLOSE), OK);
         }
         self.converge(&served);
     }
 }
 
-/// How much there was to check.
+/// How much happened in a run, so that a test in which little happens can fail.
 #[derive(Debug, PartialEq)]
 struct Outcome {
     acknowledged_writes: usize,
@@ -184,17 +187,17 @@ struct Outcome {
     reconfigured: bool,
 }
 
-fn run(seed: u64, plant: Option<Plant>) -> Outcome {
+fn run(seed: u64, bug: Option<Bug>) -> Outcome {
     let mut world = World::random(seed);
-    world.env.plant = plant;
-    for _ in 0..STORM {
-        world.load();
+    world.env.bug = bug;
+    for _ in 0..FAULTY_TIME {
+        world.generate_load();
         if world.env.rng.u32(..300) == 0 {
-            world.strike();
+            world.inject_fault();
         }
         world.step();
     }
-    world.calm();
+    world.heal_and_check();
     Outcome {
         acknowledged_writes: world.clients.iter().map(|client| client.acknowledged_writes).sum(),
         expiries: world.env.history.closed.len(),
@@ -208,8 +211,8 @@ fn run(seed: u64, plant: Option<Plant>) -> Outcome {
     }
 }
 
-/// Runs the seeds on two threads, or the one that `PADDOCK_SEED` names.
-pub fn for_seeds<T: Send>(quick: u64, test: impl Fn(u64) -> T + Sync) -> Vec<T> {
+/// Runs `count` seeds, times `PADDOCK_FUZZ_SCALE`, on two threads, or only `PADDOCK_SEED`.
+pub fn for_seeds<T: Send>(count: u64, test: impl Fn(u64) -> T + Sync) -> Vec<T> {
     if let Ok(seed) = env::var("PADDOCK_SEED") {
         return vec![test(seed.parse().unwrap())];
     }
@@ -217,7 +220,7 @@ pub fn for_seeds<T: Send>(quick: u64, test: impl Fn(u64) -> T + Sync) -> Vec<T> 
         let outcome = panic::catch_unwind(AssertUnwindSafe(|| test(seed)));
         outcome.unwrap_or_else(|_| panic!("repeat this failure with PADDOCK_SEED={seed}"))
     };
-    let half = |first| (first..arbitrary::rounds(quick)).step_by(2).map(run).collect::<Vec<_>>();
+    let half = |first| (first..arbitrary::rounds(count)).step_by(2).map(run).collect::<Vec<_>>();
     thread::scope(|scope| {
         let other = scope.spawn(|| half(1));
         half(0).into_iter().chain(other.join().unwrap()).collect()
@@ -248,25 +251,23 @@ fn a_seed_repeats() {
     (0..3).for_each(|seed| assert_eq!(run(seed, None), run(seed, None)));
 }
 
-fn is_caught(plant: Plant, complaint: &str) -> bool {
-    (0..100).filter_map(|seed| panic::catch_unwind(|| run(seed, Some(plant))).err()).any(
-        |payload| {
-            payload.downcast_ref::<String>().is_some_and(|message| message.contains(complaint))
-        },
-    )
+fn is_caught(bug: Bug, complaint: &str) -> bool {
+    (0..100).filter_map(|seed| panic::catch_unwind(|| run(seed, Some(bug))).err()).any(|payload| {
+        payload.downcast_ref::<String>().is_some_and(|message| message.contains(complaint))
+    })
 }
 
 #[test]
 fn a_disk_that_lies_about_syncing_is_caught() {
-    assert!(is_caught(Plant::LyingDisk, "replicas disagree"));
+    assert!(is_caught(Bug::LyingDisk, "replicas disagree"));
 }
 
 #[test]
 fn a_sync_that_asks_no_quorum_is_caught() {
-    assert!(is_caught(Plant::UnconfirmedRounds, "a sync is stale"));
+    assert!(is_caught(Bug::UnconfirmedRounds, "a sync is stale"));
 }
 
 #[test]
 fn a_hole_in_a_sessions_writes_is_caught() {
-    assert!(is_caught(Plant::LostSubmissions, "out of order"));
+    assert!(is_caught(Bug::LostSubmissions, "out of order"));
 }

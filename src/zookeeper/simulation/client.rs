@@ -3,14 +3,16 @@
 use std::collections::VecDeque;
 
 use super::network::{Packet, Place};
-use super::{Surroundings, Time};
+use super::{Environment, Time};
 use crate::net::{ConnectionId, split_frame};
 use crate::protocol::{
-    ANY_VERSION, AclList, ConnectRequest, ConnectResponse, Create, Encode, ErrorCode, Op, OpCode,
-    Put, Read, Reader, ReplyHeader, Request, SessionId, Write, Zxid, xid,
+    ConnectRequest, ConnectResponse, Encode, ErrorCode, Put, Read, Reader, ReplyHeader, Request,
+    SessionId, Write, Zxid, xid,
 };
+use crate::zookeeper::worker::requests::PING;
 
-/// A write's: which of its client's connections it was sent on, and its place among the writes there.
+/// A write's xid, which says on which of its client's connections it was sent, and its place among
+/// the writes there. The history can thus check their order from the transactions alone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Xid(pub i32);
 
@@ -24,6 +26,7 @@ impl Xid {
     }
 }
 
+/// The xid of every request but writes and pings.
 const OTHER_XID: i32 = 1;
 
 pub struct Reply {
@@ -34,7 +37,7 @@ pub struct Reply {
 struct Sent {
     xid: i32,
     at: Time,
-    /// For a sync, what had been committed by then.
+    /// The least zxid that the reply may show: for a sync, what had been committed when it was sent.
     floor: Zxid,
 }
 
@@ -45,7 +48,7 @@ pub struct Client {
     password: Vec<u8>,
     pub last_zxid: Zxid,
     connection: Option<ConnectionId>,
-    is_greeting: bool,
+    is_connecting: bool,
     last_write: Xid,
     sent: VecDeque<Sent>,
     last_sent: Time,
@@ -69,7 +72,7 @@ impl Client {
             password: Vec::new(),
             last_zxid: Zxid(0),
             connection: None,
-            is_greeting: false,
+            is_connecting: false,
             last_write: Xid(0),
             sent: VecDeque::new(),
             last_sent: 0,
@@ -84,12 +87,12 @@ impl Client {
         }
     }
 
-    pub fn is_greeting(&self) -> bool {
-        self.is_greeting
+    pub fn is_connecting(&self) -> bool {
+        self.is_connecting
     }
 
     pub fn is_connected(&self) -> bool {
-        self.connection.is_some() && !self.is_greeting
+        self.connection.is_some() && !self.is_connecting
     }
 
     pub fn is_waiting(&self) -> bool {
@@ -97,37 +100,34 @@ impl Client {
     }
 
     /// Another client with the same session, as if this one had moved and left its socket open.
-    pub fn twin(&self, id: usize) -> Self {
+    pub fn with_same_session(&self, id: usize) -> Self {
         let (session, password, last_write) =
             (self.session, self.password.clone(), self.last_write);
         Self { session, password, last_write, ..Self::new(id, self.timeout_ms) }
     }
 
-    pub fn dial(&mut self, host: usize, env: &mut Surroundings) {
+    pub fn dial(&mut self, host: usize, env: &mut Environment) {
         self.hang_up(env);
-        self.connection = Some(env.network.dial(
-            Place::Client(self.id),
-            Place::ClientPort(host),
-            env.now,
-            &mut env.rng,
-        ));
-        (self.is_greeting, self.last_heard) = (true, env.now);
+        let (from, to) = (Place::Client(self.id), Place::ClientPort(host));
+        self.connection = Some(env.network.dial(from, to, env.now, &mut env.rng));
+        self.is_connecting = true;
+        self.last_heard = env.now;
         self.last_write = Xid((self.last_write.0 / Xid::PER_CONNECTION + 1) * Xid::PER_CONNECTION);
         let (last_zxid_seen, timeout_ms, session) = (self.last_zxid, self.timeout_ms, self.session);
         let (password, read_only) = (&self.password.clone(), Some(self.allows_read_only));
-        self.send_frame(
-            ConnectRequest { last_zxid_seen, timeout_ms, session, password, read_only },
-            env,
-        );
+        let request = ConnectRequest { last_zxid_seen, timeout_ms, session, password, read_only };
+        self.send_frame(request, env);
     }
 
-    pub fn hang_up(&mut self, env: &mut Surroundings) {
-        self.connection.take().into_iter().for_each(|id| env.send(id, Packet::Reset));
-        self.is_greeting = false;
+    pub fn hang_up(&mut self, env: &mut Environment) {
+        if let Some(id) = self.connection.take() {
+            env.send(id, Packet::Reset);
+        }
+        self.is_connecting = false;
         self.sent.clear();
     }
 
-    pub fn send(&mut self, request: Request, env: &mut Surroundings) {
+    pub fn send(&mut self, request: Request, env: &mut Environment) {
         if !self.is_connected() {
             return;
         }
@@ -144,14 +144,14 @@ impl Client {
         self.send_frame((xid, request), env);
     }
 
-    fn send_frame(&mut self, frame: impl Encode, env: &mut Surroundings) {
+    fn send_frame(&mut self, frame: impl Encode, env: &mut Environment) {
         let mut bytes = Vec::new();
         bytes.put_frame(frame);
         self.last_sent = env.now;
         env.send(self.connection.unwrap(), Packet::Frames(bytes));
     }
 
-    pub fn step(&mut self, env: &mut Surroundings) {
+    pub fn step(&mut self, env: &mut Environment) {
         if self.connection.is_none() || env.now < self.paused_until {
             return;
         }
@@ -161,24 +161,27 @@ impl Client {
             let mut rest = frames.as_slice();
             while let Some((frame, after)) = split_frame(rest).filter(|_| self.connection.is_some())
             {
-                match self.is_greeting {
-                    true => self.handle_welcome(frame, env),
-                    false => self.handle_reply(frame, env),
+                if self.is_connecting {
+                    self.handle_connect_response(frame, env);
+                } else {
+                    self.handle_reply(frame, env);
                 }
-                (rest, self.last_heard) = (after, env.now);
+                self.last_heard = env.now;
+                rest = after;
             }
         }
+        // ZooKeeper's clients ping after a third of the timeout, and give up after two thirds.
         let third = self.timeout_ms as Time / 3;
         if env.now >= self.last_heard + 2 * third {
             self.hang_up(env);
         } else if env.now >= self.last_sent + third {
-            self.send(Request::Read(Read::Ping), env);
+            self.send(PING, env);
         }
     }
 
-    fn handle_welcome(&mut self, frame: &[u8], env: &mut Surroundings) {
-        let welcome: ConnectResponse = Reader::new(frame).get().unwrap();
-        if welcome.timeout_ms <= 0 {
+    fn handle_connect_response(&mut self, frame: &[u8], env: &mut Environment) {
+        let response: ConnectResponse = Reader::new(frame).get().unwrap();
+        if response.timeout_ms <= 0 {
             let has_ended = env.history.closed.contains_key(&self.session) || self.is_read_only;
             assert!(
                 has_ended || !env.history.is_checked,
@@ -188,11 +191,13 @@ impl Client {
             self.has_expired = true;
             self.hang_up(env);
         }
-        (self.session, self.password) = (welcome.session, welcome.password.to_vec());
-        (self.is_greeting, self.is_read_only) = (false, welcome.read_only == Some(true));
+        self.session = response.session;
+        self.password = response.password.to_vec();
+        self.is_connecting = false;
+        self.is_read_only = response.read_only == Some(true);
     }
 
-    fn handle_reply(&mut self, frame: &[u8], env: &Surroundings) {
+    fn handle_reply(&mut self, frame: &[u8], env: &Environment) {
         let (header, body): (ReplyHeader, _) =
             (Reader::new(frame).get().unwrap(), frame[16..].to_vec());
         if header.xid == xid::NOTIFICATION {
@@ -205,15 +210,13 @@ impl Client {
         }
         self.last_zxid = header.zxid;
         self.acknowledged_writes += usize::from(sent.xid > OTHER_XID);
-        self.replies.extend((sent.xid != xid::PING).then_some(Reply { header, body }));
+        if sent.xid != xid::PING {
+            self.replies.push_back(Reply { header, body });
+        }
     }
 
-    fn check(
-        &self,
-        sent: &Sent,
-        ReplyHeader { xid, zxid, error }: ReplyHeader,
-        env: &Surroundings,
-    ) {
+    fn check(&self, sent: &Sent, header: ReplyHeader, env: &Environment) {
+        let ReplyHeader { xid, zxid, error } = header;
         assert_eq!(xid, sent.xid, "replies are out of order");
         assert!(
             zxid >= self.last_zxid,
@@ -246,34 +249,6 @@ impl Client {
     }
 }
 
-pub const EPHEMERAL: i32 = 1;
-
-pub fn create(path: &str, flags: i32) -> Request<'static> {
-    let (path, acl) = (path.to_owned().into(), AclList::OPEN);
-    Request::Write(Write::Single(Op::Create(Create {
-        opcode: OpCode::Create,
-        path,
-        data: None,
-        acl,
-        flags,
-        ttl_ms: None,
-    })))
-}
-
-pub fn set<'a>(path: &str, data: &'a [u8]) -> Request<'a> {
-    Request::Write(Write::Single(Op::SetData {
-        path: path.to_owned().into(),
-        data: Some(data),
-        version: ANY_VERSION,
-    }))
-}
-
-pub fn get(path: &str, watch: bool) -> Request<'static> {
-    Request::Read(Read::GetData { path: path.to_owned().into(), watch })
-}
-
 pub fn reconfig<'a>(joining: &'a str, leaving: &'a str) -> Request<'a> {
     Request::Write(Write::Reconfig { joining, leaving, members: "", version: -1 })
 }
-
-pub const SYNC: Request = Request::Sync { path: None };

@@ -12,11 +12,11 @@ use raft::eraftpb::{Message, MessageType};
 use super::chaos::for_seeds;
 use super::client::reconfig;
 use super::scenarios::{OK, line};
-use super::{Time, World};
+use super::{FOREVER, Time, World};
 use crate::cluster::SettingsState;
 use crate::membership::MemberId;
 
-struct Story {
+struct Run {
     world: World,
     rng: Rng,
     /// Who has led each term.
@@ -33,7 +33,7 @@ struct Counts {
     wiped_votes: usize,
 }
 
-impl Story {
+impl Run {
     fn begin(seed: u64) -> Self {
         let (mut world, mut rng) =
             (World::new(seed, [1, 3, 5, 5][seed as usize % 4], 0), Rng::with_seed(seed));
@@ -60,6 +60,7 @@ impl Story {
         voters
     }
 
+    /// Steps the world, and checks that no term has two leaders.
     fn step(&mut self) {
         self.world.step();
         for host in self.world.hosts.iter().filter(|host| host.is_up()) {
@@ -73,7 +74,7 @@ impl Story {
 
     fn pass_under_load(&mut self, time: Time) {
         for _ in 0..time {
-            self.world.load();
+            self.world.generate_load();
             self.step();
         }
     }
@@ -89,20 +90,20 @@ impl Story {
             hosts().all(|host| {
                 host.mode().is_some()
                     && host.term().is_some()
-                    && host.record.standing.is_membership_stable
+                    && host.record.state.is_membership_stable
             })
         });
     }
 
-    /// Nothing more is written before the members are stopped.
+    /// Kills every member with no further write, which would bring commit indexes to the disk.
     fn restart_a_majority(&mut self) {
         info!("a majority restarts");
         let mut voters = self.voters();
-        (0..self.world.hosts.len()).for_each(|id| self.world.kill(id));
+        self.world.kill_all();
         voters.truncate(voters.len() / 2 + 1);
         voters.iter().for_each(|&id| self.world.start(id));
         self.world.until("a majority serves", 10_000, |world| {
-            voters.iter().all(|&id| world.hosts[id].mode().is_some())
+            voters.iter().all(|&id| world.is_serving(id))
         });
         self.counts.restarts += 1;
     }
@@ -111,14 +112,14 @@ impl Story {
     fn reconfigure(&mut self, through: usize, joining: &str, leaving: &str) -> bool {
         let client = self.world.connect(through, 10_000);
         let is_made = self.world.call(client, reconfig(joining, leaving)) == OK;
-        // So that it takes no part in the random load.
+        // The client is removed, so that it takes no part in the random load.
         self.world.clients.pop().unwrap().hang_up(&mut self.world.env);
         self.counts.changes += usize::from(is_made);
         is_made
     }
 
     /// The leader refuses while a member is still catching up.
-    fn insist(&mut self, through: usize, joining: &str) {
+    fn reconfigure_until_accepted(&mut self, through: usize, joining: &str) {
         assert!((0..100).any(|_| self.reconfigure(through, joining, "")), "{joining} is refused");
     }
 
@@ -126,9 +127,9 @@ impl Story {
         let spare = self.world.add_spare();
         self.world.update_settings(spare);
         self.world.start(spare);
-        self.insist(through, &line(spare, "observer"));
-        self.world.until("it observes", 5_000, |world| world.hosts[spare].mode().is_some());
-        self.insist(through, &line(spare, "participant"));
+        self.reconfigure_until_accepted(through, &line(spare, "observer"));
+        self.world.until_serving(spare, 5_000);
+        self.reconfigure_until_accepted(through, &line(spare, "participant"));
     }
 
     fn change_members(&mut self) {
@@ -155,7 +156,7 @@ impl Story {
         let oldest = *voters.iter().min().unwrap();
         let wiped = if self.rng.bool() { oldest } else { voters[0] };
         info!("member {wiped} is wiped, and starts first");
-        (0..self.world.hosts.len()).for_each(|id| self.world.kill(id));
+        self.world.kill_all();
         self.wipe(wiped);
         self.world.start(wiped);
         self.world.pass(5_000);
@@ -186,7 +187,7 @@ impl Story {
         info!("an election is interrupted");
         let ([leader], mut voters) = (self.world.roles(), self.voters());
         voters.iter().for_each(|&id| self.world.update_settings(id));
-        self.world.hosts[leader].paused_until = Time::MAX;
+        self.world.hosts[leader].paused_until = FOREVER;
         let request = self.wait_for(3_000, |it| it.msg_type == MessageType::MsgRequestVote);
         let candidate = request.expect("a majority is left").from as usize - 1;
         voters.retain(|&id| id != candidate && id != leader);
@@ -200,7 +201,7 @@ impl Story {
         });
         self.counts.wiped_votes += usize::from(vote.is_some());
         self.world.hosts[leader].paused_until = 0;
-        self.world.hosts[candidate].paused_until = Time::MAX;
+        self.world.hosts[candidate].paused_until = FOREVER;
         self.wipe(wiped);
         self.world.start(wiped);
         // Without writes the candidate's log stays as good as any, so that it can still win.
@@ -213,14 +214,18 @@ impl Story {
 
         // One more voter may stay behind, to give the candidate the vote that it still needs.
         let straggler = voters.first().copied().filter(|_| self.rng.u8(..4) > 0);
-        straggler.into_iter().for_each(|id| self.world.isolate(id));
+        if let Some(id) = straggler {
+            self.world.isolate(id);
+        }
         if self.rng.bool() {
             self.world.hosts[leader].stop(&self.world.env);
         }
         let time = self.rng.u64(500..2_000);
         self.pass_under_load(time);
         self.world.hosts[candidate].paused_until = 0;
-        straggler.into_iter().for_each(|id| self.world.env.network.mend(candidate, id));
+        if let Some(id) = straggler {
+            self.world.env.network.heal_cut(candidate, id);
+        }
         // Long enough for the leader's stop to end.
         self.pass_under_load(1_600);
     }
@@ -242,10 +247,10 @@ impl Story {
 #[test]
 fn there_is_one_cluster_and_any_majority_of_it_serves() {
     let counts = for_seeds(120, |seed| {
-        let mut story = Story::begin(seed);
-        (0..4).for_each(|_| story.play_an_episode());
-        story.world.calm();
-        story.counts
+        let mut run = Run::begin(seed);
+        (0..4).for_each(|_| run.play_an_episode());
+        run.world.heal_and_check();
+        run.counts
     });
     let kinds: [fn(&Counts) -> usize; 4] =
         [|it| it.restarts, |it| it.changes, |it| it.early_starts, |it| it.wiped_votes];

@@ -15,26 +15,27 @@ pub const UNLOGGED: &str = CONFIG_PATH;
 
 pub struct History {
     txns: BTreeMap<Zxid, Vec<u8>>,
-    /// Has applied them all, and has never seen a snapshot.
+    /// What every member's data must equal. It has applied each transaction, and loaded no snapshot.
     reference: ZkDatabase,
     last_writes: BTreeMap<SessionId, Xid>,
+    /// When each session's close was first applied.
     pub closed: BTreeMap<SessionId, Time>,
+    /// The members after the last `reconfig`.
     pub reconfigured: Option<Membership>,
     /// Whether any member has served clients.
     pub has_served: bool,
-    /// Off while peers are made to lie.
+    /// Off while messages between peers are tampered with.
     pub is_checked: bool,
 }
 
 impl Default for History {
     fn default() -> Self {
-        let (txns, last_writes, closed, reconfigured) = Default::default();
         Self {
-            txns,
+            txns: BTreeMap::new(),
             reference: ZkDatabase::new(RULES),
-            last_writes,
-            closed,
-            reconfigured,
+            last_writes: BTreeMap::new(),
+            closed: BTreeMap::new(),
+            reconfigured: None,
             has_served: false,
             is_checked: true,
         }
@@ -62,9 +63,10 @@ impl History {
     }
 
     pub fn record(&mut self, batch: &TxnBatch, now: Time) {
-        for (bytes, txn) in
-            batch.encoded().zip(batch.txns()).filter(|_| self.is_checked).collect::<Vec<_>>()
-        {
+        if !self.is_checked {
+            return;
+        }
+        for (bytes, txn) in batch.encoded().zip(batch.txns()) {
             let zxid = txn.header.zxid;
             match self.txns.get(&zxid) {
                 Some(known) => assert!(known == bytes, "replicas disagree at zxid {zxid}"),

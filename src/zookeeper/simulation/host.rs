@@ -1,4 +1,5 @@
-//! A machine with a disk, and the member that runs on it. It does what the driver's threads do.
+//! A machine with a disk, and the member that runs on it. It stands in for the commit stage's
+//! threads, and does their jobs after a random delay.
 
 use std::collections::VecDeque;
 use std::mem;
@@ -12,8 +13,8 @@ use log::info;
 use raft::eraftpb::EntryType;
 
 use super::network::{Packet, Place, host_address, host_name};
-use super::observed::{Observed, Record};
-use super::{Plant, Surroundings, Time, trace};
+use super::recorder::{Record, Recorder};
+use super::{Bug, Environment, Time, trace};
 use crate::clock::Now;
 use crate::cluster::{Done, Job, Limits, Node, SettingsState, Setup, StoredState, Transfer};
 use crate::config::{Config, Ensemble};
@@ -36,7 +37,9 @@ pub struct Host {
     pub disk: SimulatedDisk,
     /// How long a job takes.
     pub disk_delay: RangeInclusive<Time>,
+    /// Its disk finishes nothing before this.
     pub stalled_until: Time,
+    /// Its process does not run before this.
     pub paused_until: Time,
     pub record: Record,
     process: Option<Process>,
@@ -48,19 +51,26 @@ struct Process {
     directory: Arc<MemberDirectory>,
     /// `None` after a failure.
     log: Option<RaftLog>,
-    /// The log's batch under way, when it ends, and the jobs that gather meanwhile.
-    writing: (Vec<LogJob>, Time),
-    unwritten: Vec<LogJob>,
-    /// What a lying disk has acknowledged and not written.
-    neglected: Vec<LogJob>,
-    snapshot: Option<(Time, Checkpoint, Image)>,
-    transfers: VecDeque<(Time, Transfer)>,
-    lookups: Vec<String>,
+    jobs: Jobs,
     stop_by: Option<Time>,
     deadline: Instant,
 }
 
-impl Surroundings {
+/// What the node has asked for and not yet got.
+#[derive(Default)]
+struct Jobs {
+    /// The log's batch under way, when it ends, and the jobs that gather meanwhile.
+    writing: Vec<LogJob>,
+    written_at: Time,
+    unwritten: Vec<LogJob>,
+    /// What a lying disk has acknowledged and not written.
+    unsynced: Vec<LogJob>,
+    snapshot: Option<(Time, Checkpoint, Image)>,
+    transfers: VecDeque<(Time, Transfer)>,
+    lookups: Vec<String>,
+}
+
+impl Environment {
     fn clock(&self) -> Now {
         Now { instant: self.began + Duration::from_millis(self.now), wall_ms: self.now as i64 }
     }
@@ -72,18 +82,17 @@ impl Surroundings {
 
 impl Host {
     pub fn new(id: usize, config: Config) -> Self {
-        let (limits, disk, stalled_until, paused_until, record, process) = Default::default();
         Self {
             id,
             config,
             settings: SettingsState::Original,
-            limits,
-            disk,
+            limits: Limits::default(),
+            disk: SimulatedDisk::default(),
             disk_delay: 0..=2,
-            stalled_until,
-            paused_until,
-            record,
-            process,
+            stalled_until: 0,
+            paused_until: 0,
+            record: Record::default(),
+            process: None,
         }
     }
 
@@ -110,8 +119,8 @@ impl Host {
 
     /// Whether a piece of a snapshot is all that its disk has to do.
     pub fn is_receiving(&self) -> bool {
-        self.process.as_ref().is_some_and(|it| {
-            !it.transfers.is_empty() && it.writing.0.is_empty() && it.unwritten.is_empty()
+        self.process.as_ref().is_some_and(|Process { jobs, .. }| {
+            !jobs.transfers.is_empty() && jobs.writing.is_empty() && jobs.unwritten.is_empty()
         })
     }
 
@@ -119,18 +128,18 @@ impl Host {
         self.process.as_ref().unwrap().node.status()
     }
 
-    /// Its zxid and its size.
+    /// The newest snapshot's zxid and size.
     pub fn last_snapshot(&self) -> Option<(Zxid, u64)> {
         self.process.as_ref()?.node.last_snapshot()
     }
 
     pub fn term(&self) -> Option<u64> {
-        Some(self.record.standing.route?.term)
+        Some(self.record.state.route?.term)
     }
 
-    pub fn start(&mut self, env: &mut Surroundings) {
+    pub fn start(&mut self, env: &mut Environment) {
         if !self.is_up() {
-            trace::speak_as(env.now, self.id);
+            trace::set_context(env.now, self.id);
             info!("starting");
             match self.open(env) {
                 Ok(process) => self.process = Some(process),
@@ -141,7 +150,7 @@ impl Host {
         }
     }
 
-    fn open(&mut self, env: &mut Surroundings) -> Result<Process> {
+    fn open(&mut self, env: &mut Environment) -> Result<Process> {
         let directory = Arc::new(self.disk.member_directory(self.id as u32)?);
         let (recovered, log) =
             directory.recover(self.config.storage_options(), self.limits.kept_log_bytes)?;
@@ -167,27 +176,12 @@ impl Host {
             seed,
         };
         let node = Node::new(setup, stored, &worker, now.instant)?;
-        let (writing, unwritten, neglected, snapshot, transfers, lookups, stop_by) =
-            Default::default();
-        let (log, deadline) = (Some(log), now.instant);
-        Ok(Process {
-            worker,
-            node,
-            directory,
-            log,
-            writing,
-            unwritten,
-            neglected,
-            snapshot,
-            transfers,
-            lookups,
-            stop_by,
-            deadline,
-        })
+        let (log, jobs) = (Some(log), Jobs::default());
+        Ok(Process { worker, node, directory, log, jobs, stop_by: None, deadline: now.instant })
     }
 
     /// A recovery can be the first to apply an entry, and then the history has yet to see it.
-    fn record_replayed(&self, index: u64, env: &mut Surroundings) -> Result {
+    fn record_replayed(&self, index: u64, env: &mut Environment) -> Result {
         let directory = Arc::new(self.disk.copy().member_directory(self.id as u32)?);
         for entry in directory.recover(self.config.storage_options(), usize::MAX)?.0.entries {
             if entry.index <= index && entry.entry_type == EntryType::EntryNormal {
@@ -197,8 +191,8 @@ impl Host {
         Ok(())
     }
 
-    /// As SIGTERM does.
-    pub fn stop(&mut self, env: &Surroundings) {
+    /// Asks the member to stop, as SIGTERM does.
+    pub fn stop(&mut self, env: &Environment) {
         if let Some(process) = &mut self.process {
             process.worker.stop_taking_requests();
             process.node.retire();
@@ -207,18 +201,18 @@ impl Host {
         }
     }
 
-    /// The disk gets part way through what it is doing, and may lose power too.
-    pub fn kill(&mut self, env: &mut Surroundings) {
+    /// Kills the process. The disk gets part way through what it is doing, and may lose power too.
+    pub fn kill(&mut self, env: &mut Environment) {
         let Some(mut process) = self.process.take() else { return };
-        trace::speak_as(env.now, self.id);
+        trace::set_context(env.now, self.id);
         info!("killed");
         self.disk.fail_at(env.rng.usize(1..20), DiskFault::Crash);
-        match (process.snapshot.take(), process.log.take()) {
+        match (process.jobs.snapshot.take(), process.log.take()) {
             (Some((_, checkpoint, image)), _) if env.rng.bool() => {
                 _ = process.write_snapshot(&checkpoint, &image, &self.config)
             }
-            (_, Some(log)) if process.neglected.is_empty() => {
-                _ = log.write(mem::take(&mut process.writing.0))
+            (_, Some(log)) if process.jobs.unsynced.is_empty() => {
+                _ = log.write(mem::take(&mut process.jobs.writing))
             }
             _ => {}
         }
@@ -227,20 +221,20 @@ impl Host {
         if env.rng.bool() {
             self.disk.lose_power(&mut env.rng);
         }
-        (self.record, self.paused_until) = Default::default();
+        self.record = Record::default();
+        self.paused_until = 0;
         for place in [Place::PeerPort(self.id), Place::ClientPort(self.id)] {
-            env.network
-                .connections_at(place)
-                .into_iter()
-                .for_each(|(id, _)| env.send(id, Packet::Reset));
+            for (id, _) in env.network.connections_at(place) {
+                env.send(id, Packet::Reset);
+            }
         }
     }
 
-    pub fn step(&mut self, env: &mut Surroundings) {
+    pub fn step(&mut self, env: &mut Environment) {
         if env.now < self.paused_until {
             return;
         }
-        trace::speak_as(env.now, self.id);
+        trace::set_context(env.now, self.id);
         let is_here =
             |place| place == Place::PeerPort(self.id) || place == Place::ClientPort(self.id);
         let packets = env.network.receive(is_here, env.now);
@@ -263,17 +257,18 @@ impl Host {
     fn take_turn(
         &mut self,
         packets: Vec<(ConnectionId, Place, Packet)>,
-        env: &mut Surroundings,
+        env: &mut Environment,
     ) -> Result {
         let process = self.process.as_mut().unwrap();
-        let finished = match env.now < self.stalled_until {
-            true => Vec::new(),
-            false => process.work(&self.config, self.disk_delay.clone(), env)?,
+        let finished = if env.now < self.stalled_until {
+            Vec::new()
+        } else {
+            process.finish_jobs(&self.config, self.disk_delay.clone(), env)?
         };
         let now = env.clock();
         if packets.is_empty()
             && finished.is_empty()
-            && process.lookups.is_empty()
+            && process.jobs.lookups.is_empty()
             && now.instant < process.deadline
         {
             return Ok(());
@@ -283,23 +278,23 @@ impl Host {
         for (id, place, packet) in packets {
             process.handle_event(id, place, event(packet));
         }
-        let lookups = mem::take(&mut process.lookups).into_iter().map(|host| {
+        let lookups = mem::take(&mut process.jobs.lookups).into_iter().map(|host| {
             let addresses = (0..16).filter(|&id| host_name(id) == host).map(host_address).collect();
             Done::LookedUp { host, addresses }
         });
         lookups.chain(finished).try_for_each(|done| process.node.handle_done(done))?;
 
-        let mut replica = Observed { worker: &mut process.worker, record: &mut self.record, env };
+        let mut replica = Recorder { worker: &mut process.worker, record: &mut self.record, env };
         process.node.begin_turn(&mut replica)?;
         let for_clients = replica.worker.take_turn();
         let (for_peers, jobs) = process.node.end_turn(&mut replica)?;
         process.deadline = process.node.deadline().min(process.worker.deadline());
-        process.obey(for_peers, Place::PeerPort(self.id), env);
-        process.obey(for_clients, Place::ClientPort(self.id), env);
+        process.run_commands(for_peers, Place::PeerPort(self.id), env);
+        process.run_commands(for_clients, Place::ClientPort(self.id), env);
         for job in jobs {
             let due = env.now + 1 + 4 * env.rng.u64(self.disk_delay.clone());
             match job {
-                Job::Log(job) => process.unwritten.push(job),
+                Job::Log(job) => process.jobs.unwritten.push(job),
                 Job::RecordMembers(_) if self.settings == SettingsState::MayBeStale => {}
                 Job::RecordMembers(members) => {
                     let ensemble = self.config.ensemble.as_mut().unwrap();
@@ -307,10 +302,11 @@ impl Host {
                     self.settings = SettingsState::Rewritten;
                 }
                 Job::Snapshot(checkpoint) => {
-                    process.snapshot = Some((due, checkpoint, process.worker.database().image()))
+                    process.jobs.snapshot =
+                        Some((due, checkpoint, process.worker.database().image()))
                 }
-                Job::Transfer(transfer) => process.transfers.push_back((due, transfer)),
-                Job::LookUp(host) => process.lookups.push(host),
+                Job::Transfer(transfer) => process.jobs.transfers.push_back((due, transfer)),
+                Job::LookUp(host) => process.jobs.lookups.push(host),
             }
         }
         Ok(())
@@ -336,7 +332,7 @@ impl Process {
         }
     }
 
-    fn obey(&mut self, commands: Commands, place: Place, env: &mut Surroundings) {
+    fn run_commands(&mut self, commands: Commands, place: Place, env: &mut Environment) {
         for (id, command) in commands {
             match command {
                 Command::Dial(dial) => {
@@ -357,30 +353,36 @@ impl Process {
     }
 
     /// Does the jobs whose time has come.
-    fn work(
+    fn finish_jobs(
         &mut self,
         config: &Config,
         delay: RangeInclusive<Time>,
-        env: &mut Surroundings,
+        env: &mut Environment,
     ) -> Result<Vec<Done>> {
         let mut finished = Vec::new();
-        if !self.writing.0.is_empty() && self.writing.1 <= env.now {
-            finished.push(Done::Written(self.writing.0.len()));
-            self.neglected.append(&mut self.writing.0);
-            let are_appends = self.neglected.iter().all(|job| matches!(job, LogJob::Append { .. }));
-            if env.plant != Some(Plant::LyingDisk) || !are_appends || self.neglected.len() > 20 {
-                self.log = Some(self.log.take().unwrap().write(mem::take(&mut self.neglected))?);
+        if !self.jobs.writing.is_empty() && self.jobs.written_at <= env.now {
+            finished.push(Done::Written(self.jobs.writing.len()));
+            self.jobs.unsynced.append(&mut self.jobs.writing);
+            let are_appends =
+                self.jobs.unsynced.iter().all(|job| matches!(job, LogJob::Append { .. }));
+            if env.bug != Some(Bug::LyingDisk) || !are_appends || self.jobs.unsynced.len() > 20 {
+                self.log =
+                    Some(self.log.take().unwrap().write(mem::take(&mut self.jobs.unsynced))?);
             }
         }
-        if self.writing.0.is_empty() && !self.unwritten.is_empty() {
-            self.writing = (mem::take(&mut self.unwritten), env.now + env.rng.u64(delay));
+        if self.jobs.writing.is_empty() && !self.jobs.unwritten.is_empty() {
+            self.jobs.writing = mem::take(&mut self.jobs.unwritten);
+            self.jobs.written_at = env.now + env.rng.u64(delay);
         }
-        if let Some((_, checkpoint, image)) = self.snapshot.take_if(|(due, ..)| *due <= env.now) {
+        if let Some((_, checkpoint, image)) =
+            self.jobs.snapshot.take_if(|(due, ..)| *due <= env.now)
+        {
             finished.push(Done::Snapshot {
                 bytes: Some(self.write_snapshot(&checkpoint, &image, config)?),
             });
         }
-        while let Some((_, transfer)) = self.transfers.pop_front_if(|(due, _)| *due <= env.now) {
+        while let Some((_, transfer)) = self.jobs.transfers.pop_front_if(|(due, _)| *due <= env.now)
+        {
             finished.push(transfer.run(&self.directory, config.rules()));
         }
         Ok(finished)

@@ -1,6 +1,9 @@
 //! A whole ensemble and its clients in one thread: the real worker, node and storage, over a
 //! network, disks and a clock that one seed drives.
 //!
+//! Each step is one millisecond. [`history`] checks every transaction that a member applies, and
+//! [`client`] every reply, so each test also checks those guarantees without saying so.
+//!
 //! `make simulation` runs thousands of seeds. `PADDOCK_SEED=N` repeats one, and with `RUST_LOG=info`
 //! shows what each member did.
 
@@ -10,11 +13,11 @@ mod episodes;
 mod history;
 mod host;
 mod network;
-mod observed;
+mod raft_pitfalls;
+mod recorder;
 mod scenarios;
 mod tampering;
 mod trace;
-mod traps;
 
 use std::time::Instant;
 
@@ -28,14 +31,16 @@ use crate::status::Mode;
 use client::{Client, Reply};
 use history::History;
 use host::Host;
-use network::Network;
+use network::{Network, Place};
 
 /// Milliseconds since the world began.
 type Time = u64;
 
-/// A fault put in on purpose, to show that the checks can see one.
+const FOREVER: Time = Time::MAX;
+
+/// A bug put in on purpose, to show that the checks would catch it.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Plant {
+enum Bug {
     /// The disk says that a write is durable before it is.
     LyingDisk,
     /// Rounds count as confirmed without a word from the leader.
@@ -45,20 +50,21 @@ enum Plant {
 }
 
 /// What hosts and clients share.
-struct Surroundings {
+struct Environment {
     rng: Rng,
     began: Instant,
     now: Time,
     network: Network,
     history: History,
-    plant: Option<Plant>,
+    bug: Option<Bug>,
 }
 
 struct World {
-    env: Surroundings,
+    env: Environment,
     /// Each has its index for an id.
     hosts: Vec<Host>,
     clients: Vec<Client>,
+    /// No further wipe or `reconfig` is injected before this.
     membership_busy_until: Time,
 }
 
@@ -68,27 +74,28 @@ fn member(id: usize, is_observer: bool) -> (MemberId, Member) {
 }
 
 impl World {
-    /// Nothing is started.
+    /// Hosts that have not been started.
     fn new(seed: u64, voters: usize, observers: usize) -> Self {
         trace::enable_if_asked();
-        let (network, history) = Default::default();
-        let env = Surroundings {
+        let env = Environment {
             rng: Rng::with_seed(seed),
             began: Instant::now(),
             now: 0,
-            network,
-            history,
-            plant: None,
+            network: Network::default(),
+            history: History::default(),
+            bug: None,
         };
         let mut world =
             Self { env, hosts: Vec::new(), clients: Vec::new(), membership_busy_until: 0 };
         let members = (0..voters + observers).map(|id| member(id, id >= voters)).collect();
         let membership = Membership { members, version: 0 };
-        (0..voters + observers).for_each(|_| _ = world.add_host(membership.clone()));
+        for _ in 0..voters + observers {
+            world.add_host(membership.clone());
+        }
         world
     }
 
-    /// Voters that are all serving.
+    /// A cluster of voters that are all serving.
     fn formed(seed: u64, voters: usize) -> Self {
         let mut world = Self::new(seed, voters, 0);
         world.form();
@@ -100,7 +107,8 @@ impl World {
         let (own_id, own) = member(id, false);
         members.members.entry(own_id).or_insert(own);
         let mut config = Config::with_data_dir("unused");
-        (config.reconfig_enabled, config.skip_acl) = (true, true);
+        config.reconfig_enabled = true;
+        config.skip_acl = true;
         config.tick = std::time::Duration::from_millis(500);
         config.ensemble = Some(Ensemble::new(own_id, members));
         self.hosts.push(Host::new(id, config));
@@ -116,7 +124,7 @@ impl World {
     }
 
     fn form(&mut self) {
-        (0..self.hosts.len()).for_each(|id| self.start(id));
+        self.start_all();
         self.until("all serve", 5_000, |world| {
             world.hosts.iter().all(|host| host.mode().is_some())
         });
@@ -128,6 +136,22 @@ impl World {
 
     fn kill(&mut self, id: usize) {
         self.hosts[id].kill(&mut self.env);
+    }
+
+    fn start_all(&mut self) {
+        (0..self.hosts.len()).for_each(|id| self.start(id));
+    }
+
+    fn kill_all(&mut self) {
+        (0..self.hosts.len()).for_each(|id| self.kill(id));
+    }
+
+    fn configure(&mut self, change: impl FnMut(&mut Host)) {
+        self.hosts.iter_mut().for_each(change);
+    }
+
+    fn is_serving(&self, id: usize) -> bool {
+        self.hosts[id].mode().is_some()
     }
 
     fn wipe(&mut self, id: usize) {
@@ -164,6 +188,13 @@ impl World {
         (0..self.hosts.len()).for_each(|other| self.env.network.cut(id, other));
     }
 
+    /// Breaks the member's connections to the others, who are free to dial again.
+    fn break_links(&mut self, id: usize) {
+        for (link, _) in self.env.network.connections_at(Place::PeerPort(id)) {
+            self.env.network.break_wire(link, 0, &mut self.env.rng);
+        }
+    }
+
     fn step(&mut self) {
         self.env.now += 1;
         self.hosts.iter_mut().for_each(|host| host.step(&mut self.env));
@@ -174,7 +205,7 @@ impl World {
         (0..time).for_each(|_| self.step());
     }
 
-    /// Returns how long it took.
+    /// Steps until the condition holds, and returns how long that took.
     #[track_caller]
     fn until(&mut self, what: &str, limit: Time, is_so: impl Fn(&Self) -> bool) -> Time {
         let began = self.env.now;
@@ -184,6 +215,16 @@ impl World {
             self.step();
         }
         self.env.now - began
+    }
+
+    #[track_caller]
+    fn until_serving(&mut self, id: usize, limit: Time) -> Time {
+        self.until("the member serves", limit, |world| world.is_serving(id))
+    }
+
+    #[track_caller]
+    fn until_replaced(&mut self, leader: usize, limit: Time) -> Time {
+        self.until("another member leads", limit, |world| world.leaders().any(|id| id != leader))
     }
 
     fn leaders(&self) -> impl Iterator<Item = usize> {
@@ -216,7 +257,7 @@ impl World {
     #[track_caller]
     fn reconnect(&mut self, client: usize, host: usize) -> bool {
         self.clients[client].dial(host, &mut self.env);
-        self.until("the handshake ends", 5_000, |world| !world.clients[client].is_greeting());
+        self.until("the handshake ends", 5_000, |world| !world.clients[client].is_connecting());
         self.clients[client].is_connected()
     }
 
@@ -231,11 +272,16 @@ impl World {
         self.clients[client].replies.pop_front()
     }
 
-    /// The error code.
+    /// The next reply's error code.
+    #[track_caller]
+    fn outcome(&mut self, client: usize) -> Option<i32> {
+        self.reply(client).map(|reply| reply.header.error)
+    }
+
     #[track_caller]
     fn call(&mut self, client: usize, request: Request) -> Option<i32> {
         self.send(client, request);
-        self.reply(client).map(|reply| reply.header.error)
+        self.outcome(client)
     }
 
     /// Waits until the members hold the same data, which must be what the history gives.
@@ -250,7 +296,7 @@ impl World {
         let expected = self.env.history.contents();
         for &id in members {
             let mut found = contents(self.hosts[id].database().unwrap());
-            // The founding is in no log.
+            // The membership that the cluster was founded with is in no log.
             found.retain(|path, _| expected.contains_key(path) || path != history::UNLOGGED);
             assert_eq!(found, expected, "member {id} differs from the history");
         }

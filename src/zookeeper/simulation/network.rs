@@ -25,7 +25,7 @@ pub enum Place {
 
 #[derive(Clone)]
 pub enum Packet {
-    /// From this place.
+    /// A new connection, which comes from this place.
     Open(Place),
     Frames(Vec<u8>),
     Reset,
@@ -40,7 +40,7 @@ struct End {
 
 #[derive(Default)]
 pub struct Network {
-    /// The dialler's end first. An index is reused, under a new generation.
+    /// Each connection's generation and its two ends, the dialler's first. Indexes are reused.
     wires: Vec<(u32, [End; 2])>,
     /// Pairs of hosts between which nothing moves until it heals.
     cuts: BTreeSet<(usize, usize)>,
@@ -81,7 +81,7 @@ impl Network {
         }
     }
 
-    /// The packets that have reached the places which `is_here`.
+    /// Takes the packets that have arrived at the places for which `is_here` holds.
     pub fn receive(
         &mut self,
         is_here: impl Fn(Place) -> bool,
@@ -97,11 +97,9 @@ impl Network {
                 while let Some((_, packet)) = end.incoming.pop_front_if(|(due, _)| *due <= now) {
                     let is_heard = end.is_open || matches!(packet, Packet::Open(_));
                     end.is_open = is_heard && !matches!(packet, Packet::Reset);
-                    arrived.extend(is_heard.then_some((
-                        id(index, side, *generation),
-                        end.place,
-                        packet,
-                    )));
+                    if is_heard {
+                        arrived.push((id(index, side, *generation), end.place, packet));
+                    }
                 }
             }
         }
@@ -118,7 +116,7 @@ impl Network {
         ends.collect()
     }
 
-    /// Breaks a connection. Some of what is in flight still arrives, and each end hears in its own time.
+    /// Breaks a connection. Some bytes in flight still arrive, and each end hears in its own time.
     pub fn break_wire(&mut self, connection: ConnectionId, now: Time, rng: &mut Rng) {
         for end in &mut self.wires[connection.slot as usize / 2].1 {
             end.incoming.truncate(rng.usize(..=end.incoming.len()));
@@ -142,7 +140,7 @@ impl Network {
         self.cuts.extend([(a, b), (b, a)]);
     }
 
-    pub fn mend(&mut self, a: usize, b: usize) {
+    pub fn heal_cut(&mut self, a: usize, b: usize) {
         self.cuts.retain(|&cut| cut != (a, b) && cut != (b, a));
     }
 

@@ -1,4 +1,4 @@
-//! Peers that have proved themselves, and then say anything at all.
+//! Fuzzes the messages between members that have authenticated each other.
 
 use fastrand::Rng;
 use protobuf::{Message as _, ProtobufEnum};
@@ -71,7 +71,7 @@ fn any_conf_change(rng: &mut Rng) -> Vec<u8> {
         .unwrap()
 }
 
-fn twist(message: &mut Message, rng: &mut Rng) {
+fn mutate(message: &mut Message, rng: &mut Rng) {
     let has_snapshot = message.has_snapshot();
     let Message {
         term,
@@ -95,8 +95,8 @@ fn twist(message: &mut Message, rng: &mut Rng) {
         (13, Some(entry)) => entry.data = garble(&entry.data, rng).into(),
         (14, Some(entry)) => entry.context = garble(&entry.context, rng).into(),
         (15, Some(entry)) => {
-            (entry.entry_type, entry.data) =
-                (EntryType::EntryConfChangeV2, any_conf_change(rng).into())
+            entry.entry_type = EntryType::EntryConfChangeV2;
+            entry.data = any_conf_change(rng).into();
         }
         (16, _) => {
             let index = message.index.saturating_add(message.entries.len() as u64 + 1);
@@ -108,10 +108,8 @@ fn twist(message: &mut Message, rng: &mut Rng) {
             nudge(if rng.bool() { &mut metadata.term } else { &mut metadata.index }, rng);
         }
         _ => {
-            message.context = [&b"CampaignTransfer"[..], &garble(&message.context, rng)]
-                [rng.usize(..2)]
-            .to_vec()
-            .into()
+            let contexts = [b"CampaignTransfer".to_vec(), garble(&message.context, rng)];
+            message.context = contexts[rng.usize(..2)].clone().into();
         }
     }
 }
@@ -121,18 +119,21 @@ fn tamper(bytes: &[u8], rng: &mut Rng) -> Vec<u8> {
     for frame in frames(bytes) {
         let changed = match raft_message(frame).filter(|_| rng.u8(..8) > 0) {
             Some(mut message) => {
-                (0..rng.usize(1..4)).for_each(|_| twist(&mut message, rng));
+                (0..rng.usize(1..4)).for_each(|_| mutate(&mut message, rng));
                 raft_frame(&message)
             }
             None => garble(frame, rng),
         };
+        // The changed frame replaces the original, or comes before or after it, or between copies.
         let versions = &[frame, &changed, frame][rng.usize(..2)..rng.usize(2..4)];
-        versions.iter().for_each(|frame| _ = tampered.put(frame));
+        for frame in versions {
+            tampered.put(frame);
+        }
     }
     tampered
 }
 
-/// A member that is lied to may go wrong, or stop with an error.
+/// A member that gets false messages may diverge or stop with an error, and must not panic.
 #[test]
 fn nothing_from_a_peer_causes_a_panic() {
     for_seeds(200, |seed| {
@@ -140,12 +141,12 @@ fn nothing_from_a_peer_causes_a_panic() {
         world.env.history.is_checked = false;
         let (mut rng, rarity) = (Rng::with_seed(seed), [10, 40, 200][seed as usize / 3 % 3]);
         for _ in 0..5_000 {
-            world.load();
+            world.generate_load();
             if rng.u32(..300) == 0 {
-                world.strike();
+                world.inject_fault();
             }
             for bytes in world.env.network.in_flight() {
-                // What is held up comes by again and again, and must not double each time.
+                // A delayed packet is seen here at every step, and must not grow without end.
                 if rng.u32(..rarity) == 0 && bytes.len() < 4096 {
                     *bytes = tamper(bytes, &mut rng);
                 }

@@ -13,6 +13,8 @@
 mod local;
 #[cfg(feature = "cluster")]
 mod member;
+#[cfg(test)]
+pub mod requests;
 mod status;
 #[cfg(test)]
 mod tests;

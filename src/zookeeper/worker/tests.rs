@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
+use super::requests::*;
 use super::*;
 use crate::net::{Command, split_frame};
 use crate::protocol::{
-    ANY_VERSION, AclList, AddWatchMode, ConnectRequest, ConnectResponse, Create, Encode, ErrorCode,
-    Op, OpCode, Put, Read, Reader, ReplyHeader, Request, Write, Zxid, arbitrary, xid,
+    AddWatchMode, ConnectRequest, ConnectResponse, Encode, ErrorCode, Put, Read, Reader,
+    ReplyHeader, Request, Zxid, arbitrary, xid,
 };
 use crate::zookeeper::frontend::MAX_LOAD_BYTES;
 
@@ -100,7 +101,7 @@ impl Rig {
         self.worker.handle_event(id, Event::Frames(bytes));
     }
 
-    fn send(&mut self, id: ConnectionId, requests: impl IntoIterator<Item = Request<'static>>) {
+    fn send<'a>(&mut self, id: ConnectionId, requests: impl IntoIterator<Item = Request<'a>>) {
         (1..).zip(requests).for_each(|request: (i32, _)| self.send_frame(id, request));
     }
 
@@ -131,6 +132,13 @@ impl Rig {
         self.open_session().0
     }
 
+    fn connect_and_fill_root(&mut self, bytes: usize) -> ConnectionId {
+        let id = self.connect();
+        self.send(id, [set("/", &vec![0; bytes])]);
+        self.settle();
+        id
+    }
+
     fn replies(&mut self, id: ConnectionId) -> Vec<(ReplyHeader, Vec<u8>)> {
         let frames = self.sent.get_mut(&id).unwrap().drain(..);
         frames.map(|frame| (Reader::new(&frame).get().unwrap(), frame[16..].to_vec())).collect()
@@ -146,21 +154,6 @@ impl Rig {
     }
 }
 
-fn create(path: &'static str, flags: i32) -> Request<'static> {
-    let (path, acl) = (path.into(), AclList::OPEN);
-    let create = Create { opcode: OpCode::Create, path, data: None, acl, flags, ttl_ms: None };
-    Request::Write(Write::Single(Op::Create(create)))
-}
-
-fn set(path: &'static str, data: &'static [u8]) -> Request<'static> {
-    let op = Op::SetData { path: path.into(), data: Some(data), version: ANY_VERSION };
-    Request::Write(Write::Single(op))
-}
-
-fn get(path: &'static str, watch: bool) -> Request<'static> {
-    Request::Read(Read::GetData { path: path.into(), watch })
-}
-
 const NO_NODE: i32 = ErrorCode::NoNode as i32;
 
 #[test]
@@ -168,7 +161,7 @@ fn a_write_is_neither_answered_nor_seen_before_it_is_committed() {
     let mut rig = Rig::new();
     let (writer, reader) = (rig.connect(), rig.connect());
     rig.send(writer, [create("/a", 0), create("/a", 0), get("/a", false)]);
-    rig.send(reader, [get("/a", false), Request::Sync { path: None }, get("/a", false)]);
+    rig.send(reader, [get("/a", false), SYNC, get("/a", false)]);
     rig.idle();
     assert_eq!(rig.outcomes(writer), []);
     assert_eq!(rig.outcomes(reader), [(1, NO_NODE)]);
@@ -241,11 +234,11 @@ fn a_resumed_session_sees_the_writes_of_its_old_connection() {
 fn a_session_expires_after_its_timeout_and_not_before() {
     let mut rig = Rig::new();
     let (id, session, password) = rig.open_session();
-    rig.send(id, [create("/e", 1)]);
+    rig.send(id, [create("/e", EPHEMERAL)]);
     rig.settle();
     for _ in 0..3 {
         rig.pass(TIMEOUT - Duration::from_millis(1));
-        rig.send(id, [Request::Read(Read::Ping)]);
+        rig.send(id, [PING]);
     }
     rig.settle();
     assert!(rig.has_node("/e") && rig.closed.is_empty());
@@ -263,10 +256,10 @@ fn a_session_expires_after_its_timeout_and_not_before() {
 fn a_session_outlives_its_connection_by_a_timeout_from_its_last_ping() {
     let mut rig = Rig::new();
     let id = rig.connect();
-    rig.send(id, [create("/e", 1)]);
+    rig.send(id, [create("/e", EPHEMERAL)]);
     rig.settle();
     rig.pass(TIMEOUT / 2);
-    rig.send(id, [Request::Read(Read::Ping)]);
+    rig.send(id, [PING]);
     rig.worker.handle_event(id, Event::Lost);
     for (time, is_alive) in
         [(TIMEOUT - Duration::from_secs(1), true), (Duration::from_secs(1), false)]
@@ -281,7 +274,7 @@ fn a_session_outlives_its_connection_by_a_timeout_from_its_last_ping() {
 fn a_stalled_disk_expires_no_session_that_waits_for_it() {
     let mut rig = Rig::new();
     let id = rig.connect();
-    rig.send(id, [create("/e", 1)]);
+    rig.send(id, [create("/e", EPHEMERAL)]);
     rig.idle();
     rig.pass(TIMEOUT * 10);
     rig.settle();
@@ -295,18 +288,15 @@ fn after_a_pause_pings_are_read_before_any_session_expires() {
     let mut rig = Rig::new();
     let (alive, dead) = (rig.connect(), rig.connect());
     rig.jump(TIMEOUT * 2);
-    rig.send(alive, [Request::Read(Read::Ping)]);
+    rig.send(alive, [PING]);
     rig.pass(Duration::from_secs(1));
     assert_eq!(rig.closed, [dead]);
 }
 
 #[test]
 fn a_slow_reader_whose_requests_are_held_back_keeps_its_session() {
-    static VALUE: [u8; 1_000_000] = [0; _];
     let mut rig = Rig::new();
-    let id = rig.connect();
-    rig.send(id, [set("/", &VALUE)]);
-    rig.settle();
+    let id = rig.connect_and_fill_root(1_000_000);
     rig.not_reading.push(id);
     rig.send(id, [get("/", false), get("/", false)]);
     for _ in 0..5 {
@@ -322,7 +312,7 @@ fn a_slow_reader_whose_requests_are_held_back_keeps_its_session() {
 fn a_close_that_comes_with_a_reset_still_ends_the_session() {
     let mut rig = Rig::new();
     let id = rig.connect();
-    rig.send(id, [create("/e", 1), Request::Write(Write::CloseSession)]);
+    rig.send(id, [create("/e", EPHEMERAL), CLOSE]);
     rig.worker.handle_event(id, Event::Lost);
     rig.settle();
     assert!(!rig.has_node("/e") && rig.worker.database.sessions().is_empty());
@@ -332,7 +322,7 @@ fn a_close_that_comes_with_a_reset_still_ends_the_session() {
 fn a_close_is_the_last_request_of_its_session() {
     let mut rig = Rig::new();
     let id = rig.connect();
-    rig.send(id, [create("/e", 1), Request::Write(Write::CloseSession), create("/late", 0)]);
+    rig.send(id, [create("/e", EPHEMERAL), CLOSE, create("/late", 0)]);
     rig.settle();
     assert_eq!(rig.outcomes(id), [(1, 0), (2, 0)]);
     assert!(!rig.has_node("/e") && !rig.has_node("/late") && rig.closed == [id]);
@@ -340,11 +330,8 @@ fn a_close_is_the_last_request_of_its_session() {
 
 #[test]
 fn a_client_that_reads_nothing_gets_one_reply_past_the_bound() {
-    static VALUE: [u8; 100_000] = [0; _];
     let mut rig = Rig::new();
-    let id = rig.connect();
-    rig.send(id, [set("/", &VALUE)]);
-    rig.settle();
+    let id = rig.connect_and_fill_root(100_000);
     rig.not_reading.push(id);
     rig.send(id, (0..100).flat_map(|_| [set("/zookeeper", b""), get("/", false)]));
     rig.settle();
@@ -356,7 +343,7 @@ fn a_client_that_reads_nothing_gets_one_reply_past_the_bound() {
 fn a_watcher_that_reads_nothing_is_closed_and_others_go_on() {
     let mut rig = Rig::new();
     let (watcher, writer) = (rig.connect(), rig.connect());
-    let path: &str = format!("/{}", "x".repeat(1_000_000)).leak();
+    let path = &format!("/{}", "x".repeat(1_000_000));
     let watch = Read::AddWatch { path: "/".into(), mode: AddWatchMode::Recursive };
     rig.send(watcher, [Request::Read(watch), create(path, 0)]);
     rig.settle();
@@ -380,11 +367,8 @@ fn a_busy_connection_gets_only_its_share_of_a_turn() {
 
 #[test]
 fn a_refused_multi_read_ends_its_connections_turn() {
-    static VALUE: [u8; 1_000_000] = [0; _];
     let mut rig = Rig::new();
-    let id = rig.connect();
-    rig.send(id, [set("/", &VALUE)]);
-    rig.settle();
+    let id = rig.connect_and_fill_root(1_000_000);
     rig.replies(id);
     let too_much = Read::Multi(vec![Read::GetData { path: "/".into(), watch: false }; 20]);
     rig.send(id, vec![Request::Read(too_much); 3]);
@@ -436,17 +420,14 @@ fn requests_in_flight_are_bounded_in_all_and_everyone_gets_one() {
 
 #[test]
 fn an_ended_connection_that_pings_and_reads_nothing_is_let_go() {
-    static BIG: [u8; 200_000] = [0; _];
     let mut rig = Rig::new();
-    let id = rig.connect();
-    rig.send(id, [set("/", &BIG)]);
-    rig.settle();
+    let id = rig.connect_and_fill_root(200_000);
     rig.not_reading.push(id);
     rig.send(id, [get("/", false), Request::Auth { scheme: "unknown", credentials: b"" }]);
     rig.idle();
     assert_eq!(rig.closed, []);
     for _ in 0..7 {
-        rig.send(id, [Request::Read(Read::Ping)]);
+        rig.send(id, [PING]);
         rig.pass(Duration::from_secs(1));
     }
     assert_eq!(rig.closed, [id]);

@@ -19,7 +19,7 @@ fn a_silent_leader_is_replaced_and_only_writes_in_doubt_cost_a_connection() {
     let mut world = World::formed(1, 3);
     let [leader, follower] = world.roles();
     let [idle, writer, syncer] = [(); 3].map(|()| world.connect(follower, 10_000));
-    world.hosts[leader].paused_until = u64::MAX;
+    world.hosts[leader].paused_until = FOREVER;
     let began = world.env.now;
     world.send(syncer, SYNC);
     assert_eq!(world.call(writer, create("/a", 0)), LOST);
@@ -31,16 +31,16 @@ fn a_silent_leader_is_replaced_and_only_writes_in_doubt_cost_a_connection() {
 #[test]
 fn a_stopping_leader_hands_over_before_it_goes() {
     let mut world = World::formed(1, 3);
-    let [leader, absent, heir] = world.roles();
+    let [leader, absent, successor] = world.roles();
     world.kill(absent);
     world.pass(10);
     world.hosts[leader].stop(&world.env);
     assert!(world.until("it stops", 2_000, |world| !world.hosts[leader].is_up()) < 50);
     world.pass(5);
     // With its last peer gone, only an election that was already won could have done this.
-    assert!(world.hosts[heir].mode().is_some());
+    assert!(world.is_serving(successor));
     world.start(absent);
-    assert_eq!(world.roles(), [heir]);
+    assert_eq!(world.roles(), [successor]);
 }
 
 #[test]
@@ -48,16 +48,16 @@ fn a_leader_whose_disk_hangs_hands_over() {
     let mut world = World::formed(1, 3);
     let [leader, follower] = world.roles();
     let client = world.connect(follower, 10_000);
-    world.hosts[leader].stalled_until = u64::MAX;
+    world.hosts[leader].stalled_until = FOREVER;
     assert_eq!(world.call(client, create("/a", 0)), OK);
-    world.until("another leads", 2_500, |world| world.leaders().any(|id| id != leader));
+    world.until_replaced(leader, 2_500);
 }
 
 #[test]
 fn a_member_catches_up_by_log_if_it_can_and_by_snapshot_if_not() {
     for (kept_log_bytes, snapshots) in [(1 << 20, 0), (1 << 10, 1)] {
         let mut world = World::new(1, 3, 0);
-        world.hosts.iter_mut().for_each(|host| host.limits.kept_log_bytes = kept_log_bytes);
+        world.configure(|host| host.limits.kept_log_bytes = kept_log_bytes);
         world.form();
         let [leader, absent] = world.roles();
         let client = world.connect(leader, 10_000);
@@ -91,7 +91,7 @@ fn a_slow_sync_costs_no_idle_client_and_a_hung_disk_does() {
     let [leader, follower] = world.roles();
     let (idle, writer) = (world.connect(follower, 4_000), world.connect(leader, 10_000));
     world.pass(100);
-    world.hosts[follower].stalled_until = u64::MAX;
+    world.hosts[follower].stalled_until = FOREVER;
     assert_eq!(world.call(writer, create("/a", 0)), OK);
     assert!(
         world.until("it is dropped", 11_000, |world| !world.clients[idle].is_connected()) > 9_000
@@ -104,7 +104,7 @@ fn an_election_ends_however_slow_the_disks() {
         let mut world = World::formed(1, 3);
         let [leader] = world.roles();
         world.pass(100);
-        world.hosts.iter_mut().for_each(|host| host.disk_delay = delay..=delay);
+        world.configure(|host| host.disk_delay = delay..=delay);
         world.kill(leader);
         world.until("another leads", 60_000, |world| world.leaders().count() == 1);
     }
@@ -118,20 +118,19 @@ fn a_stopping_follower_answers_its_writes() {
     world.send(client, create("/a", 0));
     world.pass(2);
     world.hosts[follower].stop(&world.env);
-    assert_eq!(world.reply(client).map(|reply| reply.header.error), OK);
+    assert_eq!(world.outcome(client), OK);
 }
 
 #[test]
 fn a_follower_that_cannot_apply_takes_only_so_many_entries() {
     let mut world = World::new(1, 3, 0);
-    world.hosts.iter_mut().for_each(|host| {
-        (host.limits.kept_log_bytes, host.limits.max_log_bytes) = (0, 10_000);
-    });
+    world.configure(|host| host.limits.kept_log_bytes = 0);
+    world.configure(|host| host.limits.max_log_bytes = 10_000);
     world.form();
     let [leader, slow] = world.roles();
     let client = world.connect(leader, 10_000);
     world.pass(100);
-    world.hosts[slow].stalled_until = u64::MAX;
+    world.hosts[slow].stalled_until = FOREVER;
     (0..50).for_each(|_| assert_eq!(world.call(client, set("/", &[7; 1_000])), OK));
     let status = world.hosts[slow].status();
     assert!(status.last_index - status.applied_index <= 10);

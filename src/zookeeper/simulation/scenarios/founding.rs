@@ -3,26 +3,21 @@
 use super::membership::grown_from_one;
 use super::*;
 
-fn assert_nobody_serves(world: &mut World) {
-    world.pass(10_000);
-    assert!(world.hosts.iter().all(|host| host.mode().is_none()));
-}
-
 #[test]
 fn the_wiped_first_member_of_an_ensemble_that_grew_waits_for_the_others() {
     let wipes: [fn(&mut World, usize); 2] = [World::wipe, World::remove_raft_folder];
     for settings in [SettingsState::Original, SettingsState::MayBeStale] {
         for wipe in wipes {
             let mut world = grown_from_one(settings);
-            (0..3).for_each(|id| world.kill(id));
+            world.kill_all();
             wipe(&mut world, 0);
             world.start(0);
-            assert_nobody_serves(&mut world);
+            world.assert_nobody_serves();
             if settings == SettingsState::MayBeStale {
                 world.kill(0);
                 world.update_settings(0);
             }
-            (0..3).for_each(|id| world.start(id));
+            world.start_all();
             world.converge(&[0, 1, 2]);
         }
     }
@@ -42,7 +37,7 @@ fn grown_to_five_on_flags(first: usize) -> World {
         let spare = world.add_spare();
         world.start(spare);
         assert_eq!(world.call(client, reconfig(&line(spare, "participant"), "")), OK);
-        world.until("it serves", 3_000, |world| world.hosts[spare].mode().is_some());
+        world.until_serving(spare, 3_000);
     }
     world
 }
@@ -50,10 +45,10 @@ fn grown_to_five_on_flags(first: usize) -> World {
 #[test]
 fn the_wiped_first_two_of_five_wait_for_the_others() {
     let mut world = grown_to_five_on_flags(2);
-    (0..5).for_each(|id| world.kill(id));
+    world.kill_all();
     (0..2).for_each(|id| world.wipe(id));
     (0..2).for_each(|id| world.start(id));
-    assert_nobody_serves(&mut world);
+    world.assert_nobody_serves();
     (2..5).for_each(|id| world.start(id));
     world.converge(&[0, 1, 2, 3, 4]);
 }
@@ -65,7 +60,7 @@ fn the_wiped_first_three_of_five_give_the_others_time_to_dial() {
     // By now the others dial only once a second.
     world.pass(3_000);
     (0..3).for_each(|id| world.start(id));
-    assert_nobody_serves(&mut world);
+    world.assert_nobody_serves();
 }
 
 #[test]
@@ -75,7 +70,7 @@ fn a_wiped_member_keeps_its_settings_while_it_replays_older_members() {
     world.start(0);
     world.until("it serves", 5_000, |world| {
         assert_eq!(world.hosts[0].config.ensemble.as_ref().unwrap().members.voters().count(), 3);
-        world.hosts[0].mode().is_some()
+        world.is_serving(0)
     });
 }
 
@@ -85,8 +80,8 @@ fn members_that_are_all_wiped_begin_anew_only_when_each_is_initialized() {
     (0..3).for_each(|id| world.remove_raft_folder(id));
     world.env.history = Default::default();
     for id in 0..3 {
-        (0..3).for_each(|id| world.start(id));
-        assert_nobody_serves(&mut world);
+        world.start_all();
+        world.assert_nobody_serves();
         world.kill(id);
         world.hosts[id].initialize();
     }
@@ -94,8 +89,8 @@ fn members_that_are_all_wiped_begin_anew_only_when_each_is_initialized() {
 
     // The file is good for one cluster.
     (0..3).for_each(|id| world.remove_raft_folder(id));
-    (0..3).for_each(|id| world.start(id));
-    assert_nobody_serves(&mut world);
+    world.start_all();
+    world.assert_nobody_serves();
 }
 
 #[test]
@@ -105,16 +100,16 @@ fn deleting_version_2_as_well_leaves_a_trace_all_the_same() {
     world.hosts[0].disk.remove(&["version-2"]);
     world.hosts[0].disk.base_dirs().create_version_folder();
     world.start(0);
-    assert_nobody_serves(&mut world);
+    world.assert_nobody_serves();
 }
 
 #[test]
 fn without_autocreate_the_first_start_needs_the_initialize_file_and_a_joiner_does_not() {
     let mut world = World::new(1, 3, 0);
-    world.hosts.iter_mut().for_each(|host| host.ensemble().create_database = false);
-    (0..3).for_each(|id| world.start(id));
-    assert_nobody_serves(&mut world);
-    (0..3).for_each(|id| world.kill(id));
+    world.configure(|host| host.ensemble().create_database = false);
+    world.start_all();
+    world.assert_nobody_serves();
+    world.kill_all();
     world.hosts.iter().for_each(|host| host.initialize());
     world.form();
     world.wipe(0);
@@ -139,11 +134,11 @@ fn a_member_that_is_given_data_founds_a_cluster_with_former_members() {
 fn a_former_member_that_is_given_old_data_founds_nothing() {
     for removes_all in [false, true] {
         let mut world = grown_from_one(SettingsState::MayBeStale);
-        (0..3).for_each(|id| world.kill(id));
+        world.kill_all();
         if removes_all {
             world.wipe(0);
         } else {
-            // The trace alone must do.
+            // What its membership left in the data directory must be enough to stop it.
             world.hosts[0].settings = SettingsState::Original;
             world.remove_raft_folder(0);
             world.hosts[0].disk.remove(&["version-2"]);
@@ -151,6 +146,6 @@ fn a_former_member_that_is_given_old_data_founds_nothing() {
         }
         world.inherit(0, 50);
         world.start(0);
-        assert_nobody_serves(&mut world);
+        world.assert_nobody_serves();
     }
 }

@@ -9,8 +9,7 @@ fn a_cluster_forms_only_with_every_voter_and_on_the_newest_data() {
     world.inherit(1, 150);
     world.env.history.begin_with(newest);
     [1, 2].into_iter().for_each(|id| world.start(id));
-    world.pass(10_000);
-    assert!(world.hosts.iter().all(|host| host.mode().is_none()));
+    world.assert_nobody_serves();
     world.form();
     world.connect(2, 4_000);
     world.converge(&[0, 1, 2]);
@@ -20,9 +19,8 @@ fn a_cluster_forms_only_with_every_voter_and_on_the_newest_data() {
 fn voters_that_disagree_on_who_votes_form_nothing() {
     let mut world = World::new(1, 3, 0);
     world.hosts[2].ensemble().members.members.get_mut(&MemberId(0)).unwrap().is_observer = true;
-    (0..3).for_each(|id| world.start(id));
-    world.pass(5_000);
-    assert!(world.hosts.iter().all(|host| host.mode().is_none()));
+    world.start_all();
+    world.assert_nobody_serves();
 }
 
 #[test]
@@ -41,7 +39,7 @@ fn a_member_that_calls_itself_any_address_is_published_by_its_name() {
 #[test]
 fn a_peer_needs_the_secret_or_without_one_its_address() {
     let mut world = World::new(1, 3, 0);
-    world.hosts.iter_mut().for_each(|host| host.ensemble().secret = Some(b"right".to_vec()));
+    world.configure(|host| host.ensemble().secret = Some(b"right".to_vec()));
     world.form();
     for (secret, is_let_in) in
         [(Some(b"wrong".to_vec()), false), (None, false), (Some(b"right".to_vec()), true)]
@@ -50,7 +48,7 @@ fn a_peer_needs_the_secret_or_without_one_its_address() {
         world.hosts[0].ensemble().secret = secret;
         world.start(0);
         world.pass(4_000);
-        assert_eq!(world.hosts[0].mode().is_some(), is_let_in);
+        assert_eq!(world.is_serving(0), is_let_in);
     }
 
     let mut world = World::formed(1, 3);
@@ -139,9 +137,8 @@ fn reconfig_is_answered_when_it_counts_and_has_zookeepers_errors() {
 fn reconfig_needs_enabling_and_write_permission() {
     for (is_enabled, code) in [(false, ErrorCode::ReconfigDisabled), (true, ErrorCode::NoAuth)] {
         let mut world = World::new(1, 3, 0);
-        world.hosts.iter_mut().for_each(|host| {
-            (host.config.reconfig_enabled, host.config.skip_acl) = (is_enabled, false)
-        });
+        world.configure(|host| host.config.reconfig_enabled = is_enabled);
+        world.configure(|host| host.config.skip_acl = false);
         world.form();
         let client = world.connect(0, 10_000);
         assert_eq!(world.call(client, reconfig("", "1")), failed(code));
@@ -155,7 +152,7 @@ fn one_of_two_voters_can_be_wiped() {
     world.wipe(follower);
     world.pass(3_000);
     world.start(follower);
-    world.until("it serves again", 5_000, |world| world.hosts[follower].mode().is_some());
+    world.until_serving(follower, 5_000);
 }
 
 #[test]
@@ -166,7 +163,7 @@ fn members_that_apply_their_log_as_they_read_it_keep_the_changes_of_membership()
     assert_eq!(world.call(client, reconfig("", &format!("{gone},{also_gone}"))), OK);
     ["/a", "/b"].into_iter().for_each(|path| assert_eq!(world.call(client, create(path, 0)), OK));
     world.pass(100);
-    (0..5).for_each(|id| world.kill(id));
+    world.kill_all();
     // Two are a majority only of the three that are left.
     for id in [a, b] {
         world.hosts[id].limits.kept_log_bytes = 0;
@@ -174,7 +171,7 @@ fn members_that_apply_their_log_as_they_read_it_keep_the_changes_of_membership()
         assert!(world.has_node(id, "/a"));
         assert_eq!(world.hosts[id].status().membership.members.len(), 3);
     }
-    world.until("they serve", 5_000, |world| world.hosts[a].mode().is_some());
+    world.until("they serve", 5_000, |world| world.is_serving(a));
     let client = world.connect(a, 10_000);
     assert_eq!(world.call(client, create("/c", 0)), OK);
     world.converge(&[a, b]);
@@ -184,7 +181,7 @@ fn members_that_apply_their_log_as_they_read_it_keep_the_changes_of_membership()
 fn any_two_of_three_serve_after_an_idle_first_run() {
     for absent in 0..3 {
         let mut world = World::formed(1, 3);
-        (0..3).for_each(|id| world.kill(id));
+        world.kill_all();
         (0..3).filter(|&id| id != absent).for_each(|id| world.start(id));
         world.roles::<1>();
     }
@@ -195,10 +192,10 @@ fn the_members_that_stay_serve_if_restarted_as_soon_as_a_reconfig_is_answered() 
     // The client is on a member that stays, or on one that leaves.
     for (seed, through) in (0..20).zip([0, 1, 2, 4].into_iter().cycle()) {
         let mut world = World::formed(seed, 5);
-        world.hosts.iter_mut().for_each(|host| host.disk_delay = 0..=20);
+        world.configure(|host| host.disk_delay = 0..=20);
         let client = world.connect(through, 10_000);
         assert_eq!(world.call(client, reconfig("", "2,3,4")), OK);
-        (0..5).for_each(|id| world.kill(id));
+        world.kill_all();
         (0..2).for_each(|id| world.start(id));
         world.roles::<1>();
     }

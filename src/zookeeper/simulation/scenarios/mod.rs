@@ -1,4 +1,4 @@
-//! What users are promised, one story each.
+//! What users are promised, with one test for each promise.
 
 mod failures;
 mod founding;
@@ -9,9 +9,9 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 
-use super::World;
-use super::client::{EPHEMERAL, SYNC, create, get, reconfig, set};
+use super::client::reconfig;
 use super::network::{Place, host_name};
+use super::{FOREVER, World};
 use crate::cluster::SettingsState;
 use crate::database::ZkDatabase;
 use crate::database::testing::{advance, apply_all};
@@ -20,19 +20,27 @@ use crate::protocol::{ErrorCode, Reader, Request, Write, Zxid};
 use crate::status::Mode;
 use crate::storage;
 use crate::storage::zookeeper::RecoveredStore;
+use crate::zookeeper::worker::requests::{EPHEMERAL, SYNC, create, get, set};
 
 pub const OK: Option<i32> = Some(0);
+/// The connection was lost before a reply came.
 pub const LOST: Option<i32> = None;
 
 pub fn failed(code: ErrorCode) -> Option<i32> {
     Some(code as i32)
 }
 
+/// The member's `server.N=` line, for a `reconfig`.
 pub fn line(id: usize, role: &str) -> String {
     format!("server.{id}={}:2888:3888:{role};2181", host_name(id))
 }
 
 impl World {
+    fn assert_nobody_serves(&mut self) {
+        self.pass(10_000);
+        assert!(self.hosts.iter().all(|host| host.mode().is_none()));
+    }
+
     pub fn has_node(&self, host: usize, path: &str) -> bool {
         self.hosts[host].database().is_some_and(|database| database.tree().get(path).is_some())
     }

@@ -11,7 +11,7 @@ fn a_session_moves_with_its_ephemerals_and_its_old_connection_is_shut_out() {
     world.env.network.cut(old, leader);
     world.send(before, create("/late", 0));
     let after = world.clients.len();
-    world.clients.push(world.clients[before].twin(after));
+    world.clients.push(world.clients[before].with_same_session(after));
     assert!(world.reconnect(after, new));
     world.env.network.heal();
     assert!(world.reply(before).is_none());
@@ -50,7 +50,7 @@ fn a_member_that_is_cut_off_drops_a_client_after_a_third_of_its_timeout() {
             world.until("it is dropped", 1_010, |world| !world.clients[client].is_connected())
                 > 800
         );
-        world.until("it stops serving", 2_000, |world| world.hosts[host].mode().is_none());
+        world.until("it stops serving", 2_000, |world| !world.is_serving(host));
         assert!(!world.reconnect(client, host) && !world.clients[client].has_expired);
     }
 }
@@ -76,7 +76,7 @@ fn a_leader_that_is_cut_off_does_not_expire_a_client_that_is_ahead_of_it() {
     // As if the others had gone on already, while it still believes that it leads.
     let seen = std::mem::replace(&mut world.clients[client].last_zxid, Zxid(2 << 32));
     assert!(!world.reconnect(client, leader) && !world.clients[client].has_expired);
-    world.until("another leads", 5_000, |world| world.leaders().any(|id| id != leader));
+    world.until_replaced(leader, 5_000);
     world.env.network.heal();
     world.clients[client].last_zxid = seen;
     world.converge(&[0, 1, 2]);
@@ -109,7 +109,7 @@ fn read_only_mode_serves_those_that_allow_it_and_hold_no_lock() {
 }
 
 #[test]
-fn a_client_from_the_future_hears_of_its_expiry_and_does_not_keep_its_lock() {
+fn a_client_that_has_seen_lost_writes_hears_of_its_expiry_and_does_not_keep_its_lock() {
     let mut world = World::formed(1, 3);
     let client = world.connect(0, 4_000);
     assert_eq!(world.call(client, create("/lock", EPHEMERAL)), OK);
@@ -121,20 +121,20 @@ fn a_client_from_the_future_hears_of_its_expiry_and_does_not_keep_its_lock() {
 #[test]
 fn a_session_resumed_with_a_longer_timeout_keeps_it_under_a_leader_that_never_saw_that() {
     let mut world = World::new(1, 3, 0);
-    world.hosts.iter_mut().for_each(|host| host.config.snapshot_every_txns = Some(1));
+    world.configure(|host| host.config.snapshot_every_txns = Some(1));
     world.form();
-    let [leader, heir, home] = world.roles();
+    let [leader, successor, home] = world.roles();
     let client = world.connect(home, 1_000);
     world.clients[client].timeout_ms = 10_000;
     assert!(world.reconnect(client, home));
     assert_eq!(world.call(client, create("/lock", EPHEMERAL)), OK);
     world.pass(100);
-    world.kill(heir);
-    world.start(heir);
+    world.kill(successor);
+    world.start(successor);
     world.pass(400);
     world.kill(leader);
     world.pass(5_000);
-    assert_eq!(world.roles(), [heir]);
+    assert_eq!(world.roles(), [successor]);
     assert!(world.has_node(home, "/lock"));
 }
 
@@ -143,9 +143,9 @@ fn a_session_is_not_served_past_its_expiry_by_a_member_that_has_yet_to_hear_of_i
     let mut world = World::formed(1, 3);
     let [_, follower] = world.roles();
     let client = world.connect(follower, 4_000);
-    world.clients[client].paused_until = u64::MAX;
+    world.clients[client].paused_until = FOREVER;
     world.pass(3_900);
-    world.hosts[follower].stalled_until = u64::MAX;
+    world.hosts[follower].stalled_until = FOREVER;
     world.until("it expires", 2_000, |world| !world.env.history.closed.is_empty());
     assert!(world.env.network.connections_at(Place::ClientPort(follower)).is_empty());
 }

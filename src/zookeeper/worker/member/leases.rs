@@ -15,6 +15,10 @@
 //!   save its session. ZooKeeper's clients ping after a third of the timeout, so the leader's news
 //!   of one may be that old when the member is cut off. Waiting another third lets a short election
 //!   pass unnoticed, and leaves the client the last third in which to reach another member.
+//!
+//! The expiry deadline assumes that a new leader knows the session's timeout. One that has loaded a
+//! snapshot since the session last moved knows only its first timeout, until a report corrects that.
+//! This matters only if the session was resumed with a longer one.
 
 use std::mem;
 use std::time::{Duration, Instant};

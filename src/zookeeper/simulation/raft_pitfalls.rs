@@ -1,26 +1,27 @@
-//! Where the `raft` crate does what its users might not expect.
+//! One test for each place where the `raft` crate, used in the obvious way, would be unsafe, panic
+//! or stall.
 
 use std::collections::BTreeSet;
 
 use raft::eraftpb::{Entry, EntryType, Message, MessageType};
 
-use super::World;
-use super::client::{SYNC, create, reconfig, set};
-use super::network::Place;
+use super::client::reconfig;
 use super::scenarios::{LOST, OK, failed, line};
+use super::{FOREVER, World};
 use crate::membership::MemberId;
 use crate::protocol::ErrorCode;
 use crate::status::Mode;
 use crate::storage::testing::DiskFault;
+use crate::zookeeper::worker::requests::{SYNC, create, set};
 
-/// Otherwise the answers to its first use would confirm its second.
+/// The answers to a context's first use would otherwise confirm its second.
 #[test]
 fn no_read_context_is_used_twice_even_across_restarts() {
     let mut world = World::formed(1, 3);
     let mut contexts = Vec::new();
     for _ in 0..3 {
-        (0..3).for_each(|id| world.kill(id));
-        (0..3).for_each(|id| world.start(id));
+        world.kill_all();
+        world.start_all();
         for _ in 0..3_000 {
             world.step();
             let heartbeats = world
@@ -65,8 +66,8 @@ fn a_wiped_member_does_not_elect_one_that_lacks_what_it_acknowledged() {
     world.kill(behind);
     assert_eq!(world.call(client, create("/a", 0)), OK);
     world.wipe(wiped);
-    // So that it joins, and gets no snapshot before the leader dies.
-    world.hosts[leader].stalled_until = u64::MAX;
+    // The wiped member is to join, and get no snapshot before the leader dies.
+    world.hosts[leader].stalled_until = FOREVER;
     world.env.network.cut(leader, behind);
     [wiped, behind].into_iter().for_each(|id| world.start(id));
     world.pass(500);
@@ -86,16 +87,14 @@ fn a_wiped_member_does_not_revive_a_leader_that_it_helped_to_replace() {
     let mut world = World::formed(1, 3);
     let [old, ..] = world.roles::<3>();
     let stale = world.connect(old, 10_000);
-    world.hosts[old].paused_until = u64::MAX;
-    world.until("another leads", 2_000, |world| world.leaders().any(|id| id != old));
+    world.hosts[old].paused_until = FOREVER;
+    world.until_replaced(old, 2_000);
     let new = world.leaders().find(|&id| id != old).unwrap();
     let (wiped, client) = (3 - old - new, world.connect(new, 10_000));
     assert_eq!(world.call(client, create("/a", 0)), OK);
 
     world.isolate(new);
-    for (link, _) in world.env.network.connections_at(Place::PeerPort(old)) {
-        world.env.network.break_wire(link, 0, &mut world.env.rng);
-    }
+    world.break_links(old);
     world.wipe(wiped);
     world.start(wiped);
     world.hosts[old].paused_until = 0;
@@ -116,25 +115,26 @@ fn a_vote_that_a_wiped_member_forgot_elects_nobody() {
             world.raft_messages().iter().any(|message| message.msg_type == msg_type)
         }));
     };
-    world.hosts[leader].paused_until = u64::MAX;
+    world.hosts[leader].paused_until = FOREVER;
     step_until_sent(&mut world, MessageType::MsgRequestVote);
     [leader, straggler, last].into_iter().for_each(|id| world.env.network.cut(candidate, id));
     step_until_sent(&mut world, MessageType::MsgRequestVoteResponse);
     assert_eq!(world.hosts[wiped].status().term, term + 1);
     // The candidate counts the vote.
     world.step();
-    (world.hosts[leader].paused_until, world.hosts[candidate].paused_until) = (0, u64::MAX);
+    world.hosts[leader].paused_until = 0;
+    world.hosts[candidate].paused_until = FOREVER;
     world.wipe(wiped);
     world.start(wiped);
-    world.until("it serves again", 1_000, |world| world.hosts[wiped].mode().is_some());
+    world.until_serving(wiped, 1_000);
 
-    // The leader commits with the wiped member's help, while the straggler loses faith in it.
+    // The leader commits with the wiped member's help, while the straggler's election timer runs out.
     world.isolate(straggler);
     let client = world.connect(leader, 10_000);
     assert_eq!(world.call(client, create("/a", 0)), OK);
     world.pass(1_500);
     world.hosts[candidate].paused_until = 0;
-    world.env.network.mend(candidate, straggler);
+    world.env.network.heal_cut(candidate, straggler);
     for _ in 0..500 {
         world.step();
         assert_ne!(world.hosts[candidate].status().leader, Some(MemberId(candidate as u32)));
@@ -152,9 +152,7 @@ fn a_leader_that_is_removed_hands_over_first() {
     assert_eq!(world.call(client, reconfig("", &leader.to_string())), OK);
     assert_eq!(world.call(client, create("/a", 0)), OK);
     assert!(world.env.now - began < 200, "it took an election timeout");
-    world.until("the old leader serves no more", 3_000, |world| {
-        world.hosts[leader].mode().is_none()
-    });
+    world.until("the old leader serves no more", 3_000, |world| !world.is_serving(leader));
 }
 
 /// A successor can inherit the last step of its own removal, and Raft would leave it in office.
@@ -178,7 +176,7 @@ fn a_leader_that_commits_its_own_removal_steps_down() {
     world.until("it is elected", 1_000, |world| {
         world.hosts[follower].status().leader == Some(MemberId(removed as u32))
     });
-    world.until("another leads", 3_000, |world| world.leaders().any(|id| id != removed));
+    world.until_replaced(removed, 3_000);
 }
 
 /// Raft lets a leader speak at once, and a lone voter leads before it has written anything. After a
@@ -189,7 +187,7 @@ fn a_leader_says_nothing_in_a_term_that_is_not_on_its_disk() {
     world.form();
     let term = world.hosts[0].term().unwrap();
     world.kill(0);
-    world.hosts[0].stalled_until = u64::MAX;
+    world.hosts[0].stalled_until = FOREVER;
     world.start(0);
     world.pass(2_000);
     assert_eq!([0, 1].map(|id| world.hosts[id].status().term), [term + 1, term]);
@@ -197,13 +195,13 @@ fn a_leader_says_nothing_in_a_term_that_is_not_on_its_disk() {
     world.until("the observer follows", 1_000, |world| world.hosts[1].term() == Some(term + 1));
 }
 
-/// Its answer to a heartbeat would vouch for a leader that it could forget in a crash.
+/// A follower's answer to a heartbeat would confirm a leader that it could forget in a crash.
 #[test]
 fn a_follower_confirms_nothing_in_a_term_that_is_not_on_its_disk() {
     let mut world = World::formed(1, 5);
     let [leader, .., stalled] = world.roles::<5>();
     let term = world.hosts[leader].term().unwrap();
-    world.hosts[stalled].stalled_until = u64::MAX;
+    world.hosts[stalled].stalled_until = FOREVER;
     world.kill(leader);
     let is_its_answer = |message: &Message| {
         (message.msg_type, message.from) == (MessageType::MsgHeartbeatResponse, stalled as u64 + 1)
@@ -221,7 +219,7 @@ fn an_answer_for_entries_that_the_leader_never_had_commits_nothing() {
     let mut world = World::formed(1, 3);
     let [leader, a, b] = world.roles();
     let (client, term) = (world.connect(leader, 10_000), world.hosts[leader].term().unwrap());
-    [a, b].into_iter().for_each(|id| world.hosts[id].paused_until = u64::MAX);
+    [a, b].into_iter().for_each(|id| world.hosts[id].paused_until = FOREVER);
     let (msg_type, from, to) = (MessageType::MsgAppendResponse, a as u64 + 1, leader as u64 + 1);
     world.forge(a, leader, Message { msg_type, from, to, term, index: 99, ..Message::default() });
     world.pass(10);
@@ -233,30 +231,18 @@ fn messages_that_raft_would_panic_on_cost_only_the_link() {
     let mut world = World::formed(1, 3);
     let [leader, follower] = world.roles();
     let term = world.hosts[leader].term().unwrap();
-    let gap = vec![Entry { index: 99, term, ..Entry::default() }];
+    let entries = vec![Entry { index: 99, term, ..Entry::default() }].into();
+    let blank = Message::default;
     for (from, to, msg_type, message) in [
-        (follower, leader, MessageType::MsgReadIndex, Message::default()),
-        (follower, leader, MessageType::MsgPropose, Message::default()),
-        (
-            follower,
-            leader,
-            MessageType::MsgAppendResponse,
-            Message { index: 99, ..Message::default() },
-        ),
-        (leader, follower, MessageType::MsgHeartbeat, Message { commit: 99, ..Message::default() }),
-        (
-            leader,
-            follower,
-            MessageType::MsgAppend,
-            Message { index: 98, entries: gap.into(), ..Message::default() },
-        ),
-        (leader, follower, MessageType::MsgSnapshot, Message::default()),
+        (follower, leader, MessageType::MsgReadIndex, blank()),
+        (follower, leader, MessageType::MsgPropose, blank()),
+        (follower, leader, MessageType::MsgAppendResponse, Message { index: 99, ..blank() }),
+        (leader, follower, MessageType::MsgHeartbeat, Message { commit: 99, ..blank() }),
+        (leader, follower, MessageType::MsgAppend, Message { index: 98, entries, ..blank() }),
+        (leader, follower, MessageType::MsgSnapshot, blank()),
     ] {
-        world.forge(
-            from,
-            to,
-            Message { msg_type, from: from as u64 + 1, to: to as u64 + 1, term, ..message },
-        );
+        let ids = (from as u64 + 1, to as u64 + 1);
+        world.forge(from, to, Message { msg_type, from: ids.0, to: ids.1, term, ..message });
         world.pass(1_500);
     }
     let client = world.connect(follower, 4_000);
@@ -273,11 +259,11 @@ fn a_member_that_returns_disturbs_nobody_and_a_lone_leader_steps_down() {
     world.isolate(follower);
     world.pass(10_000);
     world.env.network.heal();
-    world.until("it is back", 5_000, |world| world.hosts[follower].mode().is_some());
+    world.until("it is back", 5_000, |world| world.is_serving(follower));
     assert_eq!(world.hosts[follower].term(), term);
 
     world.isolate(leader);
-    world.until("it steps down", 2_200, |world| !world.hosts[leader].record.standing.is_leader());
+    world.until("it steps down", 2_200, |world| !world.hosts[leader].record.state.is_leader());
 }
 
 /// Raft's defaults send one entry to a message, and hold any amount uncommitted.
@@ -296,9 +282,9 @@ fn entries_travel_together_and_a_leader_holds_back_what_it_cannot_commit() {
     assert!(most.max() >= Some(20));
 
     let (clients, data) = ([(); 80].map(|()| world.connect(leader, 10_000)), vec![0; 1_000_000]);
-    [a, b].into_iter().for_each(|id| world.hosts[id].paused_until = u64::MAX);
+    [a, b].into_iter().for_each(|id| world.hosts[id].paused_until = FOREVER);
     clients.into_iter().for_each(|client| world.send(client, set("/", &data)));
-    world.until("it takes no more", 100, |world| world.hosts[leader].record.standing.is_congested);
+    world.until("it takes no more", 100, |world| world.hosts[leader].record.state.is_congested);
 }
 
 /// Raft drops a read with no leader, and a second change of configuration, without a word.
@@ -310,16 +296,16 @@ fn no_request_vanishes() {
     world.send(first, reconfig(&line(a, "observer"), ""));
     world.step();
     world.send(second, reconfig(&line(b, "observer"), ""));
-    let codes = [first, second].map(|client| world.reply(client).map(|reply| reply.header.error));
+    let codes = [first, second].map(|client| world.outcome(client));
     assert_eq!(codes, [OK, failed(ErrorCode::ReconfigInProgress)]);
     assert_eq!(world.hosts[a].mode(), Some(Mode::Observer));
 
     world.send(syncer, SYNC);
     world.kill(leader);
-    assert_eq!(world.reply(syncer).map(|reply| reply.header.error), OK);
+    assert_eq!(world.outcome(syncer), OK);
 }
 
-/// A follower would forward it.
+/// Raft would have the deposed leader forward its proposals to the new one.
 #[test]
 fn what_a_deposed_leader_had_prepared_is_never_proposed() {
     let mut world = World::formed(1, 3);
@@ -364,36 +350,33 @@ fn a_follower_acknowledges_only_what_is_on_its_disk() {
 fn members_restart_with_a_snapshot_ahead_of_their_stored_commit_index() {
     for seed in 0..10 {
         let mut world = World::new(seed, 3, 0);
-        world.hosts.iter_mut().for_each(|host| host.config.snapshot_every_txns = Some(1));
+        world.configure(|host| host.config.snapshot_every_txns = Some(1));
         world.form();
         let client = world.connect(0, 10_000);
         assert_eq!(world.call(client, create("/a", 0)), OK);
         world.pass(100);
-        (0..3).for_each(|id| world.kill(id));
-        (0..3).for_each(|id| world.start(id));
+        world.kill_all();
+        world.start_all();
         assert!((0..3).all(|id| world.has_node(id, "/a")));
         world.roles::<1>();
         world.converge(&[0, 1, 2]);
     }
 }
 
-/// Raft would wait for ever for word of the first.
+/// Raft would wait for ever for the outcome of the first transfer.
 #[test]
 fn a_snapshot_whose_transfer_breaks_is_offered_again() {
     for delay in (0..300).step_by(20) {
         let mut world = World::new(delay, 3, 0);
-        world.hosts.iter_mut().for_each(|host| {
-            (host.limits.snapshot_piece_bytes, host.limits.kept_log_bytes) = (64, 0)
-        });
+        world.configure(|host| host.limits.snapshot_piece_bytes = 64);
+        world.configure(|host| host.limits.kept_log_bytes = 0);
         world.form();
         let [leader, wiped] = world.roles();
         world.connect(leader, 10_000);
         world.wipe(wiped);
         world.start(wiped);
         world.pass(delay);
-        for (link, _) in world.env.network.connections_at(Place::PeerPort(wiped)) {
-            world.env.network.break_wire(link, 0, &mut world.env.rng);
-        }
+        world.break_links(wiped);
         world.converge(&[0, 1, 2]);
     }
 }
@@ -406,18 +389,17 @@ fn a_snapshot_that_the_receiver_cannot_store_is_offered_again() {
     world.start(wiped);
     world.until("it has joined", 1_000, |world| world.hosts[wiped].is_receiving());
     world.hosts[wiped].disk.fail_at(1, DiskFault::Error);
-    assert!(world.until("it serves", 5_000, |world| world.hosts[wiped].mode().is_some()) >= 1_000);
+    assert!(world.until_serving(wiped, 5_000) >= 1_000);
 }
 
-/// Raft's own jitter comes from the thread's generator.
+/// Raft's own jitter comes from the thread's random generator, which no seed controls.
 #[test]
 fn elections_do_not_depend_on_chance() {
     let election = || {
         let mut world = World::formed(1, 5);
         let [leader] = world.roles();
         world.isolate(leader);
-        let time =
-            world.until("another leads", 2_000, |world| world.leaders().any(|id| id != leader));
+        let time = world.until_replaced(leader, 2_000);
         (time, world.leaders().collect::<Vec<_>>())
     };
     assert_eq!(BTreeSet::from_iter((0..10).map(|_| election())).len(), 1);

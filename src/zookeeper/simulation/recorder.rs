@@ -1,6 +1,6 @@
-//! Stands between a node and its worker, to record what is applied and to plant faults.
+//! Stands between a node and its worker, to record what is applied and to inject bugs.
 
-use super::{Plant, Surroundings};
+use super::{Bug, Environment};
 use crate::cluster::replica::{
     Applied, Diverged, MemberState, Proposal, ReconfigContext, Replica, Submissions,
 };
@@ -13,35 +13,35 @@ use crate::zookeeper::worker::Worker;
 /// What a member has been through since it started.
 #[derive(Clone, Copy, Default)]
 pub struct Record {
-    pub standing: MemberState,
+    pub state: MemberState,
     pub snapshots_installed: u32,
 }
 
-pub struct Observed<'a> {
+pub struct Recorder<'a> {
     pub worker: &'a mut Worker,
     pub record: &'a mut Record,
-    pub env: &'a mut Surroundings,
+    pub env: &'a mut Environment,
 }
 
-impl Replica for Observed<'_> {
-    fn set_state(&mut self, standing: MemberState) {
-        self.record.standing = standing;
-        self.env.history.has_served |= standing.is_ready;
-        self.worker.set_state(standing);
+impl Replica for Recorder<'_> {
+    fn set_state(&mut self, state: MemberState) {
+        self.record.state = state;
+        self.env.history.has_served |= state.is_ready;
+        self.worker.set_state(state);
     }
 
     fn take_submissions(&mut self) -> Submissions {
         let submissions = self.worker.take_submissions();
-        if let (Some(Plant::UnconfirmedRounds), Some(round)) = (self.env.plant, submissions.round) {
+        if let (Some(Bug::UnconfirmedRounds), Some(round)) = (self.env.bug, submissions.round) {
             self.worker.extend_leases(round);
             self.worker.complete_syncs(round);
         }
         submissions
     }
 
-    fn prepare(&mut self, submissions: &[u8], roster: &ReconfigContext) -> Result<(), Malformed> {
-        let is_lost = self.env.plant == Some(Plant::LostSubmissions) && self.env.rng.u8(..50) == 0;
-        Replica::prepare(self.worker, if is_lost { &[] } else { submissions }, roster)
+    fn prepare(&mut self, submissions: &[u8], context: &ReconfigContext) -> Result<(), Malformed> {
+        let is_lost = self.env.bug == Some(Bug::LostSubmissions) && self.env.rng.u8(..50) == 0;
+        self.worker.prepare(if is_lost { &[] } else { submissions }, context)
     }
 
     fn take_proposals(&mut self) -> Vec<Proposal> {
