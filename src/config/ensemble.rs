@@ -5,9 +5,10 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use super::Config;
-#[cfg(feature = "cluster")]
 use super::values::Parsed;
-use crate::membership::{Member, MemberId, Membership, is_wildcard};
+#[cfg(feature = "cluster")]
+use crate::membership::is_wildcard;
+use crate::membership::{Member, MemberId, Membership};
 
 /// Whoever sees one handshake can test guesses at the secret offline.
 pub(super) const MIN_SECRET_BYTES: usize = 16;

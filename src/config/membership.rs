@@ -4,8 +4,10 @@
 use std::str::FromStr;
 
 use super::properties::{self, Property};
-use super::values::{Parsed, items};
-use crate::membership::{MAX_TEXT_BYTES, Member, MemberId, Membership, text_too_long};
+use super::values::Parsed;
+#[cfg(any(test, feature = "cluster"))]
+use super::values::items;
+use crate::membership::{MAX_TEXT_BYTES, Member, Membership, text_too_long};
 
 /// An error never quotes the text, which may come from the network.
 impl FromStr for Membership {
@@ -21,6 +23,7 @@ impl FromStr for Membership {
     }
 }
 
+#[cfg(any(test, feature = "cluster"))]
 impl Membership {
     /// The membership that a `reconfig` request asks for, or `None` if its arguments are bad. An
     /// empty string is an absent argument, and `members` overrules the other two.
@@ -39,11 +42,12 @@ impl Membership {
 }
 
 /// Removes the ids in `leaving`, and then adds the `server.N=` lines in `joining`.
+#[cfg(any(test, feature = "cluster"))]
 fn amend(mut membership: Membership, joining: &str, leaving: &str) -> Option<Membership> {
     for id in items(leaving) {
         // ZooKeeper ignores an id that is not listed, whatever its size.
         if let Ok(id) = id.parse::<i64>().ok()?.try_into() {
-            membership.members.remove(&MemberId(id));
+            membership.members.remove(&crate::membership::MemberId(id));
         }
     }
     for line in items(joining) {

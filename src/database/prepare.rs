@@ -4,8 +4,8 @@
 
 use std::borrow::Cow;
 
-use super::image::{BUILT_INS, CONFIG_PATH};
-use super::overlay::{NodeState, Overlay};
+use super::image::BUILT_INS;
+use super::overlay::NodeState;
 use super::path_index::PathKey;
 use super::quota::Usage;
 use super::{Change, Identities, Lifetime, TxnBatch, TxnHeader, ZkDatabase};
@@ -34,6 +34,7 @@ impl ZkDatabase {
 
     /// A `reconfig` in an ensemble, whose leader has worked out the new `config` or the error.
     /// Returns whether it succeeds.
+    #[cfg(feature = "cluster")]
     pub fn prepare_reconfig(
         &mut self,
         origin: Origin,
@@ -44,8 +45,9 @@ impl ZkDatabase {
     }
 
     /// Forgets what was prepared and has not been applied.
+    #[cfg(feature = "cluster")]
     pub fn discard_prepared(&mut self) {
-        (self.overlay, self.last_prepared) = (Overlay::default(), self.last_applied);
+        (self.overlay, self.last_prepared) = (super::Overlay::default(), self.last_applied);
     }
 
     #[inline]
@@ -336,11 +338,12 @@ impl Draft<'_> {
         Ok(())
     }
 
+    #[cfg(feature = "cluster")]
     fn reconfig(&mut self, config: Outcome<String>, out: &mut Vec<u8>) -> Outcome {
         require(self.database.rules.reconfig, ErrorCode::ReconfigDisabled)?;
         self.require_session()?;
         let config = config?;
-        let key = self.database.tree.key(CONFIG_PATH);
+        let key = self.database.tree.key(super::CONFIG_PATH);
         let node = self.database.planned(key)?;
         self.identities.check(&node.acl, Perms::WRITE)?;
 

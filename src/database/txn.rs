@@ -1,6 +1,6 @@
 //! Transactions, in the encoding of ZooKeeper's log.
 
-use super::{CONFIG_PATH, Lifetime};
+use super::Lifetime;
 use crate::protocol::{
     AclList, Decode, Encode, Malformed, OpCode, Put, Reader, SessionId, Zxid, record,
 };
@@ -113,12 +113,14 @@ fn is_empty_or_digest(bytes: &[u8]) -> bool {
 
 impl<'a> Change<'a> {
     /// ZooKeeper leaves this on the config node, whose real version is in its text.
+    #[cfg(feature = "cluster")]
     pub const CONFIG_VERSION: i32 = -1;
 
     /// Sets the text that lists an ensemble's members.
+    #[cfg(feature = "cluster")]
     pub fn config(text: &'a str) -> Self {
         Self::SetData {
-            path: CONFIG_PATH,
+            path: super::CONFIG_PATH,
             data: Some(text.as_bytes()),
             version: Self::CONFIG_VERSION,
         }

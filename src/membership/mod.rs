@@ -10,7 +10,9 @@ mod member;
 use std::collections::BTreeMap;
 use std::fmt;
 
-pub use member::{Member, MemberId, is_observer, is_wildcard};
+#[cfg(feature = "cluster")]
+pub(crate) use member::is_wildcard;
+pub use member::{Member, MemberId, is_observer};
 
 const MAX_MEMBERS: usize = 255;
 /// The limit on a membership's text, which has to fit in one message between members.
