@@ -8,11 +8,12 @@ use std::time::{Duration, Instant};
 
 const MIN_TRIM_INTERVAL: Duration = Duration::from_secs(5);
 
-/// Other threads cannot allocate during a trim, so trims get at most one part in this of the time.
+/// How many times as long as a trim the pause after it is. No thread can allocate during a trim.
 const REST_PER_TRIM: u32 = 1000;
 
-/// Comes before any other thread. A thread's own arena grows by a system call for every page, which
-/// slows loading a tree, and cannot reuse what is freed in another's.
+/// Makes all threads share one arena, and must be called before a second thread starts. A thread's
+/// own arena grows by a system call for every page, which slows loading a tree, and cannot reuse
+/// what is freed in another's.
 pub fn use_one_arena() {
     // SAFETY: it takes two integers, and no other thread is reading the setting.
     unsafe { libc::mallopt(libc::M_ARENA_MAX, 1) };

@@ -11,7 +11,8 @@ use serde_json::{Value, json};
 use super::text::is_visible;
 use crate::protocol::Stat;
 
-/// Also escapes the invisible characters that JSON allows, since it too is read on terminals.
+/// `value` on one line. Invisible characters are escaped even where JSON allows them, since this
+/// output too is read on terminals.
 pub fn line(value: &Value) -> String {
     let plain = serde_json::to_string(value).expect("a value is always valid");
     if plain.chars().all(is_visible) {

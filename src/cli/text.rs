@@ -8,6 +8,7 @@ pub fn is_visible(character: char) -> bool {
     matches!(character, ' '..='~') || character.escape_debug().len() == 1
 }
 
+/// Shows bytes as text, with quotes, invisible characters and bad UTF-8 escaped.
 pub struct Escaped<T>(pub T);
 
 impl<T: AsRef<[u8]>> Display for Escaped<T> {
@@ -48,7 +49,7 @@ impl Display for Data<'_> {
     }
 }
 
-/// Milliseconds since 1970.
+/// Shows milliseconds since 1970 as a date and time.
 pub struct Time(pub i64);
 
 impl Display for Time {

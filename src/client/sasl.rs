@@ -44,7 +44,8 @@ impl Sasl {
     /// Takes `username` and `password` from a section of a JAAS file. Java's is called `Client`.
     pub fn from_jaas(path: impl AsRef<Path>, section: &str) -> Result<Self, Error> {
         let (jaas, file) = (Jaas::read(path.as_ref())?, path.as_ref().display());
-        let options = jaas.options(section)?.ok_or_else(|| Error::Config(jaas.lack_of(section)))?;
+        let options =
+            jaas.options(section)?.ok_or_else(|| Error::Config(jaas.missing_section(section)))?;
         let option = |name| {
             options
                 .get(name)

@@ -6,8 +6,8 @@ use std::time::Duration;
 use log::warn;
 
 use super::Config;
-use super::keys::{Key, Refusal, refuse};
-use super::values::{Parsed, boolean, host, number, optional_milliseconds, words};
+use super::keys::{Key, Refusal, keys, refuse};
+use super::values::*;
 
 /// Where the admin commands and the metrics are served, besides on Eureka's port. The two ports
 /// need the `admin` feature.
@@ -15,7 +15,8 @@ use super::values::{Parsed, boolean, host, number, optional_milliseconds, words}
 #[non_exhaustive]
 pub struct Admin {
     /// Whether the admin port is open. If `None`, it is when `port` is set, or when the settings
-    /// come from a `zoo.cfg`. `false` takes the commands off Eureka's port too. `admin.enableServer`.
+    /// come from a `zoo.cfg`. `false` takes the commands off Eureka's port too.
+    /// `admin.enableServer`.
     pub enabled: Option<bool>,
     /// `admin.serverAddress`. Once it is changed from its default, Eureka's port serves ZooKeeper's
     /// routes only if it listens no more widely.
@@ -38,7 +39,8 @@ pub struct Admin {
     /// 7000 if `None`, and 0 picks a free one. `metricsProvider.httpPort`.
     pub metrics_port: Option<u16>,
     is_on_by_default: bool,
-    /// What `host` is for want of a setting, or `None` once a setting has given it.
+    /// The default that `host` was given, or `None` if a setting gave it. An embedder sets `host`
+    /// directly, and that shows as a difference between the two.
     default_host: Option<IpAddr>,
     has_own_metrics_host: bool,
 }
@@ -64,7 +66,8 @@ impl Default for Admin {
 }
 
 impl Admin {
-    /// A build without the feature is like a ZooKeeper without Jetty, which opens no admin port.
+    /// The defaults with a `zoo.cfg`, which open the admin port. A build without the `admin`
+    /// feature is like a ZooKeeper without Jetty, which opens no admin port.
     pub(super) fn as_in_zookeeper() -> Self {
         Self {
             metrics_enabled: Some(false),
@@ -82,9 +85,12 @@ impl Admin {
         is_open.then(|| (self.host, self.port.unwrap_or(8080)).into())
     }
 
-    /// Unlike turning it off, this leaves the commands on Eureka's port.
+    /// Gives up the admin port. Unlike `enabled = false`, this leaves the commands on Eureka's
+    /// port.
     pub(crate) fn go_without_port(&mut self) {
-        (self.enabled, self.port, self.is_on_by_default) = (None, None, false);
+        self.enabled = None;
+        self.port = None;
+        self.is_on_by_default = false;
     }
 
     pub(crate) fn metrics_address(&self) -> Option<SocketAddr> {
@@ -104,8 +110,9 @@ impl Admin {
 
 /// Puts each port that has no address of its own on the client port's.
 ///
-/// Flags alone never take it beyond loopback, so that opening one port does not expose another.
-pub(super) fn conclude(config: &mut Config, has_file: bool) {
+/// Flags alone never take such a port beyond loopback, so that opening one port does not expose
+/// another.
+pub(super) fn resolve_hosts(config: &mut Config, has_file: bool) {
     let Config { admin, tls, address, .. } = config;
     let follows_secure_port = !tls.has_plain_port() && address.ip().is_unspecified();
     let ip = if follows_secure_port { tls.ip } else { address.ip() };
@@ -113,7 +120,8 @@ pub(super) fn conclude(config: &mut Config, has_file: bool) {
         return;
     }
     if !admin.has_own_host() {
-        (admin.host, admin.default_host) = (ip, Some(ip));
+        admin.host = ip;
+        admin.default_host = Some(ip);
     }
     if !admin.has_own_metrics_host {
         admin.metrics_host = ip;
@@ -121,13 +129,13 @@ pub(super) fn conclude(config: &mut Config, has_file: bool) {
 }
 
 fn command_path(value: &str) -> Parsed<String> {
-    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"/-._~".contains(&byte);
     match value.trim_end_matches('/') {
-        path if path.starts_with('/') && path.bytes().all(is_plain) => Ok(path.into()),
+        path if path.starts_with('/') && is_plain_url_path(path) => Ok(path.into()),
         _ => Err("expected a path such as /commands".into()),
     }
 }
 
+/// Whether `class` is the Prometheus provider. Warns of one that is not ZooKeeper's own.
 fn is_prometheus(class: &str) -> bool {
     let name = class.rsplit('.').next().unwrap_or(class).to_ascii_lowercase();
     let name = name.trim_end_matches("metricsprovider");
@@ -137,96 +145,47 @@ fn is_prometheus(class: &str) -> bool {
     name == "prometheus"
 }
 
-pub const KEYS: &[Key] = &[
-    Key {
-        name: "admin.enableServer",
-        flag: "admin-server",
-        hint: Some("true|false"),
-        help: "open the admin port (default: with --config or --admin-port)",
-        apply: |config, value| boolean(value).map(|on| config.admin.enabled = Some(on)),
-    },
-    Key {
-        name: "admin.serverPort",
-        flag: "admin-port",
-        hint: Some("PORT"),
-        help: "port for the admin commands, metrics and dashboard (default 8080)",
-        apply: |config, value| number(value).map(|port| config.admin.port = Some(port)),
-    },
-    Key {
-        name: "admin.serverAddress",
-        flag: "admin-bind",
-        hint: Some("ADDRESS"),
-        help: "address for the admin port (default 127.0.0.1; with --config, the client port's)",
-        apply: |config, value| {
+pub const KEYS: &[Key] = keys! { |config, value|
+    "admin.enableServer", "admin-server", "true|false",
+        "open the admin port (default: with --config or --admin-port)",
+        config.admin.enabled = Some(boolean(value)?);
+    "admin.serverPort", "admin-port", "PORT",
+        "port for the admin commands, metrics and dashboard (default 8080)",
+        config.admin.port = Some(number(value)?);
+    "admin.serverAddress", "admin-bind", "ADDRESS",
+        "address for the admin port (default 127.0.0.1; with --config, the client port's)",
+        {
             config.admin.default_host = None;
-            host(value).map(|ip| config.admin.host = ip)
-        },
-    },
-    Key {
-        name: "admin.commandURL",
-        flag: "admin-command-url",
-        hint: Some("PATH"),
-        help: "the path that the admin commands are under (default /commands)",
-        apply: |config, value| command_path(value).map(|path| config.admin.command_path = path),
-    },
-    Key {
-        name: "admin.snapshot.enabled",
-        flag: "admin-snapshot",
-        hint: Some("true|false"),
-        help: "allow the snapshot command (default true)",
-        apply: |config, value| boolean(value).map(|on| config.admin.allows_snapshot = on),
-    },
-    Key {
-        name: "admin.restore.enabled",
-        flag: "admin-restore",
-        hint: Some("true|false"),
-        help: "allow the restore command (default true)",
-        apply: |config, value| boolean(value).map(|on| config.admin.allows_restore = on),
-    },
-    Key {
-        name: "admin.rateLimiterIntervalInMS",
-        flag: "admin-backup-interval",
-        hint: Some("MS"),
-        help: "least time between two snapshot commands, or two restores (default 0)",
-        apply: |config, value| {
-            optional_milliseconds(value).map(|time| config.admin.backup_interval = time)
-        },
-    },
-    Key {
-        name: "4lw.commands.whitelist",
-        flag: "four-letter-words",
-        hint: Some("LIST"),
-        help: "four-letter words answered besides srvr, or * (default ruok)",
-        apply: |config, value| words(value).map(|words| config.four_letter_words = words),
-    },
-    Key {
-        name: "metricsProvider.className",
-        flag: "metrics-provider",
-        hint: Some("NAME"),
-        help: "prometheus opens the metrics port (without --config, so does --metrics-port)",
-        apply: |config, value| {
-            config.admin.metrics_enabled = Some(is_prometheus(value));
-            Ok(())
-        },
-    },
-    Key {
-        name: "metricsProvider.httpPort",
-        flag: "metrics-port",
-        hint: Some("PORT"),
-        help: "port for /metrics alone (default 7000)",
-        apply: |config, value| number(value).map(|port| config.admin.metrics_port = Some(port)),
-    },
-    Key {
-        name: "metricsProvider.httpHost",
-        flag: "metrics-bind",
-        hint: Some("ADDRESS"),
-        help: "address for the metrics port (default 127.0.0.1; with --config, the client port's)",
-        apply: |config, value| {
+            config.admin.host = host(value)?;
+        };
+    "admin.commandURL", "admin-command-url", "PATH",
+        "the path that the admin commands are under (default /commands)",
+        config.admin.command_path = command_path(value)?;
+    "admin.snapshot.enabled", "admin-snapshot", "true|false",
+        "allow the snapshot command (default true)",
+        config.admin.allows_snapshot = boolean(value)?;
+    "admin.restore.enabled", "admin-restore", "true|false",
+        "allow the restore command (default true)",
+        config.admin.allows_restore = boolean(value)?;
+    "admin.rateLimiterIntervalInMS", "admin-backup-interval", "MS",
+        "least time between two snapshot commands, or two restores (default 0)",
+        config.admin.backup_interval = optional_milliseconds(value)?;
+    "4lw.commands.whitelist", "four-letter-words", "LIST",
+        "four-letter words answered besides srvr, or * (default ruok)",
+        config.four_letter_words = words(value)?;
+    "metricsProvider.className", "metrics-provider", "NAME",
+        "prometheus opens the metrics port (without --config, so does --metrics-port)",
+        config.admin.metrics_enabled = Some(is_prometheus(value));
+    "metricsProvider.httpPort", "metrics-port", "PORT",
+        "port for /metrics alone (default 7000)",
+        config.admin.metrics_port = Some(number(value)?);
+    "metricsProvider.httpHost", "metrics-bind", "ADDRESS",
+        "address for the metrics port (default 127.0.0.1; with --config, the client port's)",
+        {
             config.admin.has_own_metrics_host = true;
-            host(value).map(|ip| config.admin.metrics_host = ip)
-        },
-    },
-];
+            config.admin.metrics_host = host(value)?;
+        };
+};
 
 pub const REFUSALS: &[Refusal] = &[
     refuse("metricsProvider.httpsPort", None, "HTTPS on the metrics port"),

@@ -7,7 +7,7 @@ use log::warn;
 
 use super::Config;
 use super::jaas::Jaas;
-use super::keys::{Key, Refusal, refuse};
+use super::keys::{Key, Refusal, keys, refuse};
 use super::secrets::read_secret;
 use super::values::*;
 use crate::error::{Error, Result};
@@ -37,12 +37,12 @@ pub struct Auth {
     /// What clients may call this ensemble in the `ensemble` scheme; anything, if the list is
     /// empty. `None` turns the scheme off. `ensembleAuthName`.
     pub ensemble_names: Option<Vec<String>>,
-    written: Written,
+    pending: Pending,
 }
 
-/// Settings that mean something only together, until all are read.
+/// Keys whose meaning depends on one another. They wait here until [`resolve`] has them all.
 #[derive(Clone, Default)]
-struct Written {
+struct Pending {
     jaas_file: Option<PathBuf>,
     section: Option<String>,
     super_password: Option<String>,
@@ -74,35 +74,37 @@ impl Auth {
     }
 }
 
-/// Works out what the settings mean together.
-pub(super) fn conclude(config: &mut Config) -> Result {
-    let (auth, refusal) = (&mut config.auth, |why: &str| Err(Error::Config(why.into())));
-    let written = std::mem::take(&mut auth.written);
-    config.super_digest = written.super_digest_from_file.or(config.super_digest.take());
-    if written.requires_sasl {
+/// Turns the [`Pending`] keys into fields, and reads the JAAS file.
+pub(super) fn resolve(config: &mut Config) -> Result {
+    let refusal = |why: &str| Err(Error::Config(why.into()));
+    let auth = &mut config.auth;
+    let pending = std::mem::take(&mut auth.pending);
+    config.super_digest = pending.super_digest_from_file.or(config.super_digest.take());
+    if pending.requires_sasl {
         auth.required_schemes = vec!["sasl".into()];
-    } else if written.is_enforced && written.enforced_schemes.is_empty() {
+    } else if pending.is_enforced && pending.enforced_schemes.is_empty() {
         return refusal("enforce.auth.enabled needs enforce.auth.schemes");
-    } else if written.is_enforced {
-        auth.required_schemes = written.enforced_schemes;
-    } else if !written.enforced_schemes.is_empty() {
+    } else if pending.is_enforced {
+        auth.required_schemes = pending.enforced_schemes;
+    } else if !pending.enforced_schemes.is_empty() {
         warn!(
             "enforce.auth.schemes requires nothing without enforce.auth.enabled (--enforce-auth)"
         );
     }
-    // To obey it would lock out clients that work today, and to ignore it would mislead.
-    if written.legacy_scheme.is_some_and(|scheme| !auth.requires(&scheme.to_ascii_lowercase())) {
+    // Many guides recommend this key, but ZooKeeper never reads it. Obeying it would lock out
+    // clients that work today, and ignoring it would leave the owner believing in a protection.
+    if pending.legacy_scheme.is_some_and(|scheme| !auth.requires(&scheme.to_ascii_lowercase())) {
         return refusal(
             "requireClientAuthScheme requires nothing, in ZooKeeper either; to require SASL add \
              sessionRequireClientSASLAuth=true, and to go on as before remove it",
         );
     }
-    match (&written.jaas_file, written.section.as_deref()) {
+    match (&pending.jaas_file, pending.section.as_deref()) {
         (Some(file), section) => auth.sasl_users = sasl_users(file, section)?,
         (None, Some(_)) => return refusal("sasl.serverconfig needs a JAAS file; --jaas names it"),
         (None, None) => {}
     }
-    match (written.super_password, auth.sasl_users.get_mut("super")) {
+    match (pending.super_password, auth.sasl_users.get_mut("super")) {
         (Some(password), Some(listed)) => *listed = password,
         (Some(_), None) => warn!("superPassword is of no use without a user_super in a JAAS file"),
         (None, _) => {}
@@ -112,13 +114,13 @@ pub(super) fn conclude(config: &mut Config) -> Result {
 
 fn sasl_users(file: &Path, chosen_section: Option<&str>) -> Result<BTreeMap<String, String>> {
     let (jaas, section) = (Jaas::read(file)?, chosen_section.unwrap_or("Server"));
-    // These are not used, but must not ask for Kerberos.
+    // The members' sections are not used, but reading them refuses one that asks for Kerberos.
     jaas.options("QuorumServer").and(jaas.options("QuorumLearner"))?;
     let Some(options) = jaas.options(section)? else {
         if chosen_section.is_some() {
-            return Err(Error::Config(jaas.lack_of(section)));
+            return Err(Error::Config(jaas.missing_section(section)));
         }
-        warn!("{}, so nobody can log in with SASL", jaas.lack_of(section));
+        warn!("{}, so nobody can log in with SASL", jaas.missing_section(section));
         return Ok(BTreeMap::new());
     };
     let user = |(name, password): (String, _)| Some((name.strip_prefix("user_")?.into(), password));
@@ -130,7 +132,7 @@ fn sasl_users(file: &Path, chosen_section: Option<&str>) -> Result<BTreeMap<Stri
     Ok(users)
 }
 
-/// ZooKeeper's own providers are built in.
+/// Applies `authProvider`. ZooKeeper's own are built in, and only `Ensemble` needs turning on.
 fn provider(auth: &mut Auth, class: &str) -> Parsed<()> {
     let name = class.strip_prefix("org.apache.zookeeper.server.auth.");
     match name.and_then(|name| name.strip_suffix("AuthenticationProvider")) {
@@ -151,137 +153,66 @@ fn jaas_file(value: &str) -> Parsed<Option<PathBuf>> {
     (!value.is_empty()).then(|| file_location(value)).transpose()
 }
 
-fn name(value: &str) -> Parsed<Option<String>> {
+fn non_empty(value: &str) -> Parsed<Option<String>> {
     Ok(Some(value.to_owned()).filter(|name| !name.is_empty()))
 }
 
-pub const KEYS: &[Key] = &[
-    Key {
-        name: JAAS_FILE,
-        flag: "jaas",
-        hint: Some("FILE"),
-        help: "a JAAS file with the users who may log in with SASL",
-        apply: |config, value| jaas_file(value).map(|file| config.auth.written.jaas_file = file),
-    },
-    Key {
-        name: "sasl.serverconfig",
-        flag: "jaas-section",
-        hint: Some("NAME"),
-        help: "the section of the JAAS file to read (default Server)",
-        apply: |config, value| name(value).map(|name| config.auth.written.section = name),
-    },
-    Key {
-        name: "superUser",
-        flag: "sasl-super-user",
-        hint: Some("NAME"),
-        help: "a SASL user that ACLs do not bind; superUser.N names more",
-        apply: |config, value| name(value).map(|name| config.auth.sasl_super_users.extend(name)),
-    },
-    Key {
-        name: "SASLAuthenticationProvider.superPassword",
-        flag: "sasl-super-password",
-        hint: Some("PASSWORD"),
-        help: "replaces the password of user_super in the JAAS file",
-        apply: |config, value| name(value).map(|text| config.auth.written.super_password = text),
-    },
-    Key {
-        name: "X509AuthenticationProvider.superUser",
-        flag: "x509-super-user",
-        hint: Some("SUBJECT"),
-        help: "the subject of the client certificate that ACLs do not bind",
-        apply: |config, value| name(value).map(|name| config.auth.x509_super_user = name),
-    },
-    Key {
-        name: SUPER_DIGEST,
-        flag: "super-digest",
-        hint: Some("USER:HASH"),
-        help: "the digest id that ACLs do not bind",
-        apply: |config, value| digest_id(value).map(|id| config.super_digest = Some(id)),
-    },
-    Key {
-        name: SUPER_DIGEST_FILE,
-        flag: "super-digest-file",
-        hint: Some("FILE"),
-        help: "holds the value for --super-digest, and beats it",
-        apply: |config, value| {
+pub const KEYS: &[Key] = keys! { |config, value|
+    JAAS_FILE, "jaas", "FILE",
+        "a JAAS file with the users who may log in with SASL",
+        config.auth.pending.jaas_file = jaas_file(value)?;
+    "sasl.serverconfig", "jaas-section", "NAME",
+        "the section of the JAAS file to read (default Server)",
+        config.auth.pending.section = non_empty(value)?;
+    "superUser", "sasl-super-user", "NAME",
+        "a SASL user that ACLs do not bind; superUser.N names more",
+        config.auth.sasl_super_users.extend(non_empty(value)?);
+    "SASLAuthenticationProvider.superPassword", "sasl-super-password", "PASSWORD",
+        "replaces the password of user_super in the JAAS file",
+        config.auth.pending.super_password = non_empty(value)?;
+    "X509AuthenticationProvider.superUser", "x509-super-user", "SUBJECT",
+        "the subject of the client certificate that ACLs do not bind",
+        config.auth.x509_super_user = non_empty(value)?;
+    SUPER_DIGEST, "super-digest", "USER:HASH",
+        "the digest id that ACLs do not bind",
+        config.super_digest = Some(digest_id(value)?);
+    SUPER_DIGEST_FILE, "super-digest-file", "FILE",
+        "holds the value for --super-digest, and beats it",
+        {
             let secret = read_secret(&path(value)?).map_err(|error| error.to_string())?;
-            digest_id(secret.trim()).map(|id| config.auth.written.super_digest_from_file = Some(id))
-        },
-    },
-    Key {
-        name: "sessionRequireClientSASLAuth",
-        flag: "require-sasl",
-        hint: None,
-        help: "serve only clients that have logged in with SASL",
-        apply: |config, value| boolean(value).map(|on| config.auth.written.requires_sasl = on),
-    },
-    Key {
-        name: "enforce.auth.enabled",
-        flag: "enforce-auth",
-        hint: None,
-        help: "serve only clients with an identity in one of --enforce-auth-schemes",
-        apply: |config, value| boolean(value).map(|on| config.auth.written.is_enforced = on),
-    },
-    Key {
-        name: "enforce.auth.schemes",
-        flag: "enforce-auth-schemes",
-        hint: Some("LIST"),
-        help: "some of sasl, x509, digest and ip",
-        apply: |config, value| words(value).map(|all| config.auth.written.enforced_schemes = all),
-    },
-    Key {
-        name: "requireClientAuthScheme",
-        flag: "require-client-auth-scheme",
-        hint: Some("SCHEME"),
-        help: "stop the start unless another setting requires this scheme",
-        apply: |config, value| name(value).map(|name| config.auth.written.legacy_scheme = name),
-    },
-    Key {
-        name: "allowSaslFailedClients",
-        flag: "allow-sasl-failed-clients",
-        hint: None,
-        help: "let a client whose SASL login fails stay, as nobody",
-        apply: |config, value| boolean(value).map(|on| config.auth.allow_failed_sasl = on),
-    },
-    Key {
-        name: "DigestAuthenticationProvider.enabled",
-        flag: "digest-scheme",
-        hint: Some("true|false"),
-        help: "false refuses digest credentials and new digest ACLs (default true)",
-        apply: |config, value| boolean(value).map(|on| config.auth.without_digest = !on),
-    },
-    Key {
-        name: "ensembleAuthName",
-        flag: "ensemble-auth-name",
-        hint: Some("LIST"),
-        help: "turn away clients that ask for an ensemble of any other name",
-        apply: |config, value| {
-            config.auth.ensemble_names = Some(items(value).map(Into::into).collect());
-            Ok(())
-        },
-    },
-    Key {
-        name: "authProvider",
-        flag: "auth-provider",
-        hint: Some("CLASS"),
-        help: "one of ZooKeeper's own providers, which are built in; authProvider.N names more",
-        apply: |config, value| provider(&mut config.auth, value),
-    },
-    Key {
-        name: "skipACL",
-        flag: "skip-acl",
-        hint: Some("yes|no"),
-        help: "leave ACLs unchecked (default no)",
-        apply: |config, value| waiver(value, "yes", ["no", "false"]).map(|on| config.skip_acl = on),
-    },
-    Key {
-        name: "audit.enable",
-        flag: "audit",
-        hint: None,
-        help: "log every change, and who asked for it",
-        apply: |config, value| boolean(value).map(|on| config.audit = on),
-    },
-];
+            config.auth.pending.super_digest_from_file = Some(digest_id(secret.trim())?);
+        };
+    "sessionRequireClientSASLAuth", "require-sasl", "",
+        "serve only clients that have logged in with SASL",
+        config.auth.pending.requires_sasl = boolean(value)?;
+    "enforce.auth.enabled", "enforce-auth", "",
+        "serve only clients with an identity in one of --enforce-auth-schemes",
+        config.auth.pending.is_enforced = boolean(value)?;
+    "enforce.auth.schemes", "enforce-auth-schemes", "LIST",
+        "some of sasl, x509, digest and ip",
+        config.auth.pending.enforced_schemes = words(value)?;
+    "requireClientAuthScheme", "require-client-auth-scheme", "SCHEME",
+        "stop the start unless another setting requires this scheme",
+        config.auth.pending.legacy_scheme = non_empty(value)?;
+    "allowSaslFailedClients", "allow-sasl-failed-clients", "",
+        "let a client whose SASL login fails stay, as nobody",
+        config.auth.allow_failed_sasl = boolean(value)?;
+    "DigestAuthenticationProvider.enabled", "digest-scheme", "true|false",
+        "false refuses digest credentials and new digest ACLs (default true)",
+        config.auth.without_digest = !boolean(value)?;
+    "ensembleAuthName", "ensemble-auth-name", "LIST",
+        "turn away clients that ask for an ensemble of any other name",
+        config.auth.ensemble_names = Some(items(value).map(Into::into).collect());
+    "authProvider", "auth-provider", "CLASS",
+        "one of ZooKeeper's own providers, which are built in; authProvider.N names more",
+        provider(&mut config.auth, value)?;
+    "skipACL", "skip-acl", "yes|no",
+        "leave ACLs unchecked (default no)",
+        config.skip_acl = waiver(value, "yes", ["no", "false"])?;
+    "audit.enable", "audit", "",
+        "log every change, and who asked for it",
+        config.audit = boolean(value)?;
+};
 
 pub const REFUSALS: &[Refusal] = &[
     refuse("fips-mode", Some("false"), "FIPS mode"),

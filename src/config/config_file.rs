@@ -1,7 +1,7 @@
 //! Keeps a member's `zoo.cfg` in step with `reconfig`, as ZooKeeper does.
 //!
-//! A wiped member has only its settings to tell it who the others are. So each new membership goes
-//! into `zoo.cfg.dynamic.VERSION`, and `zoo.cfg` is pointed there.
+//! A member that has lost its data has only its settings to tell it who the others are. So
+//! each new membership goes into `zoo.cfg.dynamic.VERSION`, and `zoo.cfg` is pointed there.
 
 use std::fs::{self, File, Metadata, Permissions};
 use std::io::{self, Write};
@@ -16,19 +16,21 @@ use crate::membership::{MemberId, Membership};
 
 const POINTER: &str = "dynamicConfigFile";
 
-/// Begins each dynamic file. It outlives a wipe, and shows that the member has had a cluster.
+/// The first line of each dynamic file. It outlives the loss of the data directory, and so shows
+/// that this member once belonged to a cluster.
 const MARK: &str = "# Written by Paddock after a reconfig.\n";
 
 pub struct ConfigFile {
-    /// With links resolved, so that a link is not replaced by a file.
+    /// The `zoo.cfg`, with links resolved, so that a link is not replaced by a file.
     path: PathBuf,
-    /// Members that share a file must not share its temporary name.
+    /// Part of the temporary file's name, since several members may share one `zoo.cfg`.
     member: MemberId,
     /// What the member's own line gave as its client port at the start.
     client: Option<(String, u16)>,
 }
 
 impl ConfigFile {
+    /// `None` if the member has no `zoo.cfg` to rewrite.
     pub fn of(ensemble: &Ensemble) -> Result<Option<Self>> {
         let Some(path) = &ensemble.config_file else { return Ok(None) };
         let path = path.canonicalize().during("find", || path.clone())?;
@@ -39,7 +41,7 @@ impl ConfigFile {
         Ok(Some(Self { path, member: ensemble.id, client }))
     }
 
-    /// Whether it points at a dynamic file that Paddock wrote.
+    /// Whether the `zoo.cfg` points at a dynamic file that Paddock wrote.
     pub fn has_been_rewritten(&self) -> Result<bool> {
         let properties = file::parse(&self.path, properties::parse)?;
         let Some(pointer) =
@@ -57,7 +59,8 @@ impl ConfigFile {
         self.replace(&self.path, &file::read(&self.path)?)
     }
 
-    /// Changes nothing if the files say this already. A crash leaves the old members or the new.
+    /// Writes `membership` to its dynamic file, and then points the `zoo.cfg` there. Each file is
+    /// replaced by a rename, so a crash leaves either the old members or the new ones.
     pub fn record(&self, membership: &Membership) -> Result {
         let dynamic = self.sibling(&format!(".dynamic.{:x}", membership.version));
         let (old, mut members) = (file::read(&self.path)?, membership.members.clone());
@@ -89,7 +92,8 @@ impl ConfigFile {
         path.into()
     }
 
-    /// The new file is as private as `zoo.cfg`, which may hold passwords.
+    /// Replaces `path` atomically. The new file is as private as `zoo.cfg`, which may hold
+    /// passwords.
     fn replace(&self, path: &Path, contents: &[u8]) -> Result {
         let temporary = self.sibling(&format!(".{}.tmp", self.member));
         let replace = || {
@@ -104,6 +108,7 @@ impl ConfigFile {
     }
 }
 
+/// Creates and syncs a file with `model`'s owner and permissions, as far as this user may set them.
 fn create_like(path: &Path, model: &Metadata, contents: &[u8]) -> io::Result<()> {
     let mut file = File::options().write(true).create_new(true).mode(0o600).open(path)?;
     // Only root can give a file away, and others can pass it only to their own groups.
@@ -137,7 +142,7 @@ fn pointed_at(text: &[u8], dynamic: &Path) -> Vec<u8> {
     kept
 }
 
-/// Each with its line ending, and with the lines that a backslash joins to it.
+/// Splits `text` into lines, each with its ending and with the lines that a backslash joins to it.
 fn logical_lines(mut text: &[u8]) -> impl Iterator<Item = &[u8]> {
     std::iter::from_fn(move || {
         let first = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
@@ -157,7 +162,7 @@ fn logical_lines(mut text: &[u8]) -> impl Iterator<Item = &[u8]> {
     })
 }
 
-/// In lower case. Empty for a comment or a blank line.
+/// The line's key in lower case. Empty for a comment or a blank line.
 fn key_of(line: &[u8]) -> String {
     let properties = properties::parse(&String::from_utf8_lossy(line)).unwrap_or_default();
     properties.first().map(|property| property.key.trim().to_ascii_lowercase()).unwrap_or_default()
@@ -251,7 +256,8 @@ mod tests {
         file.check_it_can_be_rewritten().unwrap();
         assert!(!file.has_been_rewritten().unwrap());
 
-        (0..2).for_each(|_| file.record(&members).unwrap());
+        file.record(&members).unwrap();
+        file.record(&members).unwrap();
         assert!(file.has_been_rewritten().unwrap() && link.is_symlink());
         assert_eq!(fs::read_to_string(file.sibling(".bak")).unwrap(), "server.1=a:1:2\n");
         let dynamic = fs::read_to_string(file.sibling(".dynamic.1f")).unwrap();

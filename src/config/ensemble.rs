@@ -82,7 +82,7 @@ impl Ensemble {
             Err(format!("the peer secret must have at least {MIN_SECRET_BYTES} bytes"))
         } else if self.min_voters == 0 {
             Err("min_voters must be above zero".into())
-        } else if self.takes(own, config.address) {
+        } else if self.peer_port_overlaps(own, config.address) {
             let (id, port) = (self.id, own.port);
             Err(format!("port {port} is for clients, so member {id} needs another for its peers"))
         } else {
@@ -90,7 +90,7 @@ impl Ensemble {
         }
     }
 
-    /// Returns this server's own member.
+    /// Checks the members, and returns this server's own.
     pub(super) fn check_members(&self) -> Parsed<&Member> {
         self.members.check()?;
         self.members.members.get(&self.id).ok_or_else(|| {
@@ -111,8 +111,8 @@ impl Ensemble {
         config.data_dir.as_deref().ok_or_else(|| in_memory.into())
     }
 
-    /// Whether the peer port is known to be in the way of `address`.
-    fn takes(&self, own: &Member, address: SocketAddr) -> bool {
+    /// Whether the peer port would surely collide with `address`. A host's name is not resolved.
+    fn peer_port_overlaps(&self, own: &Member, address: SocketAddr) -> bool {
         let is_everywhere = self.listen_on_all_addresses || own.has_wildcard_host();
         own.port == address.port()
             && (is_everywhere

@@ -1,9 +1,10 @@
-//! One setting, as it was written.
+//! One of ZooKeeper's settings as text, with where it was written. Keys match in any letter case.
 
 use super::secrets::is_secret;
 use super::values::Parsed;
 use crate::error::{Error, Result};
 
+/// The keys that may be given several times, as `NAME.1`, `NAME.2` and so on.
 const REPEATABLE: [&str; 2] = ["authProvider", "superUser"];
 
 pub struct Entry {
@@ -27,12 +28,12 @@ impl Entry {
         self.key.get(..prefix.len()).is_some_and(|start| start.eq_ignore_ascii_case(prefix))
     }
 
-    /// Whether it is `name`, or one of those that may be repeated as `name.suffix`.
+    /// Whether the key is `name`, or a repetition of it such as `superUser.1`.
     pub fn sets(&self, name: &str) -> bool {
         self.is(name) || REPEATABLE.contains(&name) && self.begins(&format!("{name}."))
     }
 
-    /// As `sets`, but a name that ends in a dot stands for all that begin with it.
+    /// Like [`Self::sets`], but a name that ends in a dot stands for all that begin with it.
     pub fn matches(&self, name: &str) -> bool {
         if name.ends_with('.') { self.begins(name) } else { self.sets(name) }
     }
@@ -41,6 +42,7 @@ impl Entry {
         parser(&self.value).map_err(|problem| self.error(problem))
     }
 
+    /// An error that says where the entry is, and quotes its value unless that is secret.
     pub fn error(&self, problem: impl AsRef<str>) -> Error {
         let value = if is_secret(&self.key) { String::new() } else { format!(" {:?}", self.value) };
         Error::Config(format!("{}{value}: {}", self.source, problem.as_ref()))

@@ -1,4 +1,4 @@
-//! Reading a config file, of bounded size.
+//! Reads config files, up to a bound on their size.
 
 use std::fs::File;
 use std::io::Read;
@@ -11,7 +11,7 @@ const MAX_BYTES: u64 = 1 << 20;
 pub const NOT_UTF8: &str = "this is not UTF-8 text; if it is UTF-16, save it as UTF-8";
 
 /// The number of a line and what is wrong with it.
-pub type Mistake = (usize, String);
+pub type LineError = (usize, String);
 
 pub fn read(path: &Path) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
@@ -24,7 +24,9 @@ pub fn read(path: &Path) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-pub fn parse<T>(path: &Path, parser: impl FnOnce(&str) -> Result<T, Mistake>) -> Result<T> {
+/// Runs `parser` on the file's text, and puts the file's name in its error. Bytes that are not
+/// UTF-8 become U+FFFD, so that a Latin-1 comment does no harm; paths and secrets check for it.
+pub fn parse<T>(path: &Path, parser: impl FnOnce(&str) -> Result<T, LineError>) -> Result<T> {
     let (bytes, name) = (read(path)?, path.display());
     parser(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}'))
         .map_err(|(line, problem)| Error::Config(format!("{name}, line {line}: {problem}")))

@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::file::{self, Mistake, NOT_UTF8};
+use super::file::{self, LineError, NOT_UTF8};
 use crate::error::{Error, Result};
 
 pub struct Jaas {
@@ -46,8 +46,8 @@ impl Jaas {
         Ok(options)
     }
 
-    /// Says that `section` is missing, and why if that can be told.
-    pub fn lack_of(&self, section: &str) -> String {
+    /// The message for a missing `section`, which points out one that differs only in letter case.
+    pub fn missing_section(&self, section: &str) -> String {
         match self.modules.iter().find(|module| module.section.eq_ignore_ascii_case(section)) {
             Some(other) => {
                 format!("{} has a section {}, but none spelt {section}", self.file, other.section)
@@ -57,7 +57,7 @@ impl Jaas {
     }
 }
 
-fn modules(text: &str) -> Result<Vec<Module>, Mistake> {
+fn modules(text: &str) -> Result<Vec<Module>, LineError> {
     if text.contains('\0') {
         return Err((1, NOT_UTF8.into()));
     }
@@ -65,7 +65,7 @@ fn modules(text: &str) -> Result<Vec<Module>, Mistake> {
     let mut modules = Vec::new();
     while !scanner.skip_blanks().is_empty() {
         let section = scanner.word("the name of a section")?;
-        // Every module holds a copy.
+        // Every module holds a copy of its section's name, so the name is bounded.
         if section.len() > 256 {
             return Err(scanner.expected("a section's name of at most 256 bytes"));
         }
@@ -78,7 +78,7 @@ fn modules(text: &str) -> Result<Vec<Module>, Mistake> {
     Ok(modules)
 }
 
-fn module(scanner: &mut Scanner, section: String) -> Result<Module, Mistake> {
+fn module(scanner: &mut Scanner, section: String) -> Result<Module, LineError> {
     const FLAGS: &str = "required, requisite, sufficient or optional";
     let (class, line) = (scanner.word("a login module or }")?, scanner.line);
     let flag = scanner.word(FLAGS)?.to_ascii_lowercase();
@@ -100,7 +100,7 @@ struct Scanner<'a> {
 }
 
 impl Scanner<'_> {
-    /// Skips comments too, and returns what is left.
+    /// Skips white space and comments, and returns what is left.
     fn skip_blanks(&mut self) -> &str {
         loop {
             let blank_bytes = match self.rest.as_bytes() {
@@ -110,21 +110,25 @@ impl Scanner<'_> {
                 _ => return self.rest,
             };
             let (blank, rest) = self.rest.split_at(blank_bytes.unwrap_or(self.rest.len()));
-            (self.line, self.rest) = (self.line + blank.matches('\n').count(), rest);
+            self.line += blank.matches('\n').count();
+            self.rest = rest;
         }
     }
 
+    /// Consumes `symbol` if it comes next, and returns whether it did.
     fn take(&mut self, symbol: char) -> bool {
         self.skip_blanks();
-        self.rest.strip_prefix(symbol).map(|rest| self.rest = rest).is_some()
+        let Some(rest) = self.rest.strip_prefix(symbol) else { return false };
+        self.rest = rest;
+        true
     }
 
-    fn expect(&mut self, symbol: char) -> Result<(), Mistake> {
+    fn expect(&mut self, symbol: char) -> Result<(), LineError> {
         if self.take(symbol) { Ok(()) } else { Err(self.expected(&symbol.to_string())) }
     }
 
-    /// Plain, or in quotes.
-    fn word(&mut self, what: &str) -> Result<String, Mistake> {
+    /// Reads a word, plain or in quotes. `what` names it in an error.
+    fn word(&mut self, what: &str) -> Result<String, LineError> {
         if let Some(quote) = ['"', '\''].into_iter().find(|&quote| self.take(quote)) {
             return self.quoted(quote).ok_or_else(|| self.expected("a closing quote on this line"));
         }
@@ -135,7 +139,7 @@ impl Scanner<'_> {
         if word.is_empty() { Err(self.expected(what)) } else { Ok(word.into()) }
     }
 
-    /// With the escapes of Java's `StreamTokenizer`.
+    /// Reads up to the closing `quote`, with the escapes of Java's `StreamTokenizer`.
     fn quoted(&mut self, quote: char) -> Option<String> {
         let mut text = String::new();
         loop {
@@ -157,11 +161,14 @@ impl Scanner<'_> {
         }
     }
 
-    /// Takes up to two more digits, while the number fits a byte.
+    /// Finishes an octal escape: up to two more digits, as long as the number fits a byte.
     fn octal(&mut self, mut number: u8) -> u8 {
         for _ in 0..2 {
-            if let (&[digit @ b'0'..=b'7', ..], ..32) = (self.rest.as_bytes(), number) {
-                (number, self.rest) = (number * 8 + (digit - b'0'), &self.rest[1..]);
+            if number < 32
+                && let Some(digit @ b'0'..=b'7') = self.rest.bytes().next()
+            {
+                number = number * 8 + (digit - b'0');
+                self.rest = &self.rest[1..];
             }
         }
         number
@@ -173,7 +180,7 @@ impl Scanner<'_> {
         Some(next)
     }
 
-    fn expected(&self, what: &str) -> Mistake {
+    fn expected(&self, what: &str) -> LineError {
         (self.line, format!("expected {what}"))
     }
 }

@@ -116,10 +116,10 @@ pub struct Config {
     pub extended_types: bool,
     /// Whether `reconfig` may change an ensemble's members. `reconfigEnabled`.
     pub reconfig_enabled: bool,
-    /// How often emptied containers and lapsed TTL nodes are deleted.
+    /// How often empty containers and expired TTL nodes are deleted.
     /// `znode.container.checkIntervalMs`.
     pub container_check_interval: Duration,
-    /// The most of them deleted in a minute. `znode.container.maxPerMinute`.
+    /// The most such nodes deleted in a minute. `znode.container.maxPerMinute`.
     pub container_max_per_minute: u64,
     /// How long a container may wait for its first child. `znode.container.maxNeverUsedIntervalMs`.
     pub container_max_unused: Option<Duration>,
@@ -138,18 +138,18 @@ pub struct Config {
     pub purge_interval: Duration,
     /// How many valid snapshots a purge keeps; never fewer than three. `autopurge.snapRetainCount`.
     pub retained_snapshots: usize,
-    /// The honoured settings that it was made from, for [`Self::effective_settings`].
+    /// The honoured keys and values that this was read from, for [`Self::effective_settings`].
     pub(crate) written: Vec<(String, String)>,
 }
 
 /// Which of the snapshots and logs that recovery no longer needs are removed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purge {
-    /// None.
+    /// No file is removed.
     Off,
-    /// Those that Paddock wrote.
+    /// Only files that Paddock wrote are removed.
     OwnFiles,
-    /// Those inherited from ZooKeeper too.
+    /// Files inherited from ZooKeeper are removed too.
     AllFiles,
 }
 
@@ -204,7 +204,7 @@ impl Config {
         Self { data_dir: Some(directory.into()), ..Self::in_memory() }
     }
 
-    /// The shortest and the longest.
+    /// The shortest and the longest session timeout that is granted.
     pub(crate) fn session_timeouts(&self) -> (Duration, Duration) {
         let min = self.min_session_timeout.unwrap_or(self.tick.saturating_mul(2));
         (min, self.max_session_timeout.unwrap_or(self.tick.saturating_mul(20)))
@@ -225,10 +225,10 @@ impl Config {
         storage::Options { rules: self.rules(), sync, trust_empty_snapshot }
     }
 
-    /// `recovered`, under the limits that are set.
+    /// The snapshot schedule that recovery worked out, with the limits from these settings.
     pub(crate) fn schedule(&self, mut recovered: SnapshotSchedule) -> SnapshotSchedule {
-        (recovered.max_txns, recovered.max_log_bytes) =
-            (self.snapshot_every_txns, self.snapshot_every_bytes);
+        recovered.max_txns = self.snapshot_every_txns;
+        recovered.max_log_bytes = self.snapshot_every_bytes;
         recovered.keeps_zookeepers_pace = !self.purge_interval.is_zero();
         recovered
     }

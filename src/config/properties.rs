@@ -1,20 +1,20 @@
-//! Java's properties syntax.
+//! Parses Java's properties syntax, as `java.util.Properties` does.
 
 use std::str::Chars;
 
-use super::file::{Mistake, NOT_UTF8};
+use super::file::{LineError, NOT_UTF8};
 
 const BLANKS: [char; 3] = [' ', '\t', '\x0c'];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Property {
-    /// Where it begins, counting from 1.
+    /// The line on which it begins, counting from 1.
     pub line: usize,
     pub key: String,
     pub value: String,
 }
 
-pub fn parse(text: &str) -> Result<Vec<Property>, Mistake> {
+pub fn parse(text: &str) -> Result<Vec<Property>, LineError> {
     let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
     let mut lines = (1..).zip(text.split(['\n', '\r']).map(|line| line.trim_start_matches(BLANKS)));
     let mut properties = Vec::new();
@@ -26,6 +26,7 @@ pub fn parse(text: &str) -> Result<Vec<Property>, Mistake> {
             continue;
         }
         let (mut line, mut last) = (String::new(), first);
+        // An odd number of backslashes at its end continues the line.
         while last.bytes().rev().take_while(|&byte| byte == b'\\').count() % 2 == 1 {
             line += &last[..last.len() - 1];
             last = lines.next().map_or("", |(_, continued)| continued);
@@ -39,12 +40,13 @@ pub fn parse(text: &str) -> Result<Vec<Property>, Mistake> {
     Ok(properties)
 }
 
-/// As much of a key as looks like one. The rest may be a secret behind a mistyped separator.
+/// The start of `key` that is safe to show. After a mistyped separator, the rest may be a secret.
 pub fn printable(key: &str) -> &str {
     let is_foreign = |character: char| !(character.is_alphanumeric() || "._-".contains(character));
     key.trim().split(is_foreign).next().unwrap_or_default()
 }
 
+/// Splits a line into its key and its value, both still escaped.
 fn split(line: &str) -> (&str, &str) {
     let mut is_escaped = false;
     let key_end = line.find(|character| {

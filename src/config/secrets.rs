@@ -5,17 +5,18 @@ use std::path::Path;
 use super::file::{self, NOT_UTF8};
 use crate::error::Result;
 
-/// Stands where a secret would.
+/// Shown in the place of a secret.
 pub const HIDDEN: &str = "(hidden)";
 
-/// Goes by the name, so that it holds for keys that are refused, unknown or yet to be added.
+/// Whether `key`'s value must not be shown. This goes by the words in the name, so that it also
+/// holds for keys that are refused, unknown or yet to be added.
 pub fn is_secret(key: &str) -> bool {
     let key = key.to_ascii_lowercase();
     ["passw", "passphrase", "secret", "superdigest", "credential"].iter().any(|w| key.contains(w))
         && !["path", "file"].iter().any(|end| key.ends_with(end))
 }
 
-/// The file's one line, without its ending.
+/// Reads a file that holds a secret on one line. The line's ending is not part of the secret.
 pub fn read_secret(path: &Path) -> Result<String> {
     file::parse(path, |text| {
         let secret = text.trim_end_matches(['\r', '\n']);

@@ -13,11 +13,11 @@ use crate::membership::{MemberId, Membership};
 
 pub const PREFIX: &str = "server.";
 
-/// Of two lines for one id, the later wins.
+/// The `server.N` entries. Of two lines for one id, the later wins.
 pub struct ServerLines(pub Vec<Entry>);
 
 impl ServerLines {
-    /// `id` overrules `myid`.
+    /// The ensemble that the lines describe. This server is `id`, or else the one in `myid`.
     pub fn ensemble(&self, id: Option<MemberId>, data_dir: &Path) -> Result<Ensemble> {
         let mut members = BTreeMap::new();
         for line in &self.0 {
@@ -60,7 +60,7 @@ fn id_of(line: &Entry) -> Result<MemberId> {
     line.parse(|_| line.key.get(PREFIX.len()..).unwrap_or_default().parse())
 }
 
-/// As in ZooKeeper, the lines after the id do not count.
+/// Reads a `myid` file, if there is one. As in ZooKeeper, the lines after the id do not count.
 fn read_id(path: &Path) -> Result<Option<MemberId>> {
     let found = file::parse(path, |text| {
         let mut lines = (1..).zip(text.split(['\n', '\r']));

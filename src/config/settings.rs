@@ -1,4 +1,7 @@
-//! Settings as they were written, gathered from a file and from flags.
+//! ZooKeeper's settings as text, and their conversion into a [`Config`].
+//!
+//! Every source adds entries to one list, in which a later entry replaces an earlier one for the
+//! same key. Only the surviving entries are parsed, so a flag can overrule a bad line in a file.
 
 use std::mem;
 use std::net::Ipv6Addr;
@@ -22,7 +25,6 @@ use crate::membership::{self, MemberId};
 /// These can give up a protection, so they count only as ZooKeeper spells them.
 const WAIVERS: [&str; 2] = ["skipACL", "forceSync"];
 
-/// Of two entries for one key, the later wins.
 #[derive(Default)]
 pub struct Settings {
     entries: Vec<Entry>,
@@ -40,7 +42,9 @@ pub struct Settings {
 impl Settings {
     pub fn from_zoo_cfg(path: &Path) -> Result<Self> {
         let mut settings = Self { file: Some(path.display().to_string()), ..Self::default() };
-        read(path)?.into_iter().for_each(|entry| settings.put(entry));
+        for entry in read(path)? {
+            settings.put(entry);
+        }
         Ok(settings)
     }
 
@@ -48,6 +52,7 @@ impl Settings {
         self.file.is_some()
     }
 
+    /// `source` is what an error about the value will call it, such as `--port`.
     pub fn set(&mut self, key: &str, value: &str, source: String) {
         self.put(Entry::new(key, value, source));
     }
@@ -72,7 +77,7 @@ impl Settings {
         Self { entries: self.entries, file: self.file, ..flags }
     }
 
-    /// Drops all but these keys, and with them any reason to refuse the others.
+    /// Drops all but `keys`, so that an offline tool is not stopped by settings that it never uses.
     #[cfg(feature = "inspect")]
     pub fn keep_only(&mut self, keys: &[&str]) {
         self.entries.retain(|entry| keys.iter().any(|key| entry.is(key)));
@@ -80,8 +85,8 @@ impl Settings {
     }
 
     pub fn into_config(mut self) -> Result<Config> {
-        // Rewriting the file would change nothing if a flag says where the members are.
-        let is_overruled = self.get("dynamicConfigFile").is_some_and(|entry| !entry.is_from_file);
+        // If a flag names the dynamic file, rewriting the zoo.cfg after a reconfig changes nothing.
+        let may_rewrite = self.get("dynamicConfigFile").is_none_or(|entry| entry.is_from_file);
         self.read_dynamic_file()?;
         let mut config = self.defaults();
         config.written = self.honoured();
@@ -93,13 +98,16 @@ impl Settings {
             apply(storage::KEYS, &entry, &mut config)?;
         }
         config.data_dir = config.data_dir.filter(|_| !self.in_memory);
-        let lines = ServerLines(self.entries.extract_if(.., |entry| is_line(entry)).collect());
+        let lines =
+            ServerLines(self.entries.extract_if(.., |entry| is_server_line(entry)).collect());
         config.ensemble = self.ensemble(&lines, &config)?;
-        if let Some(ensemble) = config.ensemble.as_mut().filter(|_| !is_overruled) {
+        if may_rewrite && let Some(ensemble) = &mut config.ensemble {
             ensemble.config_file = self.file.as_ref().map(PathBuf::from);
         }
         if let Some(line) = lines.own(config.ensemble.as_ref()) {
-            server_lines::client_settings(line).for_each(|entry| self.offer(entry));
+            for entry in server_lines::client_settings(line) {
+                self.put_unless_set(entry);
+            }
         }
         config.tls.keeps_plain_port = self.get("clientPort").is_some();
         if self.get("secureClientPort").is_none() {
@@ -108,29 +116,35 @@ impl Settings {
         let without_effect = self.apply_the_rest(&mut config)?;
         config.data_log_dir = config.data_log_dir.filter(|_| !self.in_memory);
         config.written.retain(|(key, _)| !without_effect.contains(&key.as_str()));
-        auth::conclude(&mut config)?;
-        super::admin::conclude(&mut config, self.file.is_some());
+        auth::resolve(&mut config)?;
+        super::admin::resolve_hosts(&mut config, self.file.is_some());
         config.validate()?;
-        config.warn_of_idle_protection();
+        config.warn_of_unused_protection();
         if !without_effect.is_empty() {
             info!("these settings have no effect on Paddock: {}", without_effect.join(", "));
         }
         Ok(config)
     }
 
+    /// Adds the `server.N` lines of the file that `dynamicConfigFile` names, if that is set.
     fn read_dynamic_file(&mut self) -> Result {
         let Some(pointer) = self.take("dynamicConfigFile") else { return Ok(()) };
-        if let Some(line) = self.entries.iter().find(|entry| entry.is_from_file && is_line(entry)) {
+        if let Some(line) =
+            self.entries.iter().find(|entry| entry.is_from_file && is_server_line(entry))
+        {
             return Err(line.error("with a dynamicConfigFile, the members belong in that file"));
         }
         let entries = read(&pointer.parse(values::path)?)?;
-        // Leaves out the dynamic file's own version, and lets flags come last.
+        // The file's `version` is no setting. The earlier entries go last, so that flags still win.
         let entries = entries.into_iter().filter(|entry| !entry.is("version"));
         let earlier = mem::take(&mut self.entries);
-        entries.chain(earlier).for_each(|entry| self.put(entry));
+        for entry in entries.chain(earlier) {
+            self.put(entry);
+        }
         Ok(())
     }
 
+    /// The ensemble, if the settings ask for one. Takes the keys that only a member has.
     fn ensemble(&mut self, lines: &ServerLines, config: &Config) -> Result<Option<Ensemble>> {
         // A single line means a single server, as HBase and the Docker image rely on.
         let mut is_asked_for = self.has_member_flag || lines.0.len() > 1;
@@ -157,15 +171,15 @@ impl Settings {
             }
         }
         for entry in &self.entries {
-            refuse(MEMBER_REFUSALS, entry)?;
+            check_refusals(MEMBER_REFUSALS, entry)?;
             if ensemble.secret.is_none() {
-                refuse(REFUSALS_WITHOUT_SECRET, entry)?;
+                check_refusals(REFUSALS_WITHOUT_SECRET, entry)?;
             }
         }
         Ok(Some(ensemble))
     }
 
-    /// Returns the keys that have no effect.
+    /// Applies the remaining entries, and returns the known keys that have no effect.
     fn apply_the_rest(&self, config: &mut Config) -> Result<Vec<&str>> {
         let mut without_effect = Vec::new();
         for entry in &self.entries {
@@ -174,12 +188,12 @@ impl Settings {
                 is_known |= apply(keys, entry, config)?;
             }
             for refusals in REFUSAL_GROUPS {
-                is_known = is_known || refuse(refusals, entry)?;
+                is_known = is_known || check_refusals(refusals, entry)?;
             }
             if is_known {
                 continue;
             }
-            // That includes a member's settings on a single server.
+            // Besides the ignored keys, these are a member's keys on a single server.
             if treatment(&entry.key).is_some() {
                 without_effect.push(printable(&entry.key));
             } else if entry.begins("zookeeper.") {
@@ -198,7 +212,7 @@ impl Settings {
     }
 
     fn honoured(&self) -> Vec<(String, String)> {
-        let entries = self.entries.iter().filter(|entry| !is_line(entry));
+        let entries = self.entries.iter().filter(|entry| !is_server_line(entry));
         let entries = entries.filter(|entry| treatment(&entry.key) == Some(Treatment::Honoured));
         entries.map(|entry| (entry.key.clone(), entry.value.clone())).collect()
     }
@@ -216,13 +230,14 @@ impl Settings {
         self.entries.push(entry);
     }
 
-    /// Keeps what is already set, unless that is a file's and `entry` is a flag's.
-    fn offer(&mut self, entry: Entry) {
+    /// Adds `entry` if its key is not set. A flag's entry also replaces a file's.
+    fn put_unless_set(&mut self, entry: Entry) {
         if self.get(&entry.key).is_none_or(|set| set.is_from_file && !entry.is_from_file) {
             self.put(entry);
         }
     }
 
+    /// A `zoo.cfg` must set `key`, as for ZooKeeper. With flags alone it has a default.
     fn require(&self, key: &str) -> Result {
         match (&self.file, self.get(key)) {
             (Some(file), None) => Err(Error::Config(format!("{file}: {key} is not set"))),
@@ -230,6 +245,7 @@ impl Settings {
         }
     }
 
+    /// A `zoo.cfg` brings ZooKeeper's defaults. Flags alone keep every port on loopback.
     fn defaults(&self) -> Config {
         let mut config = Config::with_data_dir("paddock-data");
         config.zookeeper = !self.without_zookeeper;
@@ -252,11 +268,11 @@ fn read(path: &Path) -> Result<Vec<Entry>> {
     Ok(file::parse(path, properties::parse)?.into_iter().map(entry).collect())
 }
 
-fn is_line(entry: &Entry) -> bool {
+fn is_server_line(entry: &Entry) -> bool {
     entry.begins(server_lines::PREFIX)
 }
 
-/// Returns whether `entry` is one of `keys`.
+/// Parses `entry` into `target` if it is one of `keys`, and returns whether it is.
 fn apply<T>(keys: &[Key<T>], entry: &Entry, target: &mut T) -> Result<bool> {
     let Some(key) = keys.iter().find(|key| entry.sets(key.name)) else { return Ok(false) };
     if WAIVERS.contains(&key.name) && entry.key != key.name {
@@ -265,17 +281,18 @@ fn apply<T>(keys: &[Key<T>], entry: &Entry, target: &mut T) -> Result<bool> {
     entry.parse(|value| (key.apply)(target, value)).map(|()| true)
 }
 
-/// Returns whether `entry` is one of `refusals` that asks for nothing.
-fn refuse(refusals: &[Refusal], entry: &Entry) -> Result<bool> {
+/// Fails if `entry` is one of `refusals` and asks for its feature. Otherwise returns whether it is
+/// one of them.
+fn check_refusals(refusals: &[Refusal], entry: &Entry) -> Result<bool> {
     let refusal = refusals.iter().find(|refusal| entry.matches(refusal.name));
     let Some(refusal) = refusal else { return Ok(false) };
-    match refusal.unless.is_some_and(|value| entry.value.eq_ignore_ascii_case(value)) {
-        true => Ok(true),
-        false => Err(entry.error(format!("Paddock does not support {}", refusal.feature))),
+    if refusal.unless.is_some_and(|value| entry.value.eq_ignore_ascii_case(value)) {
+        return Ok(true);
     }
+    Err(entry.error(format!("Paddock does not support {}", refusal.feature)))
 }
 
-/// As in ZooKeeper, the member's line decides.
+/// Warns if `peerType` disagrees with the member's own line. As in ZooKeeper, the line decides.
 fn check_role(peer_type: &Entry, ensemble: &Ensemble) -> Result {
     let is_observer = peer_type.parse(membership::is_observer)?;
     if ensemble.members.voters().any(|id| id == ensemble.id) == is_observer {

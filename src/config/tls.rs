@@ -3,8 +3,8 @@
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use super::Config;
-use super::keys::{Key, Refusal, refuse};
-use super::values::{Parsed, boolean, host, list, number, path, text};
+use super::keys::{Key, Refusal, keys, refuse};
+use super::values::{Parsed, boolean, host, list, number, path};
 use crate::tls::{ClientAuth, Role, Settings, Usage};
 
 /// How ZooKeeper's connections are encrypted. Eureka has settings of its own.
@@ -31,9 +31,9 @@ pub struct Tls {
     /// Whether the admin port speaks only HTTPS. As in ZooKeeper, it uses the stores in `peers`.
     /// `admin.forceHttps`.
     pub encrypts_admin: bool,
-    /// Whether it speaks HTTPS beside HTTP. `admin.portUnification`.
+    /// Whether the admin port speaks HTTPS beside HTTP. `admin.portUnification`.
     pub unifies_admin_port: bool,
-    /// Whether its HTTPS callers must show a certificate. `admin.needClientAuth`.
+    /// Whether the admin port's HTTPS callers must show a certificate. `admin.needClientAuth`.
     pub admin_needs_certificate: bool,
 }
 
@@ -113,117 +113,92 @@ impl Tls {
     }
 }
 
-/// The keys in brackets, and then each of the others once for clients and once for peers.
-macro_rules! keys {
-    ([$($key:expr,)*] $($name:literal, $flag:literal, $hint:literal, $help:literal, $apply:expr;)*) => {
-        &[
-            $($key,)*
-            $(Key {
-                name: concat!("ssl.", $name),
-                flag: concat!("tls-", $flag),
-                hint: Some($hint),
-                help: $help,
-                apply: |config, value| apply($apply, &mut config.tls.clients, value),
-            },)*
-            $(Key {
-                name: concat!("ssl.quorum.", $name),
-                flag: concat!("peer-tls-", $flag),
-                hint: Some($hint),
-                help: concat!("between members: ", $help),
-                apply: |config, value| apply($apply, &mut config.tls.peers, value),
-            },)*
-        ]
+/// Like [`keys!`] for the rows in brackets. Each row after them becomes two keys: `ssl.NAME` for
+/// clients, and `ssl.quorum.NAME` for the links between members. Those set a field of `tls`, unless
+/// the value is empty, which to ZooKeeper means "not set".
+macro_rules! tls_keys {
+    (|$config:ident, $tls:ident, $value:ident| [$($rows:tt)*]
+        $($name:literal, $flag:literal, $hint:literal, $help:literal, $apply:expr;)*
+    ) => {
+        keys! { |$config, $value|
+            $($rows)*
+            $(concat!("ssl.", $name), concat!("tls-", $flag), $hint, $help,
+                tls_keys!(@set $tls, $config.tls.clients, $value, $apply);)*
+            $(concat!("ssl.quorum.", $name), concat!("peer-tls-", $flag), $hint,
+                concat!("between members: ", $help),
+                tls_keys!(@set $tls, $config.tls.peers, $value, $apply);)*
+        }
+    };
+    (@set $tls:ident, $settings:expr, $value:ident, $apply:expr) => {
+        if !$value.is_empty() {
+            #[allow(unused_variables)]
+            let $tls = &mut $settings;
+            $apply;
+        }
     };
 }
 
-pub const KEYS: &[Key] = keys! {
+pub const KEYS: &[Key] = tls_keys! { |config, tls, value|
     [
-        Key {
-            name: "secureClientPort",
-            flag: "secure-port",
-            hint: Some("PORT"),
-            help: "port for clients that speak TLS; without --port it is the only one",
-            apply: |config, value| number(value).map(|port| config.tls.port = Some(port)),
-        },
-        Key {
-            name: "secureClientPortAddress",
-            flag: "secure-bind",
-            hint: Some("ADDRESS"),
-            help: "address for clients that speak TLS (default 127.0.0.1; with --config, all)",
-            apply: |config, value| host(value).map(|ip| config.tls.ip = ip),
-        },
-        Key {
-            name: "client.portUnification",
-            flag: "port-unification",
-            hint: None,
-            help: "take TLS on the plain port too",
-            apply: |config, value| boolean(value).map(|on| config.tls.unifies_client_port = on),
-        },
-        Key {
-            name: "sslQuorum",
-            flag: "peer-tls",
-            hint: None,
-            help: "encrypt the links between members",
-            apply: |config, value| boolean(value).map(|on| config.tls.encrypts_peers = on),
-        },
-        Key {
-            name: "portUnification",
-            flag: "peer-port-unification",
-            hint: None,
-            help: "take links from members both with and without TLS",
-            apply: |config, value| boolean(value).map(|on| config.tls.unifies_peer_port = on),
-        },
-        Key {
-            name: "admin.forceHttps",
-            flag: "admin-https",
-            hint: None,
-            help: "serve only HTTPS on the admin port, with the --peer-tls-* stores",
-            apply: |config, value| boolean(value).map(|on| config.tls.encrypts_admin = on),
-        },
-        Key {
-            name: "admin.portUnification",
-            flag: "admin-port-unification",
-            hint: None,
-            help: "serve both HTTP and HTTPS on the admin port",
-            apply: |config, value| boolean(value).map(|on| config.tls.unifies_admin_port = on),
-        },
-        Key {
-            name: "admin.needClientAuth",
-            flag: "admin-need-client-auth",
-            hint: None,
-            help: "HTTPS callers of the admin port must show a trusted certificate",
-            apply: |config, value| boolean(value).map(|on| config.tls.admin_needs_certificate = on),
-        },
+        "secureClientPort", "secure-port", "PORT",
+            "port for clients that speak TLS; without --port it is the only one",
+            config.tls.port = Some(number(value)?);
+        "secureClientPortAddress", "secure-bind", "ADDRESS",
+            "address for clients that speak TLS (default 127.0.0.1; with --config, all)",
+            config.tls.ip = host(value)?;
+        "client.portUnification", "port-unification", "",
+            "take TLS on the plain port too",
+            config.tls.unifies_client_port = boolean(value)?;
+        "sslQuorum", "peer-tls", "",
+            "encrypt the links between members",
+            config.tls.encrypts_peers = boolean(value)?;
+        "portUnification", "peer-port-unification", "",
+            "take links from members both with and without TLS",
+            config.tls.unifies_peer_port = boolean(value)?;
+        "admin.forceHttps", "admin-https", "",
+            "serve only HTTPS on the admin port, with the --peer-tls-* stores",
+            config.tls.encrypts_admin = boolean(value)?;
+        "admin.portUnification", "admin-port-unification", "",
+            "serve both HTTP and HTTPS on the admin port",
+            config.tls.unifies_admin_port = boolean(value)?;
+        "admin.needClientAuth", "admin-need-client-auth", "",
+            "HTTPS callers of the admin port must show a trusted certificate",
+            config.tls.admin_needs_certificate = boolean(value)?;
     ]
     "keyStore.location", "key-store", "FILE", "this server's key and certificate, PEM or PKCS#12",
-        |tls, value| path(value).map(|path| tls.key_store.path = Some(path));
+        tls.key_store.path = Some(path(value)?);
     "keyStore.password", "key-store-password", "PASSWORD", "opens the key store",
-        |tls, value| text(value).map(|text| tls.key_store.password = Some(text));
+        tls.key_store.password = Some(value.into());
     "keyStore.passwordPath", "key-store-password-file", "FILE", "holds the key store's password",
-        |tls, value| path(value).map(|path| tls.key_store.password_path = Some(path));
+        tls.key_store.password_path = Some(path(value)?);
     "keyStore.type", "key-store-type", "TYPE", "PEM or PKCS12; not needed, since it is detected",
-        |_, value| store_type(value);
+        store_type(value)?;
     "trustStore.location", "trust-store", "FILE", "the certificates that are trusted",
-        |tls, value| path(value).map(|path| tls.trust_store.path = Some(path));
+        tls.trust_store.path = Some(path(value)?);
     "trustStore.password", "trust-store-password", "PASSWORD", "opens the trust store",
-        |tls, value| text(value).map(|text| tls.trust_store.password = Some(text));
-    "trustStore.passwordPath", "trust-store-password-file", "FILE", "holds the trust store's password",
-        |tls, value| path(value).map(|path| tls.trust_store.password_path = Some(path));
-    "trustStore.type", "trust-store-type", "TYPE", "PEM or PKCS12; not needed, since it is detected",
-        |_, value| store_type(value);
-    "clientAuth", "client-auth", "need|want|none", "whether clients show certificates (default need)",
-        |tls, value| value.parse().map(|choice| tls.client_auth = choice);
-    "hostnameVerification", "verify-hosts", "true|false", "false checks no host name (default true)",
-        |tls, value| boolean(value).map(|on| tls.verify_host_names = on);
+        tls.trust_store.password = Some(value.into());
+    "trustStore.passwordPath", "trust-store-password-file", "FILE",
+        "holds the trust store's password",
+        tls.trust_store.password_path = Some(path(value)?);
+    "trustStore.type", "trust-store-type", "TYPE",
+        "PEM or PKCS12; not needed, since it is detected",
+        store_type(value)?;
+    "clientAuth", "client-auth", "need|want|none",
+        "whether clients show certificates (default need)",
+        tls.client_auth = value.parse()?;
+    "hostnameVerification", "verify-hosts", "true|false",
+        "false checks no host name (default true)",
+        tls.verify_host_names = boolean(value)?;
     "clientHostnameVerification", "verify-client-hosts", "true|false",
         "whether a client's certificate must name its host (default false; for peers, true)",
-        |tls, value| boolean(value).map(|on| tls.verify_client_host_names = on);
-    "protocol", "protocol", "VERSION", "the newest version of TLS, if none are listed (default TLSv1.3)",
-        newest_protocol;
+        tls.verify_client_host_names = boolean(value)?;
+    "protocol", "protocol", "VERSION",
+        "the newest version of TLS, if none are listed (default TLSv1.3)",
+        newest_protocol(tls, value)?;
     "enabledProtocols", "protocols", "LIST", "the versions allowed (default TLSv1.2,TLSv1.3)",
-        |tls, value| list(value).map(|names| tls.protocols = names);
+        tls.protocols = list(value)?;
     "ciphersuites", "cipher-suites", "LIST", "the suites allowed, by Java's names (default all)",
-        |tls, value| list(value).map(|names| tls.cipher_suites = names);
+        tls.cipher_suites = list(value)?;
 };
 
 const REVOCATION: &str = "checking for revoked certificates";
@@ -237,19 +212,11 @@ pub const REFUSALS: &[Refusal] = &[
     refuse("com.sun.net.ssl.checkRevocation", Some("false"), REVOCATION),
     refuse("ssl.context.supplier.class", Some(""), JAVA_CONTEXT),
     refuse("ssl.quorum.context.supplier.class", Some(""), JAVA_CONTEXT),
-    refuse("ssl.authProvider", Some("x509"), "a Java class that judges certificates"),
+    refuse("ssl.authProvider", Some("x509"), "a Java class that checks certificates"),
 ];
 
-/// As in ZooKeeper, an empty value is as good as none.
-fn apply(
-    set: fn(&mut Settings, &str) -> Parsed<()>,
-    tls: &mut Settings,
-    value: &str,
-) -> Parsed<()> {
-    if value.is_empty() { Ok(()) } else { set(tls, value) }
-}
-
-/// Java reads a PKCS#12 file that is said to be JKS, and keytool has long made such files.
+/// Checks a store's stated type. JKS passes, since keytool makes PKCS#12 files under that name and
+/// Java reads them. A real JKS file fails when it is opened.
 pub fn store_type(value: &str) -> Parsed<()> {
     match value.to_ascii_uppercase().as_str() {
         "PEM" | "PKCS12" | "JKS" => Ok(()),
@@ -257,6 +224,7 @@ pub fn store_type(value: &str) -> Parsed<()> {
     }
 }
 
+/// Applies `ssl.protocol`, the newest version allowed. A list of versions overrules it.
 pub fn newest_protocol(tls: &mut Settings, value: &str) -> Parsed<()> {
     match value.to_ascii_uppercase().as_str() {
         "TLSV1.2" if tls.protocols.is_empty() => tls.protocols.push("TLSv1.2".into()),

@@ -1,4 +1,5 @@
-//! Whether settings make sense together, however they were given.
+//! Checks that the fields of a [`Config`] make sense together, whether they were read or set in
+//! code.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -9,11 +10,12 @@ use super::Config;
 use super::values::Parsed;
 use crate::error::{Error, Result};
 
-/// The four-letter words must read as lengths over the limit, and twice the limit must fit an int.
+/// The highest `jute.maxbuffer`. A four-letter word, read as a packet's length, must exceed it so
+/// that the two can be told apart. Twice it, the longest transaction, must fit an `i32`.
 pub const MAX_REQUEST_BYTES: usize = 512 << 20;
 
 impl Config {
-    /// Leaves the key stores to the start, which reads each as it opens its port.
+    /// Does not open the key stores. The server does that once, as it opens each port.
     pub(crate) fn validate(&self) -> Result {
         #[cfg(feature = "eureka")]
         self.eureka.iter().try_for_each(|eureka| eureka.validate())?;
@@ -25,7 +27,7 @@ impl Config {
             .map_err(Error::Config)
     }
 
-    /// Fails as a start would on a key store or a trust store.
+    /// Opens every key store and trust store in use, for `--check`, which starts no server.
     pub(crate) fn check_stores(&self) -> Result {
         let usages = [
             self.tls.for_clients().filter(|_| self.zookeeper),
@@ -41,7 +43,7 @@ impl Config {
         usages.iter().flatten().try_for_each(|usage| usage.load().map(drop))
     }
 
-    pub(super) fn warn_of_idle_protection(&self) {
+    pub(super) fn warn_of_unused_protection(&self) {
         if self.tls.clients.key_store.path.is_some() && self.tls.for_clients().is_none() {
             warn!("no client uses TLS, since secureClientPort (--secure-port) is not set");
         }
@@ -79,7 +81,7 @@ impl Config {
             format!("{key} must be above zero")
         } else if self.data_dir.is_none() && self.data_log_dir.is_some() {
             "dataLogDir needs a dataDir".into()
-        } else if let Some(path) = self.directory_not_to_create() {
+        } else if let Some(path) = self.missing_directory() {
             format!("{} is not a directory, and datadir.autocreate is false", path.display())
         } else {
             return Ok(());
@@ -87,7 +89,8 @@ impl Config {
         Err(problem)
     }
 
-    fn directory_not_to_create(&self) -> Option<&PathBuf> {
+    /// A data directory that does not exist and may not be created.
+    fn missing_directory(&self) -> Option<&PathBuf> {
         let mut directories = self.data_dir.iter().chain(&self.data_log_dir);
         directories.find(|path| !self.create_directories && !path.is_dir())
     }

@@ -1,4 +1,4 @@
-//! The forms that a setting's value takes. Each error says what was expected.
+//! Parsers for the values of settings. Each error says what was expected.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::PathBuf;
@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use crate::resolver::resolve;
 
+/// The error says what is wrong with the value. The caller adds where it was written.
 pub type Parsed<T> = Result<T, String>;
 
 /// Decimal, or hexadecimal as `jute.maxbuffer` is often written.
@@ -14,10 +15,8 @@ pub fn number<T: TryFrom<i64>>(value: &str) -> Parsed<T> {
         Some(digits) => i64::from_str_radix(digits, 16),
         None => value.parse(),
     };
-    let number = number.map_err(|_| match value.contains('#') {
-        true => "expected a whole number; a comment needs a line of its own",
-        false => "expected a whole number",
-    })?;
+    let advice = if value.contains('#') { "; a comment needs a line of its own" } else { "" };
+    let number = number.map_err(|_| format!("expected a whole number{advice}"))?;
     T::try_from(number).map_err(|_| "the number is out of range".into())
 }
 
@@ -25,7 +24,7 @@ pub fn positive(value: &str) -> Parsed<u64> {
     limit(value)?.ok_or_else(|| "expected a number above zero".into())
 }
 
-/// Zero or less means none.
+/// A limit, where zero or less means that there is none.
 pub fn limit<T: TryFrom<i64>>(value: &str) -> Parsed<Option<T>> {
     (number::<i64>(value)? > 0).then(|| number(value)).transpose()
 }
@@ -64,7 +63,7 @@ pub fn file_location(value: &str) -> Parsed<PathBuf> {
     path(value.strip_prefix("file://").or(value.strip_prefix("file:")).unwrap_or(value))
 }
 
-/// An address or a name.
+/// An IP address, or a name that is resolved now.
 pub fn host(value: &str) -> Parsed<IpAddr> {
     let mut address = SocketAddr::from((Ipv4Addr::UNSPECIFIED, 0));
     set_host(&mut address, value).map(|()| address.ip())
@@ -84,6 +83,11 @@ pub fn set_host(address: &mut SocketAddr, value: &str) -> Parsed<()> {
     Ok(())
 }
 
+/// Whether `path` can stand in a URL without escapes.
+pub fn is_plain_url_path(path: &str) -> bool {
+    path.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"/-._~".contains(&byte))
+}
+
 pub fn digest_id(value: &str) -> Parsed<String> {
     match value.split_once(':') {
         Some((_, hash)) if hash.len() == 28 => Ok(value.into()),
@@ -95,17 +99,17 @@ pub fn text(value: &str) -> Parsed<String> {
     Ok(value.into())
 }
 
-/// Between commas.
+/// The items between commas, trimmed, and without the empty ones.
 pub fn items(value: &str) -> impl Iterator<Item = &str> {
     value.split(',').map(str::trim).filter(|item| !item.is_empty())
 }
 
-/// Between commas or spaces.
+/// The items between commas or spaces.
 pub fn list(value: &str) -> Parsed<Vec<String>> {
     Ok(items(value).flat_map(str::split_whitespace).map(Into::into).collect())
 }
 
-/// The same, in lower case.
+/// A [`list`] in lower case.
 pub fn words(value: &str) -> Parsed<Vec<String>> {
     list(&value.to_ascii_lowercase())
 }

@@ -1,4 +1,4 @@
-//! The settings in force, as they may be shown.
+//! Lists the settings in force, with secrets hidden, for `--check` and the admin commands.
 
 mod ports;
 
@@ -13,7 +13,7 @@ use super::secrets::{HIDDEN, is_secret};
 struct Listing(Vec<(String, String)>);
 
 impl Listing {
-    /// The first value for a key stays.
+    /// Adds a line, unless `key` is listed already.
     fn add(&mut self, key: &str, value: impl Display) {
         if self.0.iter().all(|(other, _)| !other.eq_ignore_ascii_case(key)) {
             let value = if is_secret(key) { HIDDEN.into() } else { value.to_string() };
@@ -36,7 +36,9 @@ impl Config {
             self.list_service(&mut listing);
             self.list_protection(&mut listing);
             self.list_web_ports(&mut listing);
-            self.written.iter().for_each(|(key, value)| listing.add(key, value));
+            for (key, value) in &self.written {
+                listing.add(key, value);
+            }
         }
         if let Some(ensemble) = &self.ensemble {
             listing.add("serverId", ensemble.id);

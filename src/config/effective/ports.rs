@@ -21,7 +21,9 @@ impl Config {
         one_line(&ports.join("; "))
     }
 
-    /// Every client has an address, and every digest password is accepted as some identity.
+    /// The login that clients need. Requiring `ip` keeps nobody out, since every client has an
+    /// address. Nor does `digest`, which accepts any password as some identity, so the text says
+    /// so.
     fn client_login(&self) -> Option<String> {
         let schemes = &self.auth.required_schemes;
         if schemes.is_empty() || self.auth.requires("ip") {

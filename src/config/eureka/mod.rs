@@ -52,13 +52,13 @@ pub struct ServerConfig {
     pub peers: Vec<ServiceUrl>,
     /// Asked every `peer_refresh_interval` for a new `peers`.
     pub peer_source: Option<PeerSource>,
-    /// `peerEurekaNodesUpdateIntervalMs`.
+    /// How often `peer_source` is asked. `peerEurekaNodesUpdateIntervalMs`.
     pub peer_refresh_interval: Duration,
-    /// This server's own URL, where its host and port do not give it away. `myUrl`.
+    /// This server's own URL, where its host and port do not identify it. `myUrl`.
     pub own_url: Option<ServiceUrl>,
-    /// `peerNodeConnectTimeoutMs`.
+    /// How long connecting to a peer may take. `peerNodeConnectTimeoutMs`.
     pub peer_connect_timeout: Duration,
-    /// `peerNodeReadTimeoutMs`.
+    /// How long a peer's answer may take. `peerNodeReadTimeoutMs`.
     pub peer_read_timeout: Duration,
     /// How long a change waits for a peer that is away. `maxTimeForReplication`.
     pub max_replication_delay: Duration,
@@ -136,7 +136,7 @@ impl Default for ServerConfig {
 impl ServerConfig {
     pub(crate) fn validate(&self) -> Result<(), Error> {
         const YEAR: Duration = Duration::from_secs(365 * 86_400);
-        let is_odd = |time: Duration| time.is_zero() || time > YEAR;
+        let is_out_of_range = |time: Duration| time.is_zero() || time > YEAR;
         let times = [
             ("peerEurekaNodesUpdateIntervalMs", self.peer_refresh_interval),
             ("peerNodeConnectTimeoutMs", self.peer_connect_timeout),
@@ -144,7 +144,7 @@ impl ServerConfig {
             ("maxTimeForReplication", self.max_replication_delay),
             ("retentionTimeInMSInDeltaQueue", self.delta_retention),
         ];
-        let problem = match times.into_iter().find(|&(_, time)| is_odd(time)) {
+        let problem = match times.into_iter().find(|&(_, time)| is_out_of_range(time)) {
             Some((key, _)) => format!("{key} must be above zero and at most a year"),
             None if self.wait_when_empty > YEAR => {
                 "waitTimeInMsWhenSyncEmpty exceeds a year".into()
@@ -190,7 +190,7 @@ pub struct Credentials {
 }
 
 impl Credentials {
-    /// Both as plain text.
+    /// Takes the user and the password as plain text.
     pub fn new(user: impl Into<String>, password: impl Into<String>) -> Self {
         Self { user: user.into(), password: password.into() }
     }

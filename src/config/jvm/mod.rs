@@ -1,4 +1,7 @@
 //! The settings that ZooKeeper gets from its environment, most of them as options to its JVM.
+//!
+//! Deployments often ask for SASL or TLS only there, so reading the `zoo.cfg` alone would open a
+//! port that ZooKeeper had protected.
 
 pub mod options;
 mod scripts;
@@ -12,7 +15,7 @@ use super::properties::printable;
 use crate::error::{Error, Result};
 use options::{Options, Program, value_of};
 
-/// The beginnings of the properties that ZooKeeper heeds.
+/// The beginnings of the properties that ZooKeeper reads.
 const PREFIXES: [&str; 6] = [
     "zookeeper.",
     "jute.",
@@ -48,7 +51,8 @@ impl Settings {
             for &(key, value) in &properties {
                 self.define_property(key, value, format!("{variable}: -D{}", printable(key)));
             }
-            // They go unnamed, since one may be the rest of a password that has a space in it.
+            // The other options go unnamed, since one may be the rest of a password that has a
+            // space in it.
             let others = words.len() - properties.len();
             if others > 0 && !properties.is_empty() {
                 info!("{variable}: ignored {others} of its options, which are not ZooKeeper's");
@@ -58,11 +62,10 @@ impl Settings {
     }
 
     fn define_property(&mut self, key: &str, value: &str, source: String) {
-        let entry = Entry::new(short(key), value, source);
-        // ZooKeeper takes only its own properties from the file.
+        let entry = Entry::new(without_prefix(key), value, source);
+        // In ZooKeeper the file overrules a property, but only one that begins with `zookeeper.`.
         match self.get(&entry.key).filter(|old| old.is_from_file && key.starts_with("zookeeper.")) {
             Some(old) if old.value == entry.value => {}
-            // As in ZooKeeper, so that a deployment keeps what it had.
             Some(old) => warn!("{}: ignored, since it is set at {}", entry.source, old.source),
             None => self.put(entry),
         }
@@ -82,11 +85,11 @@ fn refuse_image_variables(variables: &[(String, String)]) -> Result {
     Ok(())
 }
 
-/// The key and value of a `-D` option, if ZooKeeper heeds it.
+/// The key and value of a `-D` option, if ZooKeeper reads it.
 fn property(word: &str) -> Option<(&str, &str)> {
     options::definition(word).filter(|(key, _)| PREFIXES.iter().any(|start| key.starts_with(start)))
 }
 
-fn short(key: &str) -> &str {
+fn without_prefix(key: &str) -> &str {
     key.strip_prefix("zookeeper.").unwrap_or(key)
 }

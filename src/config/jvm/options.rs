@@ -20,7 +20,7 @@ enum Syntax {
     Spaces,
     /// At spaces outside quotes, which are removed.
     Quotes,
-    /// The same, with `#` comments, and with backslash escapes inside quotes.
+    /// Like `Quotes`, with `#` comments, and with backslash escapes inside quotes.
     ArgumentFile,
 }
 
@@ -158,7 +158,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn quotes_count_only_where_the_jvm_or_the_script_heeds_them() {
+    fn quotes_count_only_where_the_jvm_or_the_script_reads_them() {
         let text = " -Da='x y'\t\"-Db=it's\" -Dc=#\\ ";
         assert_eq!(split(text, Syntax::Quotes).unwrap(), ["-Da=x y", "-Db=it's", "-Dc=#\\"]);
         assert_eq!(split(text, Syntax::Spaces).unwrap()[..2], ["-Da='x", "y'"]);

@@ -1,10 +1,13 @@
-//! The shell scripts that give ZooKeeper its options. Paddock reads them, and never runs them.
+//! The shell scripts that give ZooKeeper its options.
+//!
+//! Paddock never runs them. It only looks in them for settings that it was not given, and then
+//! stops the start, since such a setting may protect a port.
 
 use std::io::ErrorKind;
 use std::path::Path;
 
 use super::options::{OPTIONS_FILE, value_of};
-use super::{property, short};
+use super::{property, without_prefix};
 use crate::config::Settings;
 use crate::config::auth::{SUPER_DIGEST, SUPER_DIGEST_FILE};
 use crate::config::file::{self, NOT_UTF8};
@@ -44,7 +47,7 @@ impl Settings {
             }
             text => text?,
         };
-        let flags = self.flags_lacking(&text);
+        let flags = self.missing_flags(&text);
         let problem = if !flags.is_empty() {
             format!(
                 "has settings that Paddock was not given, and Paddock does not run it; pass these \
@@ -61,17 +64,18 @@ impl Settings {
         Err(Error::Config(format!("{} {problem}", script.display())))
     }
 
-    fn flags_lacking(&self, script: &str) -> Vec<String> {
+    /// The `-D` options in `script` that these settings lack, with values that are safe to show.
+    fn missing_flags(&self, script: &str) -> Vec<String> {
         let mut flags = Vec::new();
         for (key, value) in properties_in(script) {
-            let treatment = treatment(short(key));
-            if treatment == Some(Treatment::Ignored) || self.is_given(short(key)) {
+            let treatment = treatment(without_prefix(key));
+            if treatment == Some(Treatment::Ignored) || self.is_given(without_prefix(key)) {
                 continue;
             }
             // Of a key that is not known, there is no telling whether it is secret.
             let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"._-/:,".contains(&byte);
-            let is_fit = treatment.is_some() && !is_secret(key) && value.bytes().all(is_plain);
-            let value = if is_fit && !value.is_empty() { value } else { "..." };
+            let can_show = treatment.is_some() && !is_secret(key) && value.bytes().all(is_plain);
+            let value = if can_show && !value.is_empty() { value } else { "..." };
             flags.push(format!("-D{key}={value}"));
         }
         flags.sort();
@@ -79,7 +83,7 @@ impl Settings {
         flags
     }
 
-    /// A secret may be given in a file instead.
+    /// Whether `key` is set, either itself or by the key that names a file with its secret.
     fn is_given(&self, key: &str) -> bool {
         let path_key = format!("{key}Path");
         let file_key = if key == SUPER_DIGEST { SUPER_DIGEST_FILE } else { &path_key };
@@ -87,7 +91,7 @@ impl Settings {
     }
 }
 
-/// Whether it runs another script, or names a file of options for the JVM.
+/// Whether `script` runs another script, or names a file of options for the JVM.
 fn reads_other_files(script: &str) -> bool {
     script.lines().any(|line| {
         let words = line.split([' ', '\t', ';', '"', '\'']).filter(|word| !word.is_empty());
@@ -103,7 +107,8 @@ fn reads_other_files(script: &str) -> bool {
     })
 }
 
-/// The properties outside comments and outside `CLIENT_JVMFLAGS`, as far as can be told without a shell.
+/// ZooKeeper's properties in `script`, outside comments and `CLIENT_JVMFLAGS`, as far as can be
+/// told without a shell.
 fn properties_in(script: &str) -> Vec<(&str, &str)> {
     let (mut properties, mut is_for_clients) = (Vec::new(), false);
     // The quote that is open, which may span lines.

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{Key, Refusal, refuse};
+use super::{Key, Refusal, keys, refuse};
 use crate::config::ensemble::MIN_SECRET_BYTES;
 use crate::config::values::{Parsed, boolean, path};
 use crate::config::{Ensemble, file};
@@ -10,56 +10,32 @@ use crate::config::{Ensemble, file};
 pub const STANDALONE_ENABLED: &str = "standaloneEnabled";
 
 /// A single server reads these too, since they decide how it answers `reconfig`.
-pub const KEYS: &[Key] = &[Key {
-    name: "reconfigEnabled",
-    flag: "reconfig-enabled",
-    hint: None,
-    help: "let reconfig change an ensemble's members",
-    apply: |config, value| boolean(value).map(|on| config.reconfig_enabled = on),
-}];
+pub const KEYS: &[Key] = keys! { |config, value|
+    "reconfigEnabled", "reconfig-enabled", "",
+        "let reconfig change an ensemble's members",
+        config.reconfig_enabled = boolean(value)?;
+};
 
 /// A single server ignores these.
-pub const MEMBER_KEYS: &[Key<Ensemble>] = &[
-    Key {
-        name: "peerSecretFile",
-        flag: "peer-secret-file",
-        hint: Some("FILE"),
-        help: "holds a secret that all members share; without one, peers are known by address",
-        apply: |ensemble, value| secret(&path(value)?).map(|bytes| ensemble.secret = Some(bytes)),
-    },
-    Key {
-        name: "quorumListenOnAllIPs",
-        flag: "peer-bind-all",
-        hint: None,
-        help: "listen for peers on every address, not only on this member's host",
-        apply: |ensemble, value| boolean(value).map(|on| ensemble.listen_on_all_addresses = on),
-    },
-    Key {
-        name: "readonlymode.enabled",
-        flag: "read-only-mode",
-        hint: None,
-        help: "without a quorum, serve reads to clients that allow it",
-        apply: |ensemble, value| boolean(value).map(|on| ensemble.read_only_mode = on),
-    },
-    Key {
-        name: STANDALONE_ENABLED,
-        flag: "standalone-enabled",
-        hint: Some("true|false"),
-        help: "false makes an ensemble of a single server.N line, and lets reconfig leave one \
-               voter (default true)",
-        apply: |ensemble, value| {
-            boolean(value).map(|on| ensemble.min_voters = if on { 2 } else { 1 })
-        },
-    },
-    Key {
-        name: "db.autocreate",
-        flag: "db-autocreate",
-        hint: Some("true|false"),
-        help: "false founds a cluster without data only if the data directory has a file named \
-               initialize (default true)",
-        apply: |ensemble, value| boolean(value).map(|on| ensemble.create_database = on),
-    },
-];
+pub const MEMBER_KEYS: &[Key<Ensemble>] = keys! { |ensemble, value|
+    "peerSecretFile", "peer-secret-file", "FILE",
+        "holds a secret that all members share; without one, peers are known by address",
+        ensemble.secret = Some(secret(&path(value)?)?);
+    "quorumListenOnAllIPs", "peer-bind-all", "",
+        "listen for peers on every address, not only on this member's host",
+        ensemble.listen_on_all_addresses = boolean(value)?;
+    "readonlymode.enabled", "read-only-mode", "",
+        "without a quorum, serve reads to clients that allow it",
+        ensemble.read_only_mode = boolean(value)?;
+    STANDALONE_ENABLED, "standalone-enabled", "true|false",
+        "false makes an ensemble of a single server.N line, and lets reconfig leave one voter \
+         (default true)",
+        ensemble.min_voters = if boolean(value)? { 2 } else { 1 };
+    "db.autocreate", "db-autocreate", "true|false",
+        "false founds a cluster without data only if the data directory has a file named \
+         initialize (default true)",
+        ensemble.create_database = boolean(value)?;
+};
 
 pub const MEMBER_REFUSALS: &[Refusal] = &[
     refuse("group.", None, "hierarchical quorums"),

@@ -1,6 +1,7 @@
 //! ZooKeeper's settings that have no effect on Paddock. None of them asks for protection.
 
-/// Groups of names, separated by spaces. A name that ends in a dot stands for all that begin with it.
+/// Groups of names, separated by spaces. A name that ends in a dot stands for all that begin with
+/// it.
 pub const NAMES: &[&str] = &[
     // The JVM and its logging.
     "com.sun. file.encoding java.awt. java.io. java.library.path java.net. java.rmi. \

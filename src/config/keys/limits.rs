@@ -2,61 +2,33 @@
 
 use log::warn;
 
-use super::Key;
+use super::{Key, keys};
 use crate::config::validation::MAX_REQUEST_BYTES;
 use crate::config::values::*;
 
-pub const KEYS: &[Key] = &[
-    Key {
-        name: "maxClientCnxns",
-        flag: "max-client-connections",
-        hint: Some("N"),
-        help: "most connections from one address; 0 is no limit (default 0; with --config, 60)",
-        apply: |config, value| limit(value).map(|max| config.max_connections_per_address = max),
-    },
-    Key {
-        name: "maxCnxns",
-        flag: "max-connections",
-        hint: Some("N"),
-        help: "most connections in all; 0 is no limit (default 0)",
-        apply: |config, value| limit(value).map(|max| config.max_connections = max),
-    },
-    Key {
-        name: "jute.maxbuffer",
-        flag: "max-request-size",
-        hint: Some("BYTES"),
-        help: "longest request, up to 512 MiB (default 1048575)",
-        apply: |config, value| request_bytes(value).map(|bytes| config.max_request_bytes = bytes),
-    },
-    Key {
-        name: "globalOutstandingLimit",
-        flag: "max-outstanding-requests",
-        hint: Some("N"),
-        help: "most requests in flight on all connections; 0 is no limit (default 100000)",
-        apply: |config, value| limit(value).map(|max| config.max_outstanding_requests = max),
-    },
-    Key {
-        name: "maxWatches",
-        flag: "max-watches",
-        hint: Some("N"),
-        help: "most watches on all connections; 0 is no limit (default 10000000)",
-        apply: |config, value| limit(value).map(|max| config.max_watches = max),
-    },
-    Key {
-        name: "maxBufferedBytes",
-        flag: "max-buffered-bytes",
-        hint: Some("BYTES"),
-        help: "most memory for requests and replies; 0 is no limit (default 1 GiB)",
-        apply: |config, value| limit(value).map(|max| config.max_buffered_bytes = max),
-    },
-    Key {
-        name: "enforceQuota",
-        flag: "enforce-quota",
-        hint: None,
-        help: "refuse writes that pass a hard quota, and log those that pass a soft one",
-        apply: |config, value| boolean(value).map(|on| config.enforce_quota = on),
-    },
-];
+pub const KEYS: &[Key] = keys! { |config, value|
+    "maxClientCnxns", "max-client-connections", "N",
+        "most connections from one address; 0 is no limit (default 0; with --config, 60)",
+        config.max_connections_per_address = limit(value)?;
+    "maxCnxns", "max-connections", "N",
+        "most connections in all; 0 is no limit (default 0)",
+        config.max_connections = limit(value)?;
+    "jute.maxbuffer", "max-request-size", "BYTES",
+        "longest request, up to 512 MiB (default 1048575)",
+        config.max_request_bytes = request_bytes(value)?;
+    "globalOutstandingLimit", "max-outstanding-requests", "N",
+        "most requests in flight on all connections; 0 is no limit (default 100000)",
+        config.max_outstanding_requests = limit(value)?;
+    "maxWatches", "max-watches", "N",
+        "most watches on all connections; 0 is no limit (default 10000000)",
+        config.max_watches = limit(value)?;
+    "maxBufferedBytes", "max-buffered-bytes", "BYTES",
+        "most memory for requests and replies; 0 is no limit (default 1 GiB)",
+        config.max_buffered_bytes = limit(value)?;
+    "enforceQuota", "enforce-quota", "",
+        "refuse writes that pass a hard quota, and log those that pass a soft one",
+        config.enforce_quota = boolean(value)?;
+};
 
 /// ZooKeeper takes any int, and the largest are written to mean that there is no limit.
 fn request_bytes(value: &str) -> Parsed<usize> {

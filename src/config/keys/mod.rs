@@ -25,6 +25,24 @@ pub struct Key<T = Config> {
     pub(super) apply: fn(&mut T, &str) -> Parsed<()>,
 }
 
+/// Makes a table of [`Key`]s. Each row has the name, the flag, the hint (empty for a switch), the
+/// help, and a statement that parses the value into its field, with `?` for a bad value.
+macro_rules! keys {
+    (|$target:ident, $value:ident| $($name:expr, $flag:expr, $hint:expr, $help:expr, $apply:expr;)*) => {
+        &[$(Key {
+            name: $name,
+            flag: $flag,
+            hint: if $hint.is_empty() { None } else { Some($hint) },
+            help: $help,
+            apply: |$target, $value| {
+                $apply;
+                Ok(())
+            },
+        }),*]
+    };
+}
+pub(super) use keys;
+
 /// A setting that asks for protection which Paddock cannot give, and so stops the start.
 pub struct Refusal {
     /// A name that ends in a dot stands for all that begin with it.

@@ -13,7 +13,9 @@ fn load_with(text: impl AsRef<[u8]>, definitions: &[&str]) -> Result<Config, Str
     let path = directory.path().join("zoo.cfg");
     std::fs::write(&path, text).unwrap();
     let config = Settings::from_zoo_cfg(&path).and_then(|mut settings| {
-        definitions.iter().for_each(|definition| settings.define(definition));
+        for definition in definitions {
+            settings.define(definition);
+        }
         settings.into_config()
     });
     config.map_err(|error| error.to_string().replace(&path.display().to_string(), "zoo.cfg"))
