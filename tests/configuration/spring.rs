@@ -1,7 +1,11 @@
 use std::ffi::OsStr;
+use std::fs::{self, Permissions};
 use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::process::CommandExt;
+use std::process::Command;
 
 use crate::support::assert_contains;
 use crate::support::process::Paddock;
@@ -72,6 +76,30 @@ fn what_is_not_supported_is_refused_with_a_waiver_that_works() {
         let waiver = message.split(' ').find(|word| word.starts_with("-D")).unwrap();
         check_file(case, &format!("{file} {waiver}")).unwrap();
     }
+}
+
+#[test]
+fn a_config_directory_that_cannot_be_listed_stops_the_start() {
+    let home = tempfile::tempdir().unwrap();
+    let [program, config, jar] = ["paddock", "config", "jar"].map(|name| home.path().join(name));
+    fs::create_dir(&config).unwrap();
+    fs::create_dir(&jar).unwrap();
+    fs::write(jar.join("application.yml"), "").unwrap();
+    // Root can list any directory, so it runs a copy of the program as nobody.
+    let copy = Command::new("cp").arg(env!("CARGO_BIN_EXE_paddock")).arg(&program).status();
+    assert!(copy.unwrap().success());
+    let mut command = Command::new(program);
+    if config.metadata().unwrap().uid() == 0 {
+        command.uid(65534);
+    }
+    command.env_clear().current_dir(&home);
+    command.args(["--no-zookeeper", "--eureka-config", "jar/application.yml"]);
+
+    fs::set_permissions(&home, Permissions::from_mode(0o755)).unwrap();
+    fs::set_permissions(&config, Permissions::from_mode(0o111)).unwrap();
+    let outcome = check(&mut command);
+    fs::set_permissions(&config, Permissions::from_mode(0o755)).unwrap();
+    assert_contains(&outcome.unwrap_err(), "Spring may have read a password there");
 }
 
 #[test]

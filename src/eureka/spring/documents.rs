@@ -1,19 +1,20 @@
-//! The formats that settings are written in, each read into a list of properties.
+//! Reads a file, a variable or a config tree into documents: flat lists of keys and values.
 
 use std::collections::HashMap;
 use std::fs;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use super::layers::{Layers, Origin};
 use super::yaml;
-use crate::config::file::{self, Mistake};
+use crate::config::file::{self, LineError};
 use crate::config::properties::{self, Property, printable};
 use crate::error::{Error, FileContext, Result};
 
 /// From the weakest to the strongest, as Spring ranks them.
 pub const EXTENSIONS: [&str; 4] = ["yaml", "yml", "xml", "properties"];
 
-/// For the files and directories of one config tree, which may link to itself.
+/// The most files and directories in one config tree, which may link to itself.
 const MAX_TREE_ENTRIES: usize = 1000;
 
 /// The line of a property whose source has no lines.
@@ -48,7 +49,7 @@ impl Document {
         Self { name, properties, is_profile_specific: false }
     }
 
-    /// From keys and values. A key is named in messages straight after `name`.
+    /// A document without lines. Messages put a key straight after `name`, as in `-Dkey`.
     pub fn from_pairs<'a>(name: String, pairs: impl Iterator<Item = (&'a str, &'a str)>) -> Self {
         let property = |(key, value): (&str, &str)| Property {
             line: NO_LINE,
@@ -80,7 +81,7 @@ impl Document {
         }
     }
 
-    /// Its settings alone.
+    /// This document's settings alone.
     pub fn to_layers(&self) -> Layers {
         let mut layers = Layers::default();
         self.add_to(&mut layers, Origin::File);
@@ -96,7 +97,7 @@ impl Document {
     }
 }
 
-/// `layers` with `documents`, of which the later wins.
+/// A copy of `layers` with `documents` added, of which the later wins.
 pub fn merge<'a>(layers: &Layers, documents: impl IntoIterator<Item = &'a Document>) -> Layers {
     let mut merged = layers.clone();
     for document in documents {
@@ -105,14 +106,33 @@ pub fn merge<'a>(layers: &Layers, documents: impl IntoIterator<Item = &'a Docume
     merged
 }
 
+/// Whether there may be a file at `path`. A broken link counts, and so does a path in a directory
+/// that is closed to this user. Reading either fails, which is better than leaving its settings
+/// out.
+pub fn may_exist(path: &Path) -> bool {
+    match path.symlink_metadata() {
+        Ok(_) => true,
+        Err(error) => !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory),
+    }
+}
+
+pub fn stem(path: &Path) -> String {
+    path.file_stem().unwrap_or_default().to_string_lossy().into_owned()
+}
+
 /// The one of [`EXTENSIONS`] that `path` has, in any letter case.
 pub fn extension_of(path: &Path) -> Option<&'static str> {
     let found = path.extension()?;
     EXTENSIONS.into_iter().find(|extension| found.eq_ignore_ascii_case(extension))
 }
 
+/// Reads a file in the format that its name gives.
+pub fn from_file(path: &Path) -> Result<Vec<Document>> {
+    from_file_as(path, extension_of(path))
+}
+
 /// Reads a file in the format that `extension` stands for.
-pub fn from_file(path: &Path, extension: Option<&str>) -> Result<Vec<Document>> {
+pub fn from_file_as(path: &Path, extension: Option<&str>) -> Result<Vec<Document>> {
     let name = path.display().to_string();
     let parser = match extension {
         Some("properties") => split_properties,
@@ -162,7 +182,8 @@ pub fn from_tree(root: &Path) -> Result<Document> {
     Ok(Document::from_pairs(format!("{}: ", root.display()), pairs))
 }
 
-/// In the order of their names, and without Kubernetes's `..data` and the like.
+/// The paths in `directory`, in the order of their names, and without Kubernetes's `..data` and the
+/// like.
 pub fn visible_entries(directory: &Path) -> Result<Vec<PathBuf>> {
     // The empty path is the working directory.
     let names = fs::read_dir(directory.join(".")).and_then(|entries| {
@@ -175,7 +196,7 @@ pub fn visible_entries(directory: &Path) -> Result<Vec<PathBuf>> {
 }
 
 /// Spring divides a properties file at the comment `#---`.
-fn split_properties(text: &str) -> Result<Vec<Vec<Property>>, Mistake> {
+fn split_properties(text: &str) -> Result<Vec<Vec<Property>>, LineError> {
     let text = text.replace("\r\n", "\n");
     let lines = (1..).zip(text.split(['\n', '\r']));
     let dividers = lines.filter(|(_, line)| matches!(line.trim_end(), "#---" | "!---"));

@@ -5,8 +5,7 @@ use std::net::IpAddr;
 
 use regex_lite::Regex;
 
-use super::keys::switch;
-use super::layers::Layers;
+use super::layers::{Layers, boolean};
 use crate::config::eureka::machine::{self, InterfaceAddress};
 use crate::config::values;
 use crate::error::Result;
@@ -38,7 +37,7 @@ impl Preferences {
         let patterns = |list: &str| values::items(list).map(pattern).collect();
         let ignored = layers.parse(find("ignored-interfaces"), patterns)?;
         let networks = layers.parse(find("preferred-networks"), patterns)?;
-        let is_private_only = layers.parse(find("use-only-site-local-interfaces"), switch)?;
+        let is_private_only = layers.parse(find("use-only-site-local-interfaces"), boolean)?;
         let is_set = ignored.is_some() || networks.is_some() || is_private_only.is_some();
         Ok(is_set.then(|| Self {
             ignored_interfaces: ignored.unwrap_or_default(),
@@ -50,11 +49,12 @@ impl Preferences {
     fn choose(&self, addresses: &[InterfaceAddress]) -> Option<IpAddr> {
         machine::choose(addresses, |interface, ip| {
             let address = ip.to_string();
-            let holds = |it: &Pattern| it.regex.is_match(&address) || address.starts_with(&it.text);
+            let matches =
+                |it: &Pattern| it.regex.is_match(&address) || address.starts_with(&it.text);
             let is_preferred = if self.is_private_only {
                 ip.is_private()
             } else {
-                self.networks.is_empty() || self.networks.iter().any(holds)
+                self.networks.is_empty() || self.networks.iter().any(matches)
             };
             is_preferred && !self.ignored_interfaces.iter().any(|it| it.regex.is_match(interface))
         })

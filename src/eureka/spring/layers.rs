@@ -1,4 +1,8 @@
-//! Settings as they were written, under Spring's relaxed names.
+//! Eureka's settings as text, from every source, looked up by Spring's rules.
+//!
+//! Spring lets a key be spelt in many ways (`a.bC`, `a.b-c`, `A_BC`), and takes its value from the
+//! strongest source that has it. Each lookup marks the entries that it finds as read, so that the
+//! rest can be reported as having no effect.
 
 use std::cell::Cell;
 use std::cmp::Reverse;
@@ -11,7 +15,7 @@ use crate::config::values::{self, Parsed};
 use crate::config::{is_eureka_key, printable};
 use crate::error::{Error, Result};
 
-/// From the weakest to the strongest.
+/// The kinds of source, from the weakest to the strongest.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Origin {
     File,
@@ -29,9 +33,9 @@ pub enum Origin {
 
 #[derive(Clone)]
 pub struct Entry {
-    /// As it was spelt.
+    /// The key as it was spelt.
     pub key: String,
-    /// With its placeholders.
+    /// The value, with its placeholders still unresolved.
     pub value: String,
     pub origin: Origin,
     /// Within an origin, the later wins.
@@ -45,17 +49,13 @@ impl Entry {
     pub fn error(&self, problem: impl Display) -> Error {
         Error::Config(format!("{}: {problem}", self.source))
     }
-
-    pub fn mark_read(&self) {
-        self.is_read.set(true);
-    }
 }
 
 #[derive(Clone, Default)]
 pub struct Layers {
     /// Keys are in `canonical` form, and variables in upper case.
     entries: BTreeMap<String, Entry>,
-    /// Those that lost to another of the same name, with that name.
+    /// The entries that lost to another of the same name, each with that name.
     overridden: Vec<(String, Entry)>,
     next_order: usize,
     pub is_spring: bool,
@@ -104,13 +104,13 @@ impl Layers {
     /// The entry in force for a setting that Netflix has another name for.
     pub fn find_either(&self, spring: &str, netflix: &str) -> Option<&Entry> {
         let netflix = self.entries.get(&canonical(netflix));
-        let netflix = netflix.filter(|entry| self.heeds_netflix_name(entry));
+        let netflix = netflix.filter(|entry| self.accepts_netflix_name(entry));
         strongest(self.find(spring).into_iter().chain(netflix))
     }
 
     /// Beside a Spring file, Netflix's names count only on the command line. Spring ignores them,
     /// and Kubernetes, for one, has its own use for `EUREKA_PORT`.
-    pub fn heeds_netflix_name(&self, entry: &Entry) -> bool {
+    pub fn accepts_netflix_name(&self, entry: &Entry) -> bool {
         !self.is_spring || entry.origin >= Origin::Definition
     }
 
@@ -129,7 +129,7 @@ impl Layers {
         groups
     }
 
-    /// An entry's value, without placeholders or padding. An empty one means "not set".
+    /// Parses an entry's value, resolved and trimmed. An empty one means "not set".
     pub fn parse<T>(
         &self,
         entry: Option<&Entry>,
@@ -141,6 +141,25 @@ impl Layers {
         value.map(parser).transpose().map_err(|problem| entry.error(problem))
     }
 
+    /// [`Self::parse`] for the entry in force for `key`.
+    pub fn get<T>(&self, key: &str, parser: impl FnOnce(&str) -> Parsed<T>) -> Result<Option<T>> {
+        self.parse(self.find(key), parser)
+    }
+
+    pub fn boolean(&self, key: &str) -> Result<Option<bool>> {
+        self.get(key, boolean)
+    }
+
+    /// The first of `keys` that is set to true.
+    pub fn find_true(&self, keys: &[&str]) -> Result<Option<&Entry>> {
+        for key in keys {
+            if self.boolean(key)? == Some(true) {
+                return Ok(self.find(key));
+            }
+        }
+        Ok(None)
+    }
+
     pub fn text(&self, entry: Option<&Entry>) -> Result<Option<String>> {
         self.parse(entry, values::text)
     }
@@ -149,6 +168,13 @@ impl Layers {
     pub fn list(&self, entry: Option<&Entry>) -> Result<Vec<String>> {
         let text = self.text(entry)?.unwrap_or_default();
         Ok(values::items(&text).map(Into::into).collect())
+    }
+
+    /// Keeps `keys`, and all below them, out of [`Self::unread_keys`].
+    pub fn mark_read(&self, keys: &[&str]) {
+        for entry in self.under(keys).values().flatten() {
+            entry.is_read.set(true);
+        }
     }
 
     /// Every entry, whether or not it is in force.
@@ -172,7 +198,16 @@ impl Layers {
 
 /// Picks among the entries for one setting, which all count as read.
 pub fn strongest<'a>(entries: impl Iterator<Item = &'a Entry>) -> Option<&'a Entry> {
-    entries.inspect(|entry| entry.mark_read()).max_by_key(|entry| (entry.origin, entry.order))
+    entries.inspect(|entry| entry.is_read.set(true)).max_by_key(|entry| (entry.origin, entry.order))
+}
+
+/// Spring's words for a boolean.
+pub fn boolean(value: &str) -> Parsed<bool> {
+    match value.to_ascii_lowercase().as_str() {
+        "true" | "yes" | "on" | "1" => Ok(true),
+        "false" | "no" | "off" | "0" => Ok(false),
+        _ => Err("expected true or false".into()),
+    }
 }
 
 /// One form for `serviceUrl.zone`, `service-url.zone`, `service_url[zone]` and the like.

@@ -1,44 +1,40 @@
-//! Where Spring's actuator is served.
+//! The port and the path of Spring's actuator, which serves the health check.
 
-use super::keys::switch;
 use super::layers::Layers;
 use crate::config::eureka::ServerConfig;
-use crate::config::values::{Parsed, number, set_host};
+use crate::config::values::{Parsed, is_plain_url_path, number, set_host};
 use crate::error::Result;
 
 pub fn apply(layers: &Layers, config: &mut ServerConfig) -> Result {
-    let find = |name: &str| layers.find(&format!("management.{name}"));
-    if let Some(path) = layers.parse(find("endpoints.web.base-path"), path)? {
+    if let Some(path) = layers.get("management.endpoints.web.base-path", path)? {
         config.management_path = path;
     }
-    // With the main port's number, or -1, Spring opens no second port.
-    let port = layers.parse(find("server.port"), |value| match value {
+    let port = layers.get("management.server.port", |value| match value {
         "-1" => Ok(None),
         _ => number::<u16>(value).map(Some),
     })?;
-    let Some(port) = port.flatten().filter(|&port| port == 0 || port != config.address.port())
-    else {
-        return Ok(());
-    };
-    // Spring would listen on every interface, even if the main port is on loopback.
+    // With -1, or the main port's number, Spring opens no second port.
+    let is_second = |&port: &u16| port == 0 || port != config.address.port();
+    let Some(port) = port.flatten().filter(is_second) else { return Ok(()) };
+    // Spring would listen on every interface. Paddock goes no wider than the main port.
     let mut address = config.address;
     address.set_port(port);
-    layers.parse(find("server.address"), |value| set_host(&mut address, value))?;
+    layers.get("management.server.address", |value| set_host(&mut address, value))?;
     config.management_address = Some(address);
-    config.management_is_plain = layers.parse(find("server.ssl.enabled"), switch)? == Some(false);
-    let base = find("server.base-path").or_else(|| find("server.servlet.context-path"));
+    config.management_is_plain = layers.boolean("management.server.ssl.enabled")? == Some(false);
+    let base = layers.find("management.server.base-path");
+    let base = base.or_else(|| layers.find("management.server.servlet.context-path"));
     if let Some(base) = layers.parse(base, path)? {
         config.management_path.insert_str(0, &base);
     }
     Ok(())
 }
 
-/// With a slash at its start and none at its end, so that the root is empty.
+/// A path with a slash at its start and none at its end, so that the root is empty.
 fn path(value: &str) -> Parsed<String> {
-    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"/-._~".contains(&byte);
     match value.trim_matches('/') {
         "" => Ok(String::new()),
-        path if path.bytes().all(is_plain) => Ok(format!("/{path}")),
+        path if is_plain_url_path(path) => Ok(format!("/{path}")),
         _ => Err("expected a path such as /actuator".into()),
     }
 }

@@ -1,20 +1,25 @@
 //! Eureka's settings, from Netflix's files or Spring's, the environment and flags.
 //!
-//! Every source is poured into one set of [`Layers`], which is then asked for the keys that
-//! Paddock honours. What nobody asked for is either refused or logged. Any value may hold a
-//! secret, so messages say where a value was written and never what it is.
+//! Reading has two steps. First every source is added to one set of [`Layers`]: the flags here,
+//! the environment by `variables`, and the files by `search` (Spring's) or `netflix`. Then `keys`,
+//! `credentials`, `tls`, `management` and `peers` look up the keys that Paddock honours.
+//!
+//! The aim is that a port which Spring protected is never served unprotected. So every place that
+//! Spring takes a password from is either read or stops the start, and `protections` stops it on
+//! one that Paddock lacks. Other unread keys are only logged. Any value may hold a secret,
+//! so messages say where a value was written and never what it is.
 
 mod credentials;
 mod documents;
-mod files;
 mod inetutils;
 mod keys;
 mod layers;
 mod management;
+mod netflix;
 mod peers;
 mod placeholders;
 mod profiles;
-mod refusals;
+mod protections;
 mod search;
 #[cfg(test)]
 mod tests;
@@ -91,11 +96,11 @@ impl Sources {
         keys::apply(&layers, &mut config)?;
         config.credentials = credentials::read(&layers, self.password_file.as_deref())?;
         tls::apply(&layers, self.file.as_deref(), &mut config)?;
-        refusals::check(&layers)?;
+        protections::refuse_unsupported(&layers)?;
         management::apply(&layers, &mut config)?;
         if self.peers.is_empty() {
             config.peers = peers::from_zones(&layers)?;
-            config.waits_for_peers = !peers::stands_alone(&layers)?;
+            config.waits_for_peers = !peers::is_standalone(&layers)?;
         } else {
             config.peers = peers::from_flags(&self.peers)?;
         }
@@ -107,10 +112,11 @@ impl Sources {
         Ok(config)
     }
 
+    /// Reads every source. The server calls this again at intervals, to see new peers.
     fn layers(&self) -> Result<Layers> {
         let mut layers = Layers::default();
         if let Some(file) = &self.file {
-            layers.is_spring = files::is_spring(file)?;
+            layers.is_spring = netflix::is_spring(file)?;
         }
         self.add_command_line(&mut layers)?;
         variables::add(&self.variables, self.file.is_some(), &mut layers)?;
@@ -119,7 +125,7 @@ impl Sources {
         }
         match &self.file {
             Some(file) if layers.is_spring => search::read(file, self, &mut layers)?,
-            Some(file) => files::read_netflix(file, &mut layers)?,
+            Some(file) => netflix::read(file, &mut layers)?,
             None => {}
         }
         if !layers.is_spring {

@@ -1,11 +1,10 @@
-//! The cluster's service URLs.
+//! The service URLs of the peers, from `--eureka-peer` or from the zones in a file.
 
 use std::collections::BTreeMap;
 
 use log::warn;
 
-use super::keys::switch;
-use super::layers::{Entry, Layers, canonical, strongest};
+use super::layers::{Entry, Layers, boolean, canonical, strongest};
 use crate::config::eureka::ServiceUrl;
 use crate::config::values::Parsed;
 use crate::error::{Error, Result};
@@ -51,7 +50,7 @@ pub fn from_zones(layers: &Layers) -> Result<Vec<ServiceUrl>> {
         };
         match layers.parse(Some(entry), |list| add(list, &mut urls)) {
             // Spring starts too, and replicates to nobody.
-            Err(error) if stands_alone(layers)? && !entry.value.contains(',') => {
+            Err(error) if is_standalone(layers)? && !entry.value.contains(',') => {
                 warn!("{error}; ignored, since this server neither registers nor fetches");
             }
             outcome => _ = outcome?,
@@ -64,25 +63,27 @@ pub fn from_zones(layers: &Layers) -> Result<Vec<ServiceUrl>> {
 
 /// Whether the server neither registers with its service URLs nor fetches from them. Such a file
 /// is for a single server, and any URL in it is most likely left over.
-pub fn stands_alone(layers: &Layers) -> Result<bool> {
+pub fn is_standalone(layers: &Layers) -> Result<bool> {
     let is_off = |spring, netflix| -> Result<bool> {
-        Ok(layers.parse(layers.find_either(spring, netflix), switch)? == Some(false))
+        Ok(layers.parse(layers.find_either(spring, netflix), boolean)? == Some(false))
     };
     Ok(is_off("eureka.client.fetch-registry", "eureka.shouldFetchRegistry")?
         && is_off("eureka.client.register-with-eureka", "eureka.registration.enabled")?)
 }
 
+/// The entries with each zone's URLs, under Spring's names and Netflix's.
 fn zones(layers: &Layers) -> BTreeMap<String, Vec<&Entry>> {
     let mut zones = layers.under(&["eureka.client.service-url"]);
     for (zone, entries) in layers.under(&["eureka.serviceUrl"]) {
         // Netflix's name for the default zone.
         let zone = if zone == "default" { DEFAULT_ZONE.into() } else { zone };
-        let heeded = entries.into_iter().filter(|entry| layers.heeds_netflix_name(entry));
-        zones.entry(zone).or_default().extend(heeded);
+        let accepted = entries.into_iter().filter(|entry| layers.accepts_netflix_name(entry));
+        zones.entry(zone).or_default().extend(accepted);
     }
     zones
 }
 
+/// Adds the URLs between the commas of `list` that `urls` lacks.
 fn add(list: &str, urls: &mut Vec<ServiceUrl>) -> Parsed<()> {
     for text in list.trim_end_matches(',').split(',') {
         let url = url(text)?;

@@ -1,4 +1,4 @@
-//! Spring's `${key}` and `${key:default}`.
+//! Resolves Spring's placeholders, `${key}` and `${key:default}`, within bounds on work and size.
 
 use std::{env, ptr};
 
@@ -9,7 +9,7 @@ use crate::config::{is_secret, printable};
 use crate::error::Result;
 
 const MAX_DEPTH: usize = 32;
-/// For one value, with all that it refers to.
+/// The most placeholders in one value, with all that it refers to.
 const MAX_PLACEHOLDERS: usize = 1000;
 const MAX_BYTES: usize = 64 << 10;
 
@@ -18,7 +18,7 @@ pub fn resolve(layers: &Layers, entry: &Entry) -> Result<String> {
     resolver.entry(entry, 0).map_err(|problem| entry.error(problem))
 }
 
-/// Whether `value` is such as `@project.version@`.
+/// Whether `value` is a token that Maven fills in, such as `@project.version@`.
 pub fn is_maven_token(value: &str) -> bool {
     let name = value.strip_prefix('@').and_then(|rest| rest.strip_suffix('@'));
     name.is_some_and(|name| !name.is_empty() && printable(name) == name)
@@ -36,7 +36,7 @@ impl<'a> Resolver<'a> {
         if entry.origin == Origin::Flag {
             return Ok(entry.value.clone());
         }
-        // A password may look like one by chance, but hardly with a dot in it too.
+        // A password may look like a Maven token by chance, but hardly with a dot in it too.
         let may_be_password = is_secret(&entry.key) && !entry.value.contains('.');
         if entry.origin == Origin::File && is_maven_token(&entry.value) && !may_be_password {
             return Err("Maven fills this in; use the file in target/classes, or -D".into());
@@ -81,7 +81,7 @@ impl<'a> Resolver<'a> {
         if let Some(entry) = self.layers.find(&key) {
             return self.entry(entry, depth);
         }
-        // The default would stand in for a bound service's password.
+        // On Cloud Foundry, the placeholder's default would silently replace a service's password.
         if key.starts_with("vcap.services.") && self.layers.find("VCAP_SERVICES").is_some() {
             return Err("Paddock does not read VCAP_SERVICES; use a variable of its own".into());
         }
@@ -130,7 +130,9 @@ fn built_in(key: &str, layers: &Layers) -> Option<String> {
         "random.long" => Some((random()? as i64).to_string()),
         "random.value" => hexadecimal(),
         "random.uuid" => hexadecimal().map(|mut digits| {
-            [20, 16, 12, 8].into_iter().for_each(|at| digits.insert(at, '-'));
+            for at in [20, 16, 12, 8] {
+                digits.insert(at, '-');
+            }
             digits
         }),
         _ => None,

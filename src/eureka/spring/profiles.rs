@@ -13,7 +13,10 @@ const OLD_ON_PROFILE: &str = "spring.profiles";
 const ON_PLATFORM: &str = "spring.config.activate.on-cloud-platform";
 const PLATFORM: &str = "spring.main.cloud-platform";
 
-/// Each cloud platform, after a variable that gives it away. The first that is set counts.
+/// The keys that choose profiles and documents, with all below them.
+pub const SELECTORS: [&str; 4] = [OLD_ON_PROFILE, ON_PROFILE, ON_PLATFORM, PLATFORM];
+
+/// Each cloud platform, after a variable that shows it. The first that is set counts.
 const PLATFORMS: [(&str, &str); 7] = [
     ("VCAP_APPLICATION", "cloud_foundry"),
     ("VCAP_SERVICES", "cloud_foundry"),
@@ -28,14 +31,16 @@ const MAX_PROFILES: usize = 64;
 const MAX_DEPTH: usize = 16;
 
 pub struct Profiles {
-    /// Weakest first.
+    /// The active profiles, weakest first.
     pub active: Vec<String>,
-    /// Whether a `spring.profiles.active` has had its say.
+    /// Whether a `spring.profiles.active` has listed any. Later ones then no longer count.
     is_chosen: bool,
 }
 
 impl Profiles {
-    /// From the environment, and from the documents that need no profile. `named` is the profile
+    /// The profiles that the environment and the unconditional documents choose.
+    ///
+    /// `named` is the profile
     /// in the name of the user's file, which takes the place of those that files choose.
     pub fn new(
         bootstrap: &[Document],
@@ -93,7 +98,7 @@ impl Profiles {
         Ok(self.active.len() > count)
     }
 
-    /// Returns whether `entry` lists any.
+    /// Adds the profiles that `entry` lists, and returns whether it lists any.
     fn add_listed(&mut self, entry: &Entry, layers: &Layers) -> Result<bool> {
         let listed = layers.list(Some(entry))?;
         for profile in &listed {
@@ -117,7 +122,7 @@ impl Profiles {
     }
 }
 
-/// A profile or an environment, which becomes part of a file's name.
+/// Checks the name of a profile or an environment, since it becomes part of a file's name.
 pub fn name(text: &str) -> Parsed<String> {
     let is_plain = |character: char| character.is_alphanumeric() || "-_.+@".contains(character);
     if text.is_empty() || !text.chars().all(is_plain) {
@@ -135,7 +140,7 @@ pub fn selects(document: &Document, active: &[String], layers: &Layers) -> Resul
         return Ok(Some(false));
     }
     let condition = own.find(ON_PROFILE).or(own.find(OLD_ON_PROFILE));
-    layers.parse(condition, |expression| holds(expression, active, 0))
+    layers.parse(condition, |expression| evaluate(expression, active, 0))
 }
 
 fn platform(layers: &Layers) -> Result<String> {
@@ -148,12 +153,12 @@ fn platform(layers: &Layers) -> Result<String> {
 }
 
 /// Evaluates an expression such as `a, b & !(c | d)`.
-fn holds(expression: &str, active: &[String], depth: usize) -> Parsed<bool> {
+fn evaluate(expression: &str, active: &[String], depth: usize) -> Parsed<bool> {
     if depth > MAX_DEPTH {
         return Err("the profile expression is nested too deeply".into());
     }
     let expression = expression.trim();
-    let inner = |part| holds(part, active, depth + 1);
+    let inner = |part| evaluate(part, active, depth + 1);
     for operator in [',', '|', '&'] {
         let mut open = 0;
         let parts = expression.split(|character| {
@@ -162,8 +167,8 @@ fn holds(expression: &str, active: &[String], depth: usize) -> Parsed<bool> {
         });
         let parts: Vec<_> = parts.collect();
         if parts.len() > 1 {
-            let verdicts = parts.into_iter().map(inner).collect::<Parsed<Vec<_>>>()?;
-            let (any, all) = (verdicts.contains(&true), !verdicts.contains(&false));
+            let values = parts.into_iter().map(inner).collect::<Parsed<Vec<_>>>()?;
+            let (any, all) = (values.contains(&true), !values.contains(&false));
             return Ok(if operator == '&' { all } else { any });
         }
     }
@@ -174,10 +179,4 @@ fn holds(expression: &str, active: &[String], depth: usize) -> Parsed<bool> {
         Some(enclosed) => inner(enclosed),
         None => Ok(active.contains(&name(expression)?)),
     }
-}
-
-/// Counts the keys about profiles as read.
-pub fn acknowledge(layers: &Layers) {
-    let groups = layers.under(&[OLD_ON_PROFILE, ON_PROFILE, ON_PLATFORM, PLATFORM]);
-    groups.values().flatten().for_each(|entry| entry.mark_read());
 }

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::documents::Document;
-use super::layers::{Layers, Origin, canonical};
+use super::layers::{Layers, Origin};
+use super::protections::{may_decide_protection, protects};
 use crate::config::jvm::options::{self, Program};
 use crate::error::Result;
 
@@ -13,27 +14,6 @@ const INLINE_JSON: &str = "spring.application.json";
 
 /// Holds the arguments that Spring Boot's launch script passes, each `--key=value`.
 const ARGUMENTS: &str = "RUN_ARGS";
-
-/// Beginnings of the keys that protect the port, or that say where more settings are.
-const PROTECTIONS: &str = "spring.security security.user security.basic server.ssl spring.config \
-    spring.cloud.bootstrap spring.cloud.config spring.cloud.vault";
-
-/// Whether a port could be left open if `key`, or a variable of that name, were not read.
-pub fn protects(key: &str) -> bool {
-    starts_with_any(key, PROTECTIONS)
-}
-
-/// Like [`protects`], with the keys that choose the address or the profiles.
-pub fn may_decide_protection(key: &str) -> bool {
-    protects(key) || starts_with_any(key, "server.address spring.profiles spring.application.json")
-}
-
-/// Ignores separators and case. `prefixes` are divided by spaces.
-pub fn starts_with_any(key: &str, prefixes: &str) -> bool {
-    let bare = |key: &str| canonical(key).replace('.', "");
-    let key = bare(key);
-    prefixes.split(' ').any(|prefix| key.starts_with(&bare(prefix)))
-}
 
 /// Stops the start on a protection that has a variable's name but is no variable, as in an
 /// imported `.env`. Spring Boot ignores it there, but a launcher may have exported that file.
@@ -59,6 +39,8 @@ pub fn refuse_misplaced(layers: &Layers) -> Result {
     Ok(())
 }
 
+/// Adds the environment to `layers`.
+///
 /// Beside a Spring file every variable counts. Otherwise only protections do, so that a variable
 /// that is meant for another program never moves the port. Netflix's files also see their own keys
 /// among the JVM's options.
@@ -80,7 +62,7 @@ pub fn add(variables: &[(String, String)], has_file: bool, layers: &mut Layers) 
         document.add_to(&mut everything, *origin);
     }
     documents.extend(inline_json(&everything)?.map(|document| (Origin::Json, document)));
-    layers.find(INLINE_JSON);
+    layers.mark_read(&[INLINE_JSON]);
 
     for (origin, mut document) in documents {
         let sees_netflix_keys = has_file && origin == Origin::JvmOption;
@@ -93,7 +75,8 @@ pub fn add(variables: &[(String, String)], has_file: bool, layers: &mut Layers) 
     Ok(())
 }
 
-/// `SPRING_A_0` and `SPRING_A_1_` are also the items of the list `SPRING_A`.
+/// The variables as a document. `SPRING_A_0` and `SPRING_A_1_` are also the items of the list
+/// `SPRING_A`.
 fn plain_variables(variables: &[(String, String)]) -> Document {
     let mut items = BTreeMap::new();
     for (name, value) in variables {
@@ -121,7 +104,8 @@ fn inline_json(layers: &Layers) -> Result<Option<Document>> {
     Ok(Some(Document::from_pairs(format!("{INLINE_JSON}: "), pairs)))
 }
 
-/// As in Spring, `null` leaves a weaker source's value in force.
+/// Adds the keys and values in `json` to `pairs`. As in Spring, `null` leaves a weaker
+/// source's value in force.
 fn flatten(key: &str, json: &Value, pairs: &mut Vec<(String, String)>) {
     match json {
         Value::Null => {}

@@ -6,7 +6,7 @@ use yaml_rust2::parser::{Event, Parser};
 use yaml_rust2::scanner::TScalarStyle;
 
 use super::placeholders::is_maven_token;
-use crate::config::file::{Mistake, NOT_UTF8};
+use crate::config::file::{LineError, NOT_UTF8};
 use crate::config::properties::Property;
 
 const MAX_DEPTH: usize = 32;
@@ -16,8 +16,8 @@ const MAX_COPIED_BYTES: usize = 16 << 20;
 /// A node's scalars. Each key is the way to it from the node, such as `.b[0]`.
 type Leaves = Vec<Property>;
 
-/// The properties of each document.
-pub fn parse(text: &str) -> Result<Vec<Vec<Property>>, Mistake> {
+/// The properties of each document in `text`.
+pub fn parse(text: &str) -> Result<Vec<Vec<Property>>, LineError> {
     if text.contains('\0') {
         return Err((1, NOT_UTF8.into()));
     }
@@ -55,14 +55,14 @@ fn quote_maven_tokens(text: &str) -> String {
 
 struct Reader<'a> {
     parser: Parser<std::str::Chars<'a>>,
-    /// Of the last event.
+    /// The line of the last event.
     line: usize,
     anchors: HashMap<usize, Leaves>,
     copied_bytes: usize,
 }
 
 impl Reader<'_> {
-    fn next(&mut self) -> Result<Event, Mistake> {
+    fn next(&mut self) -> Result<Event, LineError> {
         let (event, marker) = self.parser.next_token().map_err(|error| {
             // What follows a colon is quoted from the file.
             let problem = error.info().split(": ").next().unwrap_or_default();
@@ -72,18 +72,18 @@ impl Reader<'_> {
         Ok(event)
     }
 
-    fn mistake(&self, problem: &str) -> Mistake {
+    fn error(&self, problem: &str) -> LineError {
         (self.line, problem.into())
     }
 
-    fn node(&mut self, event: Event, depth: usize) -> Result<Leaves, Mistake> {
+    fn node(&mut self, event: Event, depth: usize) -> Result<Leaves, LineError> {
         if depth > MAX_DEPTH {
-            return Err(self.mistake("nested too deeply"));
+            return Err(self.error("nested too deeply"));
         }
         let (leaves, anchor) = match event {
             // As pasted from a web page. YAML would take the key for part of a value.
             Event::Scalar(text, TScalarStyle::Plain, ..) if text.contains(":\u{a0}") => {
-                return Err(self.mistake("a colon is followed by a no-break space"));
+                return Err(self.error("a colon is followed by a no-break space"));
             }
             Event::Scalar(mut value, style, anchor, _) => {
                 if style == TScalarStyle::Plain && ["~", "null", "Null", "NULL"].contains(&&*value)
@@ -96,9 +96,9 @@ impl Reader<'_> {
             Event::MappingStart(anchor, _) => (self.mapping(depth + 1)?, anchor),
             Event::Alias(anchor) => {
                 let leaves = self.anchors.get(&anchor).cloned();
-                (leaves.ok_or_else(|| self.mistake("an alias is inside its own anchor"))?, 0)
+                (leaves.ok_or_else(|| self.error("an alias is inside its own anchor"))?, 0)
             }
-            _ => return Err(self.mistake("expected a value")),
+            _ => return Err(self.error("expected a value")),
         };
         if anchor != 0 {
             self.anchors.insert(anchor, leaves.clone());
@@ -107,19 +107,19 @@ impl Reader<'_> {
     }
 
     /// Reads a node, and puts `step` before its keys.
-    fn child(&mut self, step: &str, event: Event, depth: usize) -> Result<Leaves, Mistake> {
+    fn child(&mut self, step: &str, event: Event, depth: usize) -> Result<Leaves, LineError> {
         let mut leaves = self.node(event, depth)?;
         for leaf in &mut leaves {
             leaf.key.insert_str(0, step);
             self.copied_bytes += size_of::<Property>() + leaf.key.len() + leaf.value.len();
             if self.copied_bytes > MAX_COPIED_BYTES {
-                return Err(self.mistake("too large once its keys and aliases are expanded"));
+                return Err(self.error("too large once its keys and aliases are expanded"));
             }
         }
         Ok(leaves)
     }
 
-    fn sequence(&mut self, depth: usize) -> Result<Leaves, Mistake> {
+    fn sequence(&mut self, depth: usize) -> Result<Leaves, LineError> {
         let mut leaves = Vec::new();
         for index in 0_usize.. {
             match self.next()? {
@@ -130,16 +130,16 @@ impl Reader<'_> {
         Ok(leaves)
     }
 
-    fn mapping(&mut self, depth: usize) -> Result<Leaves, Mistake> {
+    fn mapping(&mut self, depth: usize) -> Result<Leaves, LineError> {
         let (mut keys, mut own, mut merged) = (HashSet::new(), Vec::new(), Vec::new());
         loop {
             let key = match self.next()? {
                 Event::MappingEnd => break,
                 Event::Scalar(key, ..) => key,
-                _ => return Err(self.mistake("a key must be plain text")),
+                _ => return Err(self.error("a key must be plain text")),
             };
             if !keys.insert(key.clone()) {
-                return Err(self.mistake("this key is already in its mapping"));
+                return Err(self.error("this key is already in its mapping"));
             }
             match (key.as_str(), self.next()?) {
                 ("<<", event) => merged = self.child("", event, depth)?,

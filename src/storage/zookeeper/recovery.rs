@@ -112,12 +112,12 @@ impl<'a> Recovery<'a> {
             return Ok(());
         }
         self.check_nothing_lies_ahead()?;
-        if logs.is_empty() { self.account_for_lack_of_logs(snapshot_count) } else { Ok(()) }
+        if logs.is_empty() { self.account_for_missing_section_logs(snapshot_count) } else { Ok(()) }
     }
 
     /// Without any log, the likely cause is a `dataLogDir` that is not set or not mounted, since
     /// a directory that Paddock has served keeps a log. These are the exceptions.
-    fn account_for_lack_of_logs(&mut self, snapshot_count: usize) -> Result {
+    fn account_for_missing_section_logs(&mut self, snapshot_count: usize) -> Result {
         let (directory, Some(file)) = (self.directory, &self.snapshot) else { return Ok(()) };
         if directory.newest_own_log().is_none() {
             // Paddock 0.1 left no log if it was stopped before any write.

@@ -7,17 +7,19 @@ use percent_encoding::percent_decode_str;
 use crate::config::jvm::options::value_of;
 use crate::config::values::{Parsed, file_location};
 use crate::error::Result;
-use crate::eureka::spring::documents::{EXTENSIONS, extension_of, visible_entries};
-use crate::eureka::spring::files::{is_there, stem};
+use crate::eureka::spring::documents::{
+    EXTENSIONS, extension_of, may_exist, stem, visible_entries,
+};
 
 pub enum Location {
-    /// The files called `name` with any extension, in a directory or in all that a wildcard matches.
+    /// The files called `name` with any extension, in a directory or in all that a wildcard
+    /// matches.
     Named { directories: Vec<PathBuf>, name: String },
-    /// The same, but only the profiles' files.
+    /// Like `Named`, but only the profiles' files, such as `name-prod.yml`.
     ProfilesOf { directories: Vec<PathBuf>, name: String },
     /// One file, in the format that `extension` stands for.
     File { path: PathBuf, extension: Option<&'static str> },
-    /// `configtree:`.
+    /// `configtree:`, a directory with a file for each key.
     Tree(PathBuf),
     /// `env:`, a variable that holds a whole file.
     Variable { name: String, extension: &'static str },
@@ -137,7 +139,7 @@ impl Resolver<'_> {
             Location::Named { directories, .. } | Location::ProfilesOf { directories, .. } => {
                 !directories.is_empty()
             }
-            Location::File { path, .. } | Location::Tree(path) => is_there(path),
+            Location::File { path, .. } | Location::Tree(path) => may_exist(path),
             Location::Variable { name, .. } => value_of(self.variables, name).is_some(),
             Location::Remote { .. } => true,
         }
@@ -150,7 +152,8 @@ impl Resolver<'_> {
             |word: &str| word.chars().all(|c| c.is_ascii_alphanumeric() || "-*".contains(c));
         let (scheme, rest) =
             text.split_once(':').filter(|(word, _)| is_scheme(word)).unwrap_or(("", text));
-        // A relative path is tried from both, since Paddock may not be started where Spring was.
+        // A relative path is tried from both of these, since Paddock may not be started where
+        // Spring was.
         let outside = [self.working_directory, self.root];
         let paths = match scheme {
             "" if !self.importer.is_empty() => {
@@ -199,7 +202,7 @@ fn expand(pattern: &str, bases: &[&Path]) -> Parsed<Vec<PathBuf>> {
         return Err("a location may have one wildcard, as in config/*/".into());
     }
     // A file that is missing may still have profiles' files beside it.
-    let base = bases.iter().find(|base| is_there(&base.join(fixed))).or(bases.first());
+    let base = bases.iter().find(|base| may_exist(&base.join(fixed))).or(bases.first());
     let path = base.map_or_else(|| fixed.into(), |base| base.join(fixed));
     let Some(rest) = rest else { return Ok(vec![path]) };
     let directories = subdirectories(&path).map_err(|error| error.to_string())?;

@@ -11,9 +11,7 @@ mod reader;
 use std::path::Path;
 
 use super::Sources;
-use super::documents::{self, Document, extension_of};
-use super::files::stem;
-use super::keys::switch;
+use super::documents::{self, Document, stem};
 use super::layers::{Layers, Origin};
 use super::profiles::{self, Profiles};
 use crate::error::{Error, Result};
@@ -55,7 +53,7 @@ pub fn read(file: &Path, sources: &Sources, layers: &mut Layers) -> Result {
         Search::new(file, sources, &without_flag).find_replaced(&search, &found, &profiles);
     // A project may have only its profiles' files. Otherwise the named one must exist.
     if !found.has_profile_file {
-        let named = documents::from_file(file, extension_of(file))?;
+        let named = documents::from_file(file)?;
         let is_set = |document: &Document| document.keys().next().is_some();
         // Spring would start on its defaults, but most likely it was given a profile.
         if named.iter().any(is_set)
@@ -69,16 +67,16 @@ pub fn read(file: &Path, sources: &Sources, layers: &mut Layers) -> Result {
             )));
         }
     }
-    // In an application's file these have no effect, so only the others count as read.
-    for key in POINTERS.into_iter().chain([ON_NOT_FOUND]) {
-        layers.find(key);
-    }
+    // In an application's file these keys have no effect, so they are marked before files are
+    // added.
+    layers.mark_read(&POINTERS);
+    layers.mark_read(&[ON_NOT_FOUND]);
     for document in found.documents() {
         layers.has_overlay |= document.is_profile_specific;
         document.add_to(layers, Origin::File);
     }
-    layers.find(IMPORT);
-    profiles::acknowledge(layers);
+    layers.mark_read(&[IMPORT]);
+    layers.mark_read(&profiles::SELECTORS);
     check_remotes(&found.remotes, layers)?;
     layers.files = found.sources;
     found.overlooked.or(replaced).map_or(Ok(()), Err)
@@ -98,11 +96,12 @@ pub fn refuse_pointers(layers: &Layers) -> Result {
     Ok(())
 }
 
-fn check_remotes(remotes: &[Remote], layers: &Layers) -> Result {
+/// Fails if a location is a service, which may hold the password, unless it has been turned off.
+fn check_remotes<'a>(remotes: impl IntoIterator<Item = &'a Remote>, layers: &Layers) -> Result {
     for Remote { scheme, named_by } in remotes {
         let waiver = if scheme == "configserver" {
             let key = "spring.cloud.config.enabled";
-            if layers.parse(layers.find(key), switch)? == Some(false) {
+            if layers.boolean(key)? == Some(false) {
                 continue;
             }
             format!("start with -D{key}=false")
@@ -117,15 +116,16 @@ fn check_remotes(remotes: &[Remote], layers: &Layers) -> Result {
     Ok(())
 }
 
-/// What one set of profiles leads to. Each list is weakest first.
+/// The documents that are read under one set of profiles. Each list is weakest first.
 struct Found {
     bootstrap: Vec<Document>,
     application: Vec<Document>,
+    /// The names of the files and variables that were read.
     sources: Vec<String>,
     /// Whether the named file has a sibling for one of the profiles.
     has_profile_file: bool,
     remotes: Vec<Remote>,
-    /// Names a file that Spring might have read too.
+    /// The refusal for a file that was not read, but that Spring might have read.
     overlooked: Option<Error>,
 }
 
@@ -180,36 +180,38 @@ impl<'a> Search<'a> {
         }
     }
 
+    /// Reads the bootstrap files and then the application's. While `profiles` is `None`, only the
+    /// documents that need no profile are read.
     fn read(&self, profiles: Option<&[String]>) -> Result<Found> {
         let environment = self.environment;
         let mut names = environment.list(environment.find(BOOTSTRAP_NAME))?;
         if names.is_empty() {
             names.push(BOOTSTRAP.into());
         }
-        let mut early = Reader::new(self.resolver(&names)?, profiles);
-        let groups = self.bootstrap_groups(&mut early)?;
-        let bootstrap = early.read(groups, environment)?;
+        let mut bootstrap_reader = Reader::new(self.resolver(&names)?, profiles);
+        let groups = self.bootstrap_groups(&mut bootstrap_reader)?;
+        let bootstrap = bootstrap_reader.read(groups, environment)?;
 
         // The bootstrap files are read first so that they can say where the others are.
         let known = documents::merge(environment, &bootstrap);
         let stated_names = known.list(known.find(NAME))?;
         let (default_names, names) = self.application_names(&stated_names);
-        let mut late = Reader::new(self.resolver(&names)?, profiles);
-        let stated_groups = late.groups(known.find(LOCATION), &[], &known)?;
+        let mut reader = Reader::new(self.resolver(&names)?, profiles);
+        let stated_groups = reader.groups(known.find(LOCATION), &[], &known)?;
         let searches_defaults = stated_groups.is_empty();
         let mut groups = vec![self.named_file(false)];
         if searches_defaults {
             groups[0].extend(locations::defaults(self.root, &default_names)?);
         }
         groups.extend(stated_groups);
-        groups.extend(late.groups(known.find(ADDITIONAL_LOCATION), &[], &known)?);
-        groups.extend(late.groups(environment.find(IMPORT), &[], &known)?);
-        let application = late.read(groups, &known)?;
+        groups.extend(reader.groups(known.find(ADDITIONAL_LOCATION), &[], &known)?);
+        groups.extend(reader.groups(environment.find(IMPORT), &[], &known)?);
+        let application = reader.read(groups, &known)?;
 
         let overlooked = if searches_defaults {
-            let names = [early.resolver.names, &names].concat();
-            let has_read = |path: &Path| early.has_read(path) || late.has_read(path);
-            self.find_overlooked(&names, profiles.unwrap_or_default(), has_read)
+            let names = [bootstrap_reader.resolver.names, &names].concat();
+            let has_read = |path: &Path| bootstrap_reader.has_read(path) || reader.has_read(path);
+            self.check_nothing_is_overlooked(&names, profiles.unwrap_or_default(), has_read).err()
         } else {
             None
         };
@@ -221,8 +223,8 @@ impl<'a> Search<'a> {
             has_profile_file: siblings.any(|file| file.path.is_file()),
             bootstrap,
             application,
-            sources: [early.sources, late.sources].concat(),
-            remotes: early.remotes.into_iter().chain(late.remotes).collect(),
+            sources: [bootstrap_reader.sources, reader.sources].concat(),
+            remotes: bootstrap_reader.remotes.into_iter().chain(reader.remotes).collect(),
             overlooked,
         })
     }
@@ -239,7 +241,8 @@ impl<'a> Search<'a> {
         })
     }
 
-    /// The named file, which is read wherever else Spring is told to look.
+    /// The named file and its siblings, which are read wherever else Spring is told to look. Empty
+    /// if `for_bootstrap` asks for the kind of file that it is not.
     fn named_file(&self, for_bootstrap: bool) -> Group {
         if (self.name_and_profile().0 == BOOTSTRAP) != for_bootstrap {
             return Vec::new();

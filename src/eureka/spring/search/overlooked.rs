@@ -1,7 +1,9 @@
 //! Finds protections that Spring might have read and Paddock has not.
 //!
 //! Paddock knows neither where Spring was started nor with which profiles. Where the port's
-//! protection depends on that, the start stops, and the user says what was meant.
+//! protection depends on that, the start stops, with flags for the user to say what was meant.
+//! There are two checks: for files in the other places where Spring may have been started, and for
+//! the profiles that the files choose and that the user's own choice has replaced.
 
 use std::path::{self, Path, PathBuf};
 
@@ -9,10 +11,11 @@ use super::{ADDITIONAL_LOCATION, Found, LOCATION, Search, check_remotes, locatio
 use crate::config::is_secret;
 use crate::error::{Error, Result};
 use crate::eureka::spring::documents::{self, Document};
-use crate::eureka::spring::keys::switch;
-use crate::eureka::spring::layers::canonical;
+use crate::eureka::spring::layers::{boolean, canonical};
 use crate::eureka::spring::profiles::{ACTIVE, Profiles};
-use crate::eureka::spring::variables::{may_decide_protection, starts_with_any};
+use crate::eureka::spring::protections::{
+    is_unsupported_protection, may_decide_protection, starts_with_any,
+};
 
 /// Where Maven and Gradle keep a jar's files, below the project that they start Spring in.
 const RESOURCE_FOLDERS: [&str; 3] =
@@ -24,42 +27,45 @@ const SELECTORS: &str = "spring.config spring.profiles spring.cloud.bootstrap";
 const PASSWORD_KEYS: &str = "spring.security.user.password security.user.password";
 
 impl Search<'_> {
-    /// Looks for a file that was not read, but that Spring would have read if it had been started
-    /// here, or anywhere from which it finds the named file.
-    pub(super) fn find_overlooked(
+    /// Fails on a file with a protection that was not read, but that Spring would have read if it
+    /// had been started here, or anywhere from which it finds the named file.
+    pub(super) fn check_nothing_is_overlooked(
         &self,
         names: &[String],
         profiles: &[String],
         has_read: impl Fn(&Path) -> bool,
-    ) -> Option<Error> {
+    ) -> Result {
+        let named = self.file.display();
         let mut roots = vec![self.root.to_owned(), self.sources.working_directory.clone()];
         let directory = self.file.with_file_name(".");
         // A relative path, `..` or a link may hide what the directories above are called.
         for directory in [path::absolute(&directory), directory.canonicalize()].iter().flatten() {
             roots.extend(starting_points(directory));
         }
-        let locations = roots.iter().flat_map(|root| locations::defaults(root, names));
-        let locations: Vec<_> = locations.flatten().collect();
+        let mut locations = Vec::new();
+        for root in &roots {
+            locations.extend(locations::defaults(root, names).map_err(|error| {
+                Error::Config(format!(
+                    "{error}, and Spring may have read a password there; -D{LOCATION}={named} \
+                     leaves it out"
+                ))
+            })?);
+        }
         let profiles = [None].into_iter().chain(profiles.iter().map(|name| Some(name.as_str())));
         let files = profiles.flat_map(|profile| locations.iter().map(move |it| it.files(profile)));
-        let matters = |key: &str| may_decide_protection(key) || is_secret(key);
-        let file = files.flatten().find(|file| {
-            // A file that cannot be read may hold anything.
-            let may_matter = || match documents::from_file(&file.path, file.extension) {
-                Ok(documents) => documents.iter().flat_map(Document::keys).any(matters),
-                Err(_) => true,
-            };
-            file.path.is_file() && !has_read(&file.path) && may_matter()
-        })?;
-        let (other, named) = (file.path.display(), self.file.display());
-        Some(Error::Config(format!(
+        let is_unread = |path: &Path| path.symlink_metadata().is_ok() && !has_read(path);
+        let found = files.flatten().find(|file| is_unread(&file.path) && may_protect(&file.path));
+        let Some(file) = found else { return Ok(()) };
+        let other = file.path.display();
+        Err(Error::Config(format!(
             "{other} may protect the port, and Spring may have read it with {named}; \
              -D{ADDITIONAL_LOCATION}={other} reads it, and -D{LOCATION}={named} leaves it out"
         )))
     }
 
     /// Looks for a protection in the profiles that `--eureka-environment` or the named file's own
-    /// profile has replaced. `self` lacks that flag. `actual` has it, and led to `found`.
+    /// profile has replaced. `self` searches without that flag. `actual` searched with it, and
+    /// read `found` under the `chosen` profiles.
     pub(super) fn find_replaced(
         &self,
         actual: &Search,
@@ -88,18 +94,18 @@ impl Search<'_> {
         )))
     }
 
-    /// Fails if `other` has a protection that `found` lacks. One that the chosen profiles set in
-    /// their own way is not lost.
+    /// Fails if `other`, the documents of the replaced profiles, has a protection that `found`
+    /// lacks. A key that the chosen profiles set in their own way is not lost.
     fn check_nothing_is_lost(&self, other: &Found, actual: &Search, found: &Found) -> Result {
         let before = documents::merge(self.environment, other.documents());
         let after = documents::merge(actual.environment, found.documents());
-        if found.remotes.is_empty() {
-            check_remotes(&other.remotes, &before)?;
-        }
+        // A service that the chosen profiles name too is checked with their settings.
+        let is_named = |scheme: &str| found.remotes.iter().any(|remote| remote.scheme == scheme);
+        check_remotes(other.remotes.iter().filter(|remote| !is_named(&remote.scheme)), &before)?;
         let own = found.documents().filter(|document| document.is_profile_specific);
         let own: Vec<_> = own.flat_map(Document::keys).map(canonical).collect();
         for key in other.documents().flat_map(Document::keys) {
-            let is_protection = may_decide_protection(key) && !starts_with_any(key, SELECTORS);
+            let is_protection = is_protection(key) && !starts_with_any(key, SELECTORS);
             let has_flag =
                 self.sources.password_file.is_some() && starts_with_any(key, PASSWORD_KEYS);
             if !is_protection || has_flag || own.contains(&canonical(key)) {
@@ -107,14 +113,26 @@ impl Search<'_> {
             }
             let Some(entry) = before.find(key) else { continue };
             let value = before.text(Some(entry));
-            let is_off =
-                |text: &Option<String>| text.as_ref().is_none_or(|it| switch(it) == Ok(false));
+            // A password may happen to be a word such as `no`.
+            let is_false = |text: &str| boolean(text) == Ok(false) && !is_secret(key);
+            let is_off = |text: &Option<String>| text.as_deref().is_none_or(is_false);
             if !value.as_ref().is_ok_and(is_off) && value.ok() != after.text(after.find(key)).ok() {
                 return Err(entry.error("this may protect the port, and is not in force"));
             }
         }
         Ok(())
     }
+}
+
+fn is_protection(key: &str) -> bool {
+    may_decide_protection(key) || is_unsupported_protection(key)
+}
+
+/// Whether a file has a protection, or a secret that a placeholder may refer to. A file that
+/// cannot be read may hold anything.
+fn may_protect(path: &Path) -> bool {
+    let Ok(documents) = documents::from_file(path) else { return true };
+    documents.iter().flat_map(Document::keys).any(|key| is_protection(key) || is_secret(key))
 }
 
 /// The directories in which Spring could be started to read the files in `directory`.

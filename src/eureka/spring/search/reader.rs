@@ -10,8 +10,7 @@ use std::path::{Path, PathBuf};
 use super::locations::{File, Location, Resolver};
 use crate::config::jvm::options::value_of;
 use crate::error::{Error, Result};
-use crate::eureka::spring::documents::{self, Document};
-use crate::eureka::spring::files::is_there;
+use crate::eureka::spring::documents::{self, Document, may_exist};
 use crate::eureka::spring::layers::{Entry, Layers, Origin};
 use crate::eureka::spring::profiles;
 
@@ -42,11 +41,11 @@ struct Node {
     document: Option<Document>,
     /// What its relative imports start from.
     directories: Vec<PathBuf>,
-    /// `None` until the document is known to apply.
+    /// The locations that it imports. `None` until the document is known to apply.
     imports: Option<Vec<Group>>,
     /// Whether it is in a file such as `NAME-PROFILE.yml`, and has yet to be raised for that.
     is_in_profile_file: bool,
-    /// Imported in the second phase. These beat `first_phase`.
+    /// The documents imported in the second phase. They beat those of `first_phase`.
     second_phase: Vec<Node>,
     first_phase: Vec<Node>,
 }
@@ -70,7 +69,8 @@ impl Node {
 
 pub struct Reader<'a> {
     pub resolver: Resolver<'a>,
-    /// `None` until they are known. No document that depends on a profile is read until then.
+    /// The active profiles, or `None` until they are known. No document
+    /// that depends on a profile is read until then.
     profiles: Option<&'a [String]>,
     seen: HashSet<Source>,
     /// The names of the sources that were read.
@@ -163,17 +163,21 @@ impl<'a> Reader<'a> {
         let mut activated = Vec::new();
         for Node { document, directories, imports, .. } in nodes {
             let Some(document) = document.as_mut().filter(|_| imports.is_none()) else { continue };
-            let verdict = profiles::selects(document, profiles.unwrap_or_default(), known)?;
-            document.is_profile_specific |= verdict.is_some();
-            if verdict.is_none_or(|is_selected| is_selected && profiles.is_some()) {
+            let selection = profiles::selects(document, profiles.unwrap_or_default(), known)?;
+            document.is_profile_specific |= selection.is_some();
+            if selection.is_none_or(|is_selected| is_selected && profiles.is_some()) {
                 activated.push((&*document, &*directories, imports));
             }
         }
         // What the first phase reads is mostly weaker than what is known, and the second stronger.
         if profiles.is_some() {
-            activated.iter().rev().for_each(|(document, ..)| document.add_to(known, Origin::File));
+            for (document, ..) in activated.iter().rev() {
+                document.add_to(known, Origin::File);
+            }
         } else {
-            activated.iter().for_each(|(document, ..)| document.add_missing_to(known));
+            for (document, ..) in &activated {
+                document.add_missing_to(known);
+            }
         }
         for (document, directories, imports) in activated {
             *imports = Some(self.imports_of(document, directories, known)?);
@@ -181,6 +185,7 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
+    /// The locations that `document` imports. `-Dspring.config.import=` turns every import off.
     fn imports_of(
         &mut self,
         document: &Document,
@@ -196,7 +201,7 @@ impl<'a> Reader<'a> {
         self.groups(own.find(IMPORT), directories, layers)
     }
 
-    /// The documents that have not been read yet, strongest first.
+    /// The documents in `groups` that have not been read yet, strongest first.
     fn read_groups(&mut self, groups: &[Group], profiles: &[String]) -> Result<Vec<Node>> {
         let mut nodes = Vec::new();
         let profiles = profiles.iter().rev().map(|name| Some(name.as_str())).chain([None]);
@@ -220,7 +225,7 @@ impl<'a> Reader<'a> {
         Ok(nodes)
     }
 
-    /// Strongest first.
+    /// The documents at `location` for `profile` that have not been read yet, strongest first.
     fn read_location(
         &mut self,
         location: &Location,
@@ -228,15 +233,15 @@ impl<'a> Reader<'a> {
     ) -> Result<Vec<Document>> {
         let mut documents = Vec::new();
         for File { path, extension } in location.files(profile).iter().rev() {
-            if is_there(path) && self.is_new_path(path)? {
-                documents.extend(documents::from_file(path, *extension)?.into_iter().rev());
+            if may_exist(path) && self.is_new_path(path)? {
+                documents.extend(documents::from_file_as(path, *extension)?.into_iter().rev());
             }
         }
         if profile.is_some() {
             return Ok(documents);
         }
         if let Location::Tree(path) = location
-            && is_there(path)
+            && may_exist(path)
             && self.is_new_path(path)?
         {
             documents.push(documents::from_tree(path)?);

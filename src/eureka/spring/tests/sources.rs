@@ -281,6 +281,15 @@ fn a_protection_in_a_file_that_spring_might_have_read_stops_the_start() {
 }
 
 #[test]
+fn a_broken_link_or_another_login_where_spring_might_have_looked_stops_the_start() {
+    let linked = files(&[("jar/application.yml", "")]);
+    std::os::unix::fs::symlink("absent", linked.directory.path().join("application.yml")).unwrap();
+    linked.assert_refused("application.yml may protect the port");
+    files(&[("jar/application.yml", ""), ("application.yml", "keycloak.realm: a")])
+        .assert_refused("application.yml may protect the port");
+}
+
+#[test]
 fn spring_may_have_been_started_wherever_it_finds_the_named_file() {
     for (named, other) in [
         ("p/config/x/application.yml", "p/application.yml"),
@@ -320,6 +329,8 @@ fn a_protection_in_a_replaced_profile_stops_the_start() {
         for protection in [
             PASSWORD,
             "spring.security.user.password: ${unset}",
+            "spring.security.user.password: 'no'",
+            "keycloak.realm: a",
             "server.address: 127.0.0.1",
             "server.ssl.client-auth: need",
             "spring.config.import: optional:vault://",
@@ -334,6 +345,8 @@ fn a_protection_in_a_replaced_profile_stops_the_start() {
         setup(PASSWORD, "").variable("SPRING_SECURITY_USER_PASSWORD", "s3cret").assert_protected();
         setup("server.ssl.enabled: false", "").assert_open();
     }
+    let waived = "spring.config.import: 'configserver:'\nspring.cloud.config.enabled: false";
+    setups[0]("spring.config.import: optional:vault://", waived).assert_refused(ways_out);
     let with_default = || with_password_in("application-default.yml", "");
     with_default().environment("b").assert_refused("--eureka-environment default,b adds");
     with_default().variable("SPRING_PROFILES_ACTIVE", "b").assert_open();

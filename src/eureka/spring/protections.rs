@@ -1,9 +1,14 @@
-//! Settings that stop the start, since ignoring them would leave the server less protected than
+//! Which keys protect the port, and which of those Paddock cannot honour.
+//!
+//! An unsupported key stops the start, since ignoring it would leave the server less protected than
 //! its owner believes, or not where its clients and peers look for it.
 
-use super::keys::switch;
-use super::layers::{Entry, Layers, Origin, strongest};
+use super::layers::{Entry, Layers, Origin, boolean, canonical, strongest};
 use crate::error::Result;
+
+/// Beginnings of the keys that protect the port, or that say where more settings are.
+const PROTECTIONS: &str = "spring.security security.user security.basic server.ssl spring.config \
+    spring.cloud.bootstrap spring.cloud.config spring.cloud.vault";
 
 const OTHER_LOGINS: &str = "authentication beyond spring.security.user.name and .password";
 const CONTEXT_PATH: &str = "a context path: it serves /eureka/ at the root";
@@ -54,8 +59,32 @@ const CONFIG_CLIENT_IN_USE: &str = "enabled uri name profile label username pass
 const BASIC: &str = "username userpassword userrole userroles basicenabled basicrealm basicpath \
     ignored sessions enablecsrf filterorder filterdispatchertypes";
 
-pub fn check(layers: &Layers) -> Result {
-    for &(prefix, lacking) in REFUSALS {
+/// Whether a port could be left open if `key`, or a variable of that name, were not read.
+pub fn protects(key: &str) -> bool {
+    starts_with_any(key, PROTECTIONS)
+}
+
+/// Like [`protects`], with the keys that choose the address or the profiles.
+pub fn may_decide_protection(key: &str) -> bool {
+    protects(key) || starts_with_any(key, "server.address spring.profiles spring.application.json")
+}
+
+/// Whether `key` asks for a login, or for settings from a service, that Paddock does not support.
+pub fn is_unsupported_protection(key: &str) -> bool {
+    let is_protection = |feature| [OTHER_LOGINS, REMOTE_SETTINGS].contains(&feature);
+    REFUSALS.iter().any(|&(prefix, feature)| is_protection(feature) && starts_with_any(key, prefix))
+}
+
+/// Whether `key` begins with one of the space-separated `prefixes`, ignoring separators and case.
+pub fn starts_with_any(key: &str, prefixes: &str) -> bool {
+    let bare = |key: &str| canonical(key).replace('.', "");
+    let key = bare(key);
+    prefixes.split(' ').any(|prefix| key.starts_with(&bare(prefix)))
+}
+
+/// Fails on the first key in force that asks for something in [`REFUSALS`].
+pub fn refuse_unsupported(layers: &Layers) -> Result {
+    for &(prefix, feature) in REFUSALS {
         let enabled = layers.text(layers.find(&format!("{prefix}.enabled")))?;
         if enabled.is_some_and(|value| asks_for_nothing(&value)) {
             continue;
@@ -72,7 +101,7 @@ pub fn check(layers: &Layers) -> Result {
             {
                 let waiver = if rest.is_empty() { "=" } else { ".enabled=false" };
                 return Err(entry.error(format!(
-                    "Paddock does not support {lacking}; -D{prefix}{waiver} starts without it"
+                    "Paddock does not support {feature}; -D{prefix}{waiver} starts without it"
                 )));
             }
         }
@@ -80,7 +109,8 @@ pub fn check(layers: &Layers) -> Result {
     Ok(())
 }
 
-/// `rest` is what follows `prefix` in a key, without separators.
+/// Whether a key below a refused `prefix` asks for nothing unsupported. `rest` is what
+/// follows `prefix` in a key, without separators.
 fn is_harmless(prefix: &str, rest: &str) -> bool {
     let is_among = |names: &str| names.split(' ').any(|name| name == rest);
     match prefix {
@@ -91,5 +121,5 @@ fn is_harmless(prefix: &str, rest: &str) -> bool {
 }
 
 fn asks_for_nothing(value: &str) -> bool {
-    value == "/" || switch(value) == Ok(false)
+    value == "/" || boolean(value) == Ok(false)
 }
