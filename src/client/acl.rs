@@ -24,11 +24,11 @@ const LETTERS: [(char, Perms); 5] = [
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Acl {
-    /// What is allowed.
+    /// The permissions that the entry grants.
     pub perms: Perms,
-    /// How `id` is proved: `world`, `auth`, `digest`, `ip`, `sasl` or `x509`.
+    /// The authentication scheme: `world`, `auth`, `digest`, `ip`, `sasl` or `x509`.
     pub scheme: String,
-    /// To whom it is allowed.
+    /// The identity, within that scheme, that is granted the permissions.
     pub id: String,
 }
 
@@ -38,17 +38,17 @@ impl Acl {
         Self { perms, scheme: scheme.into(), id: id.into() }
     }
 
-    /// For every client.
+    /// An entry for every client.
     pub fn anyone(perms: Perms) -> Self {
         Self::new("world", "anyone", perms)
     }
 
-    /// For each identity that this client has proved with [`AddAuth`](super::op::AddAuth).
+    /// An entry for each identity that this client has, as from [`AddAuth`](super::op::AddAuth).
     pub fn creator(perms: Perms) -> Self {
         Self::new("auth", "", perms)
     }
 
-    /// For clients that know this password. The entry holds only its hash.
+    /// An entry for clients that know this password. It holds only the password's hash.
     pub fn digest(user: &str, password: &str, perms: Perms) -> Self {
         Self::new("digest", digest_id(&format!("{user}:{password}")), perms)
     }
@@ -88,7 +88,7 @@ impl FromStr for Acl {
     }
 }
 
-/// As the letters `cdrwa`.
+/// Prints the permissions as letters of `cdrwa`.
 impl fmt::Display for Perms {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut held = LETTERS.iter().filter(|(_, perms)| self.intersects(*perms));

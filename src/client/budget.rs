@@ -1,16 +1,16 @@
-//! Bounds the memory of unanswered requests.
+//! Backpressure: bounds the memory that unanswered requests take, by blocking their callers.
 
 use std::mem;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 
 use super::lock;
 
-/// Making a request blocks while those that are unanswered come to this.
+/// A new request blocks while the unanswered ones add up to this much.
 const MAX_UNANSWERED_BYTES: usize = 32 << 20;
 
 #[derive(Default)]
 pub struct Budget {
-    /// The bytes taken, and whether anyone is waiting for room.
+    /// The bytes in use, and whether a caller is waiting. The flag saves a system call per reply.
     state: Mutex<(usize, bool)>,
     has_room: Condvar,
 }

@@ -1,9 +1,13 @@
 //! A client's settings.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::op::AddAuth;
-use super::{Client, Error, Result, Sasl, SessionKey, Watcher};
+use super::{Client, Error, ErrorCode, Result, Sasl, SessionKey, Watcher};
+
+/// How long `connect` puts up with refusals by default: long enough for a server that was started
+/// together with its client, and short enough to point out a wrong address.
+const REFUSAL_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A client's settings. [`Client::builder`] makes one.
 ///
@@ -57,13 +61,16 @@ impl Builder {
         self
     }
 
-    /// How long [`connect`](Self::connect) keeps trying; by default the session timeout.
+    /// How long [`connect`](Self::connect) keeps trying, whatever the failures are.
+    ///
+    /// By default it tries for the session timeout, which outlasts an election, but for only about
+    /// 5 s while every host is unreachable, refuses the connection or speaks another protocol.
     pub fn connect_timeout(mut self, timeout: Duration) -> Self {
         self.connect_timeout = Some(timeout);
         self
     }
 
-    /// Resumes a session, in place of opening one. Its watches and credentials do not come with it.
+    /// Resumes a session instead of opening one. Its watches and credentials are not restored.
     pub fn resume(mut self, session: SessionKey) -> Self {
         self.session = Some(session);
         self
@@ -91,15 +98,15 @@ impl Builder {
 
     /// Accepts a server that has lost its quorum, while searching for one that has not.
     ///
-    /// A session that begins on such a server is known only there. It gives way to a real one when
+    /// A session that begins on such a server is known only there. A real session replaces it when
     /// the state becomes [`Connected`](super::State::Connected).
     pub fn allow_read_only(mut self, allow: bool) -> Self {
         self.allow_read_only = allow;
         self
     }
 
-    /// Whether watches are set again after a break, as they are by default. If not, each ends with
-    /// the event that the client is [`Connecting`](super::State::Connecting).
+    /// Whether watches are set again after a reconnection, as they are by default. If not, a
+    /// watch's last event is that the client is [`Connecting`](super::State::Connecting).
     pub fn restore_watches(mut self, restore: bool) -> Self {
         self.restore_watches = restore;
         self
@@ -116,14 +123,36 @@ impl Builder {
         Client::start(&self).map_err(|cause| Error::new("connect", &self.connect_string, cause))
     }
 
-    /// Returns once there is a session and the server has taken the credentials.
+    /// Returns once there is a session and the server has accepted the credentials.
+    ///
+    /// It logs a warning as soon as every host has failed once, and keeps trying until the
+    /// [`connect_timeout`](Self::connect_timeout).
     pub fn connect(self) -> Result<Client> {
+        self.connect_reporting(|error| log::warn!("{error}; still trying"))
+    }
+
+    /// As [`connect`](Self::connect), with the warning passed to `report`.
+    pub(crate) fn connect_reporting(self, report: impl FnOnce(&Error)) -> Result<Client> {
         let timeout = self.connect_timeout.unwrap_or(self.session_timeout);
+        let refusal_timeout = self.connect_timeout.unwrap_or(REFUSAL_TIMEOUT);
         let last_credentials = self.credentials.last().cloned();
-        let client = self.start()?;
-        client.wait_until_connected(timeout)?;
-        // Their replies come in order, so this one's vouches for them all.
-        last_credentials.map(|credentials| client.run(credentials)).transpose()?;
+        let (client, started) = (self.start()?, Instant::now());
+        if let Err(error) = client.wait_for_connection(timeout, |status| status.has_tried_all_hosts)
+        {
+            match timeout.checked_sub(started.elapsed()) {
+                Some(rest) if error.code() == ErrorCode::ConnectionLoss => {
+                    report(&error);
+                    client.wait_for_connection(rest, |status| {
+                        status.refused_for >= refusal_timeout
+                    })?;
+                }
+                _ => return Err(error),
+            }
+        }
+        // The server answers credentials in order, so it has accepted all if it accepts the last.
+        if let Some(credentials) = last_credentials {
+            client.run(credentials)?;
+        }
         Ok(client)
     }
 }

@@ -11,7 +11,7 @@ type Callback = Box<dyn FnOnce() + Send>;
 pub struct Callbacks(mpsc::Sender<Callback>);
 
 impl Callbacks {
-    /// Also returns the thread's work, which ends when the last clone is dropped.
+    /// Returns the queue, and the body of the thread, which ends when the last clone is dropped.
     pub fn new() -> (Self, impl FnOnce() + Send) {
         let (sender, queue) = mpsc::channel::<Callback>();
         let run = move || {

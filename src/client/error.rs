@@ -12,11 +12,11 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub struct Error {
     operation: &'static str,
     path: String,
-    cause: Cause,
+    pub(crate) cause: Cause,
 }
 
 impl Error {
-    pub(super) fn new(operation: &'static str, path: &str, cause: impl Into<Cause>) -> Self {
+    pub(crate) fn new(operation: &'static str, path: &str, cause: impl Into<Cause>) -> Self {
         Self { operation, path: path.to_owned(), cause: cause.into() }
     }
 
@@ -51,20 +51,18 @@ impl fmt::Display for Error {
         if let Some(part) = self.cause.part {
             write!(f, " (part {part} of a multi)")?;
         }
-        match &self.cause.detail {
-            Some(detail) => write!(f, ": {} ({detail})", self.cause.code),
-            None => write!(f, ": {}", self.cause.code),
-        }
+        write!(f, ": {}", self.cause)
     }
 }
 
 impl std::error::Error for Error {}
 
-/// An error that does not yet know its operation.
+/// Why a request failed. With its operation and path, it becomes an [`Error`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Cause {
     pub code: ErrorCode,
     pub detail: Option<String>,
+    /// The index of the part of a multi that failed.
     pub part: Option<usize>,
 }
 
@@ -81,10 +79,19 @@ impl Cause {
         Self::explained(ErrorCode::SessionExpired, "the client is closed")
     }
 
-    /// For a code from a server, which may be newer than this client.
+    /// Decodes an error from a server, which may be newer than this client and have more codes.
     pub fn from_int(code: i32) -> Self {
         let unknown = || Self::explained(ErrorCode::SystemError, format_args!("error {code}"));
         ErrorCode::from_int(code).map_or_else(unknown, Self::from)
+    }
+}
+
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.detail {
+            Some(detail) => write!(f, "{} ({detail})", self.code),
+            None => self.code.fmt(f),
+        }
     }
 }
 

@@ -1,4 +1,5 @@
-//! The client as its callers hold it.
+//! [`Client`], the handle that callers share. It encodes a request on the caller's thread and posts
+//! it to the send thread, which owns the socket and the session.
 
 use std::fmt;
 use std::sync::{Arc, Mutex, Weak};
@@ -9,17 +10,17 @@ use super::budget::Budget;
 use super::callbacks::Callbacks;
 use super::error::Cause;
 use super::hosts::{Chroot, Rotation, parse_connect_string};
-use super::op::{AddAuth, Context, Operation};
+use super::op::{AddAuth, Operation};
 use super::send_thread::{Message, SendThread};
-use super::session::{Call, Command, Reply, Session};
-use super::status::StatusCell;
+use super::session::{Call, Command, Context, Reply, Session};
+use super::status::{Status, StatusCell};
 use super::watcher::Listener;
 use super::{Builder, Error, ErrorCode, Event, Pending, Result, SessionKey, State, Watcher, lock};
 use crate::net::MailboxSender;
 use crate::protocol::Put;
 use crate::tls::{self, Role};
 
-/// Roughly what a request takes besides its encoding.
+/// Roughly how much memory a request takes besides its encoding.
 const CALL_OVERHEAD_BYTES: usize = 256;
 
 /// A session with a ZooKeeper service. Clones share it, from any thread.
@@ -29,8 +30,7 @@ const CALL_OVERHEAD_BYTES: usize = 256;
 #[derive(Clone)]
 pub struct Client(Arc<Shared>);
 
-/// Keeps no session open.
-#[derive(Clone)]
+/// A reference to a client that does not keep its session open.
 pub(super) struct WeakClient(Weak<Shared>);
 
 impl WeakClient {
@@ -44,7 +44,7 @@ struct Shared {
     chroot: Chroot,
     status: Arc<StatusCell>,
     budget: Arc<Budget>,
-    postbox: MailboxSender<Message>,
+    sender: MailboxSender<Message>,
     /// Dropped before `threads`, since the event thread runs until it is.
     callbacks: Callbacks,
     threads: Threads,
@@ -53,7 +53,8 @@ struct Shared {
 impl Client {
     /// Connects with the default settings to `host[:port][,...][/chroot]`.
     ///
-    /// With a chroot, which must exist, every path is relative to that node.
+    /// With a chroot, which must exist, every path is relative to that node. If no server is
+    /// listening, this fails after about 5 s; [`Builder::connect_timeout`] changes that.
     pub fn connect(connect_string: &str) -> Result<Self> {
         Self::builder(connect_string).connect()
     }
@@ -72,21 +73,19 @@ impl Client {
         let rotation = Rotation::new(hosts, fastrand::Rng::new());
         let session = Session::new(settings, rotation, chroot.clone(), &callbacks, Instant::now());
         let status = session.status().clone();
-        let (send_thread, postbox) = SendThread::new(session, tls)?;
+        let (send_thread, sender) = SendThread::new(session, tls)?;
         let named = |name: &str| thread::Builder::new().name(name.into());
         let event = named("paddock-events").spawn(run_callbacks)?;
         let send = named("paddock-send").spawn(|| send_thread.run())?;
         let send_id = send.thread().id();
-        let threads = Threads { send_id, send: Mutex::new(Some(send)), event: Some(event) };
-        let (connect_string, budget) = (settings.connect_string.clone(), Arc::default());
         Ok(Self(Arc::new(Shared {
-            connect_string,
+            connect_string: settings.connect_string.clone(),
             chroot,
             status,
-            budget,
-            postbox,
+            budget: Arc::default(),
+            sender,
             callbacks,
-            threads,
+            threads: Threads { send_id, send: Mutex::new(Some(send)), event: Some(event) },
         })))
     }
 
@@ -154,13 +153,14 @@ impl Client {
         }
     }
 
-    /// Where the client stands now.
+    /// The state of the connection and the session.
     pub fn state(&self) -> State {
         self.0.status.lock().state_at(Instant::now())
     }
 
-    pub(super) fn is_vouched_for(&self) -> bool {
-        Instant::now() < self.0.status.lock().vouched_until
+    /// Whether it is certain that no server has expired the session yet.
+    pub(super) fn has_lease(&self) -> bool {
+        Instant::now() < self.0.status.lock().lease_until
     }
 
     /// Tells `watcher` the state now, and every change for as long as the client lasts.
@@ -174,11 +174,20 @@ impl Client {
 
     /// Fails if the client is still connecting after `timeout`, or its state is final.
     pub fn wait_until_connected(&self, timeout: Duration) -> Result<()> {
-        let status = self.0.status.wait_while_connecting(timeout);
+        self.wait_for_connection(timeout, |_| false)
+    }
+
+    /// As [`wait_until_connected`](Self::wait_until_connected), but fails once `gives_up` holds.
+    pub(super) fn wait_for_connection(
+        &self,
+        timeout: Duration,
+        gives_up: impl Fn(&Status) -> bool,
+    ) -> Result<()> {
+        let status = self.0.status.wait_while_connecting(timeout, gives_up);
         let why = status.last_failure.as_deref().unwrap_or("no server has answered");
         let cause = match status.state {
             State::Connecting => Some(Cause::explained(ErrorCode::ConnectionLoss, why)),
-            state => status.refusal.clone().or_else(|| state.end()),
+            state => status.auth_failure.clone().or_else(|| state.final_error()),
         };
         cause.map_or(Ok(()), |cause| Err(Error::new("connect", &self.0.connect_string, cause)))
     }
@@ -206,13 +215,13 @@ impl Client {
     }
 
     /// Ends the session for every clone, after the requests already made. Its ephemeral nodes are
-    /// gone on return, unless no server was in reach or the credentials were refused; they then go
+    /// gone on return, unless no server was reachable or the credentials were refused; they then go
     /// when it expires.
     pub fn close(&self) {
         self.0.end(Command::Close);
     }
 
-    /// Hangs up and leaves the session open, for [`Builder::resume`] to take up within its timeout.
+    /// Disconnects and leaves the session open, for [`Builder::resume`] within its timeout.
     /// Release locks and resign from elections first, or their nodes stay as long as the session.
     pub fn detach(&self) -> Option<SessionKey> {
         self.0.end(Command::Detach);
@@ -230,12 +239,12 @@ impl fmt::Debug for Client {
 
 impl Shared {
     fn command(&self, command: Command) {
-        self.postbox.send(Message::Command(command));
+        self.sender.send(Message::Command(command));
     }
 
     fn end(&self, command: Command) {
         self.command(command);
-        // Held while joining, so that a second caller waits too.
+        // The lock is held during the join, so that a second caller waits too.
         join(lock(&self.threads.send).take());
     }
 }
@@ -254,12 +263,15 @@ struct Threads {
 
 impl Drop for Threads {
     fn drop(&mut self) {
-        // A waker may drop the last clone on the send thread, which the event thread outlives.
-        join(self.event.take().filter(|_| thread::current().id() != self.send_id));
+        // A waker may drop the last clone on the send thread. The event thread runs until the send
+        // thread has ended, so joining it from there would deadlock.
+        if thread::current().id() != self.send_id {
+            join(self.event.take());
+        }
     }
 }
 
-/// The last clone may be dropped by a callback, on the event thread itself.
+/// Joins any thread but the current one: the client's own threads may drop its last clone.
 fn join(thread: Option<JoinHandle<()>>) {
     if let Some(thread) = thread.filter(|thread| thread.thread().id() != thread::current().id()) {
         _ = thread.join();

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::net::Ipv6Addr;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 
@@ -12,7 +12,7 @@ use crate::protocol::path;
 
 const DEFAULT_PORT: u16 = 2181;
 
-/// The longest pause before the first attempt after a break. It doubles with each failed round.
+/// The longest pause before reconnecting. It doubles each time that all hosts have failed.
 const FIRST_BACKOFF: Duration = Duration::from_millis(50);
 const MAX_BACKOFF: Duration = Duration::from_secs(1);
 
@@ -38,10 +38,8 @@ impl Host {
 
 impl fmt::Display for Host {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.name.contains(':') {
-            true => write!(f, "[{}]:{}", self.name, self.port),
-            false => write!(f, "{}:{}", self.name, self.port),
-        }
+        let Self { name, port } = self;
+        if name.contains(':') { write!(f, "[{name}]:{port}") } else { write!(f, "{name}:{port}") }
     }
 }
 
@@ -50,26 +48,37 @@ impl fmt::Display for Host {
 pub struct Chroot(Arc<str>);
 
 impl Chroot {
-    /// The server's name for a path, which is checked so that it cannot lead outside.
+    /// Translates a caller's path into the server's. A valid path cannot lead out of the chroot.
     pub fn resolve(&self, path: &str) -> Result<String, Cause> {
-        match path {
-            _ if !path::is_valid(path) => Err(Cause::bad_argument("not a valid path")),
-            path::ROOT if !self.0.is_empty() => Ok(self.0.to_string()),
-            _ => Ok(self.prefixed(path)),
-        }
+        check_path(path)?;
+        Ok(if path == path::ROOT && !self.0.is_empty() {
+            self.0.to_string()
+        } else {
+            self.prefixed(path)
+        })
     }
 
     pub fn prefixed(&self, text: &str) -> String {
         [&self.0, text].concat()
     }
 
-    /// The caller's name for a path, unless it lies outside.
+    /// Translates a server's path into the caller's, unless it lies outside the chroot.
     pub fn strip<'a>(&self, server_path: &'a str) -> Option<&'a str> {
         match server_path.strip_prefix(&*self.0)? {
             "" => Some(path::ROOT),
             rest => rest.starts_with('/').then_some(rest),
         }
     }
+}
+
+/// Fails with the rule that `path` breaks, if it breaks one.
+pub fn check_path(path: &str) -> Result<(), Cause> {
+    Err(Cause::bad_argument(match path {
+        _ if path::is_valid(path) => return Ok(()),
+        _ if !path.starts_with('/') => "a path must start with a slash",
+        _ if path.ends_with('/') => "a path cannot end with a slash",
+        _ => "a path cannot contain //, /./, /../, control codes or emoji",
+    }))
 }
 
 /// Parses `host[:port][,...][/chroot]`. There is at least one host.
@@ -83,24 +92,26 @@ pub fn parse_connect_string(text: &str) -> Result<(Vec<Host>, Chroot), Cause> {
     match chroot {
         _ if hosts.is_empty() => Err(Cause::bad_argument("there is no host")),
         "" | path::ROOT => Ok((hosts, Chroot::default())),
-        _ if path::is_valid(chroot) => Ok((hosts, Chroot(chroot.into()))),
-        _ => Err(Cause::bad_argument("the chroot is not a valid path")),
+        _ => check_path(chroot).map(|()| (hosts, Chroot(chroot.into()))),
     }
 }
 
-/// Goes round the hosts in an order of its own, so that clients spread out.
+/// Cycles through the hosts in a random order, so that clients spread over the servers. A *round*
+/// is one attempt on each host.
 pub struct Rotation {
     hosts: Vec<Host>,
-    turn: usize,
-    /// Since the last success.
+    current: usize,
+    /// How many attempts have failed since the last success.
     failures: usize,
+    /// When the latest unbroken run of refusals began, and how many it has.
+    refusals: Option<(Instant, usize)>,
     rng: Rng,
 }
 
 impl Rotation {
     pub fn new(mut hosts: Vec<Host>, mut rng: Rng) -> Self {
         rng.shuffle(&mut hosts);
-        Self { hosts, turn: 0, failures: 0, rng }
+        Self { hosts, current: 0, failures: 0, refusals: None, rng }
     }
 
     pub fn replace(&mut self, hosts: Vec<Host>) {
@@ -112,16 +123,25 @@ impl Rotation {
     }
 
     pub fn next(&mut self) -> Host {
-        self.turn = (self.turn + 1) % self.hosts.len();
-        self.hosts[self.turn].clone()
+        self.current = (self.current + 1) % self.hosts.len();
+        self.hosts[self.current].clone()
     }
 
     pub fn note_success(&mut self) {
         self.failures = 0;
+        self.refusals = None;
     }
 
-    pub fn note_failure(&mut self) {
+    pub fn note_failure(&mut self, is_refusal: bool, now: Instant) {
         self.failures += 1;
+        let (since, count) = self.refusals.unwrap_or((now, 0));
+        self.refusals = is_refusal.then_some((since, count + 1));
+    }
+
+    /// For how long every attempt has been refused. It is zero until every host has refused.
+    pub fn refused_for(&self, now: Instant) -> Duration {
+        let refusals = self.refusals.filter(|&(_, count)| count >= self.hosts.len());
+        refusals.map_or(Duration::ZERO, |(since, _)| now - since)
     }
 
     /// Whether every host has been tried as often as every other.
@@ -129,7 +149,7 @@ impl Rotation {
         self.failures.is_multiple_of(self.hosts.len())
     }
 
-    /// The pause before the next attempt: none within a round.
+    /// The pause before the next attempt: none within a round, and a jittered one between rounds.
     pub fn backoff(&mut self) -> Duration {
         if !self.is_between_rounds() {
             return Duration::ZERO;

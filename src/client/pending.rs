@@ -1,4 +1,4 @@
-//! A result that is on its way.
+//! The result of a request that is still in flight, for threads to block on and tasks to await.
 
 use std::panic::catch_unwind;
 use std::pin::{Pin, pin};
@@ -22,13 +22,13 @@ enum Slot<T> {
 }
 
 impl<T: Send + 'static> Pending<T> {
-    /// Also returns the function that completes it.
+    /// Returns the pending result, and the function that completes it.
     pub(super) fn new() -> (Self, impl FnOnce(Result<T>) + Send) {
         let slot = Arc::new(Mutex::new(Slot::Waiting(None)));
         let pending = Self(slot.clone());
         let complete = move |result| {
             let before = mem::replace(&mut *lock(&slot), Slot::Done(result));
-            // This is the send thread, which has other callers to serve.
+            // This runs on the send thread, which must survive a panic in the caller's waker.
             if let Slot::Waiting(Some(waker)) = before
                 && catch_unwind(|| waker.wake()).is_err()
             {
@@ -40,7 +40,7 @@ impl<T: Send + 'static> Pending<T> {
 }
 
 impl<T> Pending<T> {
-    /// Blocks until the result comes. A broken connection gives one too.
+    /// Blocks until the reply comes or the connection is lost.
     pub fn wait(mut self) -> Result<T> {
         loop {
             match self.poll_for_this_thread() {
@@ -50,7 +50,7 @@ impl<T> Pending<T> {
         }
     }
 
-    /// As [`wait`](Self::wait), but hands the request back if it is still under way at the end.
+    /// As [`wait`](Self::wait), but returns `Err(self)` if there is no result after `timeout`.
     pub fn wait_timeout(mut self, timeout: Duration) -> Result<Result<T>, Self> {
         let started = Instant::now();
         loop {

@@ -3,8 +3,8 @@
 use std::fmt;
 use std::path::Path;
 
-use crate::Error;
 use crate::config::{Jaas, read_secret};
+use crate::error::Error;
 
 /// A user and password for SASL's DIGEST-MD5, which [`Builder::sasl`](super::Builder::sasl) takes.
 ///
@@ -36,7 +36,7 @@ impl Sasl {
         Self { user: user.into(), password: password.into(), is_optional: false }
     }
 
-    /// The password is the file's one line.
+    /// A login whose password is the only line of the file at `path`.
     pub fn from_password_file(user: &str, path: impl AsRef<Path>) -> Result<Self, Error> {
         Ok(Self::new(user, read_secret(path.as_ref())?))
     }
@@ -54,8 +54,8 @@ impl Sasl {
         Ok(Self::new(option("username")?, option("password")?))
     }
 
-    /// Goes on as nobody with a server that has no SASL, or that lets a failed login stay. A server
-    /// that refuses the login, or gives a wrong proof, still ends the client.
+    /// Continues unauthenticated if the server has no SASL, or tolerates a failed login. A server
+    /// that refuses the login, or cannot prove that it knows the password, still ends the client.
     pub fn optional(mut self, is_optional: bool) -> Self {
         self.is_optional = is_optional;
         self

@@ -1,4 +1,7 @@
-//! The thread that owns the socket, and does what the [`Session`] asks.
+//! The send thread: it owns the socket and the clock, and performs the [`Session`]'s actions.
+//!
+//! It never blocks except in `poll`, so pings leave on time whatever callers do. Name lookups and
+//! probes for a writable server run on short-lived threads, which report back through the mailbox.
 
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::{IpAddr, SocketAddr};
@@ -19,10 +22,10 @@ use crate::tls::Context;
 const MAIL: Token = Token(0);
 const SOCKET: Token = Token(1);
 
-/// Above any real reply, and below what the text of another protocol reads as.
+/// Larger than any real reply, yet smaller than four bytes of ASCII text read as a length.
 const MAX_REPLY_BYTES: usize = 512 << 20;
 const READ_BYTES: usize = 64 << 10;
-/// So that callers who never pause cannot keep replies and pings waiting.
+/// Limits a turn of the loop, so that busy callers cannot delay replies and pings.
 const MESSAGES_PER_TURN: usize = 1024;
 const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
 
@@ -34,7 +37,7 @@ pub enum Message {
 
 struct Connection {
     stream: FramedStream,
-    /// The host's other addresses, until this one has answered.
+    /// While connecting, the host's other addresses. `None` once the connection is established.
     fallbacks: Option<Vec<SocketAddr>>,
 }
 
@@ -42,9 +45,9 @@ pub struct SendThread {
     session: Session,
     poll: Poll,
     mailbox: Mailbox<Message>,
-    /// For the threads that do what would block this one.
-    postbox: MailboxSender<Message>,
-    /// Tells the lookup that is awaited from those that were given up on.
+    /// Cloned for the lookup and probe threads.
+    sender: MailboxSender<Message>,
+    /// Numbers the connection attempts, so that a lookup for an abandoned one can be ignored.
     attempt: u64,
     connection: Option<Connection>,
     tls: Option<Context>,
@@ -60,22 +63,20 @@ impl SendThread {
         tls: Option<Context>,
     ) -> io::Result<(Self, MailboxSender<Message>)> {
         let poll = Poll::new()?;
-        let (postbox, mailbox) = mailbox(poll.registry(), MAIL)?;
-        let (pool, scratch) = (BufferPool::default(), vec![0; READ_BYTES].into());
-        let own = postbox.clone();
+        let (sender, mailbox) = mailbox(poll.registry(), MAIL)?;
         let thread = Self {
             session,
             poll,
             mailbox,
-            postbox: own,
+            sender: sender.clone(),
             attempt: 0,
             connection: None,
             tls,
             host_name: String::new(),
-            pool,
-            scratch,
+            pool: BufferPool::default(),
+            scratch: vec![0; READ_BYTES].into(),
         };
-        Ok((thread, postbox))
+        Ok((thread, sender))
     }
 
     /// Runs until the client is closed.
@@ -90,27 +91,26 @@ impl SendThread {
             }
             let is_readable =
                 established(&mut self.connection).is_some_and(|stream| stream.is_readable());
-            let deadline = self.session.deadline();
-            let timeout = match has_more_mail || is_readable {
-                true => Some(Duration::ZERO),
-                false => deadline.map(|at| at.saturating_duration_since(Instant::now())),
-            };
-            // It fails only when a signal interrupts it.
-            _ = self.poll.poll(&mut events, timeout);
+            let now = Instant::now();
+            let deadline =
+                if has_more_mail || is_readable { Some(now) } else { self.session.deadline() };
+            // Polling fails only when a signal interrupts it.
+            _ = self.poll.poll(&mut events, deadline.map(|at| at.saturating_duration_since(now)));
             self.mailbox.note_awake();
-            // The time first: what lay in the socket during a long pause proves nothing about now.
+            // Timeouts are checked before reading. After a long pause of the process, the socket
+            // holds old replies, which do not show that the server is still there.
             self.session.handle_time(Instant::now());
-            for event in events.iter().filter(|event| event.token() == SOCKET) {
-                self.connection
-                    .iter_mut()
-                    .for_each(|connection| connection.stream.note_readiness(event));
+            if let Some(connection) = &mut self.connection {
+                for event in events.iter().filter(|event| event.token() == SOCKET) {
+                    connection.stream.note_readiness(event);
+                }
             }
             self.try_io(Self::finish_dialling);
             self.try_io(Self::read);
         }
     }
 
-    /// Returns whether there may be more.
+    /// Handles one turn's messages, and returns whether more may be waiting.
     fn read_mail(&mut self, now: Instant) -> bool {
         for _ in 0..MESSAGES_PER_TURN {
             match self.mailbox.try_receive() {
@@ -125,7 +125,7 @@ impl SendThread {
         true
     }
 
-    /// Carries out the session's wishes, then `work`, and tells the session of any failure.
+    /// Performs the session's pending actions and then `work`, and reports a failure of either.
     fn try_io(&mut self, work: impl FnOnce(&mut Self) -> io::Result<()>) {
         if let Err(error) = self.perform_actions().and_then(|()| work(self)) {
             self.session.handle_failure(error, Instant::now());
@@ -135,11 +135,14 @@ impl SendThread {
     fn perform_actions(&mut self) -> io::Result<()> {
         while let Some(action) = self.session.next_action() {
             match action {
-                Action::HangUp => (self.connection, self.attempt) = (None, self.attempt + 1),
+                Action::HangUp => {
+                    self.connection = None;
+                    self.attempt += 1;
+                }
                 Action::Dial(host) => self.dial(host)?,
                 Action::Probe(host) => {
                     let tls = self.tls.clone();
-                    _ = self.delegate(move || {
+                    _ = self.spawn_helper(move || {
                         takes_writes(&host, tls.as_ref()).then_some(Message::TakesWrites(host))
                     });
                 }
@@ -149,20 +152,26 @@ impl SendThread {
     }
 
     fn dial(&mut self, host: Host) -> io::Result<()> {
-        self.tls.iter().for_each(Context::renew);
+        if let Some(tls) = &self.tls {
+            tls.renew();
+        }
         self.host_name.clone_from(&host.name);
         if let Ok(address) = host.name.parse::<IpAddr>() {
             return self.connect(vec![(address, host.port).into()]);
         }
         let attempt = self.attempt;
-        self.delegate(move || Some(Message::Resolved { attempt, addresses: resolve(&host) }))
+        self.spawn_helper(move || Some(Message::Resolved { attempt, addresses: resolve(&host) }))
     }
 
-    /// The thread is not joined, since a lookup cannot be cancelled.
-    fn delegate(&self, work: impl FnOnce() -> Option<Message> + Send + 'static) -> io::Result<()> {
-        let postbox = self.postbox.clone();
+    /// Runs blocking `work` on a thread and posts its result. A lookup cannot be cancelled, so the
+    /// thread is not joined.
+    fn spawn_helper(
+        &self,
+        work: impl FnOnce() -> Option<Message> + Send + 'static,
+    ) -> io::Result<()> {
+        let sender = self.sender.clone();
         let thread = thread::Builder::new().name("paddock-lookup".into());
-        thread.spawn(move || work().map(|message| postbox.send(message))).map(drop)
+        thread.spawn(move || work().map(|message| sender.send(message))).map(drop)
     }
 
     /// Starts connecting to the last of `addresses` that is not refused at once.
@@ -173,11 +182,8 @@ impl SendThread {
                 socket => break socket?,
             }
         };
-        self.poll.registry().register(
-            &mut socket,
-            SOCKET,
-            Interest::READABLE | Interest::WRITABLE,
-        )?;
+        let interest = Interest::READABLE | Interest::WRITABLE;
+        self.poll.registry().register(&mut socket, SOCKET, interest)?;
         let mut stream = FramedStream::new(socket, MAX_REPLY_BYTES);
         if let Some(tls) = &self.tls {
             stream.encrypt(tls.connect(&self.host_name)?, false);
@@ -229,19 +235,20 @@ impl SendThread {
             rest = after;
         }
         self.pool.give(frames);
-        match end {
-            None => Ok(()),
+        let (kind, why) = match end {
+            None => return Ok(()),
             Some(InputEnd::Eof) if stream.is_handshaking() => {
-                Err(io::Error::other("it closed the connection, and may not speak TLS"))
+                (ErrorKind::UnexpectedEof, "it closed the connection, and may not speak TLS")
             }
             Some(InputEnd::Eof) if stream.holds_tls_alert() => {
-                Err(io::Error::other("it expects TLS"))
+                (ErrorKind::InvalidData, "it expects TLS")
             }
-            Some(InputEnd::Eof) => Err(io::Error::other("it closed the connection")),
+            Some(InputEnd::Eof) => (ErrorKind::UnexpectedEof, "it closed the connection"),
             Some(InputEnd::BadLength(_)) => {
-                Err(io::Error::other("it does not speak ZooKeeper's protocol"))
+                (ErrorKind::InvalidData, "it does not speak ZooKeeper's protocol")
             }
-        }
+        };
+        Err(io::Error::new(kind, why))
     }
 }
 
@@ -249,13 +256,14 @@ fn established(connection: &mut Option<Connection>) -> Option<&mut FramedStream>
     connection.as_mut().filter(|connection| connection.fallbacks.is_none()).map(|c| &mut c.stream)
 }
 
-/// In random order, so that clients spread over a name's addresses.
+/// Looks up a host's addresses, and shuffles them so that clients spread over them.
 fn resolve(host: &Host) -> io::Result<Vec<SocketAddr>> {
     let mut addresses = resolver::resolve(&host.name, host.port)?;
     fastrand::shuffle(&mut addresses);
     Ok(addresses)
 }
 
+/// Asks a server, with the four-letter word `isro`, whether it accepts writes.
 fn takes_writes(host: &Host, tls: Option<&Context>) -> bool {
     fn exchange(mut stream: impl Read + Write) -> io::Result<[u8; 2]> {
         let mut answer = [0; 2];
@@ -275,27 +283,39 @@ fn takes_writes(host: &Host, tls: Option<&Context>) -> bool {
 
 #[cfg(all(test, feature = "tls"))]
 mod tests {
+    use std::net::{TcpListener, TcpStream};
+
     use super::*;
-    use crate::tls::{Role, Settings, Store};
-    use crate::{Config, Server};
+    use crate::tls::{Decrypted, Role, Settings, Store};
+
+    fn answer_rw(tls: &Context, mut socket: TcpStream) -> io::Result<()> {
+        // The timeout makes a read return, so that the handshake's output can be sent.
+        socket.set_read_timeout(Some(Duration::from_millis(5)))?;
+        let (mut session, mut word) = (tls.accept()?, [0; 4]);
+        while let Decrypted::Bytes { length, .. } = session.read(&mut socket, &mut word)? {
+            if word[..length] == *b"isro" {
+                session.encrypt(b"rw")?;
+            }
+            session.send(&mut socket)?;
+        }
+        Ok(())
+    }
 
     #[test]
     fn a_secure_port_is_asked_over_tls_whether_it_takes_writes() {
         let store =
             |name| Store::at(format!("{}/tests/certificates/{name}", env!("CARGO_MANIFEST_DIR")));
-        let tls = Settings {
-            key_store: store("server.pem"),
-            trust_store: store("ca.crt"),
-            ..Settings::default()
-        };
-        let (context, mut config) =
-            (Context::load(&tls, Role::Client).unwrap(), Config::in_memory());
-        (config.tls.port, config.tls.clients, config.four_letter_words) =
-            (Some(0), tls, vec!["isro".into()]);
-        let server = Server::start(config).unwrap();
-        let host = Host { name: "127.0.0.1".into(), port: server.secure_address().unwrap().port() };
-        // A probe is impatient, and the machine may be busy.
-        assert!((0..60).any(|_| takes_writes(&host, Some(&context))));
+        let (key_store, trust_store) = (store("server.pem"), store("ca.crt"));
+        let settings = Settings { key_store, trust_store, ..Settings::default() };
+        let [client, server] =
+            [Role::Client, Role::Server].map(|role| Context::load(&settings, role).unwrap());
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let host = Host { name: "127.0.0.1".into(), port: listener.local_addr().unwrap().port() };
+        thread::spawn(move || {
+            listener.incoming().flatten().for_each(|socket| _ = answer_rw(&server, socket))
+        });
+        // A probe has a short timeout, and the machine may be busy.
+        assert!((0..60).any(|_| takes_writes(&host, Some(&client))));
         assert!(!takes_writes(&host, None));
     }
 }

@@ -1,4 +1,4 @@
-//! The commonest requests in one call, and those that take several.
+//! Shorthands for the commonest requests, and operations on subtrees that take several requests.
 
 use super::error::Cause;
 use super::op::{Create, Created, Delete, Exists, GetChildren, GetData, SetData};
@@ -44,7 +44,8 @@ impl Client {
         self.create_with_ancestors(&create, |path| create.ancestor(path))
     }
 
-    /// Works upwards, since trying to create an ancestor that exists may be forbidden.
+    /// Starts at the node and works upwards only as far as nodes are missing, because an ACL may
+    /// forbid even the attempt to create an ancestor that exists.
     pub(super) fn create_with_ancestors(
         &self,
         create: &Create,
@@ -65,13 +66,13 @@ impl Client {
         }
     }
 
-    /// The paths of the node and of all below it, each after its parent. It is read level by
-    /// level, and so is no picture of one moment.
+    /// The paths of the node and of all its descendants, each after its parent. The tree is read
+    /// level by level, so the result is not a consistent snapshot.
     pub fn subtree(&self, path: &str) -> Result<Vec<String>> {
         self.walk(path, &[ErrorCode::NoNode])
     }
 
-    /// Takes a descendant whose listing fails with one of `leaf_errors` to have no children.
+    /// As `subtree`. A descendant whose listing fails with one of `leaf_errors` counts as a leaf.
     pub(super) fn walk(&self, root: &str, leaf_errors: &[ErrorCode]) -> Result<Vec<String>> {
         let mut paths = vec![root.to_owned()];
         let mut listed = 0;
@@ -95,7 +96,7 @@ impl Client {
     /// as another client adding a child meanwhile, part of the subtree is gone.
     pub fn delete_all(&self, path: &str) -> Result<()> {
         if path == path::ROOT {
-            return Err(Error::new("delete", path, Cause::bad_argument("the root cannot go")));
+            return Err(Error::new("delete", path, Cause::bad_argument("the root is permanent")));
         }
         // A node that we may not list may still be ours to delete, if it is childless.
         let paths = self.walk(path, &[ErrorCode::NoNode, ErrorCode::NoAuth])?;

@@ -8,14 +8,14 @@ use super::error::Cause;
 use super::lock;
 use crate::protocol::{ErrorCode, SessionId};
 
-/// Where a client stands with its session.
+/// The state of a client's connection and session.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum State {
     /// Looking for a server. A session, and any lock held through it, may expire meanwhile.
     Connecting,
-    /// In touch with a server that takes reads and writes.
+    /// Connected to a server that takes reads and writes.
     Connected,
-    /// In touch with a server that has no quorum and takes only reads.
+    /// Connected to a server that has no quorum and takes only reads.
     ReadOnly,
     /// The server refused the credentials. This is final.
     AuthFailed,
@@ -29,11 +29,11 @@ pub enum State {
 impl State {
     /// Whether the client can never be used again.
     pub fn is_final(self) -> bool {
-        self.end().is_some()
+        self.final_error().is_some()
     }
 
     /// Why requests fail in this state, if it is final.
-    pub(super) fn end(self) -> Option<Cause> {
+    pub(super) fn final_error(self) -> Option<Cause> {
         match self {
             Self::Connecting | Self::Connected | Self::ReadOnly => None,
             Self::AuthFailed => Some(ErrorCode::AuthFailed.into()),
@@ -63,20 +63,26 @@ pub struct Status {
     pub state: State,
     pub session: Option<SessionKey>,
     pub timeout: Duration,
-    /// When the connection counts as broken, unless the server is heard from.
-    pub trusted_until: Instant,
-    /// No server can have expired the session before this, with a sixth of its timeout to spare.
-    pub vouched_until: Instant,
+    /// When the connection counts as lost, unless the server is heard from first.
+    pub silence_deadline: Instant,
+    /// The end of the session lease: no server can have expired the session before then.
+    pub lease_until: Instant,
+    /// Why the last connection, or attempt at one, failed.
     pub last_failure: Option<String>,
-    /// Why the state is `AuthFailed`, if there is more to say.
-    pub refusal: Option<Cause>,
+    /// Whether every host has failed since the client was last connected.
+    pub has_tried_all_hosts: bool,
+    /// For how long every attempt, on every host, had been refused at the last failure.
+    pub refused_for: Duration,
+    /// Why the state is `AuthFailed`, if there is more to say than that.
+    pub auth_failure: Option<Cause>,
 }
 
 impl Status {
-    /// After a pause of the whole process, a caller may run before the send thread does.
+    /// The state, corrected by the clock: after a pause of the whole process, a caller may run
+    /// before the send thread has noticed that the connection timed out.
     pub fn state_at(&self, now: Instant) -> State {
         match self.state {
-            State::Connected | State::ReadOnly if now >= self.trusted_until => State::Connecting,
+            State::Connected | State::ReadOnly if now >= self.silence_deadline => State::Connecting,
             state => state,
         }
     }
@@ -88,7 +94,18 @@ pub struct StatusCell {
 }
 
 impl StatusCell {
-    pub fn new(status: Status) -> Self {
+    pub fn new(session: Option<SessionKey>, timeout: Duration, now: Instant) -> Self {
+        let status = Status {
+            state: State::Connecting,
+            session,
+            timeout,
+            silence_deadline: now,
+            lease_until: now,
+            last_failure: None,
+            has_tried_all_hosts: false,
+            refused_for: Duration::ZERO,
+            auth_failure: None,
+        };
         Self { status: Mutex::new(status), changed: Condvar::new() }
     }
 
@@ -96,14 +113,19 @@ impl StatusCell {
         lock(&self.status)
     }
 
-    pub fn set_state(&self, state: State) {
-        self.lock().state = state;
+    /// Makes a change that threads in `wait_while_connecting` must see.
+    pub fn update(&self, change: impl FnOnce(&mut Status)) {
+        change(&mut self.lock());
         self.changed.notify_all();
     }
 
-    pub fn wait_while_connecting(&self, timeout: Duration) -> MutexGuard<'_, Status> {
-        let is_connecting = |status: &mut Status| status.state == State::Connecting;
-        let waited = self.changed.wait_timeout_while(self.lock(), timeout, is_connecting);
+    pub fn wait_while_connecting(
+        &self,
+        timeout: Duration,
+        gives_up: impl Fn(&Status) -> bool,
+    ) -> MutexGuard<'_, Status> {
+        let waits = |status: &mut Status| status.state == State::Connecting && !gives_up(status);
+        let waited = self.changed.wait_timeout_while(self.lock(), timeout, waits);
         waited.unwrap_or_else(PoisonError::into_inner).0
     }
 }

@@ -1,4 +1,4 @@
-//! Where events go.
+//! Watch events, and the channels and callbacks that receive them.
 
 use std::fmt;
 use std::sync::{Arc, Mutex, mpsc};
@@ -12,16 +12,16 @@ use crate::protocol::{EventType, Zxid};
 pub enum Event {
     /// A watched node changed.
     Node {
-        /// How.
+        /// The kind of change.
         kind: EventType,
-        /// Which.
+        /// The node's path.
         path: String,
-        /// By which transaction. Servers before 3.9 do not say, and none does for a change that
-        /// was missed during a break.
+        /// The transaction that made the change. Servers before 3.9 do not report it, and no server
+        /// does for a change made while the client was disconnected.
         zxid: Option<Zxid>,
     },
     /// The client's state changed. Every watcher that is still set hears of it, since a persistent
-    /// watch misses what happens during a break, and no watch fires after a final state.
+    /// watch misses changes while the client is disconnected, and none fires after a final state.
     State(State),
 }
 
@@ -35,13 +35,13 @@ type Callback = Box<dyn FnMut(Event) + Send>;
 enum Sink {
     Channel(mpsc::Sender<Event>),
     /// A recipe's channel, whose watches only the recipe can remove.
-    Pinned(mpsc::Sender<Event>),
+    Recipe(mpsc::Sender<Event>),
     Callback(Mutex<Callback>),
 }
 
 impl Watcher {
-    /// An event is in the channel before any result that shows its change is handed out, and no
-    /// callback can hold it up.
+    /// A watcher that sends to a channel. An event is in the channel before any result that shows
+    /// its change is handed out, and no callback can delay it.
     pub fn channel() -> (Self, mpsc::Receiver<Event>) {
         let (sender, receiver) = mpsc::channel();
         (sender.into(), receiver)
@@ -53,8 +53,8 @@ impl Watcher {
         Self(Arc::new(Sink::Callback(Mutex::new(Box::new(callback)))))
     }
 
-    pub(super) fn pinned(sender: mpsc::Sender<Event>) -> Self {
-        Self(Arc::new(Sink::Pinned(sender)))
+    pub(super) fn for_recipe(sender: mpsc::Sender<Event>) -> Self {
+        Self(Arc::new(Sink::Recipe(sender)))
     }
 
     pub(super) fn identity(&self) -> usize {
@@ -67,14 +67,14 @@ impl Watcher {
 
     fn receive(&self, event: Event) {
         match &*self.0 {
-            Sink::Channel(sender) | Sink::Pinned(sender) => _ = sender.send(event),
+            Sink::Channel(sender) | Sink::Recipe(sender) => _ = sender.send(event),
             Sink::Callback(callback) => lock(callback)(event),
         }
     }
 }
 
-/// A watcher in the send thread's hands. None of the caller's code runs there, not even a
-/// destructor.
+/// A watcher as the send thread holds it. The caller's code must never run on that thread, so a
+/// callback is both called and dropped on the event thread.
 pub struct Listener {
     /// `None` only while being dropped.
     watcher: Option<Watcher>,
@@ -90,8 +90,8 @@ impl Listener {
         self.watcher.as_ref().map_or(0, Watcher::identity)
     }
 
-    pub fn is_pinned(&self) -> bool {
-        self.watcher.as_ref().is_some_and(|watcher| matches!(*watcher.0, Sink::Pinned(_)))
+    pub fn belongs_to_recipe(&self) -> bool {
+        self.watcher.as_ref().is_some_and(|watcher| matches!(*watcher.0, Sink::Recipe(_)))
     }
 
     pub fn deliver(&self, event: Event) {

@@ -5,7 +5,7 @@ use paddock::client::op::{AddAuth, Create, GetAcl, GetData, SetAcl, WhoAmI};
 use paddock::client::{Acl, Client, EventType, Perms, State, Watcher};
 
 use crate::fixture::{
-    Proxy, Site, States, assert_fails, assert_told, builder, code, reconnect_after,
+    Chroot, Proxy, States, assert_events, assert_fails, builder, code, reconnect_after,
 };
 
 fn users(client: &Client) -> Vec<String> {
@@ -17,7 +17,7 @@ fn users(client: &Client) -> Vec<String> {
 
 #[test]
 fn only_the_right_password_opens_a_node() {
-    let client = Site::new().connect();
+    let client = Chroot::new().connect();
     client.run(Create::new("/a").acl(&[Acl::digest("ann", "right", Perms::READ)])).unwrap();
     client.run(AddAuth::digest("ann", "wrong")).unwrap();
     assert_fails(client.get_data("/a"), NoAuth, "getData", "/a");
@@ -28,20 +28,18 @@ fn only_the_right_password_opens_a_node() {
 
 #[test]
 fn the_creator_is_whoever_the_client_has_proved_to_be() {
-    let client = Site::new().connect();
+    let client = Chroot::new().connect();
     let create = Create::new("/a").acl(&[Acl::creator(Perms::ALL)]);
     assert_fails(client.run(create.clone()), InvalidAcl, "create", "/a");
     client.run(AddAuth::digest("ann", "secret")).unwrap();
     client.run(create).unwrap();
-    assert_eq!(
-        client.run(GetAcl::new("/a")).unwrap().0,
-        [Acl::digest("ann", "secret", Perms::ALL)]
-    );
+    let acl = client.run(GetAcl::new("/a")).unwrap().0;
+    assert_eq!(acl, [Acl::digest("ann", "secret", Perms::ALL)]);
 }
 
 #[test]
 fn an_acl_is_replaced_only_by_a_valid_one_at_the_current_version() {
-    let client = Site::new().connect();
+    let client = Chroot::new().connect();
     client.create("/a", "").unwrap();
     let acl = [Acl::anyone(Perms::ADMIN), Acl::new("ip", "127.0.0.0/8", Perms::READ)];
     assert_fails(client.run(SetAcl::new("/a", &[])), InvalidAcl, "setACL", "/a");
@@ -52,9 +50,9 @@ fn an_acl_is_replaced_only_by_a_valid_one_at_the_current_version() {
 }
 
 #[test]
-fn all_credentials_are_presented_again_after_a_break() {
-    let site = Site::new();
-    let proxy = Proxy::to(site.address);
+fn all_credentials_are_presented_again_after_a_disconnection() {
+    let chroot = Chroot::new();
+    let proxy = Proxy::to(chroot.address);
     let client = builder(proxy.address).auth(AddAuth::digest("ann", "1")).connect().unwrap();
     client.run(AddAuth::digest("bob", "2")).unwrap();
     reconnect_after(&client, || proxy.cut());
@@ -62,8 +60,8 @@ fn all_credentials_are_presented_again_after_a_break() {
 }
 
 #[test]
-fn credentials_given_during_a_break_are_presented_after_it() {
-    let (proxy, client) = Site::new().connect_through_proxy();
+fn credentials_given_during_a_disconnection_are_presented_after_it() {
+    let (proxy, client) = Chroot::new().connect_through_proxy();
     proxy.outage(&client, || {
         assert_eq!(code(client.run(AddAuth::digest("ann", "1"))), ConnectionLoss);
     });
@@ -72,19 +70,19 @@ fn credentials_given_during_a_break_are_presented_after_it() {
 
 #[test]
 fn a_missed_change_to_a_protected_node_is_reported() {
-    let site = Site::new();
-    let ((proxy, client), (watcher, events)) = (site.connect_through_proxy(), Watcher::channel());
+    let chroot = Chroot::new();
+    let ((proxy, client), (watcher, events)) = (chroot.connect_through_proxy(), Watcher::channel());
     client.run(AddAuth::digest("ann", "secret")).unwrap();
     let acl = [Acl::creator(Perms::READ), Acl::anyone(Perms::WRITE)];
     client.run(Create::new("/a").acl(&acl)).unwrap();
     client.run(GetData::new("/a").watch(&watcher)).unwrap();
-    proxy.outage(&client, || _ = site.connect().set_data("/a", "").unwrap());
-    assert_told(&client, &events, &[(EventType::DataChanged, "/a")]);
+    proxy.outage(&client, || _ = chroot.connect().set_data("/a", "").unwrap());
+    assert_events(&client, &events, &[(EventType::DataChanged, "/a")]);
 }
 
 #[test]
 fn refused_credentials_end_the_client() {
-    let client = Site::new().connect();
+    let client = Chroot::new().connect();
     let states = States::of(&client);
     assert_fails(client.run(AddAuth::new("unknown", "x")), AuthFailed, "auth", "");
     states.expect(&[State::AuthFailed]);
@@ -93,9 +91,9 @@ fn refused_credentials_end_the_client() {
 
 #[test]
 fn refused_credentials_fail_the_connect() {
-    let site = Site::new();
+    let chroot = Chroot::new();
     // The refusal races with the hang-up that follows it.
     for _ in 0..50 {
-        assert_eq!(code(site.builder().auth(AddAuth::new("unknown", "x")).connect()), AuthFailed);
+        assert_eq!(code(chroot.builder().auth(AddAuth::new("unknown", "x")).connect()), AuthFailed);
     }
 }

@@ -7,15 +7,15 @@ use paddock::client::op::{AddWatch, Create, SetData};
 use paddock::client::{EventType, State, Watcher};
 
 use crate::fixture::{
-    Direction, Proxy, SHORT_TIMEOUT, Site, States, assert_fails, assert_told, builder, code,
+    Chroot, Direction, Proxy, SHORT_TIMEOUT, States, assert_events, assert_fails, builder, code,
     connect, reconnect_after,
 };
 use crate::support::{PATIENCE, wait_until};
 
 #[test]
 fn a_write_whose_reply_is_lost_is_not_sent_again() {
-    let site = Site::new();
-    let ((proxy, client), observer) = (site.connect_through_proxy(), site.connect());
+    let chroot = Chroot::new();
+    let ((proxy, client), observer) = (chroot.connect_through_proxy(), chroot.connect());
     let landed = || observer.get_data("/").unwrap().1.version;
     proxy.stall(Direction::Replies);
     let writes = [(); 10].map(|()| client.submit(SetData::new("/", "")));
@@ -27,7 +27,7 @@ fn a_write_whose_reply_is_lost_is_not_sent_again() {
 
 #[test]
 fn a_write_that_is_lost_on_its_way_is_not_sent_again() {
-    let (proxy, client) = Site::new().connect_through_proxy();
+    let (proxy, client) = Chroot::new().connect_through_proxy();
     proxy.stall(Direction::Requests);
     let write = client.submit(Create::new("/a"));
     reconnect_after(&client, || proxy.cut());
@@ -36,8 +36,8 @@ fn a_write_that_is_lost_on_its_way_is_not_sent_again() {
 }
 
 #[test]
-fn a_write_that_fails_during_a_break_is_not_sent_after_it() {
-    let (proxy, client) = Site::new().connect_through_proxy();
+fn a_write_that_fails_during_a_disconnection_is_not_sent_after_it() {
+    let (proxy, client) = Chroot::new().connect_through_proxy();
     proxy.outage(&client, || {
         wait_until("the client to notice", || client.state() == State::Connecting);
         assert_fails(client.create("/a", ""), ConnectionLoss, "create", "/a");
@@ -47,8 +47,8 @@ fn a_write_that_fails_during_a_break_is_not_sent_after_it() {
 
 #[test]
 fn under_random_cuts_no_write_lands_twice_and_every_acknowledged_one_lands() {
-    let site = Site::new();
-    let (proxy, client) = site.connect_through_proxy();
+    let chroot = Chroot::new();
+    let (proxy, client) = chroot.connect_through_proxy();
     let mut acknowledged = Vec::new();
     for round in 0..20 {
         // Sequential, so that a second copy would not be refused.
@@ -64,7 +64,7 @@ fn under_random_cuts_no_write_lands_twice_and_every_acknowledged_one_lands() {
             }
         }
     }
-    let landed: HashSet<_> = site.connect().get_children("/").unwrap().into_iter().collect();
+    let landed: HashSet<_> = chroot.connect().get_children("/").unwrap().into_iter().collect();
     let distinct: HashSet<_> = landed.iter().map(|name| name.split('-').next()).collect();
     assert_eq!(distinct.len(), landed.len());
     assert!(acknowledged.len() >= 20);
@@ -74,12 +74,12 @@ fn under_random_cuts_no_write_lands_twice_and_every_acknowledged_one_lands() {
 #[test]
 fn a_short_stall_breaks_nothing() {
     for direction in [Direction::Requests, Direction::Replies] {
-        let (proxy, client) = Site::new().connect_through_proxy();
+        let (proxy, client) = Chroot::new().connect_through_proxy();
         let states = States::of(&client);
         proxy.stall(direction);
         // More than the sockets hold.
         let writes = [(); 12].map(|()| client.submit(SetData::new("/", vec![0; 1_000_000])));
-        proxy.mend();
+        proxy.restore();
         let versions = writes.map(|write| write.wait().unwrap().version);
         assert_eq!(Vec::from(versions), Vec::from_iter(1..=12));
         client.close();
@@ -90,13 +90,13 @@ fn a_short_stall_breaks_nothing() {
 /// The server goes on hearing the client, which keeps the session safe on a busy machine.
 #[test]
 fn a_client_that_hears_nothing_takes_its_session_to_another_host() {
-    let site = Site::new();
-    let (first, second) = (Proxy::to(site.address), Proxy::to(site.address));
+    let chroot = Chroot::new();
+    let (first, second) = (Proxy::to(chroot.address), Proxy::to(chroot.address));
     second.go_down();
-    let hosts = site.via(format!("{},{}", first.address, second.address));
+    let hosts = chroot.via(format!("{},{}", first.address, second.address));
     let client = builder(hosts).session_timeout(SHORT_TIMEOUT).connect().unwrap();
     client.run(Create::new("/mine").ephemeral()).unwrap();
-    second.mend();
+    second.restore();
     first.stall(Direction::Replies);
     assert_eq!(code(client.exists("/")), ConnectionLoss);
     client.wait_until_connected(PATIENCE).unwrap();
@@ -105,10 +105,10 @@ fn a_client_that_hears_nothing_takes_its_session_to_another_host() {
 
 #[test]
 fn a_stream_in_tiny_pieces_means_the_same() {
-    let site = Site::new();
-    let proxy = Proxy::to(site.address);
+    let chroot = Chroot::new();
+    let proxy = Proxy::to(chroot.address);
     proxy.split();
-    let (client, (watcher, events)) = (connect(site.via(proxy.address)), Watcher::channel());
+    let (client, (watcher, events)) = (connect(chroot.via(proxy.address)), Watcher::channel());
     client.run(AddWatch::recursive("/", &watcher)).unwrap();
     reconnect_after(&client, || proxy.cut());
     let data = Vec::from_iter(0..=255);
@@ -116,5 +116,5 @@ fn a_stream_in_tiny_pieces_means_the_same() {
     for created in creates.map(|create| create.wait().unwrap()) {
         assert_eq!(client.get_data(&created.path), Ok((data.clone(), created.stat)));
     }
-    assert_told(&client, &events, &[(EventType::Created, "/a"), (EventType::Created, "/b")]);
+    assert_events(&client, &events, &[(EventType::Created, "/a"), (EventType::Created, "/b")]);
 }

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 
+use paddock::client::Client;
+use paddock::client::ErrorCode::{NoNode, NodeExists};
 use paddock::client::op::{Create, Multi};
 use paddock::client::recipes::{Cache, Change};
-use paddock::client::{Client, ErrorCode};
 
-use crate::fixture::{Proxy, Site, builder, create_all, next};
+use crate::fixture::{Chroot, Proxy, builder, create_all, next};
 use crate::support::{PATIENCE, wait_until};
 
 fn describe_next(changes: &Receiver<Change>) -> String {
@@ -29,7 +30,7 @@ fn in_cache(cache: &Cache) -> BTreeMap<String, Vec<u8>> {
 
 #[test]
 fn a_cache_starts_with_its_subtree_and_nothing_else() {
-    let client = Site::new().connect();
+    let client = Chroot::new().connect();
     create_all(&client, &["/a", "/ab", "/a/b", "/a/b/c", "/a/b-2"]);
     let cache = Cache::start(&client, "/a").unwrap();
     assert_eq!(in_cache(&cache), on_server(&client, "/a"));
@@ -40,14 +41,14 @@ fn a_cache_starts_with_its_subtree_and_nothing_else() {
 
 #[test]
 fn a_cache_starts_with_more_nodes_than_it_reads_at_a_time() {
-    let client = Site::new().connect();
+    let client = Chroot::new().connect();
     client.run(Multi::from_iter((0..2500).map(|n| Create::new(format!("/{n}"))))).unwrap();
     assert_eq!(Cache::start(&client, "/").unwrap().children("/").len(), 2500);
 }
 
 #[test]
 fn children_are_found_on_either_side_of_a_siblings_descendants() {
-    let client = Site::new().connect();
+    let client = Chroot::new().connect();
     create_all(&client, &["/a", "/a.", "/a./x", "/a/x", "/a/x/y", "/a/z", "/a0", "/a0/x", "/b"]);
     let children = Cache::start(&client, "/").unwrap().children("/");
     assert_eq!(Vec::from_iter(children.iter().map(|node| &node.path)), ["/a", "/a.", "/a0", "/b"]);
@@ -55,7 +56,7 @@ fn children_are_found_on_either_side_of_a_siblings_descendants() {
 
 #[test]
 fn a_subscriber_hears_of_each_change() {
-    let client = Site::new().connect();
+    let client = Chroot::new().connect();
     let cache = Cache::start(&client, "/a").unwrap();
     let changes = cache.subscribe();
     client.create("/a", "1").unwrap();
@@ -69,9 +70,9 @@ fn a_subscriber_hears_of_each_change() {
 }
 
 #[test]
-fn changes_missed_during_a_break_are_reported_after_it() {
-    let site = Site::new();
-    let ((proxy, client), writer) = (site.connect_through_proxy(), site.connect());
+fn changes_missed_during_a_disconnection_are_reported_after_it() {
+    let chroot = Chroot::new();
+    let ((proxy, client), writer) = (chroot.connect_through_proxy(), chroot.connect());
     create_all(&writer, &["/gone", "/gone/child", "/reborn", "/same", "/set"]);
     let cache = Cache::start(&client, "/").unwrap();
     let changes = cache.subscribe();
@@ -93,9 +94,9 @@ fn changes_missed_during_a_break_are_reported_after_it() {
 #[test]
 fn a_cache_converges_after_random_changes_and_cuts() {
     for restore_watches in [true, false] {
-        let site = Site::new();
-        let (proxy, writer) = (Proxy::to(site.address), site.connect());
-        let client = builder(site.via(proxy.address)).restore_watches(restore_watches);
+        let chroot = Chroot::new();
+        let (proxy, writer) = (Proxy::to(chroot.address), chroot.connect());
+        let client = builder(chroot.via(proxy.address)).restore_watches(restore_watches);
         let cache = Cache::start(&client.connect().unwrap(), "/").unwrap();
         for step in 0..1000 {
             let path: String =
@@ -105,12 +106,8 @@ fn a_cache_converges_after_random_changes_and_cuts() {
                 1 => writer.set_data(&path, step.to_string()).map(drop),
                 _ => writer.create(&path, step.to_string()).map(drop),
             };
-            if let Err(error) = outcome {
-                assert!(
-                    matches!(error.code(), ErrorCode::NoNode | ErrorCode::NodeExists),
-                    "{error}"
-                );
-            }
+            let failure = outcome.err().map(|error| error.code());
+            assert!(matches!(failure, None | Some(NoNode | NodeExists)), "{failure:?}");
             if fastrand::u8(..100) == 0 {
                 proxy.cut();
             }
@@ -122,7 +119,7 @@ fn a_cache_converges_after_random_changes_and_cuts() {
 
 #[test]
 fn dropping_a_cache_leaves_another_of_the_same_subtree_working() {
-    let client = Site::new().connect();
+    let client = Chroot::new().connect();
     let [dropped, kept] = [(); 2].map(|()| Cache::start(&client, "/a").unwrap());
     drop(dropped);
     client.create("/a", "").unwrap();
@@ -131,11 +128,11 @@ fn dropping_a_cache_leaves_another_of_the_same_subtree_working() {
 
 #[test]
 fn a_cache_ends_with_its_session() {
-    let site = Site::new();
-    let (proxy, client) = site.connect_through_proxy();
+    let chroot = Chroot::new();
+    let (proxy, client) = chroot.connect_through_proxy();
     let cache = Cache::start(&client, "/a").unwrap();
     let changes = cache.subscribe();
-    site.expire(&client, &proxy);
+    chroot.expire(&client, &proxy);
     assert_eq!(changes.recv_timeout(PATIENCE), Err(RecvTimeoutError::Disconnected));
     assert!(!cache.is_following());
 }

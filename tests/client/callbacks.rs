@@ -5,12 +5,12 @@ use std::sync::mpsc;
 use paddock::client::op::{AddWatch, Create, Exists, GetData, SetData};
 use paddock::client::{ErrorCode, Event, State, Watcher};
 
-use crate::fixture::{SHORT_TIMEOUT, Site, States, assert_fails, code, next};
+use crate::fixture::{Chroot, SHORT_TIMEOUT, States, assert_fails, code, next};
 use crate::support::wait_until;
 
 #[test]
 fn results_and_events_come_in_the_order_of_the_servers_messages() {
-    let client = Site::new().connect();
+    let client = Chroot::new().connect();
     client.create("/a", "").unwrap();
     let (sender, log) = mpsc::channel();
     let events = sender.clone();
@@ -29,7 +29,7 @@ fn results_and_events_come_in_the_order_of_the_servers_messages() {
 
 #[test]
 fn a_callback_is_given_the_error() {
-    let client = Site::new().connect();
+    let client = Chroot::new().connect();
     let (sender, results) = mpsc::channel();
     client.submit_with(GetData::new("/no"), move |result| sender.send(result).unwrap());
     assert_fails(next(&results), ErrorCode::NoNode, "getData", "/no");
@@ -37,14 +37,14 @@ fn a_callback_is_given_the_error() {
 
 #[test]
 fn a_slow_callback_holds_up_neither_pings_nor_requests() {
-    let site = Site::new();
-    let connect = || site.builder().session_timeout(SHORT_TIMEOUT).connect().unwrap();
-    let (client, observer) = (connect(), site.connect());
+    let chroot = Chroot::new();
+    let connect = || chroot.builder().session_timeout(SHORT_TIMEOUT).connect().unwrap();
+    let (client, observer) = (connect(), chroot.connect());
     let (release, released) = mpsc::channel::<()>();
     client.submit_with(Exists::new("/"), move |_| _ = released.recv());
     client.run(Create::new("/busy").ephemeral()).unwrap();
 
-    // A session that falls silent later measures out the timeout.
+    // The expiry of a session that falls silent later shows that a whole timeout has passed.
     let silent = connect();
     silent.run(Create::new("/silent").ephemeral()).unwrap();
     silent.detach();
@@ -56,7 +56,7 @@ fn a_slow_callback_holds_up_neither_pings_nor_requests() {
 
 #[test]
 fn a_callback_that_panics_is_called_again_and_so_are_others() {
-    let client = Site::new().connect();
+    let client = Chroot::new().connect();
     let (sender, calls) = mpsc::channel();
     let watcher = Watcher::callback(move |event| {
         _ = sender.send(event);
@@ -71,7 +71,7 @@ fn a_callback_that_panics_is_called_again_and_so_are_others() {
 
 #[test]
 fn a_callback_may_make_blocking_calls() {
-    let client = Site::new().connect();
+    let client = Chroot::new().connect();
     let ((sender, reads), own) = (mpsc::channel(), client.clone());
     let watcher = Watcher::callback(move |_| _ = sender.send(own.get_data("/a")));
     client.run(Exists::new("/a").watch(&watcher)).unwrap();
@@ -81,8 +81,8 @@ fn a_callback_may_make_blocking_calls() {
 
 #[test]
 fn a_callback_may_close_the_client() {
-    let site = Site::new();
-    let client = site.connect();
+    let chroot = Chroot::new();
+    let client = chroot.connect();
     let ((sender, closed), own) = (mpsc::channel(), client.clone());
     client.submit_with(Create::new("/mine").ephemeral(), move |created| {
         own.close();
@@ -90,28 +90,28 @@ fn a_callback_may_close_the_client() {
     });
     next(&closed).unwrap();
     assert_eq!(code(client.exists("/")), ErrorCode::SessionExpired);
-    assert_eq!(site.connect().exists("/mine"), Ok(None));
+    assert_eq!(chroot.connect().exists("/mine"), Ok(None));
 }
 
 #[test]
 fn a_callback_may_drop_the_last_clone() {
-    let site = Site::new();
-    let client = site.connect();
-    let (states, (hand_over, handed)) = (States::of(&client), mpsc::channel());
+    let chroot = Chroot::new();
+    let client = chroot.connect();
+    let (states, (client_sender, client_receiver)) = (States::of(&client), mpsc::channel());
     let (sender, dropped) = mpsc::channel();
     client.submit_with(Create::new("/mine").ephemeral(), move |created| {
-        drop(next(&handed));
+        drop(next(&client_receiver));
         sender.send(created).unwrap();
     });
-    hand_over.send(client).unwrap();
+    client_sender.send(client).unwrap();
     next(&dropped).unwrap();
     states.expect(&[State::Closed]);
-    assert_eq!(site.connect().exists("/mine"), Ok(None));
+    assert_eq!(chroot.connect().exists("/mine"), Ok(None));
 }
 
 #[test]
 fn dropping_the_client_waits_for_the_callbacks_that_are_due() {
-    let client = Site::new().connect();
+    let client = Chroot::new().connect();
     let (sender, results) = mpsc::channel();
     for sender in vec![sender; 100] {
         client.submit_with(Exists::new("/no"), move |result| sender.send(result).unwrap());

@@ -4,18 +4,18 @@ use paddock::client::op::{AddAuth, GetConfig, Reconfig, SyncPath};
 use paddock::client::{ErrorCode, EventType, Watcher};
 use paddock::{MemberId, Membership};
 
-use crate::fixture::{Site, ZooKeeper, assert_fails, assert_told, builder, code, connect};
+use crate::fixture::{Chroot, ZooKeeper, assert_events, assert_fails, builder, code, connect};
 
 #[test]
 fn a_single_server_has_no_members_to_change() {
-    let client = Site::new().connect();
+    let client = Chroot::new().connect();
     assert_eq!(client.run(GetConfig::new()).unwrap().0, "");
     assert_fails(client.run(Reconfig::new().leave(1)), ErrorCode::ReconfigDisabled, "reconfig", "");
 }
 
 #[test]
 fn a_change_that_the_server_would_misread_is_not_sent() {
-    let client = Site::new().connect();
+    let client = Chroot::new().connect();
     let mixed = Reconfig::replace_with("server.1=127.0.0.1:1:2").leave(1);
     for request in [Reconfig::new(), Reconfig::replace_with(""), mixed] {
         assert_eq!(code(client.run(request)), ErrorCode::BadArguments);
@@ -44,7 +44,7 @@ fn zookeepers_members_are_read_watched_and_changed() {
     let (text, stat) = admin.run(shrink.if_version(three.version)).unwrap();
     let two: Membership = text.parse().unwrap();
     assert_eq!((two.voters().count(), two.version), (2, stat.mzxid.0));
-    assert_told(&guest, &events, &[(EventType::DataChanged, "/zookeeper/config")]);
+    assert_events(&guest, &events, &[(EventType::DataChanged, "/zookeeper/config")]);
 
     let line = format!("server.{id}={}", three.members[&id]);
     let members_after = |request| {

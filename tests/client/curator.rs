@@ -5,28 +5,28 @@ use std::time::Duration;
 
 use paddock::client::recipes::{Election, Lock, Standing};
 
-use crate::fixture::{ROOT, Site, create_all};
+use crate::fixture::{Chroot, ROOT, create_all};
 use crate::support::process::Process;
 use crate::support::{PATIENCE, wait_until};
 
-/// It plays `role` until `/stop` exists.
-fn start_rival(site: &Site, role: &str) -> Process {
+/// Starts the Java contender, which plays `role` until `/stop` exists.
+fn start_rival(chroot: &Chroot, role: &str) -> Process {
     let install = Command::new(format!("{ROOT}/scripts/peers.sh")).arg("curator").status();
     assert!(install.unwrap().success());
     let mut java = Command::new("java");
     java.args(["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp", "target/peers/curator/lib/*"]);
     java.arg("-Dorg.slf4j.simpleLogger.defaultLogLevel=warn");
-    java.args(["tests/interop/clients/curator/Rival.java", role, &site.via(site.address)]);
+    java.args(["tests/interop/clients/curator/Rival.java", role, &chroot.via(chroot.address)]);
     Process::spawn(java.current_dir(ROOT))
 }
 
 #[test]
 #[ignore = "needs Java"]
 fn a_lock_and_an_inter_process_mutex_exclude_each_other() {
-    let site = Site::new();
-    let client = site.connect();
+    let chroot = Chroot::new();
+    let client = chroot.connect();
     create_all(&client, &["/last"]);
-    let mut rival = start_rival(&site, "lock");
+    let mut rival = start_rival(&chroot, "lock");
     wait_until("the rival's first turn", || client.get_data("/last").unwrap().0 == b"java");
 
     let (lock, mut handovers) = (Lock::new(&client, "/lock"), 0);
@@ -45,15 +45,15 @@ fn a_lock_and_an_inter_process_mutex_exclude_each_other() {
 #[test]
 #[ignore = "needs Java"]
 fn an_election_and_a_leader_latch_agree_on_the_leader() {
-    let site = Site::new();
-    let client = site.connect();
+    let chroot = Chroot::new();
+    let client = chroot.connect();
     create_all(&client, &["/view"]);
     let wait_for_view = |view: &str| {
         wait_until(view, || client.get_data("/view").unwrap().0 == view.as_bytes());
     };
     let mut candidate = Election::join(&client, "/election", "rust").unwrap();
     assert!(candidate.wait_for_leadership(PATIENCE).unwrap().is_some());
-    let mut rival = start_rival(&site, "latch");
+    let mut rival = start_rival(&chroot, "latch");
     wait_for_view("following among [rust, java]");
     assert_eq!(candidate.candidates().unwrap(), [b"rust", b"java"]);
     assert_eq!(candidate.standing(), Standing::Held);

@@ -5,7 +5,7 @@ use std::time::Duration;
 use paddock::client::recipes::{Election, Standing};
 use paddock::client::{Client, ErrorCode, Zxid};
 
-use crate::fixture::{Site, code};
+use crate::fixture::{Chroot, code};
 use crate::support::PATIENCE;
 
 fn join(client: &Client, id: &str) -> Election {
@@ -19,8 +19,8 @@ fn lead(candidate: &mut Election) -> Zxid {
 
 #[test]
 fn the_lead_passes_in_the_order_of_joining() {
-    let site = Site::new();
-    let [mut a, b, mut c, mut d] = ["a", "b", "c", "d"].map(|id| join(&site.connect(), id));
+    let chroot = Chroot::new();
+    let [mut a, b, mut c, mut d] = ["a", "b", "c", "d"].map(|id| join(&chroot.connect(), id));
     let first_term = lead(&mut a);
     assert_eq!(d.candidates().unwrap(), [b"a", b"b", b"c", b"d"]);
     drop(b);
@@ -32,10 +32,10 @@ fn the_lead_passes_in_the_order_of_joining() {
 }
 
 #[test]
-fn a_leader_keeps_its_term_through_a_break() {
-    let site = Site::new();
-    let (proxy, client) = site.connect_through_proxy();
-    let (mut leader, mut other) = (join(&client, "a"), join(&site.connect(), "b"));
+fn a_leader_keeps_its_term_through_a_disconnection() {
+    let chroot = Chroot::new();
+    let (proxy, client) = chroot.connect_through_proxy();
+    let (mut leader, mut other) = (join(&client, "a"), join(&chroot.connect(), "b"));
     let term = lead(&mut leader);
     proxy.outage(&client, || {
         assert_eq!(leader.wait_while(Standing::Held, PATIENCE), Standing::InDoubt);
@@ -47,22 +47,27 @@ fn a_leader_keeps_its_term_through_a_break() {
 
 #[test]
 fn an_expired_leader_is_succeeded() {
-    let site = Site::new();
-    let (proxy, client) = site.connect_through_proxy();
-    let (mut leader, mut heir) = (join(&client, "a"), join(&site.connect(), "b"));
+    let chroot = Chroot::new();
+    let (proxy, client) = chroot.connect_through_proxy();
+    let (mut leader, mut successor) = (join(&client, "a"), join(&chroot.connect(), "b"));
     let term = lead(&mut leader);
-    site.expire(&client, &proxy);
-    assert!(lead(&mut heir) > term);
+    chroot.expire(&client, &proxy);
+    assert!(lead(&mut successor) > term);
     assert_eq!(leader.standing(), Standing::Lost);
     assert_eq!(code(leader.wait_for_leadership(PATIENCE)), ErrorCode::SessionExpired);
+    assert_eq!(code(leader.resign()), ErrorCode::SessionExpired);
 }
 
 #[test]
-fn a_leader_whose_node_is_deleted_stands_again_in_a_new_term() {
-    let client = Site::new().connect();
+fn a_leader_whose_node_is_deleted_rejoins_in_a_new_term() {
+    let client = Chroot::new().connect();
     let mut leader = join(&client, "a");
     let term = lead(&mut leader);
     client.delete_all("/election").unwrap();
     assert_eq!(leader.standing(), Standing::Lost);
     assert!(lead(&mut leader) > term);
+
+    let follower = join(&client, "b");
+    client.delete_all("/election").unwrap();
+    assert_eq!((code(leader.resign()), follower.resign()), (ErrorCode::NoNode, Ok(())));
 }

@@ -5,7 +5,7 @@ use paddock::client::{ErrorCode, EventType, State, Watcher};
 use paddock::{Config, Server};
 
 use crate::fixture::{
-    States, assert_told, code, connect, paddock_config, reconnect_after, wait_until_free,
+    States, assert_events, code, connect, paddock_config, reconnect_after, wait_until_free,
 };
 use crate::support::wait_until;
 
@@ -19,7 +19,7 @@ fn expire_session_ends_that_session_and_no_other() {
     let session = victim.session().unwrap().id;
 
     assert!(server.expire_session(session));
-    assert_told(&other, &events, &[(EventType::Deleted, "/victim")]);
+    assert_events(&other, &events, &[(EventType::Deleted, "/victim")]);
     wait_until("the client to learn of it", || victim.state() == State::Expired);
     assert!(!server.expire_session(session));
 }
@@ -47,7 +47,7 @@ fn assert_restarts_keep_everything(config: Config) {
         assert_eq!(client.run(GetEphemerals::new("/")).unwrap(), ["/mine"]);
         let stat = client.set_data("/mine", "").unwrap();
         assert!(stat.version == round + 1 && stat.mzxid > before.unwrap().mzxid);
-        assert_told(&client, &events, &[(EventType::DataChanged, "/mine")]);
+        assert_events(&client, &events, &[(EventType::DataChanged, "/mine")]);
     }
     assert!(server.expire_session(client.session().unwrap().id));
 }

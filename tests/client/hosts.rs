@@ -1,40 +1,43 @@
 //! Finding a server.
 
-use std::net::TcpListener;
+use std::net::{SocketAddr, TcpListener};
+use std::sync::mpsc;
+use std::thread;
 use std::time::Duration;
 
 use paddock::client::op::{Create, Exists};
-use paddock::client::{ErrorCode, State};
+use paddock::client::{Client, ErrorCode, State};
 
 use crate::fixture::{
-    Direction, Proxy, SHORT_TIMEOUT, Site, States, assert_fails, builder, code, connect,
+    Chroot, Direction, Proxy, SHORT_TIMEOUT, States, assert_fails, builder, code, connect, next,
     reconnect_after, reserve_address,
 };
+use crate::support::{PATIENCE, assert_contains};
 
 #[test]
 fn a_request_waits_while_dead_hosts_are_passed_over() {
-    let site = Site::new();
+    let chroot = Chroot::new();
     let dead = [(); 4].map(|()| reserve_address().to_string()).join(",");
     // Each client shuffles the hosts anew.
     for _ in 0..10 {
-        let client = builder(site.via(format!("{dead},{}", site.address))).start().unwrap();
+        let client = builder(chroot.via(format!("{dead},{}", chroot.address))).start().unwrap();
         assert_eq!(client.exists("/no"), Ok(None));
     }
 }
 
 #[test]
 fn a_host_that_accepts_and_never_answers_is_given_up_on() {
-    let (site, silent) = (Site::new(), TcpListener::bind(reserve_address()).unwrap());
+    let (chroot, silent) = (Chroot::new(), TcpListener::bind(reserve_address()).unwrap());
     let silent_address = silent.local_addr().unwrap();
-    let client = builder(site.via(silent_address)).session_timeout(SHORT_TIMEOUT / 4);
+    let client = builder(chroot.via(silent_address)).session_timeout(SHORT_TIMEOUT / 4);
     let error = client.start().unwrap().exists("/").unwrap_err();
     assert_eq!(error.to_string(), format!("exists /: no connection ({silent_address}: timed out)"));
 }
 
 #[test]
 fn a_host_name_is_resolved() {
-    let site = Site::new();
-    let client = connect(site.via(format!("localhost:{}", site.address.port())));
+    let chroot = Chroot::new();
+    let client = connect(chroot.via(format!("localhost:{}", chroot.address.port())));
     assert_eq!(client.exists("/no"), Ok(None));
 }
 
@@ -43,9 +46,9 @@ fn an_ipv6_address_is_reached() {
     let Ok(listener) = TcpListener::bind("[::1]:0") else {
         return crate::support::skip("everything, since this machine has no IPv6 loopback");
     };
-    let site = Site::new();
-    let proxy = Proxy::on(listener, site.address);
-    assert_eq!(connect(site.via(proxy.address)).exists("/no"), Ok(None));
+    let chroot = Chroot::new();
+    let proxy = Proxy::on(listener, chroot.address);
+    assert_eq!(connect(chroot.via(proxy.address)).exists("/no"), Ok(None));
 }
 
 #[test]
@@ -53,6 +56,26 @@ fn connecting_fails_when_no_host_answers() {
     let hosts = reserve_address().to_string();
     let result = builder(&hosts).connect_timeout(Duration::from_millis(50)).connect();
     assert_fails(result, ErrorCode::ConnectionLoss, "connect", &hosts);
+}
+
+#[test]
+fn by_default_a_refused_port_is_given_up_on_sooner_than_a_server_without_a_quorum() {
+    let electing = Proxy::to(Chroot::new().address);
+    electing.go_down();
+    let connect = |address: SocketAddr| {
+        let (sender, outcome) = mpsc::channel();
+        let builder = Client::builder(&address.to_string()).session_timeout(2 * PATIENCE);
+        thread::spawn(move || _ = sender.send(builder.connect()));
+        outcome
+    };
+    let patient = connect(electing.address);
+    // Two in a row, so that the patient client has outlasted the limit by a wide margin.
+    for _ in 0..2 {
+        let error = next(&connect(reserve_address())).unwrap_err();
+        assert_contains(&error.to_string(), "Connection refused");
+    }
+    electing.restore();
+    next(&patient).unwrap();
 }
 
 #[test]
@@ -64,32 +87,32 @@ fn a_bad_connect_string_is_refused() {
 
 #[test]
 fn the_session_moves_to_another_host_when_its_own_fails() {
-    let site = Site::new();
-    let (first, second) = (Proxy::to(site.address), Proxy::to(site.address));
+    let chroot = Chroot::new();
+    let (first, second) = (Proxy::to(chroot.address), Proxy::to(chroot.address));
     second.go_down();
-    let client = connect(site.via(format!("{},{}", first.address, second.address)));
+    let client = connect(chroot.via(format!("{},{}", first.address, second.address)));
     client.run(Create::new("/mine").ephemeral()).unwrap();
-    second.mend();
+    second.restore();
     reconnect_after(&client, || first.go_down());
     assert_eq!(client.get_children("/").unwrap(), ["mine"]);
 }
 
 #[test]
 fn set_hosts_moves_the_session_off_a_host_that_is_no_longer_listed() {
-    let site = Site::new();
-    let (old, client) = site.connect_through_proxy();
+    let chroot = Chroot::new();
+    let (old, client) = chroot.connect_through_proxy();
     client.run(Create::new("/mine").ephemeral()).unwrap();
     old.stall(Direction::Requests);
-    reconnect_after(&client, || client.set_hosts(&site.address.to_string()).unwrap());
+    reconnect_after(&client, || client.set_hosts(&chroot.address.to_string()).unwrap());
     assert_eq!(client.get_children("/").unwrap(), ["mine"]);
 }
 
 #[test]
 fn set_hosts_keeps_a_connection_to_a_host_that_is_still_listed() {
-    let site = Site::new();
-    let client = site.connect();
+    let chroot = Chroot::new();
+    let client = chroot.connect();
     let states = States::of(&client);
-    client.set_hosts(&site.via(format!("{},{}", reserve_address(), site.address))).unwrap();
+    client.set_hosts(&chroot.via(format!("{},{}", reserve_address(), chroot.address))).unwrap();
     client.run(Exists::new("/")).unwrap();
     client.close();
     states.expect(&[State::Closed]);
@@ -97,7 +120,7 @@ fn set_hosts_keeps_a_connection_to_a_host_that_is_still_listed() {
 
 #[test]
 fn set_hosts_cannot_change_the_chroot() {
-    let site = Site::new();
-    let moved = site.connect().set_hosts(&format!("{}/elsewhere", site.address));
+    let chroot = Chroot::new();
+    let moved = chroot.connect().set_hosts(&format!("{}/elsewhere", chroot.address));
     assert_eq!(code(moved), ErrorCode::BadArguments);
 }

@@ -9,7 +9,9 @@ use paddock::client::op::RemoveWatches;
 use paddock::client::recipes::{Lock, Standing};
 use paddock::client::{Client, ErrorCode, WatchKind, Watcher};
 
-use crate::fixture::{Direction, Site, code, connect, paddock_config};
+use crate::fixture::{
+    Chroot, Direction, Proxy, SHORT_TIMEOUT, assert_fails, builder, code, connect, paddock_config,
+};
 use crate::support::wire::ask;
 use crate::support::{PATIENCE, assert_contains, wait_until};
 
@@ -17,21 +19,21 @@ fn queue(client: &Client) -> Vec<String> {
     client.get_children("/lock").unwrap()
 }
 
-/// With a persistent parent, which is still there to be listed when it is empty.
-fn site_and_observer() -> (Site, Client) {
-    let site = Site::new();
-    let observer = site.connect();
+/// Creates the lock's parent as a persistent node, so that it can be listed even when empty.
+fn chroot_and_observer() -> (Chroot, Client) {
+    let chroot = Chroot::new();
+    let observer = chroot.connect();
     observer.create("/lock", "").unwrap();
-    (site, observer)
+    (chroot, observer)
 }
 
 #[test]
 fn under_random_cuts_the_lock_is_exclusive_and_its_tokens_rise() {
     const THREADS: usize = 4;
     const ROUNDS: usize = 25;
-    let (site, observer) = site_and_observer();
+    let (chroot, observer) = chroot_and_observer();
     let (proxies, clients): (Vec<_>, Vec<_>) =
-        (0..THREADS).map(|_| site.connect_through_proxy()).unzip();
+        (0..THREADS).map(|_| chroot.connect_through_proxy()).unzip();
     let (tokens, (sender, turns)) = (Mutex::new(Vec::new()), mpsc::channel());
     thread::scope(|scope| {
         for (client, sender) in clients.iter().zip(vec![sender; THREADS]) {
@@ -63,25 +65,25 @@ fn under_random_cuts_the_lock_is_exclusive_and_its_tokens_rise() {
 
 #[test]
 fn a_contender_that_gives_up_leaves_the_queue() {
-    let (site, observer) = site_and_observer();
+    let (chroot, observer) = chroot_and_observer();
     let _guard = Lock::new(&observer, "/lock").acquire().unwrap();
-    let rival = Lock::new(&site.connect(), "/lock");
+    let rival = Lock::new(&chroot.connect(), "/lock");
     assert!(rival.try_acquire(Duration::from_millis(10)).unwrap().is_none());
     assert_eq!(queue(&observer).len(), 1);
 }
 
 #[test]
 fn a_path_that_could_never_work_is_refused() {
-    let client = Site::new().connect();
+    let client = Chroot::new().connect();
     for path in ["/lock/".to_owned(), "/x".repeat(1 << 20)] {
         assert_eq!(code(Lock::new(&client, path).acquire()), ErrorCode::BadArguments);
     }
 }
 
 #[test]
-fn removing_a_clients_watches_spares_its_lock() {
-    let (site, observer) = site_and_observer();
-    let client = site.connect();
+fn removing_a_clients_watches_keeps_its_locks_watch() {
+    let (chroot, observer) = chroot_and_observer();
+    let client = chroot.connect();
     let mut guard = Lock::new(&client, "/lock").acquire().unwrap();
     let node = format!("/lock/{}", queue(&client)[0]);
     assert_eq!(code(client.run(RemoveWatches::new(&node, WatchKind::Any))), ErrorCode::NoWatcher);
@@ -91,8 +93,8 @@ fn removing_a_clients_watches_spares_its_lock() {
 
 #[test]
 fn a_blocked_callback_does_not_hold_up_a_release() {
-    let (site, observer) = site_and_observer();
-    let (proxy, client) = site.connect_through_proxy();
+    let (chroot, observer) = chroot_and_observer();
+    let (proxy, client) = chroot.connect_through_proxy();
     let guard = Lock::new(&client, "/lock").acquire().unwrap();
     let (unblock, blocked) = mpsc::channel::<()>();
     client.watch_state(&Watcher::callback(move |_| _ = blocked.recv()));
@@ -103,8 +105,8 @@ fn a_blocked_callback_does_not_hold_up_a_release() {
 
 #[test]
 fn a_create_whose_reply_is_lost_leaves_no_orphan() {
-    let (site, observer) = site_and_observer();
-    let (proxy, client) = site.connect_through_proxy();
+    let (chroot, observer) = chroot_and_observer();
+    let (proxy, client) = chroot.connect_through_proxy();
     proxy.stall(Direction::Replies);
     let lock = Lock::new(&client, "/lock");
     let contender = thread::spawn(move || lock.try_acquire(PATIENCE));
@@ -119,8 +121,8 @@ fn a_create_whose_reply_is_lost_leaves_no_orphan() {
 
 #[test]
 fn giving_up_after_a_lost_reply_leaves_no_orphan() {
-    let (site, observer) = site_and_observer();
-    let (proxy, client) = site.connect_through_proxy();
+    let (chroot, observer) = chroot_and_observer();
+    let (proxy, client) = chroot.connect_through_proxy();
     proxy.stall(Direction::Replies);
     let lock = Lock::new(&client, "/lock");
     let contender = thread::spawn(move || lock.try_acquire(Duration::ZERO));
@@ -130,9 +132,9 @@ fn giving_up_after_a_lost_reply_leaves_no_orphan() {
 }
 
 #[test]
-fn a_release_during_a_break_takes_effect_after_it() {
-    let (site, observer) = site_and_observer();
-    let (proxy, client) = site.connect_through_proxy();
+fn a_release_during_a_disconnection_takes_effect_after_it() {
+    let (chroot, observer) = chroot_and_observer();
+    let (proxy, client) = chroot.connect_through_proxy();
     let guard = Lock::new(&client, "/lock").acquire().unwrap();
     let rival = Lock::new(&observer, "/lock");
     proxy.outage(&client, || {
@@ -143,8 +145,8 @@ fn a_release_during_a_break_takes_effect_after_it() {
 }
 
 #[test]
-fn a_lock_is_in_doubt_during_a_break_and_held_after_it() {
-    let (proxy, client) = Site::new().connect_through_proxy();
+fn a_lock_is_in_doubt_during_a_disconnection_and_held_after_it() {
+    let (proxy, client) = Chroot::new().connect_through_proxy();
     let mut guard = Lock::new(&client, "/made/on/demand").acquire().unwrap();
     assert_eq!(guard.standing(), Standing::Held);
     proxy.outage(&client, || {
@@ -155,36 +157,62 @@ fn a_lock_is_in_doubt_during_a_break_and_held_after_it() {
 
 #[test]
 fn an_expired_holder_loses_the_lock_to_a_higher_token() {
-    let (site, observer) = site_and_observer();
-    let (proxy, client) = site.connect_through_proxy();
+    let (chroot, observer) = chroot_and_observer();
+    let (proxy, client) = chroot.connect_through_proxy();
     let mut guard = Lock::new(&client, "/lock").acquire().unwrap();
     let rival = Lock::new(&observer, "/lock");
     let rival = thread::spawn(move || rival.try_acquire(PATIENCE));
     wait_until("the rival to queue", || queue(&observer).len() == 2);
-    site.expire(&client, &proxy);
+    chroot.expire(&client, &proxy);
     assert_eq!(guard.standing(), Standing::Lost);
     assert!(rival.join().unwrap().unwrap().unwrap().token() > guard.token());
-    assert_eq!(guard.release(), Ok(()));
+    assert_fails(guard.release(), ErrorCode::SessionExpired, "release", "/lock");
 }
 
 #[test]
 fn an_expired_waiter_is_told_so() {
-    let (site, observer) = site_and_observer();
+    let (chroot, observer) = chroot_and_observer();
     let _guard = Lock::new(&observer, "/lock").acquire().unwrap();
-    let (proxy, client) = site.connect_through_proxy();
+    let (proxy, client) = chroot.connect_through_proxy();
     let lock = Lock::new(&client, "/lock");
     let waiter = thread::spawn(move || lock.try_acquire(PATIENCE));
     wait_until("the waiter to queue", || queue(&observer).len() == 2);
-    site.expire(&client, &proxy);
+    chroot.expire(&client, &proxy);
     assert_eq!(code(waiter.join().unwrap()), ErrorCode::SessionExpired);
 }
 
 #[test]
 fn a_holder_whose_node_is_deleted_has_lost_the_lock() {
-    let (site, observer) = site_and_observer();
-    let mut guard = Lock::new(&site.connect(), "/lock").acquire().unwrap();
-    observer.delete_all("/lock").unwrap();
-    assert_eq!(guard.wait_while(Standing::Held, PATIENCE), Standing::Lost);
+    let (chroot, observer) = chroot_and_observer();
+    let lock = Lock::new(&chroot.connect(), "/lock");
+    for has_noticed in [true, false] {
+        let mut guard = lock.acquire().unwrap();
+        observer.delete_all("/lock").unwrap();
+        if has_noticed {
+            assert_eq!(guard.wait_while(Standing::Held, PATIENCE), Standing::Lost);
+        }
+        assert_fails(guard.release(), ErrorCode::NoNode, "release", "/lock");
+    }
+}
+
+#[test]
+fn a_release_fails_after_an_expiry_that_the_client_has_not_yet_heard_of() {
+    let server = Server::start(paddock_config()).unwrap();
+    let client = connect(server.address());
+    let guard = Lock::new(&client, "/lock").acquire().unwrap();
+    server.expire_session(client.session().unwrap().id);
+    assert_eq!(code(guard.release()), ErrorCode::SessionExpired);
+}
+
+#[test]
+fn a_release_fails_once_the_lease_has_run_out() {
+    let chroot = Chroot::new();
+    let proxy = Proxy::to(chroot.address);
+    let client = builder(chroot.via(proxy.address)).session_timeout(SHORT_TIMEOUT);
+    let guard = Lock::new(&client.connect().unwrap(), "/lock").acquire().unwrap();
+    proxy.go_down();
+    let _successor = Lock::new(&chroot.connect(), "/lock").acquire().unwrap();
+    assert!(matches!(code(guard.release()), ErrorCode::ConnectionLoss | ErrorCode::SessionExpired));
 }
 
 #[test]

@@ -5,11 +5,11 @@ use std::time::Duration;
 use paddock::client::ErrorCode::*;
 use paddock::client::op::*;
 
-use crate::fixture::{Site, assert_fails, create_all};
+use crate::fixture::{Chroot, assert_fails, create_all};
 
 #[test]
 fn the_parts_apply_in_order_under_one_zxid() {
-    let client = Site::new().connect();
+    let client = Chroot::new().connect();
     client.create("/old", "").unwrap();
     let multi = Multi::new()
         .and(Create::new("/a"))
@@ -24,16 +24,14 @@ fn the_parts_apply_in_order_under_one_zxid() {
     assert!(matches!(&outcomes[0], Outcome::Created { path, .. } if path == "/a"));
     let child = "/a/n-0000000000";
     let created = Outcome::Created { path: child.into(), stat: client.exists(child).unwrap() };
-    assert_eq!(
-        outcomes[1..],
-        [created, Outcome::DataSet(stat), Outcome::Checked, Outcome::Deleted]
-    );
+    let rest = [created, Outcome::DataSet(stat), Outcome::Checked, Outcome::Deleted];
+    assert_eq!(outcomes[1..], rest);
     assert_eq!(client.exists("/old"), Ok(None));
 }
 
 #[test]
 fn a_multi_creates_every_kind_of_node() {
-    let client = Site::new().connect();
+    let client = Chroot::new().connect();
     let creates = [
         Create::new("/container").container(),
         Create::new("/ephemeral").ephemeral(),
@@ -45,7 +43,7 @@ fn a_multi_creates_every_kind_of_node() {
 
 #[test]
 fn a_failed_part_is_named_and_undoes_the_others() {
-    let client = Site::new().connect();
+    let client = Chroot::new().connect();
     client.create("/a", "").unwrap();
     let failures: [(Part, _, _, _); 5] = [
         (Create::new("/a").into(), NodeExists, "create", "/a"),
@@ -65,14 +63,14 @@ fn a_failed_part_is_named_and_undoes_the_others() {
 
 #[test]
 fn no_parts_give_no_outcomes() {
-    let client = Site::new().connect();
+    let client = Chroot::new().connect();
     assert_eq!(client.run(Multi::new()), Ok(vec![]));
     assert_eq!(client.run(MultiRead::new()), Ok(vec![]));
 }
 
 #[test]
 fn each_read_of_a_multi_read_succeeds_or_fails_alone() {
-    let client = Site::new().connect();
+    let client = Chroot::new().connect();
     create_all(&client, &["/a", "/a/b"]);
     let stat = client.set_data("/a", "data").unwrap();
     let reads = MultiRead::new().get_data("/a").get_children("/no").get_children("/a");

@@ -5,12 +5,12 @@ use std::time::Duration;
 use paddock::client::ErrorCode::*;
 use paddock::client::op::*;
 
-use crate::fixture::{Site, assert_fails, create_all, reconnect_after};
+use crate::fixture::{Chroot, assert_fails, create_all, reconnect_after};
 use crate::support::wait_until;
 
 #[test]
 fn every_read_gives_what_was_created() {
-    let client = Site::new().connect();
+    let client = Chroot::new().connect();
     let data = Vec::from_iter(0..=255);
     let Created { path, stat } = client.create("/né 字", data.clone()).unwrap();
     assert_eq!((path.as_str(), stat.version, stat.data_length), ("/né 字", 0, 256));
@@ -23,7 +23,7 @@ fn every_read_gives_what_was_created() {
 
 #[test]
 fn a_missing_node_is_named_in_the_error() {
-    let client = Site::new().connect();
+    let client = Chroot::new().connect();
     assert_eq!(client.exists("/no"), Ok(None));
     assert_fails(client.create("/no/child", ""), NoNode, "create", "/no/child");
     assert_fails(client.get_data("/no"), NoNode, "getData", "/no");
@@ -39,7 +39,7 @@ fn a_missing_node_is_named_in_the_error() {
 
 #[test]
 fn the_shape_of_the_tree_is_enforced() {
-    let client = Site::new().connect();
+    let client = Chroot::new().connect();
     create_all(&client, &["/a", "/a/b"]);
     client.run(Create::new("/leaf").ephemeral()).unwrap();
     assert_fails(client.create("/a", ""), NodeExists, "create", "/a");
@@ -50,7 +50,7 @@ fn the_shape_of_the_tree_is_enforced() {
 
 #[test]
 fn a_bad_path_is_refused() {
-    let client = Site::new().connect();
+    let client = Chroot::new().connect();
     for path in ["", "a", "/a/", "//a", "/a/../b", "/.", "/a\0"] {
         assert_fails(client.create(path, ""), BadArguments, "create", path);
         assert_fails(client.create_with_parents(Create::new(path)), BadArguments, "create", path);
@@ -61,7 +61,7 @@ fn a_bad_path_is_refused() {
 
 #[test]
 fn a_conditional_write_needs_the_current_version() {
-    let client = Site::new().connect();
+    let client = Chroot::new().connect();
     client.create("/a", "0").unwrap();
     assert_eq!(client.run(SetData::new("/a", "1").if_version(0)).unwrap().version, 1);
     assert_fails(client.run(SetData::new("/a", "2").if_version(0)), BadVersion, "setData", "/a");
@@ -73,7 +73,7 @@ fn a_conditional_write_needs_the_current_version() {
 
 #[test]
 fn sequential_nodes_are_numbered_in_order() {
-    let client = Site::new().connect();
+    let client = Chroot::new().connect();
     let create = |create: Create| client.run(create.sequential()).unwrap().path;
     assert_eq!(create(Create::new("/n-")), "/n-0000000000");
     assert_eq!(create(Create::new("/n-").ephemeral()), "/n-0000000001");
@@ -84,7 +84,7 @@ fn sequential_nodes_are_numbered_in_order() {
 
 #[test]
 fn children_are_listed_and_descendants_counted() {
-    let client = Site::new().connect();
+    let client = Chroot::new().connect();
     create_all(&client, &["/a", "/a/z", "/a/b", "/a/b/c"]);
     assert_eq!(client.get_children("/a").unwrap(), ["b", "z"]);
     assert_eq!(client.run(GetChildren::new("/a")).unwrap().1.num_children, 2);
@@ -93,8 +93,8 @@ fn children_are_listed_and_descendants_counted() {
 
 #[test]
 fn a_session_lists_only_its_own_ephemeral_nodes() {
-    let site = Site::new();
-    let (client, other) = (site.connect(), site.connect());
+    let chroot = Chroot::new();
+    let (client, other) = (chroot.connect(), chroot.connect());
     for (owner, path) in [(&client, "/ab"), (&client, "/b"), (&other, "/ac")] {
         let stat = owner.run(Create::new(path).ephemeral()).unwrap().stat;
         assert_eq!(stat.ephemeral_owner, owner.session().unwrap().id);
@@ -104,8 +104,8 @@ fn a_session_lists_only_its_own_ephemeral_nodes() {
 }
 
 #[test]
-fn an_emptied_container_and_a_lapsed_ttl_node_go() {
-    let client = Site::new().connect();
+fn an_emptied_container_and_an_expired_ttl_node_are_deleted() {
+    let client = Chroot::new().connect();
     client.create("/persistent", "").unwrap();
     client.run(Create::new("/ttl").ttl(Duration::from_millis(1))).unwrap();
     client.run(Create::new("/container").container()).unwrap();
@@ -116,7 +116,7 @@ fn an_emptied_container_and_a_lapsed_ttl_node_go() {
 
 #[test]
 fn nearly_a_megabyte_of_data_comes_back_intact() {
-    let client = Site::new().connect();
+    let client = Chroot::new().connect();
     let data: Vec<_> = (0..1_000_000).map(|_| fastrand::u8(..)).collect();
     client.create("/big", data.clone()).unwrap();
     assert!(client.get_data("/big").unwrap().0 == data);
@@ -124,7 +124,7 @@ fn nearly_a_megabyte_of_data_comes_back_intact() {
 
 #[test]
 fn a_request_over_the_limit_costs_the_connection_but_not_the_session() {
-    let client = Site::new().connect();
+    let client = Chroot::new().connect();
     client.run(Create::new("/mine").ephemeral()).unwrap();
     reconnect_after(&client, || {
         assert_fails(client.create("/huge", vec![0; 2 << 20]), ConnectionLoss, "create", "/huge");

@@ -9,7 +9,7 @@ use std::time::Duration;
 use paddock::client::op::{Create, Delete, Exists, GetData, SetData};
 use paddock::client::{Client, ErrorCode, Event, State, Watcher};
 
-use crate::fixture::{Direction, Site, assert_fails, next};
+use crate::fixture::{Chroot, Direction, assert_fails, next};
 use crate::support::PATIENCE;
 
 struct Signal(mpsc::Sender<()>);
@@ -38,7 +38,7 @@ fn block_on<T>(future: impl Future<Output = T>) -> T {
 
 #[test]
 fn requests_are_executed_in_the_order_they_were_made() {
-    let client = Site::new().connect();
+    let client = Chroot::new().connect();
     client.create("/a", "").unwrap();
     let pair = |n: i32| {
         let set = client.submit(SetData::new("/a", n.to_string()).if_version(n));
@@ -51,7 +51,7 @@ fn requests_are_executed_in_the_order_they_were_made() {
 
 #[test]
 fn threads_that_share_a_client_each_get_their_own_results() {
-    let client = Site::new().connect();
+    let client = Chroot::new().connect();
     thread::scope(|scope| {
         for (thread, client) in vec![client; 4].into_iter().enumerate() {
             scope.spawn(move || {
@@ -65,7 +65,7 @@ fn threads_that_share_a_client_each_get_their_own_results() {
 
 #[test]
 fn more_bytes_can_be_submitted_than_may_be_unanswered() {
-    let client = Site::new().connect();
+    let client = Chroot::new().connect();
     let submit = |_| client.submit(SetData::new("/no", vec![0; 1_000_000]));
     for pending in Vec::from_iter((0..48).map(submit)) {
         assert_fails(pending.wait(), ErrorCode::NoNode, "setData", "/no");
@@ -74,24 +74,24 @@ fn more_bytes_can_be_submitted_than_may_be_unanswered() {
 
 #[test]
 fn dropping_a_pending_request_does_not_cancel_it() {
-    let client = Site::new().connect();
+    let client = Chroot::new().connect();
     drop(client.submit(Create::new("/a")));
     assert!(client.exists("/a").unwrap().is_some());
 }
 
 #[test]
-fn a_wait_that_times_out_can_be_taken_up_again() {
-    let (proxy, client) = Site::new().connect_through_proxy();
+fn a_wait_that_times_out_can_be_resumed() {
+    let (proxy, client) = Chroot::new().connect_through_proxy();
     proxy.stall(Direction::Replies);
     let pending = client.submit(Create::new("/a"));
     let pending = pending.wait_timeout(Duration::from_millis(10)).unwrap_err();
-    proxy.mend();
+    proxy.restore();
     assert_eq!(pending.wait_timeout(PATIENCE).unwrap().unwrap().path, "/a");
 }
 
 #[test]
 fn results_and_errors_can_be_awaited() {
-    let client = Site::new().connect();
+    let client = Chroot::new().connect();
     block_on(async {
         let stat = client.submit(Create::new("/a").data("data")).await.unwrap().stat;
         assert_eq!(client.submit(GetData::new("/a")).await, Ok(("data".into(), stat)));
@@ -101,13 +101,13 @@ fn results_and_errors_can_be_awaited() {
 
 #[test]
 fn a_future_wakes_the_task_that_polled_it_last() {
-    let (proxy, client) = Site::new().connect_through_proxy();
+    let (proxy, client) = Chroot::new().connect_through_proxy();
     proxy.stall(Direction::Replies);
     let mut future = pin!(client.submit(Exists::new("/no")));
     let mut poll = |waker| future.as_mut().poll(&mut Context::from_waker(waker));
     let ((first, first_woken), (last, last_woken)) = (signal(), signal());
     assert!(poll(&first).is_pending() && poll(&last).is_pending());
-    proxy.mend();
+    proxy.restore();
     next(&last_woken);
     assert_eq!(poll(&last), Poll::Ready(Ok(None)));
     assert!(first_woken.try_recv().is_err());
@@ -128,13 +128,13 @@ fn a_waker_may_hold_the_last_clone() {
             drop(self);
         }
     }
-    let (proxy, client) = Site::new().connect_through_proxy();
+    let (proxy, client) = Chroot::new().connect_through_proxy();
     let (watcher, states) = Watcher::channel();
     client.watch_state(&watcher);
     proxy.stall(Direction::Replies);
     abandon_request(&client, Arc::new(Task(client.clone())).into());
     drop(client);
-    proxy.mend();
+    proxy.restore();
     assert_eq!([next(&states), next(&states)], [State::Connected, State::Closed].map(Event::State));
 }
 
@@ -146,9 +146,9 @@ fn a_waker_that_panics_does_not_end_the_client() {
             panic!("on purpose");
         }
     }
-    let (proxy, client) = Site::new().connect_through_proxy();
+    let (proxy, client) = Chroot::new().connect_through_proxy();
     proxy.stall(Direction::Replies);
     abandon_request(&client, Arc::new(Task).into());
-    proxy.mend();
+    proxy.restore();
     assert_eq!(client.exists("/no"), Ok(None));
 }

@@ -8,7 +8,7 @@ use paddock::client::op::{Create, Exists};
 use paddock::client::{Client, ErrorCode, EventType, State, Watcher};
 
 use crate::fixture::{
-    Proxy, Site, States, ZooKeeper, assert_fails, assert_told, builder, code, connect,
+    Chroot, Proxy, States, ZooKeeper, assert_events, assert_fails, builder, code, connect,
     reserve_address,
 };
 use crate::support::jute::{Fields, Record};
@@ -32,7 +32,7 @@ fn serve(mut socket: &TcpStream) -> io::Result<()> {
     const NO_NODE: i32 = -101;
     const NOT_READ_ONLY: i32 = -119;
 
-    let mut is_welcome = false;
+    let mut has_session = false;
     loop {
         let mut prefix = [0; 4];
         socket.read_exact(&mut prefix)?;
@@ -41,7 +41,7 @@ fn serve(mut socket: &TcpStream) -> io::Result<()> {
         }
         let mut frame = vec![0; u32::from_be_bytes(prefix) as usize];
         socket.read_exact(&mut frame)?;
-        let reply = if is_welcome {
+        let reply = if has_session {
             let mut request = Fields::new(frame);
             let header = Record::new().int(request.int()).long(0);
             header.int(match request.int() {
@@ -50,7 +50,7 @@ fn serve(mut socket: &TcpStream) -> io::Result<()> {
                 _ => NOT_READ_ONLY,
             })
         } else if frame.ends_with(&[true.into()]) {
-            is_welcome = true;
+            has_session = true;
             Record::new().int(0).int(120_000).long(0x10ca1).buffer(&[0; 16]).bool(true)
         } else {
             return Ok(());
@@ -74,22 +74,22 @@ fn a_read_only_server_is_used_only_if_allowed() {
     assert_fails(client.create("/a", ""), ErrorCode::NotReadOnly, "create", "/a");
 }
 
-/// The mock never hangs up, so only the search can explain the move.
+/// The mock never closes a connection, so only the probing can explain the move.
 #[test]
 fn the_client_finds_a_server_that_takes_writes_and_brings_its_watches() {
-    let site = Site::new();
-    let writable = Proxy::to(site.address);
+    let chroot = Chroot::new();
+    let writable = Proxy::to(chroot.address);
     writable.go_down();
-    let client = connect_read_only(site.via(format!("{},{}", start_mock(), writable.address)));
+    let client = connect_read_only(chroot.via(format!("{},{}", start_mock(), writable.address)));
     let (states, (watcher, events)) = (States::of(&client), Watcher::channel());
     client.run(Exists::new("/a").watch(&watcher)).unwrap();
     let local_session = client.session();
 
-    writable.mend();
+    writable.restore();
     states.expect(&[State::Connecting, State::Connected]);
     assert_ne!(client.session(), local_session);
     client.create("/a", "").unwrap();
-    assert_told(&client, &events, &[(EventType::Created, "/a")]);
+    assert_events(&client, &events, &[(EventType::Created, "/a")]);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Watches across a break.
+//! Watches across a reconnection.
 
 use std::sync::mpsc::Receiver;
 
@@ -7,10 +7,10 @@ use paddock::client::op::{AddWatch, Create, Exists, GetChildren, GetData, Multi,
 use paddock::client::{Client, Event, State, Watcher};
 
 use crate::fixture::{
-    AnyServer, Proxy, Site, assert_told, builder, connect, create_all, reconnect_after,
+    AnyServer, Chroot, Proxy, assert_events, builder, connect, create_all, reconnect_after,
 };
 
-/// What [`change_all`] sets off, in order.
+/// The events that [`change_all`] causes, in order.
 const ALL_FIVE: [(EventType, &str); 5] = [
     (DataChanged, "/data"),
     (Created, "/exists"),
@@ -36,13 +36,13 @@ fn change_all(client: &Client) {
 }
 
 #[test]
-fn all_five_kinds_outlive_a_break() {
-    let (proxy, client) = Site::new().connect_through_proxy();
+fn all_five_kinds_outlive_a_disconnection() {
+    let (proxy, client) = Chroot::new().connect_through_proxy();
     let events = watch_all(&client);
     reconnect_after(&client, || proxy.cut());
-    assert_told(&client, &events, &[]);
+    assert_events(&client, &events, &[]);
     change_all(&client);
-    assert_told(&client, &events, &ALL_FIVE);
+    assert_events(&client, &events, &ALL_FIVE);
 }
 
 #[test]
@@ -53,35 +53,35 @@ fn all_five_kinds_outlive_a_restart() {
     let client = connect(vec![server.address().to_string(); 20].join(","));
     let events = watch_all(&client);
     reconnect_after(&client, || server.restart());
-    assert_told(&client, &events, &[]);
+    assert_events(&client, &events, &[]);
     change_all(&client);
-    assert_told(&client, &events, &ALL_FIVE);
+    assert_events(&client, &events, &ALL_FIVE);
 }
 
 #[test]
 fn only_one_shot_watches_report_what_they_missed() {
-    let site = Site::new();
-    let (proxy, client) = site.connect_through_proxy();
+    let chroot = Chroot::new();
+    let (proxy, client) = chroot.connect_through_proxy();
     let events = watch_all(&client);
-    proxy.outage(&client, || change_all(&site.connect()));
-    assert_told(&client, &events, &ALL_FIVE[..3]);
+    proxy.outage(&client, || change_all(&chroot.connect()));
+    assert_events(&client, &events, &ALL_FIVE[..3]);
 }
 
 #[test]
 fn exists_on_a_node_that_is_there_reports_a_missed_deletion() {
-    let site = Site::new();
-    let ((proxy, client), (watcher, events)) = (site.connect_through_proxy(), Watcher::channel());
+    let chroot = Chroot::new();
+    let ((proxy, client), (watcher, events)) = (chroot.connect_through_proxy(), Watcher::channel());
     client.create("/a", "").unwrap();
     client.run(Exists::new("/a").watch(&watcher)).unwrap();
-    proxy.outage(&client, || site.connect().delete("/a").unwrap());
-    assert_told(&client, &events, &[(Deleted, "/a")]);
+    proxy.outage(&client, || chroot.connect().delete("/a").unwrap());
+    assert_events(&client, &events, &[(Deleted, "/a")]);
 }
 
 #[test]
-fn with_restoring_off_a_break_ends_every_watch() {
-    let site = Site::new();
-    let proxy = Proxy::to(site.address);
-    let client = builder(site.via(proxy.address)).restore_watches(false).connect().unwrap();
+fn with_restoring_off_a_disconnection_ends_every_watch() {
+    let chroot = Chroot::new();
+    let proxy = Proxy::to(chroot.address);
+    let client = builder(chroot.via(proxy.address)).restore_watches(false).connect().unwrap();
     let events = watch_all(&client);
     reconnect_after(&client, || proxy.cut());
     change_all(&client);
@@ -106,11 +106,11 @@ fn fifty_thousand_watches_all_fire_after_a_restart() {
     Vec::from_iter(reads).into_iter().for_each(|read| _ = read.wait().unwrap());
 
     proxy.outage(&client, || server.restart());
-    assert_told(&client, &events, &[]);
+    assert_events(&client, &events, &[]);
 
     write(present, |path| SetData::new(path, "").into());
     write(absent, |path| Create::new(path).into());
     let changed = present.iter().map(|path| (DataChanged, path.as_str()));
     let created = absent.iter().map(|path| (Created, path.as_str()));
-    assert_told(&client, &events, &Vec::from_iter(changed.chain(created)));
+    assert_events(&client, &events, &Vec::from_iter(changed.chain(created)));
 }

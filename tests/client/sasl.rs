@@ -9,8 +9,9 @@ use paddock::client::op::{AddAuth, Create, GetAcl, GetData, WhoAmI};
 use paddock::client::{Acl, Client, EventType, Perms, Sasl, State, Watcher};
 use paddock::{Auth, Config, Server};
 
-use crate::fixture::{Proxy, States, assert_told, builder, code, reconnect_after};
+use crate::fixture::{Proxy, States, assert_events, builder, code, reconnect_after};
 use crate::support::assert_contains;
+use crate::support::jute::{Fields, Record};
 
 /// Each user's password is the name in capitals.
 fn server(adjust: impl FnOnce(&mut Auth)) -> Server {
@@ -60,7 +61,7 @@ fn a_failed_login_fails_the_connect() {
 }
 
 #[test]
-fn the_client_goes_on_as_nobody_only_if_told_to() {
+fn the_client_continues_unauthenticated_only_if_told_to() {
     for (server, why) in [
         (server(|auth| auth.sasl_users.clear()), "it has no SASL users"),
         (server(|auth| auth.allow_failed_sasl = true), "it does not accept the password"),
@@ -81,7 +82,7 @@ fn the_login_comes_before_all_else_on_every_connection() {
     client.run(GetData::new("/a").watch(&watcher)).unwrap();
     reconnect_after(&client, || proxy.cut());
     proxy.outage(&client, || _ = log_in(server.address(), "ann").set_data("/a", "").unwrap());
-    assert_told(&client, &events, &[(EventType::DataChanged, "/a")]);
+    assert_events(&client, &events, &[(EventType::DataChanged, "/a")]);
     assert_eq!(schemes(&client), ["ip", "sasl"]);
 }
 
@@ -109,24 +110,20 @@ fn the_digest_scheme_can_be_turned_off() {
 }
 
 #[test]
-fn an_ensemble_hangs_up_on_a_client_that_seeks_another() {
+fn an_ensemble_disconnects_a_client_that_names_another() {
     let server = server(|auth| auth.ensemble_names = Some(vec!["east".into()]));
     let client = log_in(server.address(), "ann");
     client.run(AddAuth::new("ensemble", "east")).unwrap();
     assert_eq!(code(client.run(AddAuth::new("ensemble", "west"))), ConnectionLoss);
 }
 
-/// Reads a request, and answers with what `reply` makes of its first four bytes.
-fn answer(stream: &mut TcpStream, reply: impl FnOnce(&[u8]) -> Vec<u8>) {
+/// Reads a request, and answers with what `reply` makes of its first integer.
+fn answer(stream: &mut TcpStream, reply: impl FnOnce(i32) -> Record) {
     let mut length = [0; 4];
     stream.read_exact(&mut length).unwrap();
     let mut request = vec![0; u32::from_be_bytes(length) as usize];
     stream.read_exact(&mut request).unwrap();
-    stream.write_all(&sized(&reply(&request[..4]))).unwrap();
-}
-
-fn sized(bytes: &[u8]) -> Vec<u8> {
-    [&(bytes.len() as u32).to_be_bytes(), bytes].concat()
+    stream.write_all(&reply(Fields::new(request).int()).framed()).unwrap();
 }
 
 #[test]
@@ -135,10 +132,9 @@ fn a_server_that_does_not_know_the_password_is_sent_nothing_more() {
     let address = listener.local_addr().unwrap();
     let impostor = thread::spawn(move || {
         let (mut stream, _) = listener.accept().unwrap();
-        let (timeout, session) = (60_000_u64.to_be_bytes(), 1_u64.to_be_bytes());
-        answer(&mut stream, |_| [&timeout[..], &session, &sized(&[0; 16])].concat());
+        answer(&mut stream, |_| Record::new().int(0).int(60_000).long(1).buffer(&[0; 16]));
         for token in ["nonce=\"n\"".into(), format!("rspauth={:032}", 0)] {
-            answer(&mut stream, |xid| [xid, &[0; 12], &sized(token.as_bytes())].concat());
+            answer(&mut stream, |xid| Record::new().int(xid).long(0).int(0).string(&token));
         }
         stream.read_to_end(&mut Vec::new()).unwrap()
     });

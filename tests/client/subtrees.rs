@@ -6,11 +6,11 @@ use paddock::client::ErrorCode::*;
 use paddock::client::op::{Create, GetAcl, SetAcl};
 use paddock::client::{Acl, Perms, SessionId};
 
-use crate::fixture::{Site, assert_fails, create_all};
+use crate::fixture::{Chroot, assert_fails, create_all};
 
 #[test]
 fn missing_parents_are_empty_and_persistent_and_share_the_acl() {
-    let client = Site::new().connect();
+    let client = Chroot::new().connect();
     let acl = [Acl::anyone(Perms::READ | Perms::CREATE | Perms::ADMIN)];
     let create = Create::new("/a/b/n-").data("leaf").acl(&acl).ephemeral().sequential();
     assert_eq!(client.create_with_parents(create).unwrap().path, "/a/b/n-0000000000");
@@ -23,7 +23,7 @@ fn missing_parents_are_empty_and_persistent_and_share_the_acl() {
 
 #[test]
 fn only_the_node_itself_must_be_new() {
-    let client = Site::new().connect();
+    let client = Chroot::new().connect();
     client.create("/a", "kept").unwrap();
     client.create_with_parents(Create::new("/a/b/c")).unwrap();
     assert_fails(client.create_with_parents(Create::new("/a/b/c")), NodeExists, "create", "/a/b/c");
@@ -32,7 +32,7 @@ fn only_the_node_itself_must_be_new() {
 
 #[test]
 fn threads_may_race_to_create_the_same_parents() {
-    let client = &Site::new().connect();
+    let client = &Chroot::new().connect();
     thread::scope(|scope| {
         for leaf in 0..8 {
             let create = Create::new(format!("/a/b/c/d/{leaf}"));
@@ -44,14 +44,14 @@ fn threads_may_race_to_create_the_same_parents() {
 
 #[test]
 fn a_subtree_is_listed_parents_first() {
-    let client = Site::new().connect();
+    let client = Chroot::new().connect();
     create_all(&client, &["/a", "/a/z", "/a/b", "/a/b/c"]);
     assert_eq!(client.subtree("/").unwrap(), ["/", "/a", "/a/b", "/a/z", "/a/b/c"]);
 }
 
 #[test]
 fn delete_all_takes_the_subtree_and_nothing_else() {
-    let client = Site::new().connect();
+    let client = Chroot::new().connect();
     create_all(&client, &["/a", "/ab", "/a/z", "/a/b", "/a/b/c"]);
     client.run(Create::new("/a/unreadable").acl(&[Acl::anyone(Perms::WRITE)])).unwrap();
     client.delete_all("/a").unwrap();
@@ -62,7 +62,7 @@ fn delete_all_takes_the_subtree_and_nothing_else() {
 
 #[test]
 fn delete_all_names_the_node_that_would_not_go() {
-    let client = Site::new().connect();
+    let client = Chroot::new().connect();
     create_all(&client, &["/a", "/a/b", "/a/b/c"]);
     client.run(SetAcl::new("/a/b", &[Acl::anyone(Perms::READ)])).unwrap();
     assert_fails(client.delete_all("/a"), NoAuth, "delete", "/a/b/c");

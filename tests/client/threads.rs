@@ -1,4 +1,4 @@
-//! However a client ends, it leaves no thread or descriptor behind.
+//! However a client ends, it leaves no thread or descriptor behind. These tests read `/proc`.
 
 use std::env;
 use std::sync::mpsc;
@@ -8,10 +8,10 @@ use paddock::client::op::{AddWatch, Exists};
 use paddock::client::recipes::{Cache, Lock};
 use paddock::client::{Client, Watcher};
 
-use crate::fixture::{Site, builder, connect, next, reserve_address};
+use crate::fixture::{Chroot, builder, connect, next, reserve_address};
 use crate::support::leaks::{assert_no_leak, rerun_alone};
 
-/// Names the server to the process in which a test runs alone.
+/// The variable that passes the server's address to the child process.
 const HOSTS: &str = "PADDOCK_TEST_HOSTS";
 
 /// Runs the calling test again, in a process with no other test and no server, and `work` there.
@@ -19,8 +19,8 @@ fn assert_nothing_is_left_by(work: impl FnOnce(&str)) {
     if let Ok(hosts) = env::var(HOSTS) {
         return assert_no_leak(|| work(&hosts));
     }
-    let site = Site::new();
-    rerun_alone(&[(HOSTS, &site.via(site.address))]);
+    let chroot = Chroot::new();
+    rerun_alone(&[(HOSTS, &chroot.via(chroot.address))]);
 }
 
 fn watch_with_a_clone(client: &Client) {
@@ -50,15 +50,15 @@ fn closing_leaves_nothing_though_a_watcher_held_a_clone() {
 #[test]
 fn dropping_the_last_clone_in_a_callback_leaves_nothing() {
     assert_nothing_is_left_by(|hosts| {
-        let (client, (hand_over, handed)) = (connect(hosts), mpsc::channel());
-        client.submit_with(Exists::new("/"), move |_| drop(next(&handed)));
-        hand_over.send(client).unwrap();
+        let (client, (client_sender, client_receiver)) = (connect(hosts), mpsc::channel());
+        client.submit_with(Exists::new("/"), move |_| drop(next(&client_receiver)));
+        client_sender.send(client).unwrap();
     });
 }
 
 #[test]
 fn a_client_that_never_connected_leaves_nothing() {
-    // Outside, since the reservation is a descriptor that stays.
+    // The address is reserved before the counting starts, since the reservation is a descriptor.
     let dead = reserve_address();
     assert_nothing_is_left_by(|_| {
         let client = builder(format!("localhost:{}", dead.port())).start().unwrap();

@@ -4,10 +4,10 @@ use paddock::client::EventType::*;
 use paddock::client::op::{AddWatch, Exists, GetChildren, GetData, RemoveWatches};
 use paddock::client::{Client, ErrorCode, Event, WatchKind, Watcher};
 
-use crate::fixture::{Site, assert_fails, assert_told, create_all};
+use crate::fixture::{Chroot, assert_events, assert_fails, create_all};
 
 /// Makes `/a` and a child, sets each, and deletes them.
-fn live_and_die(client: &Client) {
+fn create_set_and_delete(client: &Client) {
     create_all(client, &["/a", "/a/b"]);
     client.set_data("/a", "").unwrap();
     client.set_data("/a/b", "").unwrap();
@@ -16,16 +16,16 @@ fn live_and_die(client: &Client) {
 
 #[test]
 fn a_one_shot_watch_fires_once() {
-    let (client, (watcher, events)) = (Site::new().connect(), Watcher::channel());
+    let (client, (watcher, events)) = (Chroot::new().connect(), Watcher::channel());
     client.run(Exists::new("/a").watch(&watcher)).unwrap();
     client.run(GetChildren::new("/").watch(&watcher)).unwrap();
-    live_and_die(&client);
-    assert_told(&client, &events, &[(Created, "/a"), (ChildrenChanged, "/")]);
+    create_set_and_delete(&client);
+    assert_events(&client, &events, &[(Created, "/a"), (ChildrenChanged, "/")]);
 }
 
 #[test]
 fn an_event_comes_before_the_result_that_shows_its_change() {
-    let (client, (watcher, events)) = (Site::new().connect(), Watcher::channel());
+    let (client, (watcher, events)) = (Chroot::new().connect(), Watcher::channel());
     client.run(GetData::new("/").watch(&watcher)).unwrap();
     let zxid = Some(client.set_data("/", "").unwrap().mzxid);
     assert_eq!(events.try_recv(), Ok(Event::Node { kind: DataChanged, path: "/".into(), zxid }));
@@ -33,18 +33,18 @@ fn an_event_comes_before_the_result_that_shows_its_change() {
 
 #[test]
 fn a_failed_read_sets_no_watch() {
-    let (client, (watcher, events)) = (Site::new().connect(), Watcher::channel());
+    let (client, (watcher, events)) = (Chroot::new().connect(), Watcher::channel());
     client.run(GetData::new("/a").watch(&watcher)).unwrap_err();
     client.run(GetChildren::new("/a").watch(&watcher)).unwrap_err();
-    // So that the server does send events.
+    // Another watcher makes the server send the events.
     client.run(AddWatch::persistent("/a", &Watcher::channel().0)).unwrap();
-    live_and_die(&client);
-    assert_told(&client, &events, &[]);
+    create_set_and_delete(&client);
+    assert_events(&client, &events, &[]);
 }
 
 #[test]
 fn each_watcher_hears_of_an_event_once() {
-    let client = Site::new().connect();
+    let client = Chroot::new().connect();
     client.create("/a", "").unwrap();
     let channels = [Watcher::channel(), Watcher::channel()];
     for (watcher, _) in &channels {
@@ -54,34 +54,34 @@ fn each_watcher_hears_of_an_event_once() {
     }
     client.delete("/a").unwrap();
     for (_, events) in &channels {
-        assert_told(&client, events, &[(Deleted, "/a")]);
+        assert_events(&client, events, &[(Deleted, "/a")]);
     }
 }
 
 #[test]
 fn a_persistent_watch_follows_one_node() {
-    let (client, (watcher, events)) = (Site::new().connect(), Watcher::channel());
+    let (client, (watcher, events)) = (Chroot::new().connect(), Watcher::channel());
     client.run(AddWatch::persistent("/a", &watcher)).unwrap();
-    live_and_die(&client);
+    create_set_and_delete(&client);
     let kinds = [Created, ChildrenChanged, DataChanged, ChildrenChanged, Deleted];
-    assert_told(&client, &events, &kinds.map(|kind| (kind, "/a")));
+    assert_events(&client, &events, &kinds.map(|kind| (kind, "/a")));
 }
 
 #[test]
 fn a_recursive_watch_follows_a_subtree() {
-    let (client, (watcher, events)) = (Site::new().connect(), Watcher::channel());
+    let (client, (watcher, events)) = (Chroot::new().connect(), Watcher::channel());
     client.run(AddWatch::recursive("/a", &watcher)).unwrap();
-    live_and_die(&client);
+    create_set_and_delete(&client);
     let life = [(Created, "/a"), (Created, "/a/b"), (DataChanged, "/a"), (DataChanged, "/a/b")];
-    assert_told(&client, &events, &[&life[..], &[(Deleted, "/a/b"), (Deleted, "/a")]].concat());
+    assert_events(&client, &events, &[&life[..], &[(Deleted, "/a/b"), (Deleted, "/a")]].concat());
 }
 
 #[test]
 fn removing_one_kind_of_watch_leaves_the_others() {
     use WatchKind::*;
-    let (site, kinds) = (Site::new(), [Data, Children, Persistent, Recursive]);
+    let (chroot, kinds) = (Chroot::new(), [Data, Children, Persistent, Recursive]);
     for removed in [Data, Children, Persistent, Recursive, Any] {
-        let (client, channels) = (site.connect(), kinds.map(|_| Watcher::channel()));
+        let (client, channels) = (chroot.connect(), kinds.map(|_| Watcher::channel()));
         client.create("/a", "").unwrap();
         client.run(GetData::new("/a").watch(&channels[0].0)).unwrap();
         client.run(GetChildren::new("/a").watch(&channels[1].0)).unwrap();
@@ -96,31 +96,31 @@ fn removing_one_kind_of_watch_leaves_the_others() {
 
 #[test]
 fn removing_one_watcher_leaves_the_others() {
-    let client = Site::new().connect();
+    let client = Chroot::new().connect();
     let [(leaving, left), (staying, stayed)] = [Watcher::channel(), Watcher::channel()];
     client.run(Exists::new("/a").watch(&leaving)).unwrap();
     client.run(Exists::new("/a").watch(&staying)).unwrap();
     client.run(RemoveWatches::new("/a", WatchKind::Data).only(&leaving)).unwrap();
     client.create("/a", "").unwrap();
-    assert_told(&client, &left, &[]);
-    assert_told(&client, &stayed, &[(Created, "/a")]);
+    assert_events(&client, &left, &[]);
+    assert_events(&client, &stayed, &[(Created, "/a")]);
 }
 
 #[test]
 fn a_watch_set_while_the_last_is_being_removed_works() {
-    let client = Site::new().connect();
+    let client = Chroot::new().connect();
     let [(old, _), (new, events)] = [Watcher::channel(), Watcher::channel()];
     client.run(AddWatch::recursive("/", &old)).unwrap();
     let removal = client.submit(RemoveWatches::new("/", WatchKind::Recursive).only(&old));
     client.run(AddWatch::recursive("/", &new)).unwrap();
     removal.wait().unwrap();
     client.create("/a", "").unwrap();
-    assert_told(&client, &events, &[(Created, "/a")]);
+    assert_events(&client, &events, &[(Created, "/a")]);
 }
 
 #[test]
 fn removing_a_watch_that_is_not_set_fails() {
-    let client = Site::new().connect();
+    let client = Chroot::new().connect();
     client.run(Exists::new("/a").watch(&Watcher::channel().0)).unwrap();
     let stranger = RemoveWatches::new("/a", WatchKind::Data).only(&Watcher::channel().0);
     for removal in [RemoveWatches::new("/a", WatchKind::Children), stranger] {
@@ -129,11 +129,11 @@ fn removing_a_watch_that_is_not_set_fails() {
 }
 
 #[test]
-fn a_watch_removed_during_a_break_stays_removed() {
-    let (proxy, client) = Site::new().connect_through_proxy();
+fn a_watch_removed_during_a_disconnection_stays_removed() {
+    let (proxy, client) = Chroot::new().connect_through_proxy();
     let (watcher, events) = Watcher::channel();
     client.run(AddWatch::recursive("/", &watcher)).unwrap();
     proxy.outage(&client, || client.run(RemoveWatches::new("/", WatchKind::Any)).unwrap());
     client.create("/a", "").unwrap();
-    assert_told(&client, &events, &[]);
+    assert_events(&client, &events, &[]);
 }

@@ -18,7 +18,7 @@ impl GetConfig {
     /// The node that is read.
     pub const PATH: &str = "/zookeeper/config";
 
-    /// As the client's server has it, which may be behind the leader.
+    /// Reads the copy on the client's server, which may be behind the leader.
     pub fn new() -> Self {
         Self::default()
     }
@@ -75,8 +75,8 @@ impl Reconfig {
         Self::default()
     }
 
-    /// Replaces all the members with these `server.N=...` lines, between newlines or commas. A
-    /// [`Membership`](crate::Membership) will do.
+    /// Replaces all the members with these `server.N=...` lines, separated by newlines or commas.
+    /// A [`Membership`](crate::Membership) prints in that form.
     pub fn replace_with(members: impl ToString) -> Self {
         Self { members: members.to_string(), ..Self::default() }
     }
@@ -111,8 +111,8 @@ impl Operation for Reconfig {
         let Self { joining, leaving, members, version } = &*self;
         match (joining.is_empty() && leaving.is_empty(), members.is_empty()) {
             (true, true) => Err(Cause::bad_argument("no member is named")),
-            // The server would drop the joins and leaves in silence.
-            (false, false) => Err(Cause::bad_argument("none can join or leave a whole new list")),
+            // The server would silently ignore the joins and leaves.
+            (false, false) => Err(Cause::bad_argument("a new list cannot go with join or leave")),
             _ => {
                 let version = version.unwrap_or(-1);
                 let write = Write::Reconfig { joining, leaving, members, version };

@@ -16,23 +16,21 @@ pub use read::{Exists, GetAcl, GetAllChildrenNumber, GetChildren, GetData, GetEp
 pub use session::{AddAuth, AddWatch, Identity, RemoveWatches, SyncPath, WhoAmI};
 pub use write::{Create, Created, Delete, SetAcl, SetData};
 
-pub(super) use sealed::Context;
-
 use super::error::Cause;
 use super::hosts::Chroot;
-use super::session::{Effect, Reply};
+use super::session::{Context, Effect, Reply};
 use crate::protocol::Request;
 
 /// A request, and the type of its result. Only this module's types are operations.
 pub trait Operation: Send + 'static {
-    /// What a success gives.
+    /// The result of a successful request.
     type Output: Send + 'static;
 
-    /// The name and the path for an error, given the part of a multi that failed.
+    /// The operation's name and path, for an error. `part` is the part of a multi that failed.
     #[doc(hidden)]
     fn describe(&self, part: Option<usize>) -> (&'static str, &str);
 
-    /// What to send, and what the session must do besides. A watcher moves into the effect.
+    /// The request to send, and its effect on the session. A watcher moves into the effect.
     #[doc(hidden)]
     fn plan(&mut self, context: Context) -> Plan<'_>;
 
@@ -41,24 +39,3 @@ pub trait Operation: Send + 'static {
 }
 
 type Plan<'a> = Result<(Request<'a>, Effect), Cause>;
-
-mod sealed {
-    use super::super::callbacks::Callbacks;
-    use super::super::session::{Effect, Watch};
-    use super::super::watcher::{Listener, Watcher};
-    use super::Chroot;
-
-    #[derive(Clone, Copy)]
-    pub struct Context<'a> {
-        pub chroot: &'a Chroot,
-        pub callbacks: &'a Callbacks,
-    }
-
-    impl Context<'_> {
-        pub fn watch(self, watcher: Option<Watcher>, kind: Watch, server_path: &str) -> Effect {
-            watcher.map_or(Effect::None, |watcher| {
-                Effect::Watch(kind, server_path.into(), Listener::new(watcher, self.callbacks))
-            })
-        }
-    }
-}

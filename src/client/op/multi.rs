@@ -59,9 +59,9 @@ parts!(Create, Delete, SetData, Check);
 pub enum Outcome {
     /// A node was created.
     Created {
-        /// With its sequence number, if it has one.
+        /// Its path, with the sequence number if it has one.
         path: String,
-        /// Servers before 3.9 may not give it.
+        /// Its metadata, which servers before 3.9 may not send.
         stat: Option<Stat>,
     },
     /// A node was deleted.
@@ -73,7 +73,7 @@ pub enum Outcome {
 }
 
 impl Multi {
-    /// With no parts yet.
+    /// An empty transaction.
     pub fn new() -> Self {
         Self::default()
     }
@@ -129,7 +129,7 @@ impl Operation for Multi {
                 OpCode::SetData => Some(Outcome::DataSet(body.get()?)),
                 OpCode::Check => Some(Outcome::Checked),
                 OpCode::Error => match body.get()? {
-                    // It would have succeeded, and a later part says why it did not.
+                    // This part was rolled back because of a later part, which has the error.
                     0 => None,
                     code => return Err(Cause::from_int(code)),
                 },
@@ -155,7 +155,7 @@ pub enum ReadOutcome {
 }
 
 impl MultiRead {
-    /// With no parts yet.
+    /// An empty list of reads.
     pub fn new() -> Self {
         Self::default()
     }
@@ -205,11 +205,8 @@ impl Operation for MultiRead {
                 Some(OpCode::GetChildren) => Ok(ReadOutcome::Children(body.get()?)),
                 Some(OpCode::Error) => {
                     let (name, path) = self.describe(Some(index));
-                    Err(Error::new(
-                        name,
-                        path,
-                        Cause { part: Some(index), ..Cause::from_int(body.get()?) },
-                    ))
+                    let cause = Cause { part: Some(index), ..Cause::from_int(body.get()?) };
+                    Err(Error::new(name, path, cause))
                 }
                 _ => return Err(Malformed.into()),
             })
@@ -218,7 +215,7 @@ impl Operation for MultiRead {
     }
 }
 
-/// Marks the first failure with its place.
+/// Collects the parts' results, and marks the first failure with its index.
 fn collect_parts<T>(parts: impl Iterator<Item = Result<T, Cause>>) -> Result<Vec<T>, Cause> {
     let parts = parts.enumerate();
     parts.map(|(index, part)| part.map_err(|cause| Cause { part: Some(index), ..cause })).collect()

@@ -17,7 +17,7 @@ macro_rules! watching_read {
         }
 
         impl $name {
-            /// Of the node at `path`.
+            /// Reads the node at `path`.
             pub fn new(path: impl Into<String>) -> Self {
                 Self { path: path.into(), watcher: None }
             }
@@ -116,7 +116,7 @@ impl Operation for GetChildren {
 pub struct GetAcl(String);
 
 impl GetAcl {
-    /// Of the node at `path`.
+    /// Reads the node at `path`.
     pub fn new(path: impl Into<String>) -> Self {
         Self(path.into())
     }
@@ -146,7 +146,7 @@ impl Operation for GetAcl {
 pub struct GetAllChildrenNumber(String);
 
 impl GetAllChildrenNumber {
-    /// Of the node at `path`.
+    /// Reads the node at `path`.
     pub fn new(path: impl Into<String>) -> Self {
         Self(path.into())
     }
@@ -175,7 +175,7 @@ impl Operation for GetAllChildrenNumber {
 pub struct GetEphemerals(String);
 
 impl GetEphemerals {
-    /// Those that begin with `prefix`, which need not end at a slash. `/` gives them all.
+    /// Lists the paths that begin with `prefix`, which need not end at a slash. `/` lists all.
     pub fn new(prefix: impl Into<String>) -> Self {
         Self(prefix.into())
     }

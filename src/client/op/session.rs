@@ -49,17 +49,18 @@ pub struct AddAuth {
 }
 
 impl AddAuth {
-    /// Of any scheme.
+    /// Credentials of any scheme.
     pub fn new(scheme: impl Into<String>, credentials: impl Into<Vec<u8>>) -> Self {
         Self { scheme: scheme.into(), credentials: credentials.into() }
     }
 
-    /// Of the `digest` scheme, which sends the password as it is.
+    /// Credentials of the `digest` scheme, which sends the password in the clear.
     pub fn digest(user: &str, password: &str) -> Self {
         Self::new("digest", format!("{user}:{password}"))
     }
 
-    /// Credentials that a server hangs up on would cost every later connection too.
+    /// Rejects oversized credentials. They are sent again on every connection, and the server
+    /// would close each one.
     pub(in crate::client) fn check(&self) -> Result<(), Cause> {
         match self.scheme.len() + self.credentials.len() {
             ..=MAX_CREDENTIALS_BYTES => Ok(()),
@@ -104,7 +105,7 @@ pub struct WhoAmI;
 /// One of a connection's identities.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Identity {
-    /// How it was proved.
+    /// The authentication scheme, such as `digest`.
     pub scheme: String,
     /// The user's name, or the address.
     pub user: String,
@@ -129,7 +130,7 @@ impl Operation for WhoAmI {
 
 /// Sets a watch that lasts until it is removed. The node need not exist.
 ///
-/// Changes during a break are not reported, so read again on
+/// Changes made while the client is disconnected are not reported, so read again on
 /// [`Connected`](crate::client::State::Connected).
 #[derive(Clone, Debug)]
 #[must_use]
@@ -140,12 +141,12 @@ pub struct AddWatch {
 }
 
 impl AddWatch {
-    /// For every event of one node, changes to its list of children included.
+    /// Watches every event of one node, including changes to its list of children.
     pub fn persistent(path: impl Into<String>, watcher: &Watcher) -> Self {
         Self { path: path.into(), mode: AddWatchMode::Persistent, watcher: Some(watcher.clone()) }
     }
 
-    /// For the creation, setting and deletion of a node and of all below it.
+    /// Watches the creation, setting and deletion of a node and of all its descendants.
     pub fn recursive(path: impl Into<String>, watcher: &Watcher) -> Self {
         Self { mode: AddWatchMode::Recursive, ..Self::persistent(path, watcher) }
     }
@@ -174,7 +175,8 @@ impl Operation for AddWatch {
 }
 
 /// Removes watches from a path, and fails with [`NoWatcher`](crate::client::ErrorCode::NoWatcher)
-/// if there is none. During a break it waits as any request does, and then succeeds either way.
+/// if there is none. While the client is disconnected it waits as any request does, but then
+/// removes the watches whether or not a server was reached.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct RemoveWatches {
@@ -184,13 +186,13 @@ pub struct RemoveWatches {
 }
 
 impl RemoveWatches {
-    /// All of this client's watches of that kind, except those of recipes. Servers before 3.9 know
-    /// only `Data`, `Children` and `Any`.
+    /// Removes all of this client's watches of that kind, except those of recipes. Servers before
+    /// 3.9 know only `Data`, `Children` and `Any`.
     pub fn new(path: impl Into<String>, kind: WatchKind) -> Self {
         Self { path: path.into(), kind, only: None }
     }
 
-    /// Only those that report to `watcher`.
+    /// Removes only the watches that report to `watcher`.
     pub fn only(self, watcher: &Watcher) -> Self {
         Self { only: Some(watcher.identity()), ..self }
     }
@@ -206,7 +208,8 @@ impl Operation for RemoveWatches {
     fn plan(&mut self, context: Context) -> Plan<'_> {
         let (path, kind, only) = (context.chroot.resolve(&self.path)?, self.kind, self.only);
         let effect = Effect::Unwatch { path: path.clone(), kind, only };
-        // The server keeps one watch for all of a client's watchers, so a check only marks the place.
+        // The server keeps one watch for all of a client's watchers, so it must not be removed yet.
+        // A harmless check orders the removal among the other requests.
         Ok((Request::Read(Read::CheckWatches { path: path.into(), kind }), effect))
     }
 

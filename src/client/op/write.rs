@@ -32,14 +32,14 @@ enum Lifetime {
 /// A new node.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Created {
-    /// With its sequence number, if it has one.
+    /// Its path, with the sequence number if it has one.
     pub path: String,
     /// Its metadata.
     pub stat: Stat,
 }
 
 impl Create {
-    /// At `path`, whose parent must exist.
+    /// Creates the node at `path`, whose parent must exist.
     pub fn new(path: impl Into<String>) -> Self {
         Self {
             path: path.into(),
@@ -50,12 +50,12 @@ impl Create {
         }
     }
 
-    /// With this data.
+    /// Sets the node's data.
     pub fn data(self, data: impl Into<Vec<u8>>) -> Self {
         Self { data: data.into(), ..self }
     }
 
-    /// With this ACL. Children do not inherit it.
+    /// Sets the node's ACL. Children do not inherit it.
     pub fn acl(self, acl: &[Acl]) -> Self {
         Self { encoded_acl: Acl::encode_all(acl), ..self }
     }
@@ -65,17 +65,17 @@ impl Create {
         Self { is_sequential: true, ..self }
     }
 
-    /// The node goes when the session ends. This, `container` and `ttl` replace one another.
+    /// The node is deleted when the session ends. This replaces `container` and `ttl`.
     pub fn ephemeral(self) -> Self {
         Self { lifetime: Lifetime::Ephemeral, ..self }
     }
 
-    /// The node goes some time after it loses its last child. It cannot be sequential.
+    /// The node is deleted some time after it loses its last child. It cannot be sequential.
     pub fn container(self) -> Self {
         Self { lifetime: Lifetime::Container, ..self }
     }
 
-    /// The node goes once it has no child and has not been set for `ttl`. The server must have
+    /// The node is deleted once it has no child and has not been set for `ttl`. The server needs
     /// `extendedTypesEnabled`.
     pub fn ttl(self, ttl: Duration) -> Self {
         Self { lifetime: Lifetime::Ttl(ttl), ..self }
@@ -103,10 +103,11 @@ impl Create {
             Lifetime::Ttl(ttl) => Some(ttl.as_millis().try_into().unwrap_or(i64::MAX)),
             _ => None,
         };
-        let path = match self.is_sequential {
-            // The number completes the path, which may end in a slash.
-            true => chroot.resolve(&format!("{}0", self.path)).map(|_| chroot.prefixed(&self.path)),
-            false => chroot.resolve(&self.path),
+        let path = if self.is_sequential {
+            // The server appends the number, so the path may end in a slash.
+            chroot.resolve(&format!("{}0", self.path)).map(|_| chroot.prefixed(&self.path))
+        } else {
+            chroot.resolve(&self.path)
         };
         let (path, data) = (path?.into(), Some(self.data.as_slice()));
         let acl = AclList::from_encoded(&self.encoded_acl);
@@ -140,12 +141,12 @@ pub struct Delete {
 }
 
 impl Delete {
-    /// The one at `path`, whatever its version.
+    /// Deletes the node at `path`, whatever its version.
     pub fn new(path: impl Into<String>) -> Self {
         Self { path: path.into(), version: ANY_VERSION }
     }
 
-    /// Only if its [`Stat::version`] is this.
+    /// Fails with `BadVersion` unless the node has this [`Stat::version`].
     pub fn if_version(self, version: i32) -> Self {
         Self { version, ..self }
     }
@@ -181,12 +182,12 @@ pub struct SetData {
 }
 
 impl SetData {
-    /// Of the node at `path`, whatever its version.
+    /// Changes the node at `path`, whatever its version.
     pub fn new(path: impl Into<String>, data: impl Into<Vec<u8>>) -> Self {
         Self { path: path.into(), data: data.into(), version: ANY_VERSION }
     }
 
-    /// Only if its [`Stat::version`] is this.
+    /// Fails with `BadVersion` unless the node has this [`Stat::version`].
     pub fn if_version(self, version: i32) -> Self {
         Self { version, ..self }
     }
@@ -223,12 +224,12 @@ pub struct SetAcl {
 }
 
 impl SetAcl {
-    /// Of the node at `path`, whatever its version.
+    /// Changes the node at `path`, whatever its version.
     pub fn new(path: impl Into<String>, acl: &[Acl]) -> Self {
         Self { path: path.into(), encoded_acl: Acl::encode_all(acl), version: ANY_VERSION }
     }
 
-    /// Only if its [`Stat::aversion`] is this.
+    /// Fails with `BadVersion` unless the node has this [`Stat::aversion`].
     pub fn if_version(self, version: i32) -> Self {
         Self { version, ..self }
     }

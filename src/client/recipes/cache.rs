@@ -7,7 +7,7 @@ use std::thread::{self, JoinHandle};
 
 use log::warn;
 
-use super::{persist, unless, unless_passing};
+use super::{pause_if_transient, retry, tolerate};
 use crate::client::op::{AddWatch, GetData, RemoveWatches};
 use crate::client::{
     Client, Error, ErrorCode, Event, Result, Stat, State, WatchKind, Watcher, lock,
@@ -15,9 +15,9 @@ use crate::client::{
 use crate::protocol::path;
 
 /// A node that the client may not read is treated as missing.
-const UNSEEN: &[ErrorCode] = &[ErrorCode::NoNode, ErrorCode::NoAuth];
+const INVISIBLE: &[ErrorCode] = &[ErrorCode::NoNode, ErrorCode::NoAuth];
 
-/// Reading all at once would hold a second copy of the subtree after each break.
+/// Reading all nodes at once would hold a second copy of the subtree after each reconnection.
 const READS_PER_BATCH: usize = 1024;
 
 /// A node as it was last read.
@@ -27,7 +27,7 @@ pub struct CachedNode {
     pub path: String,
     /// Its data.
     pub data: Vec<u8>,
-    /// Its metadata. What concerns its children or its ACL is not kept current.
+    /// Its metadata. The fields about its children and its ACL are not kept current.
     pub stat: Stat,
 }
 
@@ -46,17 +46,17 @@ pub enum Change {
 struct Contents {
     nodes: BTreeMap<String, Arc<CachedNode>>,
     subscribers: Vec<mpsc::Sender<Change>>,
-    /// Whether the copy was whole at the last event, and no break has come since.
+    /// Whether the copy was complete at the last event, with no disconnection since.
     is_following: bool,
     has_ended: bool,
 }
 
-/// A copy of a subtree that follows the server, on a thread of its own. After a break it reads the
-/// subtree again and reports the differences. It ends with the session, or when dropped.
+/// A copy of a subtree that follows the server, on a thread of its own. After a reconnection it
+/// reads the subtree again and reports the differences. It ends with the session, or when dropped.
 ///
-/// Servers send no event for a change of ACL, so a node that one hides or reveals stays as it was
-/// until the next break. Use ZooKeeper 3.9 or later: before it, a one-shot watch on the root, from
-/// the same client, replaces the cache's.
+/// Servers send no event for a change of ACL, so a node that such a change hides or reveals stays
+/// as it was until the next reconnection. Use ZooKeeper 3.9 or later: in earlier versions, a
+/// one-shot watch that the same client sets on the root replaces the cache's watch.
 ///
 /// ```
 /// # let server = paddock::Server::start(paddock::Config::in_memory())?;
@@ -73,7 +73,7 @@ struct Contents {
 pub struct Cache {
     client: Client,
     contents: Arc<Mutex<Contents>>,
-    /// Reaches the thread, as the client's events do.
+    /// The sending end of the thread's events, through which `drop` stops it.
     events: mpsc::Sender<Event>,
     thread: Option<JoinHandle<()>>,
 }
@@ -82,16 +82,16 @@ impl Cache {
     /// Returns once the subtree at `root`, which need not exist, has been read.
     pub fn start(client: &Client, root: &str) -> Result<Self> {
         let (sender, events) = mpsc::channel();
-        let (contents, watcher) = (Arc::default(), Watcher::pinned(sender.clone()));
-        let follower = Follower {
+        let (contents, watcher) = (Arc::<Mutex<_>>::default(), Watcher::for_recipe(sender.clone()));
+        let updater = Updater {
             client: client.clone(),
-            root: root.to_owned(),
-            contents: Arc::clone(&contents),
+            root: root.into(),
+            contents: contents.clone(),
             watcher,
         };
-        persist(client, || follower.read_all())?;
+        retry(client, || updater.read_all())?;
         let thread = thread::Builder::new().name("paddock-cache".into());
-        let thread = thread.spawn(move || follower.follow(&events));
+        let thread = thread.spawn(move || updater.follow(&events));
         let thread = Some(thread.map_err(|error| Error::new("cache", root, error))?);
         Ok(Self { client: client.clone(), contents, events: sender, thread })
     }
@@ -109,7 +109,7 @@ impl Cache {
             && let Some(rest) = path.strip_prefix(&prefix)
         {
             match rest.split_once('/') {
-                // `0` follows `/`, so this passes over all of that child's descendants.
+                // `0` sorts right after `/`, so this skips all of that child's descendants.
                 Some((child, _)) => nodes = contents.nodes.range(format!("{prefix}{child}0")..),
                 None if rest.is_empty() => {}
                 None => children.push(node.clone()),
@@ -126,15 +126,18 @@ impl Cache {
     /// Gives [`Change::Created`] for each node now there, and then every change. The channel closes
     /// when the cache ends.
     pub fn subscribe(&self) -> mpsc::Receiver<Change> {
-        let ((sender, receiver), mut contents) = (mpsc::channel(), lock(&self.contents));
-        contents.nodes.values().for_each(|node| _ = sender.send(Change::Created(node.clone())));
+        let (sender, receiver) = mpsc::channel();
+        let mut contents = lock(&self.contents);
+        for node in contents.nodes.values() {
+            _ = sender.send(Change::Created(node.clone()));
+        }
         if !contents.has_ended {
             contents.subscribers.push(sender);
         }
         receiver
     }
 
-    /// False from a break until the copy has caught up, and for good once the session has ended.
+    /// False from a disconnection until the copy has caught up, and once the session has ended.
     pub fn is_following(&self) -> bool {
         let is_connected = matches!(self.client.state(), State::Connected | State::ReadOnly);
         is_connected && lock(&self.contents).is_following
@@ -144,7 +147,9 @@ impl Cache {
 impl Drop for Cache {
     fn drop(&mut self) {
         _ = self.events.send(Event::State(State::Closed));
-        self.thread.take().map(JoinHandle::join);
+        if let Some(thread) = self.thread.take() {
+            _ = thread.join();
+        }
     }
 }
 
@@ -157,18 +162,19 @@ impl fmt::Debug for Cache {
 
 /// Reads a node whenever its watch fires. A read may show a later change than the event, but that
 /// change has an event of its own to come, so the copy always catches up.
-struct Follower {
+struct Updater {
     client: Client,
     root: String,
     contents: Arc<Mutex<Contents>>,
     watcher: Watcher,
 }
 
-impl Follower {
+impl Updater {
     fn follow(self, events: &mpsc::Receiver<Event>) {
         loop {
             let is_following = lock(&self.contents).is_following;
-            let first = is_following.then(|| events.recv().ok()).flatten();
+            // Wait for an event, unless the last read failed and must be repeated.
+            let first = if is_following { events.recv().ok() } else { None };
             let (mut changed, mut has_gap) = (Vec::new(), !is_following);
             for event in first.into_iter().chain(events.try_iter()) {
                 match event {
@@ -179,7 +185,7 @@ impl Follower {
             }
             let outcome = if has_gap { self.read_all() } else { self.read(changed) };
             lock(&self.contents).is_following = outcome.is_ok();
-            if let Err(error) = unless_passing(outcome) {
+            if let Err(error) = pause_if_transient(outcome) {
                 return warn!("the cache of {} has ended: {error}", self.root);
             }
         }
@@ -188,8 +194,10 @@ impl Follower {
     fn read_all(&self) -> Result<()> {
         lock(&self.contents).is_following = false;
         self.client.run(AddWatch::recursive(&self.root, &self.watcher))?;
-        let found = unless(self.client.walk(&self.root, UNSEEN), UNSEEN)?.unwrap_or_default();
+        let found =
+            tolerate(self.client.walk(&self.root, INVISIBLE), INVISIBLE)?.unwrap_or_default();
         let is_found: HashSet<_> = found.iter().collect();
+        // Nodes that have gone come first, children before parents, as they were deleted.
         let known: Vec<_> = lock(&self.contents).nodes.keys().rev().cloned().collect();
         let mut paths: Vec<_> = known.into_iter().filter(|path| !is_found.contains(path)).collect();
         paths.extend(found);
@@ -204,7 +212,7 @@ impl Follower {
         for batch in paths.chunks(READS_PER_BATCH) {
             let reads = batch.iter().map(|path| (path, self.client.submit(GetData::new(path))));
             for (path, read) in reads.collect::<Vec<_>>() {
-                let found = unless(read.wait(), UNSEEN)?;
+                let found = tolerate(read.wait(), INVISIBLE)?;
                 lock(&self.contents).update(path.clone(), found);
             }
         }
@@ -212,13 +220,14 @@ impl Follower {
     }
 }
 
-impl Drop for Follower {
+impl Drop for Updater {
     fn drop(&mut self) {
         let remove = RemoveWatches::new(&self.root, WatchKind::Recursive).only(&self.watcher);
         drop(self.client.submit(remove));
         let mut contents = lock(&self.contents);
-        (contents.is_following, contents.has_ended, contents.subscribers) =
-            (false, true, Vec::new());
+        contents.is_following = false;
+        contents.has_ended = true;
+        contents.subscribers.clear();
     }
 }
 

@@ -4,11 +4,11 @@ use std::fmt;
 use std::time::Duration;
 
 use super::contender::{Contender, Standing};
-use super::persist;
+use super::retry;
 use crate::client::{Client, Result, Zxid};
 
 /// One candidate in an election, shared with Curator's `LeaderLatch` on the same path. The one that
-/// has stood longest leads. Dropping it resigns.
+/// joined first leads. Dropping it resigns.
 ///
 /// ```
 /// # let server = paddock::Server::start(paddock::Config::in_memory())?;
@@ -27,40 +27,40 @@ use crate::client::{Client, Result, Zxid};
 /// ```
 pub struct Election {
     contender: Contender,
-    /// The token with which we last took the lead.
+    /// The fencing token with which this candidate last became the leader.
     term: Option<Zxid>,
 }
 
 impl Election {
-    /// Stands under `path`, which is created as a container if it is missing. Others see `id`, of
-    /// at most 64 KiB.
+    /// Joins the election at `path`, which is created as a container if it is missing. Other
+    /// candidates see `id`, which may be at most 64 KiB long.
     pub fn join(client: &Client, path: &str, id: impl Into<Vec<u8>>) -> Result<Self> {
         let mut contender = Contender::new(client, path, "latch-", id.into())?;
-        persist(client, || contender.enter())?;
+        retry(client, || contender.enter())?;
         Ok(Self { contender, term: None })
     }
 
     /// Returns a fencing token, higher than every earlier leader's, once this candidate leads, or
-    /// `None` after `timeout`. It stands again if its node was deleted, and fails if its session
+    /// `None` after `timeout`. It joins again if its node was deleted, and fails if its session
     /// has ended.
     pub fn wait_for_leadership(&mut self, timeout: Duration) -> Result<Option<Zxid>> {
-        let leads = self.contender.wait_for_head(timeout)?;
-        self.term = self.contender.token().filter(|_| leads).or(self.term);
-        Ok(self.term.filter(|_| leads))
+        if !self.contender.wait_for_head(timeout)? {
+            return Ok(None);
+        }
+        self.term = self.contender.token();
+        Ok(self.term)
     }
 
-    /// Whether the lead that [`wait_for_leadership`](Self::wait_for_leadership) gave is still ours.
-    /// Without one it is [`Standing::Lost`].
+    /// Whether this candidate still has the leadership that it got from
+    /// [`wait_for_leadership`](Self::wait_for_leadership). Before that it is [`Standing::Lost`].
     pub fn standing(&mut self) -> Standing {
         self.wait_while(Standing::Lost, Duration::ZERO)
     }
 
     /// Waits for the standing to differ from `current`, for at most `timeout`, and returns it.
     pub fn wait_while(&mut self, current: Standing, timeout: Duration) -> Standing {
-        match self.term.is_some() && self.term == self.contender.token() {
-            true => self.contender.wait_while(current, timeout),
-            false => Standing::Lost,
-        }
+        let is_in_term = self.term.is_some() && self.term == self.contender.token();
+        if is_in_term { self.contender.wait_while(current, timeout) } else { Standing::Lost }
     }
 
     /// The ids of all candidates, the leader's first.
@@ -69,9 +69,13 @@ impl Election {
         names.iter().filter_map(|name| self.contender.read(name).transpose()).collect()
     }
 
-    /// During a break this returns at once, and takes effect when the client reconnects.
+    /// Leaves the election. A candidate that became the leader and has since lost the leadership
+    /// gets the errors of [`LockGuard::release`](super::LockGuard::release).
     pub fn resign(mut self) -> Result<()> {
-        self.contender.leave()
+        match self.term {
+            Some(term) => self.contender.release("resign", term),
+            None => self.contender.leave(),
+        }
     }
 }
 

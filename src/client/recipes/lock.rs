@@ -39,7 +39,7 @@ impl Lock {
         Self { client: client.clone(), path: path.into() }
     }
 
-    /// Waits for the lock, through any break that the session survives.
+    /// Waits for the lock, through any disconnection that the session survives.
     pub fn acquire(&self) -> Result<LockGuard> {
         loop {
             if let Some(guard) = self.try_acquire(Duration::MAX)? {
@@ -65,7 +65,7 @@ pub struct LockGuard {
 }
 
 impl LockGuard {
-    /// Higher than that of every earlier holder.
+    /// The fencing token, which is higher than that of every earlier holder.
     pub fn token(&self) -> Zxid {
         self.token
     }
@@ -80,9 +80,17 @@ impl LockGuard {
         self.contender.wait_while(current, timeout)
     }
 
-    /// During a break this returns at once, and the lock is released when the client reconnects.
+    /// Releases the lock, and reports whether it was held until now.
+    ///
+    /// If it was lost, another client may have held it in the meantime. The error's code is then
+    /// `SessionExpired` or `AuthFailed` if the client has ended, and `NoNode` if the lock's node
+    /// was deleted.
+    ///
+    /// A disconnected client tries to reconnect for at most a second, and otherwise finishes the
+    /// release in the background. That counts as success unless the session may have expired by
+    /// now, in which case the code is `ConnectionLoss`.
     pub fn release(mut self) -> Result<()> {
-        self.contender.leave()
+        self.contender.release("release", self.token)
     }
 }
 

@@ -1,15 +1,14 @@
-//! Coordination built on a [`Client`], which stays right when connections break and
-//! sessions expire.
+//! Locks, elections and caches that stay correct when connections break and sessions expire.
 //!
 //! [`Lock`] and [`Election`] name their nodes as Curator's `InterProcessMutex` and `LeaderLatch`
 //! do, so Rust and Java programs can contend for the same one. Every call here blocks, and may be
 //! made from a callback.
 
 mod cache;
+mod cleanup;
 mod contender;
 mod election;
 mod lock;
-mod sweep;
 
 pub use cache::{Cache, CachedNode, Change};
 pub use contender::Standing;
@@ -21,39 +20,39 @@ use std::time::{Duration, Instant};
 
 use super::{Client, ErrorCode, Result};
 
-/// How long to wait before looking again, when no event will say that it is time.
-const RECHECK: Duration = Duration::from_millis(50);
+/// How long to wait before checking again, when no event will announce a change.
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
-/// Errors that say nothing about the request, and that the session survives.
-const PASSING: &[ErrorCode] = &[
+/// Errors that the session survives, and after which the same request may succeed.
+const TRANSIENT: &[ErrorCode] = &[
     ErrorCode::ConnectionLoss,
     ErrorCode::NotReadOnly,
     ErrorCode::SessionMoved,
     ErrorCode::Throttled,
 ];
 
-/// `None` in place of an error with one of these codes.
-fn unless<T>(result: Result<T>, codes: &[ErrorCode]) -> Result<Option<T>> {
+/// Turns an error with one of these codes into `None`.
+fn tolerate<T>(result: Result<T>, codes: &[ErrorCode]) -> Result<Option<T>> {
     match result {
         Err(error) if codes.contains(&error.code()) => Ok(None),
         result => result.map(Some),
     }
 }
 
-/// `None`, after a pause, if the work is worth trying again.
-fn unless_passing<T>(result: Result<T>) -> Result<Option<T>> {
-    let outcome = unless(result, PASSING)?;
+/// Turns a transient error into `None`, after a pause that keeps a retry loop from spinning.
+fn pause_if_transient<T>(result: Result<T>) -> Result<Option<T>> {
+    let outcome = tolerate(result, TRANSIENT)?;
     if outcome.is_none() {
-        thread::sleep(RECHECK);
+        thread::sleep(POLL_INTERVAL);
     }
     Ok(outcome)
 }
 
-/// Tries again for as long as a session could last without a server that does the work.
-fn persist<T>(client: &Client, mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
+/// Retries after transient errors, for longer than a session can last without a server.
+fn retry<T>(client: &Client, mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
     let started = Instant::now();
     while started.elapsed() < client.session_timeout() * 2 {
-        if let Some(output) = unless_passing(attempt())? {
+        if let Some(output) = pause_if_transient(attempt())? {
             return Ok(output);
         }
     }

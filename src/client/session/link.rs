@@ -1,6 +1,20 @@
-//! Finding a server, keeping in touch with it, and giving up on it.
+//! The connection's life: choosing a server, the handshake, pings and timeouts.
+//!
+//! A server expires a session once it has heard nothing for the session timeout, T. The client's
+//! own deadlines follow from that:
+//!
+//! | After | Counted from | The client |
+//! |---|---|---|
+//! | T/3 | its last request | sends a ping |
+//! | 2T/3 | the last reply | drops the connection, while there is time to reach another server |
+//! | 5T/6 | the sending of the last answered request | loses its lease, so its locks are in doubt |
+//! | 4T/3 | the last reply | takes the session to have expired |
+//!
+//! The lease is what keeps locks exclusive. A server cannot receive a request before it is sent, so
+//! a reply proves that the session lives until T after the sending, however late the reply comes.
+//! The remaining sixth allows for clock drift, and gives a lock's holder time to stop.
 
-use std::fmt::Display;
+use std::io::{self, ErrorKind};
 use std::time::{Duration, Instant};
 
 use log::{debug, info, warn};
@@ -21,9 +35,10 @@ const MAX_PROBE_DELAY: Duration = Duration::from_secs(60);
 pub enum Link {
     Down {
         retry_at: Instant,
+        /// A host to try ahead of its turn.
         preferred: Option<Host>,
     },
-    /// From the lookup of its name to the reply to the handshake.
+    /// From the lookup of the host's name until the handshake and any SASL login are done.
     Dialling {
         host: Host,
         give_up_at: Instant,
@@ -31,13 +46,14 @@ pub enum Link {
     Up {
         host: Host,
         last_sent: Instant,
-        search: Option<Search>,
+        /// Set while the server is read-only.
+        probe: Option<ProbeTimer>,
     },
     Ended,
 }
 
-/// The search for a server that takes writes, while this one does not.
-pub struct Search {
+/// When to ask the next host whether it takes writes.
+pub struct ProbeTimer {
     probe_at: Instant,
     delay: Duration,
 }
@@ -49,21 +65,19 @@ impl Session {
             Link::Down { retry_at: at, .. } | Link::Dialling { give_up_at: at, .. } => {
                 (*at, self.expires_at())
             }
-            Link::Up { last_sent, search, .. } => (
-                self.silence_limit().min(*last_sent + self.ping_interval()),
-                search.as_ref().map(|search| search.probe_at),
+            Link::Up { last_sent, probe, .. } => (
+                self.silence_deadline().min(*last_sent + self.ping_interval()),
+                probe.as_ref().map(|probe| probe.probe_at),
             ),
             Link::Ended => return None,
         };
         Some(other.map_or(next, |other| other.min(next)))
     }
 
-    /// A third of the timeout is left in which to reach another server.
-    fn silence_limit(&self) -> Instant {
+    fn silence_deadline(&self) -> Instant {
         self.last_heard + self.timeout * 2 / 3
     }
 
-    /// By then the servers have expired the session, or are themselves out of action.
     fn expires_at(&self) -> Option<Instant> {
         self.key.as_ref().map(|_| self.last_heard + self.timeout * 4 / 3)
     }
@@ -74,15 +88,18 @@ impl Session {
 
     pub fn handle_time(&mut self, now: Instant) {
         match self.link {
-            Link::Up { .. } if now >= self.silence_limit() => {
-                self.handle_failure("it has stopped answering", now);
+            Link::Up { .. } if now >= self.silence_deadline() => {
+                self.handle_failure(
+                    io::Error::new(ErrorKind::TimedOut, "it has stopped answering"),
+                    now,
+                );
             }
             Link::Up { last_sent, .. } => {
                 if now >= last_sent + self.ping_interval() {
                     self.send((xid::PING, Request::Read(Read::Ping)), now);
-                    // The client is idle, so the room that a burst took can go.
-                    self.sent.shrink_to_fit();
-                    self.unanswered.shrink_to_fit();
+                    // The client is idle, so free the memory that a burst of requests took.
+                    self.in_flight.shrink_to_fit();
+                    self.send_times.shrink_to_fit();
                 }
                 self.probe_if_due(now);
             }
@@ -92,7 +109,7 @@ impl Session {
                 self.end(State::Expired);
             }
             Link::Dialling { give_up_at, .. } if now >= give_up_at => {
-                self.handle_failure("timed out", now);
+                self.handle_failure(ErrorKind::TimedOut.into(), now);
             }
             Link::Down { retry_at, ref mut preferred } if now >= retry_at => {
                 let host = preferred.take().unwrap_or_else(|| self.rotation.next());
@@ -114,7 +131,7 @@ impl Session {
             password,
             read_only: Some(self.allow_read_only),
         });
-        self.unanswered.push_back(now);
+        self.send_times.push_back(now);
         let give_up_at = now + self.timeout / self.rotation.hosts().len() as u32;
         self.actions.push_back(Action::Dial(host.clone()));
         self.link = Link::Dialling { host, give_up_at };
@@ -124,17 +141,17 @@ impl Session {
         let outcome = match &self.link {
             Link::Dialling { host, .. } => match self.login.take() {
                 Some(login) => self.handle_login_reply(login, frame, now),
-                None => self.handle_welcome(host.clone(), frame, now),
+                None => self.handle_connect_response(host.clone(), frame, now),
             },
             Link::Up { .. } => self.handle_reply(frame, now),
             Link::Down { .. } | Link::Ended => Ok(()),
         };
         if let Err(Malformed) = outcome {
-            self.handle_failure("its reply makes no sense", now);
+            self.handle_failure(io::Error::other("its reply is malformed or unexpected"), now);
         }
     }
 
-    /// Part of a long frame has come, which on a slow link may be all that comes for a while.
+    /// Notes that part of a long frame has come. On a slow link, the rest may take a while.
     pub fn handle_progress(&mut self, now: Instant) {
         if let Link::Up { .. } = self.link {
             self.note_heard(now);
@@ -144,20 +161,26 @@ impl Session {
     fn note_heard(&mut self, now: Instant) {
         if self.last_heard != now {
             self.last_heard = now;
-            self.status.lock().trusted_until = self.silence_limit();
+            self.status.lock().silence_deadline = self.silence_deadline();
         }
     }
 
-    /// A server reads in order, so its nth reply shows that the session was alive when the nth
-    /// frame was sent. It shows no more, however late it comes.
+    /// Renews the lease. Each frame gets one reply, so the nth reply shows that the session was
+    /// alive when the nth frame was sent. A read-only server's replies show nothing of the kind,
+    /// since the quorum that it is cut off from may have expired the session.
     pub(super) fn note_answer(&mut self, now: Instant) {
         self.note_heard(now);
-        if let Some(sent) = self.unanswered.pop_front() {
-            self.status.lock().vouched_until = sent + self.timeout * 5 / 6;
+        if let Some(sent) = self.send_times.pop_front().filter(|_| !self.is_read_only) {
+            self.status.lock().lease_until = sent + self.timeout * 5 / 6;
         }
     }
 
-    fn handle_welcome(&mut self, host: Host, frame: &[u8], now: Instant) -> Result<(), Malformed> {
+    fn handle_connect_response(
+        &mut self,
+        host: Host,
+        frame: &[u8],
+        now: Instant,
+    ) -> Result<(), Malformed> {
         let ConnectResponse { timeout_ms, session, password, read_only } =
             Reader::new(frame).get()?;
         let is_read_only = read_only == Some(true);
@@ -175,43 +198,53 @@ impl Session {
         if !is_read_only {
             self.key = Some(key.clone());
         }
-        (self.timeout, self.last_heard) = (Duration::from_millis(timeout_ms as u64), now);
+        self.is_read_only = is_read_only;
+        self.timeout = Duration::from_millis(timeout_ms as u64);
+        self.last_heard = now;
         let mut status = self.status.lock();
-        (status.session, status.timeout) = (Some(key), self.timeout);
-        status.trusted_until = self.silence_limit();
+        status.session = Some(key);
+        status.timeout = self.timeout;
+        status.silence_deadline = self.silence_deadline();
         drop(status);
         self.note_answer(now);
-        self.log_in(host, is_read_only, now);
+        self.log_in(host, now);
         Ok(())
     }
 
-    pub(super) fn begin_service(&mut self, host: Host, is_read_only: bool, now: Instant) {
-        let search = Search { probe_at: now + FIRST_PROBE_DELAY, delay: FIRST_PROBE_DELAY };
-        self.link = Link::Up { host, last_sent: now, search: is_read_only.then_some(search) };
+    /// Starts to use a connection whose handshake and login are done.
+    pub(super) fn finish_connecting(&mut self, host: Host, now: Instant) {
+        let probe = ProbeTimer { probe_at: now + FIRST_PROBE_DELAY, delay: FIRST_PROBE_DELAY };
+        self.link = Link::Up { host, last_sent: now, probe: self.is_read_only.then_some(probe) };
         self.rotation.note_success();
-        self.set_state(if is_read_only { State::ReadOnly } else { State::Connected });
+        self.status.lock().has_tried_all_hosts = false;
+        self.set_state(if self.is_read_only { State::ReadOnly } else { State::Connected });
         self.restore_and_send(now);
     }
 
-    /// The connection, or the attempt at one, has failed.
-    pub fn handle_failure(&mut self, why: impl Display, now: Instant) {
+    /// Handles the failure of the connection, or of the attempt at one.
+    pub fn handle_failure(&mut self, error: io::Error, now: Instant) {
         let (Link::Dialling { host, .. } | Link::Up { host, .. }) = &self.link else { return };
-        let why = format!("{host}: {why}");
-        if let Link::Dialling { .. } = self.link {
+        let why = format!("{host}: {error}");
+        let was_dialling = matches!(self.link, Link::Dialling { .. });
+        if was_dialling {
             debug!("cannot connect to {why}");
-            self.rotation.note_failure();
+            self.rotation.note_failure(is_refusal(&error), now);
         } else if !self.is_closing {
             warn!("lost the connection to {why}");
         }
         let retry_at = now + self.rotation.backoff();
-        self.leave(Link::Down { retry_at, preferred: None }, why);
+        self.disconnect(Link::Down { retry_at, preferred: None }, why);
+        self.status.update(|status| {
+            status.has_tried_all_hosts |= was_dialling && self.rotation.is_between_rounds();
+            status.refused_for = self.rotation.refused_for(now);
+        });
     }
 
-    fn leave(&mut self, next: Link, why: String) {
+    fn disconnect(&mut self, next: Link, why: String) {
         self.hang_up(next);
         let cause = Cause::explained(ErrorCode::ConnectionLoss, &why);
         if self.is_closing {
-            // The close is among them, and ends the client.
+            // The close request is among the calls that fail, and its failure ends the client.
             return self.fail_all(&cause);
         }
         self.status.lock().last_failure = Some(why);
@@ -226,9 +259,10 @@ impl Session {
     }
 
     pub(super) fn hang_up(&mut self, next: Link) {
-        (self.link, self.login) = (next, None);
+        self.link = next;
+        self.login = None;
         self.output.clear();
-        self.unanswered.clear();
+        self.send_times.clear();
         self.actions.push_back(Action::HangUp);
     }
 
@@ -238,18 +272,18 @@ impl Session {
         match &self.link {
             Link::Dialling { host, .. } | Link::Up { host, .. }
                 if self.rotation.hosts().contains(host) => {}
-            Link::Up { host, .. } => self.leave(next, format!("{host} is no longer listed")),
+            Link::Up { host, .. } => self.disconnect(next, format!("{host} is no longer listed")),
             Link::Dialling { .. } | Link::Down { .. } => self.hang_up(next),
             Link::Ended => {}
         }
     }
 
     fn probe_if_due(&mut self, now: Instant) {
-        if let Link::Up { search: Some(search), .. } = &mut self.link
-            && now >= search.probe_at
+        if let Link::Up { probe: Some(probe), .. } = &mut self.link
+            && now >= probe.probe_at
         {
-            search.delay = MAX_PROBE_DELAY.min(search.delay * 2);
-            search.probe_at = now + search.delay;
+            probe.delay = MAX_PROBE_DELAY.min(probe.delay * 2);
+            probe.probe_at = now + probe.delay;
             self.actions.push_back(Action::Probe(self.rotation.next()));
         }
     }
@@ -257,7 +291,17 @@ impl Session {
     pub fn handle_writable_host(&mut self, host: Host, now: Instant) {
         if self.state == State::ReadOnly && self.rotation.hosts().contains(&host) {
             let why = format!("moving to {host}, which takes writes");
-            self.leave(Link::Down { retry_at: now, preferred: Some(host) }, why);
+            self.disconnect(Link::Down { retry_at: now, preferred: Some(host) }, why);
         }
     }
+}
+
+/// Whether a failed attempt suggests a wrong address or setting. A server that is busy or electing
+/// a leader does not refuse: it accepts the connection, and then closes it or stays silent.
+fn is_refusal(error: &io::Error) -> bool {
+    use ErrorKind::{BrokenPipe, ConnectionAborted, ConnectionReset, TimedOut, UnexpectedEof};
+    !matches!(
+        error.kind(),
+        BrokenPipe | ConnectionAborted | ConnectionReset | TimedOut | UnexpectedEof
+    )
 }

@@ -1,7 +1,7 @@
 //! The SASL login, between the reply to the handshake and everything else.
 //!
-//! The link counts as being dialled until it is over, so nothing else is sent, nobody is told of
-//! the connection, and the attempt's deadline holds.
+//! The link stays in the `Dialling` state until the login is over. So no request is sent before it,
+//! no watcher is told of the connection, and the attempt's deadline covers the login too.
 
 use std::time::Instant;
 
@@ -17,18 +17,15 @@ use crate::sasl::random_nonce;
 pub struct Login {
     sasl: Sasl,
     host: Host,
-    is_read_only: bool,
-    /// `None` until the challenge has come.
+    /// The proof that the server must give. `None` until its challenge has come.
     expected: Option<ServerProof>,
 }
 
 impl Session {
-    pub(super) fn log_in(&mut self, host: Host, is_read_only: bool, now: Instant) {
+    pub(super) fn log_in(&mut self, host: Host, now: Instant) {
         match self.sasl.clone() {
-            Some(sasl) => {
-                self.send_token(b"", Login { sasl, host, is_read_only, expected: None }, now)
-            }
-            None => self.begin_service(host, is_read_only, now),
+            Some(sasl) => self.send_token(b"", Login { sasl, host, expected: None }, now),
+            None => self.finish_connecting(host, now),
         }
     }
 
@@ -63,7 +60,7 @@ impl Session {
                 Err(why) => why,
             },
             Some(proof) if proof.is_in(token) => {
-                self.begin_service(login.host, login.is_read_only, now);
+                self.finish_connecting(login.host, now);
                 return Ok(());
             }
             Some(_) => "it cannot prove that it knows the password",
@@ -71,7 +68,7 @@ impl Session {
         let why = format!("the SASL login of {user:?} at {} failed: {failure}", login.host);
         if *is_optional && token.is_empty() {
             warn!("{why}; going on without it");
-            self.begin_service(login.host, login.is_read_only, now);
+            self.finish_connecting(login.host, now);
         } else {
             self.end_refused(why);
         }

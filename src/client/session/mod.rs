@@ -1,14 +1,14 @@
 //! The client's logic, after ZooKeeper's `ClientCnxn`. It touches no socket and no clock.
 //!
 //! Commands, frames and the time come in through `handle_*`. Bytes leave through
-//! [`Session::output`] and wishes through [`Session::next_action`]. Results and events go straight
-//! to the channels that callers supplied.
+//! [`Session::output`], and socket operations through [`Session::next_action`]. Results and events
+//! go straight to the channels that callers supplied.
 
 mod call;
+mod in_flight;
 mod link;
 mod login;
 mod requests;
-mod sent;
 #[cfg(test)]
 mod tests;
 mod watches;
@@ -19,20 +19,20 @@ use std::time::{Duration, Instant};
 
 use log::warn;
 
-pub use call::{Call, Effect, Reply};
+pub use call::{Call, Context, Effect, Reply};
 pub use watches::Watch;
 
 use super::callbacks::Callbacks;
 use super::error::Cause;
 use super::hosts::{Chroot, Host, Rotation};
 use super::op::AddAuth;
-use super::status::{Status, StatusCell};
+use super::status::StatusCell;
 use super::watcher::Listener;
 use super::{Builder, ErrorCode, Event, Sasl, SessionKey, State};
 use crate::protocol::Zxid;
+use in_flight::InFlight;
 use link::Link;
 use login::Login;
-use sent::Sent;
 use watches::{Watches, distinct};
 
 pub enum Command {
@@ -49,7 +49,7 @@ pub enum Action {
     Dial(Host),
     /// Drop the connection or the attempt.
     HangUp,
-    /// Ask whether it takes writes, and if so say so to `handle_writable_host`.
+    /// Ask whether the host takes writes, and if it does, call `handle_writable_host`.
     Probe(Host),
 }
 
@@ -63,31 +63,33 @@ pub struct Session {
     state: State,
     status: Arc<StatusCell>,
     link: Link,
-    /// `None` until a server that takes writes has opened it.
+    /// Whether the server of the latest handshake was read-only.
+    is_read_only: bool,
+    /// `None` until a server that takes writes has opened the session.
     key: Option<SessionKey>,
-    /// As last granted.
+    /// The session timeout that a server last granted.
     timeout: Duration,
     last_zxid: Zxid,
     /// When a server last showed that it hears us.
     last_heard: Instant,
     credentials: Vec<AddAuth>,
     sasl: Option<Sasl>,
-    /// Under way on the link that is being dialled.
+    /// The SASL login in progress on the link that is being dialled.
     login: Option<Login>,
     watches: Watches,
     state_listeners: Vec<Listener>,
-    /// Its close is sent, and the client ends with the reply or the connection.
+    /// Whether the close request has been sent. Its reply, or a disconnection, ends the client.
     is_closing: bool,
 
-    /// Waiting for a connection.
+    /// Calls that wait for a connection.
     unsent: VecDeque<Call>,
-    sent: Sent,
-    /// Credentials are answered out of turn, so they queue apart.
+    in_flight: InFlight,
+    /// Servers answer credentials out of order with other requests, so these have their own queue.
     sent_credentials: VecDeque<Call>,
     /// When each frame that is still to be answered was sent.
-    unanswered: VecDeque<Instant>,
+    send_times: VecDeque<Instant>,
     last_xid: i32,
-    /// For the connection being dialled or in use.
+    /// The bytes to write to the connection that is being dialled or is in use.
     pub output: Vec<u8>,
     actions: VecDeque<Action>,
 }
@@ -100,18 +102,7 @@ impl Session {
         callbacks: &Callbacks,
         now: Instant,
     ) -> Self {
-        let (state, timeout) = (State::Connecting, settings.session_timeout);
-        let session = settings.session.clone();
-        let (trusted_until, vouched_until) = (now, now);
-        let status = Status {
-            state,
-            session,
-            timeout,
-            trusted_until,
-            vouched_until,
-            last_failure: None,
-            refusal: None,
-        };
+        let timeout = settings.session_timeout;
         let listen = |watcher: &super::Watcher| Listener::new(watcher.clone(), callbacks);
         Self {
             allow_read_only: settings.allow_read_only,
@@ -119,9 +110,10 @@ impl Session {
             requested_timeout: timeout,
             chroot,
             rotation,
-            state,
-            status: Arc::new(StatusCell::new(status)),
             link: Link::Down { retry_at: now, preferred: None },
+            state: State::Connecting,
+            status: Arc::new(StatusCell::new(settings.session.clone(), timeout, now)),
+            is_read_only: false,
             key: settings.session.clone(),
             timeout,
             last_zxid: Zxid(0),
@@ -133,9 +125,9 @@ impl Session {
             state_listeners: settings.state_watchers.iter().map(listen).collect(),
             is_closing: false,
             unsent: VecDeque::new(),
-            sent: Sent::default(),
+            in_flight: InFlight::default(),
             sent_credentials: VecDeque::new(),
-            unanswered: VecDeque::new(),
+            send_times: VecDeque::new(),
             last_xid: 0,
             output: Vec::new(),
             actions: VecDeque::new(),
@@ -146,7 +138,8 @@ impl Session {
         &self.status
     }
 
-    /// Whether the client's owner is done with it. After any other end it goes on refusing calls.
+    /// Whether the owner has closed the client, so that the send thread may end. After an expiry or
+    /// a refused login the thread keeps running, to fail new calls with that cause.
     pub fn is_closed(&self) -> bool {
         self.is_closing && self.state.is_final()
     }
@@ -160,7 +153,9 @@ impl Session {
             Command::Call(call) => self.submit(call, now),
             Command::WatchState(listener) => {
                 listener.deliver(Event::State(self.state));
-                self.state_listeners.extend((!self.state.is_final()).then_some(listener));
+                if !self.state.is_final() {
+                    self.state_listeners.push(listener);
+                }
             }
             Command::SetHosts(hosts) => self.replace_hosts(hosts, now),
             Command::Close if self.is_closing => {}
@@ -176,7 +171,7 @@ impl Session {
     fn set_state(&mut self, state: State) {
         if self.state != state {
             self.state = state;
-            self.status.set_state(state);
+            self.status.update(|status| status.state = state);
             let listeners = self.state_listeners.iter().chain(self.watches.listeners());
             distinct(listeners).for_each(|listener| listener.deliver(Event::State(state)));
         }
@@ -184,18 +179,19 @@ impl Session {
 
     fn end_refused(&mut self, why: String) {
         warn!("{why}");
-        self.status.lock().refusal = Some(Cause::explained(ErrorCode::AuthFailed, why));
+        self.status.lock().auth_failure = Some(Cause::explained(ErrorCode::AuthFailed, why));
         self.end(State::AuthFailed);
     }
 
-    /// Does nothing to a session that has ended.
+    /// Enters a final state and fails every call. A session that has ended keeps its first state.
     fn end(&mut self, state: State) {
-        if let Some(cause) = state.end().filter(|_| !self.state.is_final()) {
-            let cause = self.status.lock().refusal.clone().unwrap_or(cause);
+        if let Some(cause) = state.final_error().filter(|_| !self.state.is_final()) {
+            let cause = self.status.lock().auth_failure.clone().unwrap_or(cause);
             self.hang_up(Link::Ended);
             self.set_state(state);
             self.fail_all(&cause);
-            (self.watches, self.state_listeners) = Default::default();
+            self.watches = Watches::default();
+            self.state_listeners.clear();
         }
     }
 }

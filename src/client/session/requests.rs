@@ -21,14 +21,16 @@ impl Encode for Raw {
     }
 }
 
-/// A call whose result nobody wants.
-fn own_call(request: Request, effect: Effect) -> Call {
+/// A call that the session makes for itself, and whose result is ignored.
+fn internal_call(request: Request, effect: Effect) -> Call {
     Call::new(mem::take(Vec::new().put(request)), effect, |_| {})
 }
 
 impl Session {
     pub(super) fn submit(&mut self, mut call: Call, now: Instant) {
-        if let Some(cause) = self.state.end().or_else(|| self.is_closing.then(Cause::closed)) {
+        if let Some(cause) =
+            self.state.final_error().or_else(|| self.is_closing.then(Cause::closed))
+        {
             return call.finish(Err(cause));
         }
         if let Effect::Authenticate(credentials) = &call.effect
@@ -46,7 +48,7 @@ impl Session {
         } else {
             let xid = self.next_xid();
             self.send((xid, request), now);
-            self.sent.push(xid, call);
+            self.in_flight.push(xid, call);
         }
     }
 
@@ -57,37 +59,38 @@ impl Session {
 
     pub(super) fn send(&mut self, request: impl Encode, now: Instant) {
         self.output.put_frame(request);
-        self.unanswered.push_back(now);
+        self.send_times.push_back(now);
         if let Link::Up { last_sent, .. } = &mut self.link {
             *last_sent = now;
         }
     }
 
-    /// Credentials go first, since they decide which missed events the server reports.
+    /// Starts a new connection with the credentials, the watches and the waiting calls, in that
+    /// order. The credentials decide which missed events the server reports for the watches.
     pub(super) fn restore_and_send(&mut self, now: Instant) {
         for credentials in self.credentials.clone() {
-            self.submit(
-                own_call(credentials.request(), Effect::Authenticate(credentials.clone())),
-                now,
-            );
+            let effect = Effect::Authenticate(credentials.clone());
+            self.submit(internal_call(credentials.request(), effect), now);
         }
         for batch in self.watches.restore(self.last_zxid) {
             self.output
                 .put_frame((xid::SET_WATCHES, Request::Read(Read::SetWatches(batch.into()))));
-            self.unanswered.push_back(now);
+            self.send_times.push_back(now);
         }
-        mem::take(&mut self.unsent).into_iter().for_each(|call| self.submit(call, now));
+        for call in mem::take(&mut self.unsent) {
+            self.submit(call, now);
+        }
     }
 
     pub(super) fn request_close(&mut self, now: Instant) {
-        self.submit(own_call(Request::Write(Write::CloseSession), Effect::Close), now);
+        self.submit(internal_call(Request::Write(Write::CloseSession), Effect::Close), now);
         self.is_closing = true;
     }
 
     pub(super) fn handle_reply(&mut self, frame: &[u8], now: Instant) -> Result<(), Malformed> {
         let mut body = Reader::new(frame);
         let ReplyHeader { xid, zxid, error } = body.get()?;
-        // A notification does not show that the server hears us, and so that the session is safe.
+        // A notification does not show that the server hears us, so it does not renew the lease.
         if xid == xid::NOTIFICATION {
             return self.handle_notification(zxid, body);
         }
@@ -98,15 +101,15 @@ impl Session {
             Some(code @ ErrorCode::AuthRequired) => self.end_refused(code.to_string()),
             Some(ErrorCode::SessionExpired) => self.end(State::Expired),
             _ if xid == xid::PING => {}
-            // Going on without the watches would lose events in silence.
+            // If the watches were refused, reconnect: carrying on would lose events silently.
             _ if xid == xid::SET_WATCHES => _ = reply.map_err(|_| Malformed)?,
             _ if xid == xid::AUTH => {
                 self.sent_credentials.pop_front().ok_or(Malformed)?.finish(reply)
             }
             _ => {
-                let call = self.sent.pop(xid).ok_or(Malformed)?;
+                let call = self.in_flight.pop(xid).ok_or(Malformed)?;
                 self.last_zxid = self.last_zxid.max(zxid);
-                self.conclude(call, reply, Some(now));
+                self.complete(call, reply, Some(now));
             }
         }
         Ok(())
@@ -124,17 +127,17 @@ impl Session {
         Ok(())
     }
 
-    /// In the order they were made, as far as credentials allow.
+    /// Fails every call: credentials first, and the rest in the order in which they were made.
     pub(super) fn fail_all(&mut self, cause: &Cause) {
-        let sent = mem::take(&mut self.sent).into_calls();
+        let sent = mem::take(&mut self.in_flight).into_calls();
         let calls = mem::take(&mut self.sent_credentials).into_iter().chain(sent);
         for call in calls.chain(mem::take(&mut self.unsent)) {
-            self.conclude(call, Err(cause.clone()), None);
+            self.complete(call, Err(cause.clone()), None);
         }
     }
 
-    /// `answered_at` is `None` if the reply is our own.
-    fn conclude(&mut self, mut call: Call, mut reply: Reply, answered_at: Option<Instant>) {
+    /// Applies a call's effect and finishes it. `answered_at` is `None` if no server answered it.
+    fn complete(&mut self, mut call: Call, mut reply: Reply, answered_at: Option<Instant>) {
         let code = reply.as_ref().err().map(|cause| cause.code);
         match (mem::take(&mut call.effect), code) {
             (Effect::Watch(Watch::Exists, path, listener), None) => {
@@ -145,10 +148,9 @@ impl Session {
                 self.watches.add(watch, path, listener);
             }
             (Effect::Unwatch { path, kind, only }, _) if !self.state.is_final() => {
-                reply = match self.watches.remove(&path, kind, only) {
-                    true => Ok(Reader::new(&[])),
-                    false => Err(ErrorCode::NoWatcher.into()),
-                };
+                let was_set = self.watches.remove(&path, kind, only);
+                reply =
+                    if was_set { Ok(Reader::new(&[])) } else { Err(ErrorCode::NoWatcher.into()) };
                 if let Some(now) = answered_at.filter(|_| code.is_none()) {
                     self.release_if_unused(path, kind, now);
                 }
@@ -159,11 +161,11 @@ impl Session {
         call.finish(reply);
     }
 
-    /// Tells the server to drop a watch whose last listener has gone, unless another is coming.
+    /// Tells the server to drop a watch with no listener left, unless a call in flight adds one.
     fn release_if_unused(&mut self, path: String, kind: WatchKind, now: Instant) {
-        if !self.watches.contains(&path, kind) && !self.sent.sets_watch(&path, kind) {
+        if !self.watches.contains(&path, kind) && !self.in_flight.sets_watch(&path, kind) {
             let request = Request::Read(Read::RemoveWatches { path: path.into(), kind });
-            self.submit(own_call(request, Effect::None), now);
+            self.submit(internal_call(request, Effect::None), now);
         }
     }
 }

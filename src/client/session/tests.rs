@@ -1,15 +1,14 @@
-//! The session with the test as its servers and its clock.
+//! Tests of the session in which the test plays the servers and the clock.
 
 use std::collections::BTreeSet;
+use std::io::ErrorKind;
 use std::sync::mpsc;
 
 use fastrand::Rng;
 
 use super::*;
 use crate::client::hosts::parse_connect_string;
-use crate::client::op::{
-    AddWatch, Context, Create, Exists, GetChildren, GetData, Operation, RemoveWatches,
-};
+use crate::client::op::{AddWatch, Create, Exists, GetChildren, GetData, Operation, RemoveWatches};
 use crate::client::{Client, ErrorCode, EventType, SessionId, Stat, WatchKind, Watcher};
 use crate::net::split_frame;
 use crate::protocol::{
@@ -24,7 +23,7 @@ const MILLISECOND: Duration = Duration::from_millis(1);
 /// A call's error code, once it has finished.
 type Outcome = mpsc::Receiver<Option<ErrorCode>>;
 
-struct Rig {
+struct TestRig {
     session: Session,
     now: Instant,
     callbacks: Callbacks,
@@ -35,11 +34,11 @@ fn settings(hosts: &str) -> Builder {
     Client::builder(hosts).session_timeout(TIMEOUT)
 }
 
-impl Rig {
+impl TestRig {
     fn new(settings: Builder) -> Self {
         let (hosts, chroot) = parse_connect_string(&settings.connect_string).unwrap();
-        let ((watcher, states), callbacks, now) =
-            (Watcher::channel(), Callbacks::new().0, Instant::now());
+        let (watcher, states) = Watcher::channel();
+        let (callbacks, now) = (Callbacks::new().0, Instant::now());
         let rotation = Rotation::new(hosts, Rng::with_seed(1));
         let session =
             Session::new(&settings.watch_state(&watcher), rotation, chroot, &callbacks, now);
@@ -86,13 +85,13 @@ impl Rig {
     }
 
     fn fail(&mut self) {
-        self.session.handle_failure("cut", self.now);
+        self.session.handle_failure(ErrorKind::ConnectionReset.into(), self.now);
     }
 
     fn call(&mut self, mut operation: impl Operation) -> Outcome {
         let context = Context { chroot: &self.session.chroot, callbacks: &self.callbacks };
-        let ((request, effect), (sender, outcome)) =
-            (operation.plan(context).unwrap(), mpsc::channel());
+        let (request, effect) = operation.plan(context).unwrap();
+        let (sender, outcome) = mpsc::channel();
         let finish = move |reply: Reply| _ = sender.send(reply.err().map(|cause| cause.code));
         let call = Call::new(Vec::new().put(request).clone(), effect, finish);
         self.session.handle_command(Command::Call(call), self.now);
@@ -142,7 +141,7 @@ fn node_events(events: &mpsc::Receiver<Event>) -> Vec<String> {
 
 #[test]
 fn hosts_are_tried_in_turn_with_a_growing_pause_between_rounds() {
-    let mut rig = Rig::new(settings("a,b,c"));
+    let mut rig = TestRig::new(settings("a,b,c"));
     let mut pauses = Vec::new();
     for _ in 0..10 {
         let mut hosts = BTreeSet::new();
@@ -165,15 +164,28 @@ fn hosts_are_tried_in_turn_with_a_growing_pause_between_rounds() {
 }
 
 #[test]
+fn refusals_count_only_while_every_host_refuses() {
+    let mut rig = TestRig::new(settings("a,b"));
+    let (refused, closed) = (ErrorKind::ConnectionRefused, ErrorKind::UnexpectedEof);
+    let counted = [refused, refused, closed, refused, closed, refused, refused].map(|kind| {
+        rig.wait_for_action();
+        rig.now += MILLISECOND;
+        rig.session.handle_failure(kind.into(), rig.now);
+        !rig.session.status.lock().refused_for.is_zero()
+    });
+    assert_eq!(counted, [false, true, false, false, false, false, true]);
+}
+
+#[test]
 fn a_silent_host_gets_its_share_of_the_timeout() {
-    let mut rig = Rig::new(settings("a,b,c"));
+    let mut rig = TestRig::new(settings("a,b,c"));
     rig.wait_for_action();
     assert_eq!(rig.wait_for_action().1, TIMEOUT / 3);
 }
 
 #[test]
-fn silence_brings_a_ping_then_a_break_then_expiry() {
-    let mut rig = Rig::connected(settings("a"));
+fn silence_brings_a_ping_then_a_disconnection_then_expiry() {
+    let mut rig = TestRig::connected(settings("a"));
     let start = rig.now;
     assert_eq!((rig.wait(), rig.requests()), (TIMEOUT / 3, vec![(xid::PING, OpCode::Ping)]));
     assert_eq!((rig.wait(), rig.states()), (TIMEOUT / 3, vec![State::Connecting]));
@@ -186,7 +198,7 @@ fn silence_brings_a_ping_then_a_break_then_expiry() {
 
 #[test]
 fn answered_pings_keep_the_connection_and_notifications_alone_do_not() {
-    let mut rig = Rig::connected(settings("a"));
+    let mut rig = TestRig::connected(settings("a"));
     for _ in 0..10 {
         rig.wait();
         rig.receive(ReplyHeader::ok(xid::PING, Zxid(1)));
@@ -200,8 +212,8 @@ fn answered_pings_keep_the_connection_and_notifications_alone_do_not() {
 }
 
 #[test]
-fn a_late_reply_vouches_only_for_when_it_was_asked() {
-    let mut rig = Rig::connected(settings("a"));
+fn a_late_reply_renews_the_lease_only_from_when_its_request_was_sent() {
+    let mut rig = TestRig::connected(settings("a"));
     let asked = rig.now;
     let _outcomes = [rig.call(Exists::new("/a")), rig.call(Exists::new("/b"))];
     for (xid, _) in rig.requests() {
@@ -210,22 +222,20 @@ fn a_late_reply_vouches_only_for_when_it_was_asked() {
     }
     let status = rig.session.status.lock();
     assert_eq!(status.state_at(rig.now), State::Connected);
-    assert!((asked..rig.now).contains(&status.vouched_until));
+    assert!((asked..rig.now).contains(&status.lease_until));
 }
 
 #[test]
 fn the_state_goes_stale_by_the_clock_alone() {
-    let rig = Rig::connected(settings("a"));
+    let rig = TestRig::connected(settings("a"));
     let state_after = |time| rig.session.status.lock().state_at(rig.now + time);
-    assert_eq!(
-        (state_after(TIMEOUT / 2), state_after(TIMEOUT)),
-        (State::Connected, State::Connecting)
-    );
+    assert_eq!(state_after(TIMEOUT / 2), State::Connected);
+    assert_eq!(state_after(TIMEOUT), State::Connecting);
 }
 
 #[test]
-fn a_break_fails_what_was_sent_and_never_sends_it_again() {
-    let mut rig = Rig::connected(settings("a"));
+fn a_disconnection_fails_what_was_sent_and_never_sends_it_again() {
+    let mut rig = TestRig::connected(settings("a"));
     let lost = rig.call(Create::new("/a"));
     rig.fail();
     assert_eq!(lost.try_recv(), Ok(Some(ErrorCode::ConnectionLoss)));
@@ -236,8 +246,8 @@ fn a_break_fails_what_was_sent_and_never_sends_it_again() {
 }
 
 #[test]
-fn a_call_made_during_a_break_fails_once_every_host_has() {
-    let mut rig = Rig::new(settings("a,b"));
+fn a_call_made_during_a_disconnection_fails_once_every_host_has() {
+    let mut rig = TestRig::new(settings("a,b"));
     let waiting = rig.call(Exists::new("/"));
     for expected in [None, Some(Some(ErrorCode::ConnectionLoss))] {
         rig.wait_for_action();
@@ -248,18 +258,16 @@ fn a_call_made_during_a_break_fails_once_every_host_has() {
 
 #[test]
 fn an_expired_session_is_not_replaced() {
-    let mut rig = Rig::connected(settings("a"));
+    let mut rig = TestRig::connected(settings("a"));
     rig.fail();
     rig.answer_dial(Duration::ZERO, false);
-    assert_eq!(
-        (rig.states(), rig.session.deadline()),
-        (vec![State::Connecting, State::Expired], None)
-    );
+    assert_eq!(rig.states(), [State::Connecting, State::Expired]);
+    assert_eq!(rig.session.deadline(), None);
 }
 
 #[test]
 fn a_reply_out_of_turn_drops_the_connection() {
-    let mut rig = Rig::connected(settings("a"));
+    let mut rig = TestRig::connected(settings("a"));
     let outcomes = [rig.call(Exists::new("/a")), rig.call(Exists::new("/b"))];
     rig.receive(ReplyHeader::ok(2, Zxid(1)));
     assert!(
@@ -269,7 +277,7 @@ fn a_reply_out_of_turn_drops_the_connection() {
 
 #[test]
 fn xids_wrap_to_one() {
-    let mut rig = Rig::connected(settings("a"));
+    let mut rig = TestRig::connected(settings("a"));
     rig.session.last_xid = i32::MAX - 1;
     let _calls = [rig.call(Exists::new("/")), rig.call(Exists::new("/"))];
     assert_eq!(rig.requests(), [(i32::MAX, OpCode::Exists), (1, OpCode::Exists)]);
@@ -277,7 +285,7 @@ fn xids_wrap_to_one() {
 
 #[test]
 fn a_reconnect_sends_credentials_then_every_kind_of_watch_then_calls() {
-    let (mut rig, (watcher, _events)) = (Rig::connected(settings("a/app")), Watcher::channel());
+    let (mut rig, (watcher, _events)) = (TestRig::connected(settings("a/app")), Watcher::channel());
     rig.run(AddAuth::digest("ann", "secret"), None);
     rig.run(GetData::new("/data").watch(&watcher), None);
     rig.run(GetData::new("/failed").watch(&watcher), Some(ErrorCode::NoNode));
@@ -303,7 +311,7 @@ fn a_reconnect_sends_credentials_then_every_kind_of_watch_then_calls() {
 
 #[test]
 fn watches_are_restored_in_batches_of_at_most_128_kib() {
-    let (mut rig, (watcher, _events)) = (Rig::connected(settings("a")), Watcher::channel());
+    let (mut rig, (watcher, _events)) = (TestRig::connected(settings("a")), Watcher::channel());
     for index in 0..20_000 {
         rig.run(GetData::new(format!("/{index:020}")).watch(&watcher), None);
     }
@@ -322,8 +330,8 @@ fn watches_are_restored_in_batches_of_at_most_128_kib() {
 }
 
 #[test]
-fn without_restoring_a_watch_ends_with_the_break() {
-    let mut rig = Rig::connected(settings("a").restore_watches(false));
+fn without_restoring_a_watch_ends_with_the_disconnection() {
+    let mut rig = TestRig::connected(settings("a").restore_watches(false));
     let (watcher, events) = Watcher::channel();
     rig.run(AddWatch::persistent("/a", &watcher), None);
     rig.fail();
@@ -334,7 +342,7 @@ fn without_restoring_a_watch_ends_with_the_break() {
 
 #[test]
 fn a_watcher_hears_an_event_once_and_a_one_shot_ends() {
-    let mut rig = Rig::connected(settings("a/app"));
+    let mut rig = TestRig::connected(settings("a/app"));
     let ((once, once_events), (always, always_events)) = (Watcher::channel(), Watcher::channel());
     for watcher in [&once, &once, &always] {
         rig.run(GetData::new("/a").watch(watcher), None);
@@ -350,22 +358,20 @@ fn a_watcher_hears_an_event_once_and_a_one_shot_ends() {
 
 #[test]
 fn the_servers_watch_goes_with_its_last_watcher() {
-    let mut rig = Rig::connected(settings("a"));
+    let mut rig = TestRig::connected(settings("a"));
     let (first, second) = (Watcher::channel().0, Watcher::channel().0);
     rig.run(AddWatch::persistent("/a", &first), None);
     rig.run(AddWatch::persistent("/a", &second), None);
     let remove = |watcher| RemoveWatches::new("/a", WatchKind::Persistent).only(watcher);
     assert_eq!((rig.run(remove(&first), None), rig.requests()), (None, vec![]));
     assert_eq!(rig.run(remove(&first), None), Some(ErrorCode::NoWatcher));
-    assert_eq!(
-        (rig.run(remove(&second), None), rig.requests()),
-        (None, vec![(6, OpCode::RemoveWatches)])
-    );
+    assert_eq!(rig.run(remove(&second), None), None);
+    assert_eq!(rig.requests(), [(6, OpCode::RemoveWatches)]);
 }
 
 #[test]
 fn the_servers_watch_stays_only_for_one_of_its_kind_that_is_on_its_way() {
-    let (mut rig, watcher) = (Rig::connected(settings("a")), Watcher::channel().0);
+    let (mut rig, watcher) = (TestRig::connected(settings("a")), Watcher::channel().0);
     let remove = |path| RemoveWatches::new(path, WatchKind::Data);
     let _outcomes = [
         rig.call(GetData::new("/a").watch(&watcher)),
@@ -384,18 +390,17 @@ fn the_servers_watch_stays_only_for_one_of_its_kind_that_is_on_its_way() {
 
 #[test]
 fn refused_credentials_end_the_client() {
-    let mut rig = Rig::connected(settings("a"));
-    assert_eq!(
-        rig.run(AddAuth::new("odd", ""), Some(ErrorCode::AuthFailed)),
-        Some(ErrorCode::AuthFailed)
-    );
+    let mut rig = TestRig::connected(settings("a"));
+    let refusal = Some(ErrorCode::AuthFailed);
+    assert_eq!(rig.run(AddAuth::new("odd", ""), refusal), refusal);
     assert_eq!((rig.states(), rig.session.deadline()), (vec![State::AuthFailed], None));
 }
 
 #[test]
 fn from_a_read_only_server_it_searches_ever_more_slowly_and_then_moves() {
-    let mut rig = Rig::new(settings("a,b").allow_read_only(true));
+    let mut rig = TestRig::new(settings("a,b").allow_read_only(true));
     rig.answer_dial(Duration::from_secs(3600), true);
+    assert_eq!(rig.session.status.lock().lease_until, rig.now, "it granted a lease");
     let probes: Vec<_> = (0..12).map(|_| rig.wait_for_action()).collect();
     let delays: Vec<_> = probes.iter().map(|(_, delay)| delay.as_millis()).collect();
     assert_eq!((&delays[..3], &delays[10..]), (&[100, 200, 400][..], &[60_000; 2][..]));
@@ -403,16 +408,14 @@ fn from_a_read_only_server_it_searches_ever_more_slowly_and_then_moves() {
     let Action::Probe(host) = &probes[0].0 else { panic!() };
     rig.session.handle_writable_host(host.clone(), rig.now);
     assert_eq!(rig.wait_for_action(), (Action::Dial(host.clone()), Duration::ZERO));
-    assert_eq!(
-        Reader::new(&rig.sent()[0]).get::<ConnectRequest>().unwrap().session,
-        SessionId::NONE
-    );
+    let request = rig.sent().remove(0);
+    assert_eq!(Reader::new(&request).get::<ConnectRequest>().unwrap().session, SessionId::NONE);
     assert_eq!(rig.states(), [State::ReadOnly, State::Connecting]);
 }
 
 #[test]
 fn new_hosts_move_the_client_only_if_its_own_is_gone() {
-    let mut rig = Rig::connected(settings("a"));
+    let mut rig = TestRig::connected(settings("a"));
     for (hosts, states) in [("b,a", vec![]), ("c", vec![State::Connecting])] {
         rig.session
             .handle_command(Command::SetHosts(parse_connect_string(hosts).unwrap().0), rig.now);
@@ -424,15 +427,16 @@ fn new_hosts_move_the_client_only_if_its_own_is_gone() {
 #[test]
 fn a_close_follows_earlier_calls_and_ends_with_its_reply_or_the_connection() {
     for is_answered in [true, false] {
-        let mut rig = Rig::connected(settings("a"));
+        let mut rig = TestRig::connected(settings("a"));
         let earlier = rig.call(Create::new("/a"));
         rig.session.handle_command(Command::Close, rig.now);
         assert_eq!(rig.call(Exists::new("/")).try_recv(), Ok(Some(ErrorCode::SessionExpired)));
         assert_eq!(rig.requests(), [(1, OpCode::Create2), (2, OpCode::CloseSession)]);
         assert!(!rig.session.is_closed());
-        match is_answered {
-            true => (1..=2).for_each(|xid| rig.receive(ReplyHeader::ok(xid, Zxid(1)))),
-            false => rig.fail(),
+        if is_answered {
+            (1..=2).for_each(|xid| rig.receive(ReplyHeader::ok(xid, Zxid(1))));
+        } else {
+            rig.fail();
         }
         let in_doubt = (!is_answered).then_some(ErrorCode::ConnectionLoss);
         assert_eq!((earlier.try_recv(), rig.states()), (Ok(in_doubt), vec![State::Closed]));
@@ -444,16 +448,15 @@ fn a_close_follows_earlier_calls_and_ends_with_its_reply_or_the_connection() {
 fn whatever_a_server_sends_each_call_finishes_once() {
     let mut rng = Rng::with_seed(1);
     for _ in 0..arbitrary::rounds(3_000) {
-        let (mut rig, watcher) = (Rig::connected(settings("a/app")), Watcher::channel().0);
+        let (mut rig, watcher) = (TestRig::connected(settings("a/app")), Watcher::channel().0);
         rig.run(AddWatch::recursive("/", &watcher), None);
         let outcome = rig.call(GetData::new("/a").watch(&watcher));
         let mut frame = Vec::new();
-        match rng.bool() {
-            true => frame.put((ReplyHeader::ok(2, Zxid(5)), "data", Stat::default())),
-            false => {
-                frame.put(Notification { zxid: Zxid(5), event: EventType::Created, path: "/app/a" })
-            }
-        };
+        if rng.bool() {
+            frame.put((ReplyHeader::ok(2, Zxid(5)), "data", Stat::default()));
+        } else {
+            frame.put(Notification { zxid: Zxid(5), event: EventType::Created, path: "/app/a" });
+        }
         arbitrary::damage(&mut rng, &mut frame);
         rig.session.handle_frame(&frame, rig.now);
         drop(rig);

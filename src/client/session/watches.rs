@@ -1,7 +1,6 @@
 //! The watches that are set, and who listens to each.
 
 use std::collections::{BTreeMap, HashSet};
-use std::iter;
 
 use crate::client::watcher::Listener;
 use crate::protocol::{EventType, SetWatches, WatchKind, Zxid, path};
@@ -14,7 +13,7 @@ const RESTORE_OVERHEAD_BYTES: usize = 4 + 8 + 8 + 5 * 4;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Watch {
     Data,
-    /// On a node that was missing. Once it is found, the watch is one on its data.
+    /// A watch for the creation of a missing node. On a node that exists, `exists` sets `Data`.
     Exists,
     Children,
     Persistent,
@@ -54,18 +53,18 @@ impl Watches {
         tables.any(|(watch, table)| watch.is_of(kind) && table.contains_key(path))
     }
 
-    /// Removes the listener with the identity `only`, or all that are not pinned. Returns whether
-    /// there was any.
+    /// Removes the listener with the identity `only`, or else all but those of recipes. Returns
+    /// whether there was any.
     pub fn remove(&mut self, path: &str, kind: WatchKind, only: Option<usize>) -> bool {
         let mut removed = false;
         for (_, table) in Watch::ALL.iter().zip(&mut self.0).filter(|(watch, _)| watch.is_of(kind))
         {
             let Some(listeners) = table.get_mut(path) else { continue };
-            let is_meant = |listener: &mut Listener| match only {
+            let is_removed = |listener: &mut Listener| match only {
                 Some(identity) => identity == listener.identity(),
-                None => !listener.is_pinned(),
+                None => !listener.belongs_to_recipe(),
             };
-            removed |= listeners.extract_if(.., is_meant).count() > 0;
+            removed |= listeners.extract_if(.., is_removed).count() > 0;
             if listeners.is_empty() {
                 table.remove(path);
             }
@@ -73,8 +72,8 @@ impl Watches {
         removed
     }
 
-    /// Visits each listener of the event once, and ends the one-shot watches that it sets off.
-    pub fn trigger(&mut self, event: EventType, path: &str, visit: impl FnMut(&Listener)) {
+    /// Calls `notify` once for each listener of the event, and removes the one-shot watches.
+    pub fn trigger(&mut self, event: EventType, path: &str, notify: impl FnMut(&Listener)) {
         let one_shots: &[Watch] = match event {
             EventType::Created | EventType::DataChanged => &[Watch::Data, Watch::Exists],
             EventType::ChildrenChanged => &[Watch::Children],
@@ -82,17 +81,15 @@ impl Watches {
         };
         let fired: Vec<_> =
             one_shots.iter().filter_map(|&watch| self.0[watch as usize].remove(path)).collect();
-        let ancestry =
-            iter::successors(Some(path), |&path| (path != path::ROOT).then(|| path::parent(path)));
-        let recursive = ancestry
+        let recursive = path::prefixes(path, usize::MAX)
             .take_while(|_| event != EventType::ChildrenChanged)
             .filter_map(|path| self.0[Watch::Recursive as usize].get(path));
         let lists =
             fired.iter().chain(self.0[Watch::Persistent as usize].get(path)).chain(recursive);
-        distinct(lists.flatten()).for_each(visit);
+        distinct(lists.flatten()).for_each(notify);
     }
 
-    /// With repeats.
+    /// Every listener, once for each watch that it has.
     pub fn listeners(&self) -> impl Iterator<Item = &Listener> {
         self.0.iter().flat_map(BTreeMap::values).flatten()
     }
@@ -123,6 +120,7 @@ impl Watches {
     }
 }
 
+/// Keeps the first listener of each watcher.
 pub fn distinct<'a>(
     listeners: impl Iterator<Item = &'a Listener>,
 ) -> impl Iterator<Item = &'a Listener> {

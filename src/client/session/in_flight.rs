@@ -6,7 +6,7 @@ use super::{Call, Effect, Watch};
 use crate::protocol::WatchKind;
 
 #[derive(Default)]
-pub struct Sent {
+pub struct InFlight {
     calls: VecDeque<(i32, Call)>,
     /// How many of the first `counted` calls set each kind of watch, by path. Counting is put off
     /// until a removal asks, so other calls pay nothing and many removals share one pass.
@@ -14,12 +14,12 @@ pub struct Sent {
     counted: usize,
 }
 
-impl Sent {
+impl InFlight {
     pub fn push(&mut self, xid: i32, call: Call) {
         self.calls.push_back((xid, call));
     }
 
-    /// The oldest call, if it has this xid.
+    /// Removes the oldest call, if it has this xid. Servers answer in order, so it must.
     pub fn pop(&mut self, xid: i32) -> Option<Call> {
         let (_, call) = self.calls.pop_front_if(|(expected, _)| *expected == xid)?;
         if self.counted > 0 {
