@@ -22,7 +22,7 @@ impl Fixture {
     pub fn shell(&self, args: &str) -> Command {
         let server = self.server.address();
         let mut command = paddock(&format!("shell --server {server} --connect-timeout 1m {args}"));
-        command.env_remove("RUST_LOG").env_remove("PADDOCK_AUTH").env("PADDOCK_HISTORY", "");
+        command.env("PADDOCK_HISTORY", "");
         command
     }
 
@@ -33,7 +33,7 @@ impl Fixture {
         self.shell(args).stdin(file).output().unwrap()
     }
 
-    /// What a command prints, which must succeed without a remark.
+    /// What a command prints, which must succeed with nothing on standard error.
     #[track_caller]
     pub fn ok(&self, args: &str) -> String {
         success(self.run(args, ""))

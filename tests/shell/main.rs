@@ -7,6 +7,7 @@ mod support;
 
 mod commands;
 mod config;
+mod errors;
 mod fixture;
 #[cfg(feature = "cluster")]
 mod reconfig;

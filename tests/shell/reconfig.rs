@@ -7,21 +7,22 @@ use paddock::{Client, Config, Ensemble, MemberId, Membership, Server};
 use serde_json::Value;
 use tempfile::{TempDir, tempdir};
 
-use crate::fixture::{Fixture, Running};
+use crate::fixture::Fixture;
 use crate::support::port::reserve_address;
+use crate::support::process::Process;
 use crate::support::{PATIENCE, assert_contains, wait_until};
 
 const SUPER: &str = "--auth digest:super:test";
 
-/// Three voters and an observer, which can come and go without an election.
-struct Four {
+/// Three voters, and an observer that can be removed and added without an election.
+struct FourMembers {
     first: Fixture,
     members: Membership,
     _others: Vec<Server>,
     directory: TempDir,
 }
 
-impl Four {
+impl FourMembers {
     fn start() -> Self {
         let lines = (1..=4).map(|id| {
             let role = if id == 4 { "observer" } else { "participant" };
@@ -52,7 +53,7 @@ impl Four {
 
 #[test]
 fn the_members_are_printed_in_each_form() {
-    let four = Four::start();
+    let four = FourMembers::start();
     let (text, _) = four.first.client.run(GetConfig::new()).unwrap();
     let Membership { members, version } = text.parse().unwrap();
     assert_eq!(members, four.members.members);
@@ -68,16 +69,15 @@ fn the_members_are_printed_in_each_form() {
 
 #[test]
 fn members_are_removed_added_and_replaced() {
-    let four = Four::start();
-    let (path, all) = (four.directory.path().join("watched"), &four.members.members);
-    let output = fs::File::create(&path).unwrap();
-    let mut watch = Running(four.first.shell("config -w").stdout(output).spawn().unwrap());
-    wait_until("the watch", || fs::read_to_string(&path).unwrap().contains("version="));
+    let four = FourMembers::start();
+    let (path, all) = (four.directory.path().join("members"), &four.members.members);
+    let mut watch = Process::spawn(&mut four.first.shell("config -w"));
+    wait_until("the watch", || watch.stdout().contains("version="));
 
     let three = four.reconfig("-remove 4");
     assert_eq!(three.members.len(), 3);
     assert!(watch.wait().success());
-    assert_contains(&fs::read_to_string(&path).unwrap(), "NodeDataChanged /zookeeper/config\n");
+    assert_contains(&watch.stdout(), "NodeDataChanged /zookeeper/config\n");
 
     let line = format!("server.4={}", all[&MemberId(4)]);
     assert_eq!(&four.reconfig(&format!("-v {:x} -add {line}", three.version)).members, all);
@@ -90,7 +90,7 @@ fn members_are_removed_added_and_replaced() {
 
 #[test]
 fn a_refusal_is_explained() {
-    let four = Four::start();
+    let four = FourMembers::start();
     four.first.fails("reconfig -remove 4", 1, "only the super user");
     for (args, cause) in [
         ("-v abcdef -remove 4", "the version does not match"),

@@ -24,7 +24,7 @@ fn the_user_comes_from_a_jaas_file_or_with_a_password_file() {
     let server = Paddock::start(serve.current_dir(&directory));
     let whoami = |flags: &str| {
         let args = format!("shell --server {} --connect-timeout 1m {flags} whoami", server.address);
-        paddock(&args).current_dir(&directory).env_remove("RUST_LOG").output().unwrap()
+        paddock(&args).current_dir(&directory).output().unwrap()
     };
     for flags in ["--jaas jaas", "--sasl-user ann --sasl-password-file right"] {
         assert_contains(&success(whoami(flags)), "ann");

@@ -32,7 +32,7 @@ impl Terminal {
         Self { shell: Running(command.spawn().unwrap()), keyboard, screen }
     }
 
-    /// All that is printed up to the end of `text`.
+    /// Waits for `text`, and returns all that was printed up to its end.
     #[track_caller]
     fn expect(&mut self, text: &str) -> String {
         let mut seen = Vec::new();
@@ -49,9 +49,10 @@ impl Terminal {
         self.keyboard.write_all(keys.as_bytes()).unwrap();
     }
 
-    /// Types at the next prompt, and waits for the `answer`.
+    /// Waits for the next prompt, types `keys`, and waits for the `answer`.
     #[track_caller]
     fn enter(&mut self, keys: &str, answer: &str) {
+        // The editor turns bracketed paste on when it starts to read a line.
         self.expect("\x1b[?2004h");
         self.press(keys);
         self.expect(answer);
@@ -94,7 +95,7 @@ fn the_prompt_completes_cancels_and_keeps_a_private_history() {
 }
 
 #[test]
-fn an_event_spares_the_line_and_an_expired_session_stays_expired() {
+fn an_event_keeps_the_typed_line_and_an_expired_session_stays_expired() {
     let fixture = Fixture::new();
     let mut terminal = Terminal::open(&mut fixture.shell(""));
     terminal.enter("create -e /a one\r", "\n/a\r\n");

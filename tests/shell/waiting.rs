@@ -9,7 +9,7 @@ use signal_hook::consts::{SIGINT, SIGPIPE, SIGTERM};
 use crate::fixture::{Fixture, Running};
 use crate::support::{assert_contains, wait_for};
 
-/// With its standard input left open.
+/// Starts a shell, writes `input` to it, and leaves its standard input open.
 fn start(fixture: &Fixture, args: &str, input: &str) -> (Running, BufReader<ChildStdout>) {
     let mut command = fixture.shell(args);
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
@@ -50,7 +50,7 @@ fn a_watch_on_a_missing_node_waits_for_it() {
 }
 
 #[test]
-fn a_lasting_watch_ends_quietly_when_its_reader_leaves() {
+fn a_persistent_watch_ends_quietly_when_its_reader_leaves() {
     let fixture = Fixture::new();
     let (mut shell, stdout) = start(&fixture, "addWatch /", "");
     drop(stdout);

@@ -11,8 +11,8 @@ use super::{commands, words};
 use crate::cli::text::is_visible;
 use crate::client::op::GetChildren;
 
-/// How long a slow server may hold up the keyboard.
-const PATIENCE: Duration = Duration::from_secs(1);
+/// How long a slow server may block the keyboard.
+const TIMEOUT: Duration = Duration::from_secs(1);
 
 pub struct Completion(pub Arc<Session>);
 
@@ -26,7 +26,7 @@ impl Completer for Completion {
         _: &Context,
     ) -> rustyline::Result<(usize, Vec<Pair>)> {
         Ok(complete(&line[..at], |path| {
-            let listing = self.0.client().submit(GetChildren::new(path)).wait_timeout(PATIENCE);
+            let listing = self.0.client().submit(GetChildren::new(path)).wait_timeout(TIMEOUT);
             listing.ok().and_then(Result::ok).map(|(names, _)| names).unwrap_or_default()
         }))
     }
@@ -67,10 +67,10 @@ fn paths(prefix: &str, quote: Option<char>, children: impl Fn(&str) -> Vec<Strin
     // The editor would send an invisible character to the terminal as it is.
     names.retain(|name| name.starts_with(stem) && name.chars().all(is_visible));
     names.sort_unstable();
-    let needed = names.iter().any(|name| name.contains(' ')).then(|| {
+    let needed_quote = names.iter().any(|name| name.contains(' ')).then(|| {
         if prefix.contains('"') || names.iter().any(|name| name.contains('"')) { '\'' } else { '"' }
     });
-    let quote = quote.or(needed).map(String::from).unwrap_or_default();
+    let quote = quote.or(needed_quote).map(String::from).unwrap_or_default();
     // A path cannot end in a slash, so only a second Tab adds one.
     let descends = names == [stem] && !children(prefix).is_empty();
     let end = if descends { "/" } else { &quote };

@@ -1,4 +1,4 @@
-//! Watch events and changes of state, put into words.
+//! Turns watch events and changes of the client's state into the lines that the shell prints.
 
 use serde_json::json;
 
@@ -9,7 +9,7 @@ use crate::client::{Event, EventType, State};
 pub enum Report {
     /// A result, for standard output.
     Node(String),
-    /// News of the connection.
+    /// A change of the connection's state.
     Notice(&'static str),
     /// Why the session is over.
     End(&'static str),
@@ -42,7 +42,7 @@ impl Reporter {
     }
 }
 
-/// As zkCli prints it.
+/// The name that zkCli prints for an event.
 fn name(kind: EventType) -> &'static str {
     match kind {
         EventType::Created => "NodeCreated",

@@ -6,10 +6,11 @@ use std::path::PathBuf;
 use rustyline::error::ReadlineError;
 use rustyline::history::{FileHistory, History};
 
-use super::output::remark;
+use super::output::notice;
 use super::words;
 
-/// The editor creates it for its owner's eyes only, and locks it against other shells.
+/// The history's file, if it has one. The editor creates it readable only by its owner, and locks
+/// it against other shells.
 pub struct HistoryFile(Option<PathBuf>);
 
 impl HistoryFile {
@@ -17,7 +18,10 @@ impl HistoryFile {
         let path = env::var_os("PADDOCK_HISTORY").map(PathBuf::from);
         let path = path.or_else(|| Some(env::home_dir()?.join(".paddock_history")));
         let mut file = Self(path.filter(|path| !path.as_os_str().is_empty()));
-        if let Some(Err(error)) = file.0.as_ref().filter(|p| p.exists()).map(|p| history.load(p)) {
+        if let Some(path) = &file.0
+            && path.exists()
+            && let Err(error) = history.load(path)
+        {
             file.give_up(&error);
         }
         file
@@ -26,14 +30,17 @@ impl HistoryFile {
     /// Saves at once, since a signal may end the shell at any time.
     pub fn add(&mut self, history: &mut FileHistory, line: &str) {
         _ = history.add(without_secrets(line).trim());
-        if let Some(Err(error)) = self.0.as_ref().map(|path| history.append(path)) {
+        if let Some(path) = &self.0
+            && let Err(error) = history.append(path)
+        {
             self.give_up(&error);
         }
     }
 
     fn give_up(&mut self, error: &ReadlineError) {
         if let Some(path) = self.0.take() {
-            remark(format_args!("cannot keep the history in {}: {error}", path.display()));
+            let path = path.display();
+            notice(format_args!("cannot keep the history in {path}: {error}; set PADDOCK_HISTORY"));
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Results on standard output, as text or as JSON lines, and remarks on standard error.
+//! Results on standard output, as text or as JSON lines, and notices on standard error.
 
 use std::fmt::{self, Display, Formatter};
 use std::io::{self, BufWriter, ErrorKind, IsTerminal, Stdout, Write};
@@ -33,17 +33,16 @@ impl Output {
 
     /// Prints one result in the form that was asked for.
     pub fn print<T: Display>(&mut self, text: impl FnOnce() -> T, json: impl FnOnce() -> Value) {
-        match self.is_json {
-            true => self.json(&json()),
-            false => self.line(text()),
-        }
+        if self.is_json { self.json(&json()) } else { self.line(text()) }
     }
 
     /// Prints a result of several lines, or of none, which in JSON is one object.
     pub fn list(&mut self, lines: impl IntoIterator<Item: Display>, json: impl FnOnce() -> Value) {
-        match self.is_json {
-            true => self.json(&json()),
-            false => lines.into_iter().for_each(|line| self.line(line)),
+        if self.is_json {
+            return self.json(&json());
+        }
+        for line in lines {
+            self.line(line);
         }
     }
 
@@ -70,7 +69,7 @@ impl Output {
         self.failure = written.err();
     }
 
-    /// Writes what is buffered. A reader that has left is no failure.
+    /// Writes what is buffered. A broken pipe is not a failure: the reader has seen enough.
     pub fn flush(&mut self) -> Result<(), Exit> {
         if self.is_open() {
             self.failure = self.stdout.flush().err();
@@ -82,8 +81,8 @@ impl Output {
     }
 }
 
-/// Prints something that is no result.
-pub fn remark(text: impl Display) {
+/// Prints a message on standard error, which keeps standard output for results.
+pub fn notice(text: impl Display) {
     _ = writeln!(io::stderr(), "{}", Printable(text.to_string().as_bytes()));
 }
 

@@ -10,10 +10,10 @@ use rustyline::{Behavior, CompletionType, Config, ExternalPrinter, Prompt};
 
 use super::Shell;
 use super::completion::Completion;
-use super::ending::Ending;
 use super::events::{Report, Reporter};
 use super::history::HistoryFile;
-use super::output::{Printable, remark};
+use super::output::{Printable, notice};
+use super::shutdown::Ending;
 use crate::cli::Exit;
 use crate::client::{Client, Event, State};
 
@@ -33,7 +33,7 @@ pub fn run(shell: &mut Shell, events: Receiver<Event>) -> Result<Ending, Exit> {
     let mut history = HistoryFile::load(editor.history_mut());
 
     let hosts = shell.session.settings().hosts;
-    remark(format_args!("Connected to {hosts}. `help` lists the commands, and Ctrl-D leaves."));
+    notice(format_args!("Connected to {hosts}. `help` lists the commands, and Ctrl-D leaves."));
     let (reporter, printer) = (Reporter::new(&shell.out), editor.create_external_printer().ok());
     thread::Builder::new()
         .name("paddock-reports".into())
@@ -44,7 +44,7 @@ pub fn run(shell: &mut Shell, events: Receiver<Event>) -> Result<Ending, Exit> {
             Ok(typed) => run_typed(shell, &typed, editor.history_mut(), &mut history),
             Err(ReadlineError::Interrupted) => {}
             Err(ReadlineError::Io(error)) if error.kind() == ErrorKind::InvalidData => {
-                remark("that was not UTF-8");
+                notice("that line was not UTF-8; binary data needs -b or -f");
             }
             Err(ReadlineError::Eof) => break,
             Err(error) => return Err(error.into()),
@@ -60,7 +60,7 @@ fn run_typed(shell: &mut Shell, typed: &str, history: &mut FileHistory, file: &m
         file.add(history, line);
         shell.history = history.iter().cloned().collect();
         match shell.run_line(line) {
-            Err(Exit::Usage(why) | Exit::Failed(why) | Exit::Answer(why)) => return remark(why),
+            Err(Exit::Usage(why) | Exit::Failed(why) | Exit::Answer(why)) => return notice(why),
             Ok(()) if shell.has_quit => return,
             Ok(()) => {}
         }
@@ -81,12 +81,13 @@ fn print_events(
         };
         match &mut printer {
             Some(printer) => _ = printer.print(format!("{}\n", Printable(line.as_bytes()))),
-            None => remark(line),
+            None => notice(line),
         }
     }
 }
 
-/// Changes while a line is being typed. The editor measures it only once, so all have one width.
+/// A prompt that shows the session's state. The state may change while a line is being typed, and
+/// the editor measures the prompt only once, so all its forms have the same width.
 struct StatePrompt(Client);
 
 impl Prompt for StatePrompt {

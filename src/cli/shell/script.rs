@@ -1,4 +1,4 @@
-//! Commands with nobody at the keyboard: one from the arguments, or many from a pipe.
+//! Non-interactive use: one command from the arguments, or many from a pipe.
 
 use std::io::{self, BufRead, Read};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
@@ -9,9 +9,9 @@ use signal_hook::consts::SIGPIPE;
 
 use super::Shell;
 use super::commands::{Invocation, MAX_INPUT_BYTES};
-use super::ending::Ending;
 use super::events::{Report, Reporter};
-use super::output::{Output, remark};
+use super::output::{Output, notice};
+use super::shutdown::Ending;
 use crate::cli::Exit;
 use crate::client::Event;
 
@@ -57,7 +57,7 @@ pub fn run_piped(shell: &mut Shell, events: Receiver<Event>) -> Result<Ending, E
 fn show(report: Option<Report>, out: &mut Output) -> Result<(), Exit> {
     match report {
         Some(Report::Node(line)) => out.line(line),
-        Some(Report::Notice(news)) => remark(format_args!("paddock: {news}")),
+        Some(Report::Notice(news)) => notice(format_args!("paddock: {news}")),
         Some(Report::End(why)) => return Err(Exit::Failed(why.into())),
         None => {}
     }
@@ -88,7 +88,7 @@ fn read_line(input: &mut impl BufRead) -> Result<Option<String>, Exit> {
     let mut bytes = Vec::new();
     match input.take(MAX_INPUT_BYTES).read_until(b'\n', &mut bytes)? as u64 {
         0 => return Ok(None),
-        MAX_INPUT_BYTES => return Err(Exit::Failed("the line is too long".into())),
+        MAX_INPUT_BYTES => return Err(Exit::Failed("the line is longer than 256 MiB".into())),
         _ => {}
     }
     let not_text = |_| Exit::Failed("this is not UTF-8; binary data needs -b or -f".into());

@@ -1,64 +1,35 @@
-//! The shell's session, shared by commands, completion and the way out.
+//! The shell's current session, shared by the commands, completion and the signal handler.
 
 use std::mem;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use crate::cli::Exit;
-use crate::client::op::{AddAuth, Operation};
-use crate::client::{self, Client, ErrorCode, Pending, Sasl, Watcher};
+use super::failure::{Failure, Result};
+use super::options::Settings;
+use crate::client::op::Operation;
+use crate::client::{self, Client, Pending, Watcher};
 use crate::mutex::lock;
 
 /// How soon a waiting command notices Ctrl-C.
 const INTERRUPT_CHECK: Duration = Duration::from_millis(50);
 
-#[derive(Clone)]
-pub struct Settings {
-    pub hosts: String,
-    pub credentials: Vec<AddAuth>,
-    pub sasl: Option<Sasl>,
-    pub tls: Option<crate::tls::Settings>,
-    pub is_read_only: bool,
-    pub connect_timeout: Duration,
-    pub session_timeout: Duration,
-}
-
-impl Settings {
-    fn connect(&self) -> Result<Client, Exit> {
-        let builder = Client::builder(&self.hosts)
-            .allow_read_only(self.is_read_only)
-            .connect_timeout(self.connect_timeout)
-            .session_timeout(self.session_timeout);
-        let builder = self.tls.iter().cloned().fold(builder, client::Builder::tls);
-        let builder = self.credentials.iter().cloned().fold(builder, client::Builder::auth);
-        let builder = self.sasl.iter().cloned().fold(builder, client::Builder::sasl);
-        builder.connect().map_err(|error| match error.code() {
-            ErrorCode::ConnectionLoss => {
-                let waited = humantime::format_duration(self.connect_timeout);
-                Exit::Failed(format!("{error}; gave up after {waited} (--connect-timeout)"))
-            }
-            _ => error.into(),
-        })
-    }
-}
-
 pub struct Session {
     current: Mutex<(Settings, Client)>,
-    /// Hears of every watch and every change of state.
+    /// Receives the events of every watch, and every change of state.
     watcher: Watcher,
     is_interrupted: AtomicBool,
 }
 
 impl Session {
-    pub fn open(settings: Settings, watcher: Watcher) -> Result<Self, Exit> {
+    pub fn open(settings: Settings, watcher: Watcher) -> client::Result<Self> {
         let client = settings.connect()?;
         client.watch_state(&watcher);
         Ok(Self { current: Mutex::new((settings, client)), watcher, is_interrupted: false.into() })
     }
 
-    /// The old session is closed only once there is a new one.
-    pub fn replace(&self, settings: Settings) -> Result<(), Exit> {
+    /// Opens a new session. If that fails, the old one stays.
+    pub fn replace(&self, settings: Settings) -> Result {
         let client = settings.connect()?;
         let (_, old) = mem::replace(&mut *lock(&self.current), (settings, client.clone()));
         old.close();
@@ -82,18 +53,18 @@ impl Session {
         self.is_interrupted.store(is_interrupted, Ordering::Relaxed);
     }
 
-    pub fn run<O: Operation>(&self, operation: O) -> Result<O::Output, Exit> {
-        Ok(self.wait(self.client().submit(operation))??)
+    pub fn run<O: Operation>(&self, operation: O) -> Result<O::Output> {
+        self.wait(self.client().submit(operation))
     }
 
-    /// The outer error is Ctrl-C.
-    pub fn wait<T>(&self, mut pending: Pending<T>) -> Result<client::Result<T>, Exit> {
+    /// Waits for a request's result, or until Ctrl-C is pressed.
+    pub fn wait<T>(&self, mut pending: Pending<T>) -> Result<T> {
         while !self.is_interrupted.load(Ordering::Relaxed) {
             match pending.wait_timeout(INTERRUPT_CHECK) {
-                Ok(result) => return Ok(result),
+                Ok(result) => return Ok(result?),
                 Err(unanswered) => pending = unanswered,
             }
         }
-        Err(Exit::Failed("interrupted; requests already made may still take effect".into()))
+        Err(Failure::Other("interrupted; requests already made may still take effect".into()))
     }
 }

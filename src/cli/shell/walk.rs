@@ -1,10 +1,12 @@
-//! Visits a subtree in the order of its names, asking ahead so that a node costs no round trip.
+//! A depth-first traversal of a subtree, in the order of the names. It pipelines the requests for
+//! the next nodes, so that a node does not cost a round trip.
 
-use super::output::remark;
+use super::commands::with;
+use super::failure::{Failure, LOG_IN, Result};
+use super::output::notice;
 use super::session::Session;
-use crate::cli::Exit;
 use crate::client::op::{GetChildren, GetData};
-use crate::client::{ErrorCode, Pending, Stat, Watcher};
+use crate::client::{self, ErrorCode, Pending, Stat, Watcher};
 use crate::protocol::path;
 
 const NODES_AHEAD: usize = 64;
@@ -14,7 +16,7 @@ const NODES_AHEAD: usize = 64;
 pub struct Scope {
     pub max_depth: Option<usize>,
     pub with_data: bool,
-    /// Is set on each node's list of children.
+    /// Watches each node's list of children.
     pub watcher: Option<Watcher>,
 }
 
@@ -22,7 +24,7 @@ pub struct Node {
     pub path: String,
     pub depth: usize,
     pub is_last_child: bool,
-    /// If it was asked for and may be read.
+    /// Its data and stat, if they were asked for and may be read.
     pub content: Option<(Vec<u8>, Stat)>,
 }
 
@@ -40,47 +42,47 @@ struct Requests {
 pub struct Walk<'a> {
     session: &'a Session,
     scope: Scope,
-    /// The next node is the last.
+    /// A stack, whose top is the next node.
     to_visit: Vec<(Node, Option<Requests>)>,
-    has_skipped: bool,
+    /// The errors of the nodes that this session may not read. They are treated as leaves.
+    pub denied: Vec<client::Error>,
 }
 
 impl<'a> Walk<'a> {
     pub fn new(session: &'a Session, path: &str, scope: Scope) -> Self {
         let top = Node { path: path.into(), depth: 0, is_last_child: true, content: None };
-        Self { session, scope, to_visit: vec![(top, None)], has_skipped: false }
+        Self { session, scope, to_visit: vec![(top, None)], denied: Vec::new() }
     }
 
-    /// Parents come before their children. A node that goes meanwhile is left out.
-    pub fn next(&mut self) -> Result<Option<Node>, Exit> {
+    /// The next node. Parents come before their children, and a node deleted meanwhile is left out.
+    pub fn next(&mut self) -> Result<Option<Node>> {
         loop {
             self.ask_ahead();
             let Some((mut node, Some(requests))) = self.to_visit.pop() else {
                 return Ok(None);
             };
-            let children = requests.children.map(|reply| self.session.wait(reply)).transpose()?;
-            let content = requests.content.map(|reply| self.session.wait(reply)).transpose()?;
-            match children.transpose().and_then(|children| Ok((children, content.transpose()?))) {
-                Ok((children, content)) => {
-                    self.descend(&node, children.map(|(names, _)| names).unwrap_or_default());
-                    node.content = content;
+            match self.receive(&mut node, requests) {
+                Ok(()) => {}
+                Err(failure) if failure.has_code(ErrorCode::NoNode) && node.depth > 0 => continue,
+                Err(Failure::Request(error)) if error.code() == ErrorCode::NoAuth => {
+                    self.denied.push(error)
                 }
-                Err(error) if error.code() == ErrorCode::NoNode && node.depth > 0 => continue,
-                Err(error) if error.code() == ErrorCode::NoAuth => {
-                    remark(error);
-                    self.has_skipped = true;
-                }
-                Err(error) => return Err(error.into()),
+                Err(failure) => return Err(failure),
             }
             return Ok(Some(node));
         }
     }
 
-    /// Fails if part of the subtree was out of sight.
-    pub fn finish(self) -> Result<(), Exit> {
-        match self.has_skipped {
-            true => Err(Exit::Failed("some nodes could not be read".into())),
-            false => Ok(()),
+    /// Names the nodes that could not be read, and fails if there are any.
+    pub fn finish(self) -> Result {
+        for error in &self.denied {
+            notice(format_args!("paddock: {}: {}", error.path(), error.cause));
+        }
+        match self.denied.len() {
+            0 => Ok(()),
+            count => {
+                Err(Failure::Other(format!("{count} of the nodes could not be read; {LOG_IN}")))
+            }
         }
     }
 
@@ -91,7 +93,8 @@ impl<'a> Walk<'a> {
             // The top is listed in any case, to learn whether it exists.
             let is_listed = *depth == 0 || scope.max_depth != Some(*depth);
             requests.get_or_insert_with(|| {
-                let list = scope.watcher.iter().fold(GetChildren::new(&*path), GetChildren::watch);
+                let list =
+                    with(GetChildren::new(&*path), scope.watcher.as_ref(), GetChildren::watch);
                 Requests {
                     children: is_listed.then(|| client.submit(list)),
                     content: scope.with_data.then(|| client.submit(GetData::new(&*path))),
@@ -100,15 +103,20 @@ impl<'a> Walk<'a> {
         }
     }
 
-    fn descend(&mut self, parent: &Node, mut names: Vec<String>) {
-        if self.scope.max_depth == Some(parent.depth) {
-            return;
-        }
+    /// Fills in the node's content, and pushes its children on the stack.
+    fn receive(&mut self, parent: &mut Node, requests: Requests) -> Result {
+        let listing = requests.children.map(|reply| self.session.wait(reply)).transpose()?;
+        parent.content = requests.content.map(|reply| self.session.wait(reply)).transpose()?;
+        let Some((mut names, _)) = listing.filter(|_| self.scope.max_depth != Some(parent.depth))
+        else {
+            return Ok(());
+        };
         names.sort_unstable();
         let depth = parent.depth + 1;
         self.to_visit.extend(names.iter().rev().enumerate().map(|(index, name)| {
             let path = path::join(&parent.path, name);
             (Node { path, depth, is_last_child: index == 0, content: None }, None)
         }));
+        Ok(())
     }
 }

@@ -6,17 +6,17 @@
 use crate::cli::Exit;
 
 pub struct Word<'a> {
-    /// Where it begins in the line, with its quote.
+    /// The offset of its first byte in the line, counting its quote.
     pub start: usize,
-    /// Where the next may begin.
+    /// The offset just past its last byte.
     pub end: usize,
     pub text: &'a str,
     pub quote: Option<char>,
     /// Whether a quote, if there is one, is closed and ends the word.
-    is_whole: bool,
+    is_well_formed: bool,
 }
 
-/// Takes any text, for the sake of lines that are still being typed.
+/// Finds the words of any text, even a half-typed line whose quote is not closed.
 pub fn scan(line: &str) -> impl Iterator<Item = Word<'_>> {
     let is_space = |character: char| character.is_ascii_whitespace();
     let mut end = 0;
@@ -24,7 +24,7 @@ pub fn scan(line: &str) -> impl Iterator<Item = Word<'_>> {
         let rest = line[end..].trim_start_matches(is_space);
         let start = line.len() - rest.len();
         let quote = Some(rest.chars().next()?).filter(|first| matches!(first, '"' | '\''));
-        let (text, after, is_whole) = match quote.map(|quote| rest[1..].split_once(quote)) {
+        let (text, after, is_well_formed) = match quote.map(|quote| rest[1..].split_once(quote)) {
             Some(Some((text, after))) => (text, after, after.chars().next().is_none_or(is_space)),
             Some(None) => (&rest[1..], "", false),
             None => {
@@ -33,7 +33,7 @@ pub fn scan(line: &str) -> impl Iterator<Item = Word<'_>> {
             }
         };
         end = line.len() - after.len();
-        Some(Word { start, end, text, quote, is_whole })
+        Some(Word { start, end, text, quote, is_well_formed })
     })
 }
 
@@ -43,7 +43,7 @@ pub fn split(line: &str) -> Result<Vec<String>, Exit> {
         return Ok(Vec::new());
     }
     let words = scan(line).take_while(|word| word.text != "#" || word.quote.is_some());
-    let texts = words.map(|word| word.is_whole.then(|| word.text.to_owned()));
+    let texts = words.map(|word| word.is_well_formed.then(|| word.text.to_owned()));
     let rule = "a quoted word must end with its quote, and can hold only the other kind of quote";
     texts.collect::<Option<_>>().ok_or_else(|| Exit::Usage(rule.into()))
 }

@@ -1,20 +1,19 @@
-//! Commands about who may do what.
+//! Commands for ACLs and authentication.
 
 use getopts::Matches;
 use serde_json::{Value, json};
 
-use super::read::{STAT_FLAG, print_stat_if_asked, stat_json};
-use super::{Command, value};
-use crate::cli::shell::Shell;
+use super::read::{STAT_FLAG, print_stat_if_asked, print_written, stat_json};
+use super::{Command, Failure, Result, Shell, number, with};
+use crate::cli::json;
 use crate::cli::shell::walk::{Scope, Walk};
 use crate::cli::text::Escaped;
-use crate::cli::{Exit, json};
 use crate::client::op::{AddAuth, GetAcl, Identity, SetAcl, WhoAmI};
 use crate::client::{Acl, ErrorCode};
 
-pub fn parse(text: &str) -> Result<Vec<Acl>, Exit> {
-    let entries = text.split(',').map(str::parse::<Acl>);
-    entries.collect::<Result<_, _>>().map_err(|error| Exit::Usage(error.to_string()))
+pub fn parse(text: &str) -> Result<Vec<Acl>, &'static str> {
+    let entries = text.split(',').map(str::parse::<Acl>).collect::<Result<_, _>>();
+    entries.map_err(|_| "an ACL is scheme:id:perms, such as world:anyone:cdrwa (see `help setAcl`)")
 }
 
 pub const GET_ACL: Command = Command {
@@ -26,7 +25,7 @@ pub const GET_ACL: Command = Command {
     run: get_acl,
 };
 
-fn get_acl(shell: &mut Shell, flags: &Matches) -> Result<(), Exit> {
+fn get_acl(shell: &mut Shell, flags: &Matches) -> Result {
     let path = &flags.free[0];
     let (acl, stat) = shell.session.run(GetAcl::new(path))?;
     shell.out.list(acl.iter().map(|entry| Escaped(entry.to_string())), || {
@@ -47,7 +46,8 @@ pub const SET_ACL: Command = Command {
     about: "Replace a node's ACL.\n\
             An ACL is SCHEME:ID:PERMS[,...], such as world:anyone:r,ip:10.0.0.0/8:rw.\n\
             PERMS are create, delete, read, write and admin, by their first letters.\n\
-            auth::cdrwa stands for the identities that addauth has proved.",
+            The schemes are world, ip, digest (whose ID is USER:BASE64_OF_SHA1), sasl and x509.\n\
+            auth::cdrwa stands for the identities that this session has logged in with.",
     flags: &[
         STAT_FLAG,
         ("v", "VERSION", "only if its aclVersion is this"),
@@ -57,34 +57,34 @@ pub const SET_ACL: Command = Command {
     run: set_acl,
 };
 
-fn set_acl(shell: &mut Shell, flags: &Matches) -> Result<(), Exit> {
-    let (top, acl, version) = (&flags.free[0], parse(&flags.free[1])?, value(flags, "v")?);
-    let set = |path: &str| version.into_iter().fold(SetAcl::new(path, &acl), SetAcl::if_version);
+fn set_acl(shell: &mut Shell, flags: &Matches) -> Result {
+    let (top, version) = (&flags.free[0], number(flags, "v")?);
+    let acl = parse(&flags.free[1]).map_err(|rule| Failure::Usage(rule.into()))?;
+    let set = |path: &str| with(SetAcl::new(path, &acl), version, SetAcl::if_version);
     let session = &shell.session;
     let mut walk = flags.opt_present("R").then(|| Walk::new(session, top, Scope::default()));
     // A node is listed before it is set, since the new ACL may forbid that.
-    walk.as_mut().map(Walk::next).transpose()?;
+    if let Some(walk) = &mut walk {
+        walk.next()?;
+    }
     let stat = session.run(set(top))?;
     if let Some(mut walk) = walk {
         while let Some(node) = walk.next()? {
-            match session.wait(session.client().submit(set(&node.path)))? {
-                Err(error) if error.code() == ErrorCode::NoNode => {}
+            match session.run(set(&node.path)) {
+                Err(failure) if failure.has_code(ErrorCode::NoNode) => {}
                 outcome => _ = outcome?,
             }
         }
         walk.finish()?;
     }
-    if shell.out.is_json() {
-        shell.out.json(&stat_json(top, stat));
-    }
-    print_stat_if_asked(&mut shell.out, flags, stat);
+    print_written(&mut shell.out, flags, top, stat);
     Ok(())
 }
 
 pub const ADD_AUTH: Command = Command {
     name: "addauth",
     arguments: "SCHEME SECRET",
-    about: "Prove an identity, as in `addauth digest ann:secret`.\n\
+    about: "Log in, as in `addauth digest ann:secret`.\n\
             It lasts as long as the session. For a single command, use --auth.",
     flags: &[],
     writes: false,

@@ -5,11 +5,10 @@ use serde_json::{Value, json};
 use wildmatch::WildMatch;
 
 use super::read::{STAT_FLAG, print_stat_if_asked};
-use super::{Command, path_or_root, value};
-use crate::cli::shell::Shell;
+use super::{Command, Result, Shell, number, path_or_root, with};
+use crate::cli::json;
 use crate::cli::shell::walk::{Node, Scope, Walk};
 use crate::cli::text::Data;
-use crate::cli::{Exit, json};
 use crate::client::SessionId;
 use crate::client::op::GetChildren;
 
@@ -26,16 +25,17 @@ pub const LS: Command = Command {
     run: ls,
 };
 
-fn ls(shell: &mut Shell, flags: &Matches) -> Result<(), Exit> {
+fn ls(shell: &mut Shell, flags: &Matches) -> Result {
     let (path, watcher) = (path_or_root(flags), shell.watcher_if_asked(flags));
     if flags.opt_present("R") {
-        print_paths(shell, path, Scope { watcher, ..Scope::default() }, |_| true)?;
+        let scope = Scope { watcher, ..Scope::default() };
+        print_subtree(shell, path, scope, |node| Some(node.path.clone()))?;
         if flags.opt_present("s") {
             super::read::print_stat_of(shell, path, None)?;
         }
         return Ok(());
     }
-    let list = watcher.iter().fold(GetChildren::new(path), GetChildren::watch);
+    let list = with(GetChildren::new(path), watcher.as_ref(), GetChildren::watch);
     let (mut names, stat) = shell.session.run(list)?;
     names.sort_unstable();
     shell.out.list(&names, || json!({ "path": path, "children": names, "stat": json::stat(stat) }));
@@ -55,20 +55,14 @@ pub const TREE: Command = Command {
     run: tree,
 };
 
-fn tree(shell: &mut Shell, flags: &Matches) -> Result<(), Exit> {
-    let (max_depth, with_data) = (value(flags, "L")?, flags.opt_present("d"));
+fn tree(shell: &mut Shell, flags: &Matches) -> Result {
+    let (max_depth, with_data) = (number(flags, "L")?, flags.opt_present("d"));
     let scope = Scope { max_depth, with_data, watcher: None };
-    let mut walk = Walk::new(&shell.session, path_or_root(flags), scope);
     let mut margin = Vec::new();
-    while shell.out.is_open()
-        && let Some(node) = walk.next()?
-    {
-        shell.out.print(|| draw(&node, &mut margin), || node_json(&node));
-    }
-    walk.finish()
+    print_subtree(shell, path_or_root(flags), scope, |node| Some(draw(node, &mut margin)))
 }
 
-/// `margin` holds what is drawn under each node on the way to this one, the top excepted.
+/// Draws a node's line. `margin` holds the indentation that each ancestor below the top adds.
 fn draw(node: &Node, margin: &mut Vec<&str>) -> String {
     let data = match &node.content {
         Some((data, _)) if !data.is_empty() => {
@@ -101,32 +95,33 @@ pub const FIND: Command = Command {
     run: find,
 };
 
-fn find(shell: &mut Shell, flags: &Matches) -> Result<(), Exit> {
+fn find(shell: &mut Shell, flags: &Matches) -> Result {
     let pattern = WildMatch::new(flags.opt_str("name").as_deref().unwrap_or("*"));
     let (text, must_be_ephemeral) = (flags.opt_str("data"), flags.opt_present("ephemeral"));
     let with_data = text.is_some() || must_be_ephemeral;
-    let scope = Scope { max_depth: value(flags, "maxdepth")?, with_data, watcher: None };
-    print_paths(shell, path_or_root(flags), scope, |node| {
+    let scope = Scope { max_depth: number(flags, "maxdepth")?, with_data, watcher: None };
+    print_subtree(shell, path_or_root(flags), scope, |node| {
         let content_passes = node.content.as_ref().map_or(!with_data, |(data, stat)| {
             text.as_ref().is_none_or(|text| String::from_utf8_lossy(data).contains(text))
                 && (!must_be_ephemeral || stat.ephemeral_owner != SessionId::NONE)
         });
-        content_passes && pattern.matches(node.name())
+        (content_passes && pattern.matches(node.name())).then(|| node.path.clone())
     })
 }
 
-fn print_paths(
+/// Prints each node for which `line` gives a text.
+fn print_subtree(
     shell: &mut Shell,
     top: &str,
     scope: Scope,
-    is_wanted: impl Fn(&Node) -> bool,
-) -> Result<(), Exit> {
+    mut line: impl FnMut(&Node) -> Option<String>,
+) -> Result {
     let mut walk = Walk::new(&shell.session, top, scope);
     while shell.out.is_open()
         && let Some(node) = walk.next()?
     {
-        if is_wanted(&node) {
-            shell.out.print(|| &node.path, || node_json(&node));
+        if let Some(line) = line(&node) {
+            shell.out.print(|| line, || node_json(&node));
         }
     }
     walk.finish()

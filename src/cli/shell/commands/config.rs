@@ -4,12 +4,11 @@ use getopts::Matches;
 use serde_json::{Value, json};
 
 use super::read::{STAT_FLAG, data_json, print_stat_if_asked};
-use super::{Command, data, one_of};
-use crate::cli::Exit;
+use super::{Command, Failure, Result, data, one_of, with};
 use crate::cli::shell::Source;
 use crate::cli::shell::output::Output;
+use crate::client::Stat;
 use crate::client::op::{GetConfig, Reconfig};
-use crate::client::{ErrorCode, Stat};
 use crate::membership::Membership;
 
 pub const CONFIG: Command = Command {
@@ -23,7 +22,7 @@ pub const CONFIG: Command = Command {
     ],
     writes: false,
     run: |shell, flags| {
-        let read = shell.watcher_if_asked(flags).iter().fold(GetConfig::new(), GetConfig::watch);
+        let read = with(GetConfig::new(), shell.watcher_if_asked(flags).as_ref(), GetConfig::watch);
         let (text, stat) = shell.session.run(read)?;
         let lines = if flags.opt_present("c") { for_clients(&text) } else { text.clone() };
         print(&mut shell.out, flags, &lines, &text, stat);
@@ -47,20 +46,17 @@ pub const RECONFIG: Command = Command {
     ],
     writes: true,
     run: |shell, flags| {
-        let pending = shell.session.client().submit(request(flags, shell.source)?);
-        let (text, stat) = shell.session.wait(pending)?.map_err(|error| {
-            let remedy = remedy(error.code()).map(|remedy| format!("; {remedy}"));
-            Exit::Failed(format!("{error}{}", remedy.unwrap_or_default()))
-        })?;
+        let (text, stat) = shell.session.run(request(flags, shell.source)?)?;
         print(&mut shell.out, flags, &text, &text, stat);
         Ok(())
     },
 };
 
-fn request(flags: &Matches, source: Source) -> Result<Reconfig, Exit> {
-    let joins = one_of(flags, &["file", "members", "add"])?;
-    if joins.or(one_of(flags, &["file", "members", "remove"])?).is_none() {
-        return Err(Exit::Usage("reconfig needs -add, -remove, -members or -file".into()));
+fn request(flags: &Matches, source: Source) -> Result<Reconfig> {
+    let adds = one_of(flags, &["file", "members", "add"])?;
+    let removes = one_of(flags, &["file", "members", "remove"])?;
+    if adds.is_none() && removes.is_none() {
+        return Err(Failure::Usage("reconfig needs -add, -remove, -members or -file".into()));
     }
     let whole = match flags.opt_str("file") {
         Some(name) => read_members(&name, source)?.to_string(),
@@ -69,32 +65,17 @@ fn request(flags: &Matches, source: Source) -> Result<Reconfig, Exit> {
     let request = flags.opt_strs("add").iter().fold(Reconfig::replace_with(whole), Reconfig::join);
     let request = flags.opt_strs("remove").iter().fold(request, Reconfig::leave);
     let Some(text) = flags.opt_str("v") else { return Ok(request) };
-    // Signed, a minus could make it -1, which matches any version.
+    // The version is parsed as unsigned, since -1 would match any version.
     match u64::from_str_radix(text.trim_start_matches("0x"), 16).map(i64::try_from) {
         Ok(Ok(version)) => Ok(request.if_version(version)),
-        _ => Err(Exit::Usage(format!("-v {text:?}: expected a version, in hexadecimal"))),
+        _ => Err(Failure::Usage(format!("-v {text:?}: expected a version, in hexadecimal"))),
     }
 }
 
-/// Parsed here, since a server takes every comma, even in a comment, for the end of a line.
-fn read_members(name: &str, source: Source) -> Result<Membership, Exit> {
+/// Parses the file here, since a server takes every comma, even in a comment, as the end of a line.
+fn read_members(name: &str, source: Source) -> Result<Membership> {
     let members = String::from_utf8_lossy(&data::read_file(name, source)?).parse();
-    members.map_err(|problem| Exit::Failed(format!("{name:?}: {problem}")))
-}
-
-/// A server sends no more than a code.
-fn remedy(code: ErrorCode) -> Option<&'static str> {
-    Some(match code {
-        ErrorCode::BadArguments => {
-            "each member needs a whole line (see `help reconfig`) and an address of its own, and \
-             two voters must remain unless standaloneEnabled=false"
-        }
-        ErrorCode::NewConfigNoQuorum => "start the new members first",
-        ErrorCode::NoAuth => "at first only the super user may write to /zookeeper/config",
-        ErrorCode::ReconfigDisabled => "the servers need reconfigEnabled=true",
-        ErrorCode::Unimplemented => "it is not a member of an ensemble",
-        _ => return None,
-    })
+    members.map_err(|problem| Failure::Other(format!("{name:?}: {problem}")))
 }
 
 fn print(out: &mut Output, flags: &Matches, lines: &str, text: &str, stat: Stat) {
@@ -114,7 +95,7 @@ fn for_clients(text: &str) -> String {
     line.unwrap_or_default()
 }
 
-// These two take no `Membership`, since ZooKeeper's text may have groups and multiple addresses.
+// These two avoid `Membership`, which rejects ZooKeeper's groups and multiple addresses.
 
 fn version(text: &str) -> Option<&str> {
     text.lines().find_map(|line| line.strip_prefix("version="))

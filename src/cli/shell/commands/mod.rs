@@ -10,14 +10,15 @@ mod session;
 mod watch;
 mod write;
 
-use std::fmt::{Display, Write};
+use std::fmt::Write;
 use std::str::FromStr;
 
-use getopts::{Matches, Options};
+use getopts::{Fail, Matches, Options};
 
 use super::Shell;
+use super::failure::{Failure, Result};
 use crate::cli::text::Escaped;
-use crate::cli::{Exit, parse_flags};
+use crate::cli::{Exit, did_you_mean, parse_flags};
 pub use data::MAX_INPUT_BYTES;
 
 const COMMANDS: &[Command] = &[
@@ -49,24 +50,37 @@ const COMMANDS: &[Command] = &[
     session::QUIT,
 ];
 
+/// What people type out of habit from Unix or an old zkCli, and the command to suggest instead.
+const HABITS: [(&str, &str); 5] =
+    [("cat", "get"), ("mkdir", "create"), ("rm", "delete"), ("rmr", "deleteall"), ("ls2", "ls -s")];
+
+/// A flag's name, the name of its value if it takes one, and its help. A flag whose value ends in
+/// `...` may be repeated.
+type Flag = (&'static str, &'static str, &'static str);
+
 struct Command {
     name: &'static str,
-    /// A word for each, in brackets if it may be left out.
+    /// The names of its arguments, with the optional ones in brackets.
     arguments: &'static str,
-    /// The first line is the summary.
+    /// Its help, whose first line is the summary.
     about: &'static str,
-    /// The name, the name of the value if there is one, and the help. A flag whose value ends in
-    /// `...` may be repeated.
-    flags: &'static [(&'static str, &'static str, &'static str)],
+    flags: &'static [Flag],
     writes: bool,
-    run: fn(&mut Shell, &Matches) -> Result<(), Exit>,
+    run: fn(&mut Shell, &Matches) -> Result,
 }
 
 impl Command {
     fn named(name: &str) -> Result<&'static Self, Exit> {
         let name = if name == "exit" { "quit" } else { name };
         let command = COMMANDS.iter().find(|command| command.name.eq_ignore_ascii_case(name));
-        command.ok_or_else(|| Exit::Usage(format!("there is no command {name:?}")))
+        command.ok_or_else(|| {
+            let hint = match HABITS.iter().find(|(habit, _)| *habit == name) {
+                Some((_, command)) => format!("; did you mean {command}?"),
+                None => did_you_mean(name, names()),
+            };
+            let hint = if hint.is_empty() { "; `help` lists the commands" } else { &hint };
+            Exit::Usage(format!("there is no command {name:?}{hint}"))
+        })
     }
 
     fn usage(&self) -> String {
@@ -96,28 +110,32 @@ impl Command {
         let usage = self.usage();
         let mistake = |why: &str| Exit::Usage(format!("{why}; usage: {usage}"));
         let brief = format!("Usage: {usage}\n\n{}", self.about);
+        let is_unknown = || matches!(self.options().parse(args), Err(Fail::UnrecognizedOption(_)));
         let flags = parse_flags(self.options(), args, &brief).map_err(|exit| match exit {
+            Exit::Usage(why) if self.arguments.contains("DATA") && is_unknown() => mistake(
+                &format!("{} (DATA that starts with a dash needs -- before it)", Escaped(why)),
+            ),
             Exit::Usage(why) => mistake(&Escaped(why).to_string()),
             exit => exit,
         })?;
         match self.arguments.split_whitespace().nth(flags.free.len()) {
             Some(name) if !name.starts_with('[') => Err(mistake(&format!("{name} is missing"))),
             _ if flags.free.len() > self.arguments.split_whitespace().count() => {
-                Err(mistake("too many arguments"))
+                Err(mistake("too many arguments (a word with spaces needs quotes)"))
             }
             _ => Ok(Invocation { command: self, flags }),
         }
     }
 }
 
-/// A command with the arguments that it requires, so it may index them.
+/// A parsed command line. Every required argument is present, so a command may index them.
 pub struct Invocation {
     command: &'static Command,
     flags: Matches,
 }
 
 impl Invocation {
-    /// `None` for no words. Help comes as [`Exit::Answer`].
+    /// Returns `None` for an empty line. A request for help is returned as [`Exit::Answer`].
     pub fn parse(words: &[String]) -> Result<Option<Self>, Exit> {
         match words {
             [] => Ok(None),
@@ -134,8 +152,31 @@ impl Invocation {
         if *writes && shell.session.settings().is_read_only {
             return Err(Exit::Failed(format!("{name} is a write, which --read-only forbids")));
         }
-        run(shell, &self.flags)
+        run(shell, &self.flags).map_err(|failure| failure.into_exit(name))
     }
+}
+
+/// Splits a command line into the `shell`'s own options and the rest.
+///
+/// Only a long option counts as the shell's, since a short one may be the command's or a typo for
+/// it. A word after `--`, or one that is the value of a flag, is data whatever it looks like.
+pub fn split_off_options(words: &[String], shell: &Options) -> (Vec<String>, Vec<String>) {
+    let command = words.first().and_then(|name| Command::named(name).ok());
+    let own = command.map_or_else(Options::new, Command::options);
+    let (mut options, mut rest, mut words) = (Vec::new(), Vec::new(), words.iter().cloned());
+    while let Some(word) = words.next() {
+        if word == "--" {
+            rest.extend([word].into_iter().chain(words));
+            break;
+        }
+        let is_option = word.starts_with("--")
+            && !matches!(shell.parse([&word]), Err(Fail::UnrecognizedOption(_)));
+        let (parser, list) = if is_option { (shell, &mut options) } else { (&own, &mut rest) };
+        let takes_value = matches!(parser.parse([&word]), Err(Fail::ArgumentMissing(_)));
+        list.push(word);
+        list.extend(words.by_ref().take(takes_value.into()));
+    }
+    (options, rest)
 }
 
 pub fn names() -> impl Iterator<Item = &'static str> {
@@ -155,18 +196,27 @@ pub fn summary() -> String {
             spaces, and put `--` before one that starts with a dash."
 }
 
-/// The value of `-name`, if it was given.
-fn value<T: FromStr<Err: Display>>(flags: &Matches, name: &str) -> Result<Option<T>, Exit> {
-    flags.opt_get(name).map_err(|error| {
-        Exit::Usage(format!("-{name} {:?}: {error}", flags.opt_str(name).unwrap_or_default()))
+/// Applies a request's optional setting, if there is a `value` for it.
+pub fn with<R, T>(request: R, value: Option<T>, set: impl FnOnce(R, T) -> R) -> R {
+    match value {
+        Some(value) => set(request, value),
+        None => request,
+    }
+}
+
+/// The number after `-name`, if that flag was given.
+fn number<T: FromStr>(flags: &Matches, name: &str) -> Result<Option<T>> {
+    flags.opt_get(name).map_err(|_| {
+        let text = flags.opt_str(name).unwrap_or_default();
+        Failure::Usage(format!("-{name} {text:?}: expected a positive whole number"))
     })
 }
 
-/// Which of some flags that exclude one another was given.
-fn one_of(flags: &Matches, names: &[&'static str]) -> Result<Option<&'static str>, Exit> {
+/// Which one of these mutually exclusive flags was given.
+fn one_of(flags: &Matches, names: &[&'static str]) -> Result<Option<&'static str>> {
     let mut given = names.iter().copied().filter(|name| flags.opt_present(name));
     match (given.next(), given.next()) {
-        (Some(one), Some(other)) => Err(Exit::Usage(format!("-{one} cannot go with -{other}"))),
+        (Some(one), Some(other)) => Err(Failure::Usage(format!("-{one} cannot go with -{other}"))),
         (only, _) => Ok(only),
     }
 }

@@ -3,13 +3,11 @@
 use getopts::Matches;
 use serde_json::json;
 
-use super::{Command, value};
-use crate::cli::Exit;
-use crate::cli::shell::Shell;
+use super::{Command, Failure, Result, Shell, number};
 use crate::cli::shell::walk::{Scope, Walk};
 use crate::cli::text::Escaped;
 use crate::client::op::Create;
-use crate::client::{Client, ErrorCode};
+use crate::client::{Client, Error, ErrorCode};
 use crate::protocol::path;
 use crate::protocol::quota::{self, Figures, LIMITS, STATS};
 
@@ -61,49 +59,46 @@ fn has_limit_flag(flags: &Matches) -> bool {
     ["n", "b", "N", "B"].iter().any(|flag| flags.opt_present(flag))
 }
 
-fn top_of(flags: &Matches) -> Result<&str, Exit> {
-    match flags.free[0].as_str() {
-        top if top == path::ROOT
-            || top.split('/').nth(1) == Some("zookeeper")
-            || !path::is_valid(top) =>
-        {
-            Err(Exit::Usage(format!("{top:?} cannot have a quota")))
-        }
-        top => Ok(top),
+fn top_of(flags: &Matches) -> Result<&str> {
+    let top = flags.free[0].as_str();
+    if !path::is_valid(top) || matches!(top.split('/').nth(1), Some("" | "zookeeper")) {
+        let rule = "give a full path such as /app, outside /zookeeper";
+        return Err(Failure::Usage(format!("{top:?} cannot have a quota: {rule}")));
     }
+    Ok(top)
 }
 
-fn read(client: &Client, top: &str, name: &str) -> Result<Option<Figures>, Exit> {
+fn read(client: &Client, top: &str, name: &str) -> Result<Option<Figures>> {
     match client.get_data(&quota::node(top, name)) {
         Err(error) if error.code() == ErrorCode::NoNode => Ok(None),
         outcome => Ok(Some(Figures::parse(&outcome?.0))),
     }
 }
 
-fn require(client: &Client, top: &str, name: &str) -> Result<Figures, Exit> {
-    read(client, top, name)?.ok_or_else(|| Exit::Failed(format!("{} has no quota", Escaped(top))))
+fn require(client: &Client, top: &str, name: &str) -> Result<Figures> {
+    let missing = || Failure::Other(format!("{} has no quota; `setquota` sets one", Escaped(top)));
+    read(client, top, name)?.ok_or_else(missing)
 }
 
-fn set(shell: &mut Shell, flags: &Matches) -> Result<(), Exit> {
+fn set(shell: &mut Shell, flags: &Matches) -> Result {
     let (top, client) = (top_of(flags)?, shell.session.client());
     if !has_limit_flag(flags) {
-        return Err(Exit::Usage("setquota needs -n, -b, -N or -B".into()));
+        return Err(Failure::Usage("setquota needs -n, -b, -N or -B".into()));
     }
     let before = read(&client, top, LIMITS)?;
     let mut limits = before.unwrap_or_default();
     for (flag, limit) in by_flag(&mut limits) {
-        *limit =
-            value::<u64>(flags, flag)?.map(|given| given.min(i64::MAX as u64) as i64).or(*limit);
+        if let Some(given) = number::<u64>(flags, flag)? {
+            *limit = Some(given.try_into().unwrap_or(i64::MAX));
+        }
     }
     if before.is_some() {
         return Ok(client.set_data(&quota::node(top, LIMITS), limits.as_limits()).map(drop)?);
     }
-    client.exists(top)?.ok_or_else(|| Exit::Failed(format!("{}: no such node", Escaped(top))))?;
-    if let Some(other) = overlapping(shell, top)? {
-        return Err(Exit::Failed(format!(
-            "{} has a quota already, and quotas cannot nest",
-            Escaped(other)
-        )));
+    client.exists(top)?.ok_or_else(|| Error::new("exists", top, ErrorCode::NoNode))?;
+    if let Some(other) = overlapping(shell, top)?.map(Escaped) {
+        let why = format!("{other} has a quota, and quotas cannot nest; `delquota` removes one");
+        return Err(Failure::Other(why));
     }
     client.create_with_parents(Create::new(quota::node(top, LIMITS)).data(limits.as_limits()))?;
     client.create(&quota::node(top, STATS), "count=0,bytes=0")?;
@@ -111,7 +106,7 @@ fn set(shell: &mut Shell, flags: &Matches) -> Result<(), Exit> {
 }
 
 /// A subtree above or below `top` that has a quota. ZooKeeper would charge only the inner one.
-fn overlapping(shell: &Shell, top: &str) -> Result<Option<String>, Exit> {
+fn overlapping(shell: &Shell, top: &str) -> Result<Option<String>> {
     let is_within = |inner: &str, outer: &str| {
         inner.strip_prefix(outer).is_some_and(|rest| rest.starts_with('/'))
     };
@@ -126,39 +121,34 @@ fn overlapping(shell: &Shell, top: &str) -> Result<Option<String>, Exit> {
     Ok(None)
 }
 
-fn list(shell: &mut Shell, flags: &Matches) -> Result<(), Exit> {
+fn list(shell: &mut Shell, flags: &Matches) -> Result {
     let (top, client) = (top_of(flags)?, shell.session.client());
     let (limits, stats) = (require(&client, top, LIMITS)?, require(&client, top, STATS)?);
     let lines = [("quota", limits.as_limits()), ("stat", stats.to_string())];
+    let lines = lines.map(|(kind, text)| format!("Output {kind} for {} {text}", Escaped(top)));
+    let soft = json!({ "count": limits.count, "bytes": limits.bytes });
+    let hard = json!({ "count": limits.hard_count, "bytes": limits.hard_bytes });
+    let Figures { count, bytes, .. } = stats;
     shell.out.list(
-        lines.map(|(kind, text)| format!("Output {kind} for {} {text}", Escaped(top))),
-        || {
-            json!({
-                "path": top,
-                "count": stats.count,
-                "bytes": stats.bytes,
-                "soft": { "count": limits.count, "bytes": limits.bytes },
-                "hard": { "count": limits.hard_count, "bytes": limits.hard_bytes },
-            })
-        },
+        lines,
+        || json!({ "path": top, "count": count, "bytes": bytes, "soft": soft, "hard": hard }),
     );
     Ok(())
 }
 
-fn delete(shell: &mut Shell, flags: &Matches) -> Result<(), Exit> {
+fn delete(shell: &mut Shell, flags: &Matches) -> Result {
     let (top, client) = (top_of(flags)?, shell.session.client());
     let mut limits = require(&client, top, LIMITS)?;
     if has_limit_flag(flags) {
-        by_flag(&mut limits)
-            .into_iter()
-            .filter(|(flag, _)| flags.opt_present(flag))
-            .for_each(|(_, limit)| *limit = None);
+        for (flag, limit) in by_flag(&mut limits) {
+            limit.take_if(|_| flags.opt_present(flag));
+        }
         return Ok(client.set_data(&quota::node(top, LIMITS), limits.as_limits()).map(drop)?);
     }
-    let ends = top.rmatch_indices('/').map(|(slash, _)| slash).filter(|&slash| slash > 0);
-    let folders =
-        [top.len()].into_iter().chain(ends).map(|end| format!("{}{}", quota::ROOT, &top[..end]));
-    for path in [LIMITS, STATS].map(|name| quota::node(top, name)).into_iter().chain(folders) {
+    // The nodes that lead to the quota go too, deepest first, unless another quota is below them.
+    let prefixes: Vec<_> = path::prefixes(top, usize::MAX).skip(1).collect();
+    let ancestors = prefixes.iter().rev().map(|prefix| [quota::ROOT, prefix].concat());
+    for path in [LIMITS, STATS].map(|name| quota::node(top, name)).into_iter().chain(ancestors) {
         match client.delete(&path) {
             Err(error) if matches!(error.code(), ErrorCode::NoNode | ErrorCode::NotEmpty) => {}
             outcome => outcome?,

@@ -5,15 +5,14 @@ use base64::engine::general_purpose::STANDARD;
 use getopts::Matches;
 use serde_json::{Value, json};
 
-use super::{Command, one_of, path_or_root};
-use crate::cli::shell::Shell;
-use crate::cli::shell::output::{Output, remark};
-use crate::cli::text::{Escaped, Time};
-use crate::cli::{Exit, json};
+use super::{Command, Flag, Result, Shell, one_of, path_or_root, with};
+use crate::cli::json;
+use crate::cli::shell::output::{Output, notice};
+use crate::cli::text::Time;
 use crate::client::op::{Exists, GetAllChildrenNumber, GetData, GetEphemerals};
-use crate::client::{ErrorCode, Stat, Watcher};
+use crate::client::{Error, ErrorCode, Stat, Watcher};
 
-pub const STAT_FLAG: (&str, &str, &str) = ("s", "", "print the node's stat too");
+pub const STAT_FLAG: Flag = ("s", "", "print the node's stat too");
 
 pub const GET: Command = Command {
     name: "get",
@@ -30,9 +29,9 @@ pub const GET: Command = Command {
     run: get,
 };
 
-fn get(shell: &mut Shell, flags: &Matches) -> Result<(), Exit> {
+fn get(shell: &mut Shell, flags: &Matches) -> Result {
     let (path, encoding) = (&flags.free[0], one_of(flags, &["b", "x"])?);
-    let read = shell.watcher_if_asked(flags).iter().fold(GetData::new(path), GetData::watch);
+    let read = with(GetData::new(path), shell.watcher_if_asked(flags).as_ref(), GetData::watch);
     let (data, stat) = shell.session.run(read)?;
     let out = &mut shell.out;
     match encoding {
@@ -70,17 +69,23 @@ pub const STAT: Command = Command {
     },
 };
 
-pub fn print_stat_of(shell: &mut Shell, path: &str, watcher: Option<Watcher>) -> Result<(), Exit> {
-    let missing = || format!("stat {}: {}", Escaped(path), ErrorCode::NoNode);
-    match shell.session.run(watcher.iter().fold(Exists::new(path), Exists::watch))? {
+pub fn print_stat_of(shell: &mut Shell, path: &str, watcher: Option<Watcher>) -> Result {
+    match shell.session.run(with(Exists::new(path), watcher.as_ref(), Exists::watch))? {
         Some(stat) => shell.out.print(|| stat_text(stat), || stat_json(path, stat)),
-        None if watcher.is_some() => remark(missing() + "; watching for it"),
-        None => return Err(Exit::Failed(missing())),
+        None if watcher.is_some() => notice(format!("stat {path}: no such node; watching for it")),
+        None => return Err(Error::new("exists", path, ErrorCode::NoNode).into()),
     }
     Ok(())
 }
 
-/// A JSON result has the stat in any case.
+/// Prints the result of a write that changed an existing node.
+pub fn print_written(out: &mut Output, flags: &Matches, path: &str, stat: Stat) {
+    if out.is_json() || flags.opt_present("s") {
+        out.print(|| stat_text(stat), || stat_json(path, stat));
+    }
+}
+
+/// Prints the stat for `-s`, except in JSON, where the result already holds it.
 pub fn print_stat_if_asked(out: &mut Output, flags: &Matches, stat: Stat) {
     if flags.opt_present("s") && !out.is_json() {
         out.line(stat_text(stat));
@@ -91,7 +96,7 @@ pub fn stat_json(path: &str, stat: Stat) -> Value {
     json!({ "path": path, "stat": json::stat(stat) })
 }
 
-/// With zkCli's names, which scripts search for.
+/// Formats a stat with zkCli's names, which scripts search for.
 fn stat_text(stat: Stat) -> String {
     let Stat { czxid, mzxid, pzxid, version, cversion, aversion, .. } = stat;
     let Stat { ephemeral_owner, data_length, num_children, .. } = stat;

@@ -1,10 +1,8 @@
-//! Commands that set and remove lasting watches.
+//! Commands that set persistent watches, and remove watches of any kind.
 
 use getopts::Matches;
 
-use super::{Command, one_of};
-use crate::cli::Exit;
-use crate::cli::shell::Shell;
+use super::{Command, Failure, Result, Shell, one_of};
 use crate::client::WatchKind;
 use crate::client::op::{AddWatch, RemoveWatches};
 
@@ -19,12 +17,12 @@ pub const ADD_WATCH: Command = Command {
     run: add_watch,
 };
 
-fn add_watch(shell: &mut Shell, flags: &Matches) -> Result<(), Exit> {
+fn add_watch(shell: &mut Shell, flags: &Matches) -> Result {
     let (path, watcher) = (&flags.free[0], shell.session.watcher());
     let watch = match flags.opt_str("m").map(|mode| mode.to_ascii_uppercase()).as_deref() {
         None | Some("PERSISTENT_RECURSIVE") => AddWatch::recursive(path, watcher),
         Some("PERSISTENT") => AddWatch::persistent(path, watcher),
-        Some(_) => return Err(Exit::Usage("-m is PERSISTENT or PERSISTENT_RECURSIVE".into())),
+        Some(_) => return Err(Failure::Usage("-m is PERSISTENT or PERSISTENT_RECURSIVE".into())),
     };
     shell.events_due = usize::MAX;
     shell.session.run(watch)
@@ -40,13 +38,13 @@ pub const REMOVE_WATCHES: Command = Command {
         ("p", "", "only a persistent one"),
         ("r", "", "only a recursive one"),
         ("a", "", "all of them, which is the default"),
-        ("l", "", "even with no connection, which is always so"),
+        ("l", "", "accepted for zkCli's sake: watches are removed even when offline"),
     ],
     writes: false,
     run: remove_watches,
 };
 
-fn remove_watches(shell: &mut Shell, flags: &Matches) -> Result<(), Exit> {
+fn remove_watches(shell: &mut Shell, flags: &Matches) -> Result {
     let kind = match one_of(flags, &["c", "d", "p", "r", "a"])? {
         Some("c") => WatchKind::Children,
         Some("d") => WatchKind::Data,

@@ -6,15 +6,13 @@ use std::time::Duration;
 use getopts::Matches;
 
 use super::data::{self, BASE64_FLAG, FILE_FLAG};
-use super::read::{STAT_FLAG, print_stat_if_asked, stat_json};
-use super::{Command, acl, one_of, value};
-use crate::cli::Exit;
-use crate::cli::shell::Shell;
+use super::read::{STAT_FLAG, print_written, stat_json};
+use super::{Command, Failure, Flag, Result, Shell, acl, number, one_of, with};
 use crate::cli::shell::walk::{Scope, Walk};
+use crate::client::ErrorCode;
 use crate::client::op::{Create, Created, Delete, SetData};
-use crate::client::{self, ErrorCode};
 
-const VERSION_FLAG: (&str, &str, &str) = ("v", "VERSION", "only if its dataVersion is this");
+const VERSION_FLAG: Flag = ("v", "VERSION", "only if its dataVersion is this");
 
 pub const CREATE: Command = Command {
     name: "create",
@@ -23,9 +21,9 @@ pub const CREATE: Command = Command {
             The ACL is written as for setAcl, and is world:anyone:cdrwa by default.",
     flags: &[
         ("s", "", "append a sequence number to the path"),
-        ("e", "", "ephemeral: it goes when the shell ends"),
-        ("c", "", "container: it goes after its last child"),
-        ("t", "MS", "it goes once childless and unchanged for this long"),
+        ("e", "", "ephemeral: deleted when the shell ends"),
+        ("c", "", "container: deleted after its last child"),
+        ("t", "MS", "deleted once childless and unchanged for this long"),
         ("p", "", "create missing parents too"),
         BASE64_FLAG,
         FILE_FLAG,
@@ -34,12 +32,12 @@ pub const CREATE: Command = Command {
     run: create,
 };
 
-fn create(shell: &mut Shell, flags: &Matches) -> Result<(), Exit> {
+fn create(shell: &mut Shell, flags: &Matches) -> Result {
     let mut create = Create::new(&flags.free[0]);
     create = match one_of(flags, &["e", "c", "t"])? {
         Some("e") => create.ephemeral(),
         Some("c") => create.container(),
-        _ => value(flags, "t")?.map(Duration::from_millis).into_iter().fold(create, Create::ttl),
+        _ => with(create, number(flags, "t")?.map(Duration::from_millis), Create::ttl),
     };
     if flags.opt_present("s") {
         create = create.sequential();
@@ -49,15 +47,19 @@ fn create(shell: &mut Shell, flags: &Matches) -> Result<(), Exit> {
     let data_bytes = data.len();
     create = match rest {
         [] => create.data(data),
-        [acl] => create.data(data).acl(&acl::parse(acl)?),
-        _ => return Err(Exit::Usage("-f cannot go with DATA".into())),
+        [acl] => create.data(data).acl(&acl::parse(acl).map_err(|rule| {
+            Failure::Usage(format!(
+                "the word after DATA is an ACL, so quote DATA that has spaces; {rule}"
+            ))
+        })?),
+        _ => return Err(Failure::Usage("-f cannot go with DATA".into())),
     };
-    let client = shell.session.client();
-    let outcome = match flags.opt_present("p") {
-        true => client.create_with_parents(create),
-        false => shell.session.wait(client.submit(create))?,
+    let outcome = if flags.opt_present("p") {
+        shell.session.client().create_with_parents(create).map_err(Failure::from)
+    } else {
+        shell.session.run(create)
     };
-    let Created { path, stat } = outcome.map_err(|error| explain(error, data_bytes))?;
+    let Created { path, stat } = outcome.map_err(|failure| blame_size(failure, data_bytes))?;
     shell.out.print(|| &path, || stat_json(&path, stat));
     Ok(())
 }
@@ -71,30 +73,27 @@ pub const SET: Command = Command {
     run: set,
 };
 
-fn set(shell: &mut Shell, flags: &Matches) -> Result<(), Exit> {
-    let (path, version) = (&flags.free[0], value(flags, "v")?);
+fn set(shell: &mut Shell, flags: &Matches) -> Result {
+    let (path, version) = (&flags.free[0], number(flags, "v")?);
     let (Some(data), []) = data::take(flags, shell.source)? else {
-        return Err(Exit::Usage("set needs either DATA or -f FILE".into()));
+        return Err(Failure::Usage("set needs either DATA or -f FILE".into()));
     };
     let data_bytes = data.len();
-    let set = version.into_iter().fold(SetData::new(path, data), SetData::if_version);
-    let outcome = shell.session.wait(shell.session.client().submit(set))?;
-    let stat = outcome.map_err(|error| explain(error, data_bytes))?;
-    if shell.out.is_json() {
-        shell.out.json(&stat_json(path, stat));
-    }
-    print_stat_if_asked(&mut shell.out, flags, stat);
+    let outcome = shell.session.run(with(SetData::new(path, data), version, SetData::if_version));
+    let stat = outcome.map_err(|failure| blame_size(failure, data_bytes))?;
+    print_written(&mut shell.out, flags, path, stat);
     Ok(())
 }
 
-/// A server answers a request that is too large by hanging up.
-fn explain(error: client::Error, data_bytes: usize) -> Exit {
-    match error.code() {
-        ErrorCode::ConnectionLoss if data_bytes > 1_000_000 => Exit::Failed(format!(
-            "{error}; {data_bytes} bytes may be more than the server's jute.maxbuffer allows"
-        )),
-        _ => error.into(),
+/// A server closes the connection on a request that is too large, without saying why.
+fn blame_size(failure: Failure, data_bytes: usize) -> Failure {
+    if data_bytes <= 1_000_000 || !failure.has_code(ErrorCode::ConnectionLoss) {
+        return failure;
     }
+    Failure::Other(format!(
+        "the connection was lost: {data_bytes} bytes may be more than the server's \
+         --max-request-size (jute.maxbuffer) allows"
+    ))
 }
 
 pub const DELETE: Command = Command {
@@ -105,7 +104,7 @@ pub const DELETE: Command = Command {
     writes: true,
     run: |shell, flags| {
         let delete = Delete::new(&flags.free[0]);
-        shell.session.run(value(flags, "v")?.into_iter().fold(delete, Delete::if_version))
+        shell.session.run(with(delete, number(flags, "v")?, Delete::if_version))
     },
 };
 
@@ -118,24 +117,29 @@ pub const DELETE_ALL: Command = Command {
     run: delete_all,
 };
 
-/// Unlike the client's own, it goes in batches, so that Ctrl-C can stop it.
-fn delete_all(shell: &mut Shell, flags: &Matches) -> Result<(), Exit> {
-    let (top, batch_size) = (&flags.free[0], value(flags, "b")?.map_or(1000, NonZeroUsize::get));
+/// Unlike `Client::delete_all`, this deletes in batches, so that Ctrl-C can stop it.
+fn delete_all(shell: &mut Shell, flags: &Matches) -> Result {
+    let (top, batch_size) = (&flags.free[0], number(flags, "b")?.map_or(1000, NonZeroUsize::get));
     if top == "/" {
-        return Err(Exit::Failed("the root cannot be deleted".into()));
+        return Err(Failure::Other("the root cannot be deleted; name one of its children".into()));
     }
     let (session, client) = (&shell.session, shell.session.client());
     let (mut walk, mut paths) = (Walk::new(session, top, Scope::default()), Vec::new());
-    // A node that cannot be listed may still be deleted, if it is childless.
     while let Some(node) = walk.next()? {
         paths.push(node.path);
     }
     paths.reverse();
     for batch in paths.chunks(batch_size) {
         let deletes: Vec<_> = batch.iter().map(|path| client.submit(Delete::new(path))).collect();
-        for delete in deletes {
-            match session.wait(delete)? {
-                Err(error) if error.code() == ErrorCode::NoNode => {}
+        for (path, delete) in batch.iter().zip(deletes) {
+            match session.wait(delete) {
+                Err(failure) if failure.has_code(ErrorCode::NoNode) => {}
+                // A node that may not be listed can still be deleted if it is childless. If it is
+                // not, the denied listing is the cause.
+                Err(failure) if failure.has_code(ErrorCode::NotEmpty) => {
+                    let denied = walk.denied.into_iter().find(|error| error.path() == path);
+                    return Err(denied.map_or(failure, Failure::Request));
+                }
                 outcome => outcome?,
             }
         }

@@ -1,4 +1,5 @@
-//! The way out. However the shell ends, its session is closed, so its ephemeral nodes go at once.
+//! Signals and exit. However the shell ends, it closes its session, so that its ephemeral nodes are
+//! deleted at once.
 
 use std::io::{self, Write};
 use std::sync::Arc;
@@ -22,7 +23,8 @@ pub enum Ending {
     Signal(i32),
 }
 
-/// Runs `work` on a thread of its own, since a signal may find it blocked on a pipe or a key.
+/// Runs `work` until it ends or a signal comes, and then closes the session. The work has a thread
+/// of its own, since it may be blocked on a pipe or the keyboard when the signal comes.
 pub fn supervise(
     session: &Session,
     source: Source,
@@ -30,7 +32,7 @@ pub fn supervise(
 ) -> Result<(), Exit> {
     let is_prompt = source == Source::Prompt;
     let terminal_modes = termios::tcgetattr(io::stdin()).ok().filter(|_| is_prompt);
-    // Elsewhere, catching a hang-up would defeat nohup.
+    // SIGHUP is caught only at a prompt. Catching it in a script would defeat nohup.
     let mut signals = Signals::new([SIGINT, SIGTERM].iter().chain(is_prompt.then_some(&SIGHUP)))?;
     let stop_waiting = CloseOnDrop(signals.handle());
     let worker = thread::Builder::new().name("paddock-shell".into()).spawn(move || {
@@ -44,12 +46,12 @@ pub fn supervise(
             None => break worker.join().unwrap_or(Err(Exit::Failed("the shell panicked".into()))),
         }
     };
-    // The line editor gets no chance to do this itself.
+    // After a signal, the line editor gets no chance to restore the terminal itself.
     if let (Ok(Ending::Signal(_)), Some(modes)) = (&ending, terminal_modes) {
         _ = termios::tcsetattr(io::stdin(), SetArg::TCSANOW, &modes);
         _ = writeln!(io::stderr(), "{BRACKETED_PASTE_OFF}");
     }
-    // A silent server holds the close up, so another signal ends the process at once.
+    // An unresponsive server can delay the close, so a second signal ends the process at once.
     for signal in [SIGINT, SIGTERM] {
         register_conditional_default(signal, Arc::new(true.into()))?;
     }
@@ -60,6 +62,7 @@ pub fn supervise(
     Ok(())
 }
 
+/// Wakes the thread that waits for signals when the work ends, even by a panic.
 struct CloseOnDrop(Handle);
 
 impl Drop for CloseOnDrop {
