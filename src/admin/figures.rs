@@ -12,10 +12,10 @@ pub struct Figure {
     pub help: &'static str,
 }
 
-/// Tools parse a whole number as one, so the two are kept apart.
+/// Tools parse some figures as integers, so those must be printed without a fraction.
 #[derive(Clone)]
 pub enum Value {
-    Whole(u64),
+    Integer(u64),
     Real(f64),
     Text(String),
 }
@@ -23,15 +23,15 @@ pub enum Value {
 impl fmt::Display for Value {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Whole(number) => number.fmt(f),
+            Self::Integer(number) => number.fmt(f),
             Self::Real(number) => write!(f, "{number:?}"),
             Self::Text(text) => text.fmt(f),
         }
     }
 }
 
-pub fn whole(name: &'static str, value: impl TryInto<u64>, help: &'static str) -> Figure {
-    Figure { name, value: Value::Whole(value.try_into().unwrap_or(0)), help }
+fn integer(name: &'static str, value: impl TryInto<u64>, help: &'static str) -> Figure {
+    Figure { name, value: Value::Integer(value.try_into().unwrap_or(0)), help }
 }
 
 pub fn of_server(status: &Status) -> Vec<Figure> {
@@ -40,21 +40,21 @@ pub fn of_server(status: &Status) -> Vec<Figure> {
     let help = "Mean time to answer a request, in milliseconds.";
     let mut figures = vec![
         Figure { name: "avg_latency", value: Value::Real(mean), help },
-        whole("max_latency", max, "Longest time to answer a request, in milliseconds."),
-        whole("min_latency", min, "Shortest time to answer a request, in milliseconds."),
-        whole("packets_received", status.traffic.received, "Requests from clients."),
-        whole("packets_sent", status.traffic.sent(), "Replies and notifications to clients."),
-        whole("num_alive_connections", status.connections, "Clients' open connections."),
-        whole("outstanding_requests", status.outstanding, "Requests not yet answered."),
-        whole("znode_count", status.znode_count(), "Nodes, with the root counted twice."),
-        whole("watch_count", status.watches, "Watches set on this server."),
-        whole("ephemerals_count", status.ephemerals, "Ephemeral nodes."),
-        whole("approximate_data_size", status.data_bytes, "Bytes of the nodes' paths and data."),
-        whole("global_sessions", status.sessions, "Open sessions."),
-        whole("local_sessions", 0, "Always zero: every session is global."),
-        whole("open_file_descriptor_count", open_files, "Open file descriptors."),
-        whole("max_file_descriptor_count", max_files, "The limit on file descriptors."),
-        whole("uptime", status.uptime.as_millis(), "Milliseconds since the start."),
+        integer("max_latency", max, "Longest time to answer a request, in milliseconds."),
+        integer("min_latency", min, "Shortest time to answer a request, in milliseconds."),
+        integer("packets_received", status.traffic.received, "Requests from clients."),
+        integer("packets_sent", status.traffic.sent(), "Replies and notifications to clients."),
+        integer("num_alive_connections", status.connections, "Clients' open connections."),
+        integer("outstanding_requests", status.outstanding, "Requests not yet answered."),
+        integer("znode_count", status.znode_count(), "Nodes, with the root counted twice."),
+        integer("watch_count", status.watches, "Watches set on this server."),
+        integer("ephemerals_count", status.ephemerals, "Ephemeral nodes."),
+        integer("approximate_data_size", status.data_bytes, "Bytes of the nodes' paths and data."),
+        integer("global_sessions", status.sessions, "Open sessions."),
+        integer("local_sessions", 0, "Always zero: every session is global."),
+        integer("open_file_descriptor_count", open_files, "Open file descriptors."),
+        integer("max_file_descriptor_count", max_files, "The limit on file descriptors."),
+        integer("uptime", status.uptime.as_millis(), "Milliseconds since the start."),
     ];
     if let Some(ensemble) = &status.ensemble {
         figures.extend(of_member(ensemble));
@@ -68,12 +68,16 @@ pub fn of_server(status: &Status) -> Vec<Figure> {
 fn of_member(ensemble: &EnsembleStatus) -> [Figure; 6] {
     let linked = ensemble.peers.iter().filter(|peer| peer.is_linked).count();
     [
-        whole("quorum_size", ensemble.membership.voters().count(), "Members that vote."),
-        whole("raft_term", ensemble.term, "The current term, which each election raises."),
-        whole("raft_last_index", ensemble.last_index, "The last entry in this member's log."),
-        whole("raft_commit_index", ensemble.commit_index, "The last entry known to be committed."),
-        whole("raft_applied_index", ensemble.applied_index, "The last entry applied."),
-        whole("raft_linked_peers", linked, "Other members that this one has a link with."),
+        integer("quorum_size", ensemble.membership.voters().count(), "Members that vote."),
+        integer("raft_term", ensemble.term, "The current term, which each election raises."),
+        integer("raft_last_index", ensemble.last_index, "The last entry in this member's log."),
+        integer(
+            "raft_commit_index",
+            ensemble.commit_index,
+            "The last entry known to be committed.",
+        ),
+        integer("raft_applied_index", ensemble.applied_index, "The last entry applied."),
+        integer("raft_linked_peers", linked, "Other members that this one has a link with."),
     ]
 }
 
@@ -83,11 +87,11 @@ fn of_leader(status: &Status, ensemble: &EnsembleStatus) -> [Figure; 5] {
         ensemble.peers.iter().filter(|peer| peer.is_synced && peer.is_observer == observers).count()
     };
     [
-        whole("learners", linked, "Followers and observers linked with this leader."),
-        whole("synced_followers", synced(false), "Voters that keep up with this leader."),
-        whole("synced_non_voting_followers", 0, "Always zero: see synced_observers."),
-        whole("synced_observers", synced(true), "Observers that keep up with this leader."),
-        whole("pending_syncs", status.pending_syncs, "This server's unanswered sync requests."),
+        integer("learners", linked, "Followers and observers linked with this leader."),
+        integer("synced_followers", synced(false), "Voters that keep up with this leader."),
+        integer("synced_non_voting_followers", 0, "Always zero: see synced_observers."),
+        integer("synced_observers", synced(true), "Observers that keep up with this leader."),
+        integer("pending_syncs", status.pending_syncs, "This server's unanswered sync requests."),
     ]
 }
 
@@ -101,7 +105,7 @@ pub fn summaries(status: &Status) -> [(&'static str, Histogram, &'static str); 3
     ]
 }
 
-/// All that `mntr` says, without its prefix.
+/// Every name and value that `mntr` prints, without the prefix `zk_`.
 pub fn monitored(status: &Status, mode: Mode) -> Vec<(String, Value)> {
     let mut pairs = vec![
         ("version".into(), Value::Text(full_version())),
@@ -119,8 +123,8 @@ pub fn monitored(status: &Status, mode: Mode) -> Vec<(String, Value)> {
     for (name, times, _) in summaries(status) {
         pairs.extend([
             (format!("avg_{name}"), Value::Real(times.mean_ms())),
-            (format!("cnt_{name}"), Value::Whole(times.count())),
-            (format!("sum_{name}"), Value::Whole(times.total_us / 1000)),
+            (format!("cnt_{name}"), Value::Integer(times.count())),
+            (format!("sum_{name}"), Value::Integer(times.total_us / 1000)),
         ]);
     }
     pairs

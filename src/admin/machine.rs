@@ -1,4 +1,4 @@
-//! What the operating system is asked: the directories' sizes, the descriptors, the environment.
+//! Facts from the operating system: the directories' sizes, file descriptors and the environment.
 
 use std::env::consts::{ARCH, OS};
 use std::fs::{self, Metadata};
@@ -8,11 +8,11 @@ use std::time::UNIX_EPOCH;
 use super::full_version;
 use crate::config::Config;
 
-/// Of the data directory and of the log's, which may be the same.
+/// The sizes of the data directory and of the log directory, which may be the same directory.
 pub fn directory_sizes(config: &Config) -> (u64, u64) {
     let size = |directory: Option<&Path>| {
         let mut bytes = 0;
-        visit_files(directory, 2, &mut |_, file| bytes += file.len());
+        for_each_file(directory, 2, &mut |_, file| bytes += file.len());
         bytes
     };
     let data_bytes = size(config.data_dir.as_deref());
@@ -22,7 +22,7 @@ pub fn directory_sizes(config: &Config) -> (u64, u64) {
 /// When the newest snapshot was written, in seconds since 1970.
 pub fn last_snapshot_secs(config: &Config) -> Option<u64> {
     let mut newest = None;
-    visit_files(config.data_dir.as_deref(), 2, &mut |name, file| {
+    for_each_file(config.data_dir.as_deref(), 2, &mut |name, file| {
         if name.starts_with("snapshot") && !name.ends_with(".tmp") {
             newest = newest.max(file.modified().ok());
         }
@@ -30,19 +30,19 @@ pub fn last_snapshot_secs(config: &Config) -> Option<u64> {
     Some(newest?.duration_since(UNIX_EPOCH).ok()?.as_secs())
 }
 
-/// No deeper than the server's own files lie, since the directory may be somebody's home.
-fn visit_files(directory: Option<&Path>, depth: u8, visit: &mut impl FnMut(&str, &Metadata)) {
-    for entry in directory.and_then(|path| fs::read_dir(path).ok()).into_iter().flatten().flatten()
-    {
+/// Goes only `depth` levels down, since the data directory may be a large one such as a home.
+fn for_each_file(directory: Option<&Path>, depth: u8, visit: &mut impl FnMut(&str, &Metadata)) {
+    let Some(Ok(entries)) = directory.map(fs::read_dir) else { return };
+    for entry in entries.flatten() {
         match fs::metadata(entry.path()) {
             Ok(file) if file.is_file() => visit(&entry.file_name().to_string_lossy(), &file),
-            Ok(_) if depth > 1 => visit_files(Some(&entry.path()), depth - 1, visit),
+            Ok(_) if depth > 1 => for_each_file(Some(&entry.path()), depth - 1, visit),
             _ => {}
         }
     }
 }
 
-/// How many are open, and how many may be.
+/// How many file descriptors are open, and the limit on them.
 pub fn descriptors() -> (u64, u64) {
     // Since 6.2 Linux gives the count as the directory's size, which spares listing it.
     let counted = fs::metadata("/proc/self/fd").map(|list| list.len()).ok().filter(|&n| n > 0);
@@ -51,7 +51,7 @@ pub fn descriptors() -> (u64, u64) {
     (counted.unwrap_or_else(listed), limit.min(i64::MAX as u64))
 }
 
-/// Never the process's variables, which is where secrets are passed.
+/// What `envi` shows. It leaves out the environment variables, which may hold secrets.
 pub fn environment() -> Vec<(&'static str, String)> {
     let kernel = |name: &str| {
         let text = fs::read_to_string(Path::new("/proc/sys/kernel").join(name));

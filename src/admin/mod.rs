@@ -13,10 +13,10 @@ mod words;
 pub use web::{Backend, Caller, Denial, Reader};
 pub use words::start_words;
 
-/// Tools choose features by the ZooKeeper release at the front.
+/// Tools decide which features to use by the ZooKeeper release at the start of this.
 pub const VERSION: &str = concat!("3.9.6-paddock-", env!("CARGO_PKG_VERSION"));
 
-/// Tools know it by heart.
+/// ZooKeeper's exact words, which tools match on.
 const NOT_SERVING: &str = "This ZooKeeper instance is not currently serving requests";
 
 /// Parsers want a build date after the version. A fixed one keeps builds reproducible.

@@ -4,7 +4,7 @@ use std::path::{self, PathBuf};
 
 use crate::config::Config;
 
-pub struct Shown {
+pub struct ShownSettings {
     pub client_port: i32,
     pub secure_client_port: i32,
     pub data_dir: String,
@@ -16,7 +16,7 @@ pub struct Shown {
     pub server_id: u32,
 }
 
-impl Shown {
+impl ShownSettings {
     pub fn of(config: &Config) -> Self {
         let files_in = |directory: Option<&PathBuf>| {
             let files = directory.and_then(|it| path::absolute(it.join("version-2")).ok());

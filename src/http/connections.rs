@@ -1,4 +1,5 @@
-//! Each connection's requests, one after another, and its responses, no faster than it reads.
+//! The connections of one port. Each one's requests are answered in order, and its responses are
+//! produced no faster than it reads them.
 
 use std::collections::BTreeMap;
 use std::mem::{self, MaybeUninit};
@@ -13,18 +14,18 @@ use super::{Body, Deferred, Request, Response};
 use crate::net::{BufferPool, Command, Commands, ConnectionId, Event, FLUSH_REPORT_BYTES};
 use crate::tls::Names;
 
-/// From a request's first byte to its last.
+/// The longest time from a request's first byte to its last.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 /// A body that may be longer than this takes as long as it needs, so long as it keeps coming.
 const MAX_TIMED_BODY_BYTES: usize = 64 << 20;
-/// Between requests, and for a reader that takes nothing.
+/// The longest silence between requests, or from a client that is not reading its response.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
 /// How far a response may run ahead of its reader.
 const MAX_UNFLUSHED_BYTES: usize = 4 * FLUSH_REPORT_BYTES;
 const REQUESTS_PER_TURN: usize = 64;
 
 pub trait Handler {
-    /// The longest body that the request may have. Or its refusal, which spares reading the body.
+    /// Judges a request by its head. Returns the longest body that it may have, or a refusal.
     fn admit(&self, request: &Request) -> Result<usize, Response>;
 
     fn respond(&mut self, id: ConnectionId, request: &Request) -> Outcome;
@@ -36,13 +37,14 @@ pub enum Outcome {
     Answered(Response),
     /// The request is left to [`Connections::take_deferred`].
     Deferred,
-    /// The handler has all that it needs to answer later.
+    /// The handler keeps what it needs of the request, and will answer later.
     Promised,
 }
 
 /// How many requests were refused in a way that ends their connection, by status.
 pub type Refusals = BTreeMap<u16, u64>;
 
+#[derive(Default)]
 pub struct Connections {
     open: BTreeMap<ConnectionId, Connection>,
     max_open: usize,
@@ -61,7 +63,7 @@ struct Connection {
     certificate: Option<Arc<Names>>,
     input: Vec<u8>,
     has_input_ended: bool,
-    /// Received, and not yet made room for again.
+    /// Input that the poll thread has not yet been told is consumed.
     uncredited_bytes: usize,
     /// The head of a request whose body is still coming.
     unfinished: Option<(Vec<u8>, BodyReader)>,
@@ -70,11 +72,10 @@ struct Connection {
     /// A request that is to be answered later, until it is handed on.
     deferred: Option<Deferred>,
     /// How that request is to be answered, until it is.
-    awaited: Option<Manner>,
+    awaited: Option<ResponseMode>,
     /// Its answer, until the next turn.
-    answer: Option<(Response, Manner)>,
-    /// The body being sent, with the piece and the offset in it that come next.
-    sending: Option<(Body, usize, usize)>,
+    answer: Option<(Response, ResponseMode)>,
+    sending: Option<Sending>,
     unflushed_bytes: usize,
     is_closing: bool,
     /// The status that it was refused with, until that is counted.
@@ -82,9 +83,16 @@ struct Connection {
     last_active: Instant,
 }
 
-/// What a request asks of the form of its response.
+/// A body that is being sent, with the piece and the offset in it that come next.
+struct Sending {
+    body: Body,
+    piece: usize,
+    offset: usize,
+}
+
+/// What a request asks of its response: the `Connection` field, and whether to send the body.
 #[derive(Clone, Copy)]
-struct Manner {
+struct ResponseMode {
     connection: Option<&'static str>,
     has_body: bool,
 }
@@ -95,7 +103,7 @@ enum Pause {
     NeedsInput,
     NeedsRoom,
     NeedsAnswer,
-    HadItsShare,
+    Yielded,
     Finished,
 }
 
@@ -103,17 +111,7 @@ impl Connections {
     /// They may take one part in `parts` of the process's descriptors, which ZooKeeper needs too.
     pub fn with_share(parts: u64) -> Self {
         let descriptors = rlimit::Resource::NOFILE.get_soft().unwrap_or(u64::MAX);
-        let (open, refused, long_sender, scheduled, deferred, pool) = Default::default();
-        Self {
-            open,
-            max_open: (descriptors / parts) as usize,
-            refused,
-            long_sender,
-            scheduled,
-            deferred,
-            pool,
-            refusals: Refusals::new(),
-        }
+        Self { max_open: (descriptors / parts) as usize, ..Self::default() }
     }
 
     pub fn is_idle(&self) -> bool {
@@ -160,16 +158,16 @@ impl Connections {
         for id in ids {
             let other =
                 self.long_sender.filter(|&other| other != id).and_then(|id| self.open.get(&id));
-            let is_taken = other.is_some_and(Connection::has_long_body);
+            let is_upload_under_way = other.is_some_and(Connection::has_long_body);
             let Some(connection) = self.open.get_mut(&id) else { continue };
             let (input, mut bytes) = (mem::take(&mut connection.input), self.pool.take());
             let mut pause = connection.serve(&input, handler, &mut bytes, now);
             self.pool.give(input);
-            if connection.has_long_body() && is_taken {
+            if connection.has_long_body() && is_upload_under_way {
                 connection.unfinished = None;
                 connection
                     .refuse(Response::refusal(503, "another upload is under way"), &mut bytes);
-                pause = Pause::HadItsShare;
+                pause = Pause::Yielded;
             } else if connection.has_long_body() {
                 self.long_sender = Some(id);
             }
@@ -179,15 +177,15 @@ impl Connections {
             connection.unflushed_bytes += bytes.len();
             self.deferred.extend(connection.deferred.take().map(|request| (id, request)));
             // Only a connection that waits for input gets more, which bounds what it holds.
-            let is_hungry = pause == Pause::NeedsInput;
+            let needs_input = pause == Pause::NeedsInput;
             let consumed_bytes =
-                if is_hungry { mem::take(&mut connection.uncredited_bytes) } else { 0 };
+                if needs_input { mem::take(&mut connection.uncredited_bytes) } else { 0 };
             if bytes.len() + consumed_bytes > 0 {
                 commands.push((id, Command::Send { bytes, consumed_bytes }));
             }
             match pause {
                 Pause::NeedsInput | Pause::NeedsRoom | Pause::NeedsAnswer => {}
-                Pause::HadItsShare => self.scheduled.push(id),
+                Pause::Yielded => self.scheduled.push(id),
                 Pause::Finished => {
                     self.open.remove(&id);
                     commands.push((id, Command::Close));
@@ -203,7 +201,7 @@ impl Connections {
 
     pub fn answer(&mut self, id: ConnectionId, response: Response, now: Instant) {
         if let Some(connection) = self.open.get_mut(&id) {
-            connection.answer = connection.awaited.take().map(|manner| (response, manner));
+            connection.answer = connection.awaited.take().map(|mode| (response, mode));
             connection.last_active = now;
             self.scheduled.push(id);
         }
@@ -271,7 +269,7 @@ impl Connection {
         }
     }
 
-    /// Keeps what it leaves of `input`.
+    /// Answers requests from `input` until something stops it. Keeps the unread rest in `self.input`.
     fn serve(
         &mut self,
         mut input: &[u8],
@@ -280,8 +278,8 @@ impl Connection {
         now: Instant,
     ) -> Pause {
         let mut share = 0..REQUESTS_PER_TURN;
-        if let Some((response, manner)) = self.answer.take() {
-            self.begin_response(response, manner, out);
+        if let Some((response, mode)) = self.answer.take() {
+            self.begin_response(response, mode, out);
         }
         let pause = loop {
             self.send_body(out);
@@ -292,7 +290,7 @@ impl Connection {
             } else if self.unflushed_bytes + out.len() >= MAX_UNFLUSHED_BYTES {
                 break Pause::NeedsRoom;
             } else if share.next().is_none() {
-                break Pause::HadItsShare;
+                break Pause::Yielded;
             }
             match self.answer_next(&mut input, handler, out) {
                 Ok(true) => self.request_began = None,
@@ -340,11 +338,11 @@ impl Connection {
             return Ok(false);
         }
         request.body = &reader.body;
-        let manner =
-            Manner { connection: request.connection(), has_body: request.method != "HEAD" };
+        let mode =
+            ResponseMode { connection: request.connection(), has_body: request.method != "HEAD" };
         match handler.respond(self.id, &request) {
-            Outcome::Answered(response) => self.begin_response(response, manner, out),
-            Outcome::Promised => self.awaited = Some(manner),
+            Outcome::Answered(response) => self.begin_response(response, mode, out),
+            Outcome::Promised => self.awaited = Some(mode),
             Outcome::Deferred => {
                 let (peer, head) = (self.peer, bytes[..length].to_vec());
                 self.deferred = Some(Deferred {
@@ -353,17 +351,18 @@ impl Connection {
                     head,
                     body: reader.body,
                 });
-                self.awaited = Some(manner);
+                self.awaited = Some(mode);
             }
         }
         Ok(true)
     }
 
-    fn begin_response(&mut self, mut response: Response, manner: Manner, out: &mut Vec<u8>) {
-        response.headers.extend(manner.connection.map(|value| ("Connection", value)));
+    fn begin_response(&mut self, mut response: Response, mode: ResponseMode, out: &mut Vec<u8>) {
+        response.headers.extend(mode.connection.map(|value| ("Connection", value)));
         response.write_head(out);
-        self.is_closing = manner.connection == Some("close");
-        self.sending = manner.has_body.then_some((response.body, 0, 0));
+        self.is_closing = mode.connection == Some("close");
+        self.sending =
+            mode.has_body.then_some(Sending { body: response.body, piece: 0, offset: 0 });
     }
 
     /// Where the next request would begin is no longer known, so the connection ends.
@@ -373,18 +372,20 @@ impl Connection {
         self.uncounted_refusal = Some(refusal.status);
         let refusal = refusal.with("Connection", "close");
         refusal.write_head(out);
-        (self.sending, self.is_closing) = (Some((refusal.body, 0, 0)), true);
+        self.sending = Some(Sending { body: refusal.body, piece: 0, offset: 0 });
+        self.is_closing = true;
     }
 
-    /// Until it is all out, or there is no room.
+    /// Adds to `out` as much of the body as there is room for.
     fn send_body(&mut self, out: &mut Vec<u8>) {
-        while let Some((body, piece, offset)) = &mut self.sending {
+        while let Some(Sending { body, piece, offset }) = &mut self.sending {
             let room = MAX_UNFLUSHED_BYTES.saturating_sub(self.unflushed_bytes + out.len());
             match body.pieces.get(*piece).map(|bytes| &bytes[*offset..]) {
                 None => self.sending = None,
                 Some(rest) if rest.len() <= room => {
                     out.extend_from_slice(rest);
-                    (*piece, *offset) = (*piece + 1, 0);
+                    *piece += 1;
+                    *offset = 0;
                 }
                 Some(rest) => {
                     out.extend_from_slice(&rest[..room]);

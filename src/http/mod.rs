@@ -1,4 +1,6 @@
 //! An HTTP/1.1 server over `net`'s events and commands. It touches no socket and no clock.
+//!
+//! A thread runs all its ports through one [`Driver`], and gives each port's routes as a [`Handler`].
 
 mod connections;
 mod driver;

@@ -12,12 +12,12 @@ use crate::tls::Names;
 
 const MAX_HEAD_BYTES: usize = 16 << 10;
 pub const MAX_HEADERS: usize = 100;
-/// Of a chunk's size line, or of the trailers.
+/// The longest line with a chunk's size or a trailer.
 const MAX_LINE_BYTES: usize = 1 << 10;
 
 pub struct Request<'a> {
     pub peer: SocketAddr,
-    /// The caller's, once the port's trust store has vouched for it.
+    /// The names in the caller's certificate, if the port has verified one.
     pub certificate: Option<&'a Names>,
     pub method: &'a str,
     /// Still percent-encoded.
@@ -29,7 +29,7 @@ pub struct Request<'a> {
 }
 
 impl<'a> Request<'a> {
-    /// Gives the request, without its body, and the length of its head, once that is whole.
+    /// Gives the request, without its body, and the length of its head, once the head is complete.
     pub(super) fn parse_head(
         bytes: &'a [u8],
         headers: &'a mut [MaybeUninit<Header<'a>>],
@@ -111,15 +111,14 @@ impl<'a> Request<'a> {
 
     /// The value for the response's `Connection` field, if it needs one.
     pub(super) fn connection(&self) -> Option<&'static str> {
-        match self.is_http_10 {
-            _ if self.header_has("Connection", "close") => Some("close"),
-            true if self.header_has("Connection", "keep-alive") => Some("keep-alive"),
-            true => Some("close"),
-            false => None,
+        if self.header_has("Connection", "close") {
+            return Some("close");
         }
+        let keeps_alive = || self.header_has("Connection", "keep-alive");
+        self.is_http_10.then(|| if keeps_alive() { "keep-alive" } else { "close" })
     }
 
-    /// Anything that a proxy in front might read another way is refused.
+    /// Finds how the body is delimited. Refuses whatever a proxy in front might read another way.
     pub(super) fn body_reader(&self, max_bytes: usize) -> Result<BodyReader, Response> {
         let mut lengths = self.header_items("Content-Length");
         let mut codings = self.header_items("Transfer-Encoding");
@@ -138,7 +137,7 @@ impl<'a> Request<'a> {
                     return Err(Response::refusal(400, "Content-Length is not a number"));
                 }
                 let length = length.parse().ok().filter(|length| *length <= max_bytes);
-                Stage::Whole(length.ok_or_else(|| too_large(max_bytes))?)
+                Stage::Sized(length.ok_or_else(|| too_large(max_bytes))?)
             }
             (Some(_), _) => {
                 return Err(Response::refusal(400, "the request gives conflicting lengths"));
@@ -174,8 +173,8 @@ fn too_large(max_bytes: usize) -> Response {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Stage {
-    /// Each with the bytes that are still to come.
-    Whole(usize),
+    /// Within a body of known length, or within a chunk, with the bytes that are still to come.
+    Sized(usize),
     Chunk(usize),
     ChunkSize,
     ChunkEnd,
@@ -190,15 +189,15 @@ pub struct BodyReader {
 }
 
 impl BodyReader {
-    /// Takes what belongs to the body from the front of `input`. Returns whether it is whole.
+    /// Takes what belongs to the body from the front of `input`. Returns whether it is complete.
     pub fn read(&mut self, input: &mut &[u8]) -> Result<bool, Response> {
         let malformed = || Response::refusal(400, "the body's chunks are malformed");
         loop {
             self.stage = match self.stage {
-                Stage::Done | Stage::Whole(0) => return Ok(true),
+                Stage::Done | Stage::Sized(0) => return Ok(true),
                 Stage::Chunk(0) => Stage::ChunkEnd,
                 _ if input.is_empty() => return Ok(false),
-                Stage::Whole(rest) => Stage::Whole(self.copy(input, rest)),
+                Stage::Sized(rest) => Stage::Sized(self.copy(input, rest)),
                 Stage::Chunk(rest) => Stage::Chunk(self.copy(input, rest)),
                 stage => {
                     let Some(line) = take_line(input).ok_or_else(malformed)? else {
@@ -237,7 +236,7 @@ impl BodyReader {
     }
 }
 
-/// `None` if the line is too long, and `Some(None)` if it is not whole yet.
+/// `None` if the line is too long, and `Some(None)` if it is not complete yet.
 fn take_line<'a>(input: &mut &'a [u8]) -> Option<Option<&'a [u8]>> {
     match input.iter().take(MAX_LINE_BYTES).position(|&byte| byte == b'\n') {
         Some(end) => Some(input.split_off(..=end)),

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::sync::Arc;
 
-/// In shared pieces, so that a thousand readers of one large document cost one copy of it.
+/// A body in shared pieces, so that a thousand readers of one large document cost one copy of it.
 #[derive(Clone, Default)]
 pub struct Body {
     pub pieces: Arc<[Arc<[u8]>]>,

@@ -38,7 +38,7 @@ const ASSETS: [(&str, &str, &str); 12] = [
 
 const MAX_SEARCH_CHARACTERS: usize = 200;
 
-/// An error is a response too.
+/// The JSON to send, or a refusal.
 type Answer = Result<Value, Response>;
 
 pub fn respond(request: &Request, caller: &Caller, backend: &Backend) -> Response {
@@ -108,7 +108,7 @@ fn forbidden(message: &str) -> Response {
     refusal(403, "privilege", message)
 }
 
-/// Empty if the request has none.
+/// The parameter `name`, trimmed and in lower case. Empty if the request has none.
 fn search_text(request: &Request, name: &str) -> Result<String, Response> {
     let text = request.parameter(name).unwrap_or_default();
     if text.chars().count() > MAX_SEARCH_CHARACTERS {

@@ -40,15 +40,15 @@ fn zookeeper(status: &Status, shows_addresses: bool) -> Value {
     })
 }
 
-/// Only a leader knows how far the others have come.
+/// Only on the leader does it say how far behind the other members are.
 fn ensemble(status: &EnsembleStatus, shows_addresses: bool) -> Value {
     let members = status.membership.members.iter().map(|(&id, member)| {
         let peer = status.peers.iter().find(|peer| peer.id == id);
-        let role = match member.is_observer {
-            _ if status.leader == Some(id) => "leader",
-            true => "observer",
-            false if status.leader.is_some() => "follower",
-            false => "voter",
+        let role = match status.leader {
+            Some(leader) if leader == id => "leader",
+            _ if member.is_observer => "observer",
+            Some(_) => "follower",
+            None => "voter",
         };
         let matched = peer.and_then(|peer| peer.matched_index);
         json!({

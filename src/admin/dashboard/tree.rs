@@ -13,7 +13,7 @@ use crate::http::Request;
 use crate::protocol::{AclEntry, Perms, path, user_name};
 
 const PAGE_CHILDREN: usize = 100;
-/// More children come in the tree's own order, in which a page needs no look at the others.
+/// Above this, children are listed unsorted, so that a page does not have to read them all.
 const MAX_SORTED_CHILDREN: u32 = 5_000;
 /// A page ends early once it holds this much of names, or once a filter has read that much.
 const MAX_PAGE_NAME_BYTES: usize = 64 << 10;
@@ -29,7 +29,7 @@ const PERMISSIONS: [(Perms, &str); 5] = [
     (Perms::ADMIN, "admin"),
 ];
 
-struct Question {
+struct NodeQuery {
     path: String,
     /// In lower case.
     filter: String,
@@ -44,28 +44,28 @@ pub fn answer(request: &Request, caller: &Caller, backend: &Backend) -> Answer {
         Denial::WrongKey(why) => refusal(403, "wrongKey", &why),
         Denial::Other(why) => forbidden(&why),
     })?;
-    let question = Question {
+    let query = NodeQuery {
         path: request.parameter("path").map_or(path::ROOT.into(), Into::into),
         filter: search_text(request, "filter")?,
         from: request.parameter("from").unwrap_or_default().into(),
         reader: caller.reader(),
     };
-    if !path::is_valid(&question.path) || question.from.contains('/') {
+    if !path::is_valid(&query.path) || query.from.contains('/') {
         return Err(refusal(400, "request", "ZooKeeper allows no such path"));
     }
     // A member that is cut off would show an old tree as the present one.
     if backend.status()?.mode.is_none() {
         return Err(refusal(503, "service", "this member is not serving"));
     }
-    backend.with_database(move |database| question.look(database.tree()))?
+    backend.with_database(move |database| query.run(database.tree()))?
 }
 
-impl Question {
+impl NodeQuery {
     fn may_read(&self, node: &Node) -> bool {
         self.reader.may_read(&node.acl)
     }
 
-    fn look(&self, tree: &DataTree) -> Answer {
+    fn run(&self, tree: &DataTree) -> Answer {
         let node = tree.get(&self.path);
         let node = node.ok_or_else(|| refusal(404, "missing", "there is no such node"))?;
         if !self.may_read(node) {
@@ -108,13 +108,13 @@ impl Question {
     }
 
     fn sorted_children<'a>(&self, tree: &'a DataTree, parent: &Node) -> Vec<&'a Node> {
-        let is_due = |child: &&Node| child.name() >= self.from.as_bytes();
-        let mut children: Vec<_> = tree.children(parent).filter(is_due).collect();
+        let is_on_page_or_later = |child: &&Node| child.name() >= self.from.as_bytes();
+        let mut children: Vec<_> = tree.children(parent).filter(is_on_page_or_later).collect();
         children.sort_unstable_by_key(|child| child.name());
         children
     }
 
-    /// With the name that the next page begins at.
+    /// Returns one page of children, and the name that the next page begins at.
     fn page<'a>(
         &self,
         tree: &DataTree,
@@ -138,7 +138,7 @@ impl Question {
         (page, None)
     }
 
-    /// The name is the parent's to tell. The rest is what `exists` would refuse.
+    /// Whoever may read the parent may list names. All else needs the right to read the child.
     fn child(&self, tree: &DataTree, child: &Node, name: &str) -> Value {
         if !self.may_read(child) {
             return json!({"name": name, "isReadable": false});
@@ -162,7 +162,7 @@ fn kind(lifetime: Lifetime) -> &'static str {
     }
 }
 
-/// Without a digest's hash, from which a password can be guessed.
+/// Leaves out a digest's hash, from which a password can be guessed.
 fn acl_entry(entry: AclEntry) -> Value {
     let id = String::from_utf8_lossy(entry.id);
     let id = if entry.scheme == "digest" { user_name(&id) } else { &id };

@@ -21,9 +21,9 @@ use crate::storage;
 const SNAPSHOT: &str = "snapshot";
 const RESTORE: &str = "restore";
 
-/// It is held in memory, beside both the old data and the new.
+/// The uploaded snapshot is held in memory, beside both the old tree and the new one.
 const MAX_RESTORE_BYTES: usize = 2 << 30;
-const SNAPSHOT_PATIENCE: Duration = Duration::from_secs(300);
+const SNAPSHOT_TIMEOUT: Duration = Duration::from_secs(300);
 
 /// When each command last began.
 #[derive(Default)]
@@ -44,16 +44,16 @@ pub fn admit_restore(
     admit(RESTORE, config.admin.allows_restore && config.zookeeper, request, caller)?;
     let why_not = "a member cannot be restored, since it would no longer agree with the others; \
                    restore a single server, and found a new ensemble on its data";
-    match config.ensemble {
-        Some(_) => Err(failure(409, RESTORE, why_not)),
-        None => Ok(MAX_RESTORE_BYTES),
+    if config.ensemble.is_some() {
+        return Err(failure(409, RESTORE, why_not));
     }
+    Ok(MAX_RESTORE_BYTES)
 }
 
-/// Both commands pass over every ACL, so no right that an ACL can give is enough.
+/// Both commands bypass every ACL, so only the super user may run them.
 fn admit(name: &str, is_allowed: bool, request: &Request, caller: &Caller) -> Result<(), Response> {
     if let Err(why) = caller.check_super_user() {
-        // ZooKeeper's statuses.
+        // ZooKeeper chooses between the two statuses in the same way.
         let status = if request.header("Authorization").is_none() { 401 } else { 403 };
         return Err(failure(status, name, &why));
     }
@@ -69,15 +69,10 @@ fn begin(name: &str, last_use: &Mutex<Option<Instant>>, backend: &Backend) -> Re
         return Err(failure(503, name, NOT_SERVING));
     }
     let mut last_use = lock(last_use);
-    if last_use
-        .zip(backend.config.admin.backup_interval)
-        .is_some_and(|(at, gap)| at.elapsed() < gap)
-    {
-        return Err(failure(
-            429,
-            name,
-            "admin.rateLimiterIntervalInMS has not passed since the last",
-        ));
+    let interval = backend.config.admin.backup_interval.unwrap_or_default();
+    if last_use.is_some_and(|began| began.elapsed() < interval) {
+        let why = format!("admin.rateLimiterIntervalInMS has not passed since the last {name}");
+        return Err(failure(429, name, &why));
     }
     *last_use = Some(Instant::now());
     Ok(())
@@ -103,7 +98,7 @@ pub fn snapshot(request: &Request, backend: &Backend) -> Result<Response, Respon
     Ok(response)
 }
 
-/// The zxid and the size of one that holds all that is applied now.
+/// Waits for a snapshot file that holds all that is applied now, and returns its zxid and size.
 fn snapshot_on_disk(backend: &Backend) -> Result<(Zxid, u64), Response> {
     if backend.config.data_dir.is_none() {
         return Err(failure(409, SNAPSHOT, "there is no data directory, so it must be streamed"));
@@ -113,7 +108,7 @@ fn snapshot_on_disk(backend: &Backend) -> Result<(Zxid, u64), Response> {
         server.worker.database().last_applied()
     })?;
     let started = Instant::now();
-    while started.elapsed() < SNAPSHOT_PATIENCE && !backend.is_stopping.load(Ordering::Relaxed) {
+    while started.elapsed() < SNAPSHOT_TIMEOUT && !backend.is_stopping.load(Ordering::Relaxed) {
         match backend.status()?.last_snapshot {
             Some((zxid, bytes)) if zxid >= wanted => return Ok((zxid, bytes)),
             _ => thread::sleep(Duration::from_millis(50)),
@@ -135,7 +130,7 @@ pub fn restore(request: &Request, backend: &Backend) -> Result<Response, Respons
         database.skip_past(server.worker.database().last_prepared());
         server.commit.restore(&mut server.worker, database, done);
     }))?;
-    // No time limit: giving up here would not call it off.
+    // There is no timeout, since the restore would go on even if this gave up waiting.
     let zxid = backend.wait(&outcome, Duration::MAX)?.map_err(|why| failure(500, RESTORE, &why))?;
     warn!("{} has restored a snapshot of {nodes} nodes, as zxid {zxid}", request.peer);
     Ok(answer(200, RESTORE, json!({ "last_zxid": zxid.0 })))

@@ -87,12 +87,13 @@ impl<'a> Caller<'a> {
         self.may_see_registry
     }
 
-    /// Even its health and metrics.
+    /// Whether this port shows anything of ZooKeeper, even its health and metrics.
     pub fn may_see_zookeeper(&self) -> bool {
         self.port_refusal.is_none()
     }
 
-    /// Each `check_` method's error says why not, and what to do.
+    /// Whether this port serves ZooKeeper's routes. The error of each `check_` method is a message
+    /// for the caller, with the cause and the remedy.
     pub fn check_port(&self) -> Result<(), String> {
         match self.port_refusal {
             Some(why) => Err(format!("ZooKeeper's routes are only on the admin port, since {why}")),
@@ -113,7 +114,8 @@ impl<'a> Caller<'a> {
         Err(format!("this needs ZooKeeper's super user: {advice}{mistake}"))
     }
 
-    /// For what the four-letter word `word` shows. As on the client port, that needs no login.
+    /// Whether it may see what the four-letter word `word` shows. As on the client port, that needs
+    /// no login.
     pub fn check_word(&self, word: &str) -> Result<(), String> {
         let unlisted = format!("4lw.commands.whitelist does not list {word}");
         self.unless_super_user((!is_whitelisted(word, self.config)).then_some(&*unlisted))?;
@@ -142,7 +144,7 @@ impl<'a> Caller<'a> {
         Err(format!("ZooKeeper's clients must log in, so {advice}{mistake}"))
     }
 
-    /// A verified login does as well as the key.
+    /// Whether it has the dashboard's key, or a login that the server has verified.
     fn check_key(&self) -> Result<(), String> {
         let why = match self.key {
             _ if self.identities.is_super_user || is_verified(&self.identities) => return Ok(()),
@@ -158,7 +160,7 @@ impl<'a> Caller<'a> {
         ))
     }
 
-    /// The end of a refusal that a SASL login might have avoided.
+    /// A hint to append to a refusal, if the caller sent a password that was no SASL login.
     fn sasl_mistake(&self) -> &'static str {
         let has_sasl = self.identities.proven.iter().any(|identity| identity.scheme == "sasl");
         if self.has_sent_password && !has_sasl {
@@ -168,8 +170,8 @@ impl<'a> Caller<'a> {
         }
     }
 
-    /// For the members' addresses, which a client finds in `conf` and in `/zookeeper/config`. The
-    /// outer error is the worker's.
+    /// Whether it may see the members' addresses, which a client would find in `conf` or in
+    /// `/zookeeper/config`. The outer error means that the worker did not answer.
     pub fn check_members(&self, backend: &Backend) -> Result<Result<(), String>, Response> {
         if self.check_word("conf").is_ok() {
             return Ok(Ok(()));
@@ -182,7 +184,7 @@ impl<'a> Caller<'a> {
         Ok(self.check_login().and(self.check_connection()).and(self.unless_super_user(hidden)))
     }
 
-    /// For nodes, on any port. ACLs apply besides.
+    /// Whether it may browse the tree. Each node's ACL applies as well.
     pub fn check_browsing(&self) -> Result<(), Denial> {
         self.check_port().and(self.check_login()).map_err(Denial::Other)?;
         let denial = if self.key == OfferedKey::Wrong { Denial::WrongKey } else { Denial::NoKey };
@@ -256,13 +258,15 @@ fn is_verified(identities: &Identities) -> bool {
     identities.proven.iter().any(|identity| identity.scheme != "digest")
 }
 
-/// A guess from addresses, which is never enough to show a node.
+/// Guesses from addresses whether the caller could reach `client_port`. A guess is never enough to
+/// show a node.
 fn seems_reachable(client_port: &Endpoint, request: &Request, here: &Endpoint) -> bool {
     let is_relayed = here.ip.is_loopback() && !origin::seems_local(request);
     client_port.is_reachable_like(here, request.peer.ip())
         && (client_port.ip.is_unspecified() || !is_relayed)
 }
 
+/// Why the caller could not connect to any client port, if it could not.
 fn connection_refusal(
     here: &Endpoint,
     reaches: impl Fn(&Endpoint) -> bool,
@@ -284,7 +288,7 @@ fn connection_refusal(
     Some(refusal)
 }
 
-/// What the `admin.*` settings ask for and Eureka's port does not give.
+/// A protection that the `admin.*` settings ask for and Eureka's port lacks, if there is one.
 pub(super) fn weaker_than_admin_port(
     here: &Endpoint,
     peer: IpAddr,

@@ -13,7 +13,7 @@ pub struct Endpoint<'a> {
     /// Whether it speaks nothing but TLS.
     pub is_encrypted: bool,
     pub needs_certificate: bool,
-    /// What callers' certificates are checked with, if it asks for them.
+    /// The store that callers' certificates are checked against, if the port asks for them.
     trust_store: Option<&'a Path>,
 }
 
@@ -54,7 +54,7 @@ impl<'a> Endpoint<'a> {
         None
     }
 
-    /// As the `admin.*` settings describe it, even if it is not open.
+    /// The admin port as the `admin.*` settings describe it, even if it is not open.
     pub fn admin(Config { admin, tls, .. }: &'a Config) -> Self {
         let needs_certificate = tls.admin_needs_certificate;
         Self {
@@ -65,7 +65,7 @@ impl<'a> Endpoint<'a> {
         }
     }
 
-    /// The ways in for ZooKeeper's clients. A unified port counts as two.
+    /// The ports for ZooKeeper's clients. One that takes both plain and TLS connections counts as two.
     pub fn client_ports(config: &'a Config) -> impl Iterator<Item = Self> {
         let (tls, ip) = (&config.tls, config.address.ip());
         let plain = tls.has_plain_port().then_some(Self::plain(ip));

@@ -1,4 +1,4 @@
-//! The dashboard's key, which stands for being able to reach the client port.
+//! The dashboard's key. A request that has it is treated as if it could reach the client port.
 //!
 //! A proxy or a firewall can publish an HTTP port without the client port, and nothing in a request
 //! shows that. So the server gives a random key to whoever starts it.

@@ -16,13 +16,13 @@ use crate::secrecy::is_same_secret;
 /// The dashboard's field, since `Authorization` may be taken by Eureka's password.
 const OWN_FIELD: &str = "X-ZooKeeper-Auth";
 
-/// The scheme, in lower case, and the rest.
+/// Splits a field's value into its scheme, in lower case, and its credentials.
 fn split(offer: &str) -> (String, &str) {
     let (scheme, rest) = offer.split_once(' ').unwrap_or((offer, ""));
     (scheme.to_ascii_lowercase(), rest.trim_start())
 }
 
-/// Each field is taken whole, since a password may hold a comma.
+/// The scheme and credentials of each field with this name. Fields are not split at commas, since a password may hold a comma.
 fn offers<'a>(
     request: &Request<'a>,
     name: &'static str,
@@ -96,7 +96,7 @@ pub fn required_login_advice(config: &Config) -> String {
     format!("send {}", ways.join(" or "))
 }
 
-/// How to log in as the super user, or to get one. It names no user.
+/// How to log in as the super user, or how to set one up. It reveals no user's name.
 pub fn super_user_advice(config: &Config) -> String {
     let auth = &config.auth;
     let mut ways = Vec::new();

@@ -68,7 +68,9 @@ impl Page {
         ] {
             self.histogram(name, times, help);
         }
-        status.ensemble.iter().for_each(|ensemble| self.ensemble(ensemble));
+        if let Some(ensemble) = &status.ensemble {
+            self.ensemble(ensemble);
+        }
     }
 
     fn ensemble(&mut self, ensemble: &EnsembleStatus) {

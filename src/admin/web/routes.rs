@@ -9,7 +9,7 @@ const MAX_BODY_BYTES: usize = 4 << 10;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Port {
-    /// The HTTP port, which Eureka is on too.
+    /// Eureka's port, which the admin routes share.
     Shared,
     /// `admin.serverPort`.
     Commands,
@@ -48,12 +48,12 @@ impl<'a> Route<'a> {
         }
     }
 
-    /// Whether its time grows with the data.
+    /// Whether the time to answer grows with the amount of data.
     pub fn is_long(&self) -> bool {
         matches!(self, Self::Snapshot | Self::Restore)
     }
 
-    /// The longest body that the request may have.
+    /// Refuses the request, or returns the longest body that it may have.
     pub fn admit(
         &self,
         request: &Request,
@@ -64,7 +64,7 @@ impl<'a> Route<'a> {
             Err(Response::refusal(405, "the route does not take this method")
                 .with("Allow", allowed))
         };
-        // These two leave out ZooKeeper's part themselves, since they have Eureka's too.
+        // The dashboard and the metrics show Eureka too, so they hide only their ZooKeeper part.
         if !matches!(self, Self::Dashboard | Self::Metrics) {
             caller.check_port().map_err(|why| Response::refusal(403, &why))?;
         }
@@ -80,7 +80,7 @@ impl<'a> Route<'a> {
         }
     }
 
-    /// For a request that has been admitted.
+    /// Answers a request that [`Self::admit`] has let through.
     pub fn respond(
         &self,
         request: &Request,

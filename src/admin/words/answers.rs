@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::{self, Display, Write};
 use std::time::{Duration, UNIX_EPOCH};
 
-use crate::admin::settings::Shown;
+use crate::admin::settings::ShownSettings;
 use crate::admin::{NOT_SERVING, figures, full_version, machine};
 use crate::config::Config;
 use crate::protocol::{SessionId, Word};
@@ -17,7 +17,7 @@ use crate::zookeeper::worker::Worker;
 
 type Print = dyn FnOnce(&Config, &mut String) -> fmt::Result + Send;
 
-/// An answer that has all it needs of the worker, and has yet to be written.
+/// An answer whose data has been copied from the worker. It can be printed on any thread.
 pub struct Draft(Box<Print>);
 
 impl Draft {
@@ -101,7 +101,7 @@ fn draft_listing(word: &str, worker: &Worker) -> Draft {
     }
 }
 
-/// Keeps to its line, whatever a client has put in it.
+/// Escapes line breaks and control characters, so that a client's text cannot forge a line.
 struct OneLine<T>(T);
 
 impl<T: Display> Display for OneLine<T> {
@@ -111,9 +111,8 @@ impl<T: Display> Display for OneLine<T> {
         if !text.contains(is_unsafe) {
             return f.write_str(&text);
         }
-        text.chars().try_for_each(|c| match is_unsafe(c) {
-            true => c.escape_default().fmt(f),
-            false => f.write_char(c),
+        text.chars().try_for_each(|c| {
+            if is_unsafe(c) { c.escape_default().fmt(f) } else { f.write_char(c) }
         })
     }
 }
@@ -155,7 +154,7 @@ fn summary(
     writeln!(out, "Zxid: {}\nMode: {}", status.zxid, mode.name())?;
     writeln!(out, "Node count: {}", status.znode_count())?;
     if mode == Mode::Leader {
-        // They are not measured, and this is how ZooKeeper says so.
+        // Paddock does not measure proposals. -1 is ZooKeeper's value for "none yet".
         writeln!(out, "Proposal sizes last/min/max: -1/-1/-1")?;
     }
     Ok(())
@@ -182,7 +181,8 @@ fn connections(clients: &[ConnectionStatus], in_full: bool, out: &mut String) ->
 }
 
 pub fn configuration(config: &Config, status: &Status, out: &mut String) -> fmt::Result {
-    let (shown, (data_bytes, log_bytes)) = (Shown::of(config), machine::directory_sizes(config));
+    let (shown, (data_bytes, log_bytes)) =
+        (ShownSettings::of(config), machine::directory_sizes(config));
     writeln!(out, "clientPort={}", shown.client_port)?;
     writeln!(out, "secureClientPort={}", shown.secure_client_port)?;
     writeln!(out, "dataDir={}\ndataDirSize={data_bytes}", OneLine(shown.data_dir))?;
@@ -230,17 +230,20 @@ fn dump(
     write!(out, "Connections dump:\nConnections ")?;
     let expiries: BTreeMap<_, _> = sessions.iter().map(|it| (it.id, it.expires_ms)).collect();
     let clients = clients.iter().map(|client| {
-        let untried_ms = client.established_ms + config.handshake_timeout.as_millis() as i64;
+        let handshake_deadline_ms =
+            client.established_ms + config.handshake_timeout.as_millis() as i64;
         let line = format!("ip: {} sessionId: {}", client.address(), client.session);
-        (expiries.get(&client.session).copied().unwrap_or(untried_ms), line)
+        (expiries.get(&client.session).copied().unwrap_or(handshake_deadline_ms), line)
     });
     expiry_sets(clients, out)
 }
 
-/// By the second in which they expire.
+/// Prints items in groups, by the second in which they expire.
 fn expiry_sets(items: impl Iterator<Item = (i64, impl Display)>, out: &mut String) -> fmt::Result {
     let mut sets = BTreeMap::<_, Vec<_>>::new();
-    items.for_each(|(time_ms, item)| sets.entry(time_ms.max(0) / 1000).or_default().push(item));
+    for (time_ms, item) in items {
+        sets.entry(time_ms.max(0) / 1000).or_default().push(item);
+    }
     writeln!(out, "Sets ({})/({}):", sets.len(), sets.values().map(Vec::len).sum::<usize>())?;
     for (second, set) in sets {
         let time = UNIX_EPOCH + Duration::from_secs(second as u64);

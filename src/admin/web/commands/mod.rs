@@ -43,12 +43,13 @@ struct Command {
     /// The first is the one that answers carry.
     names: &'static [&'static str],
     access: Access,
-    needs_service: bool,
+    needs_quorum: bool,
     run: fn(&Call) -> Fields,
 }
 
-const fn open(names: &'static [&'static str], run: fn(&Call) -> Fields) -> Command {
-    Command { names, access: Access::Anyone, needs_service: true, run }
+/// A command that anyone may run, on a server that is serving.
+const fn command(names: &'static [&'static str], run: fn(&Call) -> Fields) -> Command {
+    Command { names, access: Access::Anyone, needs_quorum: true, run }
 }
 
 impl Command {
@@ -57,44 +58,44 @@ impl Command {
     }
 
     const fn even_without_quorum(self) -> Self {
-        Self { needs_service: false, ..self }
+        Self { needs_quorum: false, ..self }
     }
 }
 
 const COMMANDS: &[Command] = &[
-    open(&["configuration", "conf", "config"], server::configuration).needs(Word("conf")),
-    open(&["connection_stat_reset", "crst"], server::reset_connections).needs(SuperUser),
-    open(&["connections", "cons"], listings::connections).needs(SuperUser),
-    open(&["dirs"], server::directories),
-    open(&["dump"], listings::dump).needs(SuperUser),
-    open(&["environment", "env", "envi"], server::environment)
+    command(&["configuration", "conf", "config"], server::configuration).needs(Word("conf")),
+    command(&["connection_stat_reset", "crst"], server::reset_connections).needs(SuperUser),
+    command(&["connections", "cons"], listings::connections).needs(SuperUser),
+    command(&["dirs"], server::directories),
+    command(&["dump"], listings::dump).needs(SuperUser),
+    command(&["environment", "env", "envi"], server::environment)
         .needs(Word("envi"))
         .even_without_quorum(),
-    open(&["get_trace_mask", "gtmk"], server::trace_mask).even_without_quorum(),
-    open(&["hash"], |_| Ok(json!({ "digests": [] }))),
-    open(&["initial_configuration", "icfg"], server::initial_configuration).needs(Word("conf")),
-    open(&["is_read_only", "isro"], |call| Ok(json!({ "read_only": call.is_read_only() }))),
-    open(&["last_snapshot", "lsnp"], server::last_snapshot),
-    open(&["leader", "lead"], ensemble::leader),
-    open(&["monitor", "mntr"], server::monitor),
+    command(&["get_trace_mask", "gtmk"], server::trace_mask).even_without_quorum(),
+    command(&["hash"], |_| Ok(json!({ "digests": [] }))),
+    command(&["initial_configuration", "icfg"], server::initial_configuration).needs(Word("conf")),
+    command(&["is_read_only", "isro"], |call| Ok(json!({ "read_only": call.is_read_only() }))),
+    command(&["last_snapshot", "lsnp"], server::last_snapshot),
+    command(&["leader", "lead"], ensemble::leader),
+    command(&["monitor", "mntr"], server::monitor),
     // Nothing is counted for observers, so there is nothing to reset.
-    open(&["observer_connection_stat_reset", "orst"], |_| Ok(json!({}))).needs(SuperUser),
-    open(&["observers", "obsr"], ensemble::observers).needs(Members),
-    open(&["ruok"], |_| Ok(json!({}))),
-    open(&["server_stats", "srvr"], server::summary),
-    open(&["set_trace_mask", "stmk"], server::set_trace_mask)
+    command(&["observer_connection_stat_reset", "orst"], |_| Ok(json!({}))).needs(SuperUser),
+    command(&["observers", "obsr"], ensemble::observers).needs(Members),
+    command(&["ruok"], |_| Ok(json!({}))),
+    command(&["server_stats", "srvr"], server::summary),
+    command(&["set_trace_mask", "stmk"], server::set_trace_mask)
         .needs(SuperUser)
         .even_without_quorum(),
-    open(&["stat_reset", "srst"], server::reset_traffic).needs(SuperUser),
-    open(&["stats", "stat"], listings::summary_with_clients),
-    open(&["system_properties", "sysp"], server::system_properties)
+    command(&["stat_reset", "srst"], server::reset_traffic).needs(SuperUser),
+    command(&["stats", "stat"], listings::summary_with_clients),
+    command(&["system_properties", "sysp"], server::system_properties)
         .needs(Word("envi"))
         .even_without_quorum(),
-    open(&["voting_view"], ensemble::voting_view).needs(Members),
-    open(&["watch_summary", "wchs"], listings::watch_summary),
-    open(&["watches", "wchc"], listings::watches_by_session).needs(SuperUser),
-    open(&["watches_by_path", "wchp"], listings::watches_by_path).needs(SuperUser),
-    open(&["zabstate"], ensemble::state).even_without_quorum(),
+    command(&["voting_view"], ensemble::voting_view).needs(Members),
+    command(&["watch_summary", "wchs"], listings::watch_summary),
+    command(&["watches", "wchc"], listings::watches_by_session).needs(SuperUser),
+    command(&["watches_by_path", "wchp"], listings::watches_by_path).needs(SuperUser),
+    command(&["zabstate"], ensemble::state).even_without_quorum(),
 ];
 
 impl Call<'_> {
@@ -129,7 +130,7 @@ pub fn respond(
         return Ok(answer(200, name, json!({})));
     }
     let status = backend.status()?;
-    if command.needs_service && status.mode.is_none() {
+    if command.needs_quorum && status.mode.is_none() {
         return Err(failure(200, name, NOT_SERVING));
     }
     Ok(answer(200, command.names[0], (command.run)(&Call { request, caller, backend, status })?))
@@ -158,7 +159,7 @@ pub fn answer(status: u16, name: &str, mut fields: Value) -> Response {
         .with("X-Content-Type-Options", "nosniff")
 }
 
-/// In Jackson's layout, since probes grep for `"error" : null`.
+/// Prints JSON in Jackson's layout, since probes grep for `"error" : null`.
 fn print(value: &Value, depth: usize, out: &mut String) {
     match value {
         Value::Object(fields) if !fields.is_empty() => {

@@ -3,12 +3,12 @@
 use serde_json::{Value, json};
 
 use super::{Call, Fields};
-use crate::admin::settings::Shown;
+use crate::admin::settings::ShownSettings;
 use crate::admin::{figures, full_version, machine, words};
 use crate::status::Mode;
 
 pub fn configuration(call: &Call) -> Fields {
-    let shown = Shown::of(&call.backend.config);
+    let shown = ShownSettings::of(&call.backend.config);
     Ok(json!({
         "client_port": shown.client_port,
         "data_dir": shown.data_dir,
@@ -22,7 +22,7 @@ pub fn configuration(call: &Call) -> Fields {
     }))
 }
 
-/// ZooKeeper gives the file as it was written, passwords and all.
+/// Gives what `conf` does. ZooKeeper gives the file as it was written, including its passwords.
 pub fn initial_configuration(call: &Call) -> Fields {
     let mut text = String::new();
     _ = words::configuration(&call.backend.config, &call.status, &mut text);
@@ -38,7 +38,7 @@ pub fn environment(_: &Call) -> Fields {
     Ok(machine::environment().into_iter().collect())
 }
 
-/// Those of a JVM's that mean something here.
+/// The JVM's system properties that have a meaning for Paddock.
 pub fn system_properties(_: &Call) -> Fields {
     let is_property = |key: &str| key.starts_with("os.") || key.starts_with("user.");
     Ok(machine::environment().into_iter().filter(|(key, _)| is_property(key)).collect())
@@ -54,7 +54,7 @@ pub fn monitor(call: &Call) -> Fields {
     let pairs =
         call.status.mode.into_iter().flat_map(|mode| figures::monitored(&call.status, mode));
     let to_json = |value| match value {
-        figures::Value::Whole(number) => Value::from(number),
+        figures::Value::Integer(number) => Value::from(number),
         figures::Value::Real(number) => number.into(),
         figures::Value::Text(text) => text.into(),
     };
@@ -67,7 +67,7 @@ pub fn summary(call: &Call) -> Fields {
     let (data_bytes, log_bytes) = machine::directory_sizes(&call.backend.config);
     let within_a_second = status.sync_times.buckets().find(|&(bound_us, _)| bound_us == 1_000_000);
     let slow_syncs = status.sync_times.count() - within_a_second.map_or(0, |(_, count)| count);
-    // They are not measured, and this is how ZooKeeper says so.
+    // Paddock does not measure these sizes. -1 is ZooKeeper's value for "none yet".
     let sizes = json!({ "last_buffer_size": -1, "min_buffer_size": -1, "max_buffer_size": -1 });
     let mut fields = json!({
         "version": full_version(),

@@ -191,7 +191,7 @@ fn config(settings: &[Setting]) -> Config {
     config
 }
 
-impl Visitor {
+impl Requester {
     fn remote(fields: &str) -> Self {
         Self { address: [192, 0, 2, 1].into(), ..Self::local(fields) }
     }
@@ -206,8 +206,8 @@ impl Visitor {
 }
 
 /// The callers in each column of the tables.
-fn callers() -> [Vec<Visitor>; 7] {
-    let (local, remote) = (Visitor::local, Visitor::remote);
+fn callers() -> [Vec<Requester>; 7] {
+    let (local, remote) = (Requester::local, Requester::remote);
     let (sasl, x509) = ("Authorization: sasl ann:secret\r\n", "Authorization: x509\r\n");
     // The super user's own login, where a browser would add it to any page's requests.
     let remembered = local("Authorization: Basic c3VwZXI6dGVzdA==\r\n").showing("CN=root");
@@ -216,8 +216,8 @@ fn callers() -> [Vec<Visitor>; 7] {
         vec![
             remote(EUREKA_PASSWORD),
             local("X-Forwarded-For: 192.0.2.1\r\n"),
-            Visitor { version: "HTTP/1.0", ..local("") },
-            Visitor { fields: "Host: rebound.test\r\n".into(), ..local("") },
+            Requester { version: "HTTP/1.0", ..local("") },
+            Requester { fields: "Host: rebound.test\r\n".into(), ..local("") },
             local(x509).with("Sec-Fetch-Site: cross-site\r\n").showing("CN=root"),
         ],
         vec![local("Authorization: digest ann:secret\r\n")],
@@ -228,29 +228,29 @@ fn callers() -> [Vec<Visitor>; 7] {
     ]
 }
 
-fn super_users() -> [Visitor; 2] {
+fn super_users() -> [Requester; 2] {
     // The second is the dashboard's form of root's SASL login.
-    [AS_SUPER_USER, "X-ZooKeeper-Auth: x509, Basic cm9vdDphOmI=\r\n"].map(Visitor::remote)
+    [AS_SUPER_USER, "X-ZooKeeper-Auth: x509, Basic cm9vdDphOmI=\r\n"].map(Requester::remote)
 }
 
 impl Rig {
-    fn shows(&self, visitor: &Visitor, route: &str) -> bool {
+    fn shows(&self, requester: &Requester, route: &str) -> bool {
         let (target, sign) = route.split_once("=>").unwrap_or((route, ""));
         let method = if target.ends_with("restore") { "POST" } else { "GET" };
-        let (status, text) = self.send(visitor, &format!("{method} {target}"));
+        let (status, text) = self.send(requester, &format!("{method} {target}"));
         // The restore has no body, and the server has no directory for a snapshot.
         assert!(matches!(status, 200 | 400 | 409 | 401 | 403 | 404), "{route}: {text}");
         matches!(status, 200 | 400 | 409) && text.contains(&sign.replace("MEMBER", MEMBER_HOST))
     }
 
-    /// The letters of what `visitor` gets. The routes of one kind must agree.
+    /// The letters of what `requester` gets. The routes of one kind must agree.
     #[track_caller]
-    fn assert_gives(&self, visitor: &Visitor, letters: &str, case: &str) {
+    fn assert_gives(&self, requester: &Requester, letters: &str, case: &str) {
         for (letter, routes) in KINDS {
             for route in routes {
-                let Visitor { address, fields, certificate, version } = visitor;
+                let Requester { address, fields, certificate, version } = requester;
                 assert_eq!(
-                    self.shows(visitor, route),
+                    self.shows(requester, route),
                     letters.contains(letter),
                     "{case}: {route} {version} from {address} with {fields:?} and {certificate:?}"
                 );
@@ -262,18 +262,20 @@ impl Rig {
 fn check_table(port: Port) {
     for (case, settings, row) in WITHOUT_KEY {
         let rig = start(port, settings);
-        for (visitors, letters) in callers().iter().zip(row) {
+        for (requesters, letters) in callers().iter().zip(row) {
             // Without the key, only a verified login opens the tree.
             let is_verified = letters.contains('t');
             let letters = if port == Port::Shared && !is_verified { "h" } else { letters };
-            visitors.iter().for_each(|visitor| rig.assert_gives(visitor, letters, case));
+            requesters.iter().for_each(|requester| rig.assert_gives(requester, letters, case));
         }
-        super_users().iter().for_each(|visitor| rig.assert_gives(visitor, ALL, case));
+        super_users().iter().for_each(|requester| rig.assert_gives(requester, ALL, case));
     }
     for (case, settings, row) in WITH_KEY {
         let rig = start(port, settings);
-        for (visitors, letters) in callers().iter().zip(row) {
-            visitors.iter().for_each(|visitor| rig.assert_gives(&visitor.with(KEY), letters, case));
+        for (requesters, letters) in callers().iter().zip(row) {
+            requesters
+                .iter()
+                .for_each(|requester| rig.assert_gives(&requester.with(KEY), letters, case));
         }
     }
 }
@@ -292,7 +294,7 @@ fn eurekas_port_shows_no_more_than_the_client_port() {
 fn a_wrong_key_opens_nothing() {
     let rig = start(Port::Shared, &[all_words]);
     for key in ["", "0123abc", "0123abcde", "0123abce"] {
-        rig.assert_gives(&Visitor::local(&format!("X-Paddock-Key: {key}\r\n")), "h", key);
+        rig.assert_gives(&Requester::local(&format!("X-Paddock-Key: {key}\r\n")), "h", key);
     }
 }
 
@@ -304,7 +306,8 @@ fn a_refusal_names_the_login_that_would_do_and_tells_a_wrong_password_from_none(
         ("snapshot", "this needs ZooKeeper's super user"),
     ] {
         for fields in ["", "Authorization: sasl root:guess\r\n"] {
-            let (_, text) = rig.send(&Visitor::local(fields), &format!("GET /commands/{command}"));
+            let (_, text) =
+                rig.send(&Requester::local(fields), &format!("GET /commands/{command}"));
             assert!(text.contains(advice), "{text}");
             assert_eq!(text.contains("password is wrong"), !fields.is_empty(), "{text}");
         }
@@ -331,7 +334,7 @@ fn the_link_leads_to_a_port_that_has_the_tree() {
 
 #[test]
 fn every_command_is_in_the_table() {
-    let (_, index) = start(Port::Commands, &[]).send(&Visitor::local(""), "GET /commands");
+    let (_, index) = start(Port::Commands, &[]).send(&Requester::local(""), "GET /commands");
     let links: Vec<_> = index.split('"').filter(|part| part.starts_with("/commands/")).collect();
     assert_eq!(links.len(), 28);
     for link in links {
@@ -342,9 +345,9 @@ fn every_command_is_in_the_table() {
 #[test]
 fn the_metrics_port_serves_metrics_alone_to_everybody() {
     let rig = start(Port::Metrics, &[password, all_words]);
-    for visitor in callers().iter().flatten().chain(&super_users()) {
+    for requester in callers().iter().flatten().chain(&super_users()) {
         for route in KINDS.iter().flat_map(|(_, routes)| *routes) {
-            assert_eq!(rig.shows(visitor, route), route.starts_with("/metrics"), "{route}");
+            assert_eq!(rig.shows(requester, route), route.starts_with("/metrics"), "{route}");
         }
     }
 }
@@ -354,17 +357,19 @@ fn eurekas_password_opens_only_health_and_metrics() {
     for settings in [&[password, all_words][..], &[password, all_words, wide_clients, wide_http]] {
         let rig = start(Port::Shared, settings);
         let [anonymous, remote, digest, sasl, ..] = callers();
-        for visitor in [&anonymous[0], &remote[1], &digest[0]] {
-            rig.assert_gives(visitor, "", "without the password");
-            rig.assert_gives(&visitor.with(EUREKA_PASSWORD), "h", "with the password");
+        for requester in [&anonymous[0], &remote[1], &digest[0]] {
+            rig.assert_gives(requester, "", "without the password");
+            rig.assert_gives(&requester.with(EUREKA_PASSWORD), "h", "with the password");
         }
         rig.assert_gives(&anonymous[0].with(KEY), "", "with the key alone");
         rig.assert_gives(&remote[0].with(KEY), "hmwt", "with the password and the key");
         rig.assert_gives(&sasl[0].with(EUREKA_PASSWORD), "hmwta", "with a login too");
-        super_users().iter().for_each(|visitor| rig.assert_gives(visitor, ALL, "the super user"));
+        super_users()
+            .iter()
+            .for_each(|requester| rig.assert_gives(requester, ALL, "the super user"));
     }
     let rig = start(Port::Commands, &[password, wide_http]);
-    rig.assert_gives(&Visitor::local(EUREKA_PASSWORD), "h", "on the admin port");
+    rig.assert_gives(&Requester::local(EUREKA_PASSWORD), "h", "on the admin port");
 }
 
 #[test]
@@ -384,15 +389,15 @@ fn eurekas_port_has_zookeepers_routes_only_if_it_is_as_strict_as_the_admin_port(
         (&[wide_eureka], ALL),
     ];
     for (number, (settings, letters)) in cases.into_iter().enumerate() {
-        let (rig, visitor) = (start(Port::Shared, settings), Visitor::local(AS_SUPER_USER));
-        rig.assert_gives(&visitor, letters, &format!("case {number}"));
-        assert!(rig.shows(&visitor, "/") && rig.shows(&visitor, "/metrics"), "case {number}");
+        let (rig, requester) = (start(Port::Shared, settings), Requester::local(AS_SUPER_USER));
+        rig.assert_gives(&requester, letters, &format!("case {number}"));
+        assert!(rig.shows(&requester, "/") && rig.shows(&requester, "/metrics"), "case {number}");
     }
 }
 
 #[test]
 fn the_registry_is_shown_only_to_those_whom_eurekas_port_would_admit() {
-    let (local, remote) = (Visitor::local, Visitor::remote);
+    let (local, remote) = (Requester::local, Requester::remote);
     let cases: [(_, &[Setting], _, _); 9] = [
         (Port::Shared, &[wide_eureka], remote(""), true),
         (Port::Shared, &[password], remote(EUREKA_PASSWORD), true),
@@ -404,11 +409,11 @@ fn the_registry_is_shown_only_to_those_whom_eurekas_port_would_admit() {
         (Port::Commands, &[|it| eureka_https(it, ClientAuth::Need, "ca.crt")], local(""), false),
         (Port::Commands, &[|it| it.admin.host = EVERY_INTERFACE], local(""), false),
     ];
-    for (number, (port, settings, visitor, is_admitted)) in cases.into_iter().enumerate() {
+    for (number, (port, settings, requester, is_admitted)) in cases.into_iter().enumerate() {
         let rig = start(port, settings);
         for view in ["changes", "instances", "instance"] {
             // No registry runs here, so a caller who is admitted finds nothing.
-            let (status, _) = rig.send(&visitor, &format!("GET /dashboard/api/eureka/{view}"));
+            let (status, _) = rig.send(&requester, &format!("GET /dashboard/api/eureka/{view}"));
             assert_eq!(status, if is_admitted { 404 } else { 403 }, "case {number}: {view}");
         }
     }

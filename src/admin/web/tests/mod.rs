@@ -25,7 +25,7 @@ const SUPER_DIGEST: &str = "super:D/InIHSb7yEEbrWz8b9l71RjZJU=";
 const AS_SUPER_USER: &str = "Authorization: digest super:test\r\n";
 
 #[derive(Clone)]
-struct Visitor {
+struct Requester {
     address: IpAddr,
     /// Each ends in CRLF.
     fields: String,
@@ -34,7 +34,7 @@ struct Visitor {
     version: &'static str,
 }
 
-impl Visitor {
+impl Requester {
     /// It is also what a TCP proxy on this machine makes of any caller.
     fn local(fields: &str) -> Self {
         let fields = format!("Host: localhost\r\n{fields}");
@@ -55,22 +55,23 @@ impl Rig {
         Self { routes: routes.on(port), signals, _thread }
     }
 
-    fn send(&self, visitor: &Visitor, line: &str) -> (u16, String) {
-        send(self.routes.clone(), visitor, line)
+    fn send(&self, requester: &Requester, line: &str) -> (u16, String) {
+        send(self.routes.clone(), requester, line)
     }
 }
 
 /// Returns the status and the whole response. `line` is a method and a target.
-fn send(routes: AdminHandle, visitor: &Visitor, line: &str) -> (u16, String) {
+fn send(routes: AdminHandle, requester: &Requester, line: &str) -> (u16, String) {
     let ((sender, inputs), now) = (mpsc::channel(), Instant::now());
     let mut driver = Driver::new(move |input| _ = sender.send(input));
     driver.add_port(1, Some(Box::new(routes)), now);
-    let mut events = vec![(ID, Event::Accepted { peer: (visitor.address, 1).into(), listener: 0 })];
-    if let Some(subject) = visitor.certificate {
+    let mut events =
+        vec![(ID, Event::Accepted { peer: (requester.address, 1).into(), listener: 0 })];
+    if let Some(subject) = requester.certificate {
         let names = Names { subject: subject.into(), ..Names::default() };
         events.push((ID, Event::Certified(Box::new(names))));
     }
-    let head = format!("{line} {}\r\n{}\r\n", visitor.version, visitor.fields);
+    let head = format!("{line} {}\r\n{}\r\n", requester.version, requester.fields);
     events.push((ID, Event::Frames(head.into_bytes())));
     driver.handle(Input::Net(events), now);
     let mut commands = driver.serve(0, &mut NoRoutes, now);

@@ -18,7 +18,7 @@ fn a_panic_on_either_thread_is_reported_while_the_port_is_still_open() {
     for (command, thread) in [("ruok", "paddock-admin"), ("snapshot", "paddock-backup")] {
         let rig = Rig::start(Port::Commands, backend(|_| panic!("on purpose")));
         let (status, _) =
-            rig.send(&Visitor::local(AS_SUPER_USER), &format!("GET /commands/{command}"));
+            rig.send(&Requester::local(AS_SUPER_USER), &format!("GET /commands/{command}"));
         assert_eq!(status, 500, "{command}");
         assert_eq!(next_failure(&rig.signals), format!("{thread} panicked"));
     }
@@ -34,11 +34,11 @@ fn a_backup_under_way_does_not_hide_a_panic_of_the_admin_thread() {
     let rig = Rig::start(Port::Commands, backend(worker));
     let routes = rig.routes.clone();
     let backup = thread::spawn(move || {
-        send(routes, &Visitor::local(AS_SUPER_USER), "GET /commands/snapshot")
+        send(routes, &Requester::local(AS_SUPER_USER), "GET /commands/snapshot")
     });
     let _unanswered = tasks.recv_timeout(PATIENCE).unwrap();
 
-    assert_eq!(rig.send(&Visitor::local(""), "GET /commands/ruok").0, 500);
+    assert_eq!(rig.send(&Requester::local(""), "GET /commands/ruok").0, 500);
     assert!(backup.join().unwrap().1.contains("the server is stopping"));
     assert_eq!(next_failure(&rig.signals), "paddock-admin panicked");
 }
