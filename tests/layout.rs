@@ -19,10 +19,13 @@ fn rank(module: &str) -> Option<usize> {
     MODULES.split_whitespace().position(|listed| listed == module)
 }
 
-/// What follows each `crate::` outside comments. It is empty for `crate::{..}`.
+/// The name after each `crate::` outside comments, or each name in `crate::{a, b}`.
 fn used_modules(line: &str) -> impl Iterator<Item = &str> {
     let code = line.split("//").next().unwrap();
-    let paths = code.split("crate::").skip(1);
+    let paths = code.split("crate::").skip(1).flat_map(|path| match path.strip_prefix('{') {
+        Some(list) => list.split(", ").collect(),
+        None => vec![path],
+    });
     paths.map(|path| path.split(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap())
 }
 

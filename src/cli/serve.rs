@@ -9,7 +9,9 @@ use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::iterator::Signals;
 
 use super::{Exit, help, parse_flags_with, serve_flags, topics};
-use crate::{Config, Error, Server};
+use crate::config::Config;
+use crate::error::Error;
+use crate::runtime::Server;
 
 pub(super) fn run(args: &[String]) -> Result<(), Exit> {
     #[cfg(target_env = "gnu")]

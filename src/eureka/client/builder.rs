@@ -35,7 +35,7 @@ pub struct ClientBuilder {
 impl ClientBuilder {
     pub(super) fn new(urls: &str) -> Self {
         let urls = urls.trim().trim_end_matches(',').split(',').map(str::parse);
-        let urls: Result<_, crate::Error> = urls.collect();
+        let urls: Result<_, crate::error::Error> = urls.collect();
         Self {
             urls: urls.map_err(|error| ClientError::config(error.to_string())),
             shuffles: true,

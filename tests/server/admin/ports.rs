@@ -92,6 +92,18 @@ fn turning_the_admin_server_off_takes_the_commands_off_the_http_port() {
 }
 
 #[test]
+#[cfg(feature = "eureka")]
+fn without_zookeeper_only_the_health_probe_is_answered() {
+    let mut config = Config::in_memory();
+    config.zookeeper = false;
+    config.eureka = Some(paddock::eureka::ServerConfig::default());
+    let server = Server::start(config).unwrap();
+    let http = server.http_address().unwrap();
+    assert!(run(http, "ruok")["error"].is_null());
+    assert_contains(get(http, "/commands/monitor").text(), "runs without ZooKeeper");
+}
+
+#[test]
 fn idle_http_connections_do_not_lock_clients_out() {
     let args = "serve --port 0 --in-memory --admin-port 0";
     let server = Paddock::start(&mut paddock_after("ulimit -n 128", args));

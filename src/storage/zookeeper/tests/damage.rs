@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use super::log_reader::LogReader;
 use super::*;
-use crate::Error;
 use crate::database::TxnHeader;
 use crate::database::testing::prepare;
+use crate::error::Error;
 use crate::protocol::{ANY_VERSION, AclList, Op, OpCode, Put, SessionId, Write};
 
 // 0x100 transactions in each. The second snapshot lags a little behind the roll.

@@ -54,7 +54,7 @@ fn damaged_transactions_with_good_checksums_never_panic() {
         disk.put("log.1", log);
         match Store::open_with(&disk, Options { trust_empty_snapshot: true, ..OPTIONS }) {
             Ok(store) => exercise(store, &disk, &mut rng),
-            Err(error) => assert!(matches!(error, crate::Error::Damaged { .. }), "{error}"),
+            Err(error) => assert!(matches!(error, crate::error::Error::Damaged { .. }), "{error}"),
         }
     }
 }
