@@ -95,10 +95,6 @@ pub fn digest_id(value: &str) -> Parsed<String> {
     }
 }
 
-pub fn text(value: &str) -> Parsed<String> {
-    Ok(value.into())
-}
-
 /// The items between commas, trimmed, and without the empty ones.
 pub fn items(value: &str) -> impl Iterator<Item = &str> {
     value.split(',').map(str::trim).filter(|item| !item.is_empty())

@@ -161,7 +161,7 @@ impl Layers {
     }
 
     pub fn text(&self, entry: Option<&Entry>) -> Result<Option<String>> {
-        self.parse(entry, values::text)
+        self.parse(entry, |text| Ok(text.into()))
     }
 
     /// The items between an entry's commas.
