@@ -1,7 +1,6 @@
 //! What the registry knows of one instance.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::time::Duration;
 
 use super::record::Key;
@@ -31,13 +30,14 @@ macro_rules! named_enum {
             }
         }
 
-        impl fmt::Display for $name {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
                 f.write_str(self.name())
             }
         }
     };
 }
+pub(super) use named_enum;
 
 named_enum! {
     /// Whether an instance takes traffic. They sort by name, as the registry's hash needs.

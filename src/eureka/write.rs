@@ -2,18 +2,19 @@
 
 use std::sync::Arc;
 
+use super::instance::named_enum;
 use super::record::Key;
 use super::{Instance, Status};
 
-/// The names are those of Eureka's replication protocol.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum WriteKind {
-    Register,
-    Heartbeat,
-    Cancel,
-    /// Sets the override.
-    StatusUpdate,
-    DeleteStatusOverride,
+named_enum! {
+    /// The names are those of Eureka's replication protocol. `StatusUpdate` sets the override.
+    WriteKind {
+        Register = "Register",
+        Heartbeat = "Heartbeat",
+        Cancel = "Cancel",
+        StatusUpdate = "StatusUpdate",
+        DeleteStatusOverride = "DeleteStatusOverride",
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

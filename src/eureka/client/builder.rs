@@ -149,7 +149,7 @@ impl ClientBuilder {
         let client =
             |url| HttpClient::new(url, &self.tls, self.connect_timeout, self.read_timeout, false);
         let servers =
-            || Servers::new(urls.iter().cloned().map(client).collect(), is_stopping.clone());
+            || Servers::new(urls.iter().cloned().map(client), is_stopping.clone());
         // If a later step fails, dropping this undoes the earlier ones.
         let mut shared = Shared {
             cache: SharedCache::default(),

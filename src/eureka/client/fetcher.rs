@@ -8,7 +8,7 @@ use fastrand::Rng;
 use log::{debug, error};
 
 use super::cache::{Cache, Change};
-use super::failover::Backoff;
+use super::backoff::Backoff;
 use super::freshness::Freshness;
 use super::servers::{Server, Servers};
 use super::worker::Task;
@@ -101,7 +101,7 @@ impl Task for Fetcher {
 
 /// Returns `None` if a full fetch is needed instead.
 fn fetch_delta(
-    server: Server,
+    server: &Server,
     cache: &SharedCache,
     freshness: &mut Freshness,
 ) -> Result<Option<Vec<Change>>> {
@@ -122,7 +122,7 @@ fn fetch_delta(
     Ok(changes)
 }
 
-fn fetch_full(server: Server, cache: &SharedCache) -> Result<Vec<Change>> {
+fn fetch_full(server: &Server, cache: &SharedCache) -> Result<Vec<Change>> {
     let response = server.request(Method::GET, &["apps", ""], &[], &[], &[])?;
     let listing = decode_listing(&response.body).map_err(|problem| {
         ClientError::new(ClientErrorKind::Malformed, format!("unreadable answer: {problem}"))

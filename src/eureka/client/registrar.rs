@@ -69,7 +69,7 @@ impl Registrar {
         let path = ["apps", &self.instance.app, self.instance.id()];
         let accepted_ms = self.accepted_ms.to_string();
         let query = [("status", self.instance.status.name()), ("lastDirtyTimestamp", &accepted_ms)];
-        let renew = |server: Server| server.request(Method::PUT, &path, &query, &[], &[NOT_FOUND]);
+        let renew = |server: &Server| server.request(Method::PUT, &path, &query, &[], &[NOT_FOUND]);
         let answer = self.servers.ask(&action, renew);
         if answer.as_ref().is_ok_and(|answer| answer.status == NOT_FOUND) {
             self.schedule.forgotten(began);
@@ -108,8 +108,8 @@ impl Task for Registrar {
     fn finish(&mut self) -> Result {
         let action = self.action("deregister");
         let path = ["apps", &self.instance.app, self.instance.id()];
-        let cancel = |server: Server| server.request(Method::DELETE, &path, &[], &[], &[NOT_FOUND]);
-        // The client is stopping, and yet every server is tried.
-        self.servers.ask_while(&action, cancel, || true).map(drop)
+        let cancel = |server: &Server| server.request(Method::DELETE, &path, &[], &[], &[NOT_FOUND]);
+        self.servers.ignore_stop();
+        self.servers.ask(&action, cancel).map(drop)
     }
 }

@@ -1,71 +1,72 @@
 //! Requests that fail over from one server to the next.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use log::warn;
 
-use super::failover::Rotation;
 use super::{ClientError, ClientErrorKind, Result};
 use crate::eureka::http_client::{HttpClient, Method, Response};
 
 const MAX_QUOTED_CHARS: usize = 200;
 
+/// The first server is used for as long as it works. Then it goes to the back, so that it is asked
+/// again only when every other has failed.
 pub struct Servers {
-    clients: Vec<HttpClient>,
-    rotation: Rotation,
+    servers: VecDeque<Server>,
     is_stopping: Arc<AtomicBool>,
 }
 
-/// The server whose turn it is.
-#[derive(Clone, Copy)]
-pub struct Server<'a> {
+pub struct Server {
+    /// The server's original place in the list, by which it can be recognised.
     pub number: usize,
-    client: &'a HttpClient,
+    client: HttpClient,
 }
 
 impl Servers {
-    pub fn new(clients: Vec<HttpClient>, is_stopping: Arc<AtomicBool>) -> Self {
-        Self { rotation: Rotation::new(clients.len()), clients, is_stopping }
+    pub fn new(clients: impl Iterator<Item = HttpClient>, is_stopping: Arc<AtomicBool>) -> Self {
+        let servers = clients.enumerate().map(|(number, client)| Server { number, client });
+        Self { servers: servers.collect(), is_stopping }
+    }
+
+    /// Makes later requests try every server, although the client is stopping.
+    pub fn ignore_stop(&mut self) {
+        self.is_stopping = Arc::default();
     }
 
     /// Asks each server until one succeeds, or the client stops. `action` completes "cannot ...".
-    pub fn ask<T>(&mut self, action: &str, ask: impl FnMut(Server) -> Result<T>) -> Result<T> {
-        let is_stopping = self.is_stopping.clone();
-        self.ask_while(action, ask, || !is_stopping.load(Ordering::Relaxed))
-    }
-
-    pub fn ask_while<T>(
-        &mut self,
-        action: &str,
-        mut ask: impl FnMut(Server) -> Result<T>,
-        may_continue: impl Fn() -> bool,
-    ) -> Result<T> {
-        let (clients, mut first_failure) = (&self.clients, None);
-        let attempt = |number| {
-            let client = &clients[number];
-            let answer = ask(Server { number, client });
-            match (&first_failure, &answer) {
-                (None, Err(why)) => first_failure = Some(format!("{}: {why}", client.url())),
-                (Some(why), Ok(_)) => warn!("cannot {action} at {why}; now using {}", client.url()),
-                _ => {}
+    pub fn ask<T>(&mut self, action: &str, mut ask: impl FnMut(&Server) -> Result<T>) -> Result<T> {
+        let (mut kind, mut reasons) = (ClientErrorKind::Unreachable, Vec::new());
+        loop {
+            let server = &self.servers[0];
+            let url = server.client.url();
+            match ask(server) {
+                Ok(answer) => {
+                    if let Some(reason) = reasons.first() {
+                        warn!("cannot {action} at {reason}; now using {url}");
+                    }
+                    return Ok(answer);
+                }
+                Err(error) => {
+                    if kind == ClientErrorKind::Unreachable {
+                        kind = error.kind();
+                    }
+                    reasons.push(format!("{url}: {error}"));
+                }
             }
-            answer
-        };
-        self.rotation.try_each(attempt, may_continue).map_err(|failures| {
-            let mut kinds = failures.iter().map(|(_, failure)| failure.kind());
-            let kind = kinds.find(|&kind| kind != ClientErrorKind::Unreachable);
-            let reasons = failures.iter().map(|(at, why)| format!("{}: {why}", clients[*at].url()));
-            let message = format!("cannot {action}: {}", reasons.collect::<Vec<_>>().join("; "));
-            ClientError::new(kind.unwrap_or(ClientErrorKind::Unreachable), message)
-        })
+            self.servers.rotate_left(1);
+            if reasons.len() == self.servers.len() || self.is_stopping.load(Ordering::Relaxed) {
+                return Err(ClientError::new(kind, format!("cannot {action}: {}", reasons.join("; "))));
+            }
+        }
     }
 }
 
-impl Server<'_> {
+impl Server {
     /// Fails unless the status is a success or among those `expected`.
     pub fn request(
-        self,
+        &self,
         method: Method,
         path: &[&str],
         query: &[(&str, &str)],
@@ -95,5 +96,34 @@ fn explanation(answer: &Response) -> String {
         403 => " (it may still be starting)".into(),
         404 => " (the URL usually ends in /eureka/)".into(),
         _ => String::new(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn a_working_server_is_kept_and_a_failed_one_is_asked_last() {
+        let (url, time) = (|| "http://127.0.0.1/".parse().unwrap(), Duration::ZERO);
+        let client = |_| HttpClient::new(url(), &Default::default(), time, time, false);
+        let mut servers = Servers::new((0..3).map(client), Arc::default());
+        for (working, is_stopping, expected) in [
+            (&[1, 2][..], false, &[0, 1][..]),
+            (&[0, 1, 2], false, &[1]),
+            (&[0], false, &[1, 2, 0]),
+            (&[], false, &[0, 1, 2]),
+            (&[], true, &[0]),
+        ] {
+            servers.is_stopping.store(is_stopping, Ordering::Relaxed);
+            let mut asked = Vec::new();
+            _ = servers.ask("work", |server| {
+                asked.push(server.number);
+                working.contains(&server.number).then_some(()).ok_or(ClientError::config("down"))
+            });
+            assert_eq!(asked, expected);
+        }
     }
 }

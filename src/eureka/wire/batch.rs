@@ -10,15 +10,6 @@ use super::{Decoded, Writer, json};
 use crate::eureka::write::{Write, WriteKind, WriteOutcome};
 use crate::eureka::{Instance, Status};
 
-/// In the order of the enum's variants.
-const ACTIONS: [(WriteKind, &str); 5] = [
-    (WriteKind::Register, "Register"),
-    (WriteKind::Heartbeat, "Heartbeat"),
-    (WriteKind::Cancel, "Cancel"),
-    (WriteKind::StatusUpdate, "StatusUpdate"),
-    (WriteKind::DeleteStatusOverride, "DeleteStatusOverride"),
-];
-
 fn write_instance(writer: &mut Writer, name: &str, instance: &Instance) {
     writer.object(name, None, |members| members.instance(instance, instance.lease.renewed_ms));
 }
@@ -43,7 +34,7 @@ pub fn encode_batch(writes: &[Write]) -> Vec<u8> {
         if let Some(instance) = &write.instance {
             write_instance(writer, "instanceInfo", instance);
         }
-        writer.text("action", ACTIONS[write.kind as usize].1);
+        writer.text("action", write.kind.name());
     };
     json_object(|writer| writer.list("replicationList", writes, members))
 }
@@ -56,8 +47,8 @@ pub fn decode_batch(bytes: &[u8], now_ms: i64) -> Decoded<Vec<Decoded<Write>>> {
 fn read_write(tree: &Value, now_ms: i64) -> Decoded<Write> {
     let required = |name| text(&tree[name]).ok_or_else(|| format!("`{name}` is missing"));
     let action = required("action")?;
-    let known = ACTIONS.into_iter().find(|(_, name)| *name == action);
-    let (kind, _) = known.ok_or("the action is unknown")?;
+    let kind = WriteKind::from_name(&action).filter(|kind| kind.name() == action);
+    let kind = kind.ok_or("the action is unknown")?;
     let status = |name| text(&tree[name]).and_then(|text| Status::from_name(&text));
     let write = Write {
         last_dirty_ms: number(tree, "lastDirtyTimestamp")?,

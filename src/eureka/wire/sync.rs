@@ -10,6 +10,7 @@ use super::decode::{check_metadata_key, instance, number, text};
 use super::encode::json_object;
 use super::{Decoded, Writer, json};
 use crate::eureka::Status;
+use crate::eureka::instance::named_enum;
 use crate::eureka::protection::Protection;
 use crate::eureka::record::{Key, Record, Registration, Renewal, Stamp, Tombstone, Version};
 
@@ -18,21 +19,18 @@ const PROTOCOL: u64 = 1;
 /// lets a server whose clock says 1970 follow its peers.
 const MAX_STAMP_LEAD_MS: i64 = 100 * 365 * 86_400_000;
 
-/// How far a server's start has come.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Phase {
-    /// The server may lack instances that it knows to exist elsewhere.
-    #[default]
-    Starting,
-    /// The server has copied its peers, and none of them is open.
-    Settled,
-    /// The server serves lists.
-    Open,
-}
-
-impl Phase {
-    const NAMES: [(Self, &str); 3] =
-        [(Self::Starting, "starting"), (Self::Settled, "settled"), (Self::Open, "open")];
+named_enum! {
+    /// How far a server's start has come.
+    #[derive(Default)]
+    Phase {
+        /// The server may lack instances that it knows to exist elsewhere.
+        #[default]
+        Starting = "starting",
+        /// The server has copied its peers, and none of them is open.
+        Settled = "settled",
+        /// The server serves lists.
+        Open = "open",
+    }
 }
 
 /// A request or its answer. An empty request only asks who is there.
@@ -63,7 +61,7 @@ pub fn encode_sync(message: &SyncMessage, now_ms: i64) -> Vec<u8> {
         writer.number("server", message.server);
         writer.number("protection", message.protection.0);
         writer.number("nowMs", now_ms);
-        writer.text("phase", Phase::NAMES[message.phase as usize].1);
+        writer.text("phase", message.phase.name());
         writer.number("uptimeMs", message.uptime_ms);
         writer.list("records", &message.records, write_record);
         writer.list("renewals", &message.renewals, |writer, renewal| {
@@ -107,8 +105,6 @@ pub fn decode_sync(bytes: &[u8], now_ms: i64) -> Decoded<SyncMessage> {
     };
     let items = |name| json::bounded_items(Some(raw(name)?), name);
     let keys = |name| items(name)?.map(|tree| read_key(&tree?)).collect::<Decoded<Vec<_>>>();
-    let phase = scalar("phase")?;
-    let phase = Phase::NAMES.into_iter().find(|(_, name)| *name == phase);
     Ok(SyncMessage {
         server: unsigned("server")?,
         protection: Protection(
@@ -118,7 +114,7 @@ pub fn decode_sync(bytes: &[u8], now_ms: i64) -> Decoded<SyncMessage> {
         renewals: items("renewals")?.map(renewal).collect::<Decoded<_>>()?,
         page_start: keys("pageStart")?.pop(),
         wanted: keys("wanted")?,
-        phase: phase.ok_or("the phase is unknown")?.0,
+        phase: Phase::from_name(scalar("phase")?).ok_or("the phase is unknown")?,
         uptime_ms: unsigned("uptimeMs")?,
     })
 }
