@@ -2,9 +2,19 @@
 //!
 //! To serve the registry, set [`Config::eureka`](crate::Config::eureka).
 
+// Imports point down this list only:
+//
+// - `server`: the node that joins the parts below, its routes, its saving and its thread
+// - `client`, `spring`: the discovery client; Spring's settings
+// - `peers`: a queue and a thread for each other server
+// - `registry`: instances and leases, and the feed of their changes
+// - `wire`, `http_client`: the formats, and blocking requests
+// - `instance`, `record`, `write`, `protection`: the values that all of them share
+
 mod client;
 mod http_client;
 mod instance;
+mod peers;
 mod protection;
 mod record;
 mod registry;

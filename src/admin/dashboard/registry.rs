@@ -34,7 +34,7 @@ impl CachedTotals {
 pub fn summary(backend: &Backend) -> Answer {
     let Some(mut summary) = backend.with_eureka(Node::summary)? else { return Ok(Value::Null) };
     let instances = summary["instances"].as_u64().unwrap_or(0);
-    let survey = || backend.with_eureka(Node::survey)?.ok_or_else(not_served);
+    let survey = || backend.with_eureka(Node::application_summary)?.ok_or_else(not_served);
     let survey = backend.cached_totals.or_new(instances, Instant::now(), survey)?;
     for (name, value) in survey.as_object().into_iter().flatten() {
         summary[name] = value.clone();

@@ -148,8 +148,7 @@ impl ClientBuilder {
         let is_stopping = Arc::<AtomicBool>::default();
         let client =
             |url| HttpClient::new(url, &self.tls, self.connect_timeout, self.read_timeout, false);
-        let servers =
-            || Servers::new(urls.iter().cloned().map(client), is_stopping.clone());
+        let servers = || Servers::new(urls.iter().cloned().map(client), is_stopping.clone());
         // If a later step fails, dropping this undoes the earlier ones.
         let mut shared = Shared {
             cache: SharedCache::default(),

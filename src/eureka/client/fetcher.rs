@@ -7,8 +7,8 @@ use std::time::{Duration, Instant, SystemTime};
 use fastrand::Rng;
 use log::{debug, error};
 
-use super::cache::{Cache, Change};
 use super::backoff::Backoff;
+use super::cache::{Cache, Change};
 use super::freshness::Freshness;
 use super::servers::{Server, Servers};
 use super::worker::Task;

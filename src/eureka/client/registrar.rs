@@ -108,7 +108,8 @@ impl Task for Registrar {
     fn finish(&mut self) -> Result {
         let action = self.action("deregister");
         let path = ["apps", &self.instance.app, self.instance.id()];
-        let cancel = |server: &Server| server.request(Method::DELETE, &path, &[], &[], &[NOT_FOUND]);
+        let cancel =
+            |server: &Server| server.request(Method::DELETE, &path, &[], &[], &[NOT_FOUND]);
         self.servers.ignore_stop();
         self.servers.ask(&action, cancel).map(drop)
     }

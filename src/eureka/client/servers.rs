@@ -57,7 +57,10 @@ impl Servers {
             }
             self.servers.rotate_left(1);
             if reasons.len() == self.servers.len() || self.is_stopping.load(Ordering::Relaxed) {
-                return Err(ClientError::new(kind, format!("cannot {action}: {}", reasons.join("; "))));
+                return Err(ClientError::new(
+                    kind,
+                    format!("cannot {action}: {}", reasons.join("; ")),
+                ));
             }
         }
     }

@@ -125,7 +125,7 @@ impl Node {
     }
 
     /// The part of the overview that takes a pass over the instances.
-    pub fn survey(&self) -> Value {
+    pub fn application_summary(&self) -> Value {
         let (mut applications, mut overdue) = (Applications::default(), 0);
         for entry in self.registry.entries().iter() {
             applications.add(&entry.instance);
@@ -279,7 +279,7 @@ mod tests {
             assert_eq!(node.describe("SHOP", "0").unwrap()["lease"]["state"], "current");
             assert_eq!(node.describe("SHOP", "1").unwrap()["lease"]["state"], state);
             assert_eq!(node.search(&overdue)["instances"]["total"], silent);
-            assert_eq!(node.survey()["overdue"], silent);
+            assert_eq!(node.application_summary()["overdue"], silent);
             assert_eq!(node.summary()["selfPreservation"], preservation);
         }
     }

@@ -11,16 +11,16 @@ use crate::http::{Outcome, Response};
 use crate::net::ConnectionId;
 use crate::thread::{Helper, Jobs, Supervisor};
 
-/// A connection waits for one at most, but may be lost and leave it behind.
+/// A connection waits for at most one list, but a lost connection leaves its list in the queue.
 const MAX_WAITING_LISTS: usize = 50_000;
 
-/// In references to pages and instances, of about 16 bytes each.
+/// Bounds the memory that waiting lists hold, in references of about 16 bytes each.
 const MAX_WAITING_WEIGHT: usize = 4_000_000;
 
 pub struct Encoder {
-    /// Of each list that is waiting, oldest first, and their sum.
+    /// The weight of each list that is waiting, oldest first.
     weights: VecDeque<usize>,
-    weight: usize,
+    total_weight: usize,
     thread: Helper<(ConnectionId, Response, Document)>,
 }
 
@@ -35,7 +35,7 @@ impl Encoder {
             Ok(())
         };
         let thread = supervisor.spawn_helper("paddock-encode", encode)?;
-        Ok(Self { weights: VecDeque::new(), weight: 0, thread })
+        Ok(Self { weights: VecDeque::new(), total_weight: 0, thread })
     }
 
     /// Answers with `document` as the body of `head`: at once, if it has been encoded before.
@@ -43,18 +43,18 @@ impl Encoder {
         if let Some(body) = document.finished_body() {
             return Outcome::Answered(Response { body, ..head });
         }
-        if self.weights.len() == MAX_WAITING_LISTS || self.weight > MAX_WAITING_WEIGHT {
+        if self.weights.len() == MAX_WAITING_LISTS || self.total_weight > MAX_WAITING_WEIGHT {
             return Outcome::Answered(Response::refusal(503, "too many lists are waiting"));
         }
         let weight = document.take_weight();
         self.weights.push_back(weight);
-        self.weight += weight;
+        self.total_weight += weight;
         self.thread.send((id, head, document));
         Outcome::Promised
     }
 
     pub fn note_encoded(&mut self) {
-        self.weight -= self.weights.pop_front().expect("it was waiting");
+        self.total_weight -= self.weights.pop_front().expect("the list was waiting");
     }
 }
 
@@ -74,7 +74,8 @@ mod tests {
             matches!(encoder.answer(ConnectionId::NONE, head, document), Outcome::Promised)
         };
         assert!(is_taken(&mut encoder));
-        (encoder.weights[0], encoder.weight) = (MAX_WAITING_WEIGHT + 1, MAX_WAITING_WEIGHT + 1);
+        encoder.weights[0] = MAX_WAITING_WEIGHT + 1;
+        encoder.total_weight = MAX_WAITING_WEIGHT + 1;
         assert!(!is_taken(&mut encoder));
         assert!(matches!(encoded.recv(), Ok(Message::Encoded(..))));
         encoder.note_encoded();

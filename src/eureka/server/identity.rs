@@ -1,16 +1,10 @@
 //! Which of the service URLs is this server's, and the instance that it lists itself as.
 
 use std::net::{IpAddr, Ipv4Addr};
-use std::sync::mpsc;
 
-use log::warn;
-
-use super::service::Message;
 use crate::config::eureka::machine;
-use crate::error::Result;
 use crate::eureka::{Instance, Port, ServerConfig, ServiceUrl};
 use crate::resolver::look_up;
-use crate::thread::{Supervisor, Thread};
 
 pub struct Urls {
     own: Option<ServiceUrl>,
@@ -18,27 +12,27 @@ pub struct Urls {
 }
 
 impl Urls {
-    /// Looks names up, and so may block.
-    pub fn sort_out(config: &ServerConfig, urls: Vec<ServiceUrl>) -> Self {
-        let mut sorted = Self { own: config.own_url.clone(), others: Vec::new() };
+    /// Tells this server's URL from the others. It looks names up, and so may block.
+    pub fn classify(config: &ServerConfig, urls: Vec<ServiceUrl>) -> Self {
+        let mut classified = Self { own: config.own_url.clone(), others: Vec::new() };
         let local: Vec<_> = machine::interface_addresses().iter().map(|it| it.ip).collect();
         for url in urls {
             if is_own(config, &url, &local) {
-                sorted.own.get_or_insert(url);
-            } else if !sorted.others.contains(&url) {
-                sorted.others.push(url);
+                classified.own.get_or_insert(url);
+            } else if !classified.others.contains(&url) {
+                classified.others.push(url);
             }
         }
-        sorted
+        classified
     }
 }
 
-/// By host and port, so that several servers can share a machine. A URL that leads here in some
-/// other way, such as a mapped port, is found out when it answers with this server's id.
+/// Compares host and port, so that several servers can share a machine. A URL that leads here in
+/// another way, such as a mapped port, is found out when it answers with this server's id.
 fn is_own(config: &ServerConfig, url: &ServiceUrl, local: &[IpAddr]) -> bool {
     let names_host = |host: &str| host.eq_ignore_ascii_case(url.host());
     let listens_on = |address: IpAddr| match config.address.ip() {
-        // Binding it would be no test: with `ip_nonlocal_bind` any address can be bound.
+        // Trying to bind the address would prove nothing: with `ip_nonlocal_bind` any address can be bound.
         any if any.is_unspecified() => address.is_loopback() || local.contains(&address),
         bound => bound == address,
     };
@@ -48,8 +42,8 @@ fn is_own(config: &ServerConfig, url: &ServiceUrl, local: &[IpAddr]) -> bool {
                 || look_up(url.host()).into_iter().any(listens_on)))
 }
 
-/// A real peer counts this server as available if it lists an instance of the peer's own
-/// application whose host name is the one in our URL.
+/// Netflix's server counts this one as available if it lists an instance of its own application
+/// whose host name is the one in our URL.
 pub fn own_instance(config: &ServerConfig, urls: &Urls, now_ms: i64) -> Instance {
     let bound = Some(config.address.ip()).filter(|address| !address.is_unspecified());
     let named = config.host_name.clone().or(urls.own.as_ref().map(|url| url.host().to_owned()));
@@ -93,22 +87,6 @@ pub fn own_instance(config: &ServerConfig, urls: &Urls, now_ms: i64) -> Instance
     }
 }
 
-/// Reads the service URLs again now and then, if they have a source.
-pub fn watch(
-    config: &ServerConfig,
-    reporter: &mpsc::Sender<Message>,
-    supervisor: &Supervisor,
-) -> Result<Option<Thread>> {
-    let Some(source) = config.peer_source.clone() else { return Ok(None) };
-    let (interval, config, sender) =
-        (config.peer_refresh_interval, config.clone(), reporter.clone());
-    let refresh = move || match source() {
-        Ok(urls) => _ = sender.send(Message::Urls(Urls::sort_out(&config, urls).others)),
-        Err(error) => warn!("keeping the peers as they are: {error}"),
-    };
-    supervisor.repeat("paddock-urls", interval, refresh).map(Some)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -126,9 +104,11 @@ mod tests {
             "http://127.0.0.1:1/x/",
         ];
         for config in ["127.0.0.1:1", "0.0.0.0:1"].map(bound_to) {
-            let sorted = Urls::sort_out(&config, urls.map(|url| url.parse().unwrap()).to_vec());
-            assert!(sorted.others.iter().map(ToString::to_string).eq(urls[1..3].iter().copied()));
-            assert_eq!(own_instance(&config, &sorted, 0).id(), "127.0.0.1:eureka:1");
+            let classified = Urls::classify(&config, urls.map(|url| url.parse().unwrap()).to_vec());
+            assert!(
+                classified.others.iter().map(ToString::to_string).eq(urls[1..3].iter().copied())
+            );
+            assert_eq!(own_instance(&config, &classified, 0).id(), "127.0.0.1:eureka:1");
         }
     }
 
@@ -145,7 +125,7 @@ mod tests {
     #[test]
     fn its_address_is_the_machines_even_if_its_name_leads_to_loopback() {
         let config = ServerConfig { host_name: Some("localhost".into()), ..bound_to("0.0.0.0:1") };
-        let own = own_instance(&config, &Urls::sort_out(&config, Vec::new()), 0);
+        let own = own_instance(&config, &Urls::classify(&config, Vec::new()), 0);
         assert_eq!(own.ip_address.parse().ok(), machine::address());
     }
 }

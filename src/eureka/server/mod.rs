@@ -5,26 +5,22 @@
 
 mod activity;
 mod actuator;
-mod change_queue;
 mod dashboard;
 mod encoder;
-mod gate;
 mod identity;
-mod links;
 mod node;
-mod peer;
+mod ports;
+mod readiness;
 mod replication;
-mod replicator;
 mod routes;
+mod saver;
 mod service;
 #[cfg(test)]
 mod simulation;
-mod site;
 mod status;
 mod store;
 #[cfg(test)]
 mod tests;
-mod transport;
 
 pub use dashboard::{Search, Showing};
 pub use node::Node;

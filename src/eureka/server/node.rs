@@ -11,10 +11,11 @@ use std::time::{Duration, Instant};
 use log::{Level, info, log, warn};
 
 use super::activity::Activity;
-use super::gate::{Decision, Gate};
-use super::peer::{Audience, Contact, Peer, PeerId, Update};
-use super::store::{Loaded, Unsaved};
+use super::readiness::{Decision, Readiness};
+use super::saver::Unsaved;
+use super::store::Loaded;
 use crate::clock::Now;
+use crate::eureka::peers::{Audience, Peer, PeerId, PeerState, Update};
 use crate::eureka::record::{Key, Record};
 use crate::eureka::registry::{EventKind, Registry, Source};
 use crate::eureka::wire::Phase;
@@ -23,7 +24,7 @@ use crate::eureka::{Instance, ServerConfig, ServiceUrl};
 use crate::membership::MemberId;
 
 /// What a node starts from.
-pub struct Origin {
+pub struct InitialState {
     /// Random, so that a server knows itself under any address.
     pub id: u64,
     pub own: Instance,
@@ -45,12 +46,12 @@ pub struct Node {
     pub now: Now,
     /// How many requests the routes have refused with each status.
     pub refusals: BTreeMap<u16, u64>,
-    /// The same for each port's refusals that ended a connection, as of the latest visit.
+    /// Each port's refusals that ended a connection. They are copied here before each task.
     pub port_refusals: [BTreeMap<u16, u64>; 2],
     /// How many updates have left the peers' queues unsent.
     pub dropped_updates: u64,
     started: Instant,
-    gate: Gate,
+    readiness: Readiness,
     /// The start, or the end of the latest exclusion.
     waiting_since: Instant,
     /// Whether the server was started as a member of an ensemble, but is not one at present.
@@ -65,13 +66,13 @@ pub struct Node {
 }
 
 impl Node {
-    pub fn new(config: ServerConfig, origin: Origin, now: Now) -> Self {
-        let Origin { id, own, peers, is_member, saved } = origin;
+    pub fn new(config: ServerConfig, initial: InitialState, now: Now) -> Self {
+        let InitialState { id, own, peers, is_member, saved } = initial;
         let lists_itself = config.registers_itself.unwrap_or(!peers.is_empty());
         let mut node = Self {
             id,
             registry: Registry::new(&config, id as u16, now),
-            gate: Gate::new(&config, saved.last_run(now.wall_ms), is_member),
+            readiness: Readiness::new(&config, saved.last_run(now.wall_ms), is_member),
             config,
             activity: Activity::default(),
             unsaved: Unsaved::Nothing,
@@ -123,7 +124,8 @@ impl Node {
     pub fn phase(&self) -> Phase {
         if self.is_open() {
             Phase::Open
-        } else if self.exclusion.is_none() && self.gate.is_settled(&self.peers, self.waited()) {
+        } else if self.exclusion.is_none() && self.readiness.is_settled(&self.peers, self.waited())
+        {
             Phase::Settled
         } else {
             Phase::Starting
@@ -132,12 +134,12 @@ impl Node {
 
     /// Whether requests should wait, because the server will know in a moment if it can open.
     pub fn delays_requests(&self) -> bool {
-        !self.is_open() && self.gate.delays_requests(&self.peers, self.waited())
+        !self.is_open() && self.readiness.delays_requests(&self.peers, self.waited())
     }
 
     /// The peers that replicate with this server, as far as is known.
     pub fn actual_peers(&self) -> impl Iterator<Item = &Peer> {
-        self.peers.iter().filter(|peer| peer.contact.counts())
+        self.peers.iter().filter(|peer| peer.state.is_peer())
     }
 
     pub fn set_urls(&mut self, urls: Vec<ServiceUrl>) {
@@ -146,7 +148,7 @@ impl Node {
 
     /// `others` is `None` while this server is not a member of its ensemble.
     pub fn set_members(&mut self, others: Option<Vec<MemberId>>) {
-        self.gate.awaits_members = false;
+        self.readiness.awaits_members = false;
         self.is_outsider = others.is_none();
         self.replace_peers(true, others.into_iter().flatten().map(PeerId::Member).collect());
     }
@@ -156,24 +158,24 @@ impl Node {
         self.peers.retain(|peer| peer.id.is_member() != are_members || ids.contains(&peer.id));
         for id in ids {
             if self.peers.iter().all(|peer| peer.id != id) {
-                self.peers.push(Peer { id, contact: Contact::Pending });
+                self.peers.push(Peer { id, state: PeerState::Pending });
             }
         }
         self.update_exclusion();
         self.open_if_ready();
     }
 
-    pub fn set_contact(&mut self, id: &PeerId, contact: Contact) {
+    pub fn set_peer_state(&mut self, id: &PeerId, state: PeerState) {
         if let Some(peer) = self.peers.iter_mut().find(|peer| peer.id == *id) {
-            peer.contact = contact;
+            peer.state = state;
         }
         self.update_exclusion();
         self.open_if_ready();
     }
 
     fn update_exclusion(&mut self) {
-        let stricter = self.peers.iter().find_map(|Peer { id, contact }| match contact {
-            Contact::Stricter(what) => {
+        let stricter = self.peers.iter().find_map(|Peer { id, state }| match state {
+            PeerState::Stricter(what) => {
                 Some(format!("{id} asks its callers for {what}, and this member must too"))
             }
             _ => None,
@@ -216,7 +218,8 @@ impl Node {
         if self.is_open() || self.exclusion.is_some() {
             return;
         }
-        self.decision = self.gate.decide(&self.peers, self.registry.has_dormant(), self.waited());
+        self.decision =
+            self.readiness.decide(&self.peers, self.registry.has_dormant(), self.waited());
         self.registry.is_complete = self.is_open();
         match self.decision {
             Decision::Wait(what) if !self.has_warned_of_wait => {

@@ -16,57 +16,16 @@ use std::time::Duration;
 
 use log::warn;
 
-use super::links::MAX_BATCH_BYTES;
 use super::node::Node;
-use super::peer::{Audience, Contact, PeerId, Update};
+use crate::eureka::peers::{Audience, MAX_BATCH_BYTES, PeerId, PeerState, Report, Update};
 use crate::eureka::protection::Protection;
-use crate::eureka::record::{Key, Record, Registration, Renewal, Stamp, Tombstone, Version};
+use crate::eureka::record::{Key, Record, Registration, Stamp, Tombstone, Version};
 use crate::eureka::registry::{MAX_SILENCE_MS, Source};
 use crate::eureka::wire::{Phase, SyncMessage};
 use crate::eureka::write::WriteKind;
 use crate::eureka::{Instance, Lease};
 
 const MAX_PAGE_RECORDS: usize = 1_000;
-
-/// What a peer's thread has found.
-pub enum Report {
-    Contact(Contact),
-    /// Part of the copy of a Paddock's records.
-    Page {
-        start: Key,
-        page: SyncMessage,
-    },
-    /// A Paddock's answer to a batch of updates.
-    Answer(SyncMessage),
-    /// The list of Netflix's server, and the removals in its delta.
-    List {
-        listed: Vec<Instance>,
-        removed: Vec<Instance>,
-    },
-    /// Netflix's server does not know this instance, or has an older record of it.
-    Lacks(Key),
-    /// Netflix's server has this newer record.
-    Newer(Arc<Instance>),
-    /// The peer answers again, and writes from this one on may not have reached it.
-    Missed(Stamp),
-}
-
-pub fn request_for<'a>(updates: impl IntoIterator<Item = &'a Update>) -> SyncMessage {
-    let mut request = SyncMessage::default();
-    for Update { kind, record } in updates {
-        match (kind, record) {
-            (WriteKind::Heartbeat, Record::Registered(registration)) => {
-                request.renewals.push(Renewal {
-                    key: record.owned_key(),
-                    fingerprint: registration.fingerprint(),
-                    renewed_ms: registration.renewed_ms,
-                });
-            }
-            _ => request.records.push(record.clone()),
-        }
-    }
-    request
-}
 
 impl Node {
     /// Answers another Paddock. `is_from_member` says that the request came over a member link.
@@ -115,7 +74,7 @@ impl Node {
 
     pub fn handle_report(&mut self, peer: &PeerId, report: Report) {
         match report {
-            Report::Contact(contact) => self.set_contact(peer, contact),
+            Report::State(state) => self.set_peer_state(peer, state),
             Report::Page { start, page } => self.handle_page(peer, &start, page),
             Report::Answer(answer) => {
                 // This server had missed these writes, so its other peers may have too.
@@ -273,9 +232,8 @@ impl Node {
     /// itself. A member may also call by URL.
     fn onward_audience(&self, is_on_member_link: bool, sender: u64) -> Option<Audience> {
         let is_sender =
-            |contact| matches!(contact, Contact::Paddock { server, .. } if server == sender);
-        let is_member =
-            self.peers.iter().any(|peer| peer.id.is_member() && is_sender(peer.contact));
+            |state| matches!(state, PeerState::Paddock { server, .. } if server == sender);
+        let is_member = self.peers.iter().any(|peer| peer.id.is_member() && is_sender(peer.state));
         (!is_on_member_link && !is_member).then_some(Audience::Members)
     }
 }

@@ -20,7 +20,7 @@ const MAX_BATCH_BYTES: usize = 16 << 20;
 pub type Answer<T = Response> = Result<T, Response>;
 
 pub enum Reply {
-    Whole(Response),
+    Ready(Response),
     /// A response whose body may still have to be encoded.
     List(Response, Document),
 }
@@ -45,7 +45,7 @@ impl Node {
         let method = if request.method == "HEAD" { "GET" } else { request.method };
         let Some(route) = below_root(request.path) else {
             return match request.path.trim_matches('/') {
-                "lastn" if method == "GET" => Ok(Reply::Whole(self.history())),
+                "lastn" if method == "GET" => Ok(Reply::Ready(self.history())),
                 "lastn" | "" => Err(other_method(method, "GET")),
                 _ => Err(Response::refusal(404, "the API is under /eureka/")),
             };
@@ -59,7 +59,7 @@ impl Node {
         }
         match (method, &path[..]) {
             ("GET", ["apps"] | ["apps" | "vips" | "svips", _]) => self.list(&path, request),
-            _ => self.route(method, &path, request).map(Reply::Whole),
+            _ => self.route(method, &path, request).map(Reply::Ready),
         }
     }
 

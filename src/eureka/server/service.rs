@@ -10,14 +10,13 @@ use log::warn;
 
 use super::encoder::Encoder;
 use super::identity::{self, Urls};
-use super::links::Links;
-use super::node::{Node, Origin};
-use super::peer::PeerId;
-use super::replication::Report;
-use super::site::Site;
-use super::store::{Loaded, Saver, Store};
+use super::node::{InitialState, Node};
+use super::ports::PortHandler;
+use super::saver::Saver;
+use super::store::{Loaded, Store};
 use crate::clock::Now;
 use crate::error::{Error, Result};
+use crate::eureka::peers::{self, PeerId, PeerThreads, Report};
 use crate::eureka::{ServerConfig, ServiceUrl, wire};
 use crate::http::{self, Mount, Response};
 use crate::membership::MemberId;
@@ -39,7 +38,7 @@ pub enum Message {
     Task(Box<dyn FnOnce(&mut Node) + Send>),
     Urls(Vec<ServiceUrl>),
     Members(Option<Vec<MemberId>>),
-    /// From another member.
+    /// Another member's request, and the way to answer it.
     Call(Vec<u8>, Reply),
     FromPeer(PeerId, Box<Report>),
     SaveEnded {
@@ -101,10 +100,10 @@ pub fn start(
     let saved = store.as_ref().map_or(Ok(Loaded::Nothing), Store::load)?;
     let has_loaded = matches!(saved, Loaded::Whole { .. });
     let id = getrandom::u64().map_err(|error| Error::System(error.into()))?;
-    let urls = Urls::sort_out(&config, config.peers.clone());
+    let urls = Urls::classify(&config, config.peers.clone());
     let now = Now::read();
     let own = identity::own_instance(&config, &urls, now.wall_ms);
-    let origin = Origin { id, own, peers: urls.others, is_member: caller.is_some(), saved };
+    let initial = InitialState { id, own, peers: urls.others, is_member: caller.is_some(), saved };
     if let Some(caller) = &caller {
         caller.set_callee(Box::new(Handle(sender.clone())));
     }
@@ -115,16 +114,21 @@ pub fn start(
     http.add_port(16, None, now.instant);
     poll.add(http.service(listeners))?;
 
-    let saver = store.map(|store| Saver::start(store, &sender, supervisor, now.instant));
+    let saver =
+        store.map(|store| Saver::start(store, has_loaded, &sender, supervisor, now.instant));
+    let peer_sender = sender.clone();
+    let report = Box::new(move |peer, report| {
+        _ = peer_sender.send(Message::FromPeer(peer, Box::new(report)))
+    });
+    let context = peers::Context { server_id: id, config: config.clone(), caller, report };
     let worker = Worker {
-        _url_watcher: identity::watch(&config, &sender, supervisor)?,
-        node: Node::new(config, origin, now),
+        _url_watcher: watch_urls(&config, &sender, supervisor)?,
+        node: Node::new(config, initial, now),
         http,
         poll: poll.handle(),
-        links: Links::new(caller, &sender, supervisor),
+        peers: PeerThreads::new(context, supervisor.clone()),
         encoder: Encoder::start(&sender, supervisor)?,
         saver: saver.transpose()?,
-        has_loaded,
         last_sweep: now.instant,
         is_stopping: false,
     };
@@ -132,24 +136,37 @@ pub fn start(
     Ok(thread.stopped_by(move || _ = sender.send(Message::Stop)))
 }
 
+/// Reads the service URLs again now and then, if they have a source.
+fn watch_urls(
+    config: &ServerConfig,
+    sender: &Sender<Message>,
+    supervisor: &Supervisor,
+) -> Result<Option<Thread>> {
+    let Some(source) = config.peer_source.clone() else { return Ok(None) };
+    let (interval, config, sender) = (config.peer_refresh_interval, config.clone(), sender.clone());
+    let refresh = move || match source() {
+        Ok(urls) => _ = sender.send(Message::Urls(Urls::classify(&config, urls).others)),
+        Err(error) => warn!("keeping the peers as they are: {error}"),
+    };
+    supervisor.repeat("paddock-urls", interval, refresh).map(Some)
+}
+
 /// All that the worker's thread owns.
 struct Worker {
     node: Node,
     http: http::Driver,
     poll: PollHandle,
-    links: Links,
+    peers: PeerThreads,
     encoder: Encoder,
     saver: Option<Saver>,
     _url_watcher: Option<Thread>,
-    /// Whether it started from a saved registry.
-    has_loaded: bool,
     last_sweep: Instant,
     is_stopping: bool,
 }
 
 impl Worker {
     fn run(mut self, inbox: &Receiver<Message>) -> Result {
-        let mut outcome = self.links.follow(&self.node);
+        let mut outcome = self.peers.set_peers(&self.node.peers);
         while outcome.is_ok() && !self.is_stopping {
             self.replicate();
             let mut messages = receive_batch(inbox, Some(self.deadline()));
@@ -159,7 +176,9 @@ impl Worker {
             self.node.open_if_ready();
             self.serve_http();
             self.node.consume_feed();
-            self.save_if_due();
+            if let Some(saver) = &mut self.saver {
+                saver.save_if_due(&mut self.node);
+            }
         }
         let saved = self.finish();
         outcome.and(saved)
@@ -193,11 +212,11 @@ impl Worker {
             }
             Message::Urls(urls) => {
                 node.set_urls(urls);
-                self.links.follow(node)?;
+                self.peers.set_peers(&node.peers)?;
             }
             Message::Members(others) => {
                 node.set_members(others);
-                self.links.follow(node)?;
+                self.peers.set_peers(&node.peers)?;
             }
             Message::Call(request, reply) => match wire::decode_sync(&request, node.now.wall_ms) {
                 Ok(request) => {
@@ -233,40 +252,26 @@ impl Worker {
         let now = self.node.now.instant;
         for port in [MAIN_PORT, MANAGEMENT_PORT] {
             let is_management = port == MANAGEMENT_PORT;
-            let mut site = Site { node: &mut self.node, encoder: &mut self.encoder, is_management };
-            let commands = self.http.serve(port, &mut site, now);
+            let mut handler =
+                PortHandler { node: &mut self.node, encoder: &mut self.encoder, is_management };
+            let commands = self.http.serve(port, &mut handler, now);
             if !commands.is_empty() {
                 self.poll.send(commands);
             }
         }
     }
 
-    /// Part of a registry, saved, would pass for the whole at the next start.
-    fn may_save(&self) -> bool {
-        self.has_loaded || self.node.is_open()
-    }
-
-    fn save_if_due(&mut self) {
-        if self.may_save()
-            && let Some(saver) = &mut self.saver
-        {
-            saver.save_if_due(&mut self.node);
-        }
-    }
-
     fn replicate(&mut self) {
-        let expires = self.node.now.instant + self.node.config.max_replication_delay;
         let updates = self.node.take_updates();
-        self.node.dropped_updates += self.links.send(&updates, expires);
+        self.node.dropped_updates += self.peers.send(&updates, self.node.now.instant);
     }
 
-    /// Also ends the other threads.
+    /// The last save runs while the peers get their last updates. Dropping `self` waits for those.
     fn finish(mut self) -> Result {
         self.node.leave();
         self.node.consume_feed();
         self.replicate();
-        self.links.close();
-        let saver = self.saver.take().filter(|_| self.may_save());
-        saver.map_or(Ok(()), |saver| saver.finish(&self.node.registry, self.node.now))
+        self.peers.close();
+        self.saver.take().map_or(Ok(()), |saver| saver.finish(&self.node))
     }
 }

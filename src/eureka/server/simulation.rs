@@ -3,12 +3,10 @@
 use std::iter;
 use std::time::{Duration, Instant};
 
-use super::change_queue::ChangeQueue;
-use super::node::{Node, Origin};
-use super::peer::{Audience, Contact, PeerId};
-use super::replication::{Report, request_for};
+use super::node::{InitialState, Node};
 use super::store::Loaded;
 use crate::clock::Now;
+use crate::eureka::peers::{PeerId, PeerState, Report, UpdateQueue, sync_request};
 use crate::eureka::record::{Key, Record};
 use crate::eureka::registry::Source;
 use crate::eureka::wire::{self, SyncMessage};
@@ -29,7 +27,7 @@ struct Machine {
     node: Option<Node>,
     saved: Option<(Vec<Vec<u8>>, i64)>,
     /// The queue for each machine, and what that machine was when it was last copied.
-    links: Vec<(ChangeQueue, Option<Contact>)>,
+    links: Vec<(UpdateQueue, Option<PeerState>)>,
     is_cut_off: bool,
     clock_offset_ms: i64,
 }
@@ -70,10 +68,10 @@ impl Cluster {
         self.starts += 1;
         let peers = (0..size).filter(|other| *other != index).map(url).collect();
         let own = Instance::new("eureka", "me", "1");
-        let origin = Origin { id: self.starts, own, peers, is_member: false, saved };
+        let initial = InitialState { id: self.starts, own, peers, is_member: false, saved };
         let config = ServerConfig { registers_itself: Some(false), ..ServerConfig::default() };
-        machine.node = Some(Node::new(config, origin, now));
-        machine.links = (0..size).map(|_| (ChangeQueue::new(QUEUE_CAPACITY), None)).collect();
+        machine.node = Some(Node::new(config, initial, now));
+        machine.links = (0..size).map(|_| (UpdateQueue::new(QUEUE_CAPACITY), None)).collect();
     }
 
     /// The node saves its registry, and loses its queues.
@@ -180,15 +178,16 @@ impl Cluster {
         self.queue_updates(from);
         let peer = PeerId::Url(url(to));
         if !self.is_running(to) || self.machines[from].is_cut_off || self.machines[to].is_cut_off {
-            self.node(from).handle_report(&peer, Report::Contact(Contact::Silent));
+            self.node(from).handle_report(&peer, Report::State(PeerState::Unavailable));
             return false;
         }
-        let has_copied = self.make_contact(from, to);
+        let has_copied = self.probe(from, to);
         let (queue, _) = &mut self.machines[from].links[to];
-        let batch = Vec::from_iter(iter::from_fn(|| queue.take(self.now.instant)));
+        let batch = queue.take_batch(self.now.instant);
         let missed = queue.take_missed();
         if !batch.is_empty() {
-            let answer = self.call(from, to, request_for(batch.iter().map(|it| &it.update)));
+            let answer =
+                self.call(from, to, sync_request(batch.iter().map(|queued| &queued.update)));
             self.node(from).handle_report(&peer, Report::Answer(answer));
         }
         if let Some(since) = missed {
@@ -198,20 +197,20 @@ impl Cluster {
     }
 
     /// Returns whether it took a copy.
-    fn make_contact(&mut self, from: usize, to: usize) -> bool {
+    fn probe(&mut self, from: usize, to: usize) -> bool {
         let (peer, server, phase) = (PeerId::Url(url(to)), self.node(to).id, self.node(to).phase());
-        let with = |has_clients| Contact::Paddock { server, phase, has_clients };
+        let with = |has_clients| PeerState::Paddock { server, phase, has_clients };
         let known =
             self.machines[from].links[to].1.filter(|it| [with(true), with(false)].contains(it));
-        let contact = known.unwrap_or_else(|| {
+        let state = known.unwrap_or_else(|| {
             let request = SyncMessage { page_start: Some(Key::default()), ..Default::default() };
             let page = self.call(from, to, request);
             let has_clients = page.records.iter().any(|it| matches!(it, Record::Registered(_)));
             self.node(from).handle_report(&peer, Report::Page { start: Key::default(), page });
             with(has_clients)
         });
-        self.machines[from].links[to].1 = Some(contact);
-        self.node(from).handle_report(&peer, Report::Contact(contact));
+        self.machines[from].links[to].1 = Some(state);
+        self.node(from).handle_report(&peer, Report::State(state));
         known.is_none()
     }
 
@@ -227,13 +226,10 @@ impl Cluster {
     fn queue_updates(&mut self, from: usize) {
         let expires = self.now.instant + Duration::from_secs(30);
         self.node(from).consume_feed();
-        for (audience, update) in self.node(from).take_updates() {
-            for (to, (queue, _)) in self.machines[from].links.iter_mut().enumerate() {
-                match &audience {
-                    _ if to == from || !audience.includes(&PeerId::Url(url(to))) => {}
-                    Audience::Only(_) => queue.push_repair(update.clone(), expires),
-                    _ => queue.push(update.clone(), expires),
-                }
+        let updates = self.node(from).take_updates();
+        for (to, (queue, _)) in self.machines[from].links.iter_mut().enumerate() {
+            if to != from {
+                queue.push_for(&PeerId::Url(url(to)), &updates, expires);
             }
         }
     }

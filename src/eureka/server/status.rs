@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use super::activity::History;
 use super::node::Node;
-use super::peer::{Peer, PeerId};
 use crate::eureka::ServiceUrl;
+use crate::eureka::peers::{Peer, PeerId};
 use crate::eureka::wire::{self, Format, Writer};
 use crate::http::Response;
 
@@ -49,7 +49,7 @@ impl Node {
     pub(super) fn is_available(&self, peer: &Peer) -> bool {
         match &peer.id {
             PeerId::Url(url) => self.lists(url),
-            PeerId::Member(_) => peer.contact.phase().is_some(),
+            PeerId::Member(_) => peer.state.phase().is_some(),
         }
     }
 

@@ -7,38 +7,28 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, ErrorKind};
 use std::iter;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, mpsc};
-use std::time::{Duration, Instant, UNIX_EPOCH};
+use std::sync::Arc;
+use std::time::UNIX_EPOCH;
 
 use log::{info, warn};
 
-use super::gate::LastRun;
-use super::node::Node;
-use super::service::Message;
+use super::readiness::LastRun;
 use crate::clock::Now;
 use crate::error::{Error, FileContext, Result};
 use crate::eureka::record::{Record, Registration};
-use crate::eureka::registry::{Feed, MAX_SILENCE_MS, Registry};
+use crate::eureka::registry::MAX_SILENCE_MS;
 use crate::eureka::wire::{self, Decoded, Format};
 use crate::storage::files::{Folder, RealFolder};
-use crate::thread::{Helper, Jobs, Supervisor};
 
 const FOLDER: &str = "eureka";
 const FILE: &str = "registry";
 const FORMAT_PREFIX: &str = "paddock-eureka ";
 const COUNT_PREFIX: &str = "records ";
-
-/// A save is followed by a pause this many times as long, so saving takes little of the disk.
-const PAUSE_FACTOR: u32 = 10;
-const MIN_PAUSE: Duration = Duration::from_millis(200);
-const RETRY_PAUSE: Duration = Duration::from_secs(1);
-/// How soon renewals alone are saved. After a crash they show how long the server was down.
-const RENEWAL_PAUSE: Duration = Duration::from_secs(60);
 const RECORDS_PER_WRITE: usize = 256;
 
 pub enum Loaded {
     Nothing,
-    /// With why. Clients register again, so this is no reason to stop.
+    /// The text says what is wrong. Clients register again, so this is no reason to stop.
     Damaged(String),
     Whole {
         records: Vec<Record>,
@@ -47,14 +37,16 @@ pub enum Loaded {
 }
 
 impl Loaded {
-    /// Needs no lock, since a save replaces the file whole.
+    /// Reading needs no lock, since a save replaces the file whole.
     fn read(path: &Path, now_ms: i64) -> Result<Self> {
         let file = match File::open(path) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Self::Nothing),
             file => file.during("open", || path.into())?,
         };
-        let modified =
-            file.metadata().and_then(|it| it.modified()).during("read", || path.into())?;
+        let modified = file
+            .metadata()
+            .and_then(|metadata| metadata.modified())
+            .during("read", || path.into())?;
         let since_1970 = modified.duration_since(UNIX_EPOCH).unwrap_or_default();
         let saved_ms = now_ms.min(since_1970.as_millis().try_into().unwrap_or(i64::MAX));
         let mut lines = BufReader::new(file).split(b'\n');
@@ -64,8 +56,8 @@ impl Loaded {
             Some(b"1") => read_format_1(lines, saved_ms),
             Some(b"2") => read_format_2(lines, saved_ms),
             Some(_) => {
-                let (problem, remedy) =
-                    ("a newer Paddock wrote it".into(), "Run that one, or delete it.".into());
+                let problem = "a newer Paddock wrote it".into();
+                let remedy = "Run that one, or delete it.".into();
                 return Err(Error::Damaged { path: path.into(), offset: 0, problem, remedy });
             }
             None => Err(format!("it does not begin with `{}`", FORMAT_PREFIX.trim_end())),
@@ -82,7 +74,7 @@ impl Loaded {
     }
 }
 
-/// It has no times of renewal, so the file's own time stands in for them.
+/// Format 1 has no times of renewal, so the file's own time stands in for them.
 fn read_format_1(
     lines: impl Iterator<Item = Decoded<Vec<u8>>>,
     saved_ms: i64,
@@ -130,6 +122,7 @@ pub fn check_saved_registry(data_dir: &Path) -> Result<Option<Result<usize, Stri
     })
 }
 
+/// Eureka's folder in the data directory, locked against other processes.
 #[derive(Clone)]
 pub struct Store(Arc<dyn Folder>);
 
@@ -160,7 +153,7 @@ impl Store {
         Ok(loaded)
     }
 
-    fn save(&self, records: &[Record]) -> Result {
+    pub fn save(&self, records: &[Record]) -> Result {
         let lines = records.chunks(RECORDS_PER_WRITE).map(|chunk| {
             let mut bytes = Vec::new();
             for record in chunk {
@@ -173,88 +166,5 @@ impl Store {
             .chain(lines)
             .chain([format!("{COUNT_PREFIX}{}\n", records.len()).into_bytes()]);
         self.0.replace(FILE, parts).during("write", || self.path())
-    }
-}
-
-/// What the registry holds that the file does not.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Unsaved {
-    Nothing,
-    Renewals,
-    Records,
-}
-
-impl Unsaved {
-    pub fn add(&mut self, feed: &Feed) {
-        if feed.has_changed_records {
-            *self = Self::Records;
-        } else if feed.heartbeats > 0 && *self == Self::Nothing {
-            *self = Self::Renewals;
-        }
-    }
-}
-
-/// Saves in the background, soon after each change.
-pub struct Saver {
-    store: Store,
-    /// Whether the latest save failed.
-    has_failed: bool,
-    /// When the latest save began.
-    saved_at: Instant,
-    is_saving: bool,
-    next_at: Instant,
-    thread: Helper<Vec<Record>>,
-}
-
-impl Saver {
-    pub fn start(
-        store: Store,
-        reporter: &mpsc::Sender<Message>,
-        supervisor: &Supervisor,
-        now: Instant,
-    ) -> Result<Self> {
-        let (own, sender) = (store.clone(), reporter.clone());
-        let thread = supervisor.spawn_helper("paddock-save", move |jobs: Jobs<Vec<_>>| {
-            let mut has_failed = false;
-            for records in jobs.queue {
-                let outcome = own.save(&records);
-                match (&outcome, has_failed) {
-                    (Err(error), false) => warn!("{error}; trying again until it works"),
-                    (Ok(()), true) => info!("the registry is saved again"),
-                    _ => {}
-                }
-                has_failed = outcome.is_err();
-                _ = sender.send(Message::SaveEnded { has_failed });
-            }
-            Ok(())
-        })?;
-        Ok(Self { store, has_failed: false, saved_at: now, is_saving: false, next_at: now, thread })
-    }
-
-    pub fn save_if_due(&mut self, node: &mut Node) {
-        let now = node.now.instant;
-        let is_due = match node.unsaved {
-            Unsaved::Nothing => false,
-            Unsaved::Renewals => now >= self.saved_at + RENEWAL_PAUSE,
-            Unsaved::Records => true,
-        };
-        if (is_due || self.has_failed) && !self.is_saving && now >= self.next_at {
-            node.unsaved = Unsaved::Nothing;
-            self.saved_at = now;
-            self.is_saving = true;
-            self.thread.send(node.registry.records(node.now));
-        }
-    }
-
-    pub fn note_ended(&mut self, has_failed: bool, now: Instant) {
-        let pause = if has_failed { RETRY_PAUSE } else { MIN_PAUSE };
-        self.next_at = now + pause.max((now - self.saved_at) * PAUSE_FACTOR);
-        self.is_saving = false;
-        self.has_failed = has_failed;
-    }
-
-    pub fn finish(self, registry: &Registry, now: Now) -> Result {
-        drop(self.thread);
-        self.store.save(&registry.records(now))
     }
 }

@@ -1,4 +1,4 @@
-//! Whole drivers, with their threads, joined by calls in memory.
+//! Whole servers, with their threads, joined by calls in memory.
 
 use std::collections::HashMap;
 use std::io::{self, ErrorKind};
@@ -7,8 +7,8 @@ use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use crate::eureka::peers::{PeerId, PeerState};
 use crate::eureka::registry::Source;
-use crate::eureka::server::peer::{Contact, PeerId};
 use crate::eureka::server::{Handle, Node, Setup, start};
 use crate::eureka::wire::Phase;
 use crate::eureka::write::Write;
@@ -25,15 +25,22 @@ const PATIENCE: Duration = Duration::from_secs(60);
 #[derive(Default)]
 struct Network(Mutex<HashMap<MemberId, Option<Handle>>>);
 
-impl Caller for Network {
-    fn call(&self, to: MemberId, request: Vec<u8>, patience: Duration) -> io::Result<Vec<u8>> {
+/// One member's way into the network. `before_call` may delay each call, or make it fail.
+struct Link<F> {
+    network: Arc<Network>,
+    before_call: F,
+}
+
+impl<F: Fn(MemberId) -> io::Result<()> + Send + Sync> Caller for Link<F> {
+    fn call(&self, to: MemberId, request: Vec<u8>, timeout: Duration) -> io::Result<Vec<u8>> {
+        (self.before_call)(to)?;
         let (reply, answer) = mpsc::channel();
-        let members = self.0.lock().unwrap();
+        let members = self.network.0.lock().unwrap();
         let callee = members.get(&to).ok_or(ErrorKind::NotConnected)?;
         let callee = callee.as_ref().ok_or(ErrorKind::Unsupported)?;
         callee.answer(MemberId(0), request, Box::new(move |bytes| _ = reply.send(bytes)));
         drop(members);
-        answer.recv_timeout(patience).map_err(io::Error::other)
+        answer.recv_timeout(timeout).map_err(io::Error::other)
     }
 
     fn set_callee(&self, _: Box<dyn Callee>) {}
@@ -47,17 +54,21 @@ struct Member {
 
 impl Member {
     fn start(network: &Arc<Network>, id: u32) -> Self {
-        let member = Self::with_caller(network.clone(), id);
+        let member = Self::calling(network, id, |_| Ok(()));
         network.0.lock().unwrap().insert(MemberId(id), Some(member.handle.clone()));
         member
     }
 
-    /// One of members 1 to 3.
-    fn with_caller(caller: Arc<dyn Caller>, id: u32) -> Self {
+    /// One of members 1 to 3, which calls the others but cannot be called.
+    fn calling(
+        network: &Arc<Network>,
+        id: u32,
+        before_call: impl Fn(MemberId) -> io::Result<()> + Send + Sync + 'static,
+    ) -> Self {
         let config = ServerConfig { wait_when_empty: 10 * PATIENCE, ..ServerConfig::default() };
         let ((handle, inbox), (supervisor, signals)) = (Handle::new(), Supervisor::new());
         handle.set_members(Some((1..=3).filter(|other| *other != id).map(MemberId).collect()));
-        let caller = Some(caller);
+        let caller = Some(Arc::new(Link { network: network.clone(), before_call }) as _);
         let setup = Setup { inbox, listeners: vec![], data_dir: None, caller, other_routes: None };
         let thread = start(config, setup, &mut PollLoop::new().unwrap(), &supervisor).unwrap();
         Self { handle, signals, thread }
@@ -77,7 +88,7 @@ impl Member {
         });
     }
 
-    /// Gives the size of its first list that is at least `least` long.
+    /// Returns the size of the first list that is at least `least` long.
     fn await_list(&self, least: usize) -> usize {
         let deadline = Instant::now() + PATIENCE;
         loop {
@@ -118,38 +129,27 @@ fn a_member_without_eureka_is_not_waited_for_and_a_late_one_opens_whole() {
 
 #[test]
 fn a_majority_does_not_open_while_another_member_is_being_copied() {
-    /// Member 3 is out of reach at first, and then holds its first page back until told.
-    struct Slow {
-        network: Arc<Network>,
-        calls: AtomicUsize,
-        asked: mpsc::Sender<()>,
-        released: Mutex<mpsc::Receiver<()>>,
-    }
-    impl Caller for Slow {
-        fn call(&self, to: MemberId, request: Vec<u8>, patience: Duration) -> io::Result<Vec<u8>> {
-            match (to == MemberId(3)).then(|| self.calls.fetch_add(1, Ordering::Relaxed)) {
-                Some(0) => return Err(ErrorKind::NotConnected.into()),
-                Some(2) => _ = (self.asked.send(()), self.released.lock().unwrap().recv()),
-                _ => {}
-            }
-            self.network.call(to, request, patience)
-        }
-
-        fn set_callee(&self, _: Box<dyn Callee>) {}
-    }
     let network = Arc::<Network>::default();
     network.0.lock().unwrap().extend([(MemberId(1), None), (MemberId(2), None)]);
     let holder = Member::start(&network, 3);
     holder.register(0..1, Source::Local);
     holder.await_list(1);
     let ((asked, is_asked), (release, released)) = (mpsc::channel(), mpsc::channel::<()>());
-    let slow = Slow { network, calls: 0.into(), asked, released: released.into() };
-    let member = Member::with_caller(Arc::new(slow), 1);
+    let (calls, released) = (AtomicUsize::new(0), Mutex::new(released));
+    // Member 3 is out of reach at first, and then holds its first page back until told.
+    let member = Member::calling(&network, 1, move |to| {
+        match (to == MemberId(3)).then(|| calls.fetch_add(1, Ordering::Relaxed)) {
+            Some(0) => return Err(ErrorKind::NotConnected.into()),
+            Some(2) => _ = (asked.send(()), released.lock().unwrap().recv()),
+            _ => {}
+        }
+        Ok(())
+    });
     is_asked.recv().unwrap();
     let is_open_later = member.with(|node| {
         node.now.instant += Duration::from_secs(5);
-        let settled = Contact::Paddock { server: 2, phase: Phase::Settled, has_clients: false };
-        node.set_contact(&PeerId::Member(MemberId(2)), settled);
+        let settled = PeerState::Paddock { server: 2, phase: Phase::Settled, has_clients: false };
+        node.set_peer_state(&PeerId::Member(MemberId(2)), settled);
         node.is_open()
     });
     assert!(!is_open_later);
@@ -159,45 +159,27 @@ fn a_majority_does_not_open_while_another_member_is_being_copied() {
 
 #[test]
 fn a_panic_on_a_peers_thread_is_reported() {
-    struct Broken;
-    impl Caller for Broken {
-        fn call(&self, _: MemberId, _: Vec<u8>, _: Duration) -> io::Result<Vec<u8>> {
-            panic!("on purpose");
-        }
-
-        fn set_callee(&self, _: Box<dyn Callee>) {}
-    }
-    let member = Member::with_caller(Arc::new(Broken), 1);
+    let member = Member::calling(&Arc::default(), 1, |_| panic!("on purpose"));
     assert_eq!(next_failure(&member.signals), "paddock-peer panicked");
 }
 
 #[test]
 fn a_stop_gives_its_last_writes_to_a_member_that_has_only_just_come_back() {
-    /// Member 2 is out of reach until `is_up`.
-    struct Flaky {
-        network: Arc<Network>,
-        is_up: AtomicBool,
-        failed: mpsc::Sender<()>,
-    }
-    impl Caller for Flaky {
-        fn call(&self, to: MemberId, request: Vec<u8>, patience: Duration) -> io::Result<Vec<u8>> {
-            if to == MemberId(2) && !self.is_up.load(Ordering::SeqCst) {
-                _ = self.failed.send(());
-                return Err(ErrorKind::NotConnected.into());
-            }
-            self.network.call(to, request, patience)
-        }
-
-        fn set_callee(&self, _: Box<dyn Callee>) {}
-    }
     let network = Arc::<Network>::default();
     let other = Member::start(&network, 2);
     let (failed, failures) = mpsc::channel();
-    let flaky = Arc::new(Flaky { network, is_up: false.into(), failed });
-    let member = Member::with_caller(flaky.clone(), 1);
+    let is_up = Arc::new(AtomicBool::new(false));
+    let is_reachable = is_up.clone();
+    let member = Member::calling(&network, 1, move |to| {
+        if to == MemberId(2) && !is_reachable.load(Ordering::SeqCst) {
+            _ = failed.send(());
+            return Err(ErrorKind::NotConnected.into());
+        }
+        Ok(())
+    });
     // The pauses between tries have grown by then.
     failures.iter().nth(2);
-    flaky.is_up.store(true, Ordering::SeqCst);
+    is_up.store(true, Ordering::SeqCst);
     member.register(0..1, Source::Local);
     member.thread.join();
     assert!(member.signals.try_recv().is_err());

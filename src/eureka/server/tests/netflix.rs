@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use crate::eureka::server::peer::{Contact, PeerId};
-use crate::eureka::server::replication::Report;
+use crate::eureka::peers::{PeerId, PeerState, Report};
 use crate::eureka::server::simulation::Cluster;
 use crate::eureka::write::WriteKind::{self, DeleteStatusOverride, Register, StatusUpdate};
 use crate::eureka::{Instance, Status};
@@ -34,7 +33,7 @@ fn copy(cluster: &mut Cluster, listed: Vec<Instance>, removed: Vec<Instance>) ->
     let node = cluster.node(0);
     let peer: PeerId = node.peers[0].id.clone();
     node.handle_report(&peer, Report::List { listed, removed });
-    node.handle_report(&peer, Report::Contact(Contact::Netflix));
+    node.handle_report(&peer, Report::State(PeerState::Netflix));
     let updates = node.take_updates();
     let writes = updates.iter().filter_map(|(_, update)| update.to_write(node.now.wall_ms));
     writes.map(|write| write.kind).collect()

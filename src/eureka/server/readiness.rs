@@ -17,8 +17,8 @@
 
 use std::time::Duration;
 
-use super::peer::{Contact, Peer};
 use crate::eureka::ServerConfig;
+use crate::eureka::peers::{Peer, PeerState};
 use crate::eureka::wire::Phase;
 
 /// How long the links between members get to come up. After that a majority of the members will do.
@@ -45,7 +45,7 @@ pub enum Decision {
     Wait(&'static str),
 }
 
-pub struct Gate {
+pub struct Readiness {
     last_run: LastRun,
     max_wait: Duration,
     waits_for_urls: bool,
@@ -53,28 +53,28 @@ pub struct Gate {
     pub awaits_members: bool,
 }
 
-impl Gate {
+impl Readiness {
     pub fn new(config: &ServerConfig, last_run: LastRun, is_member: bool) -> Self {
         let (max_wait, waits_for_urls) = (config.wait_when_empty, config.waits_for_peers);
         Self { last_run, max_wait, waits_for_urls, awaits_members: is_member }
     }
 
     pub fn decide(&self, peers: &[Peer], has_dormant: bool, waited: Duration) -> Decision {
-        if peers.iter().any(|peer| peer.contact.is_proof()) {
+        if peers.iter().any(|peer| peer.state.has_whole_copy()) {
             return Decision::Open;
         }
         let is_awaited = |peer: &Peer| peer.id.is_member() || self.waits_for_urls;
         let is_pending = |peer: &Peer| {
-            peer.contact == Contact::Pending && (is_awaited(peer) || waited < BRIEF_WAIT)
+            peer.state == PeerState::Pending && (is_awaited(peer) || waited < BRIEF_WAIT)
         };
         let has_members = self.has_copied_members(peers, waited);
         if peers.iter().any(is_pending) || (!has_members && waited < MEMBER_WAIT) {
             return Decision::Undecided;
         }
         let is_starting =
-            |peer: &Peer| is_awaited(peer) && peer.contact.phase() == Some(Phase::Starting);
+            |peer: &Peer| is_awaited(peer) && peer.state.phase() == Some(Phase::Starting);
         let are_all_settled = self.is_settled(peers, waited) && !peers.iter().any(is_starting);
-        let has_open_peer = peers.iter().any(|peer| peer.contact.phase() == Some(Phase::Open));
+        let has_open_peer = peers.iter().any(|peer| peer.state.phase() == Some(Phase::Open));
         let is_recent = self.last_run == LastRun::Recent && has_members;
         if waited >= self.max_wait {
             Decision::Open
@@ -91,22 +91,22 @@ impl Gate {
 
     /// Whether the server has copied the peers that it waits for, and knows of nothing that it lacks.
     pub fn is_settled(&self, peers: &[Peer], waited: Duration) -> bool {
-        let mut urls = peers.iter().filter(|peer| !peer.id.is_member() && peer.contact.counts());
+        let mut urls = peers.iter().filter(|peer| !peer.id.is_member() && peer.state.is_peer());
         self.last_run != LastRun::Lost
             && self.has_copied_members(peers, waited)
-            && (!self.waits_for_urls || urls.all(|peer| peer.contact.phase().is_some()))
+            && (!self.waits_for_urls || urls.all(|peer| peer.state.phase().is_some()))
     }
 
     /// Whether requests should wait for the peers' first answers, rather than be refused.
     pub fn delays_requests(&self, peers: &[Peer], waited: Duration) -> bool {
-        let is_pending = |peer: &Peer| !peer.id.is_member() && peer.contact == Contact::Pending;
+        let is_pending = |peer: &Peer| !peer.id.is_member() && peer.state == PeerState::Pending;
         !self.waits_for_urls && waited < BRIEF_WAIT && peers.iter().any(is_pending)
     }
 
     fn has_copied_members(&self, peers: &[Peer], waited: Duration) -> bool {
-        let others = peers.iter().filter(|peer| peer.id.is_member() && peer.contact.counts());
+        let others = peers.iter().filter(|peer| peer.id.is_member() && peer.state.is_peer());
         let members = 1 + others.clone().count();
-        let copied = 1 + others.filter(|peer| peer.contact.phase().is_some()).count();
+        let copied = 1 + others.filter(|peer| peer.state.phase().is_some()).count();
         !self.awaits_members
             && (copied == members || (waited >= MEMBER_WAIT && 2 * copied > members))
     }
@@ -115,24 +115,28 @@ impl Gate {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::eureka::server::peer::PeerId;
+    use crate::eureka::peers::PeerId;
     use crate::membership::MemberId;
-    use Contact::{Absent, Pending, Silent};
+    use PeerState::{NotAPeer, Pending, Unavailable};
 
-    const STARTING: Contact = paddock(Phase::Starting, true);
-    const SETTLED: Contact = paddock(Phase::Settled, true);
-    const OPEN: Contact = paddock(Phase::Open, true);
-    const OPEN_AND_EMPTY: Contact = paddock(Phase::Open, false);
+    const STARTING: PeerState = paddock(Phase::Starting, true);
+    const SETTLED: PeerState = paddock(Phase::Settled, true);
+    const OPEN: PeerState = paddock(Phase::Open, true);
+    const OPEN_AND_EMPTY: PeerState = paddock(Phase::Open, false);
 
-    const fn paddock(phase: Phase, has_clients: bool) -> Contact {
-        Contact::Paddock { server: 1, phase, has_clients }
+    const fn paddock(phase: Phase, has_clients: bool) -> PeerState {
+        PeerState::Paddock { server: 1, phase, has_clients }
     }
 
     /// The second in which the server opens, if that is within two minutes.
-    fn opens_at(gate: &Gate, id: &PeerId, contacts: &[Contact], has_dormant: bool) -> Option<u64> {
-        let peers =
-            Vec::from_iter(contacts.iter().map(|&contact| Peer { id: id.clone(), contact }));
-        let decide = |second| gate.decide(&peers, has_dormant, Duration::from_secs(second));
+    fn opens_at(
+        readiness: &Readiness,
+        id: &PeerId,
+        states: &[PeerState],
+        has_dormant: bool,
+    ) -> Option<u64> {
+        let peers = Vec::from_iter(states.iter().map(|&state| Peer { id: id.clone(), state }));
+        let decide = |second| readiness.decide(&peers, has_dormant, Duration::from_secs(second));
         (0..120).find(|&second| decide(second) == Decision::Open)
     }
 
@@ -143,63 +147,63 @@ mod tests {
     #[test]
     fn lists_wait_only_while_they_could_be_partial() {
         use LastRun::*;
-        for (last_run, contacts, has_dormant, expected) in [
+        for (last_run, states, has_dormant, expected) in [
             (Unknown, &[][..], false, Some(0)),
             (Unknown, &[], true, Some(90)),
             (Lost, &[], false, Some(90)),
-            (Unknown, &[Absent], false, Some(0)),
-            (Unknown, &[Silent], false, Some(90)),
-            (Recent, &[Silent], false, Some(0)),
+            (Unknown, &[NotAPeer], false, Some(0)),
+            (Unknown, &[Unavailable], false, Some(90)),
+            (Recent, &[Unavailable], false, Some(0)),
             (Recent, &[Pending], false, None),
             (Unknown, &[STARTING], false, Some(90)),
             (Unknown, &[SETTLED, SETTLED], false, Some(0)),
-            (Unknown, &[SETTLED, Silent], false, Some(90)),
+            (Unknown, &[SETTLED, Unavailable], false, Some(90)),
             (Lost, &[SETTLED], false, Some(90)),
             (Lost, &[Pending, OPEN], true, Some(0)),
             (Unknown, &[Pending, OPEN_AND_EMPTY], false, None),
             (Unknown, &[OPEN_AND_EMPTY], true, Some(90)),
-            (Unknown, &[Silent, Contact::Netflix], false, Some(0)),
+            (Unknown, &[Unavailable, PeerState::Netflix], false, Some(0)),
         ] {
-            let gate = Gate::new(&ServerConfig::default(), last_run, false);
-            let opens = opens_at(&gate, &url(), contacts, has_dormant);
-            assert_eq!(opens, expected, "{last_run:?} {contacts:?} {has_dormant}");
+            let readiness = Readiness::new(&ServerConfig::default(), last_run, false);
+            let opens = opens_at(&readiness, &url(), states, has_dormant);
+            assert_eq!(opens, expected, "{last_run:?} {states:?} {has_dormant}");
         }
     }
 
     #[test]
     fn a_member_needs_an_open_member_or_a_majority() {
         use LastRun::*;
-        for (last_run, wait, contacts, expected) in [
+        for (last_run, wait, states, expected) in [
             (Unknown, 90, [SETTLED, SETTLED], 0),
-            (Unknown, 90, [Absent, Absent], 0),
-            (Unknown, 90, [Silent, OPEN], 0),
-            (Unknown, 90, [SETTLED, Silent], 3),
-            (Unknown, 90, [Absent, Silent], 90),
-            (Recent, 90, [STARTING, Silent], 3),
-            (Recent, 90, [Silent, Silent], 90),
-            (Recent, 0, [Silent, Silent], 3),
+            (Unknown, 90, [NotAPeer, NotAPeer], 0),
+            (Unknown, 90, [Unavailable, OPEN], 0),
+            (Unknown, 90, [SETTLED, Unavailable], 3),
+            (Unknown, 90, [NotAPeer, Unavailable], 90),
+            (Recent, 90, [STARTING, Unavailable], 3),
+            (Recent, 90, [Unavailable, Unavailable], 90),
+            (Recent, 0, [Unavailable, Unavailable], 3),
         ] {
             let wait_when_empty = Duration::from_secs(wait);
             let config =
                 ServerConfig { wait_when_empty, waits_for_peers: false, ..Default::default() };
             let opens = opens_at(
-                &Gate::new(&config, last_run, false),
+                &Readiness::new(&config, last_run, false),
                 &PeerId::Member(MemberId(2)),
-                &contacts,
+                &states,
                 false,
             );
-            assert_eq!(opens, Some(expected), "{last_run:?} {contacts:?}");
+            assert_eq!(opens, Some(expected), "{last_run:?} {states:?}");
         }
-        let untold = Gate::new(&ServerConfig::default(), Recent, true);
+        let untold = Readiness::new(&ServerConfig::default(), Recent, true);
         assert_eq!(opens_at(&untold, &url(), &[], false), Some(90));
     }
 
     #[test]
     fn a_server_that_does_not_fetch_gives_its_peers_one_second() {
         let config = ServerConfig { waits_for_peers: false, ..ServerConfig::default() };
-        let gate = Gate::new(&config, LastRun::Unknown, false);
-        for (contact, expected) in [(Silent, 0), (STARTING, 0), (Pending, 1)] {
-            assert_eq!(opens_at(&gate, &url(), &[contact], false), Some(expected));
+        let readiness = Readiness::new(&config, LastRun::Unknown, false);
+        for (state, expected) in [(Unavailable, 0), (STARTING, 0), (Pending, 1)] {
+            assert_eq!(opens_at(&readiness, &url(), &[state], false), Some(expected));
         }
     }
 }

@@ -1,4 +1,5 @@
-//! The HTTP ports: who may ask, who answers, and the record of what is refused.
+//! What the two HTTP ports do with a request: check its credentials, pass it to the REST API or the
+//! actuator, and log and count it if it is refused.
 
 use log::{Level, log};
 
@@ -11,15 +12,15 @@ use crate::http::{Handler, Outcome, Request, Response};
 use crate::net::ConnectionId;
 use crate::secrecy::is_same_secret;
 
-/// The main port serves the registry. The actuator is on the
-/// management port if there is one, and else on the main port too.
-pub struct Site<'a> {
+/// The main port serves the registry. The actuator is on the management port if there is one, and
+/// otherwise on the main port too.
+pub struct PortHandler<'a> {
     pub node: &'a mut Node,
     pub encoder: &'a mut Encoder,
     pub is_management: bool,
 }
 
-impl Handler for Site<'_> {
+impl Handler for PortHandler<'_> {
     fn admit(&self, request: &Request) -> Result<usize, Response> {
         if !matches!(self.endpoint(request), Some(Endpoint::Health | Endpoint::Readiness)) {
             self.check_credentials(request)?;
@@ -29,10 +30,10 @@ impl Handler for Site<'_> {
 
     fn respond(&mut self, id: ConnectionId, request: &Request) -> Outcome {
         let outcome = match self.reply(request) {
-            Ok(Reply::Whole(response)) | Err(response) => Outcome::Answered(response),
+            Ok(Reply::Ready(response)) | Err(response) => Outcome::Answered(response),
             Ok(Reply::List(head, document)) => self.encoder.answer(id, head, document),
         };
-        // A health check that fails is an answer, and no refusal.
+        // A health check that fails has been answered, not refused.
         if let Outcome::Answered(response) = &outcome
             && response.status >= 400
             && self.endpoint(request).is_none()
@@ -43,7 +44,7 @@ impl Handler for Site<'_> {
     }
 }
 
-impl Site<'_> {
+impl PortHandler<'_> {
     fn endpoint(&self, request: &Request) -> Option<Endpoint> {
         let config = &self.node.config;
         let is_here = self.is_management || config.management_address.is_none();
@@ -67,7 +68,7 @@ impl Site<'_> {
                 let config = &self.node.config;
                 let is_plain = self.is_management && config.management_is_plain;
                 let is_secure = config.tls.is_some() && !is_plain;
-                Ok(Reply::Whole(self.node.actuator(endpoint, request, is_secure)))
+                Ok(Reply::Ready(self.node.actuator(endpoint, request, is_secure)))
             }
             Some(_) => Err(routes::other_method(request.method, "GET")),
             None if self.is_management => {
@@ -83,7 +84,7 @@ impl Site<'_> {
     fn note_refusal(&mut self, request: &Request, response: &Response) {
         let Response { status, body, .. } = response;
         *self.node.refusals.entry(*status).or_default() += 1;
-        // Clients draw these in the ordinary course of things, and thousands at a start.
+        // Healthy clients get these too, by the thousand while a server starts.
         let is_routine = matches!(status, 403 | 409)
             || (*status, request.method) == (404, "GET")
             || self.node.exclusion().is_some();

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::mem;
 use std::time::Instant;
 
-use super::peer::Update;
+use super::{Audience, MAX_BATCH_BYTES, MAX_BATCH_UPDATES, PeerId, Update};
 use crate::eureka::record::{Key, Stamp};
 use crate::eureka::write::WriteKind;
 
@@ -24,23 +24,23 @@ impl Queued {
 /// An update replaces an earlier one of its kind for its instance, so a chatty client takes no more
 /// room than a quiet one. It goes to the back, so an instance's last update stays last.
 ///
-/// A full queue drops heartbeats first. When it drops a write, it keeps the stamp, so that all from
-/// then on can be sent again.
+/// A full queue drops heartbeats first. When it drops a write, it keeps the stamp, so that every
+/// record written since can be sent again.
 #[derive(Default)]
-pub struct ChangeQueue {
-    /// Both by serial number.
+pub struct UpdateQueue {
+    /// The queue is in two lanes, each in the order of serial numbers.
     writes: BTreeMap<u64, Queued>,
     dispensable: BTreeMap<u64, Queued>,
     serials: HashMap<(WriteKind, Key), u64>,
     next_serial: u64,
     capacity: usize,
-    /// Further room, until the queue is next empty. The registry's size bounds it.
+    /// Room beyond the capacity, until the queue is next empty. The registry's size bounds it.
     room_for_repairs: usize,
     missed_since: Option<Stamp>,
     dropped: u64,
 }
 
-impl ChangeQueue {
+impl UpdateQueue {
     pub fn new(capacity: usize) -> Self {
         Self { capacity, ..Self::default() }
     }
@@ -53,21 +53,41 @@ impl ChangeQueue {
         *self = Self { next_serial: self.next_serial, ..Self::new(self.capacity) };
     }
 
-    pub fn push(&mut self, update: Update, expires: Instant) {
+    /// Adds those of `updates` that are meant for `peer`.
+    pub fn push_for(&mut self, peer: &PeerId, updates: &[(Audience, Update)], expires: Instant) {
+        for (audience, update) in updates.iter().filter(|(audience, _)| audience.includes(peer)) {
+            match audience {
+                Audience::Only(_) => self.push_repair(update.clone(), expires),
+                Audience::All | Audience::Members => self.push(update.clone(), expires),
+            }
+        }
+    }
+
+    pub fn take_batch(&mut self, now: Instant) -> Vec<Queued> {
+        let (mut batch, mut bytes) = (Vec::new(), 0);
+        while batch.len() < MAX_BATCH_UPDATES && bytes < MAX_BATCH_BYTES {
+            let Some(queued) = self.take(now) else { break };
+            bytes += queued.update.record.approximate_bytes();
+            batch.push(queued);
+        }
+        batch
+    }
+
+    fn push(&mut self, update: Update, expires: Instant) {
         self.next_serial += 1;
         self.insert(Queued { serial: self.next_serial, expires, update });
     }
 
     /// A repair may be as large as the registry, and must not push its own beginning out.
-    pub fn push_repair(&mut self, update: Update, expires: Instant) {
+    fn push_repair(&mut self, update: Update, expires: Instant) {
         if self.serials.len() >= self.capacity + self.room_for_repairs {
             self.room_for_repairs += 1;
         }
         self.push(update, expires);
     }
 
-    /// The oldest that has not expired.
-    pub fn take(&mut self, now: Instant) -> Option<Queued> {
+    /// Takes the oldest update that has not expired.
+    fn take(&mut self, now: Instant) -> Option<Queued> {
         loop {
             let lanes = [&mut self.writes, &mut self.dispensable];
             let firsts = lanes.into_iter().filter_map(BTreeMap::first_entry);
@@ -138,25 +158,27 @@ mod tests {
     use crate::eureka::record::{Record, Registration};
     use WriteKind::*;
 
-    /// It was written at the time that is the length of its id.
+    /// The time of the update is the length of `id`.
     fn update(kind: WriteKind, id: &str) -> Update {
         let last_updated_ms = id.len() as i64;
         let instance = Instance { last_updated_ms, ..Instance::new("app", id, "1") };
         Update { kind, record: Record::Registered(Registration::unstamped(instance, 100, 100)) }
     }
 
-    fn fill(queue: &mut ChangeQueue, changes: &[(WriteKind, &str)], expires: Instant) {
-        changes.iter().for_each(|&(kind, id)| queue.push(update(kind, id), expires));
+    fn fill(queue: &mut UpdateQueue, updates: &[(WriteKind, &str)], expires: Instant) {
+        for &(kind, id) in updates {
+            queue.push(update(kind, id), expires);
+        }
     }
 
-    fn drain(queue: &mut ChangeQueue, now: Instant) -> String {
-        let updates = std::iter::from_fn(|| queue.take(now)).map(|queued| queued.update);
+    fn drain(queue: &mut UpdateQueue, now: Instant) -> String {
+        let updates = queue.take_batch(now).into_iter().map(|queued| queued.update);
         updates.map(|update| format!("{:?} {}, ", update.kind, update.record.key().1)).collect()
     }
 
     #[test]
     fn a_chatty_instance_crowds_no_other_out_and_its_last_word_stays_last() {
-        let (now, mut queue) = (Instant::now(), ChangeQueue::new(3));
+        let (now, mut queue) = (Instant::now(), UpdateQueue::new(3));
         let later = now + Duration::from_secs(1);
         fill(&mut queue, &[(Register, "quiet")], later);
         (0..100).for_each(|_| fill(&mut queue, &[(Cancel, "chatty"), (Register, "chatty")], later));
@@ -165,7 +187,7 @@ mod tests {
 
     #[test]
     fn no_number_of_heartbeats_pushes_a_write_out() {
-        let (now, mut queue) = (Instant::now(), ChangeQueue::new(2));
+        let (now, mut queue) = (Instant::now(), UpdateQueue::new(2));
         let later = now + Duration::from_secs(1);
         fill(&mut queue, &[(StatusUpdate, "drained")], later);
         (0..100).for_each(|id| fill(&mut queue, &[(Heartbeat, &id.to_string())], later));
@@ -175,7 +197,7 @@ mod tests {
 
     #[test]
     fn the_oldest_and_the_expired_are_dropped_and_remembered() {
-        let (now, mut queue) = (Instant::now(), ChangeQueue::new(2));
+        let (now, mut queue) = (Instant::now(), UpdateQueue::new(2));
         fill(&mut queue, &[(Register, "oldest")], now + Duration::from_secs(1));
         fill(&mut queue, &[(Register, "expired")], now);
         fill(&mut queue, &[(Register, "kept")], now + Duration::from_secs(1));
@@ -186,9 +208,10 @@ mod tests {
 
     #[test]
     fn a_repair_may_exceed_the_capacity_until_it_is_sent() {
-        let (now, mut queue) = (Instant::now(), ChangeQueue::new(1));
+        let (now, mut queue) = (Instant::now(), UpdateQueue::new(1));
         let later = now + Duration::from_secs(1);
-        ["a", "b"].iter().for_each(|id| queue.push_repair(update(Register, id), later));
+        queue.push_repair(update(Register, "a"), later);
+        queue.push_repair(update(Register, "b"), later);
         assert_eq!(drain(&mut queue, now), "Register a, Register b, ");
         fill(&mut queue, &[(Register, "a"), (Register, "b")], later);
         assert_eq!(drain(&mut queue, now), "Register b, ");
@@ -196,10 +219,10 @@ mod tests {
 
     #[test]
     fn a_retry_keeps_its_place_unless_it_was_replaced() {
-        let (now, mut queue) = (Instant::now(), ChangeQueue::new(9));
+        let (now, mut queue) = (Instant::now(), UpdateQueue::new(9));
         let later = now + Duration::from_secs(1);
         fill(&mut queue, &[(Register, "a"), (Register, "b")], later);
-        let batch = std::iter::from_fn(|| queue.take(now)).collect();
+        let batch = queue.take_batch(now);
         fill(&mut queue, &[(Cancel, "a"), (Register, "b")], later);
         queue.put_back(batch);
         assert_eq!(drain(&mut queue, now), "Register a, Cancel a, Register b, ");

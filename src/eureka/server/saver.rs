@@ -1,0 +1,129 @@
+//! Saves the registry on a thread of its own, soon after each change.
+//!
+//! No write waits for a save. A crash loses the last moments, which peers and clients supply again.
+
+use std::sync::mpsc::Sender;
+use std::time::{Duration, Instant};
+
+use log::{info, warn};
+
+use super::node::Node;
+use super::service::Message;
+use super::store::Store;
+use crate::error::Result;
+use crate::eureka::record::Record;
+use crate::eureka::registry::Feed;
+use crate::thread::{Helper, Jobs, Supervisor};
+
+/// A save is followed by a pause this many times as long, so saving takes little of the disk.
+const PAUSE_FACTOR: u32 = 10;
+const MIN_PAUSE: Duration = Duration::from_millis(200);
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
+/// How soon renewals alone are saved. After a crash they show how long the server was down.
+const RENEWAL_PAUSE: Duration = Duration::from_secs(60);
+
+/// What the registry holds that the file does not.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Unsaved {
+    Nothing,
+    Renewals,
+    Records,
+}
+
+impl Unsaved {
+    pub fn add(&mut self, feed: &Feed) {
+        if feed.has_changed_records {
+            *self = Self::Records;
+        } else if feed.heartbeats > 0 && *self == Self::Nothing {
+            *self = Self::Renewals;
+        }
+    }
+}
+
+pub struct Saver {
+    store: Store,
+    /// Whether the server started from a saved registry.
+    has_loaded: bool,
+    /// Whether the latest save failed.
+    has_failed: bool,
+    /// When the latest save began.
+    saved_at: Instant,
+    is_saving: bool,
+    next_at: Instant,
+    thread: Helper<Vec<Record>>,
+}
+
+impl Saver {
+    pub fn start(
+        store: Store,
+        has_loaded: bool,
+        reporter: &Sender<Message>,
+        supervisor: &Supervisor,
+        now: Instant,
+    ) -> Result<Self> {
+        let (own, sender) = (store.clone(), reporter.clone());
+        let thread = supervisor.spawn_helper("paddock-save", move |jobs: Jobs<Vec<_>>| {
+            let mut has_failed = false;
+            for records in jobs.queue {
+                let outcome = own.save(&records);
+                match (&outcome, has_failed) {
+                    (Err(error), false) => warn!("{error}; trying again until it works"),
+                    (Ok(()), true) => info!("the registry is saved again"),
+                    _ => {}
+                }
+                has_failed = outcome.is_err();
+                _ = sender.send(Message::SaveEnded { has_failed });
+            }
+            Ok(())
+        })?;
+        Ok(Self {
+            store,
+            has_loaded,
+            has_failed: false,
+            saved_at: now,
+            is_saving: false,
+            next_at: now,
+            thread,
+        })
+    }
+
+    pub fn save_if_due(&mut self, node: &mut Node) {
+        let now = node.now.instant;
+        let is_due = match node.unsaved {
+            Unsaved::Nothing => false,
+            Unsaved::Renewals => now >= self.saved_at + RENEWAL_PAUSE,
+            Unsaved::Records => true,
+        };
+        if (is_due || self.has_failed)
+            && !self.is_saving
+            && now >= self.next_at
+            && self.may_save(node)
+        {
+            node.unsaved = Unsaved::Nothing;
+            self.saved_at = now;
+            self.is_saving = true;
+            self.thread.send(node.registry.records(node.now));
+        }
+    }
+
+    pub fn note_ended(&mut self, has_failed: bool, now: Instant) {
+        let pause = if has_failed { RETRY_PAUSE } else { MIN_PAUSE };
+        self.next_at = now + pause.max((now - self.saved_at) * PAUSE_FACTOR);
+        self.is_saving = false;
+        self.has_failed = has_failed;
+    }
+
+    /// Waits for the save that is under way, and saves once more.
+    pub fn finish(self, node: &Node) -> Result {
+        if !self.may_save(node) {
+            return Ok(());
+        }
+        drop(self.thread);
+        self.store.save(&node.registry.records(node.now))
+    }
+
+    /// If part of a registry were saved, the next start would take it for the whole.
+    fn may_save(&self, node: &Node) -> bool {
+        self.has_loaded || node.is_open()
+    }
+}
