@@ -314,7 +314,9 @@ impl StatusCounts {
 impl FromIterator<Status> for StatusCounts {
     fn from_iter<I: IntoIterator<Item = Status>>(statuses: I) -> Self {
         let mut counts = Self::default();
-        statuses.into_iter().for_each(|status| counts.add(status));
+        for status in statuses {
+            counts.add(status);
+        }
         counts
     }
 }

@@ -19,8 +19,9 @@
 //! concurrent writes.
 //!
 //! Two things have no stamp. The status follows from the registration and the override; should
-//! servers derive different ones, their fingerprints differ, and the next heartbeat makes them merge
-//! again. An eviction is only one server's opinion, and yields to a renewal ([`Tombstone::ends`]).
+//! servers derive different ones, their fingerprints differ, and the next heartbeat makes them
+//! merge again. An eviction is only one server's opinion, and yields to a renewal
+//! ([`Tombstone::ends`]).
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -64,7 +64,8 @@ impl Write {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum WriteOutcome {
     Applied,
-    /// The instance is unknown or its registration is out of date, so the sender should register it.
+    /// The instance is unknown or its registration is out of date, so the sender should register
+    /// it.
     NeedsRegistration,
     /// A peer's heartbeat was for an older registration than this one, which the peer should adopt.
     Conflict(Arc<Instance>),

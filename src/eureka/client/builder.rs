@@ -103,7 +103,8 @@ impl ClientBuilder {
 
     /// Calls `listener` after each fetch that changes the cache, the first included.
     ///
-    /// It runs on the fetching thread: a slow listener delays the next fetch, but never a heartbeat.
+    /// It runs on the fetching thread: a slow listener delays the next fetch, but never a
+    /// heartbeat.
     ///
     /// ```
     /// # let mut config = paddock::Config::in_memory();

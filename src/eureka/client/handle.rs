@@ -130,8 +130,8 @@ impl DiscoveryClient {
 
     /// Deregisters the instance and ends the client's threads, for every clone. Lookups still work.
     ///
-    /// It waits for a request or a listener that is under way, but deregisters without waiting for a
-    /// fetch. An error means that the instance may stay listed until its lease ends.
+    /// It waits for a request or a listener that is under way, but deregisters without waiting for
+    /// a fetch. An error means that the instance may stay listed until its lease ends.
     pub fn shutdown(&self) -> Result<(), ClientError> {
         self.0.shutdown()
     }

@@ -35,7 +35,8 @@ impl Schedule {
         planned.min_by_key(|&(time, _)| time).expect("one step is always planned")
     }
 
-    /// The interval counts from when the request `began`, so that a slow server does not stretch it.
+    /// The interval counts from when the request `began`, so that a slow server does not stretch
+    /// it.
     pub fn succeeded(&mut self, step: Step, began: Instant) {
         self.renew_at = Some(began + self.interval);
         if step == Step::Register {

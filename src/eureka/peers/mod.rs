@@ -61,7 +61,8 @@ pub enum PeerState {
     Pending,
     /// The peer cannot be reached, or gives no copy of its registry.
     Unavailable,
-    /// The address leads to this server itself, or to a member that serves no Eureka or asks less of its callers.
+    /// The address leads to this server itself, or to a member that serves no Eureka or asks less
+    /// of its callers.
     NotAPeer,
     /// The peer is a member whose port has this protection, which this server's port lacks.
     Stricter(Protection),

@@ -1,7 +1,7 @@
 //! One peer's thread. It probes what the peer is, copies its registry, and sends it updates.
 //!
-//! Another Paddock is sent whole records in [`SyncMessage`]s, over HTTP or over the link between two
-//! members. Any other server is taken to be Netflix's, and is sent Eureka's batches.
+//! Another Paddock is sent whole records in [`SyncMessage`]s, over HTTP or over the link between
+//! two members. Any other server is taken to be Netflix's, and is sent Eureka's batches.
 
 use std::io::{self, ErrorKind};
 use std::sync::Arc;
@@ -189,7 +189,8 @@ impl Replicator {
     }
 
     fn retry_later(&mut self, why: &str) -> Duration {
-        // Peers seldom start at the same moment, which matters only once there is something to send.
+        // Peers seldom start at the same moment, which matters only once there is something to
+        // send.
         let outbox = self.outbox.lock();
         let should_warn = !self.has_warned && !outbox.queue.is_empty() && !outbox.is_closing;
         drop(outbox);

@@ -140,7 +140,8 @@ impl Registry {
     }
 
     fn trim_delta(&mut self, now: Instant) {
-        // The limit grows with the changes since the last sweep, so that no rate outruns the sweeps.
+        // The limit grows with the changes since the last sweep, so that no rate outruns the
+        // sweeps.
         let limit =
             MAX_REMOVALS_PER_SWEEP + (self.delta_version - self.delta_version_at_sweep) as usize;
         self.delta_version_at_sweep = self.delta_version;

@@ -1,8 +1,8 @@
 //! What has changed in the registry, as values for its owner to take after each turn.
 //!
 //! The registry does not know who reacts to its changes. Whenever it lists, replaces or unlists an
-//! instance it adds exactly one [`Event`], whatever the cause, so a consumer that applies the events
-//! in order follows the listing. Heartbeats are most of the traffic, and are only counted.
+//! instance it adds exactly one [`Event`], whatever the cause, so a consumer that applies the
+//! events in order follows the listing. Heartbeats are most of the traffic, and are only counted.
 
 use std::sync::Arc;
 

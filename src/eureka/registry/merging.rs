@@ -81,8 +81,8 @@ impl Registry {
             && self.entries().get(&theirs.instance.app, theirs.instance.id()).is_none()
     }
 
-    /// The reverse of [`Self::knows_dead`]: drops an unconfirmed lease that a peer lacks, though the
-    /// peer would have heard from the instance. Returns whether it did.
+    /// The reverse of [`Self::knows_dead`]: drops an unconfirmed lease that a peer lacks, though
+    /// the peer would have heard from the instance. Returns whether it did.
     pub fn drop_if_dead(&mut self, ours: &Registration, peer_uptime: Duration, now: Now) -> bool {
         let key = ours.instance.key();
         let is_dead = ours.was_silent_for_a_term(peer_uptime, now.wall_ms)

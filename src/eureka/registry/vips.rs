@@ -10,8 +10,8 @@ use crate::eureka::instance::Vip;
 
 #[derive(Default)]
 pub struct VipIndex {
-    /// An application's name, and how often its instances give the VIP. The key is the hashes of the
-    /// VIP and of that name, so that many VIPs do not multiply the cost of a long name.
+    /// An application's name, and how often its instances give the VIP. The key is the hashes of
+    /// the VIP and of that name, so that many VIPs do not multiply the cost of a long name.
     uses: BTreeMap<(u64, u64), (Arc<str>, usize)>,
     hasher: RandomState,
 }

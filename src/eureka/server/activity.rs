@@ -65,12 +65,12 @@ fn remember(history: &mut History, instance: &Instance) {
 
 fn report(verb: &str, counter: &mut u64, event: &Event) {
     *counter += u64::from(event.source != Source::Copy);
-    let (level, origin) = match event.source {
+    let (level, suffix) = match event.source {
         Source::Local => (Level::Info, ""),
         Source::Peer => (Level::Info, " (from a peer)"),
         Source::Copy => (Level::Debug, " (from a copy)"),
     };
-    log!(level, "{verb} {}{origin}", Described(&event.instance));
+    log!(level, "{verb} {}{suffix}", Described(&event.instance));
 }
 
 struct Described<'a>(&'a Instance);

@@ -1,5 +1,5 @@
-//! The registry as the dashboard shows it. An answer takes at most one pass over the instances, and
-//! its size does not depend on their number.
+//! The registry as the dashboard shows it. An answer takes time in proportion to the number of
+//! instances, but its size does not depend on that.
 
 use std::cmp::Reverse;
 use std::time::Instant;
@@ -60,25 +60,18 @@ impl Search {
     }
 }
 
-/// Counts instances, which come in the order of their applications.
-#[derive(Default)]
-struct Applications<'a>(Vec<Application<'a>>);
-
 struct Application<'a> {
     name: &'a str,
     statuses: StatusCounts,
 }
 
-impl<'a> Applications<'a> {
-    fn add(&mut self, instance: &'a Instance) {
-        match self.0.last_mut().filter(|last| last.name == instance.app) {
-            Some(last) => last.statuses.add(instance.status),
-            None => {
-                let statuses = StatusCounts::from_iter([instance.status]);
-                self.0.push(Application { name: &instance.app, statuses });
-            }
-        }
-    }
+/// Counts entries, which must come in the order of their applications.
+fn applications_of<'a>(entries: &[&'a Entry]) -> Vec<Application<'a>> {
+    let count = |group: &[&'a Entry]| Application {
+        name: &group[0].instance.app,
+        statuses: group.iter().map(|entry| entry.instance.status).collect(),
+    };
+    entries.chunk_by(|a, b| a.instance.app == b.instance.app).map(count).collect()
 }
 
 impl Application<'_> {
@@ -126,12 +119,9 @@ impl Node {
 
     /// The part of the overview that takes a pass over the instances.
     pub fn application_summary(&self) -> Value {
-        let (mut applications, mut overdue) = (Applications::default(), 0);
-        for entry in self.registry.entries().iter() {
-            applications.add(&entry.instance);
-            overdue += usize::from(entry.is_overdue(self.now.instant));
-        }
-        let mut applications = applications.0;
+        let entries = Vec::from_iter(self.registry.entries().iter());
+        let overdue = entries.iter().filter(|entry| entry.is_overdue(self.now.instant)).count();
+        let mut applications = applications_of(&entries);
         applications.sort_by_cached_key(|app| Reverse((app.not_up(), app.instances())));
         let foremost = applications.iter().take(SUMMARY_ROWS).map(Application::to_json);
         json!({
@@ -142,18 +132,18 @@ impl Node {
     }
 
     pub fn search(&self, search: &Search) -> Value {
-        let (mut applications, mut found) = (Applications::default(), Vec::new());
         let (now, scratch) = (self.now.instant, &mut String::new());
-        for entry in self.registry.entries().iter() {
-            if search.matches(entry, now, scratch) {
-                applications.add(&entry.instance);
-                if search.app.as_ref().is_none_or(|app| *app == entry.instance.app) {
-                    found.push(entry);
-                }
-            }
+        let entries = self.registry.entries().iter();
+        let mut found = Vec::from_iter(entries.filter(|entry| search.matches(entry, now, scratch)));
+        let applications = page(
+            &applications_of(&found),
+            search.app_page,
+            PAGE_APPLICATIONS,
+            Application::to_json,
+        );
+        if let Some(app) = &search.app {
+            found.retain(|entry| entry.instance.app == *app);
         }
-        let applications =
-            page(&applications.0, search.app_page, PAGE_APPLICATIONS, Application::to_json);
         let instances = page(&found, search.page, PAGE_INSTANCES, |entry| row(entry, now));
         json!({"applications": applications, "instances": instances})
     }

@@ -32,7 +32,8 @@ impl Urls {
 fn is_own(config: &ServerConfig, url: &ServiceUrl, local: &[IpAddr]) -> bool {
     let names_host = |host: &str| host.eq_ignore_ascii_case(url.host());
     let listens_on = |address: IpAddr| match config.address.ip() {
-        // Trying to bind the address would prove nothing: with `ip_nonlocal_bind` any address can be bound.
+        // Trying to bind the address would prove nothing: with `ip_nonlocal_bind` any address can
+        // be bound.
         any if any.is_unspecified() => address.is_loopback() || local.contains(&address),
         bound => bound == address,
     };

@@ -1,4 +1,5 @@
-//! One Eureka server's state: its registry, its own instance, its peers, and whether it serves lists.
+//! One Eureka server's state: its registry, its own instance, its peers, and whether it serves
+//! lists.
 //!
 //! The node touches no socket, file or clock. Its worker sets [`Node::now`], hands it requests and
 //! the peers' reports, and ends each turn with [`Node::consume_feed`] and [`Node::take_updates`].

@@ -89,7 +89,8 @@ impl Readiness {
         }
     }
 
-    /// Whether the server has copied the peers that it waits for, and knows of nothing that it lacks.
+    /// Whether the server has copied the peers that it waits for, and knows of nothing that it
+    /// lacks.
     pub fn is_settled(&self, peers: &[Peer], waited: Duration) -> bool {
         let mut urls = peers.iter().filter(|peer| !peer.id.is_member() && peer.state.is_peer());
         self.last_run != LastRun::Lost

@@ -134,8 +134,8 @@ impl Node {
         let oldest_ms = listed.iter().map(|instance| instance.lease.registered_ms).min();
         let uptime_ms = oldest_ms.map_or(0, |oldest_ms| self.now.wall_ms.saturating_sub(oldest_ms));
         let uptime = Duration::from_millis(uptime_ms.try_into().unwrap_or(0));
-        // The peer keeps dead instances for as long as its self-preservation lasts, and its clock may
-        // differ, so none of its leases counts as renewed since our start.
+        // The peer keeps dead instances for as long as its self-preservation lasts, and its clock
+        // may differ, so none of its leases counts as renewed since our start.
         let before_start_ms = self.now.wall_ms - self.uptime().as_millis() as i64 - 1_000;
         let mut theirs = HashMap::new();
         for instance in listed {

@@ -1,5 +1,5 @@
-//! Eureka's worker thread. It gives the [`Node`] requests and the time, and starts a thread for each
-//! thing that blocks: every peer, encoding lists, and saving.
+//! Eureka's worker thread. It gives the [`Node`] requests and the time, and starts a thread for
+//! each thing that blocks: every peer, encoding lists, and saving.
 
 use std::path::PathBuf;
 use std::sync::Arc;

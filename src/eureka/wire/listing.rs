@@ -1,7 +1,7 @@
 //! Puts listings together from pieces that are encoded, and compressed, once.
 //!
-//! A deflate stream that is flushed ends on a byte, so pieces compressed apart can simply follow one
-//! another. The short text between them goes in stored blocks, and their checksums combine.
+//! A deflate stream that is flushed ends on a byte, so pieces compressed apart can simply follow
+//! one another. The short text between them goes in stored blocks, and their checksums combine.
 //!
 //! Pieces and documents hold the instances that they are to show, and are made when first read. So
 //! the registry says what a list holds, and another thread can do the work.

@@ -32,13 +32,13 @@ impl Element {
 
     /// Adds a finished child element. A repeated name becomes a list.
     fn add_child(&mut self, Self { name, mut members, text }: Self) {
-        let value = match (members.is_empty(), text.trim().is_empty()) {
-            (true, _) => Value::String(text),
-            (false, true) => Value::Object(members),
-            (false, false) => {
+        let value = if members.is_empty() {
+            Value::String(text)
+        } else {
+            if !text.trim().is_empty() {
                 members.insert("$".into(), text.into());
-                Value::Object(members)
             }
+            Value::Object(members)
         };
         match self.members.get_mut(&name) {
             Some(Value::Array(list)) => list.push(value),
@@ -116,7 +116,10 @@ fn unescape_name(mut name: &str) -> String {
 
 /// What XML cannot hold, even as a reference, becomes U+FFFD.
 pub fn escape_text(text: &str, out: &mut Vec<u8>) {
-    let is_illegal = |character| matches!(character, '\0'..='\x08' | '\x0b' | '\x0c' | '\x0e'..='\x1f' | '\u{fffe}' | '\u{ffff}');
+    let is_illegal = |character| match character {
+        '\t' | '\n' | '\r' => false,
+        _ => character < ' ' || matches!(character, '\u{fffe}' | '\u{ffff}'),
+    };
     let escaped = quick_xml::escape::escape(text);
     for (index, part) in escaped.split(is_illegal).enumerate() {
         if index > 0 {

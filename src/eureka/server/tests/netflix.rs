@@ -1,4 +1,5 @@
-//! Netflix's server as a peer. Its records have no stamps, and in the tests' names "it" is that peer.
+//! Netflix's server as a peer. Its records have no stamps, and in the tests' names "it" is that
+//! peer.
 
 use std::time::Duration;
 
