@@ -1,4 +1,5 @@
-//! The time, as logic is given it.
+//! The time as a value. A loop reads it once a turn and passes it on, so tests can supply their
+//! own.
 
 use std::time::{Instant, SystemTime, UNIX_EPOCH};
 

@@ -1,4 +1,5 @@
-//! Locking, where no lock guards a state that a panic can leave half changed.
+//! Takes a lock even if it is poisoned. That is safe because no lock in this crate guards state
+//! that a panic could leave half changed.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

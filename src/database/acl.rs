@@ -15,7 +15,7 @@ const MIN_SWEEP_BYTES: usize = 64 << 10;
 #[derive(Clone)]
 pub struct SharedAcl(Arc<Stored>);
 
-/// The list, and its entries sorted out once so that a check parses nothing.
+/// The list, and its entries parsed once so that a check parses nothing.
 struct Stored {
     encoded: Box<[u8]>,
     for_anyone: Perms,
@@ -55,10 +55,10 @@ impl SharedAcl {
     #[inline]
     pub(super) fn grants(&self, caller: &Identities, wanted: Perms) -> bool {
         let Stored { for_anyone, for_subnets, for_identities, .. } = &*self.0;
-        let suffice = |perms: &Perms| perms.intersects(wanted);
-        suffice(for_anyone)
-            || caller.proven.iter().filter_map(|identity| for_identities.get(identity)).any(suffice)
-            || for_subnets.iter().any(|(net, perms)| suffice(perms) && net.contains(caller.address))
+        let allows = |perms: &Perms| perms.intersects(wanted);
+        allows(for_anyone)
+            || caller.proven.iter().filter_map(|identity| for_identities.get(identity)).any(allows)
+            || for_subnets.iter().any(|(net, perms)| allows(perms) && net.contains(caller.address))
     }
 
     /// Equal for two handles exactly when they share one list.

@@ -12,7 +12,7 @@ use super::quota::Usage;
 use super::{Body, Change, Node, SharedAcl, StoredStat, Txn, TxnHeader, ZkDatabase};
 use crate::protocol::{EventType, Stat, Zxid, path};
 
-/// The memory that a large close took goes back to the system.
+/// Room for more events than this is freed, to give back the memory of a large session's close.
 const MAX_KEPT_EVENTS: usize = 4096;
 
 /// What one transaction did. Reused from one to the next.
@@ -24,7 +24,8 @@ pub struct Effects {
 }
 
 impl Effects {
-    /// In the order that watchers must see them, each with the ACL that says who may.
+    /// The watch events, in the order that watchers must see them. Each has the ACL that says who
+    /// may see it.
     pub fn events(&self) -> impl Iterator<Item = (EventType, &str, &SharedAcl)> {
         self.events.iter().map(|(event, path, acl)| (*event, &self.paths[path.clone()], acl))
     }
@@ -133,10 +134,12 @@ impl ZkDatabase {
         effects: &mut Effects,
     ) -> Option<()> {
         let parent_path = path::parent(path);
-        let parent_id = self.tree.find(self.tree.key(parent_path)).filter(|_| is_plain(path))?;
+        let parent_id =
+            self.tree.find(self.tree.key(parent_path)).filter(|_| is_below_root(path))?;
         let key = self.tree.key(path);
-        if let Some(later_self) = self.tree.find(key) {
-            self.remove(later_self, key);
+        // A fuzzy snapshot may already hold this node, in a later state that the log will rebuild.
+        if let Some(existing) = self.tree.find(key) {
+            self.remove(existing, key);
         }
         effects.emit(EventType::Created, path, node.acl.clone());
         effects.stats.push(self.tree.stat(&node));
@@ -157,7 +160,8 @@ impl ZkDatabase {
 
     fn delete(&mut self, path: &str, zxid: Zxid, effects: &mut Effects) -> Option<()> {
         let parent_path = path::parent(path);
-        let parent_id = self.tree.find(self.tree.key(parent_path)).filter(|_| is_plain(path))?;
+        let parent_id =
+            self.tree.find(self.tree.key(parent_path)).filter(|_| is_below_root(path))?;
         let parent = self.tree.node_mut(parent_id);
         parent.stat.pzxid = zxid.max(parent.stat.pzxid);
         let parent_acl = parent.acl.clone();
@@ -169,19 +173,20 @@ impl ZkDatabase {
         Some(())
     }
 
-    /// Only replay over a fuzzy snapshot finds children there.
+    /// Removes a node with its descendants. It has any only in a replay over a fuzzy snapshot.
     fn remove(&mut self, id: NodeId, key: PathKey) -> Node {
         let has_children = self.tree.node(id).child_count() > 0;
         let node = self.tree.remove(id, key);
-        match has_children {
-            true => self.load_quotas(),
-            false => self.charge(key.path, -Usage::of_node(node.data_length())),
+        if has_children {
+            self.load_quotas();
+        } else {
+            self.charge(key.path, -Usage::of_node(node.data_length()));
         }
         node
     }
 }
 
-/// Whether a node may come or go at this path. Only a file that lies can say otherwise.
-fn is_plain(path: &str) -> bool {
+/// Whether a node may be created or deleted at this path. Only a corrupt log has any other.
+fn is_below_root(path: &str) -> bool {
     matches!(path.as_bytes(), [b'/', second, ..] if *second != b'/')
 }

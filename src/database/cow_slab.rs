@@ -9,12 +9,12 @@ use std::hint::black_box;
 use std::ops::Index;
 use std::sync::Arc;
 
-/// One bit of a `u64` for each.
+/// As many as a `u64` has bits, so that one word can stand for a set of slots.
 const CHUNK_SLOTS: usize = u64::BITS as usize;
 
 /// What a [`CowSlab`] can hold.
 pub trait Value: Clone {
-    /// Becomes `newer`, which was made from a copy of it.
+    /// Replaces this value with its patch. An implementation may keep its own allocation.
     fn update(&mut self, newer: Self) {
         *self = newer;
     }
@@ -106,7 +106,8 @@ impl<T: Value> CowSlab<T> {
         value
     }
 
-    /// Folds one patch into its chunk. Returns `false` if there is none, or it must stay for now.
+    /// Merges the next patch into its chunk. Returns `false` if there is none, or if that chunk is
+    /// still frozen.
     pub fn merge_patches(&mut self) -> bool {
         let Some(&index) = self.patched_chunks.first() else { return false };
         match &mut self.slots.0[index] {
@@ -150,7 +151,7 @@ struct Chunk<T> {
     patch: Option<Arc<Patch<T>>>,
 }
 
-/// Slots that hide those of a chunk.
+/// The slots that have changed while their chunk was frozen. They hide the chunk's own.
 #[derive(Clone)]
 struct Patch<T> {
     slots: u64,
@@ -170,7 +171,7 @@ impl<T> Patch<T> {
 
 impl<T: Value> Patch<T> {
     #[cold]
-    fn fold_into(self, values: &mut [Option<T>; CHUNK_SLOTS]) {
+    fn merge_into(self, values: &mut [Option<T>; CHUNK_SLOTS]) {
         let slots = (0..CHUNK_SLOTS).filter(|slot| self.slots & 1 << slot != 0);
         for (slot, newer) in slots.zip(self.values) {
             match (&mut values[slot], newer) {
@@ -201,12 +202,12 @@ impl<T> Chunk<T> {
 }
 
 impl<T: Value> Chunk<T> {
-    /// For a chunk that is not frozen: its values, with any patch folded in.
+    /// The values, with any patch merged in. The chunk must not be frozen.
     #[inline]
     fn thaw(&mut self) -> &mut [Option<T>; CHUNK_SLOTS] {
         let values = Arc::make_mut(&mut self.values);
         if let Some(patch) = self.patch.take() {
-            Arc::unwrap_or_clone(patch).fold_into(values);
+            Arc::unwrap_or_clone(patch).merge_into(values);
         }
         values
     }
@@ -273,7 +274,9 @@ mod tests {
     #[test]
     fn a_frozen_copy_costs_only_what_changes_and_only_while_it_lasts() {
         let mut slab = CowSlab::default();
-        (0..1_000).for_each(|value| _ = slab.insert(value));
+        for value in 0..1_000 {
+            slab.insert(value);
+        }
         let frozen = slab.slots().clone();
         (0..10).for_each(|key| *slab.get_mut(key * 100) = -1);
         assert!(!slab.merge_patches());
@@ -287,7 +290,9 @@ mod tests {
     fn an_emptied_chunk_is_freed_and_used_again() {
         let mut slab = CowSlab::default();
         let keys: Vec<u32> = (0..200).map(|value| slab.insert(value)).collect();
-        keys[1..].iter().for_each(|&key| _ = slab.remove(key));
+        for &key in &keys[1..] {
+            slab.remove(key);
+        }
         assert_eq!(slab.slots.0.iter().flatten().count(), 1);
         assert!((1..200).map(|value| slab.insert(value)).eq(1..200));
     }

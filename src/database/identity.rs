@@ -9,7 +9,7 @@ use crate::protocol::{
     AclEntry, AclList, Decode, Encode, ErrorCode, Malformed, Perms, Put, Reader, user_name,
 };
 
-/// A check may have to look at each, and one request can ask for thousands of checks.
+/// Bounds a check, which may look at every entry. One request can ask for thousands of checks.
 const MAX_ACL_ENTRIES: usize = 4096;
 
 /// Something that a caller has proved with credentials.
@@ -20,7 +20,7 @@ pub struct Identity {
 }
 
 impl Identity {
-    /// `None` if no caller can prove it.
+    /// The identity in an ACL entry, or `None` if it is of a kind that no caller can prove.
     pub(super) fn named_by(entry: AclEntry) -> Option<Self> {
         let id = str::from_utf8(entry.id).ok()?;
         let scheme = ["digest", "sasl", "x509"].into_iter().find(|&name| name == entry.scheme)?;
@@ -90,7 +90,8 @@ impl Identities {
     }
 }
 
-/// For a leader to judge another member's client by. `skip_acl` is the leader's own affair.
+/// A member sends these to the leader with its clients' writes. `skip_acl` is left out, since the
+/// leader applies its own setting.
 impl Encode for Identities {
     fn encode(&self, out: &mut Vec<u8>) {
         let address = match self.address {
@@ -108,8 +109,8 @@ impl Decode<'_> for Identities {
         let proven = proven.into_iter().map(|(scheme, id)| {
             Identity::named_by(AclEntry { perms: Perms::READ, scheme, id }).ok_or(Malformed)
         });
-        let (address, proven) =
-            (IpAddr::from(address).to_canonical(), proven.collect::<Result<_, _>>()?);
+        let proven = proven.collect::<Result<_, _>>()?;
+        let address = IpAddr::from(address).to_canonical();
         Ok(Self { address, proven, is_super_user, skip_acl: false })
     }
 }

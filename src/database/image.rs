@@ -1,4 +1,5 @@
-//! The whole database at one zxid: taking it out, and putting it back.
+//! The whole database at one zxid: an [`Image`] to write a snapshot from, and a [`Loader`] to read
+//! one into.
 
 use std::collections::BTreeMap;
 
@@ -16,7 +17,7 @@ pub const CONFIG_PATH: &str = "/zookeeper/config";
 /// The nodes that always exist besides the root, parents first.
 pub const BUILT_INS: [&str; 3] = ["/zookeeper", "/zookeeper/quota", CONFIG_PATH];
 
-const CHUNKS_PER_TIDY: usize = 16;
+const PATCHES_PER_MERGE: usize = 16;
 
 /// An exact copy that another thread can read while the database goes on changing.
 pub struct Image {
@@ -36,7 +37,7 @@ impl ZkDatabase {
     /// to call again at once.
     #[inline]
     pub fn merge_patches(&mut self) -> bool {
-        (0..CHUNKS_PER_TIDY).all(|_| self.tree.merge_patches())
+        (0..PATCHES_PER_MERGE).all(|_| self.tree.merge_patches())
     }
 }
 
@@ -54,7 +55,7 @@ impl Image {
             let mut node = &self.nodes[id];
             visit(&path, node)?;
             if node.child_count() > 0 {
-                id = node.family.first_child;
+                id = node.links.first_child;
             } else {
                 // Climb to the nearest node with a sibling still to visit.
                 loop {
@@ -62,13 +63,14 @@ impl Image {
                         return Ok(());
                     }
                     path.truncate(path.len() - node.name().len() - 1);
-                    let parent = &self.nodes[node.family.parent];
-                    if node.family.next != parent.family.first_child {
+                    let parent = &self.nodes[node.links.parent];
+                    if node.links.next != parent.links.first_child {
                         break;
                     }
-                    (id, node) = (node.family.parent, parent);
+                    id = node.links.parent;
+                    node = parent;
                 }
-                id = node.family.next;
+                id = node.links.next;
             }
             path.push(b'/');
             path.extend_from_slice(self.nodes[id].name());
@@ -121,7 +123,8 @@ impl Loader {
         let tree = &mut self.database.tree;
         if path.is_empty() {
             let root = tree.set_data(ROOT, data);
-            (root.acl, root.stat) = (acl, StoredStat { owner: 0, ..stat });
+            root.acl = acl;
+            root.stat = StoredStat { owner: 0, ..stat };
             return Ok(());
         }
         let (parent_path, name) = path::split(path).ok_or(Malformed)?;
@@ -147,8 +150,8 @@ impl Loader {
             if self.database.tree.get(path).is_none() {
                 let (acl, aversion) =
                     if path == CONFIG_PATH { (AclList::READ_ONLY, -1) } else { (AclList::OPEN, 0) };
-                let (acl, stat) =
-                    (self.share_acl(acl), StoredStat { aversion, ..Default::default() });
+                let acl = self.share_acl(acl);
+                let stat = StoredStat { aversion, ..Default::default() };
                 self.add_node(path, Some(b""), acl, stat).expect("parents come first");
             }
         }

@@ -50,7 +50,7 @@ pub struct Rules {
     pub ttl_nodes: bool,
     pub reconfig: bool,
     pub enforce_quota: bool,
-    /// ZooKeeper could not read a longer transaction back.
+    /// A longer transaction is refused, since ZooKeeper could not read it back from the log.
     pub max_txn_bytes: usize,
 }
 
@@ -65,7 +65,7 @@ pub struct ZkDatabase {
     /// Ahead of `last_applied` by the transactions that `overlay` describes.
     last_prepared: Zxid,
     overlay: Overlay,
-    /// Whether it must be restored before it is served.
+    /// Whether this is a backup, which must be [restored](Self::restore) before it is served.
     is_backup: bool,
 }
 

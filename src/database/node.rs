@@ -47,9 +47,9 @@ impl StoredStat {
 pub enum Lifetime {
     Persistent,
     Ephemeral(SessionId),
-    /// Losing its last child.
+    /// The node is deleted once it has lost its last child.
     Container,
-    /// Being childless and unchanged for this many milliseconds.
+    /// The node is deleted once it has no children and is unchanged for this many milliseconds.
     Ttl(i64),
 }
 
@@ -88,13 +88,14 @@ pub struct Node {
     /// The last component of the path and then, unless the data is null, a slash and the data.
     name_and_data: Box<[u8]>,
     name_length: u32,
-    pub(super) family: Family,
+    pub(super) links: Links,
 }
 
-// The memory target rests on this.
+// A tree's memory is mostly its nodes, so a new field must not make them larger unnoticed.
 const _: () = assert!(size_of::<Option<Node>>() <= 112);
 
-/// Scattered holes of less than a page could not be given back to the system.
+/// A patched node up to this size is copied back into its old allocation. Freeing that instead
+/// would leave scattered holes of less than a page, which the system cannot take back.
 const MAX_BYTES_TO_COPY_BACK: usize = 4096;
 
 impl Value for Node {
@@ -110,7 +111,7 @@ impl Value for Node {
 
 /// A node's place in the tree. Siblings form a ring in the order they were created.
 #[derive(Clone, Copy, Default)]
-pub struct Family {
+pub struct Links {
     pub parent: NodeId,
     pub previous: NodeId,
     pub next: NodeId,
@@ -127,7 +128,7 @@ impl Node {
             acl,
             name_and_data: join(name.as_bytes(), data),
             name_length: name.len() as u32,
-            family: Family::default(),
+            links: Links::default(),
         }
     }
 
@@ -147,11 +148,11 @@ impl Node {
     }
 
     pub fn child_count(&self) -> u32 {
-        self.family.children
+        self.links.children
     }
 
     pub fn descendant_count(&self) -> u32 {
-        self.family.descendants
+        self.links.descendants
     }
 
     /// Reads both ends of the node and of its bytes, to have them in the cache.
@@ -160,7 +161,7 @@ impl Node {
         let bytes = &self.name_and_data;
         black_box((
             self.stat.version,
-            self.family.parent,
+            self.links.parent,
             bytes.first().copied(),
             bytes.last().copied(),
         ));

@@ -22,7 +22,7 @@ pub struct NodeState {
     pub acl: SharedAcl,
 }
 
-/// The memory that a burst took goes back to the system.
+/// An empty overlay with room for more than this is freed, to give back the memory of a burst.
 const MAX_KEPT_UPDATES: usize = 16 << 10;
 
 /// Numbers the updates since the start.
@@ -34,7 +34,7 @@ struct Update {
     hash: u64,
     /// `None` for a deletion.
     state: Option<NodeState>,
-    /// The update to the same path that this one hides.
+    /// The previous update to the same path, which is the latest again if this one is rolled back.
     hides: Option<Serial>,
 }
 
@@ -42,10 +42,12 @@ struct Update {
 pub struct Overlay {
     /// In zxid order: commits retire them from the front, a failed multi from the back.
     updates: VecDeque<Update>,
+    /// The serial of the first of `updates`.
     first_serial: Serial,
     /// Each path's hash and latest update.
     latest: HashTable<(u64, Serial)>,
-    /// Ephemerals on their way, which a close must find. Some may have been rolled back.
+    /// Ephemeral nodes being created, which closing their session must delete too. Some may have
+    /// been rolled back since.
     new_ephemerals: VecDeque<(Zxid, SessionId, String)>,
     /// Changes to subtrees that have a quota, in zxid order, and their sum for each.
     charges: VecDeque<(Zxid, Box<str>, Usage)>,
@@ -121,8 +123,8 @@ impl Overlay {
         while let Some((_, top, change)) = self.charges.pop_back_if(|(at, ..)| *at == zxid) {
             self.sum_usage(top, -change);
         }
-        while self.updates.back().is_some_and(|update| update.zxid == zxid) {
-            let Update { hash, hides, .. } = self.updates.pop_back().expect("just seen");
+        while let Some(Update { hash, hides, .. }) = self.updates.pop_back_if(|it| it.zxid == zxid)
+        {
             let serial = self.first_serial + self.updates.len();
             let entry = self.latest.find_entry(hash, |&(_, other)| other == serial);
             let mut entry = entry.expect("the last update is its path's latest");
@@ -133,7 +135,7 @@ impl Overlay {
         }
     }
 
-    /// Forgets what the tree now shows for itself.
+    /// Forgets the updates up to `applied`, which the tree now shows.
     #[inline]
     pub fn retire_nodes(&mut self, applied: Zxid) {
         while let Some(update) = self.updates.front().filter(|update| update.zxid <= applied) {
@@ -151,7 +153,10 @@ impl Overlay {
             self.new_ephemerals.pop_front();
         }
         if self.updates.is_empty() && self.updates.capacity() > MAX_KEPT_UPDATES {
-            (self.updates, self.latest, self.new_ephemerals, self.charges) = Default::default();
+            self.updates = VecDeque::new();
+            self.latest = HashTable::new();
+            self.new_ephemerals = VecDeque::new();
+            self.charges = VecDeque::new();
         }
     }
 

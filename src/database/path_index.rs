@@ -48,7 +48,7 @@ impl PathIndex {
         hasher.finish()
     }
 
-    /// The item, among those with a like hash, that `is_at_path` confirms.
+    /// The item, among those whose hash matches, that `is_at_path` confirms.
     #[inline]
     pub fn find(&self, hash: u64, is_at_path: impl Fn(u32) -> bool) -> Option<u32> {
         let (shard, short_hash) = split(hash);
@@ -77,7 +77,7 @@ fn split(hash: u64) -> (usize, u32) {
     ((hash >> 32) as usize % SHARDS, hash as u32)
 }
 
-/// The table reads both ends of a hash.
+/// Repeats the hash, since `hashbrown` takes the bucket from its low bits and a tag from its high.
 #[inline]
 fn widen(short_hash: u32) -> u64 {
     u64::from(short_hash) << 32 | u64::from(short_hash)

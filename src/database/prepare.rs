@@ -1,5 +1,9 @@
 //! Turns writes into transactions that cannot fail.
 //!
+//! Earlier writes may not be committed yet, so each write is checked against the *planned* state:
+//! the tree as the overlay says it will be. A write that passes adds its own effect to the
+//! overlay, and one that fails takes back whatever it had added.
+//!
 //! The order of the checks is ZooKeeper's, since it decides which error a client sees.
 
 use std::borrow::Cow;
@@ -47,9 +51,12 @@ impl ZkDatabase {
     /// Forgets what was prepared and has not been applied.
     #[cfg(feature = "cluster")]
     pub fn discard_prepared(&mut self) {
-        (self.overlay, self.last_prepared) = (super::Overlay::default(), self.last_applied);
+        self.overlay = super::Overlay::default();
+        self.last_prepared = self.last_applied;
     }
 
+    /// Appends the transaction that `write_body` writes, or an error transaction if that fails.
+    /// Returns whether it succeeded.
     #[inline]
     fn draft(
         &mut self,
@@ -89,7 +96,7 @@ impl ZkDatabase {
         batch.push(|out| _ = out.put(header));
     }
 
-    /// Deletes up to `limit` emptied containers and lapsed TTL nodes, and with `max_unused_ms`
+    /// Deletes up to `limit` emptied containers and expired TTL nodes, and with `max_unused_ms`
     /// also containers that have had no child for that long.
     pub fn prepare_reaping(
         &mut self,
@@ -98,7 +105,7 @@ impl ZkDatabase {
         limit: usize,
         batch: &mut TxnBatch,
     ) {
-        let has_lapsed = |&id: &_| {
+        let has_expired = |&id: &_| {
             let node = self.tree.node(id);
             let age_ms = time_ms.saturating_sub(node.stat.mtime);
             node.child_count() == 0
@@ -107,10 +114,10 @@ impl ZkDatabase {
                     _ => node.stat.cversion > 0 || max_unused_ms.is_some_and(|max| age_ms > max),
                 }
         };
-        let lapsed = self.tree.perishables().filter(has_lapsed).map(|id| self.tree.path_of(id));
-        // A write on its way may give the node a child or a new term.
+        let expired = self.tree.reapable().filter(has_expired).map(|id| self.tree.path_of(id));
+        // An uncommitted write may give the node a child, or restart its time to live.
         let untouched = |path: &String| self.overlay.node(self.tree.key(path)).is_none();
-        for path in lapsed.filter(untouched).take(limit).collect::<Vec<_>>() {
+        for path in expired.filter(untouched).take(limit).collect::<Vec<_>>() {
             let header = self.next_header(SessionId::NONE, 0, time_ms, OpCode::DeleteContainer);
             self.plan_delete(&path);
             batch.push(|out| _ = out.put((header, Change::Delete { path: &path })));
@@ -146,7 +153,7 @@ impl ZkDatabase {
         self.overlay.set_node(self.last_prepared, key, state);
     }
 
-    /// For a childless node that exists.
+    /// The node at `path` must exist and have no children.
     fn plan_delete(&mut self, path: &str) {
         let parent_key = self.tree.key(path::parent(path));
         let parent = self.planned(parent_key).expect("a node has a parent");
@@ -199,6 +206,8 @@ impl Draft<'_> {
         }
     }
 
+    /// A failed multi is still a multi, whose parts are all errors: zero before the one that
+    /// failed, and `RuntimeInconsistency` after it.
     fn multi(&mut self, ops: &[Op], out: &mut Vec<u8>) {
         let first_part = out.put(ops.len() as i32).len();
         let failure = ops.iter().enumerate().find_map(|(index, op)| {
@@ -242,9 +251,10 @@ impl Draft<'_> {
         let acl = self.identities.resolve(create.acl, &self.database.rules, scratch)?;
         let parent = self.database.planned(parent_key)?;
         self.identities.check(&parent.acl, Perms::CREATE)?;
-        let path = &match mode.is_sequential() {
-            true => Cow::Owned(format!("{}{:010}", create.path, parent.cversion)),
-            false => Cow::Borrowed(&*create.path),
+        let path = &if mode.is_sequential() {
+            Cow::Owned(format!("{}{:010}", create.path, parent.cversion))
+        } else {
+            Cow::Borrowed(&*create.path)
         };
         let key = self.valid_key(path)?;
         require(self.database.planned(key).is_err(), ErrorCode::NodeExists)?;

@@ -1,4 +1,4 @@
-//! Keeps count of the subtrees that have a quota, and judges writes against their limits.
+//! Keeps count of the subtrees that have a quota, and checks writes against their limits.
 //!
 //! A `zookeeper_stats` node changes with no transaction, version or watch of its own. It always
 //! follows from the tree, so every replica has the same.
@@ -8,7 +8,7 @@ use std::ops::{Add, Neg};
 
 use log::warn;
 
-use super::{Node, ZkDatabase};
+use super::ZkDatabase;
 use crate::protocol::quota::{self, Figures, LIMITS, STATS};
 use crate::protocol::{ErrorCode, path};
 
@@ -58,23 +58,23 @@ struct Subtree {
 
 #[derive(Default)]
 pub struct Quotas {
-    /// By the path of each one's top.
+    /// By the path of each subtree's top node.
     subtrees: HashMap<Box<str>, Subtree>,
-    /// No top is longer, so a deep path's longer ancestors need no look.
+    /// No key of `subtrees` is longer.
     longest_path: usize,
     next_warning_ms: i64,
 }
 
 impl Quotas {
     /// The tops of the subtrees with a quota that `path` is in.
-    fn over<'p>(&self, path: &'p str) -> Vec<&'p str> {
+    fn covering<'p>(&self, path: &'p str) -> Vec<&'p str> {
         let ancestors = path::prefixes(path, self.longest_path);
         ancestors.filter(|&ancestor| self.subtrees.contains_key(ancestor)).collect()
     }
 }
 
-/// The subtree that a quota's node is about, and which of its two nodes this is.
-fn subject(path: &str) -> Option<(&str, &str)> {
+/// If `path` is a quota's limits or stats node: the top of its subtree, and the node's name.
+fn parse_quota_node(path: &str) -> Option<(&str, &str)> {
     let (top, name) = path.strip_prefix(quota::ROOT)?.rsplit_once('/')?;
     // A quota over its own stats would change by being counted.
     let is_built_in = top == "/zookeeper" || top.starts_with("/zookeeper/");
@@ -82,7 +82,7 @@ fn subject(path: &str) -> Option<(&str, &str)> {
 }
 
 impl ZkDatabase {
-    /// Counts afresh.
+    /// Finds every quota in the tree, and counts its subtree afresh.
     pub(super) fn load_quotas(&mut self) {
         self.quotas = Quotas::default();
         let mut unvisited = Vec::from_iter(self.tree.find(self.tree.key(quota::ROOT)));
@@ -94,26 +94,24 @@ impl ZkDatabase {
         }
     }
 
-    /// Takes note of a change that has been made at `path`.
+    /// Counts a change that has been applied at `path`, or reloads the quota if that has changed.
     #[inline]
     pub(super) fn charge(&mut self, path: &str, change: Usage) {
-        if let Some((top, name)) = subject(path) {
-            return self.review_quota(top, name);
+        if let Some((top, name)) = parse_quota_node(path) {
+            return self.reload_quota(top, name);
         }
         if self.quotas.subtrees.is_empty() {
             return;
         }
-        for top in self.quotas.over(path) {
-            self.quotas
-                .subtrees
-                .get_mut(top)
-                .into_iter()
-                .for_each(|it| it.usage = it.usage + change);
+        for top in self.quotas.covering(path) {
+            if let Some(subtree) = self.quotas.subtrees.get_mut(top) {
+                subtree.usage = subtree.usage + change;
+            }
             self.publish_usage(top);
         }
     }
 
-    fn review_quota(&mut self, top: &str, changed: &str) {
+    fn reload_quota(&mut self, top: &str, changed: &str) {
         if changed == LIMITS {
             let node = self.tree.get(&quota::node(top, LIMITS));
             let limits = node.map(|node| Figures::parse(node.data().unwrap_or_default()));
@@ -126,8 +124,8 @@ impl ZkDatabase {
     }
 
     fn measure(&self, top: &str) -> Usage {
-        let (mut unvisited, mut usage) =
-            (Vec::<&Node>::from_iter(self.tree.get(top)), Usage::default());
+        let mut unvisited = Vec::from_iter(self.tree.get(top));
+        let mut usage = Usage::default();
         while let Some(node) = unvisited.pop() {
             usage = usage + Usage::of_node(node.data_length());
             unvisited.extend(self.tree.children(node));
@@ -135,6 +133,7 @@ impl ZkDatabase {
         usage
     }
 
+    /// Writes the subtree's usage into its stats node, or forgets a small one that has no quota.
     fn publish_usage(&mut self, top: &str) {
         let Some(&Subtree { usage: Usage { count, bytes }, limits }) =
             self.quotas.subtrees.get(top)
@@ -144,19 +143,20 @@ impl ZkDatabase {
         if limits.is_none() && count < COSTLY_NODES {
             self.quotas.subtrees.remove(top);
         }
-        if let Some(id) =
-            limits.and_then(|_| self.tree.find(self.tree.key(&quota::node(top, STATS))))
+        if limits.is_some()
+            && let Some(id) = self.tree.find(self.tree.key(&quota::node(top, STATS)))
         {
             let text = Figures { count: Some(count), bytes: Some(bytes), ..Figures::default() };
             self.tree.set_data(id, Some(text.to_string().as_bytes()));
         }
     }
 
-    /// Books a change that is being prepared, so that pipelined writes cannot pass a limit together.
+    /// Counts a change that is being prepared, so that pipelined writes cannot pass a limit
+    /// together.
     #[inline]
     pub(super) fn plan_usage(&mut self, path: &str, change: Usage) {
         if self.rules.enforce_quota && !self.quotas.subtrees.is_empty() {
-            for top in self.quotas.over(path) {
+            for top in self.quotas.covering(path) {
                 self.overlay.add_usage(self.last_prepared, top, change);
             }
         }
@@ -173,7 +173,7 @@ impl ZkDatabase {
         if !self.rules.enforce_quota || self.quotas.subtrees.is_empty() {
             return Ok(());
         }
-        for top in self.quotas.over(path) {
+        for top in self.quotas.covering(path) {
             let Subtree { usage, limits } = self.quotas.subtrees[top];
             let Figures { count, bytes, hard_count, hard_bytes } = limits.unwrap_or_default();
             let after = usage + self.overlay.usage(top) + change;

@@ -1,4 +1,4 @@
-//! Makes a backup fit to take the place of a live database.
+//! Prepares a backup to take the place of a live database.
 
 use super::{Body, CONFIG_PATH, Effects, Txn, TxnHeader, ZkDatabase};
 use crate::protocol::{OpCode, Zxid};
@@ -24,7 +24,8 @@ impl ZkDatabase {
         self.is_backup = false;
     }
 
-    /// For a backup that was found in a data directory. Whoever is about to serve it restores it.
+    /// Marks a backup that was found in a data directory, so that it is restored before it is
+    /// served.
     pub fn mark_as_backup(&mut self) {
         self.is_backup = true;
     }
@@ -58,7 +59,7 @@ impl ZkDatabase {
         true
     }
 
-    /// Takes a zxid after both its own and `zxid`. Nothing is prepared.
+    /// Moves to a zxid after both the current one and `zxid`. No write may be uncommitted.
     pub fn skip_past(&mut self, zxid: Zxid) {
         self.last_applied = self.last_applied.max(zxid).next();
         self.last_prepared = self.last_applied;

@@ -204,7 +204,7 @@ fn closing_a_session_deletes_its_ephemerals_and_ends_its_writes() {
 }
 
 #[test]
-fn reaping_takes_emptied_containers_and_lapsed_ttl_nodes() {
+fn reaping_takes_emptied_containers_and_expired_ttl_nodes() {
     let mut database = database();
     let container = |path| create(path, CreateMode::Container);
     let child = create("/used/x", CreateMode::Persistent);

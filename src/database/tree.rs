@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::iter;
 
 use super::cow_slab::{CowSlab, Slots};
-use super::node::{Family, Lifetime, Node, NodeId};
+use super::node::{Lifetime, Links, Node, NodeId};
 use super::path_index::{PathIndex, PathKey};
 use crate::protocol::{SessionId, Stat, path};
 
@@ -22,10 +22,10 @@ pub struct DataTree {
     index: PathIndex,
     ephemerals: BTreeMap<SessionId, BTreeSet<NodeId>>,
     ephemeral_count: usize,
-    /// Containers and TTL nodes.
-    perishables: BTreeSet<NodeId>,
+    /// Containers and TTL nodes, which the server deletes by itself.
+    reapable: BTreeSet<NodeId>,
     ttl_nodes: bool,
-    /// Of every path and all data.
+    /// The total length of every path and all data.
     data_bytes: u64,
 }
 
@@ -41,7 +41,7 @@ impl DataTree {
             index: PathIndex::default(),
             ephemerals: BTreeMap::new(),
             ephemeral_count: 0,
-            perishables: BTreeSet::new(),
+            reapable: BTreeSet::new(),
             ttl_nodes,
             data_bytes: 0,
         }
@@ -67,7 +67,7 @@ impl DataTree {
         ids.iter().for_each(|&id| self.node(id).touch());
     }
 
-    /// The root included.
+    /// The number of nodes, the root included.
     pub fn node_count(&self) -> usize {
         self.node(ROOT).descendant_count() as usize + 1
     }
@@ -85,10 +85,10 @@ impl DataTree {
     }
 
     pub(super) fn child_ids<'a>(&'a self, parent: &Node) -> impl Iterator<Item = NodeId> + use<'a> {
-        let mut next = parent.family.first_child;
+        let mut next = parent.links.first_child;
         (0..parent.child_count()).map(move |_| {
             let child = next;
-            next = self.node(child).family.next;
+            next = self.node(child).links.next;
             child
         })
     }
@@ -96,9 +96,9 @@ impl DataTree {
     /// `child`, and those that follow it in [`children`](Self::children).
     #[cfg(feature = "admin")]
     pub fn siblings_from<'a>(&'a self, child: &'a Node) -> impl Iterator<Item = &'a Node> {
-        let first = self.node(child.family.parent).family.first_child;
+        let first = self.node(child.links.parent).links.first_child;
         iter::successors(Some(child), move |node| {
-            (node.family.next != first).then(|| self.node(node.family.next))
+            (node.links.next != first).then(|| self.node(node.links.next))
         })
     }
 
@@ -142,8 +142,8 @@ impl DataTree {
         self.ephemerals.keys().any(|owner| matches!(as_ttl(owner), Lifetime::Ttl(_)))
     }
 
-    pub(super) fn perishables(&self) -> impl Iterator<Item = NodeId> {
-        self.perishables.iter().copied()
+    pub(super) fn reapable(&self) -> impl Iterator<Item = NodeId> {
+        self.reapable.iter().copied()
     }
 
     pub(super) fn slots(&self) -> &Slots<Node> {
@@ -172,7 +172,7 @@ impl DataTree {
         &self.slots()[id]
     }
 
-    /// The caller leaves the node's owner alone, since it is indexed.
+    /// The caller must not change the node's owner, since that is indexed.
     #[inline]
     pub(super) fn node_mut(&mut self, id: NodeId) -> &mut Node {
         self.nodes.get_mut(id)
@@ -194,7 +194,7 @@ impl DataTree {
         String::from_utf8(names.join(&b'/')).expect("names come from strings")
     }
 
-    /// Adds `node` under `parent`. `key` is its path, and is free.
+    /// Adds `node` under `parent`. `key` is its path, where there must be no node yet.
     pub(super) fn insert(&mut self, parent: NodeId, key: PathKey, node: Node) -> NodeId {
         let lifetime = self.lifetime(&node);
         self.data_bytes += (key.path.len() + node.data_length()) as u64;
@@ -208,7 +208,7 @@ impl DataTree {
                 self.ephemerals.entry(owner).or_default().insert(id);
                 self.ephemeral_count += 1;
             }
-            Lifetime::Container | Lifetime::Ttl(_) => _ = self.perishables.insert(id),
+            Lifetime::Container | Lifetime::Ttl(_) => _ = self.reapable.insert(id),
         }
         id
     }
@@ -231,18 +231,18 @@ impl DataTree {
                     self.ephemerals.remove(&owner);
                 }
             }
-            Lifetime::Container | Lifetime::Ttl(_) => _ = self.perishables.remove(&id),
+            Lifetime::Container | Lifetime::Ttl(_) => _ = self.reapable.remove(&id),
         }
         node
     }
 
-    /// Leaves first and without recursion, since clients choose the depth.
+    /// Removes the leaves first. It does not recurse, since clients choose the depth.
     fn remove_descendants(&mut self, top: NodeId, mut path: String) {
         let mut id = top;
         loop {
-            let family = self.node(id).family;
-            if family.children > 0 {
-                id = family.first_child;
+            let links = self.node(id).links;
+            if links.children > 0 {
+                id = links.first_child;
                 path.push('/');
                 path.push_str(&String::from_utf8_lossy(self.node(id).name()));
             } else if id == top {
@@ -250,7 +250,7 @@ impl DataTree {
             } else {
                 self.remove(id, self.key(&path));
                 path.truncate(path::split(&path).map_or(0, |(parent, _)| parent.len()));
-                id = family.parent;
+                id = links.parent;
             }
         }
     }
@@ -260,7 +260,7 @@ impl DataTree {
     fn ancestry(&self, mut id: NodeId) -> impl Iterator<Item = &Node> {
         iter::from_fn(move || {
             let node = (id != ROOT).then(|| self.node(id))?;
-            id = node.family.parent;
+            id = node.links.parent;
             Some(node)
         })
     }
@@ -275,39 +275,39 @@ impl DataTree {
     }
 
     fn link(&mut self, parent: NodeId, id: NodeId) {
-        let family = &mut self.node_mut(parent).family;
-        family.children += 1;
-        if family.children == 1 {
-            family.first_child = id;
+        let links = &mut self.node_mut(parent).links;
+        links.children += 1;
+        if links.children == 1 {
+            links.first_child = id;
         }
-        let next = family.first_child;
-        let previous = if next == id { id } else { self.node(next).family.previous };
-        self.node_mut(id).family = Family { parent, previous, next, ..Family::default() };
-        self.node_mut(previous).family.next = id;
-        self.node_mut(next).family.previous = id;
+        let next = links.first_child;
+        let previous = if next == id { id } else { self.node(next).links.previous };
+        self.node_mut(id).links = Links { parent, previous, next, ..Links::default() };
+        self.node_mut(previous).links.next = id;
+        self.node_mut(next).links.previous = id;
         self.count_descendant(parent, 1);
     }
 
     fn unlink(&mut self, id: NodeId) {
-        let Family { parent, previous, next, .. } = self.node(id).family;
-        self.node_mut(previous).family.next = next;
-        self.node_mut(next).family.previous = previous;
-        let family = &mut self.node_mut(parent).family;
-        family.children -= 1;
-        if family.first_child == id {
-            family.first_child = next;
+        let Links { parent, previous, next, .. } = self.node(id).links;
+        self.node_mut(previous).links.next = next;
+        self.node_mut(next).links.previous = previous;
+        let links = &mut self.node_mut(parent).links;
+        links.children -= 1;
+        if links.first_child == id {
+            links.first_child = next;
         }
         self.count_descendant(parent, -1);
     }
 
     fn count_descendant(&mut self, mut ancestor: NodeId, change: i32) {
         loop {
-            let family = &mut self.node_mut(ancestor).family;
-            family.descendants = family.descendants.wrapping_add_signed(change);
+            let links = &mut self.node_mut(ancestor).links;
+            links.descendants = links.descendants.wrapping_add_signed(change);
             if ancestor == ROOT {
                 return;
             }
-            ancestor = family.parent;
+            ancestor = links.parent;
         }
     }
 }

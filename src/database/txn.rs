@@ -95,7 +95,8 @@ impl<'a> Decode<'a> for Txn<'a> {
 }
 
 impl Txn<'_> {
-    /// What stands where a single change has its path. For other transactions it means nothing.
+    /// The path of a single change, without decoding the rest. For other transactions the result is
+    /// meaningless, so it serves only as a hint for prefetching.
     #[inline]
     pub fn peek_path(encoded: &[u8]) -> Option<&[u8]> {
         Reader::new(encoded).get::<(TxnHeader, _)>().ok().map(|(_, path)| path)
@@ -139,9 +140,11 @@ impl<'a> Change<'a> {
                     OpCode::CreateContainer => (Some(body.get()?), Lifetime::Container),
                     OpCode::CreateTtl => (Some(body.get()?), Lifetime::Ttl(body.get()?)),
                     _ => {
-                        let lifetime = match body.get()? {
-                            true => Lifetime::Ephemeral(session),
-                            false => Lifetime::Persistent,
+                        let is_ephemeral = body.get()?;
+                        let lifetime = if is_ephemeral {
+                            Lifetime::Ephemeral(session)
+                        } else {
+                            Lifetime::Persistent
                         };
                         (body.get().ok(), lifetime)
                     }
@@ -210,7 +213,7 @@ impl TxnBatch {
         true
     }
 
-    /// For bytes that are [well formed](Self::is_well_formed).
+    /// `bytes` must be [well formed](Self::is_well_formed).
     #[cfg(feature = "cluster")]
     pub fn from_bytes(bytes: Vec<u8>) -> Self {
         Self(bytes)

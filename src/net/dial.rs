@@ -10,8 +10,9 @@ use socket2::{Domain, Socket, Type};
 pub struct Dial {
     /// The index of the service that the connection will belong to.
     pub service: usize,
+    /// Comes back in [`Event::Dialled`](super::Event::Dialled).
     pub tag: u64,
-    /// The address to come from, since the other side may judge by it.
+    /// The source address, since the other side may authenticate by it.
     pub from: IpAddr,
     pub to: SocketAddr,
     /// What the other side's certificate must name, if the service has TLS.

@@ -11,8 +11,8 @@ use crate::error::Result;
 use crate::tls::{Context, Names, Role, Usage};
 
 /// Anyone can fail a handshake, so only so many failures are logged in this time.
-const COMPLAINT_INTERVAL: Duration = Duration::from_secs(10);
-const MAX_COMPLAINTS: usize = 20;
+const LOG_INTERVAL: Duration = Duration::from_secs(10);
+const MAX_LOGGED_FAILURES: usize = 20;
 
 pub struct Encryption {
     pub(super) context: Context,
@@ -21,25 +21,26 @@ pub struct Encryption {
     pub dials_plain: bool,
     /// Whether a client's certificate must name the address that it comes from.
     checks_addresses: bool,
-    /// When the count began, and the count.
-    complaints: (Instant, usize),
+    /// The failures since `counted_from`.
+    failures: usize,
+    counted_from: Instant,
 }
 
 impl Encryption {
     /// Reads the stores.
     pub fn load(usage: &Usage) -> Result<Self> {
-        let (context, Usage { settings, role, .. }) = (usage.load()?, usage);
         Ok(Self {
-            context,
+            context: usage.load()?,
             accepts_plain: false,
             dials_plain: false,
             // Peers are checked once they have said who they are.
-            checks_addresses: *role == Role::Server && settings.checks_client_hosts(),
-            complaints: (Instant::now(), 0),
+            checks_addresses: usage.role == Role::Server && usage.settings.checks_client_hosts(),
+            failures: 0,
+            counted_from: Instant::now(),
         })
     }
 
-    /// `dialled` is the host, unless the connection was accepted.
+    /// Starts TLS on a new connection. `dialled` is the host, or `None` if it was accepted.
     pub(super) fn begin(&self, stream: &mut FramedStream, dialled: Option<&str>) -> io::Result<()> {
         match dialled {
             Some(_) if self.dials_plain => {}
@@ -51,21 +52,22 @@ impl Encryption {
 
     pub(super) fn check(&self, names: &Names, peer: SocketAddr) -> io::Result<()> {
         let address = peer.ip().to_string();
-        match self.checks_addresses && !names.includes(&address) {
-            true => Err(io::Error::new(io::ErrorKind::InvalidData, names.mismatch(&address))),
-            false => Ok(()),
+        if self.checks_addresses && !names.includes(&address) {
+            return Err(io::Error::new(io::ErrorKind::InvalidData, names.mismatch(&address)));
         }
+        Ok(())
     }
 
-    pub(super) fn complain(&mut self, peer: SocketAddr, why: impl std::fmt::Display) {
-        let (now, (since, count)) = (Instant::now(), &mut self.complaints);
-        if now >= *since + COMPLAINT_INTERVAL {
-            (*since, *count) = (now, 0);
+    pub(super) fn log_failure(&mut self, peer: SocketAddr, why: impl std::fmt::Display) {
+        let now = Instant::now();
+        if now >= self.counted_from + LOG_INTERVAL {
+            self.counted_from = now;
+            self.failures = 0;
         }
-        *count += 1;
-        match *count {
-            ..MAX_COMPLAINTS => warn!("closing {peer}: {why}"),
-            MAX_COMPLAINTS => warn!("closing {peer}: {why}; the next few like it go unlogged"),
+        self.failures += 1;
+        match self.failures {
+            ..MAX_LOGGED_FAILURES => warn!("closing {peer}: {why}"),
+            MAX_LOGGED_FAILURES => warn!("closing {peer}: {why}; the next few like it go unlogged"),
             _ => debug!("closing {peer}: {why}"),
         }
     }

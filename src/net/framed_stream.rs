@@ -13,7 +13,7 @@ use crate::tls::{Decrypted, Names, Session};
 
 const PREFIX_BYTES: usize = 4;
 
-/// How TLS begins. No first frame is long enough to begin so, and no word of HTTP does.
+/// The first byte of TLS. No first frame is long enough to begin with it, and no HTTP method does.
 const TLS_HANDSHAKE: u8 = 0x16;
 const TLS_ALERT: [u8; 2] = [0x15, 3];
 
@@ -42,7 +42,7 @@ pub struct FramedStream {
     /// The bytes from `unsent_start` on wait for room in the socket.
     unsent: Vec<u8>,
     unsent_start: usize,
-    /// Readiness is reported on edges, so these hold until the socket says otherwise.
+    /// Readiness is edge-triggered, so it is remembered until a read or a write would block.
     readable: bool,
     writable: bool,
     peer_has_closed: bool,
@@ -65,9 +65,10 @@ impl FramedStream {
         }
     }
 
-    /// Comes before any input or output. What is queued then waits for the handshake.
+    /// Call this before any input or output. Queued output then waits for the handshake.
     pub fn encrypt(&mut self, session: Session, may_be_plain: bool) {
-        (self.tls, self.may_be_plain) = (Some(Box::new(session)), may_be_plain);
+        self.tls = Some(Box::new(session));
+        self.may_be_plain = may_be_plain;
     }
 
     pub fn is_handshaking(&self) -> bool {
@@ -84,8 +85,8 @@ impl FramedStream {
         self.writable && (tls.has_output() || !tls.is_handshaking() && !self.unsent.is_empty())
     }
 
-    /// Closes the sending side if all has left, and returns whether it had. From then on input is
-    /// not decrypted.
+    /// Closes the sending side if all output is sent, and returns whether it was. From then on
+    /// input is not decrypted.
     pub fn end_output(&mut self, pool: &mut BufferPool) -> io::Result<bool> {
         if let Some(tls) =
             self.tls.as_mut().filter(|_| self.unsent.is_empty() && !self.may_be_plain)
@@ -105,14 +106,16 @@ impl FramedStream {
     }
 
     pub fn allow_frames(&mut self, max_bytes: usize) {
-        self.framer.iter_mut().for_each(|framer| framer.max_frame_bytes = max_bytes);
+        if let Some(framer) = &mut self.framer {
+            framer.max_frame_bytes = max_bytes;
+        }
     }
 
     pub fn is_readable(&self) -> bool {
         self.readable
     }
 
-    /// What TLS holds, which is little, counts as one byte.
+    /// Output that TLS has buffered is small and of unknown length, and counts as one byte.
     pub fn unsent_bytes(&self) -> usize {
         let is_held = self.tls.as_ref().is_some_and(|tls| tls.has_output());
         self.unsent.len() - self.unsent_start + usize::from(is_held)
@@ -123,7 +126,7 @@ impl FramedStream {
         self.framer.as_ref().map_or(0, |framer| framer.partial.len())
     }
 
-    /// Whether what has come of a frame is rather a refusal from a port that expects TLS.
+    /// Whether the incomplete frame is really a TLS alert, from a port that expects TLS.
     pub fn holds_tls_alert(&self) -> bool {
         self.framer.as_ref().is_some_and(|framer| framer.partial.starts_with(&TLS_ALERT))
     }
@@ -174,8 +177,8 @@ impl FramedStream {
         };
         match outcome {
             Ok(length) => {
-                // A short read has drained the socket, which saves a call to hear so. An end of
-                // input that was announced with the data would not be announced again.
+                // A short read has drained the socket, so no second call is needed to learn that.
+                // But if the peer has closed, no further event will announce the end of input.
                 self.readable = length == scratch.len() || self.peer_has_closed;
                 Ok(Some(&scratch[..length]))
             }

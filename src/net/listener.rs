@@ -14,13 +14,13 @@ use crate::tls::Context;
 /// comes back at once.
 const BACKLOG: i32 = 65_535;
 
-/// Enough to start a log and write a snapshot.
+/// The descriptors kept back from connections: enough to start a log and write a snapshot.
 const RESERVED_DESCRIPTORS: usize = 8;
 
 /// A worker, and every listener whose connections belong to it.
 ///
-/// A worker has one service, however many ports: a connection's slot may be reused on another port
-/// at once, and only within one service is its loss sure to be reported first.
+/// A worker has one service, however many ports it has. A lost connection's slot may be reused on
+/// another port at once, and only within one service is the loss sure to be reported before that.
 pub struct Service {
     /// The connections that the service dials use the TLS of the first.
     pub listeners: Vec<Listener>,
@@ -44,6 +44,7 @@ pub enum Accept {
     Refused(SocketAddr, io::Error),
     /// Nothing can be accepted for now, though connections may be waiting.
     Stalled(io::Error),
+    /// No connection is waiting.
     Drained,
 }
 

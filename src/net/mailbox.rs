@@ -1,4 +1,9 @@
 //! A channel into a thread that sleeps in `poll`.
+//!
+//! Waking that thread costs a system call, so a sender does it only when the `is_awake` flag is
+//! clear. No message is slept through: the sender queues its message and then swaps the flag, and
+//! the receiver clears the flag and then looks at the queue once more. Whichever swap comes second
+//! sees what the other thread did before its own.
 
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -63,8 +68,9 @@ pub struct Mailbox<T> {
 }
 
 impl<T> Mailbox<T> {
-    /// Comes before the last look at the mail, so that no message is slept through.
+    /// Call this, then receive until the mailbox is empty, and only then sleep.
     pub fn prepare_to_sleep(&self) {
+        // A swap rather than a store, to acquire the messages of senders that found the flag set.
         self.alarm.is_awake.swap(false, Ordering::AcqRel);
     }
 

@@ -1,9 +1,9 @@
-//! The poll thread: listeners, dialling, connections, TLS, buffers and framing. It knows no protocol
-//! beyond the length prefix.
+//! The poll thread: listeners, dialling, connections, TLS, buffers and framing. It knows no
+//! protocol beyond the length prefix.
 //!
 //! It reports [`Event`]s and obeys [`Command`]s, a batch of each per turn. Both directions have
-//! flow control: a connection is not read while too much of its input is not yet consumed, and the other
-//! side learns how much output has left, so that it can stop producing more.
+//! flow control. A connection is not read while too much of its input is unconsumed, and the worker
+//! is told how much output has been sent, so that it can stop producing more.
 
 mod buffer_pool;
 mod dial;
@@ -28,13 +28,13 @@ pub use poll_loop::{LINGER, PollHandle, PollLoop};
 /// A connection is not read while this much of its input is unconsumed. One frame may exceed it.
 const INPUT_WINDOW_BYTES: usize = 256 << 10;
 
-/// Output is reported as flushed in steps of at least this, which spares most turns a message.
+/// Sent output is reported in steps of at least this, so that most turns need no such report.
 pub const FLUSH_REPORT_BYTES: usize = 64 << 10;
 
-/// The start of a frame is reported from this length on.
+/// An incomplete frame is reported from this length on, so that its memory can be counted.
 const PARTIAL_FRAME_REPORT_BYTES: usize = 16 << 10;
 
-/// Names one connection for good: its slot is reused, its generation is not.
+/// Names one connection. A later one may reuse its slot, but has another generation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ConnectionId {
     pub slot: u32,
@@ -42,7 +42,7 @@ pub struct ConnectionId {
 }
 
 impl ConnectionId {
-    /// No connection has it.
+    /// An id that no connection has.
     pub const NONE: Self = Self { slot: u32::MAX, generation: 0 };
 }
 
@@ -58,9 +58,9 @@ pub enum Event {
     Frames(Vec<u8>),
     /// The input ends here.
     InputEnded(InputEnd),
-    /// This much of a long frame has come. Zero once it is whole.
+    /// This many bytes of a long frame are buffered. Zero once the frame is complete.
     PartialFrame(usize),
-    /// This many more bytes have left.
+    /// This many more bytes have been written to the socket.
     Flushed(usize),
     /// The connection is gone. It takes no more commands.
     Lost,
@@ -83,7 +83,7 @@ pub enum Command {
     AllowFrames { max_bytes: usize },
     /// Sends `bytes`, and makes room for `consumed_bytes` more of input.
     Send { bytes: Vec<u8>, consumed_bytes: usize },
-    /// Closes once the output has left, or has had time to.
+    /// Closes once the output is sent, or the peer has read none of it for [`LINGER`].
     Close,
     /// Closes now.
     Abort,

@@ -1,4 +1,9 @@
 //! The loop that the poll thread runs.
+//!
+//! Each turn waits for readiness, carries out the workers' commands, gives every active connection
+//! at most one write and one read, and reports each service's events as one batch. Readiness is
+//! edge-triggered, so a connection that has more to do stays on the active list, and the loop does
+//! not sleep until that list is empty.
 
 use std::collections::VecDeque;
 use std::fmt::Display;
@@ -32,14 +37,16 @@ const ACCEPTS_PER_TURN: usize = 64;
 
 /// How long a closing connection may go without taking any of its last bytes.
 pub const LINGER: Duration = Duration::from_secs(5);
-/// A stopping loop waits this long at most for output to leave, and then for peers to fall quiet.
-const STOP_PATIENCE: Duration = Duration::from_secs(2);
+/// A stopping loop waits at most this long for its output to be sent.
+const STOP_TIMEOUT: Duration = Duration::from_secs(2);
+/// Once all is sent, it stops when no peer has been heard for this long.
 const STOP_QUIET: Duration = Duration::from_millis(20);
 const ACCEPT_RETRY: Duration = Duration::from_millis(500);
 
 /// Commands a [`PollLoop`]. Dropping the last clone ends the loop.
 pub type PollHandle = MailboxSender<Commands>;
 
+/// A connection's phases, in order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Phase {
     Open,
@@ -87,9 +94,9 @@ struct Port {
 }
 
 impl Port {
-    fn complain_of_tls(&mut self, peer: SocketAddr, why: impl Display) {
+    fn log_tls_failure(&mut self, peer: SocketAddr, why: impl Display) {
         if let Some(encryption) = &mut self.listener.encryption {
-            encryption.complain(peer, why);
+            encryption.log_failure(peer, why);
         }
     }
 }
@@ -179,11 +186,11 @@ impl PollLoop {
         let mut readiness = mio::Events::with_capacity(1024);
         loop {
             self.commands.prepare_to_sleep();
-            if !self.obey_commands() {
+            if !self.execute_commands() {
                 return self.close_all(&mut readiness);
             }
             self.wait(&mut readiness, self.timeout())?;
-            self.obey_commands();
+            self.execute_commands();
             self.serve_active();
             self.meet_deadlines();
             self.outboxes.iter_mut().for_each(Outbox::flush);
@@ -193,17 +200,17 @@ impl PollLoop {
     /// Lets the last replies reach their clients.
     fn close_all(mut self, readiness: &mut mio::Events) -> io::Result<()> {
         let ids: Vec<_> = self.connections.iter().map(|(_, connection)| connection.id).collect();
-        ids.into_iter().for_each(|id| self.obey(id, Command::Close));
-        let deadline = Instant::now() + STOP_PATIENCE;
+        for id in ids {
+            self.execute(id, Command::Close);
+        }
+        let deadline = Instant::now() + STOP_TIMEOUT;
         loop {
             self.serve_active();
             if self.connections.is_empty() || Instant::now() >= deadline {
                 return Ok(());
             }
-            self.wait(
-                readiness,
-                Some(if self.active.is_empty() { STOP_QUIET } else { Duration::ZERO }),
-            )?;
+            let timeout = if self.active.is_empty() { STOP_QUIET } else { Duration::ZERO };
+            self.wait(readiness, Some(timeout))?;
             let all_is_sent = self.connections.iter().all(|(_, c)| c.stream.unsent_bytes() == 0);
             if all_is_sent && self.active.is_empty() && readiness.is_empty() {
                 return Ok(());
@@ -216,7 +223,9 @@ impl PollLoop {
             Err(error) if error.kind() != ErrorKind::Interrupted => return Err(error),
             _ => self.commands.note_awake(),
         }
-        readiness.iter().for_each(|event| self.note_readiness(event));
+        for event in readiness.iter() {
+            self.note_readiness(event);
+        }
         Ok(())
     }
 
@@ -251,16 +260,16 @@ impl PollLoop {
     }
 
     /// Returns whether more commands can come.
-    fn obey_commands(&mut self) -> bool {
+    fn execute_commands(&mut self) -> bool {
         loop {
             match self.commands.try_receive() {
-                Ok(batch) => batch.into_iter().for_each(|(id, command)| self.obey(id, command)),
+                Ok(batch) => batch.into_iter().for_each(|(id, command)| self.execute(id, command)),
                 Err(error) => return error == mpsc::TryRecvError::Empty,
             }
         }
     }
 
-    fn obey(&mut self, id: ConnectionId, command: Command) {
+    fn execute(&mut self, id: ConnectionId, command: Command) {
         let slot = id.slot as usize;
         let found = self.connections.get_mut(slot).filter(|found| found.id == id);
         if let (Command::Close | Command::Abort, Some(connection)) = (&command, &found)
@@ -268,7 +277,7 @@ impl PollLoop {
             && connection.stream.is_handshaking()
         {
             let why = "it has not finished a TLS handshake";
-            self.ports[connection.port].complain_of_tls(connection.peer, why);
+            self.ports[connection.port].log_tls_failure(connection.peer, why);
         }
         match (command, found) {
             (Command::Dial(dial), _) => return self.dial(&dial),
@@ -285,7 +294,10 @@ impl PollLoop {
                 let unsent_bytes = connection.stream.unsent_bytes();
                 self.close_deadlines.push_back((Instant::now() + LINGER, id, unsent_bytes));
             }
-            (Command::Abort, Some(_)) => return drop(self.connections.remove(slot)),
+            (Command::Abort, Some(_)) => {
+                self.connections.remove(slot);
+                return;
+            }
         }
         self.activate(slot);
     }
@@ -294,24 +306,30 @@ impl PollLoop {
     fn serve_active(&mut self) {
         let mut active = mem::take(&mut self.active);
         active.retain(|&slot| {
-            self.connections.contains(slot)
-                && self.serve(slot).unwrap_or_else(|error| {
-                    let Connection { id, port, service, peer, .. } = self.connections.remove(slot);
-                    match error.kind() {
-                        ErrorKind::InvalidData => self.ports[port].complain_of_tls(peer, error),
-                        _ => debug!("lost {peer}: {error}"),
-                    }
-                    self.outboxes[service].events.push((id, Event::Lost));
-                    false
-                })
+            if !self.connections.contains(slot) {
+                return false;
+            }
+            self.serve(slot).unwrap_or_else(|error| {
+                self.report_loss(slot, error);
+                false
+            })
         });
         self.active = active;
+    }
+
+    fn report_loss(&mut self, slot: usize, error: io::Error) {
+        let Connection { id, port, service, peer, .. } = self.connections.remove(slot);
+        match error.kind() {
+            ErrorKind::InvalidData => self.ports[port].log_tls_failure(peer, error),
+            _ => debug!("lost {peer}: {error}"),
+        }
+        self.outboxes[service].events.push((id, Event::Lost));
     }
 
     /// Returns whether the connection has more to do at once.
     fn serve(&mut self, slot: usize) -> io::Result<bool> {
         let written = self.write(slot);
-        // Even after a failed write, since a peer's last request can come just before its reset.
+        // Read even after a failed write: a peer's last request can come just before its reset.
         if self.connections[slot].wants_to_read() {
             self.read(slot)?;
         }
@@ -342,10 +360,10 @@ impl PollLoop {
             let has_ended = matches!(stream.read(&mut self.scratch)?, Some([]));
             return if has_ended { Err(ErrorKind::UnexpectedEof.into()) } else { Ok(()) };
         }
-        let held = |stream: &FramedStream| {
+        let partial = |stream: &FramedStream| {
             Some(stream.partial_bytes()).filter(|&n| n >= PARTIAL_FRAME_REPORT_BYTES)
         };
-        let held_before = held(stream);
+        let partial_before = partial(stream);
         let was_handshaking = stream.is_handshaking();
         let Received { frames, end } = stream.receive(&mut self.scratch, &mut self.pool)?;
         let events = &mut self.outboxes[*service].events;
@@ -358,8 +376,8 @@ impl PollLoop {
             }
             events.push((*id, Event::Certified(Box::new(names))));
         }
-        if held(stream) != held_before {
-            events.push((*id, Event::PartialFrame(held(stream).unwrap_or(0))));
+        if partial(stream) != partial_before {
+            events.push((*id, Event::PartialFrame(partial(stream).unwrap_or(0))));
         }
         if !frames.is_empty() {
             *unconsumed_bytes += frames.len();
@@ -383,20 +401,17 @@ impl PollLoop {
                 self.ports[port].accept_at = self.accept(port, now);
             }
         }
-        while let Some(&(_, id, unsent_before)) =
-            self.close_deadlines.front().filter(|d| d.0 <= now)
+        while let Some((_, id, unsent_before)) = self.close_deadlines.pop_front_if(|it| it.0 <= now)
         {
-            self.close_deadlines.pop_front();
             let found = self.connections.get(id.slot as usize).filter(|found| found.id == id);
             let Some(Connection { peer, stream, .. }) = found else { continue };
             let unsent_bytes = stream.unsent_bytes();
             if unsent_bytes == unsent_before && unsent_bytes > 0 {
                 warn!("dropping {unsent_bytes} bytes that {peer} is not reading");
             }
-            self.obey(
-                id,
-                if unsent_bytes < unsent_before { Command::Close } else { Command::Abort },
-            );
+            // A peer that is still reading gets more time.
+            let is_reading = unsent_bytes < unsent_before;
+            self.execute(id, if is_reading { Command::Close } else { Command::Abort });
         }
     }
 
@@ -428,7 +443,8 @@ impl PollLoop {
         let port = port.expect("a service that dials also listens");
         let outcome =
             dial.begin().and_then(|socket| self.admit(port, socket, dial.to, Some(&dial.host)));
-        let (events, dialled) = (&mut self.outboxes[dial.service].events, Event::Dialled(dial.tag));
+        let events = &mut self.outboxes[dial.service].events;
+        let dialled = Event::Dialled(dial.tag);
         match outcome {
             Ok(id) => events.push((id, dialled)),
             Err(error) => {
@@ -451,7 +467,9 @@ impl PollLoop {
         self.poll.registry().register(&mut socket, Token(entry.key()), interest)?;
         let Port { listener, service, max_frame_bytes, .. } = &self.ports[port];
         let mut stream = FramedStream::new(socket, *max_frame_bytes);
-        listener.encryption.iter().try_for_each(|tls| tls.begin(&mut stream, dialled_host))?;
+        if let Some(encryption) = &listener.encryption {
+            encryption.begin(&mut stream, dialled_host)?;
+        }
         let id = ConnectionId { slot: entry.key() as u32, generation: self.next_generation };
         self.next_generation = self.next_generation.wrapping_add(1);
         entry.insert(Connection {

@@ -1,4 +1,4 @@
-//! Access control lists as they travel.
+//! Access control lists, in their wire encoding.
 
 use std::{fmt, ops};
 

@@ -17,7 +17,8 @@ pub fn parent(path: &str) -> &str {
     }
 }
 
-/// The root, each ancestor below it, and `path` itself, as far as they are at most `max_bytes` long.
+/// The root, each ancestor below it, and `path` itself, as far as they are at most `max_bytes`
+/// long.
 ///
 /// A table of paths passes the length of its longest, so that looking up the ancestors of a very
 /// deep path costs no more than what the table holds.
@@ -38,11 +39,12 @@ pub fn is_valid(path: &str) -> bool {
         return false;
     };
     let bytes = path.as_bytes();
-    // Without branches, so that the usual path is cleared many bytes at a time.
-    let is_odd = |pair: &[u8]| {
+    // The usual path is printable ASCII with no name that is empty or starts with a dot. This test
+    // for it has no branches, so that the compiler checks many bytes at a time.
+    let is_unusual = |pair: &[u8]| {
         !matches!(pair[1], b' '..=b'~') | ((pair[0] == b'/') & matches!(pair[1], b'/' | b'.'))
     };
-    if !bytes.windows(2).fold(path.ends_with('/'), |any_odd, pair| any_odd | is_odd(pair)) {
+    if !bytes.windows(2).fold(path.ends_with('/'), |found, pair| found | is_unusual(pair)) {
         return true;
     }
     let is_name = |name| !matches!(name, "" | "." | "..");

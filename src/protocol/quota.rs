@@ -11,7 +11,8 @@ pub fn node(path: &str, name: &str) -> String {
     format!("{ROOT}{path}/{name}")
 }
 
-/// Of a subtree: how many nodes, and how many bytes of data. As stats they have no hard limits.
+/// The numbers in a quota's node, ZooKeeper's `StatsTrack`: a subtree's nodes and bytes of data.
+/// In `zookeeper_limits` they are its limits. In `zookeeper_stats` the first two are its usage.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Figures {
     pub count: Option<i64>,
@@ -21,19 +22,21 @@ pub struct Figures {
 }
 
 impl Figures {
-    /// Whatever is not a figure, as -1 is not, sets no limit.
+    /// A value that is missing, negative or no number is `None`, and sets no limit.
     pub fn parse(text: &[u8]) -> Self {
         let text = String::from_utf8_lossy(text);
         let figure = |name| {
-            let mut pairs = text.split([',', ';']).map(|pair| pair.split('=').map(str::trim));
-            let value = pairs.find_map(|mut pair| (pair.next()? == name).then(|| pair.next())?);
-            value?.parse().ok().filter(|&value| value >= 0)
+            let mut pairs = text.split([',', ';']).filter_map(|pair| pair.split_once('='));
+            let (_, value) = pairs.find(|(key, _)| key.trim() == name)?;
+            // A stray `=` may follow the value: see `as_limits`.
+            value.split('=').next()?.trim().parse().ok().filter(|&value| value >= 0)
         };
         let (hard_count, hard_bytes) = (figure("countHardLimit"), figure("byteHardLimit"));
         Self { count: figure("count"), bytes: figure("bytes"), hard_count, hard_bytes }
     }
 
-    /// As `zookeeper_limits` has them. The stray `=` lets releases before 3.7 read the soft ones.
+    /// The text of `zookeeper_limits`. The stray `=` lets ZooKeeper before 3.7 read the soft
+    /// limits.
     #[cfg(any(test, feature = "shell"))]
     pub fn as_limits(self) -> String {
         let [count, bytes] = [self.hard_count, self.hard_bytes].map(|limit| limit.unwrap_or(-1));
@@ -41,7 +44,7 @@ impl Figures {
     }
 }
 
-/// As `zookeeper_stats` has them.
+/// The text of `zookeeper_stats`.
 impl fmt::Display for Figures {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "count={},bytes={}", self.count.unwrap_or(-1), self.bytes.unwrap_or(-1))

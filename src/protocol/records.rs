@@ -145,7 +145,7 @@ impl MultiHeader {
         Self { opcode: opcode as i32, done: false, error: 0 }
     }
 
-    /// A whole result: the code stands in the header and again as the body.
+    /// The header and the body of a failed result. Both hold the error code.
     pub fn failure(error: i32) -> (Self, i32) {
         (Self { opcode: OpCode::Error as i32, done: false, error }, error)
     }

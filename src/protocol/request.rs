@@ -101,7 +101,7 @@ pub struct Create<'a> {
     pub path: Text<'a>,
     pub data: Option<&'a [u8]>,
     pub acl: AclList<'a>,
-    /// A [`CreateMode`], unless the client erred.
+    /// A [`CreateMode`], unless the client sent a bad value.
     pub flags: i32,
     /// Present with [`OpCode::CreateTtl`] alone.
     pub ttl_ms: Option<i64>,
@@ -232,6 +232,8 @@ impl<'a> Write<'a> {
         })
     }
 
+    /// As in ZooKeeper, a multi with a null ACL is refused without a zxid. Any other fault takes
+    /// one, and so gives [`Write::Malformed`].
     fn decode_multi(body: &mut Reader<'a>) -> Result<Self, Malformed> {
         let (mut any_null_path, mut any_null_acl) = (false, false);
         let ops = multi(body, |opcode, body| {
@@ -271,7 +273,7 @@ impl<'a> Write<'a> {
                 MultiHeader::END.encode(out);
             }
             Self::Reconfig { joining, leaving, members, version } => {
-                // To ZooKeeper only null is absent.
+                // ZooKeeper takes only null for an absent list, not the empty string.
                 for list in [joining, leaving, members] {
                     (!list.is_empty()).then_some(list.as_bytes()).encode(out);
                 }
@@ -402,7 +404,8 @@ fn multi<'a, T>(
 
 #[inline]
 fn has_null_path(body: &Reader) -> bool {
-    matches!({ *body }.get::<Option<&[u8]>>(), Ok(None))
+    let mut lookahead = *body;
+    matches!(lookahead.get::<Option<&[u8]>>(), Ok(None))
 }
 
 #[inline]
@@ -418,8 +421,8 @@ fn text(path: &[u8]) -> Text<'_> {
 
 #[cfg(test)]
 mod tests {
-    use super::super::arbitrary;
     use super::*;
+    use crate::protocol::arbitrary;
 
     fn decode(bytes: &[u8]) -> Option<Result<Request<'_>, Malformed>> {
         let mut reader = Reader::new(bytes);

@@ -1,6 +1,6 @@
 //! Four-letter words: commands that take the place of a connection's first length prefix.
 
-/// All that ZooKeeper knows.
+/// Every word that ZooKeeper has.
 const WORDS: [&str; 18] = [
     "conf", "cons", "crst", "dirs", "dump", "envi", "gtmk", "hash", "isro", "mntr", "ruok", "srst",
     "srvr", "stat", "stmk", "wchc", "wchp", "wchs",

@@ -1,7 +1,7 @@
 //! The client's half of a login.
 
 use super::directives::{Directives, put_quoted};
-use super::{NONCE_COUNT, Terms, URI, latin1_or_utf8};
+use super::{NONCE_COUNT, ProofInputs, URI, latin1_or_utf8};
 use crate::secrecy::is_same_secret;
 
 /// What only a server that knows the password can answer.
@@ -15,7 +15,7 @@ impl ServerProof {
     }
 }
 
-/// `None` if the challenge is not one of DIGEST-MD5.
+/// The client's response, and the proof to expect back. `None` if the challenge is not DIGEST-MD5.
 pub fn respond(
     challenge: &[u8],
     user: &str,
@@ -23,7 +23,7 @@ pub fn respond(
     client_nonce: &str,
 ) -> Option<(Vec<u8>, ServerProof)> {
     let directives = Directives::parse(challenge)?;
-    let terms = Terms {
+    let inputs = ProofInputs {
         user: &latin1_or_utf8(user),
         realm: directives.get("realm").unwrap_or_default(),
         password: &latin1_or_utf8(password),
@@ -34,11 +34,11 @@ pub fn respond(
     };
     let mut token = Vec::new();
     put_quoted(&mut token, "username", user.as_bytes());
-    put_quoted(&mut token, "realm", terms.realm);
-    put_quoted(&mut token, "nonce", terms.nonce);
-    put_quoted(&mut token, "cnonce", terms.client_nonce);
-    put_quoted(&mut token, "digest-uri", terms.uri);
-    let proof = terms.client_proof();
+    put_quoted(&mut token, "realm", inputs.realm);
+    put_quoted(&mut token, "nonce", inputs.nonce);
+    put_quoted(&mut token, "cnonce", inputs.client_nonce);
+    put_quoted(&mut token, "digest-uri", inputs.uri);
+    let proof = inputs.client_proof();
     token.extend(format!("charset=utf-8,nc={NONCE_COUNT},qop=auth,response={proof}").bytes());
-    Some((token, ServerProof(terms.server_proof())))
+    Some((token, ServerProof(inputs.server_proof())))
 }

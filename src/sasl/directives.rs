@@ -7,7 +7,10 @@ pub struct Directives<'a>(Vec<(&'a [u8], Vec<u8>)>);
 
 impl<'a> Directives<'a> {
     pub fn parse(token: &'a [u8]) -> Option<Self> {
-        let mut rest = Some(token).filter(|token| token.len() <= MAX_TOKEN_BYTES)?;
+        if token.len() > MAX_TOKEN_BYTES {
+            return None;
+        }
+        let mut rest = token;
         let mut directives = Vec::new();
         while let Some(start) = rest.iter().position(|byte| !b", \t\r\n".contains(byte)) {
             let (name, after) = split_at(&rest[start..], b'=');
@@ -36,7 +39,9 @@ pub fn put_quoted(token: &mut Vec<u8>, name: &str, value: &[u8]) {
     token.extend_from_slice(name.as_bytes());
     token.extend_from_slice(b"=\"");
     for &byte in value {
-        token.extend(matches!(byte, b'"' | b'\\').then_some(b'\\'));
+        if matches!(byte, b'"' | b'\\') {
+            token.push(b'\\');
+        }
         token.push(byte);
     }
     token.extend_from_slice(b"\",");

@@ -20,9 +20,9 @@ pub fn random_nonce() -> Result<String, &'static str> {
     Ok(format!("{:032x}", u128::from_be_bytes(bytes)))
 }
 
-/// What the two proofs of one login are made from.
+/// The values from which both sides compute their proofs.
 #[derive(Clone, Copy)]
-struct Terms<'a> {
+struct ProofInputs<'a> {
     user: &'a [u8],
     realm: &'a [u8],
     password: &'a [u8],
@@ -32,7 +32,7 @@ struct Terms<'a> {
     authorization_id: Option<&'a [u8]>,
 }
 
-impl Terms<'_> {
+impl ProofInputs<'_> {
     fn client_proof(&self) -> String {
         self.proof("AUTHENTICATE")
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::directives::Directives;
-use super::{NONCE_COUNT, REALM, Terms, URI, latin1_or_utf8};
+use super::{NONCE_COUNT, ProofInputs, REALM, URI, latin1_or_utf8};
 use crate::secrecy::is_same_secret;
 
 pub fn challenge(nonce: &str) -> String {
@@ -37,7 +37,7 @@ pub fn verify(
     // An unknown user costs the same work, so that the time taken does not tell who is known.
     let known = passwords.get(&user);
     let password = known.map_or("", String::as_str);
-    let in_utf8 = Terms {
+    let in_utf8 = ProofInputs {
         user: user.as_bytes(),
         realm,
         password: password.as_bytes(),
@@ -47,11 +47,14 @@ pub fn verify(
         authorization_id: directives.get("authzid"),
     };
     // Java follows the RFC. Python's pure-sasl hashes UTF-8 whatever the text.
-    let by_rfc =
-        Terms { user: &latin1_or_utf8(&user), password: &latin1_or_utf8(password), ..in_utf8 };
+    let by_rfc = ProofInputs {
+        user: &latin1_or_utf8(&user),
+        password: &latin1_or_utf8(password),
+        ..in_utf8
+    };
     let mut candidates = [by_rfc, in_utf8].into_iter();
-    match (known, candidates.find(|terms| is_same_secret(proof, terms.client_proof()))) {
-        (Some(_), Some(terms)) => Ok((user.clone(), format!("rspauth={}", terms.server_proof()))),
+    match (known, candidates.find(|inputs| is_same_secret(proof, inputs.client_proof()))) {
+        (Some(_), Some(inputs)) => Ok((user.clone(), format!("rspauth={}", inputs.server_proof()))),
         (Some(_), None) => Err(format!("the password for {user:?} is wrong")),
         // The name is left out, since it may be a password in the wrong place.
         (None, _) => Err("there is no such user".into()),

@@ -12,7 +12,7 @@ fn respond(user: &str, password: &str) -> (Vec<u8>, client::ServerProof) {
 
 #[test]
 fn the_proofs_are_those_of_the_rfcs_example() {
-    let terms = Terms {
+    let inputs = ProofInputs {
         user: b"chris",
         realm: b"elwood.innosoft.com",
         password: b"secret",
@@ -21,8 +21,8 @@ fn the_proofs_are_those_of_the_rfcs_example() {
         uri: b"imap/elwood.innosoft.com",
         authorization_id: None,
     };
-    assert_eq!(terms.client_proof(), "d388dad90d4bbd760a152321f2143af7");
-    assert_eq!(terms.server_proof(), "ea40f60335c427b5527b84dbabcdfffd");
+    assert_eq!(inputs.client_proof(), "d388dad90d4bbd760a152321f2143af7");
+    assert_eq!(inputs.server_proof(), "ea40f60335c427b5527b84dbabcdfffd");
 }
 
 #[test]

@@ -26,13 +26,13 @@ use crate::error::{Error, Result};
 pub(crate) enum Role {
     Server,
     Client,
-    /// Both.
+    /// Both ends, as members of an ensemble dial and accept.
     Peer,
 }
 
 /// One use of TLS that a server's settings ask for.
 pub(crate) struct Usage {
-    /// As an error should say it, with the keys that set it.
+    /// What an error calls this use, with the settings' keys for it.
     pub name: &'static str,
     pub settings: Settings,
     pub role: Role,

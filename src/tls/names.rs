@@ -25,7 +25,7 @@ impl Names {
         })
     }
 
-    /// Why the certificate will not do for `host`.
+    /// The message for a certificate that does not name `host`.
     pub fn mismatch(&self, host: &str) -> String {
         let addresses = self.addresses.iter().map(IpAddr::to_string);
         let names: Vec<_> = self.hosts.iter().cloned().chain(addresses).collect();

@@ -16,7 +16,7 @@ use super::signature::{Algorithm, PublicKey};
 use super::{Checked, asn1, subject};
 use crate::tls::Names;
 
-/// A stranger chooses the names that the log shows.
+/// Names in the log are cut short, since a stranger chooses them.
 const MAX_LOGGED_CHARACTERS: usize = 200;
 
 pub struct Certificate {
@@ -24,13 +24,13 @@ pub struct Certificate {
     /// The bytes as they came. Encoding `parsed` again may give others.
     pub der: Vec<u8>,
     signed_part: Vec<u8>,
-    /// These three are encoded too.
+    /// The issuer, the subject and the key, each in its original encoding.
     pub issuer: Vec<u8>,
     pub subject: Vec<u8>,
     pub key_info: Vec<u8>,
 }
 
-/// The one in `x509-cert` refuses a path length above 255.
+/// Defined here because `x509-cert`'s own refuses a path length above 255.
 #[derive(Default, Sequence)]
 pub struct BasicConstraints {
     #[asn1(default = "Default::default")]

@@ -20,7 +20,7 @@ use x509_cert::ext::pkix::{
 use super::certificate::{BasicConstraints, Certificate, quoted};
 use super::{Checked, asn1, constraints};
 
-/// Java's limit too.
+/// Java has the same limit.
 const MAX_INTERMEDIATES: usize = 5;
 const MAX_SIGNATURE_CHECKS: usize = 32;
 /// Each name is compared with each constraint, so the work is counted as the product of the two
@@ -84,7 +84,7 @@ impl<'a> Chain<'a> {
         let anchors = self.trusted.iter().filter(|it| it.is_authority()).map(|it| (it, true));
         let unused = |it: &&Certificate| !path.iter().any(|used| used.der == it.der);
         let intermediates = self.intermediates.iter().filter(unused).map(|it| (it, false));
-        // The refusal that tells most: that of an issuer whose signature is right.
+        // If every path fails, the most useful error is from an issuer whose signature is right.
         let (mut refusal, mut wrong_signature) = (None, None);
         for (issuer, is_anchor) in anchors.chain(intermediates) {
             if issuer.subject != last.issuer {
@@ -161,7 +161,7 @@ impl<'a> Chain<'a> {
         Ok(())
     }
 
-    /// `below` starts at the leaf.
+    /// Holds the certificates `below` an issuer, leaf first, to that issuer's name constraints.
     fn check_names(
         &self,
         issuer: &Certificate,
@@ -187,7 +187,7 @@ impl<'a> Chain<'a> {
         Ok(())
     }
 
-    /// Puts the certificate in front of what is said about it.
+    /// Turns a problem, such as "has expired", into a sentence that names the certificate.
     fn about(&self, certificate: &Certificate) -> impl Fn(String) -> String {
         let is_leaf = certificate.der == self.leaf.der;
         move |problem| {
@@ -246,7 +246,7 @@ fn check_issuer(
     Ok(())
 }
 
-/// Identifiers that cannot be read are passed over, as in Java. They only help to find an issuer.
+/// Identifiers that cannot be read are ignored, as in Java. They only help to find an issuer.
 fn check_identifiers(issued: &Certificate, issuer: &Certificate) -> Checked<()> {
     let Ok(Some(wanted)) = issued.extension::<AuthorityKeyIdentifier>() else { return Ok(()) };
     let has_other_key = match (wanted.key_identifier, issuer.extension()) {

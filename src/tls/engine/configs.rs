@@ -23,7 +23,7 @@ const SYSTEM_BUNDLES: [&str; 4] = [
     "/etc/ssl/cert.pem",
 ];
 
-/// Neither resumes sessions, so every connection is judged by the trust store of its day.
+/// Neither side resumes sessions, so every connection is checked against the current trust store.
 #[derive(Clone)]
 pub struct Configs {
     pub server: Option<Arc<ServerConfig>>,
@@ -80,7 +80,8 @@ impl Configs {
     }
 }
 
-/// A server never falls back on the system's authorities, who would vouch for anyone.
+/// A server never falls back on the system's authorities, since anyone can get a certificate from
+/// them.
 fn trust_path(settings: &Settings, role: Role) -> Loaded<Option<PathBuf>> {
     match (role, &settings.trust_store.path) {
         (Role::Server, _) if settings.client_auth == ClientAuth::None => Ok(None),

@@ -27,12 +27,13 @@ struct Shared {
     versions: Mutex<Versions>,
 }
 
-/// Of the files, as [`stamps`] gives them.
+/// The versions of the files that are in use, and of those that last failed to load.
 struct Versions {
     loaded: Vec<Stamp>,
     refused: Vec<Stamp>,
 }
 
+/// A file's inode, length and time of change, or `None` if it is missing.
 type Stamp = Option<(u64, u64, i64, i64)>;
 
 impl Context {
@@ -45,7 +46,8 @@ impl Context {
     /// Reads the stores again if they have changed. Sessions under way are left alone.
     pub fn renew(&self) {
         let Shared { settings, role, configs, versions } = &*self.0;
-        let (mut versions, found) = (lock(versions), stamps(settings));
+        let mut versions = lock(versions);
+        let found = stamps(settings);
         if found == versions.loaded {
             return;
         }

@@ -1,4 +1,8 @@
 //! TLS on rustls, and the reading of key stores for it.
+//!
+//! [`store`] reads the files, [`configs`] makes rustls's configurations of them, and a [`Context`]
+//! starts a [`Session`] for each connection. rustls asks [`trust`] about the other side's
+//! certificate, and [`chain`] has the rules for the answer.
 
 mod asn1;
 mod certificate;

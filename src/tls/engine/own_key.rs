@@ -13,6 +13,7 @@ use super::certificate::{Certificate, quoted};
 use super::store::{Contents, Key};
 use super::{Loaded, asn1};
 
+/// Takes the key called `alias`, or else the first.
 pub fn choose(contents: &Contents, alias: Option<&str>) -> Loaded<CertifiedKey> {
     let is_wanted = |key: &&Key| match (alias, &key.alias) {
         (Some(wanted), Some(name)) => name.eq_ignore_ascii_case(wanted),

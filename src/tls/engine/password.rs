@@ -14,7 +14,7 @@ use super::asn1::{decode, decode_any, oid};
 
 pub const WRONG_PASSWORD: &str = "the password is wrong or missing";
 
-/// Java's limit too.
+/// Java has the same limit.
 const MAX_ITERATIONS: u32 = 5_000_000;
 
 const PBES2: ObjectIdentifier = oid("1.2.840.113549.1.5.13");
@@ -25,7 +25,7 @@ const PBKDF2: ObjectIdentifier = oid("1.2.840.113549.1.5.12");
 #[derive(Sequence)]
 struct EncryptedPrivateKeyInfo {
     algorithm: AlgorithmIdentifier,
-    secret: OctetString,
+    ciphertext: OctetString,
 }
 
 #[derive(Sequence)]
@@ -61,14 +61,18 @@ struct DigestInfo {
     digest: OctetString,
 }
 
-pub fn decrypt(algorithm: &AlgorithmIdentifier, password: &str, secret: &[u8]) -> Loaded<Vec<u8>> {
+pub fn decrypt(
+    algorithm: &AlgorithmIdentifier,
+    password: &str,
+    ciphertext: &[u8],
+) -> Loaded<Vec<u8>> {
     if algorithm.oid == PBES2 {
-        return decrypt_pbes2(&decode_any(parameters(algorithm)?)?, password, secret);
+        return decrypt_pbes2(&decode_any(parameters(algorithm)?)?, password, ciphertext);
     }
     let (cipher, key_bytes): (Cipher, _) = match algorithm.oid.to_string().as_str() {
-        "1.2.840.113549.1.12.1.3" => (unchain::<des::TdesEde3>, 24),
-        "1.2.840.113549.1.12.1.5" => (unchain::<rc2::Rc2>, 16),
-        "1.2.840.113549.1.12.1.6" => (unchain::<rc2::Rc2>, 5),
+        "1.2.840.113549.1.12.1.3" => (decrypt_cbc::<des::TdesEde3>, 24),
+        "1.2.840.113549.1.12.1.5" => (decrypt_cbc::<rc2::Rc2>, 16),
+        "1.2.840.113549.1.12.1.6" => (decrypt_cbc::<rc2::Rc2>, 5),
         other => return Err(unsupported(other)),
     };
     let parameters: Pkcs12Parameters = decode_any(parameters(algorithm)?)?;
@@ -78,21 +82,21 @@ pub fn decrypt(algorithm: &AlgorithmIdentifier, password: &str, secret: &[u8]) -
         salt: parameters.salt.as_bytes(),
         iterations: iterations(parameters.iterations)?,
     };
-    let password = wide(password);
+    let password = bmp_password(password);
     let key = derivation.derive(&password, Purpose::Key, key_bytes);
-    let vector = derivation.derive(&password, Purpose::Vector, 8);
-    cipher(&key, &vector, secret).ok_or_else(|| WRONG_PASSWORD.into())
+    let iv = derivation.derive(&password, Purpose::Iv, 8);
+    cipher(&key, &iv, ciphertext).ok_or_else(|| WRONG_PASSWORD.into())
 }
 
 /// Opens PKCS#8's `EncryptedPrivateKeyInfo`.
 pub fn decrypt_key(der: &[u8], password: &str) -> Loaded<Vec<u8>> {
-    let EncryptedPrivateKeyInfo { algorithm, secret } = decode(der)?;
-    let key = decrypt(&algorithm, password, secret.as_bytes())?;
+    let EncryptedPrivateKeyInfo { algorithm, ciphertext } = decode(der)?;
+    let key = decrypt(&algorithm, password, ciphertext.as_bytes())?;
     // One wrong password in 256 leaves padding that looks right.
     if decode::<&SequenceRef>(&key).is_ok() { Ok(key) } else { Err(WRONG_PASSWORD.into()) }
 }
 
-fn decrypt_pbes2(scheme: &Pbes2Parameters, password: &str, secret: &[u8]) -> Loaded<Vec<u8>> {
+fn decrypt_pbes2(scheme: &Pbes2Parameters, password: &str, ciphertext: &[u8]) -> Loaded<Vec<u8>> {
     if scheme.derivation.oid != PBKDF2 {
         return Err(unsupported(&scheme.derivation.oid.to_string()));
     }
@@ -105,17 +109,17 @@ fn decrypt_pbes2(scheme: &Pbes2Parameters, password: &str, secret: &[u8]) -> Loa
         Some(other) => return Err(unsupported(other)),
     };
     let (cipher, key_bytes): (Cipher, _) = match scheme.cipher.oid.to_string().as_str() {
-        "2.16.840.1.101.3.4.1.2" => (unchain::<aes::Aes128>, 16),
-        "2.16.840.1.101.3.4.1.22" => (unchain::<aes::Aes192>, 24),
-        "2.16.840.1.101.3.4.1.42" => (unchain::<aes::Aes256>, 32),
-        "1.2.840.113549.3.7" => (unchain::<des::TdesEde3>, 24),
+        "2.16.840.1.101.3.4.1.2" => (decrypt_cbc::<aes::Aes128>, 16),
+        "2.16.840.1.101.3.4.1.22" => (decrypt_cbc::<aes::Aes192>, 24),
+        "2.16.840.1.101.3.4.1.42" => (decrypt_cbc::<aes::Aes256>, 32),
+        "1.2.840.113549.3.7" => (decrypt_cbc::<des::TdesEde3>, 24),
         other => return Err(unsupported(other)),
     };
-    let vector: OctetString = decode_any(parameters(&scheme.cipher)?)?;
+    let iv: OctetString = decode_any(parameters(&scheme.cipher)?)?;
     let (iterations, salt) = (iterations(derivation.iterations)?, derivation.salt.as_bytes());
     let mut key = vec![0; key_bytes];
     pbkdf2::derive(hash, iterations, salt, password.as_bytes(), &mut key);
-    cipher(&key, vector.as_bytes(), secret).ok_or_else(|| WRONG_PASSWORD.into())
+    cipher(&key, iv.as_bytes(), ciphertext).ok_or_else(|| WRONG_PASSWORD.into())
 }
 
 pub fn check_mac(data: &MacData, password: &str, content: &[u8]) -> Loaded<()> {
@@ -129,7 +133,7 @@ pub fn check_mac(data: &MacData, password: &str, content: &[u8]) -> Loaded<()> {
     let (hash, salt) = (algorithm.digest_algorithm(), data.salt.as_bytes());
     let iterations = iterations(data.iterations.unwrap_or(1))?;
     let derivation = Derivation { hash, block_bytes, salt, iterations };
-    let key = derivation.derive(&wide(password), Purpose::Mac, hash.output_len());
+    let key = derivation.derive(&bmp_password(password), Purpose::Mac, hash.output_len());
     hmac::verify(&hmac::Key::new(algorithm, &key), content, data.mac.digest.as_bytes())
         .map_err(|_| format!("{WRONG_PASSWORD}, or the file is damaged"))
 }
@@ -138,15 +142,15 @@ fn parameters(algorithm: &AlgorithmIdentifier) -> Loaded<&der::Any> {
     algorithm.parameters.as_ref().ok_or_else(|| "its cipher has no parameters".into())
 }
 
-type Cipher = fn(key: &[u8], vector: &[u8], secret: &[u8]) -> Option<Vec<u8>>;
+type Cipher = fn(key: &[u8], iv: &[u8], ciphertext: &[u8]) -> Option<Vec<u8>>;
 
-fn unchain<C: BlockCipherDecrypt + KeyInit>(
+fn decrypt_cbc<C: BlockCipherDecrypt + KeyInit>(
     key: &[u8],
-    vector: &[u8],
-    secret: &[u8],
+    iv: &[u8],
+    ciphertext: &[u8],
 ) -> Option<Vec<u8>> {
-    let mode = cbc::Decryptor::inner_iv_slice_init(C::new_from_slice(key).ok()?, vector).ok()?;
-    mode.decrypt_padded::<Pkcs7>(&mut secret.to_vec()).ok().map(Vec::from)
+    let mode = cbc::Decryptor::inner_iv_slice_init(C::new_from_slice(key).ok()?, iv).ok()?;
+    mode.decrypt_padded::<Pkcs7>(&mut ciphertext.to_vec()).ok().map(Vec::from)
 }
 
 fn iterations(count: u32) -> Loaded<NonZeroU32> {
@@ -162,14 +166,14 @@ fn unsupported(oid: &str) -> String {
 }
 
 /// PKCS#12's form of a password.
-fn wide(password: &str) -> Vec<u8> {
+fn bmp_password(password: &str) -> Vec<u8> {
     password.encode_utf16().chain([0]).flat_map(u16::to_be_bytes).collect()
 }
 
 #[derive(Clone, Copy)]
 enum Purpose {
     Key = 1,
-    Vector = 2,
+    Iv = 2,
     Mac = 3,
 }
 

@@ -48,7 +48,7 @@ struct EncryptedContentInfo {
     kind: ObjectIdentifier,
     algorithm: AlgorithmIdentifier,
     #[asn1(context_specific = "0", tag_mode = "IMPLICIT")]
-    secret: OctetString,
+    ciphertext: OctetString,
 }
 
 #[derive(Sequence)]
@@ -83,7 +83,7 @@ pub fn read(file: &[u8], password: &str) -> Loaded<Contents> {
             DATA => safe.octets()?,
             ENCRYPTED_DATA => {
                 let EncryptedData { content, .. } = decode_any(&safe.content)?;
-                password::decrypt(&content.algorithm, password, content.secret.as_bytes())?
+                password::decrypt(&content.algorithm, password, content.ciphertext.as_bytes())?
             }
             _ => return Err("it is encrypted to a public key, not with a password".into()),
         };
@@ -91,7 +91,8 @@ pub fn read(file: &[u8], password: &str) -> Loaded<Contents> {
             read_bag(&bag, password, &mut contents)?;
         }
     }
-    // As in Java, the authorities above a key are not trusted for being there.
+    // A store without keys is all trusted. In one with keys, as in Java, the authorities in a
+    // key's chain are not.
     if contents.keys.is_empty() {
         contents.trusted.clone_from(&contents.certificates);
     }

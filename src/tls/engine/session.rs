@@ -7,7 +7,7 @@ use rustls::{AlertDescription, CertificateError, Connection, Error, PeerMisbehav
 use super::certificate::Certificate;
 use crate::tls::{Decrypted, Names};
 
-/// So that records with nothing in them cannot hold the thread.
+/// Bounds one call, so that a stream of empty records cannot hold the poll thread.
 const MAX_READS_PER_CALL: usize = 32;
 
 const UNSUPPORTED_CERTIFICATE: &str = "its own uses what Paddock lacks (P-521, ECDSA with \
@@ -29,7 +29,7 @@ impl Session {
         self.0.wants_write()
     }
 
-    /// On a server after the handshake, those of the certificate that the client has proved.
+    /// The names in the client's certificate, on a server whose handshake is over.
     pub fn client_names(&self) -> Option<Names> {
         let Connection::Server(server) = &self.0 else { return None };
         Certificate::parse(server.peer_certificates()?.first()?).ok()?.names().ok()
@@ -53,11 +53,12 @@ impl Session {
                     continue;
                 }
                 Err(error) if error.kind() == ErrorKind::WouldBlock => false,
-                // Many clients close without TLS's farewell. Frames and requests show where they end.
+                // Many clients close without `close_notify`. That is safe to accept, since frames
+                // and requests carry their own lengths.
                 _ => true,
             };
             match outcome {
-                // What came before the end or the error goes first. Both are met again.
+                // Return the data first. The next call meets the end or the error again.
                 _ if length > 0 && (has_ended || outcome.is_err()) => break,
                 Err(error) => {
                     // The alert tells the other side why.

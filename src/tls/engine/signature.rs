@@ -64,7 +64,7 @@ pub fn handshake_schemes() -> Vec<SignatureScheme> {
 
 impl Algorithm {
     pub fn of_certificate(identifier: &AlgorithmIdentifier) -> Checked<Self> {
-        let lacking = match identifier.oid {
+        let unsupported = match identifier.oid {
             rfc5912::ECDSA_WITH_SHA_256 => return Ok(Self::Ecdsa(Hash::Sha256)),
             rfc5912::ECDSA_WITH_SHA_384 => return Ok(Self::Ecdsa(Hash::Sha384)),
             rfc8410::ID_ED_25519 => return Ok(Self::Ed25519),
@@ -90,7 +90,7 @@ impl Algorithm {
             other => name_of(other),
         };
         Err(format!(
-            "is signed with {lacking}, which Paddock does not accept; sign it again with SHA-256 \
+            "is signed with {unsupported}, which Paddock does not accept; sign it again with SHA-256 \
              or SHA-384, and RSA or ECDSA"
         ))
     }
@@ -159,7 +159,7 @@ pub struct PublicKey<'a> {
 impl<'a> PublicKey<'a> {
     pub fn new(info: &'a SubjectPublicKeyInfo) -> Checked<Self> {
         const DAMAGED: &str = "has a damaged key";
-        let lacking = |what: &str| {
+        let unsupported = |what: &str| {
             format!(
                 "has a key of {what}, which Paddock does not accept; use RSA of 2048 to 8192 \
                  bits, ECDSA on P-256 or P-384, or Ed25519"
@@ -174,16 +174,16 @@ impl<'a> PublicKey<'a> {
             rfc5912::ID_EC_PUBLIC_KEY => match parameters.as_ref().map(Any::decode_as) {
                 Some(Ok(rfc5912::SECP_256_R_1)) => KeyKind::P256,
                 Some(Ok(rfc5912::SECP_384_R_1)) => KeyKind::P384,
-                Some(Ok(other)) => return Err(lacking(&name_of(other))),
-                _ => return Err(lacking("a curve without a name")),
+                Some(Ok(other)) => return Err(unsupported(&name_of(other))),
+                _ => return Err(unsupported("a curve without a name")),
             },
-            other => return Err(lacking(&name_of(other))),
+            other => return Err(unsupported(&name_of(other))),
         };
         if matches!(kind, KeyKind::Rsa | KeyKind::RsaPss) {
             let key: RsaPublicKey = asn1::decode(bytes).map_err(|_| DAMAGED)?;
             let bits = 8 * key.modulus.as_bytes().len();
             if !(2048..=8192).contains(&bits) {
-                return Err(lacking(&format!("RSA with {bits} bits")));
+                return Err(unsupported(&format!("RSA with {bits} bits")));
             }
         }
         let only_algorithm = match parameters {
@@ -192,7 +192,7 @@ impl<'a> PublicKey<'a> {
                 Some((hash, salt_bytes)) if salt_bytes <= hash.bytes() => {
                     Some(Algorithm::RsaPss(hash))
                 }
-                _ => return Err(lacking("RSA-PSS with unusual parameters")),
+                _ => return Err(unsupported("RSA-PSS with unusual parameters")),
             },
             _ => None,
         };

@@ -1,4 +1,4 @@
-//! Reads a key store or a trust store, whatever its name says that it is.
+//! Reads a key store or a trust store, as PEM, DER or PKCS#12. The content decides, not the name.
 
 use std::fs::File;
 use std::io::Read;
@@ -26,7 +26,7 @@ pub struct Key {
     pub der: PrivateKeyDer<'static>,
 }
 
-/// `path` is the store's own, or one in its place.
+/// `path` is the store's own file, or the system's bundle for a store that names none.
 pub fn read(path: &Path, store: &Store) -> Loaded<Contents> {
     let password = match &store.password_path {
         Some(file) => {

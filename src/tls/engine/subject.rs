@@ -10,7 +10,8 @@ use super::asn1::{self, oid};
 
 const EMAIL_ADDRESS: ObjectIdentifier = oid("1.2.840.113549.1.9.1");
 
-/// RFC 2253's. Any other attribute is written as its OID and its encoding in hexadecimal.
+/// The keywords of RFC 2253. Any other attribute is written as its OID and its encoding in
+/// hexadecimal.
 const KEYWORDS: [(ObjectIdentifier, &str); 9] = [
     (rfc4519::CN, "CN"),
     (rfc4519::C, "C"),
@@ -33,7 +34,7 @@ pub fn text(name: &[u8]) -> der::Result<String> {
     Ok(parts.join(","))
 }
 
-/// The most specific one.
+/// The most specific common name.
 pub fn common_name(name: &Name) -> Option<String> {
     string(&name.iter().filter(|attribute| attribute.oid == rfc4519::CN).last()?.value)
 }

@@ -30,13 +30,13 @@ fn open(bytes: &[u8]) -> Result<Contents, String> {
 
 #[test]
 fn a_certificate_is_read_or_refused_whatever_byte_is_changed() {
-    let whole = open(&read("ann.pem")).unwrap().certificates.remove(0).to_vec();
+    let intact = open(&read("ann.pem")).unwrap().certificates.remove(0).to_vec();
     let names = |der: &[u8]| Certificate::parse(der).ok()?.names().ok();
-    assert_eq!(names(&whole).unwrap().hosts, ["elsewhere.test"]);
-    for index in 0..whole.len() {
-        assert_eq!(names(&whole[..index]), None);
+    assert_eq!(names(&intact).unwrap().hosts, ["elsewhere.test"]);
+    for index in 0..intact.len() {
+        assert_eq!(names(&intact[..index]), None);
         for byte in [0, 0x1e, 0x30, 0x7f, 0x84, 0xff] {
-            let mut changed = whole.clone();
+            let mut changed = intact.clone();
             changed[index] = byte;
             names(&changed);
         }
@@ -45,10 +45,10 @@ fn a_certificate_is_read_or_refused_whatever_byte_is_changed() {
 
 #[test]
 fn a_damaged_pkcs12_file_is_refused() {
-    let whole = read("openssl.p12");
-    assert!((0..whole.len()).all(|length| open(&whole[..length]).is_err()));
-    for index in (40..whole.len() - 80).step_by(150) {
-        let mut changed = whole.clone();
+    let intact = read("openssl.p12");
+    assert!((0..intact.len()).all(|length| open(&intact[..length]).is_err()));
+    for index in (40..intact.len() - 80).step_by(150) {
+        let mut changed = intact.clone();
         changed[index] ^= 1;
         assert!(open(&changed).is_err(), "{index}");
     }
@@ -90,11 +90,11 @@ pub fn damage_within(rng: &mut Rng, der: &[u8]) -> Vec<u8> {
 #[test]
 fn a_certificate_is_read_or_refused_however_it_is_damaged() {
     let first = |name| open(&read(name)).unwrap().certificates.remove(0);
-    let (wholes, mut accepted) = (["ann.pem", "old.pem", "server.pem"].map(first), 0);
+    let (originals, mut accepted) = (["ann.pem", "old.pem", "server.pem"].map(first), 0);
     for seed in 0..rounds(3_000) {
         let rng = &mut Rng::with_seed(seed);
-        let whole = rng.choice(&wholes).unwrap();
-        let der = damage_within(rng, whole);
+        let intact = rng.choice(&originals).unwrap();
+        let der = damage_within(rng, intact);
         let Ok(certificate) = Certificate::parse(&der) else { continue };
         certificate.is_authority();
         accepted += u64::from(certificate.names().is_ok());
@@ -125,9 +125,9 @@ fn a_pkcs12_file_is_read_or_refused_however_it_is_damaged() {
     let has_key = |file: &[u8]| {
         pkcs12::read(file, "").and_then(|contents| own_key::choose(&contents, Some("a"))).is_ok()
     };
-    let whole = bare_pkcs12();
-    assert!(has_key(&whole));
-    let is_taken = |&seed: &u64| has_key(&damage_within(&mut Rng::with_seed(seed), &whole));
+    let intact = bare_pkcs12();
+    assert!(has_key(&intact));
+    let is_taken = |&seed: &u64| has_key(&damage_within(&mut Rng::with_seed(seed), &intact));
     let accepted = (0..rounds(2_000)).filter(is_taken).count() as u64;
     assert!((1..rounds(2_000)).contains(&accepted), "{accepted}");
 }
@@ -141,13 +141,13 @@ fn the_parameters_of_a_cipher_are_read_or_refused_however_they_are_damaged() {
     let pbes2 = element(SEQUENCE, &[&labelled(&[1, 5, 12], &hashing), &labelled(&[3, 7], &salt)]);
     let ciphers = [labelled(&[1, 5, 13], &pbes2), labelled(&[1, 12, 1, 6], &hashing)];
     let secret = element(OCTETS, &[&[7; 16]]);
-    let wholes = ciphers.map(|cipher| element(SEQUENCE, &[&cipher, &secret]));
-    for whole in &wholes {
-        assert_eq!(decrypt_key(whole, "secret").unwrap_err(), WRONG_PASSWORD);
+    let originals = ciphers.map(|cipher| element(SEQUENCE, &[&cipher, &secret]));
+    for intact in &originals {
+        assert_eq!(decrypt_key(intact, "secret").unwrap_err(), WRONG_PASSWORD);
     }
     for seed in 0..rounds(500) {
         let rng = &mut Rng::with_seed(seed);
-        let whole = rng.choice(&wholes).unwrap();
-        assert!(decrypt_key(&damage_within(rng, whole), "secret").is_err(), "seed {seed}");
+        let intact = rng.choice(&originals).unwrap();
+        assert!(decrypt_key(&damage_within(rng, intact), "secret").is_err(), "seed {seed}");
     }
 }

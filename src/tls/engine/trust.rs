@@ -24,7 +24,7 @@ const MAX_HINT_BYTES: usize = 16 << 10;
 
 pub struct Trust {
     certificates: Vec<Certificate>,
-    /// `Some` when those are the system's authorities.
+    /// rustls's own verifier, used as well when `certificates` are the system's authorities.
     public_web: Option<(RootCertStore, WebPkiSupportedAlgorithms)>,
     /// The issuers by which a client picks among its keys.
     hints: Vec<DistinguishedName>,
@@ -68,12 +68,12 @@ impl Trust {
     fn verify(
         &self,
         der: &CertificateDer,
-        above: &[CertificateDer],
+        intermediates: &[CertificateDer],
         purpose: Purpose,
         now: UnixTime,
     ) -> Result<Names, Error> {
         let leaf = &parse(der)?;
-        let intermediates = &above.iter().map(parse).collect::<Result<Vec<_>, _>>()?;
+        let intermediates = &intermediates.iter().map(parse).collect::<Result<Vec<_>, _>>()?;
         let checks_host = match purpose {
             Purpose::Client => self.checks_client_hosts,
             Purpose::Server => self.checks_server_hosts,
@@ -149,18 +149,25 @@ impl ServerCertVerifier for Trust {
     fn verify_server_cert(
         &self,
         der: &CertificateDer<'_>,
-        above: &[CertificateDer<'_>],
+        intermediates: &[CertificateDer<'_>],
         host: &ServerName<'_>,
         _ocsp_response: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
-        let names = self.verify(der, above, Purpose::Server, now)?;
-        // Public authorities sign through intermediates, and rustls knows of some to distrust.
+        let names = self.verify(der, intermediates, Purpose::Server, now)?;
+        // A chain that needs intermediates to reach a public authority must pass rustls's checks
+        // too, since those know the rules of the public web.
         if let Some((roots, algorithms)) = &self.public_web
             && self.verify(der, &[], Purpose::Server, now).is_err()
         {
             let verify = |leaf| {
-                verify_server_cert_signed_by_trust_anchor(&leaf, roots, above, now, algorithms.all)
+                verify_server_cert_signed_by_trust_anchor(
+                    &leaf,
+                    roots,
+                    intermediates,
+                    now,
+                    algorithms.all,
+                )
             };
             ParsedCertificate::try_from(der).and_then(verify).map_err(|error| {
                 refusal(format!(
@@ -190,10 +197,10 @@ impl ClientCertVerifier for Trust {
     fn verify_client_cert(
         &self,
         der: &CertificateDer<'_>,
-        above: &[CertificateDer<'_>],
+        intermediates: &[CertificateDer<'_>],
         now: UnixTime,
     ) -> Result<ClientCertVerified, Error> {
-        self.verify(der, above, Purpose::Client, now)?;
+        self.verify(der, intermediates, Purpose::Client, now)?;
         Ok(ClientCertVerified::assertion())
     }
 

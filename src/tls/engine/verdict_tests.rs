@@ -111,9 +111,9 @@ fn a_chain_with_any_certificate_changed_is_refused() {
     let chains = names.map(|name| certificates(&format!("{name}.pem")));
     for seed in 0..rounds(1_000) {
         let rng = &mut Rng::with_seed(seed);
-        let whole = rng.choice(&chains).unwrap();
-        let (mut chain, index) = (whole.clone(), rng.usize(..whole.len()));
-        chain[index] = damage_within(rng, &whole[index]).into();
-        assert_eq!(as_member(&trust, &chain).is_ok(), chain == *whole, "seed {seed}");
+        let intact = rng.choice(&chains).unwrap();
+        let (mut chain, index) = (intact.clone(), rng.usize(..intact.len()));
+        chain[index] = damage_within(rng, &intact[index]).into();
+        assert_eq!(as_member(&trust, &chain).is_ok(), chain == *intact, "seed {seed}");
     }
 }
