@@ -316,12 +316,9 @@ impl Node {
             replica.last_applied()
         );
         replica.bootstrap(membership, zxid);
-        let (initial, checkpoint) = InitialState::for_founder(
-            identity.clone(),
-            self.setup.ensemble.id,
-            membership,
-            replica.last_applied(),
-        );
+        let (me, zxid) = (self.setup.ensemble.id, replica.last_applied());
+        let (initial, checkpoint) =
+            InitialState::for_founder(identity.clone(), me, membership, zxid);
         let (image, state) = (replica.image(), initial.state.clone());
         self.jobs.push(Job::Log(LogJob::Found { identity, checkpoint, image, state }));
         initial
@@ -354,24 +351,13 @@ pub enum StoredState {
 impl StoredState {
     /// Splits what was recovered into the node's part, and the replica's database and secret.
     pub fn split(recovered: RecoveredStore) -> Result<(Self, ZkDatabase, Secret)> {
-        let RecoveredStore {
-            identity,
-            database,
-            secret,
-            epoch,
-            origin,
-            checkpoint,
-            replayed,
-            state,
-            entries,
-            ..
-        } = recovered;
-        let stored = match identity {
-            Some(identity) => Self::Joined(Box::new(InitialState::recovered(
-                identity, state, checkpoint, replayed, entries,
-            )?)),
-            None => Self::Unjoined { epoch, secret: secret.clone(), origin },
+        let RecoveredStore { identity, database, secret, epoch, origin, .. } = recovered;
+        let Some(identity) = identity else {
+            let stored = Self::Unjoined { epoch, secret: secret.clone(), origin };
+            return Ok((stored, database, secret));
         };
-        Ok((stored, database, secret))
+        let RecoveredStore { state, checkpoint, replayed, entries, .. } = recovered;
+        let initial = InitialState::recovered(identity, state, checkpoint, replayed, entries)?;
+        Ok((Self::Joined(Box::new(initial)), database, secret))
     }
 }

@@ -31,13 +31,9 @@ impl InitialState {
         replayed: Replayed,
         entries: VecDeque<Entry>,
     ) -> Result<Self> {
-        let snapshot = checkpoint.as_ref().map(SnapshotMeta::from_checkpoint).transpose().map_err(
-            |Malformed| {
-                Error::System(io::Error::other(
-                    "the newest snapshot's list of members cannot be read",
-                ))
-            },
-        )?;
+        let problem = "the newest snapshot's list of members cannot be read";
+        let snapshot = checkpoint.as_ref().map(SnapshotMeta::from_checkpoint).transpose();
+        let snapshot = snapshot.map_err(|Malformed| Error::System(io::Error::other(problem)))?;
         Ok(Self { identity, state, snapshot, replayed, entries, membership: None })
     }
 

@@ -16,7 +16,7 @@ use std::net::IpAddr;
 
 use log::info;
 
-use super::greeting::Hello;
+use super::greeting::{Hello, PROTOCOL};
 use super::link::{Awaiting, Link};
 use super::{PeerEvent, Peers};
 use crate::cluster::message::{Message, Stage, Status};
@@ -99,10 +99,11 @@ impl Peers {
     }
 
     fn say_hello(&mut self, id: ConnectionId) {
-        let me = self.ensemble.id;
-        let to = self.link(id).member.unwrap_or(me);
-        let nonce = self.entropy.bytes();
-        let hello = Hello::new(me, to, self.cluster(), self.incarnation, &nonce);
+        let from = self.ensemble.id;
+        let to = self.link(id).member.unwrap_or(from);
+        let nonce = &self.entropy.bytes();
+        let (cluster, incarnation) = (self.cluster(), self.incarnation);
+        let hello = Hello { protocol: PROTOCOL, from, to, cluster, incarnation, nonce };
         let link = self.link(id);
         link.transcript.ours.put(hello);
         link.output.put(link.transcript.ours.as_slice());

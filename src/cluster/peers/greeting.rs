@@ -19,7 +19,7 @@ use crate::membership::MemberId;
 use crate::protocol::{Malformed, Put, Reader, record};
 
 /// Ends in the version of all that members say to each other.
-const PROTOCOL: &str = "paddock-peers 2";
+pub const PROTOCOL: &str = "paddock-peers 2";
 
 record! {
     Hello<'a> {
@@ -35,16 +35,6 @@ record! {
 }
 
 impl<'a> Hello<'a> {
-    pub fn new(
-        from: MemberId,
-        to: MemberId,
-        cluster: i64,
-        incarnation: i64,
-        nonce: &'a [u8],
-    ) -> Self {
-        Self { protocol: PROTOCOL, from, to, cluster, incarnation, nonce }
-    }
-
     /// Fails with the reason to close the link.
     pub fn parse(frame: &'a [u8]) -> Result<Self, String> {
         let stranger = |Malformed| "it does not speak as a member of Paddock does".to_owned();

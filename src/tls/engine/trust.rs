@@ -160,14 +160,9 @@ impl ServerCertVerifier for Trust {
         if let Some((roots, algorithms)) = &self.public_web
             && self.verify(der, &[], Purpose::Server, now).is_err()
         {
+            let all = algorithms.all;
             let verify = |leaf| {
-                verify_server_cert_signed_by_trust_anchor(
-                    &leaf,
-                    roots,
-                    intermediates,
-                    now,
-                    algorithms.all,
-                )
+                verify_server_cert_signed_by_trust_anchor(&leaf, roots, intermediates, now, all)
             };
             ParsedCertificate::try_from(der).and_then(verify).map_err(|error| {
                 refusal(format!(
