@@ -3,7 +3,6 @@
 //! [`worker::Worker`] is the logic, and touches no socket, file or clock. [`commit`] makes its
 //! transactions durable. [`service`] runs both on the worker's thread.
 
-mod client_ports;
 pub mod commit;
 mod frontend;
 mod sequencer;

@@ -37,7 +37,6 @@ pub use connection::{Connection, Pending};
 pub use upstream::Upstream;
 pub use watches::WatchTable;
 
-use super::client_ports;
 use super::session_keys::SessionKeys;
 use super::status::{Activity, Meter};
 use crate::config::Config;
@@ -243,7 +242,8 @@ impl Frontend {
             }
         }
         let mut connection = Connection::new(id, peer, skip_acl, self.now);
-        connection.is_on_secure_port = client_ports::is_secure(&self.config, listener);
+        // The plain port, if there is one, is the first listener.
+        connection.is_on_secure_port = listener > 0 || !self.config.tls.has_plain_port();
         self.connections.add(connection);
     }
 
