@@ -7,8 +7,8 @@
 //!   the other's files.
 //! - `raft` is an ensemble member's, in a format of our own.
 //!
-//! Both are a log and a series of snapshots, and both build on [`files`] and [`snapshot`]. `offline`
-//! reads, repairs and converts their directories for `paddock inspect`.
+//! Each is a log and a series of snapshots, built on [`files`], [`snapshot`] and [`purge`].
+//! `offline` reads, repairs and converts their directories for `paddock inspect`.
 //!
 //! Both stores keep the same two promises. A write that was reported as durable survives a crash or
 //! a power failure at any moment. If recovery finds that such a write is missing all the same, it
@@ -17,6 +17,7 @@
 pub mod files;
 #[cfg(feature = "inspect")]
 pub mod offline;
+mod purge;
 #[cfg(feature = "cluster")]
 pub mod raft;
 mod secret;
@@ -25,9 +26,9 @@ pub mod snapshot;
 pub mod testing;
 pub mod zookeeper;
 
+pub use purge::Retention;
 pub use secret::Secret;
 pub use snapshot::SnapshotSchedule;
-pub use zookeeper::purge::Retention;
 
 use crate::database::Rules;
 

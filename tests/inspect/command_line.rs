@@ -61,6 +61,12 @@ fn help_succeeds_and_mistakes_exit_with_2() {
 }
 
 #[test]
+#[cfg(feature = "suggestions")]
+fn a_mistyped_command_gets_a_suggestion() {
+    assert_contains(&inspect_in(tempdir().unwrap().path(), "verfy").stderr, "did you mean verify?");
+}
+
+#[test]
 fn a_closed_pipe_ends_quietly_and_leaves_the_verdict() {
     let directory = Directory::with_three_logs();
     let into_closed_pipe = |command: &str| {

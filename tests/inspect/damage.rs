@@ -57,16 +57,17 @@ fn a_cut_in_the_last_record_after_a_clean_stop_is_a_loss() {
 fn verify_checks_a_snapshot_under_any_name() {
     let directory = Directory::with_three_logs();
     directory.inspect("tree --export copy").succeeded();
-    let whole = fs::read(directory.path().join("copy/version-2/snapshot.c")).unwrap();
+    let intact = fs::read(directory.path().join("copy/version-2/snapshot.c")).unwrap();
     let verify = |bytes: &[u8]| {
         fs::write(directory.path().join("backup"), bytes).unwrap();
         inspect_in(directory.path(), "verify backup")
     };
     let expected = "ok       13 nodes, 3 sessions, last changed at zxid 0xc\n";
-    assert_contains(&verify(&whole).succeeded().stdout, expected);
-    let mut flipped = whole.clone();
-    flipped[whole.len() - 30] ^= 1;
-    for bytes in [&[][..], b"{\"error\": \"Not authorized\"}", &whole[..whole.len() - 1], &flipped]
+    assert_contains(&verify(&intact).succeeded().stdout, expected);
+    let mut flipped = intact.clone();
+    flipped[intact.len() - 30] ^= 1;
+    for bytes in
+        [&[][..], b"{\"error\": \"Not authorized\"}", &intact[..intact.len() - 1], &flipped]
     {
         assert_contains(&verify(bytes).failed("fails verification").stdout, "damaged");
     }
@@ -78,7 +79,7 @@ fn verify_checks_eurekas_registry_alone_or_beside_any_other_data() {
     use crate::support::files::copy_of_fixture;
 
     let alone = copy_of_fixture("paddock-eureka-2");
-    let whole = fs::read(alone.path().join("eureka/registry")).unwrap();
+    let intact = fs::read(alone.path().join("eureka/registry")).unwrap();
     let (single, member) = (copy_of_fixture("paddock-0.1"), copy_of_fixture("paddock-member-1"));
     let mut homes = vec![(alone.path().to_owned(), ""), (single.path().join("data"), "")];
     if cfg!(feature = "cluster") {
@@ -90,8 +91,8 @@ fn verify_checks_eurekas_registry_alone_or_beside_any_other_data() {
             fs::write(home.join("eureka/registry"), bytes).unwrap();
             inspect_in(&home, &format!("verify . {flags}"))
         };
-        assert_contains(&verify(&whole).succeeded().stdout, "eureka/registry       ok");
-        let cut = verify(&whole[..whole.len() - 20]).failed("fails verification");
+        assert_contains(&verify(&intact).succeeded().stdout, "eureka/registry       ok");
+        let cut = verify(&intact[..intact.len() - 20]).failed("fails verification");
         assert_contains(&cut.stdout, "eureka/registry       damaged");
         let newer = verify(b"paddock-eureka 99\n").failed("fails verification");
         assert_contains(&newer.stdout, "would not start");
@@ -204,7 +205,9 @@ fn random_damage_never_causes_a_panic() {
         let original = fs::read(directory.file(name)).unwrap();
         directory.edit(name, |bytes| {
             let start = random.usize(..bytes.len().min(300));
-            bytes[start..].iter_mut().take(random.usize(1..20)).for_each(|b| *b = random.u8(..));
+            for byte in bytes[start..].iter_mut().take(random.usize(1..20)) {
+                *byte = random.u8(..);
+            }
         });
         for command in ["verify", "log", "tree", "repair"] {
             let outcome = directory.inspect(command);

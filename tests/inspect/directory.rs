@@ -8,6 +8,7 @@ use serde_json::Value;
 use tempfile::{TempDir, tempdir};
 
 use crate::support::client::Client;
+use crate::support::files::paths_below;
 use crate::support::jute::Record;
 use crate::support::process::{Paddock, Process, paddock};
 use crate::support::request::{Request, mode, opcode};
@@ -15,7 +16,7 @@ use crate::support::request::{Request, mode, opcode};
 pub struct Directory(TempDir);
 
 impl Directory {
-    /// Zxid 1 opens the session, so that the first write has zxid 2.
+    /// The directory that `writes` leave. Zxid 1 opens the session, so the first write has zxid 2.
     pub fn after(writes: impl FnOnce(&mut Client)) -> Self {
         let directory = Self(tempdir().unwrap());
         directory.serve(writes);
@@ -35,10 +36,10 @@ impl Directory {
         directory
     }
 
-    /// Runs a server for as long as `visit` takes. The session stays open.
-    pub fn serve(&self, visit: impl FnOnce(&mut Client)) {
+    /// Runs a server for as long as `work` takes. The session stays open.
+    pub fn serve(&self, work: impl FnOnce(&mut Client)) {
         let mut server = Paddock::on_disk(self.path(), "--no-http -DextendedTypesEnabled=true");
-        visit(&mut server.client());
+        work(&mut server.client());
         assert!(server.stop_with("TERM").success());
     }
 
@@ -70,10 +71,9 @@ impl Directory {
         found[0]["offset"].as_u64().unwrap() as usize
     }
 
+    /// Every file with its contents, and every folder.
     pub fn contents(&self) -> BTreeMap<PathBuf, Option<Vec<u8>>> {
-        let folders = [self.path().to_owned(), self.file("")];
-        let entries = folders.iter().flat_map(|folder| fs::read_dir(folder).unwrap());
-        let paths = entries.map(|entry| entry.unwrap().path());
+        let paths = paths_below(self.path()).into_iter();
         paths.map(|path| (path.clone(), fs::read(path).ok())).collect()
     }
 
@@ -129,7 +129,7 @@ pub fn create_with_null_data(path: &str) -> Request {
 pub fn set_acl(path: &str, id: &str) -> Request {
     let acl = Record::new().int(2).int(1).string("world").string("anyone");
     let acl = acl.int(31).string("digest").string(id);
-    Request::new(7, Record::new().string(path).raw(&acl.0).int(-1))
+    Request::new(opcode::SET_ACL, Record::new().string(path).raw(&acl.0).int(-1))
 }
 
 pub fn multi(writes: impl IntoIterator<Item = Request>) -> Request {
@@ -137,8 +137,4 @@ pub fn multi(writes: impl IntoIterator<Item = Request>) -> Request {
         body.int(write.opcode).bool(false).int(-1).raw(&write.body.0)
     });
     Request::new(14, body.int(-1).bool(true).int(-1))
-}
-
-pub fn close_session() -> Request {
-    Request::new(-11, Record::new())
 }

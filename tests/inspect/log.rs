@@ -1,8 +1,8 @@
-//! `log` on whole directories.
+//! `log` on directories without damage.
 
 use serde_json::json;
 
-use crate::directory::{Directory, close_session, create_with_null_data, multi, set_acl};
+use crate::directory::{Directory, create_with_null_data, multi, set_acl};
 use crate::support::process::Paddock;
 use crate::support::request::{Request, mode};
 
@@ -17,7 +17,7 @@ fn history() -> (Directory, i64) {
         client.call(Request::delete("/absent")).unwrap_err();
         client.run(Request::create_ttl("/ttl", mode::TTL, 600_000));
         client.run(set_acl("/ttl", "ann:hash"));
-        client.run(close_session());
+        client.run(Request::close_session());
     });
     directory.serve(|client| _ = client.run(Request::create("/later", &[b'x'; 100])));
     (directory, session)

@@ -41,9 +41,9 @@ fn the_reading_commands_work_and_change_nothing() {
 
     let paths = |flags: &str| inspect(&home, &format!("tree --json --path /app {flags}"));
     assert_eq!(paths("--zxid 3").succeeded().column("path"), "/app");
-    let whole = paths("");
-    assert_eq!(whole.column("path"), "/app /app/a /app/b /app/tail");
-    assert_contains(&whole.stderr, "from zxid 0x6 on were committed");
+    let at_end = paths("");
+    assert_eq!(at_end.column("path"), "/app /app/a /app/b /app/tail");
+    assert_contains(&at_end.stderr, "from zxid 0x6 on were committed");
     paths("--zxid 1").failed("the oldest snapshot is at 0x2");
     paths("--zxid 7").failed("the last transaction before it is 0x6");
 

@@ -128,7 +128,9 @@ fn a_deep_tree_is_walked_and_measured() {
     let directory = Directory::after(|client| {
         let creates = (1..=DEPTH).map(|depth| Request::create(&"/d".repeat(depth), b"x"));
         client.sender.send(creates).unwrap();
-        (0..DEPTH).for_each(|_| _ = client.receiver.reply().unwrap().unwrap());
+        for _ in 0..DEPTH {
+            client.receiver.reply().unwrap().unwrap();
+        }
     });
     let largest = &directory.inspect("du --path /d --json").json()[1];
     assert_eq!((&largest["path"], &largest["bytes"]), (&json!("/d/d"), &json!(DEPTH - 1)));

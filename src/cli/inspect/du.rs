@@ -57,10 +57,11 @@ pub fn run(matches: &Matches, out: &mut Output) -> Result<(), Exit> {
 
 type Measure = fn(&Subtree) -> u64;
 
-/// Holds no path, since those of a deep tree would take quadratic time to build.
+/// The size of one subtree. It holds no path, since those of a deep tree would take quadratic time
+/// to build.
 struct Subtree<'a> {
     top: &'a Node,
-    /// An index, which for the first subtree means nothing.
+    /// The parent's index in the list. The first subtree has none, and holds 0.
     parent: u32,
     depth: u32,
     bytes: u64,
@@ -94,7 +95,8 @@ fn measure<'a>(tree: &'a DataTree, top: &'a Node) -> Vec<Subtree<'a>> {
     subtrees
 }
 
-/// Indexes, largest first. Of two that are equal, the shallower comes first.
+/// The indexes of the largest subtrees, largest first. Of two that are equal, the shallower
+/// comes first.
 fn largest(subtrees: &[Subtree], count: usize, size: Measure) -> Vec<usize> {
     let mut ranks: Vec<_> = subtrees.iter().map(size).map(Reverse).zip(0..).collect();
     if count < ranks.len() {
@@ -109,6 +111,8 @@ fn path_of(subtrees: &[Subtree], index: usize, top_path: &str) -> String {
     let ancestry = iter::successors(Some(index), |&index| Some(subtrees[index].parent as usize));
     let below_top: Vec<_> = ancestry.take_while(|&index| index > 0).collect();
     let mut path = top_path.to_owned();
-    below_top.into_iter().rev().for_each(|index| walk::descend(&mut path, subtrees[index].top));
+    for index in below_top.into_iter().rev() {
+        walk::descend(&mut path, subtrees[index].top);
+    }
     path
 }

@@ -50,8 +50,11 @@ fn check_unused(target: &Path) -> Result<(), Exit> {
         Err(error) if error.kind() == ErrorKind::NotFound => true,
         entries => entries.during("open", || target.to_owned())?.next().is_none(),
     };
-    let refusal = || format!("{} is not empty; --export needs a new directory", target.display());
-    is_empty.then_some(()).ok_or_else(|| Exit::Failed(refusal()))
+    if !is_empty {
+        let target = target.display();
+        return Err(Exit::Failed(format!("{target} is not empty; --export needs a new directory")));
+    }
+    Ok(())
 }
 
 /// The subtree at its own path, with its ancestors. The sessions come too, since their expiry is

@@ -31,7 +31,9 @@ pub fn config(matches: &Matches) -> Result<Config, Exit> {
         Some(path) => Settings::from_zoo_cfg(path.as_ref())?,
         None => Settings::default(),
     };
-    matches.opt_strs("D").iter().for_each(|definition| settings.define(definition));
+    for definition in matches.opt_strs("D") {
+        settings.define(&definition);
+    }
     for key in KEYS.iter().filter(|key| SETTINGS.contains(&key.name)) {
         if let Some(value) = matches.opt_default(key.flag, "true") {
             settings.set(key.name, &value, format!("--{}", key.flag));
@@ -52,10 +54,10 @@ pub fn node_path(matches: &Matches) -> Result<Option<String>, Exit> {
     if text.len() > 1 && text.ends_with('/') {
         text.pop();
     }
-    match path::is_valid(&text) {
-        true => Ok(Some(text)),
-        false => Err(Exit::Usage(format!("--path {text:?}: expected a path such as /app/locks"))),
+    if !path::is_valid(&text) {
+        return Err(Exit::Usage(format!("--path {text:?}: expected a path such as /app/locks")));
     }
+    Ok(Some(text))
 }
 
 pub fn zxid(matches: &Matches, name: &str) -> Result<Option<Zxid>, Exit> {

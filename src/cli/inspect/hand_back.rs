@@ -33,16 +33,16 @@ pub fn run(matches: &Matches, out: &mut Output) -> Result<(), Exit> {
         Error::Locked(_) => Exit::Failed(format!("{error}; stop the ensemble first")),
         _ => Exit::Failed(error.to_string()),
     })?;
-    match &hand_back.member_log {
-        Some(member_log) => {
-            member::print_summary(member_log, out);
+    match &hand_back.log {
+        Some(log) => {
+            member::print_summary(log, out);
             out.remark(
                 "\nThe hand-back writes every entry into a snapshot in version-2, and moves:",
             );
         }
         None => out.remark("An earlier hand-back was interrupted. Finishing it moves:"),
     }
-    for (from, to) in hand_back.set_aside()? {
+    for (from, to) in hand_back.moves()? {
         let [from, to] = [from, to].map(|path| path.display().to_string());
         out.print(
             || format!("    {from} -> {to}"),
@@ -54,12 +54,11 @@ pub fn run(matches: &Matches, out: &mut Output) -> Result<(), Exit> {
         out.progress().show("writing the snapshot");
         hand_back.apply(matches.opt_present("keep-sessions"))?;
     }
-    let text = match applied {
-        true => "\nHanded back. Do not start the other members on their own data again.",
-        false => {
-            "\nNothing was changed. Compare a majority of the stopped voting members, and add \
-             --apply\non the one with the highest term, and among those the highest index."
-        }
+    let text = if applied {
+        "\nHanded back. Do not start the other members on their own data again."
+    } else {
+        "\nNothing was changed. Compare a majority of the stopped voting members, and add --apply\n\
+         on the one with the highest term, and among those the highest index."
     };
     out.print(|| text, || json!({ "type": "result", "applied": applied }));
     Ok(())

@@ -1,4 +1,4 @@
-//! What only a data directory holds, as scripts read it.
+//! The JSON form of values that only `inspect` prints. The rest is shared with the shell.
 
 use serde_json::{Value, json};
 

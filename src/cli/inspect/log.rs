@@ -38,9 +38,9 @@ pub fn run(matches: &Matches, out: &mut Output) -> Result<(), Exit> {
     let (mut filter, in_full) = (Filter::from_flags(matches)?, matches.opt_present("full"));
     let source = Source::from_flags(matches)?;
     #[cfg(feature = "cluster")]
-    if source.is_members() {
+    if source.belongs_to_member() {
         let from = *filter.zxids.start();
-        return super::member::log(&source, from, |txn| filter.admits(txn), in_full, out);
+        return super::member::log(&source, from, |txn| filter.selects(txn), in_full, out);
     }
     let directory = source.open(out)?;
     let logs = directory.list(FileKind::Log)?;
@@ -53,35 +53,35 @@ pub fn run(matches: &Matches, out: &mut Output) -> Result<(), Exit> {
     for file in filter.logs_in_range(&logs) {
         let mut scan = LogScan::open(&directory, file, previous)?;
         while let Some((offset, found)) = scan.next()? {
-            let place = || json!({ "file": file.name, "offset": offset });
+            let position = || json!({ "file": file.name, "offset": offset });
             match found {
                 _ if !out.is_open() => return Ok(()),
                 ScanItem::Txn(txn) if txn.header.zxid > *filter.zxids.end() => break,
-                ScanItem::Txn(txn) if filter.admits(&txn) => {
-                    transaction::print(&txn, in_full, place, out);
+                ScanItem::Txn(txn) if filter.selects(&txn) => {
+                    transaction::print(&txn, in_full, position, out);
                 }
                 ScanItem::Txn(_) => {}
                 ScanItem::Flaw(flaw) => {
                     is_damaged |= is_damage(flaw, offset, newest_snapshot);
                     out.print(
                         || format!("! {}, {}", file.name, flaw_text(offset, flaw)),
-                        || json::merge(flaw_json(offset, flaw), place()),
+                        || json::merge(flaw_json(offset, flaw), position()),
                     );
                 }
             }
         }
         previous = scan.last_zxid();
     }
-    match is_damaged {
-        true => Err(Exit::Failed("parts of the logs are damaged or missing".into())),
-        false => Ok(()),
+    if is_damaged {
+        return Err(Exit::Failed("parts of the logs are damaged or missing".into()));
     }
+    Ok(())
 }
 
 fn is_damage(flaw: Flaw, offset: u64, newest_snapshot: Option<Zxid>) -> bool {
     match flaw {
         Flaw::Cut { .. } => false,
-        // Purging leaves one between inherited logs and Paddock's own.
+        // Purging leaves a gap between inherited logs and Paddock's own, which a snapshot covers.
         Flaw::Gap { last, .. } => {
             offset > LogScan::FIRST_RECORD_OFFSET || Some(last) > newest_snapshot
         }
@@ -114,7 +114,7 @@ impl Filter {
         &logs[begun_by(self.zxids.start()).saturating_sub(1)..begun_by(self.zxids.end())]
     }
 
-    fn admits(&mut self, txn: &Txn) -> bool {
+    fn selects(&mut self, txn: &Txn) -> bool {
         // The subtree comes first, since it must see every transaction.
         self.subtree.as_mut().is_none_or(|subtree| subtree.is_touched_by(txn))
             && self.session.is_none_or(|session| session == txn.header.session)
@@ -137,13 +137,14 @@ impl Subtree {
                 self.owners.remove(&txn.header.session)
                     || listed_ephemerals.iter().any(|path| self.contains(path))
             }
-            Body::Single(change) => self.notice(change),
-            Body::Multi(changes) => changes.iter().filter(|change| self.notice(change)).count() > 0,
+            Body::Single(change) => self.record(change),
+            // Not `any`, which would stop before it has recorded every change.
+            Body::Multi(changes) => changes.iter().filter(|change| self.record(change)).count() > 0,
         }
     }
 
-    /// Returns whether the change lies in the subtree.
-    fn notice(&mut self, change: &Change) -> bool {
+    /// Returns whether the change lies in the subtree, and notes the owner of an ephemeral there.
+    fn record(&mut self, change: &Change) -> bool {
         match *change {
             Change::Create { path, lifetime: Lifetime::Ephemeral(owner), .. }
                 if self.contains(path) =>

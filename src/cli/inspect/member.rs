@@ -11,15 +11,14 @@ use crate::error::Result;
 use crate::protocol::Zxid;
 use crate::storage::offline::MemberLog;
 
-fn member_log(source: &Source, near: Option<Zxid>) -> Result<MemberLog> {
+fn read(source: &Source, near: Option<Zxid>) -> Result<MemberLog> {
     MemberLog::read(&source.data_dir, source.log_dir.as_deref(), source.options.rules, near)
 }
 
-/// Who the member is, and how far its log reaches.
-pub fn print_summary(member_log: &MemberLog, out: &mut Output) {
-    let MemberLog { member, cluster, recovered } = member_log;
-    let (term, index, zxid) =
-        (recovered.last_term(), recovered.last_index(), member_log.last_zxid());
+/// Prints who the member is, and how far its log reaches.
+pub fn print_summary(log: &MemberLog, out: &mut Output) {
+    let MemberLog { member, cluster, recovered } = log;
+    let (term, index, zxid) = (recovered.last_term(), recovered.last_index(), log.last_zxid());
     let (commit, is_catching_up) = (recovered.state.hard.commit, recovered.state.is_catching_up);
     let note = if is_catching_up { ", still catching up" } else { "" };
     let text = format!(
@@ -41,17 +40,17 @@ pub fn print_summary(member_log: &MemberLog, out: &mut Output) {
 }
 
 pub fn verify(source: &Source, out: &mut Output) -> Result {
-    print_summary(&member_log(source, None)?, out);
+    print_summary(&read(source, None)?, out);
     out.print(|| "\nThe member would start.", || json!({ "type": "verdict", "starts": true }));
     Ok(())
 }
 
 /// The database exactly as it was after `zxid`, or at the end of the log.
 pub fn database(source: &Source, zxid: Option<Zxid>) -> Result<ZkDatabase, Exit> {
-    let member_log = member_log(source, zxid)?;
+    let log = read(source, zxid)?;
     let until = zxid.unwrap_or(Zxid(i64::MAX));
-    warn_of_tail(&member_log, until);
-    let database = member_log.into_database(until);
+    warn_of_uncommitted(&log, until);
+    let database = log.into_database(until);
     let reached = database.last_applied();
     let why = match zxid {
         Some(zxid) if zxid < reached => format!("the oldest snapshot is at {reached}"),
@@ -61,32 +60,34 @@ pub fn database(source: &Source, zxid: Option<Zxid>) -> Result<ZkDatabase, Exit>
     Err(Exit::Failed(format!("the files do not cover zxid {until}: {why}")))
 }
 
+/// Prints the transactions, from the snapshot before `from` on, that `is_selected`.
 pub fn log(
     source: &Source,
     from: Zxid,
-    mut admits: impl FnMut(&Txn) -> bool,
+    mut is_selected: impl FnMut(&Txn) -> bool,
     in_full: bool,
     out: &mut Output,
 ) -> Result<(), Exit> {
-    let member_log = member_log(source, Some(Zxid(from.0.saturating_sub(1))))?;
-    let (commit, mut last) = (member_log.recovered.state.hard.commit, Zxid(i64::MIN));
-    member_log.visit_txns(|entry, txn| {
-        if out.is_open() && admits(txn) {
+    let log = read(source, Some(Zxid(from.0.saturating_sub(1))))?;
+    let (commit, mut last) = (log.recovered.state.hard.commit, Zxid(i64::MIN));
+    log.for_each_txn(|entry, txn| {
+        if out.is_open() && is_selected(txn) {
             let (term, index) = (entry.term, entry.index);
-            let place =
+            let position =
                 || json!({ "term": term, "index": index, "known_committed": index <= commit });
-            transaction::print(txn, in_full, place, out);
+            transaction::print(txn, in_full, position, out);
             last = txn.header.zxid;
         }
     });
-    warn_of_tail(&member_log, last);
+    warn_of_uncommitted(&log, last);
     Ok(())
 }
 
-fn warn_of_tail(member_log: &MemberLog, until: Zxid) {
+/// Warns if a transaction up to `until` is past the commit index that the member has stored.
+fn warn_of_uncommitted(log: &MemberLog, until: Zxid) {
     let mut first = None;
-    member_log.visit_txns(|entry, txn| {
-        if entry.index > member_log.recovered.state.hard.commit {
+    log.for_each_txn(|entry, txn| {
+        if entry.index > log.recovered.state.hard.commit {
             first.get_or_insert(txn.header.zxid);
         }
     });

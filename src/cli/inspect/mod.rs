@@ -1,6 +1,6 @@
 //! `paddock inspect`: a data directory, offline.
 //!
-//! Only `--apply` changes the directory. Nothing else leaves so much as a folder in it.
+//! Only `--apply` changes the directory. Without it, no command leaves anything there.
 
 mod du;
 mod export;
@@ -41,11 +41,12 @@ Commands:
 
 `paddock inspect COMMAND --help` gives each one's options.";
 
-const COMMANDS: &str = "verify, log, tree, du, repair or hand-back";
+const COMMANDS: [&str; 6] = ["verify", "log", "tree", "du", "repair", "hand-back"];
 
 pub(super) fn run(args: &[String]) -> Result<(), Exit> {
+    let commands = COMMANDS.join(", ");
     let Some((name, args)) = args.split_first() else {
-        return Err(Exit::Usage(format!("inspect needs a command: {COMMANDS}")));
+        return Err(Exit::Usage(format!("inspect needs a command: one of {commands}")));
     };
     let (command, brief, options): (Command, _, _) = match name.as_str() {
         "verify" => (verify::run, verify::BRIEF, getopts::Options::new()),
@@ -58,7 +59,10 @@ pub(super) fn run(args: &[String]) -> Result<(), Exit> {
         #[cfg(not(feature = "cluster"))]
         "hand-back" => return Err(Exit::Failed("this build lacks the cluster feature".into())),
         "-h" | "--help" | "help" => return Err(Exit::Answer(BRIEF.into())),
-        _ => return Err(Exit::Usage(format!("{name:?} is not {COMMANDS}"))),
+        _ => {
+            let suggestion = super::did_you_mean(name, COMMANDS);
+            return Err(Exit::Usage(format!("{name:?} is not one of {commands}{suggestion}")));
+        }
     };
     let matches = super::parse_flags(flags::with_common(options), args, brief)?;
     let mut out = Output::new(matches.opt_present("json"))?;

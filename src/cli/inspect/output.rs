@@ -37,10 +37,12 @@ impl Output {
     pub fn new(is_json: bool) -> io::Result<Self> {
         let stdout = File::from(io::stdout().as_fd().try_clone_to_owned()?);
         let kind = stdout.metadata()?.file_type();
-        let destination = match stdout.is_terminal() {
-            true => Destination::Terminal,
-            false if kind.is_fifo() || kind.is_socket() => Destination::Pipe,
-            false => Destination::File,
+        let destination = if stdout.is_terminal() {
+            Destination::Terminal
+        } else if kind.is_fifo() || kind.is_socket() {
+            Destination::Pipe
+        } else {
+            Destination::File
         };
         let progress = Arc::new(Progress::new());
         Ok(Self { stdout, destination, is_json, buffer: Vec::new(), failure: None, progress })
@@ -56,21 +58,20 @@ impl Output {
 
     /// Prints one result in the form that was asked for.
     pub fn print<T: Display>(&mut self, text: impl FnOnce() -> T, json: impl FnOnce() -> Value) {
-        match self.is_json {
-            true if self.is_open() => self.line(json::line(&json())),
-            false if self.is_open() => self.line(text()),
-            _ => {}
+        if !self.is_open() {
+            return;
         }
+        if self.is_json { self.line(json::line(&json())) } else { self.line(text()) }
     }
 
-    /// Prints something that only people need.
+    /// Prints something that only people need, and so not with `--json`.
     pub fn remark(&mut self, text: impl Display) {
         if !self.is_json {
             self.line(text);
         }
     }
 
-    /// Writes what is buffered. A reader that has left is no failure.
+    /// Writes what is buffered. A closed pipe is no failure.
     pub fn finish(&mut self) -> Result<(), Exit> {
         self.progress.clear();
         self.flush();

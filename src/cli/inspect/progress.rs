@@ -7,8 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::text::Size;
 use crate::mutex::lock;
-use crate::storage::files::ReadProgress;
-use crate::storage::zookeeper::DataFile;
+use crate::storage::files::OnProgress;
 
 /// Work that is quicker than this shows nothing.
 const INTERVAL: Duration = Duration::from_millis(150);
@@ -17,7 +16,7 @@ const ERASE_LINE: &str = "\x1b[K";
 pub struct Progress(Mutex<Line>);
 
 struct Line {
-    /// When it may next be drawn, if ever.
+    /// When the line may next be drawn, if ever.
     due: Option<Instant>,
     is_shown: bool,
 }
@@ -28,8 +27,14 @@ impl Progress {
         Self(Mutex::new(Line { due, is_shown: false }))
     }
 
-    pub fn progress(self: &Arc<Self>) -> Option<Arc<dyn ReadProgress>> {
-        lock(&self.0).due.map(|_| self.clone() as _)
+    /// Shows the reading of files. `None` if nothing is ever drawn.
+    pub fn callback(self: &Arc<Self>) -> Option<OnProgress> {
+        let progress = self.clone();
+        let report = move |name: &str, offset: u64, length: u64| {
+            let percent = (offset.saturating_mul(100) / length.max(1)).min(100);
+            progress.show(format_args!("reading {name}: {percent}% of {}", Size(length)));
+        };
+        lock(&self.0).due.is_some().then(|| Arc::new(report) as OnProgress)
     }
 
     pub fn show(&self, text: impl Display) {
@@ -50,12 +55,5 @@ impl Progress {
     pub fn stop(&self) {
         self.clear();
         lock(&self.0).due = None;
-    }
-}
-
-impl ReadProgress for Progress {
-    fn has_read(&self, file: &DataFile, offset: u64, length: u64) {
-        let percent = (offset.saturating_mul(100) / length.max(1)).min(100);
-        self.show(format_args!("reading {}: {percent}% of {}", file.name, Size(length)));
     }
 }

@@ -14,7 +14,7 @@ use crate::storage::files::{VERSION_FOLDER, belongs_to_member};
 
 const FILE: &str = "eureka/registry";
 
-/// As `--no-zookeeper` leaves a directory.
+/// Whether the directory holds a registry and no ZooKeeper data, as after `--no-zookeeper`.
 pub fn is_alone_in(data_dir: &Path) -> bool {
     data_dir.join(FILE).exists()
         && data_dir.join(VERSION_FOLDER).symlink_metadata().is_err()

@@ -10,7 +10,6 @@ use super::text::Count;
 use super::{Exit, json, transaction};
 use crate::error::{Error, Result};
 use crate::protocol::Zxid;
-use crate::storage::Secret;
 use crate::storage::offline::Repair;
 use crate::storage::zookeeper::{DataDirectory, FileKind, epoch};
 
@@ -35,12 +34,12 @@ pub fn options() -> Options {
 
 pub fn run(matches: &Matches, out: &mut Output) -> Result<(), Exit> {
     let source = Source::from_flags(matches)?;
-    if source.is_members() {
+    if source.belongs_to_member() {
         return Err(Exit::Failed(NOT_FOR_MEMBERS.into()));
     }
-    let directory = source.lock(out).map_err(beyond_repair)?;
-    Secret::load(&directory).map_err(beyond_repair)?;
-    let Some(repair) = Repair::plan(&directory, source.options).map_err(beyond_repair)? else {
+    let directory = source.lock(out).map_err(explain)?;
+    directory.load_secret().map_err(explain)?;
+    let Some(repair) = Repair::plan(&directory, source.options).map_err(explain)? else {
         out.print(
             || "Nothing to repair: Paddock starts on this directory as it is.",
             || json!({ "type": "result", "needed": false, "applied": false }),
@@ -56,7 +55,7 @@ pub fn run(matches: &Matches, out: &mut Output) -> Result<(), Exit> {
 
     let (applied, zxid) = (matches.opt_present("apply"), repair.new_zxid().to_string());
     if applied {
-        // No loss is accepted if the account of it could not be saved.
+        // The loss is not accepted unless the report of it has been written.
         out.finish()?;
         out.progress().show("writing the snapshot");
         repair.apply()?;
@@ -66,11 +65,15 @@ pub fn run(matches: &Matches, out: &mut Output) -> Result<(), Exit> {
         || format!("\n{lead} server starts at zxid {zxid}, in a new epoch and with no sessions."),
         || json!({ "type": "result", "needed": true, "applied": applied, "zxid": zxid }),
     );
-    let advice = "nothing was changed; add --apply to make the repair and accept the loss";
-    applied.then_some(()).ok_or_else(|| Exit::Failed(advice.into()))
+    if !applied {
+        let advice = "nothing was changed; add --apply to make the repair and accept the loss";
+        return Err(Exit::Failed(advice.into()));
+    }
+    Ok(())
 }
 
-fn beyond_repair(error: Error) -> Exit {
+/// Says why no repair could be planned.
+fn explain(error: Error) -> Exit {
     Exit::Failed(match error {
         Error::Damaged { .. } => format!("repair cannot mend this: {error}"),
         Error::Locked(_) => format!("{error}; stop the server first"),
@@ -82,7 +85,7 @@ fn print_damage(repair: &Repair, out: &mut Output) {
     let Repair { damage, keeps_through, is_exact, .. } = repair;
     out.print(
         || match damage {
-            // The remedy would be this command.
+            // The error's remedy is left out, since it is to run this command.
             Error::Damaged { path, offset, problem, .. } => {
                 format!("Damage: {}, offset {offset}: {problem}.", path.display())
             }
@@ -104,8 +107,12 @@ fn print_loss(repair: &Repair, in_full: bool, out: &mut Output) -> Result {
         FileKind::Log => Zxid(file.zxid.0 - 1),
         FileKind::Snapshot => file.zxid,
     });
-    let (mut last, mut readable) = (named.chain(repair.closed_at()).fold(kept, Zxid::max), 0);
-    repair.visit_lost(|txn| (last, readable) = (last.max(txn.header.zxid), readable + 1))?;
+    let mut last = named.chain(repair.closed_at()).fold(kept, Zxid::max);
+    let mut readable = 0;
+    repair.for_each_lost(|txn| {
+        last = last.max(txn.header.zxid);
+        readable += 1;
+    })?;
     // Across epochs, the zxids do not count the transactions.
     let at_least = if epoch(kept) == epoch(last) { last.0.abs_diff(kept.0) } else { readable };
 
@@ -126,7 +133,7 @@ fn print_loss(repair: &Repair, in_full: bool, out: &mut Output) -> Result {
         return Ok(());
     }
     out.remark("");
-    repair.visit_lost(|txn| transaction::print(txn, in_full, || json!({}), out))
+    repair.for_each_lost(|txn| transaction::print(txn, in_full, || json!({}), out))
 }
 
 fn print_originals(repair: &Repair, directory: &DataDirectory, out: &mut Output) {

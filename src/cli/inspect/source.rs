@@ -3,7 +3,6 @@
 use std::path::{Path, PathBuf};
 
 use getopts::Matches;
-use log::warn;
 
 use super::flags;
 use super::output::Output;
@@ -26,7 +25,8 @@ impl Source {
     pub fn from_flags(matches: &Matches) -> Result<Self, Exit> {
         let config = flags::config(matches)?;
         let mut options = config.storage_options();
-        // The files do not say whether TTL nodes were enabled, but no real session looks like one.
+        // The files do not say whether TTL nodes were enabled. Assuming so is safe, since no real
+        // session id looks like a TTL.
         options.rules.ttl_nodes = true;
         Ok(Self {
             data_dir: above_version_folder(&config.data_dir.unwrap_or_default())?,
@@ -35,33 +35,33 @@ impl Source {
         })
     }
 
-    pub fn is_members(&self) -> bool {
+    pub fn belongs_to_member(&self) -> bool {
         belongs_to_member(&self.data_dir)
     }
 
+    /// Opens the directory to read it, beside any server.
     pub fn open(&self, out: &Output) -> Result<DataDirectory> {
         let mut directory = DataDirectory::open_to_read(&self.data_dir, self.log_dir.as_deref())?;
-        directory.progress = out.progress().progress();
+        directory.on_progress = out.progress().callback();
         Ok(directory)
     }
 
+    /// Opens the directory to change it, which fails beside a server.
     pub fn lock(&self, out: &Output) -> Result<DataDirectory> {
         let mut directory = DataDirectory::lock(&self.data_dir, self.log_dir.as_deref())?;
-        directory.progress = out.progress().progress();
+        directory.on_progress = out.progress().callback();
         Ok(directory)
     }
 
     /// The database exactly as it was after `zxid`, or at the end.
     pub fn database(&self, zxid: Option<Zxid>, out: &Output) -> Result<ZkDatabase, Exit> {
         #[cfg(feature = "cluster")]
-        if self.is_members() {
+        if self.belongs_to_member() {
             return super::member::database(self, zxid);
         }
         let directory = self.open(out)?;
         let recovery = Recovery::run(&directory, self.options, zxid)?;
-        for (file, problem) in &recovery.bad_snapshots {
-            warn!("skipping {}: {problem}", directory.path_of(file).display());
-        }
+        recovery.warn_of_bad_snapshots();
         let reached = recovery.database.last_applied();
         let has_start = recovery.snapshot.is_some() || recovery.replayed_txns > 0;
         let oldest = directory.list(FileKind::Snapshot)?.into_iter().next();

@@ -1,4 +1,4 @@
-//! What only a data directory holds, as people read it.
+//! The text form of values that only `inspect` prints. The rest is shared with the shell.
 
 use std::fmt::{self, Display, Formatter};
 
@@ -6,7 +6,7 @@ pub use crate::cli::text::{Data, Escaped, Time};
 use crate::database::Lifetime;
 use crate::protocol::AclList;
 
-/// As ZooKeeper's shell takes it: `world:anyone:cdrwa`.
+/// An ACL as ZooKeeper's shell takes it: `world:anyone:cdrwa`.
 pub struct Acl<'a>(pub AclList<'a>);
 
 impl Display for Acl<'_> {

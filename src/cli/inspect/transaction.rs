@@ -11,9 +11,9 @@ use crate::database::{Body, Change, Txn, TxnHeader};
 use crate::protocol::{AclList, ErrorCode};
 use crate::storage::offline::Flaw;
 
-/// `place` holds the JSON fields that say where it was found.
-pub fn print(txn: &Txn, in_full: bool, place: impl FnOnce() -> Value, out: &mut Output) {
-    out.print(|| Text { txn, in_full }, || json::merge(txn_json(txn), place()));
+/// `position` gives the JSON fields that say where the transaction was found.
+pub fn print(txn: &Txn, in_full: bool, position: impl FnOnce() -> Value, out: &mut Output) {
+    out.print(|| Text { txn, in_full }, || json::merge(txn_json(txn), position()));
 }
 
 struct Text<'a> {

@@ -17,7 +17,6 @@ use super::{Exit, flags, json};
 use crate::database::Rules;
 use crate::error::{Error, FileContext, Result};
 use crate::protocol::Zxid;
-use crate::storage::Secret;
 use crate::storage::files::VERSION_FOLDER;
 use crate::storage::offline::{Flaw, LogScan, ScanItem};
 use crate::storage::snapshot::{Snapshot, load_snapshot};
@@ -34,7 +33,7 @@ Given a FILE, such as a downloaded backup, checks that one snapshot.";
 
 const FAILURE: &str = "the directory fails verification";
 
-/// `paddock inspect log` shows them all.
+/// How many flaws are listed for one log. `paddock inspect log` shows them all.
 const MAX_LISTED_FLAWS: usize = 10;
 
 pub fn run(matches: &Matches, out: &mut Output) -> Result<(), Exit> {
@@ -60,7 +59,7 @@ pub fn run(matches: &Matches, out: &mut Output) -> Result<(), Exit> {
     Err(Exit::Failed(FAILURE.into()))
 }
 
-/// Inside is whether the server would have all of its data, or why it would not start.
+/// The inner result is whether the server would keep Eureka's registry, or why it cannot start.
 fn verify_directory(matches: &Matches, out: &mut Output) -> Result<Result<bool>, Exit> {
     #[cfg(feature = "eureka")]
     if let Some(data_dir) = flags::config(matches)?.data_dir.filter(|it| registry::is_alone_in(it))
@@ -72,10 +71,10 @@ fn verify_directory(matches: &Matches, out: &mut Output) -> Result<Result<bool>,
     }
     let source = Source::from_flags(matches)?;
     #[cfg(feature = "eureka")]
-    let is_whole = registry::verify(&source.data_dir, out);
+    let keeps_registry = registry::verify(&source.data_dir, out);
     #[cfg(not(feature = "eureka"))]
-    let is_whole = Ok(true);
-    Ok(is_whole.and_then(|is_whole| verify(&source, out).map(|()| is_whole)))
+    let keeps_registry = Ok(true);
+    Ok(keeps_registry.and_then(|keeps_registry| verify(&source, out).map(|()| keeps_registry)))
 }
 
 fn verify_file(path: &Path, rules: Rules, out: &mut Output) -> Result<(), Exit> {
@@ -86,20 +85,22 @@ fn verify_file(path: &Path, rules: Rules, out: &mut Output) -> Result<(), Exit> 
     if file.kind == FileKind::Log {
         return Err(Exit::Usage("a log is checked with the others: name its directory".into()));
     }
-    let loaded = load_snapshot(&file, source, Rules { ttl_nodes: true, ..rules });
+    let loaded = load_snapshot(&file.name, file.zxid, source, Rules { ttl_nodes: true, ..rules });
     print_snapshot(&file, &loaded, out);
     loaded.map(drop).map_err(|_| Exit::Failed("the snapshot fails verification".into()))
 }
 
-/// Fails as the server would.
+/// Checks ZooKeeper's data, and fails as the server's start would.
 fn verify(source: &Source, out: &mut Output) -> Result {
     #[cfg(feature = "cluster")]
-    if source.is_members() {
+    if source.belongs_to_member() {
         return super::member::verify(source, out);
     }
     let directory = source.open(out)?;
     for file in directory.list(FileKind::Snapshot)? {
-        print_snapshot(&file, &directory.load_snapshot(&file, source.options.rules), out);
+        let opened = directory.open(&file).map_err(io::Error::other);
+        let load = |opened| load_snapshot(&file.name, file.zxid, opened, source.options.rules);
+        print_snapshot(&file, &opened.and_then(load), out);
     }
     let mut previous = None;
     for file in directory.list(FileKind::Log)? {
@@ -109,8 +110,10 @@ fn verify(source: &Source, out: &mut Output) -> Result {
         out.print(|| summary.text(&file), || summary.json(&file));
     }
     let mut recovery = Recovery::run(&directory, source.options, None)?;
-    recovery.damage.take().map_or(Ok(()), Err)?;
-    Secret::load(&directory)?;
+    if let Some(damage) = recovery.damage.take() {
+        return Err(damage);
+    }
+    directory.load_secret()?;
     print_start(&recovery, out);
     Ok(())
 }
@@ -126,12 +129,12 @@ fn print_snapshot(file: &DataFile, loaded: &io::Result<Snapshot>, out: &mut Outp
             let sessions = snapshot.database.sessions().len() as u64;
             let mut text = format!("{}, {}", Count(nodes, "node"), Count(sessions, "session"));
             if DataFile::parse(&file.name).is_none() {
-                text += &format!(", last changed at zxid {}", snapshot.reaches);
-            } else if snapshot.reaches > file.zxid {
-                text += &format!(", fuzzy up to zxid {}", snapshot.reaches);
+                text += &format!(", last changed at zxid {}", snapshot.highest_zxid);
+            } else if snapshot.highest_zxid > file.zxid {
+                text += &format!(", fuzzy up to zxid {}", snapshot.highest_zxid);
             }
-            let reaches = snapshot.reaches.to_string();
-            ("ok", text, json!({ "nodes": nodes, "sessions": sessions, "last_zxid": reaches }))
+            let last_zxid = snapshot.highest_zxid.to_string();
+            ("ok", text, json!({ "nodes": nodes, "sessions": sessions, "last_zxid": last_zxid }))
         }
         Err(problem) => ("damaged", problem.to_string(), json!({ "problem": problem.to_string() })),
     };
@@ -142,11 +145,11 @@ fn print_snapshot(file: &DataFile, loaded: &io::Result<Snapshot>, out: &mut Outp
 #[derive(Default)]
 struct LogSummary {
     txns: u64,
-    /// The first and the last.
+    /// The first zxid and the last.
     zxids: Option<(Zxid, Zxid)>,
     flaws: Vec<(u64, Flaw)>,
     unlisted_flaws: u64,
-    /// Why it could not be read to its end.
+    /// Why the log could not be read to its end.
     failure: Option<Error>,
 }
 
@@ -244,7 +247,7 @@ fn print_start(recovery: &Recovery, out: &mut Output) {
     for end in recovery.logs.iter().filter(|end| !end.torn_tail.is_empty()) {
         out.remark(format_args!(
             "It would cut {} at offset {}, dropping a write that a crash left unfinished.",
-            end.file.name, end.whole_bytes
+            end.file.name, end.valid_bytes
         ));
     }
 }

@@ -1,39 +1,43 @@
-//! Tells an ensemble member's directory from a single server's, in builds without ensembles too.
+//! Tells an ensemble member's directory from a single server's, by the names that it holds.
+//!
+//! A server that opened the wrong kind would serve stale data or none, so even a build without
+//! ensembles makes this check. A member also puts a regular file, the *guard*, in the place of the
+//! folder `version-2`, which keeps ZooKeeper from starting there.
 
 use std::io::ErrorKind;
 
-use super::folder::Folder;
+use super::{Folder, contains};
 use crate::error::{Error, FileContext, Result};
 
 /// Holds the files of ZooKeeper or of a single Paddock server.
 pub const VERSION_FOLDER: &str = "version-2";
 /// Holds a member's files.
 pub const RAFT_FOLDER: &str = "paddock-raft";
-/// Its name until ZooKeeper is shut out.
+/// The name of a new member's folder until the guard is in place.
 pub const FORMING_FOLDER: &str = "paddock-raft.forming";
-/// Its name while it is being handed back.
+/// The name of a member's folder while it is being handed back to a single server.
 pub const LEAVING_FOLDER: &str = "paddock-raft.leaving";
+/// The file in a member's folder that lists the others.
 pub const MANIFEST: &str = "manifest";
 
 /// What a `dataDir` or `dataLogDir` is used for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DirectoryKind {
-    /// It is new, or ZooKeeper's, or a single Paddock's.
+    /// A new directory, or ZooKeeper's, or a single Paddock server's.
     Standalone,
-    /// It became a member's, and a crash left some renaming to do.
+    /// A crash interrupted the change into a member's directory, and only renaming is left to do.
     Forming,
     Member,
     /// A hand-back was interrupted.
     Leaving,
-    /// Of a member's files, only the guard against ZooKeeper is left.
+    /// Of a member's files, only the guard is left.
     Wiped,
 }
 
-/// What goes by the name `version-2`.
+/// What a directory holds under the name `version-2`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum VersionFolder {
     Missing,
-    /// A regular file, on which ZooKeeper cannot start.
     Guard,
     Empty,
     Filled,
@@ -73,16 +77,16 @@ impl DirectoryKind {
     }
 }
 
-/// False too if the directory cannot be read, which whoever opens it next will report.
+/// Also false if the directory cannot be read: the caller goes on to open it, and reports that.
 #[cfg(feature = "inspect")]
 pub fn belongs_to_member(path: &std::path::Path) -> bool {
-    let root = super::folder::RealFolder::open(path);
+    let root = super::RealFolder::open(path);
     root.is_ok_and(|root| {
         DirectoryKind::of(&root).is_ok_and(|kind| kind != DirectoryKind::Standalone)
     })
 }
 
-/// A single server would serve a member's directory stale or empty.
+/// Fails unless a single server may use `root`.
 pub fn refuse_member(root: &dyn Folder) -> Result {
     let path = root.path().display();
     Err(match DirectoryKind::of(root)? {
@@ -105,8 +109,4 @@ pub fn interrupted_hand_back(root: &dyn Folder) -> Error {
         "the hand-back of {} was interrupted. Run `paddock inspect hand-back --apply` on it again.",
         root.path().display()
     ))
-}
-
-pub fn contains(folder: &dyn Folder, name: &str) -> Result<bool> {
-    Ok(folder.list().during("list", || folder.path().to_owned())?.iter().any(|other| other == name))
 }

@@ -1,4 +1,5 @@
-//! A lock that holds between machines. NFS passes on only locks on files that are open for writing.
+//! A lock on a file, which also holds between machines that share a directory. NFS passes a lock on
+//! to its server only for a file that is open for writing, so a directory's own lock is not enough.
 
 use std::fs::{self, File, OpenOptions, TryLockError};
 use std::io::{self, ErrorKind};
@@ -8,7 +9,7 @@ use std::path::{Path, PathBuf};
 /// Held until it is dropped, or the process ends.
 pub struct LockFile {
     pub handle: File,
-    /// Set if this lock made the file. It then removes it, so a refused start leaves nothing.
+    /// The file's path, if this lock created it. It is removed, so a refused start leaves nothing.
     pub created: Option<PathBuf>,
 }
 
@@ -28,7 +29,7 @@ impl LockFile {
                 (_, ErrorKind::ReadOnlyFilesystem) | (Ok(None), ErrorKind::PermissionDenied) => {
                     return Ok(Attempt::ReadOnly);
                 }
-                // Its holder has only just removed it.
+                // The holder of the lock removed the file between our two attempts to open it.
                 (Ok(None), ErrorKind::AlreadyExists) => return Ok(Attempt::Busy),
                 (Ok(None), _) => return Err(refusal),
                 (Err(error), _) => return Err(error),
@@ -60,7 +61,7 @@ impl Drop for LockFile {
         if let Some(path) = self.created.as_ref().filter(is_ours) {
             _ = fs::remove_file(path);
         }
-        // Closing is not enough while a child that another thread is spawning shares the descriptor.
+        // A child process that another thread is spawning may keep the descriptor open.
         _ = self.handle.unlock();
     }
 }
@@ -95,7 +96,7 @@ mod tests {
     }
 
     #[test]
-    fn it_has_one_holder_and_leaves_the_directory_as_it_was() {
+    fn the_lock_has_one_holder_and_leaves_the_directory_as_it_was() {
         let directory = tempfile::tempdir().unwrap();
         let path = directory.path().join("lock");
         for is_left_by_a_crash in [false, true] {
@@ -110,7 +111,7 @@ mod tests {
     }
 
     #[test]
-    fn rivals_never_hold_it_together_while_the_file_comes_and_goes() {
+    fn two_threads_never_hold_the_lock_together_while_its_file_comes_and_goes() {
         let directory = tempfile::tempdir().unwrap();
         let (path, holder) = (directory.path().join("lock"), std::sync::Mutex::new(()));
         let compete = || {
@@ -119,6 +120,10 @@ mod tests {
                 std::thread::yield_now();
             }
         };
-        std::thread::scope(|scope| [(); 3].map(|()| _ = scope.spawn(compete)));
+        std::thread::scope(|scope| {
+            for _ in 0..3 {
+                scope.spawn(compete);
+            }
+        });
     }
 }

@@ -1,57 +1,35 @@
-//! Tells an progress how far each read of a log or snapshot has come.
+//! Reports how far the reading of a file has come, for `paddock inspect`.
 
 use std::io::{self, Read, Seek, SeekFrom};
 use std::sync::Arc;
 
-use super::folder::DiskFile;
-use crate::storage::zookeeper::DataFile;
+/// Is given a file's name, the offset of the next read, and the file's length.
+pub type OnProgress = Arc<dyn Fn(&str, u64, u64) + Send + Sync>;
 
-pub trait ReadProgress: Send + Sync {
-    fn has_read(&self, file: &DataFile, offset: u64, length: u64);
-}
-
-pub struct TrackedFile {
-    handle: Box<dyn DiskFile>,
-    file: DataFile,
+pub struct ProgressReader<R> {
+    file: R,
+    name: String,
     length: u64,
-    progress: Arc<dyn ReadProgress>,
+    report: OnProgress,
 }
 
-impl TrackedFile {
-    pub fn wrap(
-        mut handle: Box<dyn DiskFile>,
-        file: &DataFile,
-        progress: &Arc<dyn ReadProgress>,
-    ) -> io::Result<Box<dyn DiskFile>> {
-        let length = handle.seek(SeekFrom::End(0))?;
-        handle.rewind()?;
-        Ok(Box::new(Self { handle, file: file.clone(), length, progress: progress.clone() }))
+impl<R: Seek> ProgressReader<R> {
+    pub fn new(mut file: R, name: &str, report: OnProgress) -> io::Result<Self> {
+        let length = file.seek(SeekFrom::End(0))?;
+        file.rewind()?;
+        Ok(Self { file, name: name.to_owned(), length, report })
     }
 }
 
-impl Read for TrackedFile {
+impl<R: Read + Seek> Read for ProgressReader<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.progress.has_read(&self.file, self.handle.stream_position()?, self.length);
-        self.handle.read(buffer)
+        (self.report)(&self.name, self.file.stream_position()?, self.length);
+        self.file.read(buffer)
     }
 }
 
-impl Seek for TrackedFile {
+impl<R: Seek> Seek for ProgressReader<R> {
     fn seek(&mut self, position: SeekFrom) -> io::Result<u64> {
-        self.handle.seek(position)
-    }
-}
-
-impl DiskFile for TrackedFile {
-    fn write_at(&mut self, offset: u64, bytes: &[u8]) -> io::Result<()> {
-        self.handle.write_at(offset, bytes)
-    }
-
-    fn set_length(&mut self, length: u64) -> io::Result<()> {
-        self.handle.set_length(length)
-    }
-
-    fn sync(&mut self) -> io::Result<()> {
-        self.handle.sync()
+        self.file.seek(position)
     }
 }

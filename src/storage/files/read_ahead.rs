@@ -7,17 +7,18 @@ use std::thread;
 pub const PIECE_BYTES: usize = 256 << 10;
 const PIECES_AHEAD: usize = 4;
 
-/// Gives `consume` what `next_piece` returns, up to the first empty piece or error. `next_piece` may
-/// have been called further than `consume` went.
+/// Gives `consume` what `next_piece` returns, up to the first empty piece or error. `next_piece`
+/// may have been called further than `consume` went.
 pub fn read_ahead<T>(
     mut next_piece: impl FnMut() -> io::Result<Vec<u8>> + Send,
     consume: impl FnOnce(Pieces) -> T,
 ) -> io::Result<T> {
     let (sender, receiver) = mpsc::sync_channel(PIECES_AHEAD);
     let produce = move || {
-        while let Some(piece) = next_piece().map(|it| (!it.is_empty()).then_some(it)).transpose() {
-            let has_failed = piece.is_err();
-            if sender.send(piece).is_err() || has_failed {
+        loop {
+            let piece = next_piece();
+            let (is_end, has_failed) = (piece.as_ref().is_ok_and(Vec::is_empty), piece.is_err());
+            if is_end || sender.send(piece).is_err() || has_failed {
                 break;
             }
         }
@@ -28,12 +29,12 @@ pub fn read_ahead<T>(
     })
 }
 
-/// Such an error says nothing about the file.
-pub fn is_for_want_of_a_thread(error: &io::Error) -> bool {
+/// Whether [`read_ahead`] could not start its thread. The file must not then be taken for damaged.
+pub fn is_spawn_failure(error: &io::Error) -> bool {
     error.kind() == io::ErrorKind::WouldBlock
 }
 
-/// To be taken one at a time, or else read as one stream.
+/// What the second thread has read. Use either `next` or [`Read`], and not both.
 pub struct Pieces {
     rest: IntoIter<io::Result<Vec<u8>>>,
     current: Cursor<Vec<u8>>,

@@ -18,18 +18,20 @@ pub fn shrink_if_unused(file: &File) -> io::Result<()> {
     for step in (1..metadata.len().div_ceil(STEP_BYTES)).rev() {
         let started = Instant::now();
         file.set_len(step * STEP_BYTES)?;
+        // Leaves the disk to others for half of the time.
         thread::sleep(started.elapsed());
     }
     Ok(())
 }
 
-/// Linux grants a write lease only then, and has no other way to tell.
+/// Whether nobody else has the file open. Linux grants a write lease only in that case, and offers
+/// no other way to tell.
 #[allow(unsafe_code)]
 fn is_only_descriptor(file: &File) -> bool {
     const F_SETSIG: libc::c_int = 10;
     // SAFETY: the descriptor is open, and both commands take an integer and touch no memory.
     let set = |command, to: libc::c_int| unsafe { libc::fcntl(file.as_raw_fd(), command, to) == 0 };
-    // Whoever opens a leased file has us signalled. SIGIO would end the process; SIGURG is ignored.
+    // Opening a leased file signals the holder. SIGIO would end the process; SIGURG is ignored.
     set(F_SETSIG, libc::SIGURG)
         && set(libc::F_SETLEASE, libc::F_WRLCK)
         && set(libc::F_SETLEASE, libc::F_UNLCK)

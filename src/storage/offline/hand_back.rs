@@ -10,16 +10,14 @@ use super::MemberLog;
 use crate::database::Rules;
 use crate::error::{Error, Result};
 use crate::protocol::Zxid;
-use crate::storage::files::VERSION_FOLDER;
-use crate::storage::files::folder::{Folder, RealFolder};
-use crate::storage::files::layout::{DirectoryKind, LEAVING_FOLDER, RAFT_FOLDER, contains};
+use crate::storage::files::layout::{DirectoryKind, LEAVING_FOLDER, RAFT_FOLDER, VERSION_FOLDER};
+use crate::storage::files::{Folder, RealFolder, contains, remove, rename, sync};
 use crate::storage::raft::base_dirs::{
-    BaseDirs, create_folder, empty, open_folder, remove, rename, unused_name, vacate_version_folder,
+    BaseDirs, create_folder, open_folder, remove_all, unused_name, vacate_version_folder,
 };
 use crate::storage::raft::manifest::Manifest;
 use crate::storage::raft::store::Series;
-use crate::storage::secret;
-use crate::storage::zookeeper::directory::sync;
+use crate::storage::zookeeper::text_file::SECRET_FILE;
 use crate::storage::zookeeper::{DataDirectory, write_snapshot};
 
 const NEW_VERSION_FOLDER: &str = "paddock-hand-back.tmp";
@@ -29,62 +27,62 @@ const SET_ASIDE: &str = "paddock-before-hand-back";
 pub struct HandBack {
     base_dirs: BaseDirs,
     /// `None` if an earlier attempt was interrupted, and only renaming is left.
-    pub member_log: Option<MemberLog>,
+    pub log: Option<MemberLog>,
 }
 
 impl HandBack {
     pub fn plan(data_dir: &Path, log_dir: Option<&Path>, rules: Rules) -> Result<Self> {
         Self::new(
-            BaseDirs::open_real(data_dir, log_dir, RealFolder::open, RealFolder::claim)?,
+            BaseDirs::open_real(data_dir, log_dir, RealFolder::open, RealFolder::lock)?,
             rules,
         )
     }
 
     pub fn new(base_dirs: BaseDirs, rules: Rules) -> Result<Self> {
         if base_dirs.kind()? == DirectoryKind::Leaving {
-            check_logs_are_at_hand(&base_dirs)?;
-            return Ok(Self { base_dirs, member_log: None });
+            check_log_dir_is_given(&base_dirs)?;
+            return Ok(Self { base_dirs, log: None });
         }
-        let member_log = MemberLog::of(&base_dirs, rules, None)?;
-        if member_log.recovered.state.is_catching_up || member_log.recovered.last_index() == 0 {
+        let log = MemberLog::of(&base_dirs, rules, None)?;
+        if log.recovered.state.is_catching_up || log.recovered.last_index() == 0 {
             return Err(Error::Config(format!(
                 "member {} was still catching up, so it may lack committed writes. Hand back \
                  another, and do not count this one towards the majority.",
-                member_log.member
+                log.member
             )));
         }
-        Ok(Self { base_dirs, member_log: Some(member_log) })
+        Ok(Self { base_dirs, log: Some(log) })
     }
 
     /// Each of the member's folders, and where it goes.
-    pub fn set_aside(&self) -> Result<Vec<(PathBuf, PathBuf)>> {
+    pub fn moves(&self) -> Result<Vec<(PathBuf, PathBuf)>> {
         let mut moves = Vec::new();
         for root in self.base_dirs.each() {
-            if let Some((from, to)) = move_of(root)? {
+            if let Some((from, to)) = pending_rename(root)? {
                 moves.push((root.path().join(from), root.path().join(to)));
             }
         }
         Ok(moves)
     }
 
-    /// This member may lack writes that others had, and a session that outlived them could believe
-    /// in a lock that is gone. So unless `keep_sessions` is set, the secret stays behind, and Paddock
-    /// takes the snapshot for a backup and restores it.
+    /// Makes the hand-back. This member may lack writes that others had, and a session that
+    /// outlived that loss could believe in a lock that is gone. So unless `keep_sessions` is set,
+    /// no secret is written: Paddock then restores the snapshot as a backup, without sessions.
     pub fn apply(self, keep_sessions: bool) -> Result {
         let data = &*self.base_dirs.data;
-        if let Some(member_log) = self.member_log {
+        if let Some(log) = self.log {
             let folder = create_folder(data, NEW_VERSION_FOLDER)?;
-            empty(&*folder)?;
+            remove_all(&*folder)?;
             let directory =
                 DataDirectory::new(self.base_dirs.data.clone(), folder.clone(), folder)?;
             if keep_sessions {
-                member_log.recovered.secret.save(&directory)?;
+                directory.save_secret(&log.recovered.secret)?;
             } else {
-                // An earlier attempt may have left it.
-                remove(data, secret::FORMAT.name)?;
+                // An earlier attempt may have left a secret.
+                remove(data, SECRET_FILE.name)?;
                 sync(data)?;
             }
-            let mut database = member_log.into_database(Zxid(i64::MAX));
+            let mut database = log.into_database(Zxid(i64::MAX));
             database.empty_config();
             write_snapshot(&directory, &database.image(), &AtomicBool::new(false))?;
             rename(data, RAFT_FOLDER, LEAVING_FOLDER)?;
@@ -99,13 +97,13 @@ impl HandBack {
             vacate_version_folder(data)?;
             rename(data, NEW_VERSION_FOLDER, VERSION_FOLDER)?;
         }
-        self.base_dirs.remove_traces()?;
+        self.base_dirs.remove_markers()?;
         set_aside(data)
     }
 }
 
-/// The name of the member's folder in `root`, if it is still there, and its next.
-fn move_of(root: &dyn Folder) -> Result<Option<(&'static str, String)>> {
+/// The name of the member's folder in `root`, if it is still there, and its new name.
+fn pending_rename(root: &dyn Folder) -> Result<Option<(&'static str, String)>> {
     for name in [LEAVING_FOLDER, RAFT_FOLDER] {
         if contains(root, name)? {
             return Ok(Some((name, unused_name(root, RAFT_FOLDER, SET_ASIDE)?)));
@@ -115,11 +113,11 @@ fn move_of(root: &dyn Folder) -> Result<Option<(&'static str, String)>> {
 }
 
 fn set_aside(root: &dyn Folder) -> Result {
-    move_of(root)?.map_or(Ok(()), |(from, to)| rename(root, from, &to))
+    pending_rename(root)?.map_or(Ok(()), |(from, to)| rename(root, from, &to))
 }
 
 /// A second attempt without the `dataLogDir` would leave that one a member's.
-fn check_logs_are_at_hand(base_dirs: &BaseDirs) -> Result {
+fn check_log_dir_is_given(base_dirs: &BaseDirs) -> Result {
     let folder = open_folder(&*base_dirs.data, LEAVING_FOLDER)?;
     match Manifest::load(&*folder)?.segments.last().filter(|_| base_dirs.logs.is_none()) {
         Some(last) if !contains(&*folder, &Series::Segment.name(last.number))? => {

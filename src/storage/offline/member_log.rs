@@ -1,4 +1,4 @@
-//! What a member's files hold, for a reader that changes nothing.
+//! Reads a member's snapshot and log, and changes nothing.
 
 use std::collections::VecDeque;
 use std::path::Path;
@@ -8,10 +8,11 @@ use raft::eraftpb::{Entry, EntryType};
 use crate::database::{Effects, Rules, Txn, TxnBatch, ZkDatabase};
 use crate::error::{Error, Result};
 use crate::protocol::Zxid;
-use crate::storage::files::folder::RealFolder;
+use crate::storage::files::RealFolder;
 use crate::storage::files::layout::{DirectoryKind, RAFT_FOLDER, interrupted_hand_back};
 use crate::storage::raft::RecoveredStore;
 use crate::storage::raft::base_dirs::BaseDirs;
+use crate::storage::raft::manifest::Manifest;
 use crate::storage::raft::recovery::Recovery;
 use crate::storage::raft::store::Store;
 
@@ -38,38 +39,31 @@ impl MemberLog {
     }
 
     pub fn of(base_dirs: &BaseDirs, rules: Rules, near: Option<Zxid>) -> Result<Self> {
-        let refuse =
-            |why: &str| Error::Config(format!("{} {why}", base_dirs.data.path().display()));
-        match base_dirs.kind()? {
-            DirectoryKind::Member => {}
-            DirectoryKind::Standalone => {
-                return Err(refuse("does not belong to a member of an ensemble"));
-            }
-            DirectoryKind::Wiped => {
-                return Err(refuse(&format!("holds no data: it has no {RAFT_FOLDER}")));
-            }
-            DirectoryKind::Forming => {
-                return Err(refuse(
-                    "was becoming a member's when it stopped; start that member once",
-                ));
+        let why = match base_dirs.kind()? {
+            DirectoryKind::Member => {
+                let store = Store::open(base_dirs)?;
+                let Manifest { member, identity, .. } = store.manifest();
+                let recovered = Recovery::run(&store, rules, near, usize::MAX)?.recovered;
+                return Ok(Self { member, cluster: identity.cluster, recovered });
             }
             DirectoryKind::Leaving => return Err(interrupted_hand_back(&*base_dirs.data)),
-        }
-        let store = Store::open(base_dirs)?;
-        let (manifest, recovery) =
-            (store.manifest(), Recovery::run(&store, rules, near, usize::MAX)?);
-        let (member, cluster) = (manifest.member, manifest.identity.cluster);
-        Ok(Self { member, cluster, recovered: recovery.recovered })
+            DirectoryKind::Standalone => "does not belong to a member of an ensemble",
+            DirectoryKind::Wiped => &format!("holds no data: it has no {RAFT_FOLDER}"),
+            DirectoryKind::Forming => {
+                "was becoming a member's when it stopped; start that member once"
+            }
+        };
+        Err(Error::Config(format!("{} {why}", base_dirs.data.path().display())))
     }
 
-    /// Visits each transaction after the snapshot, committed or not.
-    pub fn visit_txns(&self, visit: impl FnMut(&Entry, &Txn)) {
-        visit_txns(&self.recovered.entries, visit);
+    /// Calls `each` with every transaction after the snapshot, committed or not.
+    pub fn for_each_txn(&self, each: impl FnMut(&Entry, &Txn)) {
+        for_each_txn(&self.recovered.entries, each);
     }
 
     pub fn last_zxid(&self) -> Zxid {
         let mut last = self.recovered.database.last_applied();
-        self.visit_txns(|_, txn| last = txn.header.zxid);
+        self.for_each_txn(|_, txn| last = txn.header.zxid);
         last
     }
 
@@ -77,7 +71,7 @@ impl MemberLog {
     pub fn into_database(self, until: Zxid) -> ZkDatabase {
         let RecoveredStore { mut database, entries, .. } = self.recovered;
         let mut effects = Effects::default();
-        visit_txns(&entries, |_, txn| {
+        for_each_txn(&entries, |_, txn| {
             if txn.header.zxid <= until {
                 database.apply(txn, &mut effects);
             }
@@ -86,8 +80,8 @@ impl MemberLog {
     }
 }
 
-fn visit_txns(entries: &VecDeque<Entry>, mut visit: impl FnMut(&Entry, &Txn)) {
+fn for_each_txn(entries: &VecDeque<Entry>, mut each: impl FnMut(&Entry, &Txn)) {
     for entry in entries.iter().filter(|entry| entry.entry_type == EntryType::EntryNormal) {
-        TxnBatch::from_bytes(entry.data.to_vec()).txns().for_each(|txn| visit(entry, &txn));
+        TxnBatch::from_bytes(entry.data.to_vec()).txns().for_each(|txn| each(entry, &txn));
     }
 }

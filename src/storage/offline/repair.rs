@@ -1,20 +1,21 @@
 //! Makes a damaged directory start again, by giving up the writes from the damage on.
 //!
-//! What came after a lost write was checked against it, so none of that can be kept either. The
+//! Each later write was checked against the lost ones, so none of those can be kept either. The
 //! rest becomes a new snapshot, and the files that held the loss are renamed, not changed.
 
 use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
 
-use super::log_scan::{LogScan, ScanItem};
+use super::{LogScan, ScanItem};
 use crate::clock::Now;
 use crate::database::{Image, Txn};
 use crate::error::{Error, FileContext, Result};
 use crate::protocol::Zxid;
 use crate::storage::Options;
 use crate::storage::zookeeper::directory::{EPOCH_FILES, log_holding};
-use crate::storage::zookeeper::recovery::{Recovery, epoch};
-use crate::storage::zookeeper::{DataDirectory, DataFile, FileKind, write_snapshot};
+use crate::storage::zookeeper::{
+    DataDirectory, DataFile, FileKind, Recovery, epoch, write_snapshot,
+};
 
 /// A repair, worked out and not yet made.
 pub struct Repair<'a> {
@@ -38,7 +39,7 @@ impl<'a> Repair<'a> {
         let Some(damage) = recovery.damage.take() else { return Ok(None) };
         let keeps_through = recovery.database.last_applied();
         // A fuzzy snapshot may show some of the lost writes. An older one gives the exact state.
-        if recovery.snapshot_reaches > keeps_through {
+        if recovery.snapshot_highest_zxid > keeps_through {
             let exact = Recovery::run(directory, options, Some(keeps_through))?;
             if exact.snapshot.is_some() && exact.database.last_applied() == keeps_through {
                 recovery = exact;
@@ -47,21 +48,18 @@ impl<'a> Repair<'a> {
         if recovery.snapshot.is_none() && recovery.replayed_txns == 0 {
             return Err(damage);
         }
-        let (logs, snapshots) =
-            (directory.list(FileKind::Log)?, directory.list(FileKind::Snapshot)?);
+        let logs = directory.list(FileKind::Log)?;
+        let snapshots = directory.list(FileKind::Snapshot)?;
         let first_log = log_holding(&logs, keeps_through);
-        let is_lost = |file: &DataFile| file.zxid > keeps_through;
-        let set_aside =
-            logs[first_log..].iter().cloned().chain(snapshots.into_iter().filter(is_lost));
-
+        let lost_snapshots = snapshots.into_iter().filter(|file| file.zxid > keeps_through);
+        let set_aside = logs[first_log..].iter().cloned().chain(lost_snapshots).collect();
         let image = recovery.database.image();
-        let (is_exact, set_aside) =
-            (recovery.snapshot_reaches <= keeps_through, set_aside.collect());
+        let is_exact = recovery.snapshot_highest_zxid <= keeps_through;
         let mut repair = Self { directory, damage, keeps_through, is_exact, set_aside, image };
         let (mut database, time_ms) = (recovery.database, Now::read().wall_ms);
         database.skip_past(repair.unused_epoch()?);
         if logs.is_empty() {
-            // Nothing shows how many epochs followed the snapshot.
+            // Nothing shows how many epochs followed the snapshot, so it is treated as a backup.
             database.restore(time_ms);
         } else {
             database.close_sessions(time_ms);
@@ -80,13 +78,13 @@ impl<'a> Repair<'a> {
         self.image.zxid
     }
 
-    /// Visits each lost transaction that can still be read. There may be others.
-    pub fn visit_lost(&self, mut visit: impl FnMut(&Txn)) -> Result {
+    /// Calls `each` with every lost transaction that can still be read. There may be others.
+    pub fn for_each_lost(&self, mut each: impl FnMut(&Txn)) -> Result {
         for file in self.set_aside.iter().filter(|file| file.kind == FileKind::Log) {
             let mut scan = LogScan::open(self.directory, file, None)?;
-            while let Some((_, found)) = scan.next()? {
-                match found {
-                    ScanItem::Txn(txn) if txn.header.zxid > self.keeps_through => visit(&txn),
+            while let Some((_, item)) = scan.next()? {
+                match item {
+                    ScanItem::Txn(txn) if txn.header.zxid > self.keeps_through => each(&txn),
                     _ => {}
                 }
             }
@@ -99,7 +97,7 @@ impl<'a> Repair<'a> {
         self.directory.path_of(file).with_file_name(self.new_name(&file.name))
     }
 
-    /// The snapshot comes first, so a crash part of the way loses nothing more.
+    /// Makes the repair. The snapshot comes first, so a crash part of the way loses nothing more.
     pub fn apply(&self) -> Result {
         write_snapshot(self.directory, &self.image, &AtomicBool::new(false))?;
         for file in &self.set_aside {
@@ -120,13 +118,13 @@ impl<'a> Repair<'a> {
         format!("{}.{name}", self.prefix())
     }
 
-    /// Clients have seen the lost zxids, and may hold them as fencing tokens. Nobody can tell how
-    /// far those went, so the directory moves on to a new epoch. This is where it begins.
+    /// The first zxid of an epoch that has not been used. Clients may hold lost zxids as fencing
+    /// tokens, and nobody can tell how far those went, so the directory moves on to a new epoch.
     fn unused_epoch(&self) -> Result<Zxid> {
         let named = self.set_aside.iter().cloned().chain(self.directory.newest_own_log());
         let mut highest =
             named.map(|file| file.zxid).chain(self.closed_at()).fold(self.keeps_through, Zxid::max);
-        self.visit_lost(|txn| highest = highest.max(txn.header.zxid))?;
+        self.for_each_lost(|txn| highest = highest.max(txn.header.zxid))?;
         let epochs = EPOCH_FILES.into_iter().filter_map(|name| self.directory.read_epoch(name));
         let used = epochs.fold(epoch(highest), i64::max);
         Ok(Zxid(used.saturating_add(1).min(i32::MAX.into()) << 32))

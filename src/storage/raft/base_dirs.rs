@@ -1,4 +1,9 @@
 //! `dataDir` and `dataLogDir` themselves: who may use them, and how they become a member's.
+//!
+//! The change takes several renames, in up to two directories, and a crash may fall between any of
+//! them. So the member's first files are written and synced under a temporary folder name. Moving
+//! the old `version-2` away then decides the matter: before that, the directory is still
+//! ZooKeeper's or a single server's, and after it, the next start finishes the renaming.
 
 use std::io::{self, ErrorKind};
 use std::iter;
@@ -9,16 +14,13 @@ use log::{info, warn};
 
 use super::Origin;
 use crate::error::{Error, FileContext, Result};
-use crate::storage::files::VERSION_FOLDER;
-use crate::storage::files::folder::{Folder, RealFolder};
 use crate::storage::files::layout::{
-    DirectoryKind, FORMING_FOLDER, MANIFEST, RAFT_FOLDER, VersionFolder, contains,
+    DirectoryKind, FORMING_FOLDER, MANIFEST, RAFT_FOLDER, VERSION_FOLDER, VersionFolder,
 };
-use crate::storage::secret;
-use crate::storage::zookeeper::directory::sync;
-use crate::storage::zookeeper::own_files;
+use crate::storage::files::{Folder, RealFolder, contains, list, remove, rename, replace, sync};
+use crate::storage::zookeeper::text_file::{FILE_LIST, SECRET_FILE};
 
-/// Begins the names of what ZooKeeper or a single Paddock left.
+/// The prefix given to what ZooKeeper or a single Paddock left.
 const INHERITED: &str = "paddock-before-ensemble";
 
 const GUARD_TEXT: &str = "\
@@ -27,10 +29,10 @@ This file keeps ZooKeeper from starting here without that data.
 To go back to ZooKeeper, run `paddock inspect hand-back`.
 ";
 
-/// Outlives a wipe that takes only `paddock-raft` and `version-2`. Only its name is ever read.
-const TRACE: &str = "paddock.member";
+/// A file that outlives a wipe of `paddock-raft` and `version-2`. Only its presence matters.
+const MARKER: &str = "paddock.member";
 
-const TRACE_TEXT: &str = "\
+const MARKER_TEXT: &str = "\
 This directory has belonged to a member of a Paddock ensemble.
 This file keeps that member, once it is wiped, from founding a second cluster.
 ";
@@ -40,51 +42,42 @@ const INITIALIZE: &str = "initialize";
 
 pub struct BaseDirs {
     pub data: Arc<dyn Folder>,
-    /// `None` unless it differs from `data`.
+    /// `None` unless `dataLogDir` differs from `dataDir`.
     pub logs: Option<Arc<dyn Folder>>,
 }
 
 impl BaseDirs {
-    pub fn new(data: Arc<dyn Folder>, logs: Option<Arc<dyn Folder>>) -> Self {
-        Self { data, logs }
-    }
-
     pub fn open_real(
         data_dir: &Path,
         log_dir: Option<&Path>,
         open: fn(&Path) -> io::Result<RealFolder>,
-        claim: fn(&RealFolder) -> Result,
+        lock: fn(&RealFolder) -> Result,
     ) -> Result<Self> {
         let open = |path: &Path| open(path).during("open", || path.to_owned());
         let (data, logs) = (open(data_dir)?, open(log_dir.unwrap_or(data_dir))?);
-        claim(&data)?;
+        lock(&data)?;
         if logs.is_same_as(&data).during("examine", || logs.path().to_owned())? {
-            return Ok(Self::new(Arc::new(data), None));
+            return Ok(Self { data: Arc::new(data), logs: None });
         }
-        claim(&logs)?;
-        Ok(Self::new(Arc::new(data), Some(Arc::new(logs))))
+        lock(&logs)?;
+        Ok(Self { data: Arc::new(data), logs: Some(Arc::new(logs)) })
     }
 
     pub fn each(&self) -> impl Iterator<Item = &dyn Folder> {
         iter::once(&*self.data).chain(self.logs.as_deref())
     }
 
-    /// The kind of both together. Fails if they disagree, or if ZooKeeper has been at work.
+    /// The kind of both together. Fails if they disagree, or if ZooKeeper has run in a member's.
     pub fn kind(&self) -> Result<DirectoryKind> {
+        use DirectoryKind::{Forming, Leaving, Member, Standalone, Wiped};
         let data = DirectoryKind::of(&*self.data)?;
         let logs = self.logs.as_deref().map_or(Ok(data), DirectoryKind::of)?;
         let log_dir = self.logs.as_ref().unwrap_or(&self.data).path();
         let kind = match (data, logs) {
-            (DirectoryKind::Forming | DirectoryKind::Leaving, _)
-            | (DirectoryKind::Standalone, DirectoryKind::Standalone) => {
-                return Ok(data);
-            }
-            (DirectoryKind::Member, DirectoryKind::Member) => DirectoryKind::Member,
-            (
-                DirectoryKind::Standalone | DirectoryKind::Wiped,
-                DirectoryKind::Standalone | DirectoryKind::Wiped,
-            ) => DirectoryKind::Wiped,
-            (DirectoryKind::Member, _) => return Err(half_missing(log_dir, self.data.path())),
+            (Forming | Leaving, _) | (Standalone, Standalone) => return Ok(data),
+            (Member, Member) => Member,
+            (Standalone | Wiped, Standalone | Wiped) => Wiped,
+            (Member, _) => return Err(half_missing(log_dir, self.data.path())),
             _ => return Err(half_missing(self.data.path(), log_dir)),
         };
         for root in self.each() {
@@ -101,13 +94,13 @@ impl BaseDirs {
         Ok(kind)
     }
 
-    /// For a directory without Raft state.
+    /// Where a directory without Raft state comes from.
     pub fn origin(&self) -> Result<Origin> {
         if contains(&*self.data, INITIALIZE)? {
             return Ok(Origin::Initialized);
         }
         for root in self.each() {
-            if contains(root, TRACE)? || VersionFolder::of(root)? == VersionFolder::Guard {
+            if contains(root, MARKER)? || VersionFolder::of(root)? == VersionFolder::Guard {
                 return Ok(Origin::FormerMember);
             }
         }
@@ -116,7 +109,7 @@ impl BaseDirs {
 
     #[cfg(test)]
     pub fn create_initialize_file(&self) {
-        self.data.replace(INITIALIZE, iter::empty::<&str>()).unwrap();
+        replace(&*self.data, INITIALIZE, b"").unwrap();
     }
 
     #[cfg(test)]
@@ -124,46 +117,45 @@ impl BaseDirs {
         create_folder(&*self.data, VERSION_FOLDER).unwrap();
     }
 
-    /// For a directory that its operator has handed back, and may found a cluster on again.
+    /// Lets a directory that was handed back found a cluster again.
     #[cfg(feature = "inspect")]
-    pub fn remove_traces(&self) -> Result {
-        self.each().try_for_each(|root| remove(root, TRACE).and_then(|()| sync(root)))
+    pub fn remove_markers(&self) -> Result {
+        self.each().try_for_each(|root| remove(root, MARKER).and_then(|()| sync(root)))
     }
 
     /// Makes sure that after a wipe this directory does not pass for a new one.
-    pub fn leave_traces(&self) -> Result {
+    pub fn write_markers(&self) -> Result {
         if contains(&*self.data, INITIALIZE)? {
             remove(&*self.data, INITIALIZE)?;
             sync(&*self.data)?;
         }
         for root in self.each() {
-            if !contains(root, TRACE)? {
-                let written = root.replace(TRACE, iter::once(TRACE_TEXT));
-                written.during("write", || root.path().join(TRACE))?;
+            if !contains(root, MARKER)? {
+                replace(root, MARKER, MARKER_TEXT.as_bytes())?;
             }
         }
         Ok(())
     }
 
-    /// An empty folder for a new member's first files. It counts for nothing until `move_in`.
+    /// An empty folder for a new member's first files. No start reads it before `activate_folder`.
     pub fn prepare_folder(&self) -> Result<Arc<dyn Folder>> {
         let folder = create_folder(&*self.data, FORMING_FOLDER)?;
         // An earlier attempt's manifest must not outlive its snapshot.
         remove(&*folder, MANIFEST)?;
         sync(&*folder)?;
-        empty(&*folder)?;
+        remove_all(&*folder)?;
         Ok(folder)
     }
 
     /// Makes the prepared folder the member's. There is no way back once `version-2` has gone, and
     /// after a crash from then on this is called again.
-    pub fn move_in(&self) -> Result {
+    pub fn activate_folder(&self) -> Result {
         let data = &*self.data;
         sync(&*open_folder(data, FORMING_FOLDER)?)?;
         sync(data)?;
         self.each().try_for_each(place_guard)?;
-        self.leave_traces()?;
-        for name in [own_files::FORMAT.name, secret::FORMAT.name] {
+        self.write_markers()?;
+        for name in [FILE_LIST.name, SECRET_FILE.name] {
             set_aside(data, name)?;
         }
         if let Some(logs) = self.logs.as_deref() {
@@ -173,7 +165,7 @@ impl BaseDirs {
         rename(data, FORMING_FOLDER, RAFT_FOLDER)
     }
 
-    /// Deleting `version-2` is how one wipes a ZooKeeper server.
+    /// Puts back any guard that was deleted. Operators do that, since it wipes a ZooKeeper server.
     pub fn restore_guards(&self) -> Result {
         for root in self.each() {
             if VersionFolder::of(root)? != VersionFolder::Guard {
@@ -193,7 +185,7 @@ fn place_guard(root: &dyn Folder) -> Result {
     if VersionFolder::of(root)? == VersionFolder::Guard {
         return sync(root);
     }
-    // Written first, so that the name is free for as short a time as can be.
+    // The guard is written first, since ZooKeeper would start empty while the name is free.
     let written = root.create_afresh(TEMPORARY).and_then(|mut file| {
         file.write_at(0, GUARD_TEXT.as_bytes())?;
         file.sync()
@@ -207,7 +199,7 @@ fn place_guard(root: &dyn Folder) -> Result {
 pub fn vacate_version_folder(root: &dyn Folder) -> Result {
     match VersionFolder::of(root)? {
         VersionFolder::Guard => remove(root, VERSION_FOLDER)?,
-        // A link cannot be removed as a folder.
+        // This fails for a link to a folder, which is then set aside.
         VersionFolder::Empty if root.remove_folder(VERSION_FOLDER).is_ok() => {}
         _ => set_aside(root, VERSION_FOLDER)?,
     }
@@ -225,6 +217,7 @@ fn set_aside(root: &dyn Folder, name: &str) -> Result {
     Ok(())
 }
 
+/// The first name of the form `PREFIX-N.NAME` that is free in `root`.
 pub fn unused_name(root: &dyn Folder, name: &str, prefix: &str) -> Result<String> {
     let taken = list(root)?;
     let mut names = (1..).map(|number: u64| format!("{prefix}-{number}.{name}"));
@@ -239,22 +232,8 @@ pub fn create_folder(root: &dyn Folder, name: &str) -> Result<Arc<dyn Folder>> {
     root.open_or_create_folder(name).during("create", || root.path().join(name))
 }
 
-pub fn list(folder: &dyn Folder) -> Result<Vec<String>> {
-    folder.list().during("list", || folder.path().to_owned())
-}
-
-pub fn empty(folder: &dyn Folder) -> Result {
+pub fn remove_all(folder: &dyn Folder) -> Result {
     list(folder)?.iter().try_for_each(|name| remove(folder, name))
-}
-
-pub fn remove(folder: &dyn Folder, name: &str) -> Result {
-    folder.remove_if_present(name).during("remove", || folder.path().join(name))
-}
-
-/// Returns once it is durable.
-pub fn rename(folder: &dyn Folder, from: &str, to: &str) -> Result {
-    folder.rename(from, to).during("rename", || folder.path().join(from))?;
-    sync(folder)
 }
 
 pub fn is_missing(error: &Error) -> bool {

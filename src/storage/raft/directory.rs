@@ -1,4 +1,5 @@
-//! A member's directory, as the server's threads share it.
+//! A member's directory, as the server's threads share it: recovery, and the writing, sending and
+//! receiving of snapshots.
 
 use std::io::{self, Read, SeekFrom};
 use std::path::Path;
@@ -8,7 +9,7 @@ use std::time::Instant;
 
 use log::{info, warn};
 
-use super::base_dirs::{BaseDirs, open_folder, remove, rename};
+use super::base_dirs::{BaseDirs, open_folder};
 use super::log::OpenLog;
 use super::manifest::Manifest;
 use super::recovery::Recovery;
@@ -17,16 +18,14 @@ use super::{Checkpoint, Identity, Origin, PersistentState, RaftLog, RecoveredSto
 use crate::database::{Image, Rules, ZkDatabase};
 use crate::error::{Error, FileContext, Result};
 use crate::mutex::lock;
-use crate::storage::files::folder::{DiskFile, RealFolder};
 use crate::storage::files::layout::{
     DirectoryKind, FORMING_FOLDER, RAFT_FOLDER, interrupted_hand_back,
 };
-use crate::storage::snapshot::reader::load_snapshot;
+use crate::storage::files::{DiskFile, RealFolder, remove, rename, sync};
+use crate::storage::snapshot::load_snapshot;
 use crate::storage::snapshot::writer::SYNC_EVERY_BYTES;
-use crate::storage::zookeeper::DataDirectory;
-use crate::storage::zookeeper::directory::sync;
-use crate::storage::zookeeper::recovery::epoch;
-use crate::storage::{self, Options, Retention, Secret};
+use crate::storage::zookeeper::{self, DataDirectory, epoch};
+use crate::storage::{Options, Retention, Secret};
 
 pub struct MemberDirectory {
     base_dirs: BaseDirs,
@@ -43,7 +42,7 @@ impl MemberDirectory {
     /// Opens the directories for this process alone, creating those that are missing.
     pub fn lock(data_dir: &Path, log_dir: Option<&Path>, member: u32) -> Result<Self> {
         let base_dirs =
-            BaseDirs::open_real(data_dir, log_dir, RealFolder::open_or_create, RealFolder::claim)?;
+            BaseDirs::open_real(data_dir, log_dir, RealFolder::open_or_create, RealFolder::lock)?;
         Self::new(base_dirs, member, || DataDirectory::lock(data_dir, log_dir))
     }
 
@@ -76,19 +75,20 @@ impl MemberDirectory {
         options: Options,
         kept_log_bytes: usize,
     ) -> Result<(RecoveredStore, RaftLog)> {
-        let (started, log) =
-            (Instant::now(), |open| RaftLog::new(self.clone(), options.sync, open));
+        let started = Instant::now();
+        let log = |open| RaftLog::new(self.clone(), options.sync, open);
         match self.base_dirs.kind()? {
             DirectoryKind::Member => {}
-            DirectoryKind::Forming => self.base_dirs.move_in()?,
+            DirectoryKind::Forming => self.base_dirs.activate_folder()?,
             _ => return Ok((self.recover_inherited(options)?, log(None))),
         }
         let store = Arc::new(Store::open(&self.base_dirs)?);
         let recovery = Recovery::run(&store, options.rules, None, kept_log_bytes)?;
         self.base_dirs.each().try_for_each(sync)?;
         self.base_dirs.restore_guards()?;
-        self.base_dirs.leave_traces()?;
-        let (segment, recovered) = (recovery.settle()?, recovery.recovered);
+        self.base_dirs.write_markers()?;
+        let segment = recovery.make_durable()?;
+        let recovered = recovery.recovered;
         info!(
             "loaded zxid {} and {} later entries from {} in {} ms: term {}, index {}",
             recovered.database.last_applied(),
@@ -103,11 +103,12 @@ impl MemberDirectory {
         Ok((recovered, log(Some(open))))
     }
 
+    /// Reads what ZooKeeper or a single Paddock left, on which a cluster may be founded.
     fn recover_inherited(&self, options: Options) -> Result<RecoveredStore> {
-        let (mut database, mut secret, mut current_epoch) =
-            (ZkDatabase::new(options.rules), None, None);
+        let mut database = ZkDatabase::new(options.rules);
+        let (mut secret, mut current_epoch) = (None, None);
         if let Some(directory) = &self.inherited {
-            let recovery = storage::zookeeper::Recovery::run(directory, options, None)?;
+            let recovery = zookeeper::Recovery::run(directory, options, None)?;
             match recovery.damage {
                 Some(damage) if recovery.may_never_have_logged => {
                     warn!("this member can only take the others' data, and not its own: {damage}");
@@ -117,10 +118,9 @@ impl MemberDirectory {
                 Some(damage) => return Err(damage),
                 None => {}
             }
-            for (file, problem) in &recovery.bad_snapshots {
-                warn!("skipping {}: {problem}", directory.path_of(file).display());
-            }
-            (database, secret) = (recovery.database, Secret::load(directory)?);
+            recovery.warn_of_bad_snapshots();
+            database = recovery.database;
+            secret = directory.load_secret()?;
             current_epoch = directory.read_epoch("currentEpoch");
         }
         let epoch = epoch(database.last_applied()).max(current_epoch.unwrap_or(0));
@@ -129,21 +129,21 @@ impl MemberDirectory {
         Ok(RecoveredStore { epoch, origin, ..RecoveredStore::new(None, database, secret) })
     }
 
-    /// Gives the directory its first Raft state.
+    /// Gives the directory its first Raft state. A founder brings the cluster's first snapshot.
     pub(super) fn form(
         &self,
         identity: Identity,
-        seed: Option<(&Checkpoint, &Image)>,
+        snapshot: Option<(&Checkpoint, &Image)>,
         state: PersistentState,
     ) -> Result<Arc<Store>> {
         let folder = self.base_dirs.prepare_folder()?;
         let mut manifest = Manifest::new(self.member, identity, state);
-        if let Some((checkpoint, image)) = seed {
+        if let Some((checkpoint, image)) = snapshot {
             write_snapshot(&*folder, checkpoint, image, &AtomicBool::new(false))?;
             manifest.restart_from(checkpoint);
         }
         manifest.save(&*folder)?;
-        self.base_dirs.move_in()?;
+        self.base_dirs.activate_folder()?;
         let store = Arc::new(Store::open(&self.base_dirs)?);
         Ok(lock(&self.store).insert(store).clone())
     }
@@ -170,7 +170,7 @@ impl MemberDirectory {
         store.map_or(Ok(()), |store| store.purge(retention, cancelled))
     }
 
-    /// A piece of a snapshot's file, which is empty at the end.
+    /// A piece of a snapshot's file, for another member. It is empty at the end of the file.
     pub fn read_snapshot(
         &self,
         checkpoint: &Checkpoint,
@@ -202,7 +202,7 @@ impl MemberDirectory {
             *receiving = Some((file, length));
             Ok(())
         };
-        // The log may need the space.
+        // The disk may be full, and the log needs the space more.
         let appended = append().inspect_err(|_| _ = remove(&*store.snapshots, RECEIVING));
         appended.during("write", || store.snapshots.path().join(RECEIVING))
     }
@@ -214,7 +214,7 @@ impl MemberDirectory {
         let mut load = || {
             let (mut file, _) = receiving.take().ok_or(io::Error::other("nothing was received"))?;
             file.sync()?;
-            load_snapshot(&checkpoint.file(), folder.open(RECEIVING)?, rules)
+            load_snapshot(RECEIVING, checkpoint.zxid, folder.open(RECEIVING)?, rules)
         };
         let loaded = load().inspect_err(|_| _ = remove(folder, RECEIVING));
         let snapshot = loaded.during("load", || folder.path().join(RECEIVING))?;
@@ -224,7 +224,7 @@ impl MemberDirectory {
     }
 }
 
-/// A second copy of a member could cast its vote twice.
+/// Fails if the files are another member's, whose votes and entries would then count twice.
 fn check_owner(base_dirs: &BaseDirs, folder: &str, member: u32) -> Result {
     let owner = Manifest::load(&*open_folder(&*base_dirs.data, folder)?)?.member;
     if owner == member {

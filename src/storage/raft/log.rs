@@ -1,17 +1,17 @@
-//! Writes the Raft log.
+//! Writes the Raft log. All the appends in one call to [`RaftLog::write`] share one sync.
 
 use std::sync::Arc;
 
 use log::warn;
 use raft::eraftpb::Entry;
 
-use super::base_dirs::rename;
 use super::manifest::Manifest;
-use super::segment::{Record, SegmentWriter};
+use super::segment::SegmentWriter;
 use super::store::{Series, Store};
 use super::{Checkpoint, Identity, LogJob, MemberDirectory, PersistentState};
 use crate::database::Image;
-use crate::error::{FileContext, Result};
+use crate::error::Result;
+use crate::storage::files::rename;
 
 /// A longer run of appends takes more than one write.
 const MAX_RECORD_BYTES: usize = 64 << 20;
@@ -28,7 +28,6 @@ pub struct RaftLog {
 pub struct OpenLog {
     store: Arc<Store>,
     segment: SegmentWriter,
-    record: Record,
     state: PersistentState,
     last_index: u64,
 }
@@ -52,16 +51,20 @@ impl RaftLog {
                 LogJob::Roll => self.open().roll()?,
             }
         }
-        self.open.as_mut().map_or(Ok(()), |log| log.flush(sync))?;
+        if let Some(log) = &mut self.open {
+            log.segment.flush(sync)?;
+        }
         Ok(self)
     }
 
+    /// Seals the last segment, so that recovery will accept no torn tail.
     pub fn close(self) -> Result {
-        let Some(mut log) = self.open else { return Ok(()) };
-        log.finish_segment()?;
-        // Everything is safe without it, so a full disk is no failure here.
-        let noted = log.store.amend(|m| m.seal_last_segment(log.segment.seal, &log.state));
-        noted.unwrap_or_else(|error| warn!("{error}"));
+        let Some(OpenLog { store, mut segment, state, .. }) = self.open else { return Ok(()) };
+        let seal = segment.finish()?;
+        // Every entry is durable without the seal, so a full disk is no failure here.
+        if let Err(error) = store.update_manifest(|it| it.seal_last_segment(seal, &state)) {
+            warn!("{error}");
+        }
         Ok(())
     }
 
@@ -72,14 +75,14 @@ impl RaftLog {
     fn form(
         &mut self,
         identity: Identity,
-        seed: Option<(&Checkpoint, &Image)>,
+        snapshot: Option<(&Checkpoint, &Image)>,
         state: PersistentState,
     ) -> Result {
         assert!(self.open.is_none(), "a member has one cluster");
-        let store = self.directory.form(identity, seed, state.clone())?;
+        let store = self.directory.form(identity, snapshot, state.clone())?;
         let segment = store.create_segment()?;
         store.switch_to(&segment, |_| {})?;
-        let last_index = seed.map_or(0, |(checkpoint, _)| checkpoint.index);
+        let last_index = snapshot.map_or(0, |(checkpoint, _)| checkpoint.index);
         self.open = Some(OpenLog::new(store, segment, state, last_index));
         Ok(())
     }
@@ -92,7 +95,7 @@ impl OpenLog {
         state: PersistentState,
         last_index: u64,
     ) -> Self {
-        Self { store, segment, record: Record::default(), state, last_index }
+        Self { store, segment, state, last_index }
     }
 
     fn append(&mut self, entries: &[Entry], state: PersistentState, sync: bool) -> Result {
@@ -103,28 +106,21 @@ impl OpenLog {
                 self.last_index
             );
             self.last_index = *index;
-            self.segment.seal.highest_index = self.segment.seal.highest_index.max(*index);
         }
         if !entries.is_empty() || state != self.state {
-            self.record.add(entries, &state);
+            self.segment.gather(entries, &state);
             self.state = state;
         }
-        if self.record.byte_length() >= MAX_RECORD_BYTES { self.flush(sync) } else { Ok(()) }
-    }
-
-    fn flush(&mut self, sync: bool) -> Result {
-        if self.record.byte_length() == 0 {
-            return Ok(());
+        if self.segment.gathered_bytes() >= MAX_RECORD_BYTES {
+            self.segment.flush(sync)?;
         }
-        let number = self.segment.number;
-        let path = || self.store.path_of(Series::Segment, number);
-        self.segment.append(&mut self.record).during("write", path)?;
-        if sync { self.segment.sync().during("sync", path) } else { Ok(()) }
+        Ok(())
     }
 
-    /// Lacking the descriptor or the space for a new segment is no reason to stop serving.
+    /// If there is no descriptor or no space for a new segment, the log stays with the old one, and
+    /// the member goes on serving.
     fn roll(&mut self) -> Result {
-        if self.segment.is_empty() && self.record.byte_length() == 0 {
+        if self.segment.is_empty() {
             return Ok(());
         }
         match self.store.create_segment() {
@@ -142,23 +138,19 @@ impl OpenLog {
             manifest.restart_from(checkpoint);
             manifest.state = state.clone();
         })?;
-        (self.state, self.last_index) = (state, index);
-        self.store.remove_where(Series::Received, |other| other < index)
+        self.state = state;
+        self.last_index = index;
+        self.store.discard_received(..index)
     }
 
+    /// Seals the current segment, lists `next` and makes `change`, all in one new manifest.
     fn switch_to(&mut self, next: SegmentWriter, change: impl FnOnce(&mut Manifest)) -> Result {
-        self.finish_segment()?;
+        let seal = self.segment.finish()?;
         self.store.switch_to(&next, |manifest| {
-            manifest.seal_last_segment(self.segment.seal, &self.state);
+            manifest.seal_last_segment(seal, &self.state);
             change(manifest);
         })?;
         self.segment = next;
         Ok(())
-    }
-
-    fn finish_segment(&mut self) -> Result {
-        self.flush(false)?;
-        let finished = self.segment.finish();
-        finished.during("finish", || self.store.path_of(Series::Segment, self.segment.number))
     }
 }

@@ -1,6 +1,5 @@
-//! The list of a member's files, with its identity.
+//! The manifest: a member's identity, and the list of its files. It is only ever replaced whole.
 
-use adler32::RollingAdler32;
 use raft::eraftpb::HardState;
 
 use super::base_dirs::damaged;
@@ -8,9 +7,8 @@ use super::{Checkpoint, Identity, PersistentState};
 use crate::error::{FileContext, Result};
 use crate::protocol::{Decode, Encode, Malformed, Put, Reader};
 use crate::storage::Secret;
-use crate::storage::files::FileHeader;
-use crate::storage::files::folder::Folder;
-use crate::storage::files::layout::{MANIFEST, contains};
+use crate::storage::files::layout::MANIFEST;
+use crate::storage::files::{self, FileHeader, Folder, adler32};
 
 const MAGIC: i32 = i32::from_be_bytes(*b"PDRM");
 const VERSION: i32 = 1;
@@ -19,27 +17,29 @@ const VERSION: i32 = 1;
 pub struct Manifest {
     pub member: u32,
     pub identity: Identity,
-    /// As of the end of the last sealed segment.
+    /// The state at the end of the last sealed segment.
     pub state: PersistentState,
-    /// The log reaches back to this index. `None` while it holds the whole history.
-    pub floor: Option<u64>,
-    /// By index.
+    /// The log has every entry after this index, so recovery may start from no older snapshot.
+    /// `None` while the log holds the whole history.
+    pub log_start: Option<u64>,
+    /// The snapshots, in the order of their indexes.
     pub checkpoints: Vec<Checkpoint>,
-    /// Oldest first. Only the last can be open.
+    /// Oldest first. Only the last can lack a seal.
     pub segments: Vec<Segment>,
 }
 
 #[derive(Clone, Copy)]
 pub struct Segment {
     pub number: u64,
-    /// `None` while it is being written, and after a crash.
+    /// `None` while the segment is being written, and after a crash.
     pub seal: Option<Seal>,
 }
 
+/// What is noted of a segment once it is finished and synced. Any other length is then damage.
 #[derive(Clone, Copy)]
 pub struct Seal {
     pub bytes: u64,
-    /// A snapshot at this index makes the segment needless.
+    /// A snapshot at this index makes the segment obsolete.
     pub highest_index: u64,
 }
 
@@ -51,12 +51,19 @@ impl Segment {
 
 impl Manifest {
     pub fn new(member: u32, identity: Identity, state: PersistentState) -> Self {
-        Self { member, identity, state, floor: None, checkpoints: Vec::new(), segments: Vec::new() }
+        Self {
+            member,
+            identity,
+            state,
+            log_start: None,
+            checkpoints: Vec::new(),
+            segments: Vec::new(),
+        }
     }
 
     pub fn load(folder: &dyn Folder) -> Result<Self> {
         let (path, mut bytes) = (|| folder.path().join(MANIFEST), Vec::new());
-        if !contains(folder, MANIFEST)? {
+        if !files::contains(folder, MANIFEST)? {
             return Err(damaged(path(), 0, "the file is missing"));
         }
         let read = folder.open(MANIFEST).and_then(|mut file| file.read_to_end(&mut bytes));
@@ -65,15 +72,14 @@ impl Manifest {
     }
 
     pub fn save(&self, folder: &dyn Folder) -> Result {
-        let Self { member, identity, state, floor, checkpoints, segments } = self;
+        let Self { member, identity, state, log_start, checkpoints, segments } = self;
         let mut bytes = Vec::new();
         bytes.put(FileHeader { magic: MAGIC, version: VERSION, database_id: identity.cluster });
         bytes.put((member, &identity.secret.0[..], state));
-        bytes.put((floor.is_some(), floor.unwrap_or(0)));
+        bytes.put((log_start.is_some(), log_start.unwrap_or(0)));
         bytes.put_all(checkpoints).put_all(segments);
         let checksum = checksum(&bytes);
-        let written = folder.replace(MANIFEST, [bytes.put(checksum)].into_iter());
-        written.during("write", || folder.path().join(MANIFEST))
+        files::replace(folder, MANIFEST, bytes.put(checksum))
     }
 
     fn decode(bytes: &[u8]) -> Result<Self, &'static str> {
@@ -83,7 +89,7 @@ impl Manifest {
         let mut reader = Reader::new(body);
         match reader.get() {
             Ok(FileHeader { magic: MAGIC, version: VERSION, database_id }) => {
-                Self::decode_body(database_id, &mut reader).map_err(|_| "it makes no sense")
+                Self::decode_body(database_id, &mut reader).map_err(|_| "it cannot be decoded")
             }
             _ => Err("its format is unknown (if a newer Paddock wrote it, run that one)"),
         }
@@ -92,13 +98,13 @@ impl Manifest {
     fn decode_body(cluster: i64, reader: &mut Reader) -> Result<Self, Malformed> {
         let (member, secret, state): (_, &[u8], _) = reader.get()?;
         let secret = Secret(secret.try_into().map_err(|_| Malformed)?);
-        let (has_floor, floor): (bool, _) = reader.get()?;
+        let (has_log_start, log_start): (bool, _) = reader.get()?;
         let (checkpoints, segments) = reader.get()?;
         Ok(Self {
             member,
             identity: Identity { cluster, secret },
             state,
-            floor: has_floor.then_some(floor),
+            log_start: has_log_start.then_some(log_start),
             checkpoints,
             segments,
         })
@@ -115,7 +121,7 @@ impl Manifest {
     pub fn restart_from(&mut self, checkpoint: &Checkpoint) {
         self.checkpoints.retain(|other| other.index < checkpoint.index);
         self.checkpoints.push(checkpoint.clone());
-        self.floor = Some(checkpoint.index);
+        self.log_start = Some(checkpoint.index);
         for seal in self.segments.iter_mut().filter_map(|segment| segment.seal.as_mut()) {
             seal.highest_index = seal.highest_index.min(checkpoint.index);
         }
@@ -128,9 +134,9 @@ impl Manifest {
         self.state = state.clone();
     }
 
-    /// How many of the oldest segments a snapshot at `index` makes needless. The newest always
+    /// How many of the oldest segments a snapshot at `index` makes obsolete. The newest always
     /// stays, so that a wrong `dataLogDir` shows.
-    pub fn needless_segments(&self, index: u64) -> usize {
+    pub fn obsolete_segments(&self, index: u64) -> usize {
         let older = &self.segments[..self.segments.len().saturating_sub(1)];
         older.iter().take_while(|s| s.seal.is_some_and(|seal| seal.highest_index <= index)).count()
     }
@@ -141,7 +147,7 @@ impl Manifest {
 }
 
 pub fn checksum(bytes: &[u8]) -> i32 {
-    RollingAdler32::from_buffer(bytes).hash().cast_signed()
+    adler32(bytes).cast_signed()
 }
 
 impl Encode for PersistentState {
@@ -171,7 +177,7 @@ impl Decode<'_> for Checkpoint {
     }
 }
 
-/// A length of zero stands for an open segment.
+/// A length of zero stands for a segment without a seal.
 impl Encode for Segment {
     fn encode(&self, out: &mut Vec<u8>) {
         let Seal { bytes, highest_index } =

@@ -1,7 +1,13 @@
-//! An ensemble member's storage: the Raft log, and snapshots at indexes of that log.
+//! An ensemble member's store: the Raft log, and snapshots at indexes of that log.
 //!
-//! One small file, the manifest, lists the snapshots and log segments that count. Every change but
-//! an append takes effect when the manifest is replaced, so it is atomic, and a missing file shows.
+//! The log is a series of *segments*, files that are only appended to. One small file, the
+//! *manifest*, lists the segments and snapshots that count. Every change but an append is prepared
+//! in files that the manifest does not list yet, and takes effect when the manifest is replaced. So
+//! each change is atomic, and a file that goes missing is noticed.
+//!
+//! Raft is safe only if a member never forgets a vote or an entry that it has acknowledged.
+//! [`RaftLog::write`] returns once its jobs are durable, and [`recovery`] refuses to start on files
+//! that show such a loss.
 
 pub(super) mod base_dirs;
 mod directory;
@@ -33,9 +39,12 @@ pub struct Identity {
     pub secret: Secret,
 }
 
+/// What a member must remember besides its entries.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct PersistentState {
+    /// Raft's term, vote and commit index.
     pub hard: HardState,
+    /// Whether the member may have lost entries that it once acknowledged, and so must not vote.
     pub is_catching_up: bool,
 }
 
@@ -49,22 +58,24 @@ pub struct Checkpoint {
     pub membership: Vec<u8>,
 }
 
+/// What a member found in its directory.
 pub struct RecoveredStore {
     /// `None` if there is no Raft state yet.
     pub identity: Option<Identity>,
-    /// As of `replayed`. Without an identity, what ZooKeeper or a single Paddock left here.
+    /// The database as of `replayed`. Without an identity, what ZooKeeper or a single Paddock left.
     pub database: ZkDatabase,
-    /// The identity's, or else the single server's, or else a new one.
+    /// The cluster's secret, or else the one that a single server left, or else a new one.
     pub secret: Secret,
     /// The last ZooKeeper epoch that the directory has seen.
     pub epoch: i64,
     pub origin: Origin,
+    /// The snapshot that was loaded.
     pub checkpoint: Option<Checkpoint>,
     pub snapshot_bytes: u64,
     pub replayed: Replayed,
     /// Its commit index lies between `replayed` and the last entry, and no entry has a later term.
     pub state: PersistentState,
-    /// Those after `replayed`.
+    /// The entries after `replayed`, which are not in `database`.
     pub entries: VecDeque<Entry>,
 }
 
@@ -77,25 +88,24 @@ pub enum Origin {
     FormerMember,
     /// ZooKeeper's file `initialize` is there: the operator says that the ensemble is a new one.
     Initialized,
-    /// It has snapshots and no log, and they count for nothing. Either the member was only ever
-    /// sent snapshots, or its `dataLogDir` is missing.
+    /// It has ZooKeeper's snapshots but no log, so they are not used. Either that ZooKeeper was
+    /// only ever sent snapshots, or its `dataLogDir` is missing.
     LacksLog,
 }
 
 impl RecoveredStore {
     fn new(identity: Option<Identity>, database: ZkDatabase, secret: Secret) -> Self {
-        let (epoch, checkpoint, snapshot_bytes, replayed, state, entries) = Default::default();
         Self {
             identity,
             database,
             secret,
-            epoch,
+            epoch: 0,
             origin: Origin::Unknown,
-            checkpoint,
-            snapshot_bytes,
-            replayed,
-            state,
-            entries,
+            checkpoint: None,
+            snapshot_bytes: 0,
+            replayed: Replayed::default(),
+            state: PersistentState::default(),
+            entries: VecDeque::new(),
         }
     }
 
@@ -117,10 +127,11 @@ pub fn entry_bytes(entry: &Entry) -> usize {
     size_of::<Entry>() + entry.data.len() + entry.context.len()
 }
 
+/// One change for [`RaftLog::write`] to make durable.
 pub enum LogJob {
-    /// This member seeds a cluster.
+    /// This member founds a cluster, whose first snapshot is `image`.
     Found { identity: Identity, checkpoint: Checkpoint, image: Image, state: PersistentState },
-    /// It joins one, with an empty log.
+    /// This member joins a cluster, with an empty log.
     Join { identity: Identity, state: PersistentState },
     /// The entries replace any from their first index on. They and the state are atomic together.
     Append { entries: Vec<Entry>, state: PersistentState },

@@ -1,6 +1,19 @@
-//! Reads a member's snapshot and log back, and changes nothing until `settle`.
+//! Reads a member's snapshot and log back, and changes nothing until `make_durable`.
 //!
-//! docs/storage.md lists each kind of damage and the response, and the tests follow that table.
+//! The manifest says which files must be there, and how long each sealed segment is. Only a segment
+//! that a crash left without a seal may end in a torn write. The tests follow this table.
+//!
+//! | Damage | Response |
+//! |---|---|
+//! | After a crash, the last record is cut short or has unwritten sectors | starts |
+//! | A segment that the newest snapshot covers is damaged or missing, and is not the last | starts |
+//! | The newest snapshot is damaged or missing, and the log leads there from an older one | starts |
+//! | A record fails its checksum, even the last | refuses |
+//! | A record has unwritten sectors, and another follows | refuses |
+//! | A segment is cut, after a clean stop or once the next has begun | refuses |
+//! | A needed segment is missing, or is another member's | refuses |
+//! | The manifest is damaged, missing, or older than the last segment | refuses |
+//! | No valid snapshot joins up with the log | refuses |
 
 use std::io;
 use std::ops::Range;
@@ -8,7 +21,7 @@ use std::ops::Range;
 use log::warn;
 use raft::eraftpb::Entry;
 
-use super::base_dirs::{damaged, is_missing, remove};
+use super::base_dirs::{damaged, is_missing};
 use super::manifest::{Manifest, Seal, Segment};
 use super::replay::Replay;
 use super::segment::{Salt, SegmentReader, SegmentWriter, decode_record};
@@ -17,12 +30,11 @@ use super::{Checkpoint, PersistentState, RecoveredStore};
 use crate::database::{Rules, ZkDatabase};
 use crate::error::{Error, FileContext, Result};
 use crate::protocol::Zxid;
-use crate::storage::files::read_ahead::is_for_want_of_a_thread;
-use crate::storage::snapshot::reader::load_snapshot;
-use crate::storage::zookeeper::FileKind;
-use crate::storage::zookeeper::directory::sync;
-use crate::storage::zookeeper::log_writer::seal;
-use crate::storage::zookeeper::recovery::epoch;
+use crate::storage::files;
+use crate::storage::files::read_ahead::is_spawn_failure;
+use crate::storage::snapshot::load_snapshot;
+use crate::storage::snapshot::writer::UNFINISHED_SNAPSHOT;
+use crate::storage::zookeeper::epoch;
 
 const MISSING: &str = "the file is missing";
 
@@ -30,13 +42,13 @@ pub struct Recovery<'a> {
     store: &'a Store,
     manifest: Manifest,
     pub recovered: RecoveredStore,
-    /// Those newer than the one that was loaded, newest first, and what is wrong with them.
+    /// The snapshots newer than the one that was loaded, newest first, and what is wrong with them.
     bad_snapshots: Vec<(Checkpoint, String)>,
-    /// The segment that a crash left open.
-    open_end: Option<OpenEnd>,
+    /// The last segment, if a crash left it without a seal.
+    unsealed: Option<UnsealedSegment>,
 }
 
-struct OpenEnd {
+struct UnsealedSegment {
     number: u64,
     last_record: Range<u64>,
     highest_index: u64,
@@ -57,32 +69,30 @@ impl<'a> Recovery<'a> {
         let mut recovered = RecoveredStore::new(Some(identity), ZkDatabase::new(rules), secret);
         recovered.state = manifest.state.clone();
         let mut recovery =
-            Self { store, manifest, recovered, bad_snapshots: Vec::new(), open_end: None };
+            Self { store, manifest, recovered, bad_snapshots: Vec::new(), unsealed: None };
         recovery.load_newest_snapshot(rules, near.unwrap_or(Zxid(i64::MAX)))?;
         // A bad snapshot is checked against the entry at its index, which must then stay.
-        let mut replay = Replay::keeping(if recovery.bad_snapshots.is_empty() {
-            kept_bytes
-        } else {
-            usize::MAX
-        });
-        let first = recovery.manifest.needless_segments(recovery.recovered.checkpoint_index());
+        let kept_bytes = if recovery.bad_snapshots.is_empty() { kept_bytes } else { usize::MAX };
+        let mut replay = Replay::keeping(kept_bytes);
+        let first = recovery.manifest.obsolete_segments(recovery.recovered.checkpoint_index());
         for segment in recovery.manifest.segments.clone().into_iter().skip(first) {
             recovery.read_segment(segment, &mut replay)?;
         }
         recovery.check_log_covers_bad_snapshots()?;
-        recovery.check_no_segment_lies_ahead()?;
-        recovery.bound_state();
+        recovery.check_manifest_is_current()?;
+        recovery.reconcile_state();
         Ok(recovery)
     }
 
     fn load_newest_snapshot(&mut self, rules: Rules, near: Zxid) -> Result {
-        let Manifest { checkpoints, floor, .. } = &self.manifest;
-        let usable = checkpoints.iter().filter(|checkpoint| Some(checkpoint.index) >= *floor);
+        let Manifest { checkpoints, log_start, .. } = &self.manifest;
+        let usable = checkpoints.iter().filter(|checkpoint| Some(checkpoint.index) >= *log_start);
         let near = usable.clone().next().map_or(near, |oldest| near.max(oldest.zxid));
         for checkpoint in usable.rev().filter(|checkpoint| checkpoint.zxid <= near) {
+            let name = Series::Snapshot.name(checkpoint.index);
             let loaded = match self.store.open_file(Series::Snapshot, checkpoint.index) {
                 Err(error) if is_missing(&error) => Err(io::Error::other(MISSING)),
-                source => load_snapshot(&checkpoint.file(), source?, rules),
+                source => load_snapshot(&name, checkpoint.zxid, source?, rules),
             };
             match loaded {
                 Ok(snapshot) => {
@@ -94,13 +104,13 @@ impl<'a> Recovery<'a> {
                     self.recovered.checkpoint = Some(checkpoint.clone());
                     return Ok(());
                 }
-                Err(error) if is_for_want_of_a_thread(&error) => return Err(Error::System(error)),
+                Err(error) if is_spawn_failure(&error) => return Err(Error::System(error)),
                 Err(problem) => self.bad_snapshots.push((checkpoint.clone(), problem.to_string())),
             }
         }
-        let Some(floor) = *floor else { return Ok(()) };
+        let Some(log_start) = *log_start else { return Ok(()) };
         let (index, why) =
-            self.bad_snapshots.first().map_or((floor, MISSING), |(bad, why)| (bad.index, why));
+            self.bad_snapshots.first().map_or((log_start, MISSING), |(bad, why)| (bad.index, why));
         let problem = format!("{why}, and the log reaches back to no valid snapshot");
         Err(damaged(self.store.path_of(Series::Snapshot, index), 0, &problem))
     }
@@ -122,33 +132,36 @@ impl<'a> Recovery<'a> {
         while let Some(body) = reader.next_record().during("read", path)? {
             let fail = |problem: &str| damaged(path(), last_record.end, problem);
             let (entries, state) =
-                decode_record(body).map_err(|_| fail("a record makes no sense"))?;
+                decode_record(body).map_err(|_| fail("a record cannot be decoded"))?;
             for entry in entries {
                 highest_index = highest_index.max(entry.index);
                 replay.add(&mut self.recovered, entry).map_err(|problem| fail(&problem))?;
             }
             replay
-                .shed(&mut self.recovered, state.hard.commit)
+                .apply_excess(&mut self.recovered, state.hard.commit)
                 .map_err(|problem| fail(&problem))?;
-            (last_record, last_state) = (last_record.end..reader.offset(), Some(state));
+            last_record = last_record.end..reader.offset();
+            last_state = Some(state);
         }
         let fail = |problem: &str| damaged(path(), last_record.end, problem);
         match seal {
             Some(seal) if seal.bytes == last_record.end => {}
             Some(Seal { bytes, .. }) => {
                 return Err(fail(&format!(
-                    "the whole records end here, and not at offset {bytes}"
+                    "the valid records end here, and not at offset {bytes}"
                 )));
             }
             None => {
                 let torn_tail = reader.into_torn_tail().during("read", path)?.map_err(fail)?;
-                self.open_end = Some(OpenEnd { number, last_record, highest_index, torn_tail });
+                self.unsealed =
+                    Some(UnsealedSegment { number, last_record, highest_index, torn_tail });
                 self.recovered.state = last_state.unwrap_or_else(|| self.manifest.state.clone());
             }
         }
         Ok(())
     }
 
+    /// A snapshot may be skipped only if the log holds the entry at which it was taken.
     fn check_log_covers_bad_snapshots(&self) -> Result {
         for (bad, why) in &self.bad_snapshots {
             let path = self.store.path_of(Series::Snapshot, bad.index);
@@ -161,8 +174,9 @@ impl<'a> Recovery<'a> {
         Ok(())
     }
 
-    /// A segment is listed before its first record is written.
-    fn check_no_segment_lies_ahead(&self) -> Result {
+    /// Fails if the manifest is older than the log. A crash can leave the next segment unlisted,
+    /// but not with a record in it, since a segment is listed before it is used.
+    fn check_manifest_is_current(&self) -> Result {
         let next = self.manifest.next_segment();
         for number in self.store.numbers(Series::Segment)?.into_iter().filter(|&n| n >= next) {
             let path = || self.store.path_of(Series::Segment, number);
@@ -180,29 +194,31 @@ impl<'a> Recovery<'a> {
         Ok(())
     }
 
-    /// Raft does not wait for a commit index to be stored, so a snapshot can be ahead of it.
-    fn bound_state(&mut self) {
+    /// Brings the stored state into line with the log, as Raft requires. It does not wait for a
+    /// commit index to be stored, so a snapshot can be ahead of that index.
+    fn reconcile_state(&mut self) {
         let last_index = self.recovered.last_index();
         let RecoveredStore { replayed, entries, state: PersistentState { hard, .. }, .. } =
             &mut self.recovered;
         hard.commit = hard.commit.clamp(replayed.index, last_index);
         let term = entries.iter().map(|entry| entry.term).fold(replayed.term, u64::max);
         if term > hard.term {
-            (hard.term, hard.vote) = (term, 0);
+            hard.term = term;
+            hard.vote = 0;
         }
     }
 
     /// Makes what was recovered durable, since so far it may be in the page cache alone, and starts
     /// a new segment.
-    pub fn settle(&self) -> Result<SegmentWriter> {
+    pub fn make_durable(&self) -> Result<SegmentWriter> {
         let store = self.store;
-        // The manifest that was read decides which files may be replaced.
-        sync(&*store.snapshots)?;
-        for name in [RECEIVING, FileKind::Snapshot.unfinished_name()] {
-            remove(&*store.snapshots, name)?;
+        // The manifest that was read decides which files may be replaced, so it must be durable.
+        files::sync(&*store.snapshots)?;
+        for name in [RECEIVING, UNFINISHED_SNAPSHOT] {
+            files::remove(&*store.snapshots, name)?;
         }
-        store.remove_where(Series::Received, |_| true)?;
-        let seal = self.open_end.as_ref().map(|end| self.seal(end)).transpose()?;
+        store.discard_received(..)?;
+        let seal = self.unsealed.as_ref().map(|end| self.seal(end)).transpose()?;
         let next = store.create_segment()?;
         let state = &self.recovered.state;
         store.switch_to(&next, |manifest| {
@@ -213,21 +229,11 @@ impl<'a> Recovery<'a> {
         Ok(next)
     }
 
-    fn seal(&self, end: &OpenEnd) -> Result<Seal> {
+    fn seal(&self, end: &UnsealedSegment) -> Result<Seal> {
         let (logs, name) = (&*self.store.logs, Series::Segment.name(end.number));
-        if !end.torn_tail.is_empty() {
-            let copy = format!("torn-{name}");
-            let kept = logs.replace(&copy, [&end.torn_tail].into_iter());
-            kept.during("write", || logs.path().join(&copy))?;
-            warn!(
-                "{} ends in a write that a crash cut short: dropping {} bytes at offset {}, with a \
-                 copy in {copy}",
-                logs.path().join(&name).display(),
-                end.torn_tail.len(),
-                end.last_record.end,
-            );
-        }
-        seal(logs, &name, end.last_record.clone())?;
-        Ok(Seal { bytes: end.last_record.end, highest_index: end.highest_index })
+        let (path, bytes) = (logs.path().join(&name), end.last_record.end);
+        files::save_torn_tail(&path, bytes, &end.torn_tail, logs, &format!("torn-{name}"))?;
+        files::seal(logs, &name, end.last_record.clone())?;
+        Ok(Seal { bytes, highest_index: end.highest_index })
     }
 }

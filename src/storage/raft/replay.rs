@@ -12,12 +12,12 @@ use crate::protocol::OpCode;
 /// What recovery has applied on top of the snapshot.
 #[derive(Clone, Default)]
 pub struct Replayed {
-    /// Of the last such entry, or else the snapshot's.
+    /// The index and term of the last entry applied, or else the snapshot's.
     pub index: u64,
     pub term: u64,
     pub txns: u64,
     pub bytes: usize,
-    /// The entries among them that may change who the members are, which storage cannot follow.
+    /// The applied entries that may change the membership, which the caller must follow itself.
     pub member_changes: Vec<Entry>,
 }
 
@@ -56,7 +56,11 @@ impl Replay {
     }
 
     /// Applies the oldest entries up to `commit`, for as long as there are too many to keep.
-    pub fn shed(&mut self, recovered: &mut RecoveredStore, commit: u64) -> Result<(), String> {
+    pub fn apply_excess(
+        &mut self,
+        recovered: &mut RecoveredStore,
+        commit: u64,
+    ) -> Result<(), String> {
         while self.kept_bytes > self.max_kept_bytes
             && let Some(entry) = recovered.entries.pop_front_if(|entry| entry.index <= commit)
         {
@@ -67,8 +71,10 @@ impl Replay {
     }
 
     fn apply(&mut self, recovered: &mut RecoveredStore, entry: Entry) -> Result<(), String> {
-        let (RecoveredStore { database, replayed, .. }, index) = (recovered, entry.index);
-        (replayed.index, replayed.term) = (index, entry.term);
+        let RecoveredStore { database, replayed, .. } = recovered;
+        let index = entry.index;
+        replayed.index = index;
+        replayed.term = entry.term;
         replayed.bytes += entry_bytes(&entry);
         if entry.entry_type != EntryType::EntryNormal {
             replayed.member_changes.push(entry);
@@ -84,7 +90,9 @@ impl Replay {
             replayed.txns += 1;
             has_reconfig |= txn.header.opcode == OpCode::Reconfig;
         }
-        replayed.member_changes.extend(has_reconfig.then_some(entry));
+        if has_reconfig {
+            replayed.member_changes.push(entry);
+        }
         Ok(())
     }
 }

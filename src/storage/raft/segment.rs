@@ -1,7 +1,8 @@
 //! One file of the Raft log.
 //!
-//! After a header come records. Each is one write and one sync, so only the last can be torn, and
-//! the head of a later one proves that a broken record had been synced.
+//! After the file's header, each record is a head, a body and an end mark. A record is one write
+//! and one sync, and the next is not begun before that sync has returned. So only the last record
+//! can be torn, and anything written after a broken record proves that it is damaged.
 
 use std::io::{self, Read};
 
@@ -12,22 +13,18 @@ use raft::eraftpb::{Entry, EntryType};
 
 use super::PersistentState;
 use super::manifest::{Manifest, Seal, checksum};
+use crate::error::{Error, Result};
 use crate::protocol::{Malformed, Put, Reader};
-use crate::storage::files::FileHeader;
-use crate::storage::files::folder::DiskFile;
-use crate::storage::files::window::Window;
-use crate::storage::zookeeper::log_reader::{END_OF_RECORD, Tail};
-use crate::storage::zookeeper::torn_tail::{BAD_CHECKSUM, BAD_FRAMING, SECTOR_BYTES};
+use crate::storage::files::{
+    Appender, BAD_CHECKSUM, BAD_FRAMING, BrokenRecord, END_OF_RECORD, FileHeader, Folder,
+    RECORDS_FOLLOW, ReadBuffer, Tail,
+};
 
 const MAGIC: i32 = i32::from_be_bytes(*b"PDRL");
 const VERSION: i32 = 1;
 
-/// The salt mixed with the offset, the body's length, its checksum, and a checksum of those three.
+/// A head is the salt XOR its offset, the body's length and checksum, and a checksum of those.
 const HEAD_BYTES: usize = 20;
-
-/// The file grows in sparse steps of its own size, which spares most syncs a change of length.
-const MIN_GROWTH_BYTES: u64 = 64 << 10;
-const MAX_GROWTH_BYTES: u64 = 16 << 20;
 
 /// Ties a segment to its cluster, member and number. Clients cannot know it, so no node's data can
 /// pass for the head of a record.
@@ -59,41 +56,6 @@ impl Salt {
     }
 }
 
-/// A record that is being gathered.
-#[derive(Default)]
-pub struct Record(Vec<u8>);
-
-impl Record {
-    pub fn byte_length(&self) -> usize {
-        self.0.len()
-    }
-
-    pub fn add(&mut self, entries: &[Entry], state: &PersistentState) {
-        // Leaves room for the head.
-        self.0.resize(self.0.len().max(HEAD_BYTES), 0);
-        self.0.put(state).put_all(entries.iter().map(|entry| {
-            let place = (entry.index, entry.term);
-            (place, entry.entry_type.value(), &entry.data[..], &entry.context[..])
-        }));
-    }
-
-    fn finish(&mut self, tag: i64) -> io::Result<&[u8]> {
-        let (head, body) = self.0.split_at_mut(HEAD_BYTES);
-        BigEndian::write_i64(head, tag);
-        BigEndian::write_i32(&mut head[8..], body.len().try_into().map_err(io::Error::other)?);
-        BigEndian::write_i32(&mut head[12..], checksum(body));
-        let of_head = checksum(&head[..16]);
-        BigEndian::write_i32(&mut head[16..], of_head);
-        self.0.push(END_OF_RECORD);
-        Ok(&self.0)
-    }
-
-    fn clear(&mut self) {
-        self.0.clear();
-        self.0.shrink_to(4 << 20);
-    }
-}
-
 /// The entries in the body of a record, in the order of their writing, and its last state.
 pub fn decode_record(body: &[u8]) -> Result<(Vec<Entry>, PersistentState), Malformed> {
     let (mut reader, mut entries) = (Reader::new(body), Vec::new());
@@ -112,111 +74,119 @@ pub fn decode_record(body: &[u8]) -> Result<(Vec<Entry>, PersistentState), Malfo
     }
 }
 
+/// Gathers entries into a record, and appends that to a segment.
 pub struct SegmentWriter {
     pub number: u64,
-    /// What the manifest is to say of it, as things stand.
-    pub seal: Seal,
-    handle: Box<dyn DiskFile>,
+    appender: Appender,
     salt: Salt,
-    allocated_bytes: u64,
+    highest_index: u64,
+    /// The record that is being gathered. Its head is filled in last.
+    record: Vec<u8>,
 }
 
 impl SegmentWriter {
-    pub fn start(mut handle: Box<dyn DiskFile>, number: u64, salt: Salt) -> io::Result<Self> {
-        handle.write_at(0, Vec::new().put(salt.file_header()))?;
-        handle.sync()?;
-        let seal = Seal { bytes: FileHeader::BYTES as u64, highest_index: 0 };
-        Ok(Self { number, seal, handle, salt, allocated_bytes: 0 })
+    pub fn create(folder: &dyn Folder, name: &str, number: u64, salt: Salt) -> Result<Self> {
+        let appender = Appender::create(folder, name, name, salt.file_header())?;
+        Ok(Self { number, appender, salt, highest_index: 0, record: Vec::new() })
+    }
+
+    pub fn gathered_bytes(&self) -> usize {
+        self.record.len()
     }
 
     pub fn is_empty(&self) -> bool {
-        self.seal.bytes == FileHeader::BYTES as u64
+        self.record.is_empty() && self.appender.written_bytes() == FileHeader::BYTES as u64
     }
 
-    /// Leaves `record` empty.
-    pub fn append(&mut self, record: &mut Record) -> io::Result<()> {
-        let bytes = record.finish(self.salt.tag(self.seal.bytes))?;
-        let end = self.seal.bytes + bytes.len() as u64;
-        let grown = end + end.clamp(MIN_GROWTH_BYTES, MAX_GROWTH_BYTES);
-        // Near a limit on file size this fails while writes still fit.
-        if end > self.allocated_bytes && self.handle.set_length(grown).is_ok() {
-            self.allocated_bytes = grown;
+    pub fn gather(&mut self, entries: &[Entry], state: &PersistentState) {
+        if self.record.is_empty() {
+            self.record.resize(HEAD_BYTES, 0);
         }
-        self.handle.append_at(self.seal.bytes, bytes)?;
-        self.seal.bytes = end;
-        record.clear();
+        self.record.put(state).put_all(entries.iter().map(|entry| {
+            let place = (entry.index, entry.term);
+            (place, entry.entry_type.value(), &entry.data[..], &entry.context[..])
+        }));
+        self.highest_index = entries.iter().map(|it| it.index).fold(self.highest_index, u64::max);
+    }
+
+    /// Appends what was gathered, as one record.
+    pub fn flush(&mut self, sync: bool) -> Result {
+        let Some((head, body)) = self.record.split_at_mut_checked(HEAD_BYTES) else {
+            return Ok(());
+        };
+        let length = body.len().try_into().map_err(|it| Error::System(io::Error::other(it)))?;
+        BigEndian::write_i64(head, self.salt.tag(self.appender.written_bytes()));
+        BigEndian::write_i32(&mut head[8..], length);
+        BigEndian::write_i32(&mut head[12..], checksum(body));
+        let of_head = checksum(&head[..16]);
+        BigEndian::write_i32(&mut head[16..], of_head);
+        self.record.push(END_OF_RECORD);
+        self.appender.append(&self.record, sync)?;
+        self.record.clear();
+        self.record.shrink_to(4 << 20);
         Ok(())
     }
 
-    pub fn sync(&mut self) -> io::Result<()> {
-        self.handle.sync()
-    }
-
-    pub fn finish(&mut self) -> io::Result<()> {
-        self.handle.sync()?;
-        self.handle.set_length(self.seal.bytes)
+    /// Makes the segment durable, and returns what the manifest is to say of it.
+    pub fn finish(&mut self) -> Result<Seal> {
+        self.flush(false)?;
+        self.appender.finish()?;
+        Ok(Seal { bytes: self.appender.written_bytes(), highest_index: self.highest_index })
     }
 }
 
 pub struct SegmentReader<R> {
-    window: Window<R>,
+    buffer: ReadBuffer<R>,
     salt: Salt,
 }
 
 impl<R: Read> SegmentReader<R> {
     /// `None` if the header is not the one expected.
     pub fn new(source: R, salt: Salt) -> io::Result<Option<Self>> {
-        let mut window = Window::new(source);
-        if !window.fill(FileHeader::BYTES)?.starts_with(Vec::new().put(salt.file_header())) {
+        let mut buffer = ReadBuffer::new(source);
+        if !buffer.fill(FileHeader::BYTES)?.starts_with(Vec::new().put(salt.file_header())) {
             return Ok(None);
         }
-        window.consume(FileHeader::BYTES);
-        Ok(Some(Self { window, salt }))
+        buffer.consume(FileHeader::BYTES);
+        Ok(Some(Self { buffer, salt }))
     }
 
     /// Where the next record begins.
     pub fn offset(&self) -> u64 {
-        self.window.offset()
+        self.buffer.offset()
     }
 
-    /// The next body, or `None` at the first record that is not whole.
+    /// The next record's body, or `None` at the first record that is not valid.
     pub fn next_record(&mut self) -> io::Result<Option<&[u8]>> {
-        let head = self.salt.parse_head(self.offset(), self.window.fill(HEAD_BYTES)?);
-        let Some((extent, of_body)) = head else { return Ok(None) };
-        let rest = self.window.fill(extent)?.get(HEAD_BYTES..extent);
+        let head = self.salt.parse_head(self.offset(), self.buffer.fill(HEAD_BYTES)?);
+        let Some((length, of_body)) = head else { return Ok(None) };
+        let rest = self.buffer.fill(length)?.get(HEAD_BYTES..length);
         if rest.and_then(|rest| rest.strip_suffix(&[END_OF_RECORD])).map(checksum) != Some(of_body)
         {
             return Ok(None);
         }
-        Ok(Some(&self.window.consume(extent)[HEAD_BYTES..extent - 1]))
+        Ok(Some(&self.buffer.consume(length)[HEAD_BYTES..length - 1]))
     }
 
-    /// What follows the whole records, if a crash explains it, or else what is wrong with it.
+    /// What follows the valid records, if a crash explains it, or else what is wrong with it.
     pub fn into_torn_tail(self) -> io::Result<Result<Vec<u8>, &'static str>> {
-        let tail = Tail::read(self.window, usize::MAX)?;
+        let tail = Tail::read(self.buffer, usize::MAX)?;
         Ok(check_torn(&tail, self.salt).map(|()| tail.bytes))
     }
 }
 
-/// A killed process leaves a prefix of its last record. A power failure leaves any of that record's
-/// sectors, and the others read as zeros.
-fn check_torn(Tail { offset, bytes, .. }: &Tail, salt: Salt) -> Result<(), &'static str> {
-    let head_at = |start: usize| salt.parse_head(offset + start as u64, &bytes[start..]);
-    if (1..bytes.len()).any(|start| head_at(start).is_some()) {
-        return Err("a record is broken, and later ones follow");
+fn check_torn(tail: &Tail, salt: Salt) -> Result<(), &'static str> {
+    let head_at = |start: usize| salt.parse_head(tail.offset + start as u64, &tail.bytes[start..]);
+    if (1..tail.bytes.len()).any(|start| head_at(start).is_some()) {
+        return Err(RECORDS_FOLLOW);
     }
-    let has_hole_before = |end: usize| {
-        let to_boundary = SECTOR_BYTES - (offset % SECTOR_BYTES as u64) as usize;
-        let starts = [0].into_iter().chain((to_boundary..end).step_by(SECTOR_BYTES));
-        starts
-            .zip((to_boundary..).step_by(SECTOR_BYTES))
-            .any(|(start, end)| bytes[start..end.min(bytes.len())].iter().all(|&byte| byte == 0))
+    let (length, problem) = match head_at(0) {
+        Some((length, _)) => (length, BAD_CHECKSUM),
+        None => (HEAD_BYTES, BAD_FRAMING),
     };
-    match head_at(0) {
-        Some((extent, _)) if bytes.len() < extent => Ok(()),
-        Some((extent, _)) if bytes.len() == extent && has_hole_before(extent) => Ok(()),
-        Some(_) => Err(BAD_CHECKSUM),
-        None if bytes.len() < HEAD_BYTES || has_hole_before(HEAD_BYTES) => Ok(()),
-        None => Err(BAD_FRAMING),
-    }
+    let is_followed = head_at(0).is_some() && tail.bytes.len() > length;
+    let synced_bytes = if is_followed { length } else { 0 };
+    let record =
+        BrokenRecord { length, synced_bytes, always_zero_bytes: 0, has_unwritten_head: false };
+    if tail.is_torn(&record) { Ok(()) } else { Err(problem) }
 }

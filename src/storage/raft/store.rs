@@ -1,35 +1,35 @@
-//! The files that a manifest lists: their names, and how they come and go.
+//! The manifest and the files that it lists: their names, and how they come and go.
+//!
+//! A file is durable before the manifest lists it, and is removed only after the manifest has
+//! dropped it. The threads that write the log and the snapshots share one [`Store`].
 
+use std::ops::RangeBounds;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 
-use log::debug;
-
 use super::Checkpoint;
-use super::base_dirs::{BaseDirs, list, open_folder, remove, rename};
+use super::base_dirs::{BaseDirs, open_folder};
 use super::manifest::{Manifest, Segment};
 use super::segment::{Salt, SegmentWriter};
 use crate::database::Image;
 use crate::error::{FileContext, Result};
 use crate::mutex::lock;
 use crate::storage::Retention;
-use crate::storage::files::folder::{DiskFile, Folder};
 use crate::storage::files::layout::RAFT_FOLDER;
-use crate::storage::snapshot::writer::write_unfinished;
-use crate::storage::zookeeper::directory::sync;
-use crate::storage::zookeeper::purge::counts_as_kept;
-use crate::storage::zookeeper::{DataFile, FileKind};
+use crate::storage::files::{DiskFile, Folder, list, remove, rename, sync};
+use crate::storage::purge::remove_files;
+use crate::storage::snapshot::writer::{UNFINISHED_SNAPSHOT, write_unfinished};
 
-/// A snapshot on its way from the leader.
+/// The name of a snapshot while it arrives from the leader.
 pub const RECEIVING: &str = "receiving.tmp";
 
-/// The files that carry a number.
+/// The kinds of file that have a number in their name.
 #[derive(Clone, Copy)]
 pub enum Series {
-    /// Counted from 1.
+    /// A segment of the log, numbered from 1.
     Segment,
-    /// By index.
+    /// A snapshot, by index.
     Snapshot,
     /// A snapshot that has arrived and is not yet installed, by index.
     Received,
@@ -49,19 +49,12 @@ impl Series {
     }
 }
 
-impl Checkpoint {
-    pub(super) fn file(&self) -> DataFile {
-        let name = Series::Snapshot.name(self.index);
-        DataFile { kind: FileKind::Snapshot, zxid: self.zxid, name }
-    }
-}
-
 pub struct Store {
-    /// Holds the manifest too.
+    /// The folder in `dataDir`, which also holds the manifest.
     pub snapshots: Arc<dyn Folder>,
     pub logs: Arc<dyn Folder>,
     manifest: Mutex<Manifest>,
-    /// Snapshots share a temporary name.
+    /// Held while a snapshot is written, since all of them use one temporary name.
     writing_snapshot: Mutex<()>,
 }
 
@@ -77,8 +70,8 @@ impl Store {
         lock(&self.manifest).clone()
     }
 
-    /// After a failure, the disk may hold either manifest.
-    pub fn amend(&self, change: impl FnOnce(&mut Manifest)) -> Result {
+    /// Returns once the change is durable. After a failure, the disk may hold either manifest.
+    pub fn update_manifest(&self, change: impl FnOnce(&mut Manifest)) -> Result {
         let mut current = lock(&self.manifest);
         let mut changed = current.clone();
         change(&mut changed);
@@ -103,46 +96,38 @@ impl Store {
         opened.during("open", || self.path_of(series, number))
     }
 
-    /// The files that are there, listed or not.
+    /// The numbers of the files that are there, whether or not the manifest lists them.
     pub fn numbers(&self, series: Series) -> Result<Vec<u64>> {
         let names = list(self.folder(series))?;
-        Ok(names
-            .iter()
-            .filter_map(|name| name.strip_prefix(series.prefix())?.parse().ok())
-            .collect())
+        let number = |name: &String| name.strip_prefix(series.prefix())?.parse().ok();
+        Ok(names.iter().filter_map(number).collect())
     }
 
-    pub fn remove_where(&self, series: Series, is_needless: impl Fn(u64) -> bool) -> Result {
-        for number in self.numbers(series)?.into_iter().filter(|&number| is_needless(number)) {
-            debug!("removing {}", series.name(number));
-            let (folder, name) = (self.folder(series), series.name(number));
-            match series {
-                // The log's own thread removes these too, and has no time to spare.
-                Series::Received => remove(folder, &name)?,
-                _ => {
-                    folder.remove_gently(&name).during("remove", || self.path_of(series, number))?
-                }
+    /// Removes snapshots that were received and never installed. It does so at once, not gradually,
+    /// since the log's thread calls it too.
+    pub fn discard_received(&self, indexes: impl RangeBounds<u64>) -> Result {
+        for index in self.numbers(Series::Received)? {
+            if indexes.contains(&index) {
+                remove(&*self.snapshots, &Series::Received.name(index))?;
             }
         }
         Ok(())
     }
 
-    /// Makes the next segment, which counts for nothing until `switch_to`.
+    /// Creates the next segment. Nothing may be written to it until `switch_to` has listed it.
     pub fn create_segment(&self) -> Result<SegmentWriter> {
         let manifest = self.manifest();
         let number = manifest.next_segment();
-        let created = self.logs.create_afresh(&Series::Segment.name(number));
-        let writer = created
-            .and_then(|handle| SegmentWriter::start(handle, number, Salt::new(&manifest, number)))
-            .during("create", || self.path_of(Series::Segment, number))?;
+        let (name, salt) = (Series::Segment.name(number), Salt::new(&manifest, number));
+        let writer = SegmentWriter::create(&*self.logs, &name, number, salt)?;
         sync(&*self.logs)?;
         Ok(writer)
     }
 
-    /// Lists `next`, together with a `change` that seals the segment before it.
+    /// Lists `next`, with a `change` that seals the segment before it. An empty one is removed.
     pub fn switch_to(&self, next: &SegmentWriter, change: impl FnOnce(&mut Manifest)) -> Result {
         let mut emptied = None;
-        self.amend(|manifest| {
+        self.update_manifest(|manifest| {
             change(manifest);
             emptied = manifest.segments.pop_if(|segment| segment.is_empty());
             manifest.segments.push(Segment { number: next.number, seal: None });
@@ -156,53 +141,38 @@ impl Store {
         image: &Image,
         cancelled: &AtomicBool,
     ) -> Result<u64> {
-        let _turn = lock(&self.writing_snapshot);
+        let _guard = lock(&self.writing_snapshot);
         let bytes = write_snapshot(&*self.snapshots, checkpoint, image, cancelled)?;
-        self.amend(|manifest| manifest.add_checkpoint(checkpoint))?;
+        self.update_manifest(|manifest| manifest.add_checkpoint(checkpoint))?;
         Ok(bytes)
     }
 
     /// What is left when `cancelled` is set goes with the next files to be purged.
     pub fn purge(&self, retention: Retention, cancelled: &AtomicBool) -> Result {
         let manifest = self.manifest();
-        let is_old = |it: &&Checkpoint| retention.is_old_enough(&*self.snapshots, &it.file());
-        let checkpoints: Vec<_> = manifest.checkpoints.iter().filter(is_old).collect();
-        // Verifying reads every counted snapshot, so first see whether anything could come of it.
-        let Some(best) = checkpoints.iter().nth_back(retention.snapshots.saturating_sub(1)) else {
-            return Ok(());
-        };
-        if best.index == manifest.checkpoints[0].index
-            && manifest.needless_segments(best.index) == 0
-        {
-            return Ok(());
-        }
-        let mut valid = checkpoints.iter().rev().filter(|checkpoint| {
-            counts_as_kept(&checkpoint.file(), self.open_file(Series::Snapshot, checkpoint.index))
-        });
-        let Some(oldest_kept) = valid.nth(retention.snapshots.saturating_sub(1)) else {
-            return Ok(());
-        };
-        let (floor, mut first_segment) = (oldest_kept.index, 0);
-        self.amend(|manifest| {
-            manifest.checkpoints.retain(|checkpoint| checkpoint.index >= floor);
-            manifest.segments.drain(..manifest.needless_segments(floor));
-            manifest.floor = manifest.floor.max(Some(floor));
+        let index_at = |at: usize| manifest.checkpoints[at].index;
+        let names = manifest.checkpoints.iter().map(|it| Series::Snapshot.name(it.index));
+        let frees_files = |at| at > 0 || manifest.obsolete_segments(index_at(at)) > 0;
+        let oldest_kept =
+            retention.oldest_kept(&*self.snapshots, &Vec::from_iter(names), frees_files);
+        let Some(log_start) = oldest_kept.map(index_at) else { return Ok(()) };
+        let mut first_segment = 0;
+        self.update_manifest(|manifest| {
+            manifest.checkpoints.retain(|checkpoint| checkpoint.index >= log_start);
+            manifest.segments.drain(..manifest.obsolete_segments(log_start));
+            manifest.log_start = manifest.log_start.max(Some(log_start));
             first_segment = manifest.segments.first().map_or(0, |segment| segment.number);
         })?;
-        let firsts = [
-            (Series::Segment, first_segment),
-            (Series::Snapshot, floor),
-            (Series::Received, floor),
-        ];
-        for (series, first) in firsts {
-            self.remove_where(series, |it| it < first && !cancelled.load(Ordering::Relaxed))?;
+        self.discard_received(..log_start)?;
+        for (series, first) in [(Series::Segment, first_segment), (Series::Snapshot, log_start)] {
+            let older = self.numbers(series)?.into_iter().filter(|&number| number < first);
+            remove_files(self.folder(series), older.map(|number| series.name(number)), cancelled)?;
         }
-        sync(&*self.logs)?;
-        sync(&*self.snapshots)
+        Ok(())
     }
 }
 
-/// Returns its size once it is durable.
+/// Returns the snapshot's size once it is durable. The caller has yet to list it.
 pub fn write_snapshot(
     folder: &dyn Folder,
     checkpoint: &Checkpoint,
@@ -210,8 +180,7 @@ pub fn write_snapshot(
     cancelled: &AtomicBool,
 ) -> Result<u64> {
     let name = Series::Snapshot.name(checkpoint.index);
-    let bytes =
-        write_unfinished(folder, image, cancelled).during("write", || folder.path().join(&name))?;
-    rename(folder, FileKind::Snapshot.unfinished_name(), &name)?;
+    let bytes = write_unfinished(folder, &name, image, cancelled)?;
+    rename(folder, UNFINISHED_SNAPSHOT, &name)?;
     Ok(bytes)
 }

@@ -1,15 +1,14 @@
-//! Snapshots that travel: made for a caller, or brought by one.
+//! Snapshots that are downloaded as backups, or uploaded to be restored.
 
 use std::io;
 use std::sync::atomic::AtomicBool;
 
-use super::reader::load_snapshot;
+use super::load_snapshot;
 use super::writer::encode;
 use crate::database::{Image, Rules, ZkDatabase};
 use crate::protocol::Zxid;
-use crate::storage::zookeeper::{DataFile, FileKind};
 
-/// Leaves more transactions than any server will see.
+/// The highest zxid that a backup may show. No server will use up the zxids above it.
 const MAX_ZXID: Zxid = Zxid(i64::MAX / 2);
 
 /// Gives `take` the bytes of a snapshot file, a piece at a time.
@@ -24,12 +23,12 @@ pub fn write_backup(
     })
 }
 
-/// The database in an uncompressed snapshot, at a zxid after all that show in it.
+/// Loads an uncompressed snapshot, and moves its zxid past every zxid that shows in it.
 pub fn read_backup(bytes: &[u8], rules: Rules) -> io::Result<ZkDatabase> {
-    let mut snapshot = load_snapshot(&DataFile::new(FileKind::Snapshot, Zxid(0)), bytes, rules)?;
-    if snapshot.reaches > MAX_ZXID {
-        return Err(io::Error::other(format!("its zxid, {}, is too high", snapshot.reaches)));
+    let mut snapshot = load_snapshot("backup", Zxid(0), bytes, rules)?;
+    if snapshot.highest_zxid > MAX_ZXID {
+        return Err(io::Error::other(format!("its zxid, {}, is too high", snapshot.highest_zxid)));
     }
-    snapshot.database.skip_past(snapshot.reaches);
+    snapshot.database.skip_past(snapshot.highest_zxid);
     Ok(snapshot.database)
 }

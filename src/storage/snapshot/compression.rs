@@ -2,13 +2,12 @@
 
 use std::io::{self, Read};
 
-use crate::storage::zookeeper::DataFile;
-
+/// Decompresses `source` as its file's `name` says, which for most names is not at all.
 pub fn decompress<'a>(
-    file: &DataFile,
+    name: &str,
     source: impl Read + Send + 'a,
 ) -> io::Result<Box<dyn Read + Send + 'a>> {
-    match file.name.rsplit('.').next() {
+    match name.rsplit('.').next() {
         #[cfg(feature = "compression")]
         Some("gz") => Ok(Box::new(flate2::read::GzDecoder::new(source))),
         #[cfg(feature = "compression")]

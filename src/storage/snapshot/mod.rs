@@ -1,14 +1,28 @@
 //! Snapshots of the database, in ZooKeeper's format. Both stores use it.
+//!
+//! A snapshot holds a header, the sessions, a numbered list of ACLs, the nodes with parents before
+//! their children, an end mark, and a *footer*: the checksum of all that came before, and another
+//! end mark. ZooKeeper may add blocks after that, each with a footer of its own.
+//!
+//! Paddock's snapshots are exact. ZooKeeper's are *fuzzy*: it writes them while the tree changes,
+//! so they may show parts of transactions after the zxid in their name. Replaying the log from that
+//! zxid makes them exact.
 
 #[cfg(feature = "admin")]
 mod backup;
 pub(super) mod compression;
-pub(super) mod reader;
+mod reader;
 mod schedule;
 pub(super) mod writer;
 
 #[cfg(feature = "admin")]
 pub use backup::{read_backup, write_backup};
 #[cfg(feature = "inspect")]
-pub use reader::{Snapshot, load_snapshot};
+pub use reader::Snapshot;
+pub use reader::{load_snapshot, verify_snapshot};
 pub use schedule::SnapshotSchedule;
+
+/// Ends the nodes, and each footer.
+pub const END_MARK: &str = "/";
+/// The id of the open ACL, which need not be in the list.
+const OPEN_ACL_ID: i64 = -1;

@@ -7,22 +7,23 @@ const MIN_LOG_BYTES: u64 = 128 << 20;
 const ZOOKEEPERS_MAX_TXNS: u64 = 100_000;
 const ZOOKEEPERS_MAX_LOG_BYTES: u64 = 4 << 30;
 
-/// A snapshot is due when the log since the last is as large as it. Snapshots then at most double
-/// what is written, and replay adds a fixed share to the time that a start takes.
+/// A snapshot is due when the log has grown by the size of the last snapshot. Snapshots then at
+/// most double what is written, and replay adds a fixed share to the time that a start takes.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct SnapshotSchedule {
     /// ZooKeeper's `snapCount`, which replaces the rule above when it is set.
     pub max_txns: Option<u64>,
     /// ZooKeeper's `snapSizeLimitInKb`.
     pub max_log_bytes: Option<u64>,
-    /// Whether snapshots come no sooner than ZooKeeper's, so that a number of them spans as much
-    /// history.
+    /// Whether snapshots come no sooner than ZooKeeper's, so that `autopurge.snapRetainCount` of
+    /// them span as much history as they do there.
     pub keeps_zookeepers_pace: bool,
     /// The size of the latest snapshot.
     pub snapshot_bytes: u64,
+    /// What has been logged since the latest snapshot began.
     txns: u64,
     log_bytes: u64,
-    is_wanted_soon: bool,
+    is_due_at_next_write: bool,
     is_due: bool,
 }
 
@@ -32,18 +33,19 @@ impl SnapshotSchedule {
     }
 
     /// Makes a snapshot due with the first write after recovery.
-    pub fn want_soon(&mut self) {
-        self.is_wanted_soon = true;
+    pub fn request_at_next_write(&mut self) {
+        self.is_due_at_next_write = true;
     }
 
-    /// For what recovery has replayed.
+    /// Counts a transaction that recovery has replayed, which is not a new write.
     pub fn count_replayed(&mut self, bytes: usize) {
         self.txns += 1;
         self.log_bytes += bytes as u64;
     }
 
+    /// Counts new writes.
     pub fn count(&mut self, txns: u64, bytes: usize) {
-        self.is_due |= std::mem::take(&mut self.is_wanted_soon);
+        self.is_due |= std::mem::take(&mut self.is_due_at_next_write);
         self.txns += txns;
         self.log_bytes += bytes as u64;
     }
@@ -69,15 +71,17 @@ impl SnapshotSchedule {
 mod tests {
     use super::*;
 
+    fn txns_until_due(schedule: &mut SnapshotSchedule, txn_bytes: usize) -> u64 {
+        let is_due = |_: &u64| {
+            schedule.count(1, txn_bytes);
+            schedule.take_due()
+        };
+        (1..).find(is_due).unwrap()
+    }
+
     /// How many transactions of 1 KiB pass before each of the first two snapshots.
     fn intervals(mut schedule: SnapshotSchedule) -> [u64; 2] {
-        [(); 2].map(|()| {
-            let mut is_due = |_: &u64| {
-                schedule.count(1, 1024);
-                schedule.take_due()
-            };
-            (1..).find(&mut is_due).unwrap()
-        })
+        [txns_until_due(&mut schedule, 1024), txns_until_due(&mut schedule, 1024)]
     }
 
     #[test]
@@ -91,11 +95,7 @@ mod tests {
         for (txn_bytes, expected) in [(1 << 10, 128 << 10), (10 << 10, 100_000), (1 << 20, 4096)] {
             let mut schedule =
                 SnapshotSchedule { keeps_zookeepers_pace: true, ..Default::default() };
-            let is_due = |_: &u64| {
-                schedule.count(1, txn_bytes);
-                schedule.take_due()
-            };
-            assert_eq!((1..).find(is_due), Some(expected));
+            assert_eq!(txns_until_due(&mut schedule, txn_bytes), expected);
         }
     }
 

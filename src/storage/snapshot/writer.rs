@@ -1,4 +1,4 @@
-//! Writes an image as a snapshot.
+//! Writes an image of the database as a snapshot.
 
 use std::collections::HashMap;
 use std::io;
@@ -6,55 +6,46 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use adler32::RollingAdler32;
 
-use super::reader::{END_MARK, OPEN_ACL_ID};
+use super::{END_MARK, OPEN_ACL_ID};
 use crate::database::{Image, SharedAcl};
 use crate::error::{FileContext, Result};
 use crate::protocol::{AclList, Encode, Put};
-use crate::storage::files::FileHeader;
-use crate::storage::files::folder::Folder;
-use crate::storage::zookeeper::{DataDirectory, DataFile, FileKind};
+use crate::storage::files::{FileHeader, Folder};
+
+/// A snapshot's name until it is complete and synced. Neither Paddock nor ZooKeeper loads it.
+pub const UNFINISHED_SNAPSHOT: &str = "paddock-snapshot.tmp";
 
 const WRITE_BYTES: usize = 256 << 10;
 
 /// Syncing along the way keeps the log's syncs from queueing behind a whole snapshot.
 pub const SYNC_EVERY_BYTES: u64 = 4 << 20;
 
-/// Returns the snapshot's size once it is durable. Gives up when `cancelled` is set.
-pub fn write_snapshot(
-    directory: &DataDirectory,
+/// Writes and syncs [`UNFINISHED_SNAPSHOT`], for the caller to rename to `final_name`, and returns
+/// its size. Gives up when `cancelled` is set.
+pub fn write_unfinished(
+    folder: &dyn Folder,
+    final_name: &str,
     image: &Image,
     cancelled: &AtomicBool,
 ) -> Result<u64> {
-    let file = DataFile::new(FileKind::Snapshot, image.zxid);
-    let written = write_unfinished(directory.folder(file.kind), image, cancelled);
-    let bytes = written.during("write", || directory.path_of(&file))?;
-    directory.remember(&file)?;
-    directory.publish(&file)?;
-    Ok(bytes)
-}
-
-/// Leaves a synced snapshot under its temporary name, or nothing.
-pub fn write_unfinished(
-    folder: &dyn Folder,
-    image: &Image,
-    cancelled: &AtomicBool,
-) -> io::Result<u64> {
-    let name = FileKind::Snapshot.unfinished_name();
-    let written = folder.create_afresh(name).and_then(|mut handle| {
+    let written = folder.create_afresh(UNFINISHED_SNAPSHOT).and_then(|mut file| {
         let (mut written_bytes, mut synced_bytes) = (0, 0);
         encode(image, cancelled, &mut |piece| {
-            handle.write_at(written_bytes, piece)?;
+            file.write_at(written_bytes, piece)?;
             written_bytes += piece.len() as u64;
             if written_bytes - synced_bytes >= SYNC_EVERY_BYTES {
-                handle.sync()?;
+                file.sync()?;
                 synced_bytes = written_bytes;
             }
             Ok(())
         })?;
-        handle.sync().map(|()| written_bytes)
+        file.sync().map(|()| written_bytes)
     });
-    // The log may need the space.
-    written.inspect_err(|_| _ = folder.remove(name))
+    if written.is_err() {
+        // The disk may be full, and the log needs the space more.
+        _ = folder.remove(UNFINISHED_SNAPSHOT);
+    }
+    written.during("write", || folder.path().join(final_name))
 }
 
 type Sink<'a> = &'a mut dyn FnMut(&[u8]) -> io::Result<()>;
@@ -62,10 +53,10 @@ type Sink<'a> = &'a mut dyn FnMut(&[u8]) -> io::Result<()>;
 /// Gives `sink` the snapshot a piece at a time, and returns its size.
 pub fn encode(image: &Image, cancelled: &AtomicBool, sink: Sink) -> io::Result<u64> {
     let (buffer, checksum) = (Vec::new(), RollingAdler32::new());
-    Output { sink, cancelled, buffer, checksum, written_bytes: 0 }.image(image)
+    Encoder { sink, cancelled, buffer, checksum, written_bytes: 0 }.encode(image)
 }
 
-struct Output<'a> {
+struct Encoder<'a> {
     sink: Sink<'a>,
     cancelled: &'a AtomicBool,
     buffer: Vec<u8>,
@@ -73,8 +64,8 @@ struct Output<'a> {
     written_bytes: u64,
 }
 
-impl Output<'_> {
-    fn image(mut self, image: &Image) -> io::Result<u64> {
+impl Encoder<'_> {
+    fn encode(mut self, image: &Image) -> io::Result<u64> {
         self.buffer.put(FileHeader::SNAPSHOT).put_all(&image.sessions);
 
         let is_open = |acl: &SharedAcl| acl.list() == AclList::OPEN;

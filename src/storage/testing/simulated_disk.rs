@@ -13,9 +13,8 @@ use std::time::Duration;
 use fastrand::Rng;
 
 use crate::error::{FileContext, Result};
-use crate::storage::files::VERSION_FOLDER;
-use crate::storage::files::folder::{DiskFile, Folder};
 use crate::storage::files::layout::{RAFT_FOLDER, refuse_member};
+use crate::storage::files::{DiskFile, Folder, VERSION_FOLDER};
 #[cfg(feature = "cluster")]
 use crate::storage::raft::{MemberDirectory, base_dirs::BaseDirs};
 use crate::storage::zookeeper::DataDirectory;
@@ -87,6 +86,7 @@ struct State {
     has_log_dir: bool,
     names: BTreeMap<Name, usize>,
     durable_names: BTreeMap<Name, usize>,
+    /// Changes to `names` that are not yet in `durable_names`.
     /// Each is atomic: a rename sets one name and clears another.
     unsynced_changes: Vec<Vec<(Name, Option<usize>)>>,
     steps: usize,
@@ -206,7 +206,7 @@ impl SimulatedDisk {
     #[cfg(feature = "cluster")]
     pub fn base_dirs(&self) -> BaseDirs {
         let (data, logs) = self.folders();
-        BaseDirs::new(data, logs)
+        BaseDirs { data, logs }
     }
 
     #[cfg(feature = "cluster")]
@@ -224,7 +224,7 @@ impl SimulatedDisk {
         self.state().steps
     }
 
-    /// Counts from 1, which is the next step.
+    /// Makes a later step fail. The next step is number 1.
     pub fn fail_at(&self, step: usize, fault: DiskFault) {
         let mut state = self.state();
         state.fault = Some((state.steps + step, fault));
@@ -234,8 +234,25 @@ impl SimulatedDisk {
         self.state().fault = None;
     }
 
+    /// Runs `action` with a fault at `step`, and then loses power.
+    pub fn interrupt<T>(
+        &self,
+        step: usize,
+        fault: DiskFault,
+        rng: &mut Rng,
+        action: impl FnOnce() -> T,
+    ) -> T {
+        self.fail_at(step, fault);
+        let outcome = action();
+        self.stop_failing();
+        self.lose_power(rng);
+        outcome
+    }
+
     pub fn pass_time(&self, time: Duration) {
-        self.state().inodes.values_mut().for_each(|inode| inode.age += time);
+        for inode in self.state().inodes.values_mut() {
+            inode.age += time;
+        }
     }
 
     pub fn lose_power(&self, rng: &mut Rng) {
@@ -277,6 +294,10 @@ impl SimulatedDisk {
         for names in [&mut state.names, &mut state.durable_names] {
             names.retain(|(_, name), _| !files.contains(&name.as_str()));
         }
+    }
+
+    pub fn remove_all_files(&self) {
+        self.remove(&Vec::from_iter(self.names().iter().map(String::as_str)));
     }
 
     pub fn edit(&self, name: &str, edit: impl FnOnce(&mut Vec<u8>)) {
@@ -372,10 +393,10 @@ impl Folder for SimulatedFolder {
     fn open_folder(&self, name: &str) -> io::Result<Arc<dyn Folder>> {
         let state = self.disk.state();
         let (inode, path) = (state.inode_of(&self.name(name))?, self.path.join(name));
-        match state.inodes[&inode].is_folder {
-            true => Ok(Arc::new(Self { disk: self.disk.clone(), inode, path })),
-            false => Err(ErrorKind::NotADirectory.into()),
+        if !state.inodes[&inode].is_folder {
+            return Err(ErrorKind::NotADirectory.into());
         }
+        Ok(Arc::new(Self { disk: self.disk.clone(), inode, path }))
     }
 
     #[cfg(feature = "cluster")]
@@ -389,10 +410,10 @@ impl Folder for SimulatedFolder {
 
     #[cfg(feature = "cluster")]
     fn remove_folder(&self, name: &str) -> io::Result<()> {
-        match self.open_folder(name)?.list()?.is_empty() {
-            true => self.remove(name),
-            false => Err(ErrorKind::DirectoryNotEmpty.into()),
+        if !self.open_folder(name)?.list()?.is_empty() {
+            return Err(ErrorKind::DirectoryNotEmpty.into());
         }
+        self.remove(name)
     }
 }
 

@@ -1,20 +1,22 @@
-//! The layout of a data directory.
+//! A single server's data directory: the names of its files, and where they lie.
 
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use super::own_files::{self, OwnFiles};
+use super::file_list::FileList;
+use super::text_file::FILE_LIST;
 use crate::error::{Error, FileContext, Result};
 use crate::protocol::Zxid;
-use crate::storage::files::VERSION_FOLDER;
-use crate::storage::files::folder::{DiskFile, Folder, RealFolder};
 use crate::storage::files::layout::refuse_member;
 #[cfg(feature = "inspect")]
-use crate::storage::files::progress::{ReadProgress, TrackedFile};
+use crate::storage::files::progress::{OnProgress, ProgressReader};
+use crate::storage::files::{self, Folder, ReadFile, RealFolder, VERSION_FOLDER};
+use crate::storage::snapshot::writer::UNFINISHED_SNAPSHOT;
 
-/// Beside each `version-2`, which holds only ZooKeeper's files.
+/// Lies beside each `version-2`, since that folder holds only ZooKeeper's files.
 const LOCK_FILE: &str = "paddock.version-2.lock";
+/// Where a member of a ZooKeeper ensemble notes the epochs that it has seen.
 pub const EPOCH_FILES: [&str; 2] = ["currentEpoch", "acceptedEpoch"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -31,11 +33,11 @@ impl FileKind {
         }
     }
 
-    /// A file is written under this name, which ZooKeeper ignores, until it is whole.
-    pub fn unfinished_name(self) -> &'static str {
+    /// A file is written under this name, which ZooKeeper ignores, until it is synced.
+    pub(super) fn unfinished_name(self) -> &'static str {
         match self {
             Self::Log => "paddock-log.tmp",
-            Self::Snapshot => "paddock-snapshot.tmp",
+            Self::Snapshot => UNFINISHED_SNAPSHOT,
         }
     }
 }
@@ -67,7 +69,7 @@ impl DataFile {
     }
 }
 
-/// Where among `logs` is the one that would hold `zxid`, or else the first.
+/// The position in `logs` of the log that would hold `zxid`, or 0 if they all begin later.
 pub fn log_holding(logs: &[DataFile], zxid: Zxid) -> usize {
     logs.partition_point(|log| log.zxid <= zxid).saturating_sub(1)
 }
@@ -78,16 +80,16 @@ pub struct DataDirectory {
     snapshots: Arc<dyn Folder>,
     /// The same as `snapshots` unless there is a separate `dataLogDir`.
     logs: Arc<dyn Folder>,
-    pub(super) own_files: Mutex<OwnFiles>,
+    pub(super) file_list: Mutex<FileList>,
     #[cfg(feature = "inspect")]
-    pub progress: Option<Arc<dyn ReadProgress>>,
+    pub on_progress: Option<OnProgress>,
 }
 
 impl DataDirectory {
     /// Opens the directories for this process alone, creating those that are missing.
     pub fn lock(data_dir: &Path, log_dir: Option<&Path>) -> Result<Self> {
-        let claim = |folder: &RealFolder, root: &RealFolder| folder.claim_through(root, LOCK_FILE);
-        Self::open_real(data_dir, log_dir, RealFolder::open_or_create, claim)
+        let lock = |folder: &RealFolder, root: &RealFolder| folder.lock_with_file(root, LOCK_FILE);
+        Self::open_real(data_dir, log_dir, RealFolder::open_or_create, lock)
     }
 
     /// Opens the directories as they are, beside any server that is using them.
@@ -100,7 +102,7 @@ impl DataDirectory {
         data_dir: &Path,
         log_dir: Option<&Path>,
         open: fn(&Path) -> io::Result<RealFolder>,
-        claim: fn(&RealFolder, &RealFolder) -> Result,
+        lock: fn(&RealFolder, &RealFolder) -> Result,
     ) -> Result<Self> {
         let open = |path: &Path| open(path).map(Arc::new).during("open", || path.to_owned());
         let root = open(data_dir)?;
@@ -109,11 +111,11 @@ impl DataDirectory {
         refuse_member(&*log_root)?;
         let snapshots = open(&data_dir.join(VERSION_FOLDER))?;
         let mut logs = open(&log_dir.unwrap_or(data_dir).join(VERSION_FOLDER))?;
-        claim(&snapshots, &root)?;
+        lock(&snapshots, &root)?;
         if logs.is_same_as(&snapshots).during("examine", || logs.path().to_owned())? {
             logs = snapshots.clone();
         } else {
-            claim(&logs, &log_root)?;
+            lock(&logs, &log_root)?;
         }
         Self::new(root, snapshots, logs)
     }
@@ -123,15 +125,18 @@ impl DataDirectory {
         snapshots: Arc<dyn Folder>,
         logs: Arc<dyn Folder>,
     ) -> Result<Self> {
-        let directory = Self {
+        Ok(Self {
+            file_list: Mutex::new(FileList::load(&*root)?),
             root,
             snapshots,
             logs,
-            own_files: Mutex::default(),
             #[cfg(feature = "inspect")]
-            progress: None,
-        };
-        Ok(Self { own_files: Mutex::new(OwnFiles::load(&directory)?), ..directory })
+            on_progress: None,
+        })
+    }
+
+    pub(super) fn root(&self) -> &dyn Folder {
+        &*self.root
     }
 
     pub fn path(&self) -> &Path {
@@ -143,7 +148,7 @@ impl DataDirectory {
     }
 
     /// The flags that point `paddock inspect` at this directory.
-    pub fn inspect_flags(&self) -> String {
+    pub(super) fn inspect_flags(&self) -> String {
         let mut flags = format!("--data-dir {}", self.path().display());
         if let Some(log_dir) = self.logs.path().parent().filter(|_| self.has_separate_logs()) {
             flags += &format!(" --data-log-dir {}", log_dir.display());
@@ -162,15 +167,17 @@ impl DataDirectory {
         !Arc::ptr_eq(&self.logs, &self.snapshots)
     }
 
-    /// Oldest first.
+    /// The files of one kind, oldest first.
     pub fn list(&self, kind: FileKind) -> Result<Vec<DataFile>> {
         list(self.folder(kind), kind)
     }
 
     /// Fails if a log lies among the snapshots or the reverse, where recovery would overlook it.
-    pub fn check_placement(&self) -> Result {
-        let wrong_places = [(FileKind::Log, &self.snapshots), (FileKind::Snapshot, &self.logs)];
-        for (kind, folder) in wrong_places.into_iter().filter(|_| self.has_separate_logs()) {
+    pub(super) fn check_placement(&self) -> Result {
+        if !self.has_separate_logs() {
+            return Ok(());
+        }
+        for (kind, folder) in [(FileKind::Log, &self.snapshots), (FileKind::Snapshot, &self.logs)] {
             if let Some(file) = list(&**folder, kind)?.first() {
                 return Err(Error::Damaged {
                     path: folder.path().join(&file.name),
@@ -188,31 +195,31 @@ impl DataDirectory {
         Ok(())
     }
 
-    pub fn open(&self, file: &DataFile) -> Result<Box<dyn DiskFile>> {
-        let opened = self.folder(file.kind).open(&file.name);
+    pub fn open(&self, file: &DataFile) -> Result<Box<dyn ReadFile>> {
+        let path = || self.path_of(file);
+        let opened = self.folder(file.kind).open(&file.name).during("open", path)?;
         #[cfg(feature = "inspect")]
-        let opened = match &self.progress {
-            Some(progress) => opened.and_then(|handle| TrackedFile::wrap(handle, file, progress)),
-            None => opened,
-        };
-        opened.during("open", || self.path_of(file))
+        if let Some(report) = self.on_progress.clone() {
+            let reader = ProgressReader::new(opened, &file.name, report);
+            return Ok(Box::new(reader.during("open", path)?));
+        }
+        Ok(opened)
     }
 
-    /// One of the two epoch files of a ZooKeeper member, if it is there. Nonsense reads as 0.
+    /// The number in one of the [`EPOCH_FILES`], if that file is there. Anything else reads as 0.
     #[cfg(any(feature = "cluster", feature = "inspect"))]
     pub fn read_epoch(&self, name: &str) -> Option<i64> {
-        let text = io::read_to_string(self.snapshots.open(name).ok()?.take(64));
+        let text = io::read_to_string(io::Read::take(self.snapshots.open(name).ok()?, 64));
         Some(text.unwrap_or_default().trim().parse().unwrap_or(0))
     }
 
-    pub fn has_epoch_files(&self) -> Result<bool> {
-        let names = self.snapshots.list().during("list", || self.snapshots.path().to_owned())?;
-        Ok(names.iter().any(|name| EPOCH_FILES.contains(&name.as_str())))
+    pub(super) fn has_epoch_files(&self) -> Result<bool> {
+        Ok(files::list(&*self.snapshots)?.iter().any(|name| EPOCH_FILES.contains(&name.as_str())))
     }
 
     /// Whether Paddock stopped cleanly at this snapshot's zxid, and ZooKeeper has not run since.
-    pub fn is_as_closed_at(&self, snapshot: &DataFile) -> bool {
-        let Ok(since_stop) = self.root.age(own_files::FORMAT.name) else { return false };
+    pub(super) fn is_unchanged_since_stop_at(&self, snapshot: &DataFile) -> bool {
+        let Ok(since_stop) = self.root.age(FILE_LIST.name) else { return false };
         let is_newer = |name: &str| self.snapshots.age(name).is_ok_and(|age| age < since_stop);
         self.closed_at() == Some(snapshot.zxid)
             && !is_newer(&snapshot.name)
@@ -231,104 +238,36 @@ impl DataDirectory {
         Ok(())
     }
 
-    pub fn sync_file(&self, file: &DataFile) -> Result {
-        self.open(file)?.sync().during("sync", || self.path_of(file))
+    pub(super) fn sync_file(&self, file: &DataFile) -> Result {
+        let opened = self.folder(file.kind).open(&file.name);
+        opened.and_then(|mut opened| opened.sync()).during("sync", || self.path_of(file))
     }
 
-    /// The last two may be the same.
-    pub fn folders(&self) -> [&dyn Folder; 3] {
-        [&*self.root, &*self.snapshots, &*self.logs]
+    /// `dataDir`, and each `version-2`.
+    pub(super) fn folders(&self) -> impl Iterator<Item = &dyn Folder> {
+        let logs = self.has_separate_logs().then_some(&*self.logs);
+        [&*self.root, &*self.snapshots].into_iter().chain(logs)
     }
 
     pub fn sync_folders(&self) -> Result {
-        self.folders().into_iter().try_for_each(sync)
+        self.folders().try_for_each(files::sync)
     }
 
-    /// Starts a file under a temporary name, for `publish` to finish.
-    pub fn create_unfinished(&self, kind: FileKind) -> io::Result<Box<dyn DiskFile>> {
-        self.folder(kind).create_afresh(kind.unfinished_name())
+    /// Durably gives `file` its name, once it has been synced under the temporary one.
+    pub(super) fn publish(&self, file: &DataFile) -> Result {
+        files::rename(self.folder(file.kind), file.kind.unfinished_name(), &file.name)
     }
 
-    /// Gives a synced file its real name, durably.
-    pub fn publish(&self, file: &DataFile) -> Result {
-        let folder = self.folder(file.kind);
-        let renamed = folder.rename(file.kind.unfinished_name(), &file.name);
-        renamed.during("create", || self.path_of(file))?;
-        sync(folder)
+    pub(super) fn remove_unfinished(&self) -> Result {
+        files::remove(&*self.logs, FileKind::Log.unfinished_name())?;
+        files::remove(&*self.snapshots, FileKind::Snapshot.unfinished_name())
     }
-
-    pub fn remove_unfinished(&self) -> Result {
-        [FileKind::Log, FileKind::Snapshot].into_iter().try_for_each(|kind| {
-            let (folder, name) = (self.folder(kind), kind.unfinished_name());
-            folder.remove_if_present(name).during("remove", || folder.path().join(name))
-        })
-    }
-
-    pub fn remove(&self, file: &DataFile) -> Result {
-        self.folder(file.kind).remove(&file.name).during("remove", || self.path_of(file))
-    }
-
-    /// Saves bytes that are about to be cut from `file`, and says where.
-    pub fn keep_copy(&self, file: &DataFile, bytes: &[u8]) -> Result<PathBuf> {
-        let name = format!("paddock.torn-{}", file.name);
-        self.replace(&name, bytes)?;
-        Ok(self.path().join(name))
-    }
-
-    /// The lines of one of Paddock's own files, after the first, which gives its format.
-    pub fn read_own(&self, format: &OwnFormat) -> Result<Option<Vec<String>>> {
-        let mut bytes = Vec::new();
-        match self.root.open(format.name).and_then(|mut file| file.read_to_end(&mut bytes)) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-            outcome => outcome.during("read", || self.path().join(format.name))?,
-        };
-        let text = String::from_utf8_lossy(&bytes);
-        let mut lines = text.lines().map(str::trim).filter(|line| !line.is_empty());
-        if lines.next() != Some(format.first_line) {
-            let problem = format!("it does not begin with `{}`", format.first_line);
-            return Err(self.own_file_damaged(format, problem));
-        }
-        Ok(Some(lines.map(String::from).collect()))
-    }
-
-    pub fn write_own<'a>(
-        &self,
-        format: &OwnFormat,
-        lines: impl Iterator<Item = &'a str>,
-    ) -> Result {
-        let text = lines.fold(format!("{}\n", format.first_line), |text, line| text + line + "\n");
-        self.replace(format.name, text.as_bytes())
-    }
-
-    pub fn own_file_damaged(&self, format: &OwnFormat, problem: String) -> Error {
-        let remedy = format!(
-            "If a newer Paddock wrote it, run that one. Otherwise delete it; {}.",
-            format.cost_of_loss
-        );
-        Error::Damaged { path: self.path().join(format.name), offset: 0, problem, remedy }
-    }
-
-    fn replace(&self, name: &str, bytes: &[u8]) -> Result {
-        self.root.replace(name, [bytes].into_iter()).during("write", || self.path().join(name))
-    }
-}
-
-/// A small text file of Paddock's own, beside `version-2`.
-pub struct OwnFormat {
-    pub name: &'static str,
-    /// Carries the version.
-    pub first_line: &'static str,
-    pub cost_of_loss: &'static str,
 }
 
 fn list(folder: &dyn Folder, kind: FileKind) -> Result<Vec<DataFile>> {
-    let names = folder.list().during("list", || folder.path().to_owned())?;
-    let mut files: Vec<_> =
-        names.iter().filter_map(|name| DataFile::parse(name)).filter(|f| f.kind == kind).collect();
-    files.sort();
-    Ok(files)
-}
-
-pub fn sync(folder: &dyn Folder) -> Result {
-    folder.sync().during("sync", || folder.path().to_owned())
+    let names = files::list(folder)?;
+    let data_files = names.iter().filter_map(|name| DataFile::parse(name));
+    let mut listed: Vec<_> = data_files.filter(|file| file.kind == kind).collect();
+    listed.sort();
+    Ok(listed)
 }

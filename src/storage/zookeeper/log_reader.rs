@@ -1,17 +1,21 @@
-//! Reads the records of one log, as far as they are whole.
+//! Reads the records of a log in ZooKeeper's format.
+//!
+//! After the file's header, each record is a checksum (a long), a length (an int), that many bytes
+//! of transaction, and an end mark. Recovery and `paddock inspect` both read through this module.
 
 use std::io::{self, Read, Seek, SeekFrom};
 
-use adler32::RollingAdler32;
-
 use crate::protocol::{Put, Reader};
-use crate::storage::files::FileHeader;
 use crate::storage::files::read_ahead::PIECE_BYTES;
-use crate::storage::files::window::Window;
+use crate::storage::files::{
+    BAD_CHECKSUM, BAD_FRAMING, END_OF_RECORD, FileHeader, ReadBuffer, Tail, adler32,
+};
 
-/// A long checksum and an int length come before each transaction.
+/// The length of a record's head: its checksum and its length.
 pub const RECORD_HEAD_BYTES: usize = 12;
-pub const END_OF_RECORD: u8 = b'B';
+
+pub const BAD_HEADER: &str = "the file does not begin as a log does";
+pub const BAD_TXN: &str = "a transaction is of no known form";
 
 /// The length of the record that holds a transaction of this length.
 #[inline]
@@ -19,7 +23,7 @@ pub fn record_bytes(txn_bytes: usize) -> usize {
     txn_bytes.saturating_add(RECORD_HEAD_BYTES + 1)
 }
 
-/// What the head of a record claims.
+/// What the head of a record claims, which damage may have changed.
 #[derive(Clone, Copy)]
 pub struct RecordHead {
     pub checksum: i64,
@@ -33,57 +37,37 @@ impl RecordHead {
         Some(Self { checksum, txn_bytes: length as u32 as usize })
     }
 
-    /// The length of the whole record.
     #[inline]
-    pub fn extent(self) -> usize {
+    pub fn record_bytes(self) -> usize {
         record_bytes(self.txn_bytes)
     }
 
-    /// The transaction, if `bytes` hold a record that ends where its head says.
+    /// The transaction, unchecked, if `bytes` hold a record that ends where its head says.
     #[inline]
     pub fn framed_txn(self, bytes: &[u8]) -> Option<&[u8]> {
-        let txn = bytes.get(RECORD_HEAD_BYTES..self.extent())?.strip_suffix(&[END_OF_RECORD])?;
-        (!txn.is_empty()).then_some(txn)
+        let body = bytes.get(RECORD_HEAD_BYTES..self.record_bytes())?;
+        body.strip_suffix(&[END_OF_RECORD]).filter(|txn| !txn.is_empty())
     }
 
     #[inline]
-    pub fn vouches_for(self, txn: &[u8]) -> bool {
-        self.checksum == i64::from(RollingAdler32::from_buffer(txn).hash())
+    pub fn has_checksum_of(self, txn: &[u8]) -> bool {
+        self.checksum == i64::from(adler32(txn))
     }
-}
-
-/// What lies after the last whole record.
-pub struct Tail {
-    /// Where it begins in the file.
-    pub offset: u64,
-    /// Up to the last byte that is not zero.
-    pub bytes: Vec<u8>,
-    /// Whether `bytes` stop short of that, at the limit that was asked for.
-    pub is_longer: bool,
-    /// Whether zeros follow, as they do in a log that is still being written.
-    pub is_padded: bool,
-}
-
-/// Returns whether a log's header was there to be consumed.
-pub fn pass_header(window: &mut Window<impl Read>) -> io::Result<bool> {
-    let header = Reader::new(window.fill(FileHeader::BYTES)?).get::<FileHeader>();
-    let has_header = header.is_ok_and(|header| header.magic == FileHeader::LOG.magic);
-    if has_header {
-        window.consume(FileHeader::BYTES);
-    }
-    Ok(has_header)
 }
 
 pub struct LogReader<R> {
-    window: Window<R>,
-    has_header: bool,
+    /// Stays at offset 0 if the file has no valid header.
+    buffer: ReadBuffer<R>,
 }
 
 impl<R: Read> LogReader<R> {
     pub fn new(source: R) -> io::Result<Self> {
-        let mut window = Window::new(source);
-        let has_header = pass_header(&mut window)?;
-        Ok(Self { window, has_header })
+        let mut buffer = ReadBuffer::new(source);
+        let header = Reader::new(buffer.fill(FileHeader::BYTES)?).get::<FileHeader>();
+        if header.is_ok_and(|header| header.magic == FileHeader::LOG.magic) {
+            buffer.consume(FileHeader::BYTES);
+        }
+        Ok(Self { buffer })
     }
 
     /// Reads on from a record that is known to begin at `offset`.
@@ -92,66 +76,64 @@ impl<R: Read> LogReader<R> {
         R: Seek,
     {
         source.seek(SeekFrom::Start(offset))?;
-        Ok(Self { window: Window::at(offset, source), has_header: true })
+        Ok(Self { buffer: ReadBuffer::at(offset, source) })
     }
 
-    /// Where the next record begins. Zero if the file has no header.
+    /// Where the next record begins, or 0 if the file has no valid header.
     pub fn offset(&self) -> u64 {
-        self.window.offset()
+        self.buffer.offset()
     }
 
-    /// The next encoded transaction, or `None` at the first record that is not whole.
+    /// The head of the next record, unless the file ends first.
     #[inline]
-    pub fn next_txn(&mut self) -> io::Result<Option<&[u8]>> {
-        let head = RecordHead::parse(self.window.fill(RECORD_HEAD_BYTES)?);
-        let Some(head) = head.filter(|_| self.has_header) else { return Ok(None) };
-        let txn = head.framed_txn(self.window.fill(head.extent())?);
-        if !txn.is_some_and(|txn| head.vouches_for(txn)) {
-            return Ok(None);
-        }
-        Ok(head.framed_txn(self.window.consume(head.extent())))
+    pub fn peek_head(&mut self) -> io::Result<Option<RecordHead>> {
+        Ok(RecordHead::parse(self.buffer.fill(RECORD_HEAD_BYTES)?))
     }
 
-    /// The next transactions, each after its length. Empty at the first record that is not whole.
+    /// The transaction in the next record, or why that record is not valid.
+    #[inline]
+    pub fn peek_txn(&mut self) -> io::Result<Result<&[u8], &'static str>> {
+        if self.offset() == 0 {
+            return Ok(Err(BAD_HEADER));
+        }
+        let Some(head) = self.peek_head()? else { return Ok(Err(BAD_FRAMING)) };
+        Ok(match head.framed_txn(self.buffer.fill(head.record_bytes())?) {
+            Some(txn) if head.has_checksum_of(txn) => Ok(txn),
+            Some(_) => Err(BAD_CHECKSUM),
+            None => Err(BAD_FRAMING),
+        })
+    }
+
+    /// Consumes the record for which `peek_txn` has returned `txn_bytes` bytes, and returns those.
+    #[inline]
+    pub fn take_txn(&mut self, txn_bytes: usize) -> &[u8] {
+        &self.buffer.consume(record_bytes(txn_bytes))[RECORD_HEAD_BYTES..][..txn_bytes]
+    }
+
+    /// Some more transactions, each after its length. Empty at the first record that is not valid.
     pub fn next_txns(&mut self) -> io::Result<Vec<u8>> {
         let mut txns = Vec::new();
         while txns.len() < PIECE_BYTES
-            && let Some(txn) = self.next_txn()?
+            && let Ok(txn_bytes) = self.peek_txn()?.map(<[u8]>::len)
         {
-            txns.put(txn);
+            txns.put(self.take_txn(txn_bytes));
         }
         Ok(txns)
     }
 
-    pub fn into_tail(self, max_bytes: usize) -> io::Result<Tail> {
-        Tail::read(self.window, max_bytes)
+    /// Moves to the next offset at which a record could begin, in a search through damage. Returns
+    /// the first byte that it passed, or `None` at the end of the file. Any others were zeros.
+    #[cfg(feature = "inspect")]
+    pub fn skip_forward(&mut self) -> io::Result<Option<u8>> {
+        const BLANK: [u8; 64] = [0; _];
+        let ahead = self.buffer.fill(RECORD_HEAD_BYTES)?;
+        let blanks = ahead.chunks(BLANK.len()).take_while(|chunk| *chunk == BLANK).count();
+        // The last few zeros may begin a head.
+        let step = (blanks * BLANK.len()).saturating_sub(RECORD_HEAD_BYTES).max(1).min(ahead.len());
+        Ok(self.buffer.consume(step).first().copied())
     }
-}
 
-impl Tail {
-    /// All that `window` has not consumed.
-    pub fn read(mut window: Window<impl Read>, max_bytes: usize) -> io::Result<Self> {
-        static ZEROS: [u8; 4096] = [0; _];
-        let (offset, mut bytes, mut zeros) = (window.offset(), Vec::new(), 0);
-        loop {
-            let length = window.fill(1)?.len().min(ZEROS.len());
-            if length == 0 {
-                return Ok(Self { offset, bytes, is_longer: false, is_padded: zeros > 0 });
-            }
-            let block = window.consume(length);
-            // The comparison is many times quicker than the search, and zeros are the rule.
-            let is_blank = *block == ZEROS[..length];
-            match (!is_blank).then(|| block.iter().rposition(|&byte| byte != 0)).flatten() {
-                Some(_) if bytes.len() + zeros > max_bytes => {
-                    return Ok(Self { offset, bytes, is_longer: true, is_padded: false });
-                }
-                Some(last) => {
-                    bytes.resize(bytes.len() + zeros, 0);
-                    bytes.extend_from_slice(&block[..=last]);
-                    zeros = length - last - 1;
-                }
-                None => zeros += length,
-            }
-        }
+    pub fn into_tail(self, max_bytes: usize) -> io::Result<Tail> {
+        Tail::read(self.buffer, max_bytes)
     }
 }

@@ -1,33 +1,35 @@
 //! Finds snapshots and logs that recovery overlooks because of their names.
+//!
+//! Whoever puts a backup into an empty directory does not want an empty server. So before Paddock
+//! starts without data, it looks at the first bytes of every other file there.
 
 use std::fs;
 use std::io::Read;
 
 use super::{DataDirectory, DataFile, FileKind};
 use crate::database::{Rules, TxnHeader};
-use crate::error::{Error, FileContext, Result};
+use crate::error::{Error, Result};
 use crate::protocol::{Reader, Zxid};
-use crate::storage::files::FileHeader;
-use crate::storage::files::folder::Folder;
+use crate::storage::files::{self, FileHeader, Folder};
 use crate::storage::snapshot::compression::decompress;
-use crate::storage::snapshot::reader::load_snapshot;
+use crate::storage::snapshot::load_snapshot;
 
-/// Reaches past the header of a log's first transaction.
+/// Enough of a file to hold the header of a log's first transaction.
 const BEGINNING_BYTES: u64 = 128;
 
-/// Beginnings of the names of what Paddock has set aside.
+/// How the names begin of the files that Paddock itself has set aside.
 const SET_ASIDE: [&str; 2] = ["paddock-before-", "paddock.torn-"];
 
-/// For a directory that has no data. Fails if it holds a file that begins like a snapshot or a log,
-/// since whoever put that there does not want an empty server.
+/// Fails if `directory`, which has no data, holds a file that begins like a snapshot or a log.
 pub fn refuse_misnamed(directory: &DataDirectory, rules: Rules) -> Result {
-    let kinds = [FileKind::Snapshot, FileKind::Log];
     let mut found = Vec::new();
     for folder in directory.folders() {
-        let holds_data = kinds.iter().any(|&kind| directory.folder(kind).path() == folder.path());
-        for name in folder.list().during("list", || folder.path().to_owned())? {
-            let is_known = holds_data && DataFile::parse(&name).is_some()
-                || kinds.iter().any(|kind| kind.unfinished_name() == name)
+        let is_read = folder.path() != directory.path();
+        for name in files::list(folder)? {
+            let is_known = (is_read && DataFile::parse(&name).is_some())
+                || [FileKind::Snapshot, FileKind::Log]
+                    .iter()
+                    .any(|it| it.unfinished_name() == name)
                 || SET_ASIDE.iter().any(|prefix| name.starts_with(prefix));
             if !is_known && let Some((kind, proper)) = proper_name(folder, &name, rules) {
                 found.push((folder.path().join(name), directory.folder(kind).path().join(proper)));
@@ -35,47 +37,49 @@ pub fn refuse_misnamed(directory: &DataDirectory, rules: Rules) -> Result {
         }
     }
     found.sort();
-    found.dedup();
     let Some((path, _)) = found.first() else { return Ok(()) };
-    let renames = found.iter().map(|(from, to)| format!("{} to {}", from.display(), to.display()));
-    let mut remedy = format!("Rename {}", Vec::from_iter(renames).join(", and "));
+    let mut remedy = String::new();
+    // This step comes first, since a renamed file may take the name of one of these.
     if !directory.list(FileKind::Snapshot)?.is_empty() {
-        remedy += ", and delete the empty server's snapshot.0, logs and paddock.files";
+        remedy += "First delete the empty server's snapshot.0, log.1 and paddock.files. ";
     }
-    remedy += ". To start empty, move it out of the directory.";
+    let renames = found.iter().map(|(from, to)| format!("{} to {}", from.display(), to.display()));
+    remedy += &format!("Rename {}. ", Vec::from_iter(renames).join(", and "));
+    remedy += "Or, to start empty, move it out of the directory.";
     let problem = "it begins like a snapshot or a log, but is not read under this name, so the \
                    server would start empty";
     Err(Error::Damaged { path: path.clone(), offset: 0, problem: problem.into(), remedy })
 }
 
-/// `None` unless the file begins like a snapshot, or like a log with a transaction in it.
+/// The name under which recovery would read a file, with any advice on it. `None` unless the file
+/// begins like a snapshot, or like a log with a transaction in it.
 fn proper_name(folder: &dyn Folder, name: &str, rules: Rules) -> Option<(FileKind, String)> {
     // Opening a pipe would wait for ever.
     if fs::metadata(folder.path().join(name)).is_ok_and(|metadata| !metadata.is_file()) {
         return None;
     }
-    let file = DataFile { kind: FileKind::Snapshot, zxid: Zxid(0), name: name.into() };
     let mut beginning = Vec::new();
-    let source = decompress(&file, folder.open(name).ok()?).ok()?;
+    let source = decompress(name, folder.open(name).ok()?).ok()?;
     source.take(BEGINNING_BYTES).read_to_end(&mut beginning).ok()?;
+    let suffix = [".gz", ".snappy"].into_iter().find(|suffix| name.ends_with(suffix));
     let mut reader = Reader::new(&beginning);
     let magic = reader.get::<FileHeader>().ok()?.magic;
     if magic == FileHeader::LOG.magic {
         let (_checksum, length, first): (i64, i32, TxnHeader) = reader.get().ok()?;
-        return (length > 0)
-            .then(|| (FileKind::Log, DataFile::new(FileKind::Log, first.zxid).name));
+        let advice = if suffix.is_some() { " (and decompress it)" } else { "" };
+        let proper = DataFile::new(FileKind::Log, first.zxid).name + advice;
+        return (length > 0).then_some((FileKind::Log, proper));
     }
     if magic != FileHeader::SNAPSHOT.magic {
         return None;
     }
-    let suffix = [".gz", ".snappy"].into_iter().find(|suffix| name.ends_with(suffix));
     let suffix = suffix.unwrap_or_default();
-    // ZooKeeper's snapshots are fuzzy: their contents do not say where replay must begin.
-    let proper = match load_snapshot(&file, folder.open(name).ok()?, rules) {
+    let proper = match load_snapshot(name, Zxid(0), folder.open(name).ok()?, rules) {
         // `snapshot.0` is a new server's, and would not be restored as a backup is.
         Ok(snapshot) if snapshot.may_be_paddocks => {
-            format!("snapshot.{:x}{suffix}", snapshot.reaches.0.max(1))
+            format!("snapshot.{:x}{suffix}", snapshot.highest_zxid.0.max(1))
         }
+        // ZooKeeper's snapshots are fuzzy: their contents do not say where replay must begin.
         _ => format!("snapshot.ZXID{suffix} (the zxid it was taken at, in hexadecimal without 0x)"),
     };
     Some((FileKind::Snapshot, proper))

@@ -1,15 +1,24 @@
 //! A single server's store: the transaction log and the snapshots, in ZooKeeper's formats.
+//!
+//! The folder `version-2` holds only what ZooKeeper would put there, so either server can start on
+//! the other's files. Beside it Paddock keeps the secret behind session passwords, and a list of
+//! the files that it wrote ([`file_list`]).
+//!
+//! A log or snapshot is written under a temporary name and renamed once it is synced, so a crash
+//! never leaves half of a snapshot or a log without a header. [`recovery`] says what happens to
+//! each kind of damage.
 
 pub(super) mod directory;
+mod file_list;
 pub(super) mod log_reader;
-pub(super) mod log_writer;
+mod log_writer;
 mod misnamed;
-pub(super) mod own_files;
-pub(super) mod purge;
-pub(super) mod recovery;
+mod purge;
+mod recovery;
 #[cfg(test)]
-pub(super) mod tests;
-pub(super) mod torn_tail;
+mod tests;
+pub(super) mod text_file;
+mod torn_tail;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -21,38 +30,42 @@ pub use directory::{DataDirectory, DataFile, FileKind};
 pub use log_writer::LogWriter;
 pub use purge::purge;
 pub use recovery::Recovery;
-#[cfg(feature = "inspect")]
-pub use recovery::epoch;
 
-use super::files::FileHeader;
-pub use super::snapshot::writer::write_snapshot;
+use super::files::{self, FileHeader};
+use super::snapshot::writer::write_unfinished;
 use super::{Options, Secret, SnapshotSchedule};
 use crate::clock::Now;
-use crate::database::ZkDatabase;
+use crate::database::{Image, ZkDatabase};
 use crate::error::Result;
+use crate::protocol::Zxid;
 use recovery::LogEnd;
 
 /// The most that is ever written to the log between two syncs, and so the most that a power
-/// failure can tear.
-pub const MAX_UNSYNCED_BYTES: usize = 1 << 20;
+/// failure can tear. Padding outlasts such a tear, so a log without any has been closed.
+const MAX_UNSYNCED_BYTES: usize = files::MIN_PADDING_BYTES;
+
+/// In a ZooKeeper ensemble each leader numbers its transactions from 1, under an epoch of its own.
+pub fn epoch(zxid: Zxid) -> i64 {
+    zxid.0 >> 32
+}
 
 /// A data directory, recovered and ready for writes.
 pub struct RecoveredStore {
     pub database: ZkDatabase,
     pub log: LogWriter,
     pub secret: Secret,
-    /// The work that the next start would have to do again.
+    /// Has counted the transactions that were replayed.
     pub schedule: SnapshotSchedule,
 }
 
-/// Recovers the database. Nothing is changed until the directory is known to be whole.
+/// Recovers the database and starts a new log. A damaged directory is refused unchanged.
 pub fn open(directory: &Arc<DataDirectory>, options: Options) -> Result<RecoveredStore> {
     let started = Instant::now();
     let mut recovery = Recovery::run(directory, options, None)?;
     if let Some(damage) = recovery.damage.take() {
         return Err(damage);
     }
-    let secret = Secret::load(directory)?;
+    let secret = directory.load_secret()?;
 
     make_durable(directory, &recovery)?;
     let Recovery { mut database, snapshot, bad_snapshots, mut schedule, replayed_txns, .. } =
@@ -63,15 +76,16 @@ pub fn open(directory: &Arc<DataDirectory>, options: Options) -> Result<Recovere
         warn!("restoring the backup in {}, which ends its sessions", directory.path().display());
     } else if database.empty_config() {
         info!("emptied /zookeeper/config, which listed the members of an ensemble");
-        schedule.want_soon();
+        schedule.request_at_next_write();
     }
-    // ZooKeeper needs a snapshot to start from, and we need no damaged one to be the newest.
+    // A restored backup is in no log, ZooKeeper cannot start without a snapshot, and a damaged
+    // snapshot should not stay the newest.
     if is_backup || snapshot.is_none() || !bad_snapshots.is_empty() {
         let bytes = write_snapshot(directory, &database.image(), &AtomicBool::new(false))?;
         schedule = SnapshotSchedule::after_snapshot(bytes);
     }
-    // Not before the snapshot, since an export is known by its lack of a secret.
-    let secret = secret.map_or_else(|| Secret::create(directory), Ok)?;
+    // The secret comes after the snapshot, since an export is recognised by its lack of one.
+    let secret = secret.map_or_else(|| directory.create_secret(), Ok)?;
     let log = LogWriter::start(directory.clone(), database.last_applied().next(), options.sync)?;
     directory.set_closed_at(None)?;
     info!(
@@ -89,46 +103,49 @@ pub fn open(directory: &Arc<DataDirectory>, options: Options) -> Result<Recovere
     Ok(RecoveredStore { database, log, secret, schedule })
 }
 
-/// Clients are about to see what was recovered, which so far may be in the page cache alone.
+/// Returns the snapshot's size once it is durable. Gives up when `cancelled` is set.
+pub fn write_snapshot(
+    directory: &DataDirectory,
+    image: &Image,
+    cancelled: &AtomicBool,
+) -> Result<u64> {
+    let file = DataFile::new(FileKind::Snapshot, image.zxid);
+    let bytes = write_unfinished(directory.folder(file.kind), &file.name, image, cancelled)?;
+    directory.mark_as_own(&file)?;
+    directory.publish(&file)?;
+    Ok(bytes)
+}
+
+/// Syncs what was recovered. Clients are about to see it, and it may be in the page cache alone.
 fn make_durable(directory: &DataDirectory, recovery: &Recovery) -> Result {
     directory.remove_unfinished()?;
-    for (file, problem) in &recovery.bad_snapshots {
-        warn!("skipping {}: {problem}", directory.path_of(file).display());
-    }
+    recovery.warn_of_bad_snapshots();
     if let Some(file) = &recovery.snapshot {
         directory.sync_file(file)?;
     }
     let next_log = DataFile::new(FileKind::Log, recovery.database.last_applied().next());
     for end in &recovery.logs {
-        settle_log(directory, end, &next_log)?;
+        seal_log(directory, end, &next_log)?;
     }
     directory.forget_missing_files()?;
     directory.sync_folders()
 }
 
 /// Leaves a log that ends cleanly and is all on disk, or none if it holds no record.
-fn settle_log(directory: &DataDirectory, end: &LogEnd, next_log: &DataFile) -> Result {
-    let LogEnd { file, whole_bytes, .. } = end;
-    if !end.torn_tail.is_empty() {
-        let copy = directory.keep_copy(file, &end.torn_tail)?;
-        warn!(
-            "{} ends in a write that a crash cut short: dropping {} bytes at offset {whole_bytes}, \
-             with a copy in {}",
-            directory.path_of(file).display(),
-            end.torn_tail.len(),
-            copy.display(),
-        );
-    }
-    let is_empty = *whole_bytes <= FileHeader::BYTES as u64;
+fn seal_log(directory: &DataDirectory, end: &LogEnd, next_log: &DataFile) -> Result {
+    let LogEnd { file, valid_bytes, .. } = end;
+    let (path, copy) = (directory.path_of(file), format!("paddock.torn-{}", file.name));
+    files::save_torn_tail(&path, *valid_bytes, &end.torn_tail, directory.root(), &copy)?;
+    let is_empty = *valid_bytes <= FileHeader::BYTES as u64;
     if is_empty && file == next_log {
         // The new log replaces it in one step, so no crash leaves the directory without a log.
         Ok(())
     } else if is_empty {
-        info!("removing {}, which holds no transaction", directory.path_of(file).display());
+        info!("removing {}, which holds no transaction", path.display());
         directory.remove_empty_log(file)
     } else if end.is_last || !end.torn_tail.is_empty() {
-        let last_write = whole_bytes.saturating_sub(MAX_UNSYNCED_BYTES as u64)..*whole_bytes;
-        log_writer::seal(directory.folder(file.kind), &file.name, last_write)
+        let last_write = valid_bytes.saturating_sub(MAX_UNSYNCED_BYTES as u64)..*valid_bytes;
+        files::seal(directory.folder(file.kind), &file.name, last_write)
     } else {
         directory.sync_file(file)
     }

@@ -1,104 +1,75 @@
-//! Tells a write that a crash cut short, which nobody was promised, from damage to synced data.
+//! What ZooKeeper's log format can prove about a broken record, for [`Tail::is_torn`].
 //!
-//! A killed process leaves a prefix of its last write. A power failure leaves any subset of that
-//! write's sectors, and the others read as zeros, so whole records can follow a hole.
-
-use std::iter;
+//! One write holds many records, and nothing marks where a write ends. So valid records may follow
+//! a hole, and the only bound on what was unsynced is [`MAX_UNSYNCED_BYTES`]. A record's length has
+//! no checksum, so a damaged length must not be allowed to pass for a cut.
 
 use super::MAX_UNSYNCED_BYTES;
-use super::log_reader::{END_OF_RECORD, RECORD_HEAD_BYTES, RecordHead, Tail};
+use super::log_reader::{BAD_HEADER, RECORD_HEAD_BYTES, RecordHead};
 use crate::database::TxnHeader;
 use crate::protocol::{Put, Reader, Zxid};
-use crate::storage::files::FileHeader;
+use crate::storage::files::{
+    BAD_CHECKSUM, BAD_FRAMING, BrokenRecord, END_OF_RECORD, FileHeader, Tail,
+};
 
-pub const BAD_CHECKSUM: &str = "a record fails its checksum";
-pub const BAD_FRAMING: &str = "a record's framing is broken";
-pub const BAD_HEADER: &str = "the file does not begin as a log does";
-
-pub const SECTOR_BYTES: usize = 512;
-
-/// A 32-bit checksum is stored as a long, so these leading zeros prove nothing.
-const ALWAYS_ZERO_BYTES: usize = 4;
-
-/// A whole record that lies beyond a break.
-pub struct Survivor<'a> {
-    /// Where it begins in the tail.
+/// A valid record that lies after a broken one.
+pub struct LaterRecord {
+    /// Where the record begins in the tail.
     pub start: usize,
     pub zxid: Zxid,
-    pub txn: &'a [u8],
 }
 
-impl Tail {
-    /// No crash leaves a longer one: a broken record, and the rest of what was unsynced.
-    pub fn max_torn_bytes(max_txn_bytes: usize) -> usize {
-        RECORD_HEAD_BYTES + max_txn_bytes + MAX_UNSYNCED_BYTES
-    }
+/// The longest tail that a crash can leave: a broken record, and the rest of what was unsynced.
+pub fn max_torn_bytes(max_txn_bytes: usize) -> usize {
+    RECORD_HEAD_BYTES + max_txn_bytes + MAX_UNSYNCED_BYTES
+}
 
-    /// Succeeds if a crash explains the tail, and otherwise says what is wrong with it.
-    pub fn check_torn(&self, last: Zxid, max_txn_bytes: usize) -> Result<(), &'static str> {
-        let bytes = self.bytes.as_slice();
-        if self.is_longer {
-            let is_framed =
-                RecordHead::parse(bytes).and_then(|head| head.framed_txn(bytes)).is_some();
-            return Err(if is_framed { BAD_CHECKSUM } else { BAD_FRAMING });
-        }
-        if self.offset == 0 {
-            let is_cut = Vec::new().put(FileHeader::LOG).starts_with(bytes);
-            let is_unwritten = bytes.starts_with(&[0; FileHeader::BYTES]);
-            let is_torn = is_cut || (is_unwritten && self.records_after(last).next().is_none());
-            return if is_torn { Ok(()) } else { Err(BAD_HEADER) };
-        }
-        let Some(head) = RecordHead::parse(bytes) else { return Ok(()) };
-        let next_record = self.records_after(last).next().map(|record| record.start);
-        let hole = self.hole_within(head.extent().min(next_record.unwrap_or(usize::MAX)));
-        // A log that was closed has no padding, and had nothing unsynced.
-        let has_recent_hole =
-            self.is_padded && hole.is_some_and(|start| bytes.len() - start <= MAX_UNSYNCED_BYTES);
-        if head.framed_txn(bytes).is_some() {
-            return if has_recent_hole { Ok(()) } else { Err(BAD_CHECKSUM) };
-        }
-        let only_its_length_is_wrong = || {
-            let txn = bytes[RECORD_HEAD_BYTES..].strip_suffix(&[END_OF_RECORD]);
-            txn.is_some_and(|txn| head.vouches_for(txn))
-        };
-        let is_cut = head.extent() > bytes.len()
-            && bytes.len() <= RECORD_HEAD_BYTES + max_txn_bytes
-            && next_record.is_none();
-        match (has_recent_hole || is_cut) && !only_its_length_is_wrong() {
-            true => Ok(()),
-            false => Err(BAD_FRAMING),
-        }
+/// Succeeds if a crash explains the tail, and otherwise says what is wrong with it. `last` is the
+/// zxid that recovery has reached.
+pub fn check_torn(tail: &Tail, last: Zxid, max_txn_bytes: usize) -> Result<(), &'static str> {
+    let bytes = tail.bytes.as_slice();
+    let head = RecordHead::parse(bytes);
+    let is_framed = head.is_some_and(|head| head.framed_txn(bytes).is_some());
+    let problem = if is_framed { BAD_CHECKSUM } else { BAD_FRAMING };
+    if tail.exceeds_limit {
+        return Err(problem);
     }
+    let later = first_record_after(tail, last);
+    if tail.offset == 0 {
+        let is_cut = Vec::new().put(FileHeader::LOG).starts_with(bytes);
+        let is_unwritten = bytes.starts_with(&[0; FileHeader::BYTES]) && later.is_none();
+        return if is_cut || is_unwritten { Ok(()) } else { Err(BAD_HEADER) };
+    }
+    // A tail shorter than a head can only be a cut.
+    let Some(head) = head else { return Ok(()) };
+    let rest = bytes[RECORD_HEAD_BYTES..].strip_suffix(&[END_OF_RECORD]);
+    let only_length_is_wrong = !is_framed && rest.is_some_and(|txn| head.has_checksum_of(txn));
 
-    /// The whole records beyond the break whose zxids rise from `last`.
-    pub fn records_after(&self, mut last: Zxid) -> impl Iterator<Item = Survivor<'_>> {
-        let mut from = 0;
-        iter::from_fn(move || {
-            let record = (from..self.bytes.len()).find_map(|start| {
-                let bytes = &self.bytes[start..];
-                let head = RecordHead::parse(bytes)?;
-                let txn = head.framed_txn(bytes)?;
-                let zxid = Reader::new(txn).get::<TxnHeader>().ok()?.zxid;
-                (zxid > last && head.vouches_for(txn)).then_some(Survivor { start, zxid, txn })
-            })?;
-            (from, last) = (record.start + RECORD_HEAD_BYTES + record.txn.len(), record.zxid);
-            Some(record)
-        })
-    }
+    // The length in the head is believed only as far as the rest of the tail allows.
+    let max_length = match later {
+        Some(record) => record.start,
+        None if bytes.len() > RECORD_HEAD_BYTES + max_txn_bytes => bytes.len(),
+        None => usize::MAX,
+    };
+    // A log without padding was closed, and so had nothing unsynced.
+    let unsynced_bytes = if tail.is_padded { MAX_UNSYNCED_BYTES } else { 0 };
+    let record = BrokenRecord {
+        length: head.record_bytes().min(max_length),
+        synced_bytes: bytes.len().saturating_sub(unsynced_bytes),
+        // The checksum has 32 bits, and is stored as a long.
+        always_zero_bytes: 4,
+        has_unwritten_head: bytes.starts_with(&[0; RECORD_HEAD_BYTES]),
+    };
+    if tail.is_torn(&record) && !only_length_is_wrong { Ok(()) } else { Err(problem) }
+}
 
-    /// Where space that looks unwritten touches the leading `extent` bytes.
-    fn hole_within(&self, extent: usize) -> Option<usize> {
-        let is_blank = |bytes: &[u8]| bytes.iter().all(|&byte| byte == 0);
-        let to_boundary = SECTOR_BYTES - (self.offset % SECTOR_BYTES as u64) as usize;
-        let (first, rest) = self.bytes.split_at(to_boundary.min(self.bytes.len()));
-        if is_blank(&self.bytes[..RECORD_HEAD_BYTES])
-            || (first.len() > ALWAYS_ZERO_BYTES && is_blank(first))
-        {
-            return Some(0);
-        }
-        let mut sectors =
-            (to_boundary..extent).step_by(SECTOR_BYTES).zip(rest.chunks(SECTOR_BYTES));
-        // The last counts, because a long record may hold zeros of its own well before the tear.
-        sectors.rfind(|(_, sector)| is_blank(sector)).map(|(start, _)| start)
-    }
+/// The first valid record in the tail whose zxid is higher than `after`.
+pub fn first_record_after(tail: &Tail, after: Zxid) -> Option<LaterRecord> {
+    (0..tail.bytes.len()).find_map(|start| {
+        let bytes = &tail.bytes[start..];
+        let head = RecordHead::parse(bytes)?;
+        let txn = head.framed_txn(bytes)?;
+        let zxid = Reader::new(txn).get::<TxnHeader>().ok()?.zxid;
+        (zxid > after && head.has_checksum_of(txn)).then_some(LaterRecord { start, zxid })
+    })
 }

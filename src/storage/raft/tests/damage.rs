@@ -1,4 +1,4 @@
-//! Each row of the table in docs/storage.md.
+//! Each row of the table in `recovery`.
 
 use super::*;
 
@@ -9,8 +9,7 @@ const REMEDY: &str = "keep myid";
 /// Entries 2 to 11 in the first segment, and three records of ten in the second, which is open.
 /// Returns where those records begin.
 fn two_segments() -> (SimulatedDisk, Member, [usize; 3]) {
-    let disk = SimulatedDisk::default();
-    let mut member = Member::found(&disk);
+    let (disk, mut member) = Member::found();
     member.append(10);
     member.write(vec![LogJob::Roll]).unwrap();
     let starts = [(); 3].map(|()| {
@@ -83,7 +82,7 @@ fn a_segment_that_was_closed_may_not_be_cut_at_all() {
     for (file, length) in [(FIRST, 16), (FIRST, 100), (SECOND, last), (SECOND, last + 30)] {
         let disk = pristine.copy();
         disk.edit(file, |bytes| bytes.truncate(length));
-        assert_damaged(&disk, file, "the whole records end here");
+        assert_damaged(&disk, file, "the valid records end here");
     }
 }
 

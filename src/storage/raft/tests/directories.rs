@@ -9,7 +9,7 @@ use tempfile::{TempDir, tempdir};
 use super::*;
 use crate::storage::zookeeper::DataDirectory;
 
-/// Holds `data` and `logs`.
+/// A temporary directory that holds the `dataDir`, `data`, and the `dataLogDir`, `logs`.
 struct Home(TempDir);
 
 impl Home {
@@ -53,14 +53,17 @@ impl Home {
     }
 }
 
-/// By relative path.
+/// The contents of each file, by its path relative to `top`.
 fn files_below(top: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
     let mut files = BTreeMap::new();
     for entry in fs::read_dir(top).unwrap().map(Result::unwrap) {
         let (path, name) = (entry.path(), PathBuf::from(entry.file_name()));
-        match path.is_dir() {
-            true => files.extend(files_below(&path).into_iter().map(|(p, b)| (name.join(p), b))),
-            false => _ = files.insert(name, fs::read(path).unwrap()),
+        if path.is_dir() {
+            files.extend(
+                files_below(&path).into_iter().map(|(rest, bytes)| (name.join(rest), bytes)),
+            );
+        } else {
+            files.insert(name, fs::read(path).unwrap());
         }
     }
     files
@@ -70,14 +73,14 @@ fn files_below(top: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
 fn inherited_files_are_untouched_until_a_cluster_forms_and_kept_afterwards() {
     let home = Home::new();
     let inherited = run_standalone(home.standalone());
-    let secret = Secret::load(&home.standalone().unwrap()).unwrap().unwrap();
+    let secret = home.standalone().unwrap().load_secret().unwrap().unwrap();
     fs::write(home.path("data/version-2/currentEpoch"), "5").unwrap();
     let before = files_below(home.0.path());
 
     let (mut member, recovered) = Member::open(home.lock(ID)).unwrap();
     assert!(recovered.identity.is_none() && recovered.secret.0 == secret.0);
     assert_eq!((recovered.epoch, recovered.database.last_applied()), (5, Zxid(20)));
-    member.directory.purge(RETENTION, &AtomicBool::new(false)).unwrap();
+    member.purge().unwrap();
     let mut found = files_below(home.0.path());
     found.retain(|path, _| path.extension().is_none_or(|extension| extension != "lock"));
     assert_eq!(found, before);
@@ -131,8 +134,7 @@ fn wiping_one_of_the_two_directories_is_refused_until_the_other_goes_too() {
         assert_refused(home.standalone(), &["is a file", "delete that file"]);
         let (mut member, recovered) = Member::open(home.lock(3)).unwrap();
         assert!(recovered.identity.is_none());
-        let job = member.model.join();
-        member.write(vec![job]).unwrap();
+        member.join();
     }
 }
 
@@ -147,7 +149,9 @@ fn a_forgotten_data_log_dir_is_refused() {
 fn deleting_version_2_wipes_nothing() {
     let (home, model) = Home::of_stopped_member();
     let guards = ["data/version-2", "logs/version-2"].map(|name| home.path(name));
-    guards.iter().for_each(|guard| fs::remove_file(guard).unwrap());
+    for guard in &guards {
+        fs::remove_file(guard).unwrap();
+    }
     assert_refused(home.standalone(), &["member of an ensemble"]);
     fs::create_dir(&guards[0]).unwrap();
     assert!(model.matches(&home.recover().unwrap()));
@@ -173,8 +177,9 @@ fn the_first_version_of_the_format_still_opens() {
     assert_eq!(recovered.database.tree().get("/app").unwrap().data(), Some(&b"one"[..]));
     let HardState { term, vote, commit, .. } = recovered.state.hard;
     assert_eq!((term, vote, commit, recovered.state.is_catching_up), (2, 3, 6, false));
-    let places: Vec<_> = recovered.entries.iter().map(|entry| (entry.index, entry.term)).collect();
-    assert_eq!(places, [(4, 1), (5, 2), (6, 2), (7, 2)]);
+    let positions: Vec<_> =
+        recovered.entries.iter().map(|entry| (entry.index, entry.term)).collect();
+    assert_eq!(positions, [(4, 1), (5, 2), (6, 2), (7, 2)]);
     let Entry { entry_type, data, context, .. } = &recovered.entries[0];
     assert_eq!(*entry_type, EntryType::EntryConfChangeV2);
     assert_eq!((&data[..], &context[..]), (&b"opaque"[..], &b"context"[..]));

@@ -4,7 +4,7 @@ use super::manifest::checksum;
 use super::*;
 use crate::protocol::{Put, arbitrary};
 
-/// Returns whether it started. Whatever it starts with must be fit for Raft and the database.
+/// Returns whether it started. Raft and the database must accept whatever it starts with.
 fn starts(disk: &SimulatedDisk) -> bool {
     let mut recovered = match Member::open_keeping(disk.member_directory(ID), 1 << 10) {
         Ok((_, recovered)) => recovered,
@@ -24,8 +24,8 @@ fn starts(disk: &SimulatedDisk) -> bool {
 
 #[test]
 fn a_damaged_segment_gives_a_refusal_or_a_true_prefix() {
-    let (pristine, mut rng) = (SimulatedDisk::default(), Rng::with_seed(1));
-    let mut member = Member::found(&pristine);
+    let (pristine, mut member) = Member::found();
+    let mut rng = Rng::with_seed(1);
     let mut stages = vec![member.model.clone()];
     for _ in 0..6 {
         member.append(3);
@@ -43,10 +43,9 @@ fn a_damaged_segment_gives_a_refusal_or_a_true_prefix() {
 
 #[test]
 fn a_damaged_record_with_good_checksums_never_panics() {
-    let (pristine, mut rng) = (SimulatedDisk::default(), Rng::with_seed(2));
-    let mut member = Member::found(&pristine);
-    let job = member.model.append(&mut member.rng, 6, 4);
-    member.write(vec![job]).unwrap();
+    let (pristine, mut member) = Member::found();
+    let mut rng = Rng::with_seed(2);
+    member.append_committing(6, 4);
     let started = (0..arbitrary::rounds(3_000)).filter(|_| {
         let disk = pristine.copy();
         disk.edit(&Series::Segment.name(1), |bytes| {
@@ -64,8 +63,8 @@ fn a_damaged_record_with_good_checksums_never_panics() {
 
 #[test]
 fn a_damaged_manifest_with_a_good_checksum_never_panics() {
-    let (pristine, mut rng) = (SimulatedDisk::default(), Rng::with_seed(3));
-    let mut member = Member::found(&pristine);
+    let (pristine, mut member) = Member::found();
+    let mut rng = Rng::with_seed(3);
     member.append(3);
     member.roll_and_snapshot();
     member.append(3);
@@ -83,8 +82,8 @@ fn a_damaged_manifest_with_a_good_checksum_never_panics() {
 
 #[test]
 fn a_damaged_snapshot_from_a_peer_is_rejected() {
-    let (disk, mut rng) = (SimulatedDisk::default(), Rng::with_seed(4));
-    let mut member = Member::found(&disk);
+    let (_, mut member) = Member::found();
+    let mut rng = Rng::with_seed(4);
     member.append(30);
     member.roll_and_snapshot();
     let (checkpoint, directory) = (member.model.snapshot_at(31).0, member.directory);

@@ -16,7 +16,7 @@ fn contents_but_config(database: &ZkDatabase) -> BTreeMap<String, String> {
 
 fn stopped_member(has_log_dir: bool) -> (SimulatedDisk, Model) {
     let disk = SimulatedDisk::new(has_log_dir);
-    let mut member = Member::found(&disk);
+    let mut member = Member::found_in(disk.member_directory(ID));
     member.append(10);
     member.roll_and_snapshot();
     member.append(10);
@@ -28,9 +28,9 @@ fn a_failure_at_any_step_leaves_a_member_or_a_single_server_or_the_rest_to_do() 
     for has_log_dir in [false, true] {
         let (pristine, model) = stopped_member(has_log_dir);
         let expected = contents_but_config(&model.database_at(model.last_index()));
-        let whole = pristine.copy();
-        hand_back(&whole).unwrap();
-        for (step, seed) in (1..=whole.steps() - pristine.steps())
+        let faultless = pristine.copy();
+        hand_back(&faultless).unwrap();
+        for (step, seed) in (1..=faultless.steps() - pristine.steps())
             .flat_map(|step| (0..8).map(move |round| (step, (step * 8 + round) as u64)))
         {
             let _case = Case(format!("step {step}, seed {seed}"));
@@ -48,8 +48,7 @@ fn a_failure_at_any_step_leaves_a_member_or_a_single_server_or_the_rest_to_do() 
                 }
                 hand_back(&disk).unwrap();
             }
-            let start =
-                || storage::zookeeper::open(&Arc::new(disk.directory().unwrap()), OPTIONS).unwrap();
+            let start = || zookeeper::open(&Arc::new(disk.directory().unwrap()), OPTIONS).unwrap();
             start();
             disk.lose_power(&mut rng);
             let opened = start();
@@ -60,13 +59,13 @@ fn a_failure_at_any_step_leaves_a_member_or_a_single_server_or_the_rest_to_do() 
 }
 
 #[test]
-fn a_directory_that_was_handed_back_can_seed_an_ensemble_again() {
+fn a_directory_that_was_handed_back_can_found_an_ensemble_again() {
     let (disk, model) = stopped_member(true);
     hand_back(&disk).unwrap();
     let recovered = recover(&disk).unwrap();
     assert!(recovered.identity.is_none());
     assert_eq!(recovered.database.last_applied(), model.database_at(21).last_applied());
-    let member = Member::found(&disk);
+    let member = Member::found_in(disk.member_directory(ID));
     assert!(member.model.matches(&recover(&disk).unwrap()));
     hand_back(&disk).unwrap();
 }
@@ -75,8 +74,7 @@ fn a_directory_that_was_handed_back_can_seed_an_ensemble_again() {
 fn a_member_that_is_catching_up_is_refused() {
     let disk = SimulatedDisk::default();
     let mut member = Member::open(disk.member_directory(ID)).unwrap().0;
-    let job = member.model.join();
-    member.write(vec![job]).unwrap();
+    member.join();
     member.append(3);
     assert_refused(hand_back(&disk), &["still catching up"]);
 }

@@ -19,9 +19,8 @@ use super::*;
 use crate::database::TxnBatch;
 use crate::database::testing::{RULES, advance, apply_all, contents};
 use crate::error::{Error, Result};
-use crate::storage::testing::{DiskFault, SimulatedDisk};
-use crate::storage::zookeeper::tests::{Case, OPTIONS};
-use crate::storage::{self, Retention};
+use crate::storage::testing::{Case, DiskFault, OPTIONS, SimulatedDisk};
+use crate::storage::{Retention, zookeeper};
 
 const ID: u32 = 2;
 const IDENTITY: Identity = Identity { cluster: 0x1234, secret: Secret([7; 32]) };
@@ -64,14 +63,17 @@ impl Model {
     }
 
     fn found(&mut self, inherited: &TxnBatch) -> LogJob {
-        (self.is_formed, self.state.hard.term, self.state.hard.commit) = (true, 1, 1);
+        self.is_formed = true;
+        self.state.hard = HardState { term: 1, commit: 1, ..HardState::default() };
         self.push(inherited.clone().into_bytes());
         let (checkpoint, image) = self.snapshot_at(1);
         LogJob::Found { identity: IDENTITY, checkpoint, image, state: self.state.clone() }
     }
 
     fn join(&mut self) -> LogJob {
-        (self.is_formed, self.state.hard.term, self.state.is_catching_up) = (true, 1, true);
+        self.is_formed = true;
+        self.state.hard.term = 1;
+        self.state.is_catching_up = true;
         LogJob::Join { identity: IDENTITY, state: self.state.clone() }
     }
 
@@ -143,8 +145,11 @@ impl Member {
         member
     }
 
-    fn found(disk: &SimulatedDisk) -> Self {
-        Self::found_in(disk.member_directory(ID))
+    /// A member that has just founded a cluster, and its disk.
+    fn found() -> (SimulatedDisk, Self) {
+        let disk = SimulatedDisk::default();
+        let member = Self::found_in(disk.member_directory(ID));
+        (disk, member)
     }
 
     fn write(&mut self, jobs: Vec<LogJob>) -> Result {
@@ -152,9 +157,13 @@ impl Member {
         Ok(())
     }
 
-    /// One record, which leaves its own entries uncommitted.
+    /// Writes one record, which commits the earlier entries but not its own.
     fn append(&mut self, count: usize) {
-        let job = self.model.append(&mut self.rng, count, self.model.last_index());
+        self.append_committing(count, self.model.last_index());
+    }
+
+    fn append_committing(&mut self, count: usize, commit: u64) {
+        let job = self.model.append(&mut self.rng, count, commit);
         self.write(vec![job]).unwrap();
     }
 
@@ -170,7 +179,7 @@ impl Member {
 
     /// Takes a snapshot of all of `leader`'s log from another disk, and returns the job to follow.
     fn receive(&self, leader: &Model) -> Result<LogJob> {
-        let mut sender = Self::found(&SimulatedDisk::default());
+        let mut sender = Self::found().1;
         sender.model = leader.clone();
         sender.snapshot(leader.last_index()).unwrap();
         let (checkpoint, mut offset) = (leader.snapshot_at(leader.last_index()).0, 0);
@@ -187,6 +196,15 @@ impl Member {
         Ok(LogJob::Install { checkpoint, state: leader.state.clone() })
     }
 
+    fn join(&mut self) {
+        let job = self.model.join();
+        self.write(vec![job]).unwrap();
+    }
+
+    fn purge(&self) -> Result {
+        self.directory.purge(RETENTION, &AtomicBool::new(false))
+    }
+
     fn close(&mut self) -> Result {
         self.log.take().unwrap().close()
     }
@@ -197,8 +215,8 @@ fn recover(disk: &SimulatedDisk) -> Result<RecoveredStore> {
 }
 
 /// Runs a single server on `directory`, and returns what it wrote.
-fn run_standalone(directory: Result<storage::zookeeper::DataDirectory>) -> TxnBatch {
-    let mut opened = storage::zookeeper::open(&Arc::new(directory.unwrap()), OPTIONS).unwrap();
+fn run_standalone(directory: Result<zookeeper::DataDirectory>) -> TxnBatch {
+    let mut opened = zookeeper::open(&Arc::new(directory.unwrap()), OPTIONS).unwrap();
     let batch = advance(&mut opened.database, &mut Rng::with_seed(9), 20);
     opened.log.commit(std::slice::from_ref(&batch)).unwrap().close().unwrap();
     batch

@@ -3,15 +3,15 @@
 use super::*;
 use crate::protocol::arbitrary;
 use crate::storage::Options;
-use crate::storage::zookeeper::tests::power_loss::{Lives, fail_each_step};
+use crate::storage::testing::power_loss::{Workload, fail_each_step};
 
-/// A disk, over all the lives of its member.
+/// A disk, and what its member has told the others over all of its runs.
 struct World {
     disk: SimulatedDisk,
     inherited: TxnBatch,
     founds: bool,
     kept_log_bytes: usize,
-    /// What was last promised, and then each later stage that a write in progress may have reached.
+    /// What was last acknowledged, and each later stage that a write in progress may have reached.
     possible: Vec<Model>,
 }
 
@@ -19,17 +19,17 @@ impl World {
     fn new(seed: u64) -> Self {
         let disk = SimulatedDisk::new(seed % 2 == 1);
         let inherited = run_standalone(disk.directory());
-        let (founds, kept_log_bytes) =
-            (!seed.is_multiple_of(3), [usize::MAX, 0][seed as usize / 2 % 2]);
+        let founds = !seed.is_multiple_of(3);
+        let kept_log_bytes = [usize::MAX, 0][seed as usize / 2 % 2];
         Self { disk, inherited, founds, kept_log_bytes, possible: vec![Model::default()] }
     }
 
-    /// What a start recovers is told to the others, and so promised too.
+    /// What a start recovers is told to the others, and so acknowledged too.
     fn start(&mut self) -> Result<Member> {
         let (mut member, recovered) =
             Member::open_keeping(self.disk.member_directory(ID), self.kept_log_bytes)?;
         let model = self.possible.iter().find(|model| model.matches(&recovered));
-        member.model = model.expect("a promise was broken").clone();
+        member.model = model.expect("something acknowledged was lost").clone();
         member.model.state = recovered.state;
         self.possible = vec![member.model.clone()];
         assert_eq!(self.disk.directory().is_err(), member.model.is_formed);
@@ -57,7 +57,9 @@ impl World {
             let commit = rng.u64(commit..=model.last_index());
             jobs.push(model.append(rng, count, commit));
         }
-        jobs.extend(then_roll.then_some(LogJob::Roll));
+        if then_roll {
+            jobs.push(LogJob::Roll);
+        }
         self.write(member, jobs)
     }
 
@@ -73,13 +75,13 @@ impl World {
     }
 }
 
-impl Lives for World {
+impl Workload for World {
     fn disk(&self) -> &SimulatedDisk {
         &self.disk
     }
 
-    /// Like the server, it outlives a failed snapshot, transfer or purge, and nothing else.
-    fn live(&mut self, rng: &mut Rng, rounds: usize) -> Result {
+    /// Like the server, it goes on after a failed snapshot, transfer or purge, and nothing else.
+    fn run(&mut self, rng: &mut Rng, rounds: usize) -> Result {
         let mut member = self.start()?;
         if !member.model.is_formed {
             let model = &mut member.model;
@@ -94,7 +96,7 @@ impl Lives for World {
                 self.install(&mut member, rng)?;
             }
             if index > 0 && member.snapshot(index).is_ok() {
-                _ = member.directory.purge(RETENTION, &AtomicBool::new(false));
+                _ = member.purge();
             }
         }
         member.close()
@@ -108,12 +110,12 @@ fn fail_every_step(fault: DiskFault) {
 }
 
 #[test]
-fn a_crash_at_any_step_breaks_no_promise() {
+fn a_crash_at_any_step_loses_nothing_acknowledged() {
     fail_every_step(DiskFault::Crash);
 }
 
 #[test]
-fn an_error_at_any_step_breaks_no_promise() {
+fn an_error_at_any_step_loses_nothing_acknowledged() {
     fail_every_step(DiskFault::Error);
 }
 
@@ -121,18 +123,16 @@ fn an_error_at_any_step_breaks_no_promise() {
 fn a_record_of_many_sectors_may_be_torn_anywhere() {
     for seed in 0..arbitrary::rounds(300) {
         let _case = Case(format!("seed {seed}"));
-        let (disk, mut rng) = (SimulatedDisk::default(), Rng::with_seed(seed));
-        let mut member = Member::found(&disk);
+        let (disk, mut member) = Member::found();
+        let mut rng = Rng::with_seed(seed);
         member.append(rng.usize(1..9));
         let before = member.model.clone();
         // Zeros too, since those are what a hole looks like.
         let entry = member.model.push(vec![rng.u8(..2); rng.usize(..100_000)]);
         entry.entry_type = EntryType::EntryConfChangeV2;
         let job = LogJob::Append { entries: vec![entry.clone()], state: before.state.clone() };
-        disk.fail_at(rng.usize(1..3), DiskFault::Crash);
-        assert!(member.write(vec![job]).is_err());
-        disk.stop_failing();
-        disk.lose_power(&mut rng);
+        let (step, write) = (rng.usize(1..3), || member.write(vec![job]));
+        assert!(disk.interrupt(step, DiskFault::Crash, &mut rng, write).is_err());
         let recovered = recover(&disk).unwrap();
         assert!(before.matches(&recovered) || member.model.matches(&recovered));
     }
@@ -140,8 +140,7 @@ fn a_record_of_many_sectors_may_be_torn_anywhere() {
 
 #[test]
 fn a_run_of_appends_is_one_write_and_one_sync() {
-    let disk = SimulatedDisk::default();
-    let mut member = Member::found(&disk);
+    let (disk, mut member) = Member::found();
     member.append(1);
     let jobs = (0..10).map(|_| member.model.append(&mut member.rng, 2, 1)).collect();
     let before = disk.steps();
@@ -153,8 +152,7 @@ fn a_run_of_appends_is_one_write_and_one_sync() {
 #[test]
 fn without_syncing_a_power_failure_does_lose_entries() {
     let loses = |seed| {
-        let disk = SimulatedDisk::default();
-        let mut member = Member::found(&disk);
+        let (disk, mut member) = Member::found();
         let unsynced = Options { sync: false, ..OPTIONS };
         member.log = Some(member.directory.recover(unsynced, usize::MAX).unwrap().1);
         member.append(5);

@@ -4,9 +4,10 @@ use super::*;
 
 /// Entries 2 to 101, of which the last ten are not committed.
 fn long_log() -> (SimulatedDisk, Member) {
-    let disk = SimulatedDisk::default();
-    let mut member = Member::found(&disk);
-    (0..10).for_each(|_| member.append(10));
+    let (disk, mut member) = Member::found();
+    for _ in 0..10 {
+        member.append(10);
+    }
     (disk, member)
 }
 

@@ -10,10 +10,8 @@ fn files(disk: &SimulatedDisk) -> String {
 #[test]
 fn a_stored_commit_index_that_lags_the_snapshot_or_passes_the_log_is_bounded() {
     for (stored, expected) in [(1, 4), (5, 5), (9, 6)] {
-        let disk = SimulatedDisk::default();
-        let mut member = Member::found(&disk);
-        let job = member.model.append(&mut member.rng, 5, stored);
-        member.write(vec![job]).unwrap();
+        let (disk, mut member) = Member::found();
+        member.append_committing(5, stored);
         member.snapshot(4).unwrap();
         assert_eq!(recover(&disk).unwrap().state.hard.commit, expected);
     }
@@ -21,8 +19,7 @@ fn a_stored_commit_index_that_lags_the_snapshot_or_passes_the_log_is_bounded() {
 
 #[test]
 fn the_term_is_raised_to_that_of_the_last_entry_without_a_vote() {
-    let disk = SimulatedDisk::default();
-    let mut member = Member::found(&disk);
+    let (disk, mut member) = Member::found();
     member.model.elect(1);
     let entries = vec![Entry { index: 2, term: 7, ..Entry::default() }];
     member.write(vec![LogJob::Append { entries, state: member.model.state.clone() }]).unwrap();
@@ -32,23 +29,21 @@ fn the_term_is_raised_to_that_of_the_last_entry_without_a_vote() {
 
 #[test]
 fn entries_that_were_replaced_from_below_the_snapshot_stay_gone() {
-    let disk = SimulatedDisk::default();
-    let mut member = Member::found(&disk);
+    let (disk, mut member) = Member::found();
     member.append(9);
     member.write(vec![LogJob::Roll]).unwrap();
     member.model.elect(2);
     member.append(2);
     member.roll_and_snapshot();
     member.snapshot(3).unwrap();
-    member.directory.purge(RETENTION, &AtomicBool::new(false)).unwrap();
+    member.purge().unwrap();
     let recovered = recover(&disk).unwrap();
     assert!(member.model.matches(&recovered) && recovered.last_index() == 4);
 }
 
 #[test]
 fn a_slow_snapshot_that_ends_after_an_install_is_not_loaded() {
-    let disk = SimulatedDisk::default();
-    let mut member = Member::found(&disk);
+    let (disk, mut member) = Member::found();
     member.append(9);
     member.model.elect(3);
     member.model.append(&mut member.rng, 2, 5);
@@ -63,8 +58,7 @@ fn a_slow_snapshot_that_ends_after_an_install_is_not_loaded() {
 
 #[test]
 fn a_transfer_that_is_out_of_order_cut_or_absent_fails_and_leaves_nothing() {
-    let disk = SimulatedDisk::default();
-    let Member { directory, model, .. } = Member::found(&disk);
+    let (disk, Member { directory, model, .. }) = Member::found();
     let (checkpoint, before) = (model.snapshot_at(1).0, disk.names());
     let bytes = directory.read_snapshot(&checkpoint, 0, usize::MAX).unwrap();
     assert_refused(directory.load_received(&checkpoint, RULES), &["nothing was received"]);
@@ -77,8 +71,7 @@ fn a_transfer_that_is_out_of_order_cut_or_absent_fails_and_leaves_nothing() {
 
 #[test]
 fn a_purge_keeps_the_newest_valid_snapshots_and_the_segments_that_they_need() {
-    let disk = SimulatedDisk::default();
-    let mut member = Member::found(&disk);
+    let (disk, mut member) = Member::found();
     for _ in 0..4 {
         member.append(10);
         member.roll_and_snapshot();
@@ -87,7 +80,7 @@ fn a_purge_keeps_the_newest_valid_snapshots_and_the_segments_that_they_need() {
     let before = files(&disk);
     member.directory.purge(RETENTION, &AtomicBool::new(true)).unwrap();
     assert_eq!(files(&disk), before, "a cancelled purge goes on");
-    member.directory.purge(RETENTION, &AtomicBool::new(false)).unwrap();
+    member.purge().unwrap();
     let kept = "segment-03 segment-04 segment-05 snapshot-21 snapshot-31 snapshot-41";
     assert_eq!(files(&disk), format!("manifest {kept}"));
     disk.remove(&["snapshot-0000000031"]);
@@ -96,27 +89,26 @@ fn a_purge_keeps_the_newest_valid_snapshots_and_the_segments_that_they_need() {
 
 #[test]
 fn with_an_interval_all_stays_that_a_purge_that_long_ago_would_have_left() {
-    let (disk, interval) = (SimulatedDisk::default(), Duration::from_secs(3600));
-    let mut member = Member::found(&disk);
+    let (disk, mut member) = Member::found();
+    let retention = Retention { interval: Duration::from_secs(3600), ..RETENTION };
     for oldest_kept in ["snapshot-01", "snapshot-21", "snapshot-51"] {
         for _ in 0..3 {
             member.append(10);
             member.roll_and_snapshot();
         }
-        member
-            .directory
-            .purge(Retention { interval, ..RETENTION }, &AtomicBool::new(false))
-            .unwrap();
+        member.directory.purge(retention, &AtomicBool::new(false)).unwrap();
         assert_eq!(files(&disk).split(' ').find(|it| it.starts_with("snap")), Some(oldest_kept));
-        disk.pass_time(interval);
+        disk.pass_time(retention.interval);
     }
     assert!(member.model.matches(&recover(&disk).unwrap()));
 }
 
 #[test]
 fn idle_restarts_leave_no_files_behind() {
-    let disk = SimulatedDisk::default();
-    Member::found(&disk).append(1);
-    (0..5).for_each(|_| _ = recover(&disk).unwrap());
+    let (disk, mut member) = Member::found();
+    member.append(1);
+    for _ in 0..5 {
+        recover(&disk).unwrap();
+    }
     assert_eq!(files(&disk), "manifest segment-01 segment-06 snapshot-01");
 }

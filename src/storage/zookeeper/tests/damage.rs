@@ -1,15 +1,14 @@
-//! Each kind of damage and the response: the table in docs/storage.md, row by row.
+//! Each kind of damage and the response: the table in `recovery` and in docs/storage.md.
 
 use std::ops::Range;
 
 use super::log_reader::LogReader;
 use super::*;
 use crate::database::TxnHeader;
-use crate::database::testing::prepare;
 use crate::error::Error;
-use crate::protocol::{ANY_VERSION, AclList, Op, OpCode, Put, SessionId, Write};
+use crate::protocol::{AclList, OpCode};
 
-// 0x100 transactions in each. The second snapshot lags a little behind the roll.
+// Each log holds 0x100 transactions. The second snapshot lags a little behind the roll.
 const FIRST_LOG: &str = "log.1";
 const MIDDLE_LOG: &str = "log.101";
 const LAST_LOG: &str = "log.201";
@@ -19,19 +18,19 @@ const END: i64 = 0x300;
 /// The directory of a server that was killed.
 fn killed_server() -> (SimulatedDisk, History) {
     let (disk, mut rng) = (SimulatedDisk::default(), Rng::with_seed(1));
-    let (mut store, mut history) = (Store::open(&disk).unwrap(), History::default());
-    let mut write = |store: &mut Store, txns| {
-        let batch = advance(&mut store.database, &mut rng, txns);
-        store.commit(&batch).unwrap();
+    let (mut server, mut history) = (Server::open(&disk).unwrap(), History::default());
+    let mut write = |server: &mut Server, txns| {
+        let batch = advance(&mut server.database, &mut rng, txns);
+        server.commit(&batch).unwrap();
         history.record(&batch);
     };
-    write(&mut store, 0x100);
-    store.roll_and_snapshot();
-    write(&mut store, 0xf0);
-    store.snapshot().unwrap();
-    write(&mut store, 0x10);
-    store.with_log(LogWriter::roll).unwrap();
-    write(&mut store, 0x100);
+    write(&mut server, 0x100);
+    server.roll_and_snapshot();
+    write(&mut server, 0xf0);
+    server.snapshot().unwrap();
+    write(&mut server, 0x10);
+    server.with_log(LogWriter::roll).unwrap();
+    write(&mut server, 0x100);
     (disk, history)
 }
 
@@ -41,7 +40,8 @@ fn record(disk: &SimulatedDisk, log: &str, zxid: i64) -> Range<usize> {
     let mut reader = LogReader::new(bytes.as_slice()).unwrap();
     let mut skip = || {
         let start = reader.offset() as usize;
-        reader.next_txn().unwrap().unwrap();
+        let txn_bytes = reader.peek_txn().unwrap().unwrap().len();
+        reader.take_txn(txn_bytes);
         start..reader.offset() as usize
     };
     (DataFile::parse(log).unwrap().zxid.0..=zxid).map(|_| skip()).last().unwrap()
@@ -66,16 +66,26 @@ fn break_record(
     Response::Refuses(log, place.start)
 }
 
-/// Adds `count` writes of `value` to the last log, and returns the store that made them.
-fn append(disk: &SimulatedDisk, value: &[u8], count: usize) -> Store {
-    let (mut store, mut batch) = (Store::open(disk).unwrap(), TxnBatch::default());
-    store.database.prepare_open_session(SessionId(9), 4_000, 0, &mut batch);
-    let set = Op::SetData { path: "/".into(), data: Some(value), version: ANY_VERSION };
-    for _ in 0..count {
-        prepare(&mut store.database, SessionId(9), &Write::Single(set.clone()), &mut batch);
-    }
-    store.commit(&batch).unwrap();
-    store
+/// Adds `count` writes of `value` to the last log, and returns the server that made them.
+fn append(disk: &SimulatedDisk, value: &[u8], count: usize) -> Server {
+    let mut server = Server::open(disk).unwrap();
+    let batch = set_root(&mut server.database, value, count);
+    server.commit(&batch).unwrap();
+    server
+}
+
+/// Writes zxids 0x301 to 0x304 and stops cleanly. Then damages that log, given where the record of
+/// `zxid` begins, and expects a refusal that points at that record.
+fn break_closed_log(
+    disk: &SimulatedDisk,
+    fill: u8,
+    zxid: i64,
+    damage: fn(&mut Vec<u8>, usize),
+) -> Response {
+    append(disk, &[fill; 2_000], 3).close().unwrap();
+    let start = record(disk, "log.301", zxid).start;
+    disk.edit("log.301", |bytes| damage(bytes, start));
+    Refuses("log.301", start)
 }
 
 #[derive(Debug)]
@@ -155,7 +165,7 @@ const TABLE: &[(&str, &[Damage])] = &[
             |disk| {
                 disk.remove(&[NEWEST_SNAPSHOT]);
                 break_record(disk, FIRST_LOG, 1, |record| record[30] ^= 1);
-                Store::open(disk).unwrap().close().unwrap();
+                Server::open(disk).unwrap().close().unwrap();
                 assert!(disk.names().contains(&FIRST_LOG.into()));
                 Starts(END)
             },
@@ -201,12 +211,7 @@ const TABLE: &[(&str, &[Damage])] = &[
             |disk| break_record(disk, LAST_LOG, END, |record| record[30] ^= 1),
             |disk| break_record(disk, MIDDLE_LOG, 0x1f1, |record| record[7] ^= 1),
             // Zeros that are data, in a log that was closed.
-            |disk| {
-                append(disk, &[0; 2_000], 3).close().unwrap();
-                let start = record(disk, "log.301", 0x302).start;
-                disk.edit("log.301", |bytes| bytes[start + 30] ^= 1);
-                Refuses("log.301", start)
-            },
+            |disk| break_closed_log(disk, 0, 0x302, |bytes, start| bytes[start + 30] ^= 1),
         ],
     ),
     (
@@ -232,7 +237,7 @@ const TABLE: &[(&str, &[Damage])] = &[
                 append(disk, &[7; 100_000], 12);
                 break_record(disk, "log.301", 0x301, |record| record.fill(0))
             },
-            // More than recovery cares to look at.
+            // The tail is longer than recovery reads.
             |disk| {
                 append(disk, &[7; 100_000], 50);
                 break_record(disk, "log.301", 0x301, |record| record.fill(0))
@@ -278,32 +283,17 @@ const TABLE: &[(&str, &[Damage])] = &[
     (
         "After a clean stop, the last log has a hole or a cut, even in its last record",
         &[
-            |disk| {
-                append(disk, &[7; 2_000], 3).close().unwrap();
-                let start = record(disk, "log.301", 0x304).start;
-                disk.edit("log.301", |bytes| bytes.truncate(bytes.len() - 1));
-                Refuses("log.301", start)
-            },
+            |disk| break_closed_log(disk, 7, 0x304, |bytes, _| bytes.truncate(bytes.len() - 1)),
             // In a log of ZooKeeper's, to which Paddock added nothing.
             |disk| {
                 disk.disown_files();
-                Store::open(disk).unwrap().close().unwrap();
+                Server::open(disk).unwrap().close().unwrap();
                 let start = record(disk, LAST_LOG, END).start;
                 disk.edit(LAST_LOG, |bytes| bytes.truncate(start + 7));
                 Refuses(LAST_LOG, start)
             },
-            |disk| {
-                append(disk, &[7; 2_000], 3).close().unwrap();
-                let start = record(disk, "log.301", 0x302).start;
-                disk.edit("log.301", |bytes| bytes[512..1024].fill(0));
-                Refuses("log.301", start)
-            },
-            |disk| {
-                append(disk, &[7; 2_000], 3).close().unwrap();
-                let start = record(disk, "log.301", 0x302).start;
-                disk.edit("log.301", |bytes| bytes[start + 40..].fill(0));
-                Refuses("log.301", start)
-            },
+            |disk| break_closed_log(disk, 7, 0x302, |bytes, _| bytes[512..1024].fill(0)),
+            |disk| break_closed_log(disk, 7, 0x302, |bytes, start| bytes[start + 40..].fill(0)),
             |disk| {
                 append(disk, &[7; 2_000], 3).close().unwrap();
                 disk.edit("log.301", Vec::clear);
@@ -326,9 +316,9 @@ const TABLE: &[(&str, &[Damage])] = &[
             },
             // ZooKeeper may have added to the logs since Paddock stopped.
             |disk| {
-                let store = Store::open(disk).unwrap();
-                store.snapshot().unwrap();
-                store.close().unwrap();
+                let server = Server::open(disk).unwrap();
+                server.snapshot().unwrap();
+                server.close().unwrap();
                 disk.remove(&[FIRST_LOG, MIDDLE_LOG, LAST_LOG]);
                 Refuses("snapshot.300", 0)
             },
@@ -339,6 +329,16 @@ const TABLE: &[(&str, &[Damage])] = &[
         &[|disk| {
             disk.remove(&["snapshot.0", "snapshot.100", NEWEST_SNAPSHOT]);
             Refuses(FIRST_LOG, 0)
+        }],
+    ),
+    (
+        "There is no data, but a file in `version-2` or `dataDir` begins like a snapshot or a log",
+        &[|disk| {
+            let backup = disk.read(NEWEST_SNAPSHOT);
+            disk.remove_all_files();
+            disk.disown_files();
+            disk.put("backup", backup);
+            Refuses("backup", 0)
         }],
     ),
 ];
@@ -356,16 +356,18 @@ fn cases() -> impl Iterator<Item = (String, SimulatedDisk, Response)> {
 }
 
 #[test]
-fn the_documented_table_is_this_one() {
-    let rows = TABLE.iter().map(|(row, cases)| match cases[0](&killed_server().0) {
-        Starts(_) => format!("| {row} | starts"),
-        Refuses(..) => format!("| {row} | refuses"),
-    });
-    let page = include_str!("../../../../docs/storage.md");
-    let table = page.lines().skip_while(|line| !line.starts_with("| Damage |")).skip(2);
-    let documented: Vec<_> = table.take_while(|line| line.starts_with('|')).collect();
-    assert_eq!(documented.len(), TABLE.len());
-    rows.zip(documented).for_each(|(row, line)| assert!(line.starts_with(&row), "{row}"));
+fn the_documented_tables_are_this_one() {
+    for text in [include_str!("../recovery.rs"), include_str!("../../../../docs/storage.md")] {
+        let lines = text.lines().map(|line| line.trim_start_matches("//! "));
+        let table = lines.skip_while(|line| !line.starts_with("| Damage |")).skip(2);
+        let documented: Vec<_> = table.take_while(|line| line.starts_with('|')).collect();
+        assert_eq!(documented.len(), TABLE.len());
+        for ((row, cases), line) in TABLE.iter().zip(documented) {
+            let starts = matches!(cases[0](&killed_server().0), Starts(_));
+            let response = if starts { "starts" } else { "refuses" };
+            assert!(line.starts_with(&format!("| {row} | {response}")), "{row}");
+        }
+    }
 }
 
 #[test]
@@ -373,12 +375,12 @@ fn each_damage_gets_its_response() {
     let (_, history) = killed_server();
     for (case, disk, expected) in cases() {
         let steps = disk.steps();
-        match (Store::open(&disk), expected) {
-            (Ok(mut store), Starts(zxid)) => {
-                assert_eq!(contents(&store.database), history.contents_at(Zxid(zxid)), "{case}");
-                store.write(&mut Rng::with_seed(2), 10);
-                let again = Store::open(&disk).unwrap();
-                assert_eq!(contents(&again.database), contents(&store.database), "{case}");
+        match (Server::open(&disk), expected) {
+            (Ok(mut server), Starts(zxid)) => {
+                assert_eq!(contents(&server.database), history.contents_at(Zxid(zxid)), "{case}");
+                server.write(&mut Rng::with_seed(2), 10);
+                let again = Server::open(&disk).unwrap();
+                assert_eq!(contents(&again.database), contents(&server.database), "{case}");
             }
             (Err(Error::Damaged { path, offset, .. }), Refuses(name, expected_offset)) => {
                 assert!(path.ends_with(name), "{case}: {path:?}");
@@ -394,9 +396,9 @@ fn each_damage_gets_its_response() {
 fn logs_alone_start_when_an_empty_snapshot_is_trusted() {
     let (disk, history) = killed_server();
     disk.remove(&["snapshot.0", "snapshot.100", NEWEST_SNAPSHOT]);
-    Store::open_with(&disk, Options { trust_empty_snapshot: true, ..OPTIONS }).unwrap();
+    Server::open_with(&disk, Options { trust_empty_snapshot: true, ..OPTIONS }).unwrap();
     // The flag is needed only once.
-    assert_eq!(contents(&Store::open(&disk).unwrap().database), history.contents_at(Zxid(END)));
+    assert_eq!(contents(&Server::open(&disk).unwrap().database), history.contents_at(Zxid(END)));
 }
 
 /// A log whose one transaction opens epoch 2 by creating `path`.
@@ -405,8 +407,7 @@ fn put_log_of_later_epoch(disk: &SimulatedDisk, path: &str) {
     let header = TxnHeader { session: SessionId(9), xid: 1, zxid, time_ms: 0, opcode };
     let (mut txn, mut log) = (Vec::new(), Vec::new());
     txn.put((header, (path, "", AclList::OPEN), false, 1_i32));
-    let checksum = i64::from(adler32::RollingAdler32::from_buffer(&txn).hash());
-    log.put((FileHeader::LOG, checksum, txn.as_slice())).push(b'B');
+    put_record(log.put(FileHeader::LOG), &txn);
     disk.put("log.200000001", log);
 }
 
@@ -417,8 +418,10 @@ fn a_new_epoch_is_no_gap_unless_it_skips_a_damaged_snapshot() {
     {
         let (disk, _) = killed_server();
         put_log_of_later_epoch(&disk, "/new");
-        damaged.into_iter().for_each(|name| disk.put(name, b"cut".into()));
-        assert_eq!(Store::open(&disk).is_ok(), starts, "{damaged:?}");
+        if let Some(name) = damaged {
+            disk.put(name, b"cut".into());
+        }
+        assert_eq!(Server::open(&disk).is_ok(), starts, "{damaged:?}");
     }
 }
 
@@ -426,17 +429,28 @@ fn a_new_epoch_is_no_gap_unless_it_skips_a_damaged_snapshot() {
 fn an_empty_snapshot_is_not_trusted_against_the_evidence() {
     let disk = SimulatedDisk::default();
     put_log_of_later_epoch(&disk, "/parent/child");
-    let outcome = Store::open_with(&disk, Options { trust_empty_snapshot: true, ..OPTIONS });
+    let outcome = Server::open_with(&disk, Options { trust_empty_snapshot: true, ..OPTIONS });
     assert!(outcome.err().unwrap().to_string().contains("earlier logs are missing"));
 }
 
 #[test]
 fn a_directory_that_has_lost_every_file_does_not_start_empty() {
     let (disk, _) = killed_server();
-    disk.names().iter().for_each(|name| disk.remove(&[name]));
-    assert!(Store::open(&disk).err().unwrap().to_string().contains("delete paddock.files"));
+    disk.remove_all_files();
+    assert!(Server::open(&disk).err().unwrap().to_string().contains("delete paddock.files"));
     disk.disown_files();
-    assert_eq!(Store::open(&disk).unwrap().database.last_applied(), Zxid(0));
+    assert_eq!(Server::open(&disk).unwrap().database.last_applied(), Zxid(0));
+}
+
+/// The misnamed log is to be called `log.1`, and must not be deleted for the empty server's.
+#[test]
+fn the_remedy_for_a_misnamed_log_deletes_before_it_renames() {
+    let disk = SimulatedDisk::default();
+    Server::open(&disk).unwrap();
+    disk.put("old-log", killed_server().0.read(FIRST_LOG));
+    let message = Server::open(&disk).err().unwrap().to_string();
+    let remedy = "log.1 and paddock.files. Rename data/version-2/old-log to data/version-2/log.1.";
+    assert!(message.contains(remedy), "{message}");
 }
 
 #[test]
@@ -457,7 +471,7 @@ fn a_repair_keeps_the_originals_and_all_that_came_before_the_damage() {
         let directory = disk.directory().unwrap();
         let repair = match (crate::storage::offline::Repair::plan(&directory, OPTIONS), expected) {
             (Ok(Some(repair)), Refuses(..)) => repair,
-            (Ok(None), Starts(_)) | (Err(_), Refuses(FIRST_LOG, _)) => continue,
+            (Ok(None), Starts(_)) | (Err(_), Refuses(FIRST_LOG | "backup", _)) => continue,
             _ => panic!("{case}"),
         };
         let originals: Vec<_> = disk.names().iter().map(|name| disk.read(name)).collect();
@@ -465,7 +479,7 @@ fn a_repair_keeps_the_originals_and_all_that_came_before_the_damage() {
         let files: Vec<_> = disk.names().iter().map(|name| disk.read(name)).collect();
         assert!(originals.iter().all(|original| files.contains(original)), "{case}");
 
-        let repaired = Store::open(&disk).unwrap().database;
+        let repaired = Server::open(&disk).unwrap().database;
         assert!(repaired.last_applied() >= Zxid(1 << 32 | 1), "{case}");
         assert!(repaired.sessions().is_empty(), "{case}");
         if repair.keeps_through <= Zxid(END) {

@@ -1,22 +1,15 @@
 //! Damaged logs and snapshots, with and without checksums that cover the damage up.
 
-use adler32::RollingAdler32;
-
-use super::log_reader::END_OF_RECORD;
 use super::*;
-use crate::protocol::{Put, arbitrary};
-use crate::storage::snapshot::reader::{END_MARK, load_snapshot};
-
-fn checksum(bytes: &[u8]) -> i64 {
-    RollingAdler32::from_buffer(bytes).hash().into()
-}
+use crate::protocol::arbitrary;
+use crate::storage::snapshot::{END_MARK, load_snapshot};
 
 /// Whatever tree comes out of a file must be one that can be written, loaded and changed.
-fn exercise(mut store: Store, disk: &SimulatedDisk, rng: &mut Rng) {
-    store.snapshot().unwrap();
-    let expected = contents(&store.database);
-    store.log = None;
-    let mut database = Store::open(disk).unwrap().database;
+fn exercise(mut server: Server, disk: &SimulatedDisk, rng: &mut Rng) {
+    server.snapshot().unwrap();
+    let expected = contents(&server.database);
+    server.log = None;
+    let mut database = Server::open(disk).unwrap().database;
     assert_eq!(contents(&database), expected);
     advance(&mut database, rng, 50);
 }
@@ -24,9 +17,9 @@ fn exercise(mut store: Store, disk: &SimulatedDisk, rng: &mut Rng) {
 #[test]
 fn a_damaged_log_gives_a_refusal_or_a_true_prefix() {
     let (pristine, mut rng) = (SimulatedDisk::default(), Rng::with_seed(1));
-    let (mut store, mut history) = (Store::open(&pristine).unwrap(), History::default());
-    let batch = advance(&mut store.database, &mut rng, 60);
-    store.commit(&batch).unwrap();
+    let (mut server, mut history) = (Server::open(&pristine).unwrap(), History::default());
+    let batch = advance(&mut server.database, &mut rng, 60);
+    server.commit(&batch).unwrap();
     history.record(&batch);
     for round in 0..arbitrary::rounds(2_000) {
         let disk = pristine.copy();
@@ -48,34 +41,34 @@ fn damaged_transactions_with_good_checksums_never_panic() {
             if rng.u8(..40) == 0 {
                 arbitrary::damage(&mut rng, &mut txn);
             }
-            log.put((checksum(&txn), txn.as_slice())).push(END_OF_RECORD);
+            put_record(&mut log, &txn);
         }
         let disk = SimulatedDisk::default();
         disk.put("log.1", log);
-        match Store::open_with(&disk, Options { trust_empty_snapshot: true, ..OPTIONS }) {
-            Ok(store) => exercise(store, &disk, &mut rng),
+        match Server::open_with(&disk, Options { trust_empty_snapshot: true, ..OPTIONS }) {
+            Ok(server) => exercise(server, &disk, &mut rng),
             Err(error) => assert!(matches!(error, crate::error::Error::Damaged { .. }), "{error}"),
         }
     }
 }
 
 #[test]
-fn a_damaged_snapshot_is_rejected_and_a_resealed_one_never_panics() {
+fn a_damaged_snapshot_is_rejected_and_one_with_a_good_checksum_never_panics() {
     let (disk, mut rng) = (SimulatedDisk::default(), Rng::with_seed(3));
-    let mut store = Store::open(&disk).unwrap();
-    store.write(&mut rng, 0x100);
-    store.snapshot().unwrap();
-    let (file, pristine) = (DataFile::parse("snapshot.100").unwrap(), disk.read("snapshot.100"));
+    let mut server = Server::open(&disk).unwrap();
+    server.write(&mut rng, 0x100);
+    server.snapshot().unwrap();
+    let pristine = disk.read("snapshot.100");
+    let load = |bytes: &[u8]| load_snapshot("snapshot.100", Zxid(0x100), bytes, RULES);
     let mut loaded = 0;
     for round in 0..arbitrary::rounds(5_000) {
         let mut bytes = pristine.clone();
         arbitrary::damage(&mut rng, &mut bytes);
-        let outcome = load_snapshot(&file, bytes.as_slice(), RULES);
-        assert_eq!(outcome.is_ok(), bytes == pristine, "{round}");
+        assert_eq!(load(&bytes).is_ok(), bytes == pristine, "{round}");
 
         bytes.truncate(bytes.len().saturating_sub(13));
-        let seal = (checksum(&bytes), END_MARK);
-        if let Ok(mut snapshot) = load_snapshot(&file, bytes.put(seal).as_slice(), RULES) {
+        let footer = (i64::from(files::adler32(&bytes)), END_MARK);
+        if let Ok(mut snapshot) = load(bytes.put(footer)) {
             advance(&mut snapshot.database, &mut rng, 50);
             contents(&snapshot.database);
             loaded += 1;

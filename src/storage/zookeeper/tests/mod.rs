@@ -1,7 +1,7 @@
 mod damage;
 mod fuzz;
 mod no_log;
-pub mod power_loss;
+mod power_loss;
 mod purging;
 mod restoring;
 
@@ -12,22 +12,20 @@ use fastrand::Rng;
 
 use super::*;
 use crate::database::TxnBatch;
-use crate::database::testing::{RULES, advance, apply_all, contents};
-use crate::protocol::Zxid;
+use crate::database::testing::{RULES, advance, apply_all, contents, prepare};
+use crate::protocol::{ANY_VERSION, Op, Put, SessionId, Write};
 use crate::storage::Retention;
-use crate::storage::testing::SimulatedDisk;
-
-pub const OPTIONS: Options = Options { rules: RULES, sync: true, trust_empty_snapshot: false };
+use crate::storage::testing::{Case, DiskFault, OPTIONS, SimulatedDisk};
 
 /// The storage half of a server, driven step by step.
-struct Store {
+struct Server {
     directory: Arc<DataDirectory>,
     database: ZkDatabase,
     /// `None` after a failure.
     log: Option<LogWriter>,
 }
 
-impl Store {
+impl Server {
     fn open(disk: &SimulatedDisk) -> Result<Self> {
         Self::open_with(disk, OPTIONS)
     }
@@ -66,37 +64,42 @@ impl Store {
     }
 }
 
+/// Prepares a new session, and `count` writes of `value` to the root.
+fn set_root(database: &mut ZkDatabase, value: &[u8], count: usize) -> TxnBatch {
+    let mut batch = TxnBatch::default();
+    database.prepare_open_session(SessionId(9), 4_000, 0, &mut batch);
+    let set = Op::SetData { path: "/".into(), data: Some(value), version: ANY_VERSION };
+    for _ in 0..count {
+        prepare(database, SessionId(9), &Write::Single(set.clone()), &mut batch);
+    }
+    batch
+}
+
+/// Appends `txn` to `log` as a record.
+fn put_record(log: &mut Vec<u8>, txn: &[u8]) {
+    log.put((i64::from(files::adler32(txn)), txn)).push(files::END_OF_RECORD);
+}
+
 /// Every transaction that was ever prepared, and so the right contents at any zxid.
 #[derive(Clone, Default)]
 struct History(Vec<TxnBatch>);
 
 impl History {
     fn record(&mut self, batch: &TxnBatch) {
-        self.0.extend(batch.encoded().map(|txn| {
-            let mut single = TxnBatch::default();
-            single.push(|out| out.extend_from_slice(txn));
-            single
-        }));
+        for txn in batch.encoded() {
+            self.0.push_mut(TxnBatch::default()).push(|out| out.extend_from_slice(txn));
+        }
     }
 
     fn database_at(&self, zxid: Zxid) -> ZkDatabase {
         let mut database = ZkDatabase::new(RULES);
-        self.0[..zxid.0 as usize].iter().for_each(|batch| apply_all(&mut database, batch));
+        for batch in &self.0[..zxid.0 as usize] {
+            apply_all(&mut database, batch);
+        }
         database
     }
 
     fn contents_at(&self, zxid: Zxid) -> BTreeMap<String, String> {
         contents(&self.database_at(zxid))
-    }
-}
-
-/// Says which case failed.
-pub struct Case(pub String);
-
-impl Drop for Case {
-    fn drop(&mut self) {
-        if std::thread::panicking() {
-            eprintln!("failed with {}", self.0);
-        }
     }
 }

@@ -1,8 +1,7 @@
-//! Directories with snapshots and no transaction in any log, sound or not.
+//! Directories with snapshots and no transaction in any log, which may or may not have lost writes.
 
 use super::*;
-use crate::protocol::Put;
-use crate::storage::testing::DiskFault;
+use crate::storage::testing::power_loss::interrupt_each_step;
 
 const HOUR: Duration = Duration::from_secs(3600);
 
@@ -20,48 +19,40 @@ fn with_snapshot(name: &str, bytes: Vec<u8>) -> SimulatedDisk {
     disk
 }
 
-/// As Paddock 0.1 left ZooKeeper's snapshot, when it was stopped cleanly before any write.
-fn left_by_a_clean_stop() -> SimulatedDisk {
-    let disk = with_snapshot("snapshot.28", zookeepers_snapshot());
+/// Leaves ZooKeeper's snapshot as Paddock 0.1 did, when it was stopped cleanly before any write.
+fn as_after_a_clean_stop(disk: &SimulatedDisk) {
+    disk.put("snapshot.28", zookeepers_snapshot());
     let directory = disk.directory().unwrap();
-    Secret::create(&directory).unwrap();
+    directory.create_secret().unwrap();
     directory.set_closed_at(Some(Zxid(0x28))).unwrap();
-    disk
 }
 
-/// As a kill left it.
-fn left_by_a_kill() -> SimulatedDisk {
-    let disk = with_snapshot("snapshot.28", zookeepers_snapshot());
+/// Leaves ZooKeeper's snapshot as Paddock 0.1 did, when it was killed before any write.
+fn as_after_a_kill(disk: &SimulatedDisk) {
+    disk.put("snapshot.28", zookeepers_snapshot());
     disk.put("log.29", Vec::new().put(FileHeader::LOG).clone());
-    disk
 }
 
 #[track_caller]
 fn assert_refused(disk: &SimulatedDisk) {
-    let error = Store::open(disk).err().expect("it starts").to_string();
+    let error = Server::open(disk).err().expect("it starts").to_string();
     assert!(error.contains("there is a snapshot but no log"), "{error}");
 }
 
 #[test]
 fn what_has_started_without_a_write_starts_again_however_it_is_stopped() {
-    for make in [left_by_a_clean_stop, left_by_a_kill] {
-        let expected = contents(&Store::open(&make()).unwrap().database);
+    for prepare in [as_after_a_clean_stop, as_after_a_kill] {
+        let recovered = |disk: &SimulatedDisk| contents(&Server::open(disk).unwrap().database);
+        let disk = SimulatedDisk::default();
+        prepare(&disk);
+        let expected = recovered(&disk);
         assert_eq!(expected["zxid"], "0x28");
-        for step in 1.. {
-            let _case = Case(format!("a crash at step {step}"));
-            let disk = make();
-            disk.fail_at(step, DiskFault::Crash);
-            let steps_before = disk.steps();
-            _ = Store::open(&disk).and_then(Store::close);
-            let has_failed = disk.steps() - steps_before >= step;
-            disk.stop_failing();
-            disk.lose_power(&mut Rng::with_seed(step as u64));
-
-            assert_eq!(contents(&Store::open(&disk).unwrap().database), expected);
-            if !has_failed {
-                break;
-            }
-        }
+        interrupt_each_step(
+            DiskFault::Crash,
+            prepare,
+            |disk, ()| Server::open(disk).and_then(Server::close),
+            |disk, _| assert_eq!(recovered(disk), expected),
+        );
     }
 }
 
@@ -69,18 +60,19 @@ fn what_has_started_without_a_write_starts_again_however_it_is_stopped() {
 fn a_copy_of_version_2_alone_starts_though_it_has_logged_no_write() {
     let backup = with_snapshot("snapshot.3c", fixture("paddock-0.1/data/version-2/snapshot.3c"));
     for disk in [SimulatedDisk::default(), backup] {
-        let store = Store::open(&disk).unwrap();
-        let expected = contents(&store.database);
-        store.close().unwrap();
+        let server = Server::open(&disk).unwrap();
+        let expected = contents(&server.database);
+        server.close().unwrap();
         disk.disown_files();
-        assert_eq!(contents(&Store::open(&disk).unwrap().database), expected);
+        assert_eq!(contents(&Server::open(&disk).unwrap().database), expected);
     }
 }
 
 #[test]
 fn a_clean_stop_shows_nothing_once_zookeeper_has_run() {
     for (name, bytes) in [("snapshot.28", zookeepers_snapshot()), ("acceptedEpoch", b"3".into())] {
-        let disk = left_by_a_clean_stop();
+        let disk = SimulatedDisk::default();
+        as_after_a_clean_stop(&disk);
         disk.pass_time(HOUR);
         disk.put(name, bytes);
         assert_refused(&disk);
@@ -94,16 +86,16 @@ fn paddocks_snapshot_needs_a_log_once_a_zookeeper_member_has_run_on_it() {
         let disk = with_snapshot("snapshot.3c", fixture("paddock-0.1/data/version-2/snapshot.3c"));
         if is_handed_back {
             let directory = disk.directory().unwrap();
-            Secret::create(&directory).unwrap();
-            directory.remember(&DataFile::new(FileKind::Snapshot, Zxid(0x3c))).unwrap();
+            directory.create_secret().unwrap();
+            directory.mark_as_own(&DataFile::new(FileKind::Snapshot, Zxid(0x3c))).unwrap();
         }
-        assert_eq!(Store::open(&disk.copy()).unwrap().database.was_restored(), !is_handed_back);
+        assert_eq!(Server::open(&disk.copy()).unwrap().database.was_restored(), !is_handed_back);
         disk.put("currentEpoch", b"1".into());
         assert_refused(&disk);
     }
 }
 
-/// As ZooKeeper 3.5 writes them.
+/// ZooKeeper 3.5 writes no digest.
 #[test]
 fn zookeepers_snapshot_is_no_backup_even_without_a_digest() {
     let mut bytes = zookeepers_snapshot();

@@ -3,38 +3,38 @@
 use super::*;
 
 /// Takes a snapshot every 0x10 transactions.
-fn run(disk: &SimulatedDisk, snapshots: usize) -> Store {
-    let (mut store, mut rng) = (Store::open(disk).unwrap(), Rng::with_seed(1));
+fn run(disk: &SimulatedDisk, snapshots: usize) -> Server {
+    let (mut server, mut rng) = (Server::open(disk).unwrap(), Rng::with_seed(1));
     for _ in 0..snapshots {
-        store.write(&mut rng, 0x10);
-        store.roll_and_snapshot();
+        server.write(&mut rng, 0x10);
+        server.roll_and_snapshot();
     }
-    store
+    server
 }
 
-fn purged(disk: &SimulatedDisk, store: &Store, purge_inherited: bool) -> String {
+fn purged(disk: &SimulatedDisk, server: &Server, purge_inherited: bool) -> String {
     let retention = Retention { snapshots: 3, purge_inherited, interval: Duration::ZERO };
-    purge(&store.directory, retention, &AtomicBool::new(false)).unwrap();
+    purge(&server.directory, retention, &AtomicBool::new(false)).unwrap();
     disk.names().join(" ")
 }
 
 #[test]
 fn three_snapshots_stay_and_the_oldest_of_them_is_enough() {
     let disk = SimulatedDisk::default();
-    let store = run(&disk, 5);
+    let server = run(&disk, 5);
     let kept = "log.21 log.31 log.41 log.51 snapshot.30 snapshot.40 snapshot.50";
-    assert_eq!(purged(&disk, &store, false), kept);
+    assert_eq!(purged(&disk, &server, false), kept);
     disk.remove(&["snapshot.40", "snapshot.50"]);
-    assert_eq!(contents(&Store::open(&disk).unwrap().database), contents(&store.database));
+    assert_eq!(contents(&Server::open(&disk).unwrap().database), contents(&server.database));
 }
 
 #[test]
 fn a_snapshot_that_fails_its_checksum_does_not_count() {
     let disk = SimulatedDisk::default();
-    let store = run(&disk, 5);
+    let server = run(&disk, 5);
     disk.edit("snapshot.40", |bytes| bytes[40] ^= 1);
     let kept = "log.11 log.21 log.31 log.41 log.51 snapshot.20 snapshot.30 snapshot.40 snapshot.50";
-    assert_eq!(purged(&disk, &store, false), kept);
+    assert_eq!(purged(&disk, &server, false), kept);
 }
 
 #[test]
@@ -42,11 +42,11 @@ fn inherited_files_go_only_on_request() {
     let disk = SimulatedDisk::default();
     run(&disk, 1).close().unwrap();
     disk.disown_files();
-    let store = run(&disk, 4);
+    let server = run(&disk, 4);
     let own = ["log.21 log.31 log.41 log.51", "snapshot.30 snapshot.40 snapshot.50"];
     let with_inherited = format!("log.1 {} snapshot.0 snapshot.10 {}", own[0], own[1]);
-    assert_eq!(purged(&disk, &store, false), with_inherited);
-    assert_eq!(purged(&disk, &store, true), own.join(" "));
+    assert_eq!(purged(&disk, &server, false), with_inherited);
+    assert_eq!(purged(&disk, &server, true), own.join(" "));
 }
 
 #[test]

@@ -1,50 +1,42 @@
 //! Fails each step of replacing the data with a backup.
 
 use super::*;
-use crate::storage::testing::DiskFault;
+use crate::storage::testing::power_loss::interrupt_each_step;
 
 /// A server that has `txns` in its open log, and the database to restore over it.
-fn before_restore(disk: &SimulatedDisk, txns: usize) -> (Store, ZkDatabase) {
-    let (mut store, rng) = (Store::open(disk).unwrap(), &mut Rng::with_seed(1));
-    store.write(rng, 30);
-    store.roll_and_snapshot();
-    store.write(rng, txns);
+fn before_restore(disk: &SimulatedDisk, txns: usize) -> (Server, ZkDatabase) {
+    let (mut server, rng) = (Server::open(disk).unwrap(), &mut Rng::with_seed(1));
+    server.write(rng, 30);
+    server.roll_and_snapshot();
+    server.write(rng, txns);
     let mut backup = ZkDatabase::new(RULES);
     advance(&mut backup, rng, 20);
-    backup.skip_past(store.database.last_applied());
-    (store, backup)
+    backup.skip_past(server.database.last_applied());
+    (server, backup)
 }
 
 #[test]
 fn a_failure_at_any_step_leaves_all_of_the_old_data_or_all_of_the_new() {
     for (fault, txns) in [(DiskFault::Crash, 0), (DiskFault::Crash, 10), (DiskFault::Error, 10)] {
-        for step in 1.. {
-            let _case = Case(format!("{fault:?} at step {step}, after {txns} transactions"));
-            let disk = SimulatedDisk::default();
-            let (mut store, backup) = before_restore(&disk, txns);
-            let (old, new) = (contents(&store.database), contents(&backup));
-            assert_ne!(old, new);
-
-            disk.fail_at(step, fault);
-            let steps_before = disk.steps();
-            let outcome = store.log.take().unwrap().restart_from(&backup.image());
-            let has_failed = disk.steps() - steps_before >= step;
-            let is_restored = outcome.map(|(_, written)| written.is_ok());
-            drop(store);
-            disk.stop_failing();
-            disk.lose_power(&mut Rng::with_seed(step as u64));
-
-            let found = contents(&Store::open(&disk).unwrap().database);
+        let _case = Case(format!("{txns} transactions in the open log"));
+        let (server, backup) = before_restore(&SimulatedDisk::default(), txns);
+        let (old, new) = (contents(&server.database), contents(&backup));
+        assert_ne!(old, new);
+        let restore = |_: &_, (server, backup): (Server, ZkDatabase)| {
+            server.log.unwrap().restart_from(&backup.image()).map(|(_, written)| written.is_ok())
+        };
+        let check = |disk: &_, is_restored| {
+            let found = contents(&Server::open(disk).unwrap().database);
             match is_restored {
                 Ok(true) => assert_eq!(found, new),
                 Ok(false) => assert_eq!(found, old),
                 Err(_) => assert!(found == old || found == new),
             }
-            if !has_failed {
-                assert!(step > 10 && found == new);
-                break;
-            }
-        }
+            found
+        };
+        let (steps, last) =
+            interrupt_each_step(fault, |disk| before_restore(disk, txns), restore, check);
+        assert!(steps >= 10 && last == new);
     }
 }
 
@@ -54,24 +46,20 @@ fn a_backup_in_the_directory_is_restored_whichever_step_of_the_first_start_fails
     advance(&mut backup, &mut Rng::with_seed(1), 100);
     assert!(!backup.sessions().is_empty());
     for is_export in [false, true] {
-        for step in 1.. {
-            let disk = SimulatedDisk::default();
+        let place_backup = |disk: &SimulatedDisk| {
             let cancelled = &AtomicBool::new(false);
             write_snapshot(&disk.directory().unwrap(), &backup.image(), cancelled).unwrap();
             if !is_export {
-                disk.remove(&[own_files::FORMAT.name]);
+                disk.remove(&[text_file::FILE_LIST.name]);
             }
-            disk.fail_at(step, DiskFault::Crash);
-            let first_start = Store::open(&disk).map(|store| contents(&store.database));
-            disk.stop_failing();
-            disk.lose_power(&mut Rng::with_seed(step as u64));
-
-            let found = Store::open(&disk).unwrap().database;
-            assert!(found.was_restored() && found.sessions().is_empty(), "step {step}");
+        };
+        let start = |disk: &_, ()| Server::open(disk).map(|server| contents(&server.database));
+        interrupt_each_step(DiskFault::Crash, place_backup, start, |disk, first_start| {
+            let found = Server::open(disk).unwrap().database;
+            assert!(found.was_restored() && found.sessions().is_empty());
             if let Ok(served) = first_start {
                 assert_eq!(contents(&found), served);
-                break;
             }
-        }
+        });
     }
 }

@@ -1,10 +1,10 @@
-//! Reads a file as slices, however its records fall across reads.
+//! A buffered reader that lends out each record as one slice, however long the record is.
 
 use std::io::{self, Read};
 
 const READ_BYTES: usize = 256 << 10;
 
-pub struct Window<R> {
+pub struct ReadBuffer<R> {
     source: R,
     buffer: Vec<u8>,
     /// The bytes of `buffer` before this are consumed.
@@ -13,16 +13,17 @@ pub struct Window<R> {
     offset: u64,
 }
 
-impl<R: Read> Window<R> {
+impl<R: Read> ReadBuffer<R> {
     pub fn new(source: R) -> Self {
         Self::at(0, source)
     }
 
-    /// For a source that stands at `offset` already.
+    /// For a source that is already positioned at `offset`.
     pub fn at(offset: u64, source: R) -> Self {
         Self { source, buffer: Vec::new(), start: 0, offset }
     }
 
+    /// Where the bytes that are not yet consumed begin in the source.
     pub fn offset(&self) -> u64 {
         self.offset
     }
@@ -33,7 +34,8 @@ impl<R: Read> Window<R> {
     pub fn fill(&mut self, length: usize) -> io::Result<&[u8]> {
         let held = self.buffer.len() - self.start;
         if held < length {
-            // A search through damage may ask in vain at every byte, and must not move all each time.
+            // A search through damage may get here at every byte. Moving the rest only when half
+            // of the buffer is consumed keeps that search linear.
             if self.start >= held {
                 self.buffer.drain(..self.start);
                 self.start = 0;
@@ -45,6 +47,7 @@ impl<R: Read> Window<R> {
         Ok(&self.buffer[self.start..])
     }
 
+    /// Takes `length` of the bytes that `fill` has returned.
     #[inline]
     pub fn consume(&mut self, length: usize) -> &[u8] {
         self.start += length;

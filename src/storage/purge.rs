@@ -1,0 +1,67 @@
+//! Decides which snapshots a purge keeps, and removes files without holding up the log.
+//!
+//! A purge is safe because it counts only snapshots that it has just read and found valid. Each
+//! store then removes only what recovery from the oldest of those would not read.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use log::{debug, warn};
+
+use super::files::{self, Folder};
+use super::snapshot::verify_snapshot;
+use crate::error::{FileContext, Result};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Retention {
+    /// How many valid snapshots to keep.
+    pub snapshots: usize,
+    /// Whether a single server may also remove files that Paddock did not write.
+    pub purge_inherited: bool,
+    /// `autopurge.purgeInterval`. Younger snapshots are kept on top of the count. ZooKeeper purges
+    /// only this often, so the history is never shorter than ZooKeeper's would be.
+    pub interval: Duration,
+}
+
+impl Retention {
+    /// The position in `names` of the oldest snapshot to keep, or `None` if nothing can go.
+    ///
+    /// `names` are the snapshots in `folder`, oldest first. `frees_files` says whether any file
+    /// could be removed if the one at a position were the oldest kept.
+    pub(super) fn oldest_kept(
+        &self,
+        folder: &dyn Folder,
+        names: &[String],
+        frees_files: impl FnOnce(usize) -> bool,
+    ) -> Option<usize> {
+        let is_old = |&at: &usize| folder.age(&names[at]).is_ok_and(|age| age >= self.interval);
+        let newest_first = (0..names.len()).rev().filter(is_old);
+        let last_counted = self.snapshots.saturating_sub(1);
+        // Verifying reads whole snapshots, so first see whether anything could go if all are valid.
+        if !frees_files(newest_first.clone().nth(last_counted)?) {
+            return None;
+        }
+        newest_first.filter(|&at| is_valid(folder, &names[at])).nth(last_counted)
+    }
+}
+
+fn is_valid(folder: &dyn Folder, name: &str) -> bool {
+    let verdict = folder.open(name).and_then(|file| verify_snapshot(name, file));
+    if let Err(problem) = &verdict {
+        warn!("keeping an older snapshot, since {name} cannot be loaded: {problem}");
+    }
+    verdict.is_ok()
+}
+
+/// Removes files durably. Once `cancelled` is set, it leaves the rest to a later purge.
+pub fn remove_files(
+    folder: &dyn Folder,
+    names: impl Iterator<Item = String>,
+    cancelled: &AtomicBool,
+) -> Result {
+    for name in names.take_while(|_| !cancelled.load(Ordering::Relaxed)) {
+        debug!("purging {name}");
+        folder.remove_gradually(&name).during("remove", || folder.path().join(&name))?;
+    }
+    files::sync(folder)
+}
