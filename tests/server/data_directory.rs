@@ -15,16 +15,24 @@ use crate::support::{assert_contains, wait_until};
 
 const SNAPSHOTS: usize = 6;
 
-/// Runs a server until it has taken `SNAPSHOTS` snapshots or more, and returns how many.
-fn take_snapshots(directory: &Path, flags: &str) -> usize {
-    let mut server = Paddock::on_disk(directory, &format!("--snap-count 10 {flags}"));
-    let taken = |server: &Paddock| server.log().matches("wrote a snapshot").count();
+fn taken(server: &Paddock) -> usize {
+    server.log().matches("wrote a snapshot").count()
+}
+
+/// A server that has taken `SNAPSHOTS` snapshots or more.
+fn server_with_snapshots(directory: &Path, flags: &str) -> Paddock {
+    let server = Paddock::on_disk(directory, &format!("--snap-count 10 {flags}"));
     let mut client = server.client();
     wait_until("snapshots", || {
         client.run(Request::set_data("/", b"data"));
         taken(&server) >= SNAPSHOTS
     });
-    // A stop waits for the purge that follows a snapshot.
+    server
+}
+
+/// Returns how many snapshots were taken. The stop may cancel the purge that follows the last one.
+fn take_snapshots(directory: &Path, flags: &str) -> usize {
+    let mut server = server_with_snapshots(directory, flags);
     assert!(server.stop_with("TERM").success());
     taken(&server)
 }
@@ -67,11 +75,11 @@ fn snap_count_is_the_number_of_transactions_between_snapshots() {
 #[test]
 fn by_default_three_snapshots_are_kept_with_the_logs_that_they_need() {
     let directory = tempdir().unwrap();
-    take_snapshots(directory.path(), "");
-    let [snapshots, logs] = ["snapshot", "log"].map(|kind| zxids_of(kind, directory.path()));
-    assert_eq!(snapshots.len(), 3);
-    assert!(1 < logs[0] && logs[0] <= snapshots[0] + 1, "{logs:?} for {snapshots:?}");
-    assert!(logs[1] > snapshots[0], "{logs:?} for {snapshots:?}");
+    let _server = server_with_snapshots(directory.path(), "");
+    wait_until("three snapshots and just the logs that they need", || {
+        let [snapshots, logs] = ["snapshot", "log"].map(|kind| zxids_of(kind, directory.path()));
+        snapshots.len() == 3 && (2..=snapshots[0] + 1).contains(&logs[0]) && logs[1] > snapshots[0]
+    });
 }
 
 #[test]
