@@ -130,13 +130,11 @@ impl<T> Thread<T> {
         }
     }
 
-    #[cfg_attr(not(any(feature = "cluster", feature = "eureka")), allow(dead_code))]
     pub fn is_running(&self) -> bool {
         self.handle.as_ref().is_some_and(|handle| !handle.is_finished())
     }
 
     /// Returns when the thread has ended or `timeout` has passed.
-    #[cfg(feature = "eureka")]
     pub fn wait_at_most(&self, timeout: Duration) {
         let deadline = Instant::now() + timeout;
         while self.is_running() && Instant::now() < deadline {

@@ -32,7 +32,6 @@ pub trait Handler {
 }
 
 /// A request that is not answered holds up its connection until [`Connections::answer`].
-#[cfg_attr(not(feature = "eureka"), allow(dead_code))]
 pub enum Outcome {
     Answered(Response),
     /// The request is left to [`Connections::take_deferred`].

@@ -95,7 +95,6 @@ impl Driver {
             .min()
     }
 
-    #[cfg_attr(not(feature = "eureka"), allow(dead_code))]
     pub fn refusals(&self, port: usize) -> &Refusals {
         self.ports[port].connections.refusals()
     }

@@ -3,7 +3,6 @@
 //! A membership is written here and read in `config`, which has the parser for Java's properties
 //! syntax.
 
-#[cfg_attr(not(all(feature = "cluster", feature = "eureka")), allow(dead_code))]
 pub mod calls;
 mod member;
 

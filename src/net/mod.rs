@@ -75,7 +75,6 @@ pub enum InputEnd {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-#[cfg_attr(not(feature = "cluster"), allow(dead_code))]
 pub enum Command {
     /// Makes a connection, and so is addressed to [`ConnectionId::NONE`].
     Dial(Box<Dial>),

@@ -165,7 +165,6 @@ impl Services {
             eureka.request_stop();
         }
         // 2. Eureka's last writes travel on the links between members, which ZooKeeper owns.
-        #[cfg(feature = "eureka")]
         if let Some((eureka, (_, zookeeper))) = self.eureka.as_ref().zip(self.zookeeper.as_ref())
             && zookeeper.caller.is_some()
         {

@@ -17,7 +17,6 @@ pub struct EnsembleStatus {
 
 impl EnsembleStatus {
     /// For a member that has yet to found or join a cluster.
-    #[cfg_attr(not(feature = "cluster"), allow(dead_code))]
     pub fn unformed(
         id: MemberId,
         members: &Membership,

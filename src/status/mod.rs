@@ -3,13 +3,10 @@
 mod ensemble;
 mod timing;
 
-pub use ensemble::EnsembleStatus;
-#[cfg(feature = "cluster")]
-pub use ensemble::PeerStatus;
+pub use ensemble::{EnsembleStatus, PeerStatus};
 pub use timing::{Histogram, Latency};
 
 /// The role in which a server serves ZooKeeper's clients.
-#[cfg_attr(not(feature = "cluster"), allow(dead_code))]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
     Standalone,

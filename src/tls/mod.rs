@@ -47,7 +47,6 @@ impl Usage {
 }
 
 /// What one read from a [`Session`] brought.
-#[cfg_attr(not(feature = "tls"), allow(dead_code))]
 pub(crate) enum Decrypted {
     /// `is_drained` says that the socket has no more for now.
     Bytes {

@@ -13,8 +13,4 @@ mod simulation;
 pub mod status;
 pub mod worker;
 
-#[cfg(any(feature = "cluster", feature = "eureka"))]
-pub use service::STOP_TIMEOUT;
-#[cfg(feature = "admin")]
-pub use service::Task;
-pub use service::{Handle, Service, Setup, State, WordHandler, start};
+pub use service::{Handle, STOP_TIMEOUT, Service, Setup, State, Task, WordHandler, start};

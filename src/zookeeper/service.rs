@@ -108,7 +108,6 @@ pub struct Service {
     /// Joining it gives the data of a server that has no data directory.
     pub thread: Thread<Option<InMemoryData>>,
     /// On a member, the way in which other services call the other members.
-    #[cfg_attr(not(feature = "eureka"), allow(dead_code))]
     pub caller: Option<Arc<dyn Caller>>,
 }
 

@@ -36,7 +36,6 @@ pub struct Caller<'a> {
     /// Why it would not get as far as a connection to the client port.
     connection_refusal: Option<&'static str>,
     lacks_port_password: bool,
-    #[cfg_attr(not(feature = "eureka"), allow(dead_code))]
     may_see_registry: bool,
 }
 

@@ -61,7 +61,6 @@ pub struct Recovery<'a> {
     /// Why serving `database` would lose writes.
     pub damage: Option<Error>,
     /// Whether `damage` is only that there is no log, where perhaps none was ever written.
-    #[cfg_attr(not(feature = "cluster"), allow(dead_code))]
     pub may_never_have_logged: bool,
 }
 

@@ -63,11 +63,9 @@ pub trait Commit {
     }
 
     /// Has a snapshot written to the data directory soon.
-    #[cfg_attr(not(feature = "admin"), allow(dead_code))]
     fn request_snapshot(&mut self) {}
 
     /// Replaces all the data with `database`, whose zxid must be above any that is prepared.
-    #[cfg_attr(not(feature = "admin"), allow(dead_code))]
     fn restore(&mut self, _worker: &mut Worker, _database: ZkDatabase, outcome: RestoreOutcome) {
         _ = outcome.send(Err("a member's data is its ensemble's".into()));
     }
@@ -92,7 +90,6 @@ pub struct Context {
 }
 
 /// A member's port for its peers, and the index that it will have in the poll loop.
-#[cfg_attr(not(feature = "cluster"), allow(dead_code))]
 pub struct PeerPort {
     pub listener: Listener,
     pub service: usize,

@@ -127,7 +127,6 @@ impl Audit {
         self.pending.remove(&session);
     }
 
-    #[cfg(feature = "cluster")]
     pub fn forget_all(&mut self) {
         self.pending.clear();
     }

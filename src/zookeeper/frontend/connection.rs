@@ -76,7 +76,6 @@ pub struct Connection {
     /// The negotiated timeout of its session.
     pub timeout: Duration,
     /// On a member, the start of its lease: the leader has renewed its session at this time or later.
-    #[cfg(feature = "cluster")]
     pub renewed_at: Instant,
     /// Served without a quorum, under a session that no other server hears of.
     pub is_read_only: bool,
@@ -161,7 +160,6 @@ impl Connection {
             phase: Phase::AwaitingHandshake,
             session: SessionId::NONE,
             timeout: Duration::ZERO,
-            #[cfg(feature = "cluster")]
             renewed_at: now,
             is_read_only: false,
             last_heard: now,

@@ -13,7 +13,6 @@ mod audit;
 mod auth;
 mod connection;
 mod dispatch;
-#[cfg(feature = "cluster")]
 mod ensemble;
 mod handshake;
 mod limits;

@@ -28,16 +28,9 @@ pub struct Leader {
     proposals: Vec<Proposal>,
     /// The encoded claims that will go with the transactions being prepared.
     claims: Vec<u8>,
-    has_proposed_expiry: bool,
     /// The zxid of the last successful `reconfig` that this leader prepared.
     last_reconfig: Option<Zxid>,
     is_membership_stable: bool,
-}
-
-impl Leader {
-    pub fn note_expiry(&mut self) {
-        self.has_proposed_expiry = true;
-    }
 }
 
 impl Sequencer {
@@ -85,7 +78,7 @@ impl Sequencer {
     }
 
     pub fn take_has_proposed_expiry(&mut self) -> bool {
-        mem::take(&mut self.leader.has_proposed_expiry)
+        mem::take(&mut self.has_prepared_expiry)
     }
 
     /// While Raft is still changing its voters, no further `reconfig` is accepted.

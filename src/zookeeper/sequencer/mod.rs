@@ -11,14 +11,12 @@
 #[cfg(feature = "cluster")]
 mod leader;
 mod sessions;
-#[cfg(feature = "cluster")]
 mod submission;
 
 use std::collections::BTreeMap;
 use std::mem;
 
 pub use sessions::{SessionRequest, Verdict, timeout};
-#[cfg(feature = "cluster")]
 pub use submission::{Claim, Submission, Ticket};
 
 use crate::clock::Now;
@@ -37,6 +35,8 @@ pub struct Sequencer {
     /// An empty batch, kept for its memory.
     spare_batch: TxnBatch,
     now: Now,
+    /// On a leader, the next answers to heartbeat rounds must wait for that expiry.
+    has_prepared_expiry: bool,
     #[cfg(feature = "cluster")]
     leader: leader::Leader,
 }
@@ -48,6 +48,7 @@ impl Sequencer {
             prepared: TxnBatch::default(),
             spare_batch: TxnBatch::default(),
             now,
+            has_prepared_expiry: false,
             #[cfg(feature = "cluster")]
             leader: leader::Leader::default(),
         };

@@ -16,19 +16,12 @@ pub struct Session {
     /// Its close is prepared, so it can neither be resumed nor expire.
     pub(super) is_closing: bool,
     /// On a leader, whom it has given the session to during its term.
-    #[cfg(feature = "cluster")]
     pub(super) owner: Option<super::Ticket>,
 }
 
 impl Session {
     fn new(timeout: Duration, now: Instant) -> Self {
-        Self {
-            timeout,
-            last_heard: now,
-            is_closing: false,
-            #[cfg(feature = "cluster")]
-            owner: None,
-        }
+        Self { timeout, last_heard: now, is_closing: false, owner: None }
     }
 }
 
@@ -117,8 +110,7 @@ impl Sequencer {
         }
         self.begin_closing(id);
         database.prepare_expiry(id, self.now.wall_ms, &mut self.prepared);
-        #[cfg(feature = "cluster")]
-        self.leader.note_expiry();
+        self.has_prepared_expiry = true;
         true
     }
 
