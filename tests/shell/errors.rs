@@ -59,6 +59,9 @@ fn a_mistaken_command_line_is_explained_and_changes_nothing() {
         ("frob", "there is no command \"frob\"; `help` lists"),
         #[cfg(feature = "suggestions")]
         ("craete /new", "did you mean create?"),
+        #[cfg(feature = "suggestions")]
+        ("ls --jsno", "did you mean --json?"),
+        ("getEphemerals app", "must start with a slash; try /app"),
         ("rmr /app", "did you mean deleteall?"),
         ("get", "PATH is missing; usage: get [-s]"),
         ("set /app two words", "too many arguments (a word with spaces needs quotes)"),

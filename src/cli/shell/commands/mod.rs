@@ -18,7 +18,8 @@ use getopts::{Fail, Matches, Options};
 use super::Shell;
 use super::failure::{Failure, Result};
 use crate::cli::text::Escaped;
-use crate::cli::{Exit, did_you_mean, parse_flags};
+use crate::cli::{Exit, did_you_mean, help, parse_flags};
+use crate::config::spelling;
 pub use data::MAX_INPUT_BYTES;
 
 const COMMANDS: &[Command] = &[
@@ -159,18 +160,22 @@ impl Invocation {
 /// Splits a command line into the `shell`'s own options and the rest.
 ///
 /// Only a long option counts as the shell's, since a short one may be the command's or a typo for
-/// it. A word after `--`, or one that is the value of a flag, is data whatever it looks like.
+/// it. A misspelt one counts too, so that it gets a suggestion. A word after `--`, or one that is
+/// the value of a flag, is data whatever it looks like.
 pub fn split_off_options(words: &[String], shell: &Options) -> (Vec<String>, Vec<String>) {
     let command = words.first().and_then(|name| Command::named(name).ok());
     let own = command.map_or_else(Options::new, Command::options);
+    let page = shell.usage("");
+    let names = || help::flags_in(&page).into_iter().map(|(name, _)| name);
     let (mut options, mut rest, mut words) = (Vec::new(), Vec::new(), words.iter().cloned());
     while let Some(word) = words.next() {
         if word == "--" {
             rest.extend([word].into_iter().chain(words));
             break;
         }
-        let is_option = word.starts_with("--")
-            && !matches!(shell.parse([&word]), Err(Fail::UnrecognizedOption(_)));
+        let name = word.split('=').next().unwrap_or_default();
+        let is_option = name.starts_with("--")
+            && (names().any(|known| known == name) || spelling::nearest(name, names()).is_some());
         let (parser, list) = if is_option { (shell, &mut options) } else { (&own, &mut rest) };
         let takes_value = matches!(parser.parse([&word]), Err(Fail::ArgumentMissing(_)));
         list.push(word);

@@ -5,10 +5,10 @@ use base64::engine::general_purpose::STANDARD;
 use getopts::Matches;
 use serde_json::{Value, json};
 
-use super::{Command, Flag, Result, Shell, one_of, path_or_root, with};
+use super::{Command, Failure, Flag, Result, Shell, one_of, path_or_root, with};
 use crate::cli::json;
 use crate::cli::shell::output::{Output, notice};
-use crate::cli::text::Time;
+use crate::cli::text::{Escaped, Time};
 use crate::client::op::{Exists, GetAllChildrenNumber, GetData, GetEphemerals};
 use crate::client::{Error, ErrorCode, Stat, Watcher};
 
@@ -116,7 +116,12 @@ pub const GET_EPHEMERALS: Command = Command {
     flags: &[],
     writes: false,
     run: |shell, flags| {
-        let mut paths = shell.session.run(GetEphemerals::new(path_or_root(flags)))?;
+        let prefix = path_or_root(flags);
+        if !prefix.is_empty() && !prefix.starts_with('/') {
+            let why = format!("a prefix must start with a slash; try /{}", Escaped(prefix));
+            return Err(Failure::Usage(why));
+        }
+        let mut paths = shell.session.run(GetEphemerals::new(prefix))?;
         paths.sort_unstable();
         shell.out.list(&paths, || json!({ "ephemerals": paths }));
         Ok(())
