@@ -36,6 +36,7 @@ pub struct Builder {
     pub(super) state_watchers: Vec<Watcher>,
     pub(super) tls: Option<crate::tls::Settings>,
     connect_timeout: Option<Duration>,
+    has_default_timeouts: bool,
 }
 
 impl Builder {
@@ -51,6 +52,7 @@ impl Builder {
             state_watchers: Vec::new(),
             tls: None,
             connect_timeout: None,
+            has_default_timeouts: true,
         }
     }
 
@@ -58,16 +60,15 @@ impl Builder {
     pub fn session_timeout(mut self, timeout: Duration) -> Self {
         let (min, max) = (Duration::from_millis(100), Duration::from_millis(i32::MAX as u64));
         self.session_timeout = timeout.clamp(min, max);
-        self
+        Self { has_default_timeouts: false, ..self }
     }
 
-    /// How long [`connect`](Self::connect) keeps trying, whatever the failures are.
+    /// How long [`connect`](Self::connect) keeps trying; by default the session timeout.
     ///
-    /// By default it tries for the session timeout, which outlasts an election, but for only about
-    /// 5 s while every host is unreachable, refuses the connection or speaks another protocol.
-    pub fn connect_timeout(mut self, timeout: Duration) -> Self {
-        self.connect_timeout = Some(timeout);
-        self
+    /// If neither timeout is set, it gives up after about 5 s in which every host is unreachable,
+    /// refuses the connection or speaks another protocol.
+    pub fn connect_timeout(self, timeout: Duration) -> Self {
+        Self { connect_timeout: Some(timeout), has_default_timeouts: false, ..self }
     }
 
     /// Resumes a session instead of opening one. Its watches and credentials are not restored.
@@ -134,20 +135,17 @@ impl Builder {
     /// As [`connect`](Self::connect), with the warning passed to `report`.
     pub(crate) fn connect_reporting(self, report: impl FnOnce(&Error)) -> Result<Client> {
         let timeout = self.connect_timeout.unwrap_or(self.session_timeout);
-        let refusal_timeout = self.connect_timeout.unwrap_or(REFUSAL_TIMEOUT);
+        let refusal_timeout = if self.has_default_timeouts { REFUSAL_TIMEOUT } else { timeout };
         let last_credentials = self.credentials.last().cloned();
         let (client, started) = (self.start()?, Instant::now());
-        if let Err(error) = client.wait_for_connection(timeout, |status| status.has_tried_all_hosts)
-        {
-            match timeout.checked_sub(started.elapsed()) {
-                Some(rest) if error.code() == ErrorCode::ConnectionLoss => {
-                    report(&error);
-                    client.wait_for_connection(rest, |status| {
-                        status.refused_for >= refusal_timeout
-                    })?;
-                }
-                _ => return Err(error),
+        let first_round = client.wait_for_connection(timeout, |status| status.has_tried_all_hosts);
+        if let Err(error) = first_round {
+            let rest = timeout.saturating_sub(started.elapsed());
+            if rest.is_zero() || error.code() != ErrorCode::ConnectionLoss {
+                return Err(error);
             }
+            report(&error);
+            client.wait_for_connection(rest, |status| status.refused_for >= refusal_timeout)?;
         }
         // The server answers credentials in order, so it has accepted all if it accepts the last.
         if let Some(credentials) = last_credentials {

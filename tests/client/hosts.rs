@@ -1,7 +1,6 @@
 //! Finding a server.
 
 use std::net::{SocketAddr, TcpListener};
-use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
@@ -9,7 +8,7 @@ use paddock::client::op::{Create, Exists};
 use paddock::client::{Client, ErrorCode, State};
 
 use crate::fixture::{
-    Chroot, Direction, Proxy, SHORT_TIMEOUT, States, assert_fails, builder, code, connect, next,
+    Chroot, Direction, Proxy, SHORT_TIMEOUT, States, assert_fails, builder, code, connect,
     reconnect_after, reserve_address,
 };
 use crate::support::{PATIENCE, assert_contains};
@@ -59,23 +58,28 @@ fn connecting_fails_when_no_host_answers() {
 }
 
 #[test]
-fn by_default_a_refused_port_is_given_up_on_sooner_than_a_server_without_a_quorum() {
-    let electing = Proxy::to(Chroot::new().address);
+fn a_refused_port_is_given_up_on_early_unless_a_timeout_was_set() {
+    let (server, late) = (Chroot::new().address, reserve_address());
+    let electing = Proxy::to(server);
     electing.go_down();
-    let connect = |address: SocketAddr| {
-        let (sender, outcome) = mpsc::channel();
-        let builder = Client::builder(&address.to_string()).session_timeout(2 * PATIENCE);
-        thread::spawn(move || _ = sender.send(builder.connect()));
-        outcome
-    };
-    let patient = connect(electing.address);
-    // Two in a row, so that the patient client has outlasted the limit by a wide margin.
+    let by_default = |address: SocketAddr| Client::builder(&address.to_string());
+    let patient = [
+        by_default(electing.address),
+        by_default(late).session_timeout(PATIENCE),
+        by_default(late).connect_timeout(PATIENCE),
+    ];
+    let patient = patient.map(|builder| thread::spawn(|| builder.connect()));
+    // Two in a row, so that the patient clients have outlasted the limit by a wide margin. If
+    // these did not give up early, the first patient client's 30 s would run out meanwhile.
     for _ in 0..2 {
-        let error = next(&connect(reserve_address())).unwrap_err();
+        let error = by_default(reserve_address()).connect().unwrap_err();
         assert_contains(&error.to_string(), "Connection refused");
     }
     electing.restore();
-    next(&patient).unwrap();
+    let _late_server = Proxy::on(TcpListener::bind(late).unwrap(), server);
+    for client in patient {
+        client.join().unwrap().unwrap();
+    }
 }
 
 #[test]

@@ -87,8 +87,9 @@ impl LockGuard {
     /// was deleted.
     ///
     /// A disconnected client tries to reconnect for at most a second, and otherwise finishes the
-    /// release in the background. That counts as success unless the session may have expired by
-    /// now, in which case the code is `ConnectionLoss`.
+    /// release in the background. That counts as success unless the session may have timed out by
+    /// now, in which case the code is `ConnectionLoss`. Such a client cannot know if someone has
+    /// deleted its node or closed its session by force; only the fencing token guards against that.
     pub fn release(mut self) -> Result<()> {
         self.contender.release("release", self.token)
     }
