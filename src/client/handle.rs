@@ -70,10 +70,11 @@ impl Client {
         let tls = settings.tls.as_ref().map(|settings| tls::Context::load(settings, Role::Client));
         let tls = tls.transpose().map_err(Cause::bad_argument)?;
         let (callbacks, run_callbacks) = Callbacks::new();
-        let rotation = Rotation::new(hosts, fastrand::Rng::new());
-        let session = Session::new(settings, rotation, chroot.clone(), &callbacks, Instant::now());
-        let status = session.status().clone();
-        let (send_thread, sender) = SendThread::new(session, tls)?;
+        let (rotation, now) = (Rotation::new(hosts, fastrand::Rng::new()), Instant::now());
+        let session = Session::new(settings.clone(), rotation, chroot.clone(), &callbacks, now);
+        let status = session.status.clone();
+        let send_thread = SendThread::new(session, tls)?;
+        let sender = send_thread.sender.clone();
         let named = |name: &str| thread::Builder::new().name(name.into());
         let event = named("paddock-events").spawn(run_callbacks)?;
         let send = named("paddock-send").spawn(|| send_thread.run())?;

@@ -12,7 +12,7 @@ use crate::protocol::path;
 
 const DEFAULT_PORT: u16 = 2181;
 
-/// The longest pause before reconnecting. It doubles each time that all hosts have failed.
+/// Bounds the pause before reconnecting. The bound doubles each time that all hosts have failed.
 const FIRST_BACKOFF: Duration = Duration::from_millis(50);
 const MAX_BACKOFF: Duration = Duration::from_secs(1);
 
@@ -58,6 +58,7 @@ impl Chroot {
         })
     }
 
+    /// As `resolve`, for text that is only the start of a path and so is not checked.
     pub fn prefixed(&self, text: &str) -> String {
         [&self.0, text].concat()
     }

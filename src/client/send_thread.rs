@@ -45,8 +45,8 @@ pub struct SendThread {
     session: Session,
     poll: Poll,
     mailbox: Mailbox<Message>,
-    /// Cloned for the lookup and probe threads.
-    sender: MailboxSender<Message>,
+    /// Cloned for the client, and for the lookup and probe threads.
+    pub sender: MailboxSender<Message>,
     /// Numbers the connection attempts, so that a lookup for an abandoned one can be ignored.
     attempt: u64,
     connection: Option<Connection>,
@@ -58,25 +58,21 @@ pub struct SendThread {
 }
 
 impl SendThread {
-    pub fn new(
-        session: Session,
-        tls: Option<Context>,
-    ) -> io::Result<(Self, MailboxSender<Message>)> {
+    pub fn new(session: Session, tls: Option<Context>) -> io::Result<Self> {
         let poll = Poll::new()?;
         let (sender, mailbox) = mailbox(poll.registry(), MAIL)?;
-        let thread = Self {
+        Ok(Self {
             session,
             poll,
             mailbox,
-            sender: sender.clone(),
+            sender,
             attempt: 0,
             connection: None,
             tls,
             host_name: String::new(),
             pool: BufferPool::default(),
             scratch: vec![0; READ_BYTES].into(),
-        };
-        Ok((thread, sender))
+        })
     }
 
     /// Runs until the client is closed.
@@ -142,7 +138,7 @@ impl SendThread {
                 Action::Dial(host) => self.dial(host)?,
                 Action::Probe(host) => {
                     let tls = self.tls.clone();
-                    _ = self.spawn_helper(move || {
+                    _ = self.offload(move || {
                         takes_writes(&host, tls.as_ref()).then_some(Message::TakesWrites(host))
                     });
                 }
@@ -160,15 +156,12 @@ impl SendThread {
             return self.connect(vec![(address, host.port).into()]);
         }
         let attempt = self.attempt;
-        self.spawn_helper(move || Some(Message::Resolved { attempt, addresses: resolve(&host) }))
+        self.offload(move || Some(Message::Resolved { attempt, addresses: resolve(&host) }))
     }
 
-    /// Runs blocking `work` on a thread and posts its result. A lookup cannot be cancelled, so the
-    /// thread is not joined.
-    fn spawn_helper(
-        &self,
-        work: impl FnOnce() -> Option<Message> + Send + 'static,
-    ) -> io::Result<()> {
+    /// Runs the blocking `work` on a thread and posts its message, if it gives one. A lookup cannot
+    /// be cancelled, so the thread is not joined.
+    fn offload(&self, work: impl FnOnce() -> Option<Message> + Send + 'static) -> io::Result<()> {
         let sender = self.sender.clone();
         let thread = thread::Builder::new().name("paddock-lookup".into());
         thread.spawn(move || work().map(|message| sender.send(message))).map(drop)

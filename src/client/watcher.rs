@@ -95,12 +95,11 @@ impl Listener {
     }
 
     pub fn deliver(&self, event: Event) {
-        match self.watcher.clone() {
-            Some(watcher) if watcher.is_callback() => {
-                self.callbacks.push(move || watcher.receive(event))
-            }
-            Some(watcher) => watcher.receive(event),
-            None => {}
+        let Some(watcher) = self.watcher.clone() else { return };
+        if watcher.is_callback() {
+            self.callbacks.push(move || watcher.receive(event));
+        } else {
+            watcher.receive(event);
         }
     }
 }

@@ -1,5 +1,41 @@
 //! The protocol's numbers.
 
+use super::{Decode, Encode, Malformed, Reader};
+
+/// Declares an enum that travels as a Jute int.
+macro_rules! int_enum {
+    ($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $variant:ident = $value:expr,)+ }) => {
+        $(#[$meta])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub enum $name {
+            $($(#[$doc])* $variant = $value,)+
+        }
+
+        impl $name {
+            pub(crate) fn from_int(value: i32) -> Option<Self> {
+                match value {
+                    $($value => Some(Self::$variant),)+
+                    _ => None,
+                }
+            }
+        }
+
+        impl Encode for $name {
+            #[inline]
+            fn encode(&self, out: &mut Vec<u8>) {
+                (*self as i32).encode(out);
+            }
+        }
+
+        impl Decode<'_> for $name {
+            #[inline]
+            fn decode(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
+                Self::from_int(reader.get()?).ok_or(Malformed)
+            }
+        }
+    };
+}
+
 /// Xids that mark a message as outside the ordinary sequence of requests.
 pub mod xid {
     pub const NOTIFICATION: i32 = -1;

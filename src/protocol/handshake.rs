@@ -1,4 +1,4 @@
-//! The first frame in each direction, which opens or resumes a session.
+//! How a connection begins: with a frame each way that opens or resumes a session, or with a word.
 
 use super::{Decode, Encode, Malformed, Put, Reader, SessionId, Zxid};
 
@@ -53,5 +53,20 @@ impl<'a> Decode<'a> for ConnectResponse<'a> {
     fn decode(reader: &mut Reader<'a>) -> Result<Self, Malformed> {
         let (_version, timeout_ms, session, password): (i32, _, _, _) = reader.get()?;
         Ok(Self { timeout_ms, session, password, read_only: reader.get().ok() })
+    }
+}
+
+const WORDS: [&str; 18] = [
+    "conf", "cons", "crst", "dirs", "dump", "envi", "gtmk", "hash", "isro", "mntr", "ruok", "srst",
+    "srvr", "stat", "stmk", "wchc", "wchp", "wchs",
+];
+
+/// A four-letter word: a command that takes the place of the first length prefix.
+#[derive(Clone, Copy, Debug)]
+pub struct Word(pub &'static str);
+
+impl Word {
+    pub fn parse(bytes: [u8; 4]) -> Option<Self> {
+        WORDS.into_iter().find(|word| word.as_bytes() == bytes).map(Self)
     }
 }

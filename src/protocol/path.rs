@@ -2,7 +2,7 @@
 
 pub const ROOT: &str = "/";
 
-/// Splits at the last slash into the parent's path and the name. The root comes back empty.
+/// Splits at the last slash into the parent's path and the name. The root's path comes back empty.
 #[inline]
 pub fn split(path: &str) -> Option<(&str, &str)> {
     let slash = path.bytes().rposition(|byte| byte == b'/')?;

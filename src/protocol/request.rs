@@ -22,48 +22,23 @@ pub enum Request<'a> {
     Sasl { token: &'a [u8] },
 }
 
-/// A request that is answered from the tree as it stands.
+/// A request that is answered from the tree as it stands. A `Multi` holds only `GetData`, and
+/// `GetChildren` without a stat.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Read<'a> {
     Ping,
-    Exists {
-        path: Text<'a>,
-        watch: bool,
-    },
-    GetData {
-        path: Text<'a>,
-        watch: bool,
-    },
-    GetChildren {
-        path: Text<'a>,
-        watch: bool,
-        with_stat: bool,
-    },
-    GetAcl {
-        path: Text<'a>,
-    },
-    GetAllChildrenNumber {
-        path: Text<'a>,
-    },
-    GetEphemerals {
-        prefix: Text<'a>,
-    },
-    /// Holds only `GetData`, and `GetChildren` without a stat.
+    Exists { path: Text<'a>, watch: bool },
+    GetData { path: Text<'a>, watch: bool },
+    GetChildren { path: Text<'a>, watch: bool, with_stat: bool },
+    GetAcl { path: Text<'a> },
+    GetAllChildrenNumber { path: Text<'a> },
+    GetEphemerals { prefix: Text<'a> },
     Multi(Vec<Read<'a>>),
     WhoAmI,
     SetWatches(Box<SetWatches<'a>>),
-    AddWatch {
-        path: Text<'a>,
-        mode: AddWatchMode,
-    },
-    CheckWatches {
-        path: Text<'a>,
-        kind: WatchKind,
-    },
-    RemoveWatches {
-        path: Text<'a>,
-        kind: WatchKind,
-    },
+    AddWatch { path: Text<'a>, mode: AddWatchMode },
+    CheckWatches { path: Text<'a>, kind: WatchKind },
+    RemoveWatches { path: Text<'a>, kind: WatchKind },
 }
 
 /// A request that becomes a transaction, whether or not it succeeds.

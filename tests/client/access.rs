@@ -50,22 +50,16 @@ fn an_acl_is_replaced_only_by_a_valid_one_at_the_current_version() {
 }
 
 #[test]
-fn all_credentials_are_presented_again_after_a_disconnection() {
-    let chroot = Chroot::new();
-    let proxy = Proxy::to(chroot.address);
+fn credentials_given_before_or_during_a_disconnection_are_presented_after_it() {
+    let proxy = Proxy::to(Chroot::new().address);
     let client = builder(proxy.address).auth(AddAuth::digest("ann", "1")).connect().unwrap();
     client.run(AddAuth::digest("bob", "2")).unwrap();
     reconnect_after(&client, || proxy.cut());
     assert_eq!(users(&client), ["digest:ann", "digest:bob", "ip:127.0.0.1"]);
-}
-
-#[test]
-fn credentials_given_during_a_disconnection_are_presented_after_it() {
-    let (proxy, client) = Chroot::new().connect_through_proxy();
     proxy.outage(&client, || {
-        assert_eq!(code(client.run(AddAuth::digest("ann", "1"))), ConnectionLoss);
+        assert_eq!(code(client.run(AddAuth::digest("eve", "3"))), ConnectionLoss);
     });
-    assert_eq!(users(&client), ["digest:ann", "ip:127.0.0.1"]);
+    assert_eq!(users(&client), ["digest:ann", "digest:bob", "digest:eve", "ip:127.0.0.1"]);
 }
 
 #[test]

@@ -7,10 +7,9 @@ use paddock::client::op::{AddWatch, Create, SetData};
 use paddock::client::{EventType, State, Watcher};
 
 use crate::fixture::{
-    Chroot, Direction, Proxy, SHORT_TIMEOUT, States, assert_events, assert_fails, builder, code,
-    connect, reconnect_after,
+    Chroot, Direction, Proxy, States, assert_events, assert_fails, code, connect, reconnect_after,
 };
-use crate::support::{PATIENCE, wait_until};
+use crate::support::wait_until;
 
 #[test]
 fn a_write_whose_reply_is_lost_is_not_sent_again() {
@@ -85,22 +84,6 @@ fn a_short_stall_breaks_nothing() {
         client.close();
         states.expect(&[State::Closed]);
     }
-}
-
-/// The server goes on hearing the client, which keeps the session safe on a busy machine.
-#[test]
-fn a_client_that_hears_nothing_takes_its_session_to_another_host() {
-    let chroot = Chroot::new();
-    let (first, second) = (Proxy::to(chroot.address), Proxy::to(chroot.address));
-    second.go_down();
-    let hosts = chroot.via(format!("{},{}", first.address, second.address));
-    let client = builder(hosts).session_timeout(SHORT_TIMEOUT).connect().unwrap();
-    client.run(Create::new("/mine").ephemeral()).unwrap();
-    second.restore();
-    first.stall(Direction::Replies);
-    assert_eq!(code(client.exists("/")), ConnectionLoss);
-    client.wait_until_connected(PATIENCE).unwrap();
-    assert_eq!(client.get_children("/").unwrap(), ["mine"]);
 }
 
 #[test]

@@ -1,8 +1,8 @@
 //! The faults that an embedded Paddock causes on demand. ZooKeeper has no part in these tests.
 
+use paddock::Server;
 use paddock::client::op::{Create, Exists, GetEphemerals};
 use paddock::client::{ErrorCode, EventType, State, Watcher};
-use paddock::{Config, Server};
 
 use crate::fixture::{
     States, assert_events, code, connect, paddock_config, reconnect_after, wait_until_free,
@@ -35,33 +35,27 @@ fn drop_connections_breaks_every_connection_and_ends_no_session() {
     }
 }
 
-fn assert_restarts_keep_everything(config: Config) {
-    let mut server = Server::start(config).unwrap();
-    let address = server.address();
-    let (client, (watcher, events)) = (connect(address), Watcher::channel());
-    client.run(Create::new("/mine").ephemeral()).unwrap();
-    for round in 0..3 {
-        let before = client.run(Exists::new("/mine").watch(&watcher)).unwrap();
-        reconnect_after(&client, || server.restart_after(|| wait_until_free(address)).unwrap());
-        assert_eq!(client.exists("/mine"), Ok(before));
-        assert_eq!(client.run(GetEphemerals::new("/")).unwrap(), ["/mine"]);
-        let stat = client.set_data("/mine", "").unwrap();
-        assert!(stat.version == round + 1 && stat.mzxid > before.unwrap().mzxid);
-        assert_events(&client, &events, &[(EventType::DataChanged, "/mine")]);
+#[test]
+fn a_restart_keeps_nodes_and_sessions_in_memory_and_on_disk() {
+    let directory = tempfile::tempdir().unwrap();
+    for data_dir in [None, Some(directory.path().into())] {
+        let mut config = paddock_config();
+        config.data_dir = data_dir;
+        let mut server = Server::start(config).unwrap();
+        let address = server.address();
+        let (client, (watcher, events)) = (connect(address), Watcher::channel());
+        client.run(Create::new("/mine").ephemeral()).unwrap();
+        for round in 0..3 {
+            let before = client.run(Exists::new("/mine").watch(&watcher)).unwrap();
+            reconnect_after(&client, || server.restart_after(|| wait_until_free(address)).unwrap());
+            assert_eq!(client.exists("/mine"), Ok(before));
+            assert_eq!(client.run(GetEphemerals::new("/")).unwrap(), ["/mine"]);
+            let stat = client.set_data("/mine", "").unwrap();
+            assert!(stat.version == round + 1 && stat.mzxid > before.unwrap().mzxid);
+            assert_events(&client, &events, &[(EventType::DataChanged, "/mine")]);
+        }
+        assert!(server.expire_session(client.session().unwrap().id));
     }
-    assert!(server.expire_session(client.session().unwrap().id));
-}
-
-#[test]
-fn a_restart_in_memory_keeps_nodes_and_sessions() {
-    assert_restarts_keep_everything(paddock_config());
-}
-
-#[test]
-fn a_restart_on_disk_keeps_nodes_and_sessions() {
-    let (directory, mut config) = (tempfile::tempdir().unwrap(), paddock_config());
-    config.data_dir = Some(directory.path().into());
-    assert_restarts_keep_everything(config);
 }
 
 #[test]

@@ -89,16 +89,28 @@ fn a_bad_connect_string_is_refused() {
     }
 }
 
+/// In the stall the server goes on hearing the client, which keeps the session alive on a busy
+/// machine.
 #[test]
-fn the_session_moves_to_another_host_when_its_own_fails() {
-    let chroot = Chroot::new();
-    let (first, second) = (Proxy::to(chroot.address), Proxy::to(chroot.address));
-    second.go_down();
-    let client = connect(chroot.via(format!("{},{}", first.address, second.address)));
-    client.run(Create::new("/mine").ephemeral()).unwrap();
-    second.restore();
-    reconnect_after(&client, || first.go_down());
-    assert_eq!(client.get_children("/").unwrap(), ["mine"]);
+fn the_session_moves_to_another_host_when_its_own_fails_or_falls_silent() {
+    for is_silent in [false, true] {
+        let chroot = Chroot::new();
+        let (first, second) = (Proxy::to(chroot.address), Proxy::to(chroot.address));
+        second.go_down();
+        let hosts = chroot.via(format!("{},{}", first.address, second.address));
+        let timeout = if is_silent { SHORT_TIMEOUT } else { 2 * PATIENCE };
+        let client = builder(hosts).session_timeout(timeout).connect().unwrap();
+        client.run(Create::new("/mine").ephemeral()).unwrap();
+        second.restore();
+        if is_silent {
+            first.stall(Direction::Replies);
+            assert_eq!(code(client.exists("/")), ErrorCode::ConnectionLoss);
+            client.wait_until_connected(PATIENCE).unwrap();
+        } else {
+            reconnect_after(&client, || first.go_down());
+        }
+        assert_eq!(client.get_children("/").unwrap(), ["mine"]);
+    }
 }
 
 #[test]

@@ -92,56 +92,42 @@ fn removing_a_clients_watches_keeps_its_locks_watch() {
 }
 
 #[test]
-fn a_blocked_callback_does_not_hold_up_a_release() {
+fn a_create_whose_reply_is_lost_leaves_no_orphan_whether_or_not_the_contender_gives_up() {
+    for timeout in [PATIENCE, Duration::ZERO] {
+        let (chroot, observer) = chroot_and_observer();
+        let (proxy, client) = chroot.connect_through_proxy();
+        proxy.stall(Direction::Replies);
+        let lock = Lock::new(&client, "/lock");
+        let contender = thread::spawn(move || lock.try_acquire(timeout).unwrap());
+        wait_until("the create to land", || !queue(&observer).is_empty());
+        if timeout.is_zero() {
+            proxy.outage(&client, || assert!(contender.join().unwrap().is_none()));
+            wait_until("the node to go", || queue(&observer).is_empty());
+        } else {
+            let landed = queue(&observer);
+            proxy.cut();
+            let guard = contender.join().unwrap().unwrap();
+            assert_eq!(queue(&observer), landed);
+            guard.release().unwrap();
+            assert!(queue(&observer).is_empty());
+        }
+    }
+}
+
+#[test]
+fn a_release_during_a_disconnection_takes_effect_after_it_though_a_callback_blocks() {
     let (chroot, observer) = chroot_and_observer();
     let (proxy, client) = chroot.connect_through_proxy();
     let guard = Lock::new(&client, "/lock").acquire().unwrap();
-    let (unblock, blocked) = mpsc::channel::<()>();
+    let (_unblock, blocked) = mpsc::channel::<()>();
     client.watch_state(&Watcher::callback(move |_| _ = blocked.recv()));
-    proxy.outage(&client, || guard.release().unwrap());
-    wait_until("the node to go", || queue(&observer).is_empty());
-    drop(unblock);
-}
-
-#[test]
-fn a_create_whose_reply_is_lost_leaves_no_orphan() {
-    let (chroot, observer) = chroot_and_observer();
-    let (proxy, client) = chroot.connect_through_proxy();
-    proxy.stall(Direction::Replies);
-    let lock = Lock::new(&client, "/lock");
-    let contender = thread::spawn(move || lock.try_acquire(PATIENCE));
-    wait_until("the create to land", || !queue(&observer).is_empty());
-    let landed = queue(&observer);
-    proxy.cut();
-    let guard = contender.join().unwrap().unwrap().unwrap();
-    assert_eq!(queue(&observer), landed);
-    guard.release().unwrap();
-    assert!(queue(&observer).is_empty());
-}
-
-#[test]
-fn giving_up_after_a_lost_reply_leaves_no_orphan() {
-    let (chroot, observer) = chroot_and_observer();
-    let (proxy, client) = chroot.connect_through_proxy();
-    proxy.stall(Direction::Replies);
-    let lock = Lock::new(&client, "/lock");
-    let contender = thread::spawn(move || lock.try_acquire(Duration::ZERO));
-    wait_until("the create to land", || !queue(&observer).is_empty());
-    proxy.outage(&client, || assert!(contender.join().unwrap().unwrap().is_none()));
-    wait_until("the node to go", || queue(&observer).is_empty());
-}
-
-#[test]
-fn a_release_during_a_disconnection_takes_effect_after_it() {
-    let (chroot, observer) = chroot_and_observer();
-    let (proxy, client) = chroot.connect_through_proxy();
-    let guard = Lock::new(&client, "/lock").acquire().unwrap();
     let rival = Lock::new(&observer, "/lock");
     proxy.outage(&client, || {
         guard.release().unwrap();
         assert!(rival.try_acquire(Duration::ZERO).unwrap().is_none());
     });
     assert!(rival.try_acquire(PATIENCE).unwrap().is_some());
+    assert!(queue(&observer).is_empty());
 }
 
 #[test]

@@ -12,17 +12,21 @@ use paddock::client::{Client, ErrorCode, Event, State, Watcher};
 use crate::fixture::{Chroot, Direction, assert_fails, next};
 use crate::support::PATIENCE;
 
-struct Signal(mpsc::Sender<()>);
+struct Task<F>(F);
 
-impl Wake for Signal {
+impl<F: Fn()> Wake for Task<F> {
     fn wake(self: Arc<Self>) {
-        _ = self.0.send(());
+        self.0();
     }
+}
+
+fn waker(on_wake: impl Fn() + Send + Sync + 'static) -> Waker {
+    Arc::new(Task(on_wake)).into()
 }
 
 fn signal() -> (Waker, mpsc::Receiver<()>) {
     let (sender, woken) = mpsc::channel();
-    (Arc::new(Signal(sender)).into(), woken)
+    (waker(move || _ = sender.send(())), woken)
 }
 
 /// Polls again only when woken.
@@ -122,17 +126,12 @@ fn abandon_request(client: &Client, waker: Waker) {
 /// Once an executor has shut down, the waker is what keeps a task alive.
 #[test]
 fn a_waker_may_hold_the_last_clone() {
-    struct Task(#[expect(dead_code, reason = "it is there to be dropped")] Client);
-    impl Wake for Task {
-        fn wake(self: Arc<Self>) {
-            drop(self);
-        }
-    }
     let (proxy, client) = Chroot::new().connect_through_proxy();
     let (watcher, states) = Watcher::channel();
     client.watch_state(&watcher);
     proxy.stall(Direction::Replies);
-    abandon_request(&client, Arc::new(Task(client.clone())).into());
+    let own = client.clone();
+    abandon_request(&client, waker(move || _ = own.state()));
     drop(client);
     proxy.restore();
     assert_eq!([next(&states), next(&states)], [State::Connected, State::Closed].map(Event::State));
@@ -140,15 +139,9 @@ fn a_waker_may_hold_the_last_clone() {
 
 #[test]
 fn a_waker_that_panics_does_not_end_the_client() {
-    struct Task;
-    impl Wake for Task {
-        fn wake(self: Arc<Self>) {
-            panic!("on purpose");
-        }
-    }
     let (proxy, client) = Chroot::new().connect_through_proxy();
     proxy.stall(Direction::Replies);
-    abandon_request(&client, Arc::new(Task).into());
+    abandon_request(&client, waker(|| panic!("on purpose")));
     proxy.restore();
     assert_eq!(client.exists("/no"), Ok(None));
 }

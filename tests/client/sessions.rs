@@ -60,24 +60,17 @@ fn close_needs_no_server() {
 }
 
 #[test]
-fn a_session_is_resumed_from_its_id_and_password() {
+fn a_session_is_resumed_only_with_its_password_and_a_wrong_one_does_it_no_harm() {
     let chroot = Chroot::new();
     let first = chroot.connect();
     first.run(Create::new("/mine").ephemeral()).unwrap();
     let key = first.detach().unwrap();
-    let second = chroot.builder().resume(key.clone()).connect().unwrap();
-    assert_eq!(second.session(), Some(key));
-    assert_eq!(second.run(GetEphemerals::new("/")).unwrap(), ["/mine"]);
-}
-
-#[test]
-fn a_wrong_password_is_refused_and_does_the_session_no_harm() {
-    let chroot = Chroot::new();
-    let key = chroot.connect().detach().unwrap();
     let mut wrong = key.clone();
     wrong.password[0] ^= 1;
     assert_eq!(code(chroot.builder().resume(wrong).connect()), SessionExpired);
-    chroot.builder().resume(key).connect().unwrap();
+    let second = chroot.builder().resume(key.clone()).connect().unwrap();
+    assert_eq!(second.session(), Some(key));
+    assert_eq!(second.run(GetEphemerals::new("/")).unwrap(), ["/mine"]);
 }
 
 #[test]

@@ -1,12 +1,12 @@
-//! Recursive create and delete.
+//! Subtrees: recursive create and delete, and a chroot as seen from inside and from outside.
 
 use std::thread;
 
 use paddock::client::ErrorCode::*;
-use paddock::client::op::{Create, GetAcl, SetAcl};
-use paddock::client::{Acl, Perms, SessionId};
+use paddock::client::op::{AddWatch, Create, GetAcl, GetEphemerals, SetAcl};
+use paddock::client::{Acl, EventType, Perms, SessionId, Watcher};
 
-use crate::fixture::{Chroot, assert_fails, create_all};
+use crate::fixture::{Chroot, assert_events, assert_fails, connect, create_all};
 
 #[test]
 fn missing_parents_are_empty_and_persistent_and_share_the_acl() {
@@ -66,4 +66,36 @@ fn delete_all_names_the_node_that_would_not_go() {
     create_all(&client, &["/a", "/a/b", "/a/b/c"]);
     client.run(SetAcl::new("/a/b", &[Acl::anyone(Perms::READ)])).unwrap();
     assert_fails(client.delete_all("/a"), NoAuth, "delete", "/a/b/c");
+}
+
+#[test]
+fn paths_lie_below_the_chroot() {
+    let chroot = Chroot::new();
+    let (inside, outside) = (chroot.connect(), connect(chroot.address));
+    let created = inside.run(Create::new("/a").ephemeral()).unwrap();
+    assert_eq!(created.path, "/a");
+    assert_eq!(outside.exists(&format!("{}/a", chroot.root)), Ok(Some(created.stat)));
+    assert_eq!(inside.exists("/"), outside.exists(&chroot.root));
+    assert_eq!(inside.run(GetEphemerals::new("/")).unwrap(), ["/a"]);
+}
+
+#[test]
+fn events_name_paths_as_the_client_does() {
+    let chroot = Chroot::new();
+    let (inside, outside) = (chroot.connect(), connect(chroot.address));
+    let (watcher, events) = Watcher::channel();
+    inside.run(AddWatch::recursive("/", &watcher)).unwrap();
+    outside.create(&format!("{}-neighbour", chroot.root), "").unwrap();
+    outside.create(&format!("{}/a", chroot.root), "").unwrap();
+    outside.set_data(&chroot.root, "").unwrap();
+    assert_events(&inside, &events, &[(EventType::Created, "/a"), (EventType::DataChanged, "/")]);
+}
+
+#[test]
+fn a_missing_chroot_is_not_created_along_with_parents() {
+    let chroot = Chroot::new();
+    let client = connect(chroot.via(chroot.address) + "/missing");
+    assert_eq!(client.exists("/"), Ok(None));
+    let created = client.create_with_parents(Create::new("/a/b"));
+    assert_fails(created, NoNode, "create", "/a");
 }

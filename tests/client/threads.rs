@@ -4,9 +4,9 @@ use std::env;
 use std::sync::mpsc;
 use std::time::Duration;
 
+use paddock::client::Watcher;
 use paddock::client::op::{AddWatch, Exists};
 use paddock::client::recipes::{Cache, Lock};
-use paddock::client::{Client, Watcher};
 
 use crate::fixture::{Chroot, builder, connect, next, reserve_address};
 use crate::support::leaks::{assert_no_leak, rerun_alone};
@@ -23,12 +23,6 @@ fn assert_nothing_is_left_by(work: impl FnOnce(&str)) {
     rerun_alone(&[(HOSTS, &chroot.via(chroot.address))]);
 }
 
-fn watch_with_a_clone(client: &Client) {
-    let own = client.clone();
-    let watcher = Watcher::callback(move |_| _ = own.state());
-    client.run(AddWatch::persistent("/", &watcher)).unwrap();
-}
-
 #[test]
 fn dropping_a_client_and_its_recipes_leaves_nothing() {
     assert_nothing_is_left_by(|hosts| {
@@ -42,7 +36,9 @@ fn dropping_a_client_and_its_recipes_leaves_nothing() {
 fn closing_leaves_nothing_though_a_watcher_held_a_clone() {
     assert_nothing_is_left_by(|hosts| {
         let client = connect(hosts);
-        watch_with_a_clone(&client);
+        let own = client.clone();
+        let watcher = Watcher::callback(move |_| _ = own.state());
+        client.run(AddWatch::persistent("/", &watcher)).unwrap();
         client.close();
     });
 }
@@ -57,21 +53,13 @@ fn dropping_the_last_clone_in_a_callback_leaves_nothing() {
 }
 
 #[test]
-fn a_client_that_never_connected_leaves_nothing() {
+fn a_client_that_never_connected_leaves_nothing_though_it_tried_a_lock() {
     // The address is reserved before the counting starts, since the reservation is a descriptor.
     let dead = reserve_address();
     assert_nothing_is_left_by(|_| {
         let client = builder(format!("localhost:{}", dead.port())).start().unwrap();
         client.exists("/").unwrap_err();
-    });
-}
-
-#[test]
-fn a_lock_tried_on_a_client_that_never_connected_leaves_nothing() {
-    let dead = reserve_address();
-    assert_nothing_is_left_by(|_| {
         let client = builder(dead).start().unwrap();
-        let guard = Lock::new(&client, "/lock").try_acquire(Duration::ZERO);
-        assert!(guard.unwrap().is_none());
+        assert!(Lock::new(&client, "/lock").try_acquire(Duration::ZERO).unwrap().is_none());
     });
 }

@@ -140,3 +140,13 @@ fn a_quota_is_set_listed_narrowed_and_removed() {
     fixture.fails("listquota /app/b", 1, "has no quota");
     assert_eq!(fixture.ok("ls /zookeeper/quota"), "");
 }
+
+#[test]
+fn a_single_server_has_no_members() {
+    let fixture = Fixture::new();
+    assert_eq!(fixture.script("config\nconfig -c"), "");
+    assert_contains(&fixture.ok("config -s"), "aclVersion = -1\n");
+    assert_contains(&fixture.ok("--json config"), r#""clients":[]"#);
+    fixture.fails("reconfig -remove 1", 1, "turned off; the servers need reconfigEnabled=true");
+    fixture.fails("-r reconfig -remove 1", 1, "--read-only forbids");
+}

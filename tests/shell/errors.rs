@@ -1,14 +1,11 @@
 //! Each failure names its cause and the way out.
 
-use std::io::{BufRead, BufReader};
-use std::process::Stdio;
-
 use paddock::{Config, Server};
 
-use crate::fixture::{Fixture, Running, text};
-use crate::support::assert_contains;
+use crate::fixture::{Fixture, text};
 use crate::support::port::reserve_address;
-use crate::support::process::paddock;
+use crate::support::process::{Process, paddock};
+use crate::support::{assert_contains, wait_until};
 
 #[test]
 fn a_refused_request_is_explained() {
@@ -34,6 +31,7 @@ fn a_refused_request_is_explained() {
         ("delete /shut/a", "the delete permission on /shut:"),
         ("deleteall /shut", "deleteall /shut: permission denied"),
         ("removewatches /app", "only the watches that it has set"),
+        ("reconfig -file absent", "cannot read \"absent\""),
         ("--auth nonsense:x ls", "authentication failed; check the login"),
         ("--read-only deleteall /app", "--read-only forbids"),
     ] {
@@ -73,22 +71,26 @@ fn a_mistaken_command_line_is_explained_and_changes_nothing() {
         ("create /new two words", "quote DATA that has spaces; an ACL is scheme:id:perms"),
         ("deleteall -b 0 /app", "-b \"0\""),
         ("listquota app", "a full path such as /app"),
+        ("reconfig -s", "needs -add, -remove, -members or -file"),
+        ("reconfig -members a -remove 1", "-members cannot go with -remove"),
+        ("reconfig -file a -add b", "-file cannot go with -add"),
+        ("reconfig -v -1 -remove 1", "in hexadecimal"),
         ("--auth secret ls", "SCHEME:SECRET"),
     ] {
         fixture.fails(args, 2, message);
     }
     assert_eq!(fixture.data("/app"), b"");
+    let output = fixture.run("reconfig -file -", "server.1=a:1:2\nclientPort=2181");
+    assert_contains(text(&output.stderr), "line 2: expected server.N");
 }
 
 #[test]
 fn a_refused_port_is_reported_at_once_and_a_late_server_is_still_reached() {
     let mut config = Config::in_memory();
     config.address = reserve_address();
-    let mut command =
-        paddock(&format!("shell --server {} --connect-timeout 1m sync", config.address));
-    let mut shell = Running(command.stderr(Stdio::piped()).spawn().unwrap());
-    let notice = BufReader::new(shell.0.stderr.as_mut().unwrap()).lines().next().unwrap();
-    assert_contains(&notice.unwrap(), "Connection refused");
+    let args = format!("shell --server {} --connect-timeout 1m sync", config.address);
+    let mut shell = Process::spawn(&mut paddock(&args));
+    wait_until("the notice", || shell.stderr().contains("Connection refused"));
     let _server = Server::start(config).unwrap();
     assert!(shell.wait().success());
 }

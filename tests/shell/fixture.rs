@@ -1,12 +1,12 @@
 //! A server, and shells that are connected to it.
 
 use std::io::{Seek, Write};
-use std::process::{Child, Command, Output};
+use std::process::{Command, Output};
 
 use paddock::{Client, Config, Server};
 
+use crate::support::assert_contains;
 use crate::support::process::paddock;
-use crate::support::{assert_contains, wait_for};
 
 pub struct Fixture {
     pub client: Client,
@@ -64,25 +64,4 @@ pub fn text(bytes: &[u8]) -> &str {
 pub fn success(output: Output) -> String {
     assert_eq!((output.status.code(), text(&output.stderr)), (Some(0), ""));
     text(&output.stdout).into()
-}
-
-/// A child that is killed on drop.
-pub struct Running(pub Child);
-
-impl Running {
-    pub fn signal(&self, name: &str) {
-        let script = format!("kill -s {name} {}", self.0.id());
-        assert!(Command::new("sh").args(["-c", &script]).status().unwrap().success());
-    }
-
-    pub fn wait(&mut self) -> std::process::ExitStatus {
-        wait_for("the shell to exit", || self.0.try_wait().unwrap())
-    }
-}
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        _ = self.0.kill();
-        _ = self.0.wait();
-    }
 }

@@ -6,7 +6,6 @@
 mod support;
 
 mod commands;
-mod config;
 mod errors;
 mod fixture;
 #[cfg(feature = "cluster")]

@@ -9,11 +9,12 @@ use std::thread;
 
 use nix::pty::{Winsize, openpty};
 
-use crate::fixture::{Fixture, Running};
+use crate::fixture::Fixture;
 use crate::support::PATIENCE;
+use crate::support::process::Process;
 
 struct Terminal {
-    shell: Running,
+    shell: Process,
     keyboard: File,
     screen: Receiver<u8>,
 }
@@ -23,13 +24,14 @@ impl Terminal {
         let size = Winsize { ws_row: 24, ws_col: 200, ws_xpixel: 0, ws_ypixel: 0 };
         let pty = openpty(&size, None).unwrap();
         let end = || pty.slave.try_clone().unwrap();
-        command.env("TERM", "xterm").stdin(end()).stdout(end()).stderr(end());
+        command.env("TERM", "xterm");
+        let shell = Process::spawn_with(command, |it| it.stdin(end()).stdout(end()).stderr(end()));
         let (keyboard, (sender, screen)) = (File::from(pty.master), mpsc::channel());
         let output = std::io::BufReader::new(keyboard.try_clone().unwrap());
         thread::spawn(move || {
             output.bytes().map_while(Result::ok).try_for_each(|b| sender.send(b))
         });
-        Self { shell: Running(command.spawn().unwrap()), keyboard, screen }
+        Self { shell, keyboard, screen }
     }
 
     /// Waits for `text`, and returns all that was printed up to its end.

@@ -1,30 +1,27 @@
 //! Shells that wait, for an event or for input, and how they end.
 
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{self, BufRead, BufReader, Write};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{ChildStdout, Stdio};
 
 use signal_hook::consts::{SIGINT, SIGPIPE, SIGTERM};
 
-use crate::fixture::{Fixture, Running};
-use crate::support::{assert_contains, wait_for};
+use crate::fixture::Fixture;
+use crate::support::process::Process;
+use crate::support::{assert_contains, wait_for, wait_until};
 
 /// Starts a shell, writes `input` to it, and leaves its standard input open.
-fn start(fixture: &Fixture, args: &str, input: &str) -> (Running, BufReader<ChildStdout>) {
+fn start(fixture: &Fixture, args: &str, input: &str) -> (Process, BufReader<ChildStdout>) {
     let mut command = fixture.shell(args);
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    let mut child = command.spawn().unwrap();
-    child.stdin.as_mut().unwrap().write_all(input.as_bytes()).unwrap();
-    let stdout = BufReader::new(child.stdout.take().unwrap());
-    (Running(child), stdout)
+    let mut shell =
+        Process::spawn_with(&mut command, |it| it.stdin(Stdio::piped()).stdout(Stdio::piped()));
+    shell.child.stdin.as_mut().unwrap().write_all(input.as_bytes()).unwrap();
+    let stdout = BufReader::new(shell.child.stdout.take().unwrap());
+    (shell, stdout)
 }
 
 fn line(stdout: &mut impl BufRead) -> String {
     stdout.lines().next().unwrap().unwrap()
-}
-
-fn rest(stream: impl Read) -> String {
-    io::read_to_string(stream).unwrap()
 }
 
 #[test]
@@ -36,41 +33,33 @@ fn a_single_command_waits_for_its_watch_across_a_broken_connection() {
     fixture.server.drop_connections();
     wait_for("the write", || fixture.client.set_data("/a", "new").ok());
     assert!(shell.wait().success());
-    assert_eq!(rest(stdout), "NodeDataChanged /a\n");
+    assert_eq!(io::read_to_string(stdout).unwrap(), "NodeDataChanged /a\n");
 }
 
 #[test]
 fn a_watch_on_a_missing_node_waits_for_it() {
     let fixture = Fixture::new();
     let (mut shell, stdout) = start(&fixture, "stat -w /a", "");
-    assert_contains(&line(&mut BufReader::new(shell.0.stderr.as_mut().unwrap())), "watching");
+    wait_until("the notice", || shell.stderr().contains("watching"));
     fixture.client.create("/a", "").unwrap();
     assert!(shell.wait().success());
-    assert_eq!(rest(stdout), "NodeCreated /a\n");
+    assert_eq!(io::read_to_string(stdout).unwrap(), "NodeCreated /a\n");
 }
 
 #[test]
-fn a_persistent_watch_ends_quietly_when_its_reader_leaves() {
+fn when_its_reader_leaves_a_watch_ends_quietly_and_a_script_does_not_claim_success() {
     let fixture = Fixture::new();
-    let (mut shell, stdout) = start(&fixture, "addWatch /", "");
-    drop(stdout);
-    let status = wait_for("the shell to exit", || {
-        fixture.client.set_data("/", "").unwrap();
-        shell.0.try_wait().unwrap()
-    });
-    assert_eq!((status.code(), rest(shell.0.stderr.take().unwrap())), (Some(0), "".into()));
-}
-
-#[test]
-fn a_script_whose_reader_leaves_does_not_claim_success() {
-    let fixture = Fixture::new();
-    let (mut shell, stdout) = start(&fixture, "", "");
-    drop(stdout);
-    let status = wait_for("the shell to exit", || {
-        _ = shell.0.stdin.as_mut().unwrap().write_all(b"ls\n");
-        shell.0.try_wait().unwrap()
-    });
-    assert_eq!((status.signal(), rest(shell.0.stderr.take().unwrap())), (Some(SIGPIPE), "".into()));
+    for (args, code, signal) in [("addWatch /", Some(0), None), ("", None, Some(SIGPIPE))] {
+        let (mut shell, stdout) = start(&fixture, args, "");
+        drop(stdout);
+        let status = wait_for("the shell to exit", || {
+            // The first gives the watch something to print, and the second the script.
+            fixture.client.set_data("/", "").unwrap();
+            _ = shell.child.stdin.as_mut().unwrap().write_all(b"ls\n");
+            shell.child.try_wait().unwrap()
+        });
+        assert_eq!((status.code(), status.signal(), shell.stderr()), (code, signal, "".into()));
+    }
 }
 
 #[test]
@@ -92,5 +81,5 @@ fn expiry_is_a_failure() {
     assert_eq!(line(&mut stdout), "/a");
     fixture.server.expire_session(fixture.client.get_data("/a").unwrap().1.ephemeral_owner);
     assert_eq!(shell.wait().code(), Some(1));
-    assert_contains(&rest(shell.0.stderr.take().unwrap()), "the session has expired");
+    assert_contains(&shell.stderr(), "the session has expired");
 }

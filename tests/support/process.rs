@@ -40,17 +40,25 @@ pub fn paddock_after(setup: &str, args: &str) -> Command {
 
 /// A child that is killed on drop. Its output goes to files, which unlike pipes never fill.
 pub struct Process {
-    child: Child,
+    pub child: Child,
     stdout: NamedTempFile,
     stderr: NamedTempFile,
 }
 
 impl Process {
     pub fn spawn(command: &mut Command) -> Self {
+        Self::spawn_with(command, |command| command)
+    }
+
+    /// As [`spawn`](Self::spawn), but `redirect` may give it a pipe or a terminal instead.
+    pub fn spawn_with(
+        command: &mut Command,
+        redirect: impl FnOnce(&mut Command) -> &mut Command,
+    ) -> Self {
         let [stdout, stderr] = [(); 2].map(|()| NamedTempFile::new().unwrap());
         command.env_remove("RUST_LOG").stdin(Stdio::null());
         command.stdout(stdout.reopen().unwrap()).stderr(stderr.reopen().unwrap());
-        Self { child: command.spawn().unwrap(), stdout, stderr }
+        Self { child: redirect(command).spawn().unwrap(), stdout, stderr }
     }
 
     pub fn stdout(&self) -> String {

@@ -22,7 +22,7 @@ pub struct Reporter {
 
 impl Reporter {
     pub fn new(out: &Output) -> Self {
-        Self { is_json: out.is_json(), state: State::Connected }
+        Self { is_json: out.is_json, state: State::Connected }
     }
 
     pub fn report(&mut self, event: Event) -> Option<Report> {

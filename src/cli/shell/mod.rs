@@ -89,7 +89,7 @@ fn parse_arguments(args: &[String]) -> Result<(Matches, Vec<String>), Exit> {
     if leading.free_trailing_start().is_some() {
         return Ok((leading, words.to_vec()));
     }
-    let (after, command) = commands::split_off_options(words, &options::declare());
+    let (after, command) = commands::split_off_options(words);
     Ok((parse_flags(options::declare(), &[before, &after].concat(), &brief)?, command))
 }
 
@@ -103,12 +103,8 @@ impl Shell {
                 self.out.line(help.trim_end());
                 self.out.flush()
             }
-            Err(mistake) => match &commands::split_off_options(&words, &options::declare()).0[..] {
-                [] => Err(mistake),
-                _ => {
-                    Err(Exit::Usage("the shell's options can be given only when it starts".into()))
-                }
-            },
+            Err(mistake) if commands::split_off_options(&words).0.is_empty() => Err(mistake),
+            Err(_) => Err(Exit::Usage("the shell takes options only when it starts".into())),
         }
     }
 
@@ -120,6 +116,6 @@ impl Shell {
     /// The watcher for a command's `-w`, if that was given.
     fn watcher_if_asked(&mut self, flags: &Matches) -> Option<Watcher> {
         self.events_due = flags.opt_present("w").into();
-        flags.opt_present("w").then(|| self.session.watcher().clone())
+        flags.opt_present("w").then(|| self.session.watcher.clone())
     }
 }

@@ -12,7 +12,7 @@ use crate::cli::{Exit, json};
 pub struct Output {
     stdout: BufWriter<Stdout>,
     is_terminal: bool,
-    is_json: bool,
+    pub is_json: bool,
     is_mid_line: bool,
     failure: Option<io::Error>,
 }
@@ -21,10 +21,6 @@ impl Output {
     pub fn new(is_json: bool) -> Self {
         let (stdout, is_terminal) = (BufWriter::new(io::stdout()), io::stdout().is_terminal());
         Self { stdout, is_terminal, is_json, is_mid_line: false, failure: None }
-    }
-
-    pub fn is_json(&self) -> bool {
-        self.is_json
     }
 
     pub fn is_open(&self) -> bool {

@@ -40,15 +40,14 @@ pub fn run_piped(shell: &mut Shell, events: Receiver<Event>) -> Result<Ending, E
     while !shell.has_quit {
         events.try_iter().try_for_each(|event| show(reporter.report(event), &mut shell.out))?;
         match lines.recv_timeout(EVENT_CHECK) {
-            // Part of the script has not run, which must not pass for success.
-            Ok(_) if !shell.out.is_open() => return Ok(Ending::Signal(SIGPIPE)),
-            Ok((number, line)) => {
-                line.and_then(|line| shell.run_line(&line))
-                    .map_err(|exit| on_line(number, exit))?;
-            }
-            Err(RecvTimeoutError::Timeout) if shell.out.is_open() => {}
-            Err(RecvTimeoutError::Timeout) => return Ok(Ending::Signal(SIGPIPE)),
             Err(RecvTimeoutError::Disconnected) => break,
+            // Part of the script has not run, which must not pass for success.
+            _ if !shell.out.is_open() => return Ok(Ending::Signal(SIGPIPE)),
+            Err(RecvTimeoutError::Timeout) => {}
+            Ok((number, line)) => {
+                let outcome = line.and_then(|line| shell.run_line(&line));
+                outcome.map_err(|exit| on_line(number, exit))?;
+            }
         }
     }
     Ok(Ending::Finished)

@@ -17,7 +17,7 @@ const INTERRUPT_CHECK: Duration = Duration::from_millis(50);
 pub struct Session {
     current: Mutex<(Settings, Client)>,
     /// Receives the events of every watch, and every change of state.
-    watcher: Watcher,
+    pub watcher: Watcher,
     is_interrupted: AtomicBool,
 }
 
@@ -43,10 +43,6 @@ impl Session {
 
     pub fn client(&self) -> Client {
         lock(&self.current).1.clone()
-    }
-
-    pub fn watcher(&self) -> &Watcher {
-        &self.watcher
     }
 
     pub fn set_interrupted(&self, is_interrupted: bool) {

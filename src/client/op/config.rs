@@ -42,7 +42,7 @@ impl Operation for GetConfig {
     }
 
     fn decode(&self, reply: Reply, _: &Chroot) -> Result<Self::Output, Cause> {
-        decode_config(reply)
+        Ok(reply?.get()?)
     }
 }
 
@@ -122,7 +122,7 @@ impl Operation for Reconfig {
     }
 
     fn decode(&self, reply: Reply, _: &Chroot) -> Result<Self::Output, Cause> {
-        decode_config(reply)
+        Ok(reply?.get()?)
     }
 }
 
@@ -131,9 +131,4 @@ fn append(list: &mut String, item: &str) {
         list.push(',');
     }
     list.push_str(item);
-}
-
-fn decode_config(reply: Reply) -> Result<(String, Stat), Cause> {
-    let (data, stat): (&[u8], _) = reply?.get()?;
-    Ok((String::from_utf8_lossy(data).into(), stat))
 }

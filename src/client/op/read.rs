@@ -165,7 +165,7 @@ impl Operation for GetAllChildrenNumber {
     }
 
     fn decode(&self, reply: Reply, _: &Chroot) -> Result<Self::Output, Cause> {
-        Ok(reply?.get::<i32>()? as u32)
+        Ok(reply?.get()?)
     }
 }
 

@@ -6,11 +6,11 @@ use std::thread;
 
 use log::warn;
 
-use super::pause_if_transient;
+use super::{ALREADY_GONE, pause_if_transient, tolerate};
 use crate::client::error::Cause;
 use crate::client::handle::WeakClient;
 use crate::client::op::{Delete, GetChildren, Operation, SyncPath};
-use crate::client::{Client, Error, ErrorCode, Result};
+use crate::client::{Client, Error, Result};
 use crate::protocol::path;
 
 /// Returns at once, and keeps trying to delete the children of `parent` whose names begin with
@@ -18,14 +18,10 @@ use crate::protocol::path;
 pub fn delete_in_background(client: &Client, parent: String, tag: String) -> Result<()> {
     let (client, path) = (client.downgrade(), parent.clone());
     let work = move || loop {
-        match pause_if_transient(delete_tagged(&client, &parent, &tag)) {
+        match pause_if_transient(tolerate(delete_tagged(&client, &parent, &tag), ALREADY_GONE)) {
             Ok(None) => {}
-            Err(error)
-                if !matches!(error.code(), ErrorCode::NoNode | ErrorCode::SessionExpired) =>
-            {
-                return warn!("a node blocks its queue until the session ends: {error}");
-            }
-            _ => return,
+            Ok(Some(_)) => return,
+            Err(error) => return warn!("a node blocks its queue until the session ends: {error}"),
         }
     };
     let thread = thread::Builder::new().name("paddock-cleanup".into()).spawn(work);

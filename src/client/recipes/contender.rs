@@ -10,7 +10,7 @@ use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use super::cleanup::delete_in_background;
-use super::{POLL_INTERVAL, TRANSIENT, pause_if_transient, tolerate};
+use super::{ALREADY_GONE, POLL_INTERVAL, TRANSIENT, pause_if_transient, tolerate};
 use crate::client::error::Cause;
 use crate::client::hosts::check_path;
 use crate::client::op::{Create, GetChildren, GetData, RemoveWatches, SyncPath};
@@ -38,12 +38,14 @@ pub enum Standing {
     Lost,
 }
 
+#[derive(Debug)]
 struct Node {
     path: String,
     czxid: Zxid,
 }
 
 /// One participant in the queue. Dropping it leaves the queue.
+#[derive(Debug)]
 pub struct Contender {
     client: Client,
     parent: String,
@@ -241,17 +243,20 @@ impl Contender {
     }
 
     /// Leaves the queue, and fails unless the node that had `token` was still the head.
+    ///
+    /// The head stays the head until its node goes, so a delete that succeeds is the proof. If no
+    /// server answers the delete, the session lease shows that the node has not timed out.
     pub fn release(&mut self, operation: &'static str, token: Zxid) -> Result<()> {
         self.drain_events();
-        let deleted = match self.node.as_ref().filter(|node| node.czxid == token) {
-            Some(node) => self.delete_if_reachable(&node.path).map_err(|error| error.code()),
-            None => {
-                Err(self.client.state().final_error().map_or(ErrorCode::NoNode, |cause| cause.code))
-            }
-        };
-        let Err(code) = deleted else {
-            self.may_have_node = false;
-            return Ok(());
+        let code = match self.node.as_ref().filter(|node| node.czxid == token) {
+            Some(node) => match self.delete_if_reachable(&node.path) {
+                Err(error) => error.code(),
+                Ok(()) => {
+                    self.may_have_node = false;
+                    return Ok(());
+                }
+            },
+            None => self.client.state().final_error().map_or(ErrorCode::NoNode, |cause| cause.code),
         };
         self.leave()?;
         let cause = if !TRANSIENT.contains(&code) {
@@ -288,10 +293,7 @@ impl Contender {
         if let Some(node) = self.node.take().filter(|_| self.client.state() == State::Connected) {
             match self.client.delete(&node.path) {
                 Err(error) if TRANSIENT.contains(&error.code()) => {}
-                deleted => {
-                    return tolerate(deleted, &[ErrorCode::NoNode, ErrorCode::SessionExpired])
-                        .map(drop);
-                }
+                deleted => return tolerate(deleted, ALREADY_GONE).map(drop),
             }
         }
         if self.client.state().is_final() {

@@ -1,6 +1,5 @@
 //! Leader election.
 
-use std::fmt;
 use std::time::Duration;
 
 use super::contender::{Contender, Standing};
@@ -25,6 +24,7 @@ use crate::client::{Client, Result, Zxid};
 /// assert!(second.wait_for_leadership(Duration::from_secs(60))?.is_some());
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
+#[derive(Debug)]
 pub struct Election {
     contender: Contender,
     /// The fencing token with which this candidate last became the leader.
@@ -76,11 +76,5 @@ impl Election {
             Some(term) => self.contender.release("resign", term),
             None => self.contender.leave(),
         }
-    }
-}
-
-impl fmt::Debug for Election {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Election").field("term", &self.term).finish_non_exhaustive()
     }
 }

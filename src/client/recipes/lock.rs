@@ -1,6 +1,5 @@
 //! A lock with a fencing token.
 
-use std::fmt;
 use std::time::Duration;
 
 use super::contender::{Contender, Standing};
@@ -59,6 +58,7 @@ impl Lock {
 
 /// A lock that was acquired. Dropping it releases the lock.
 #[must_use = "dropping it releases the lock"]
+#[derive(Debug)]
 pub struct LockGuard {
     contender: Contender,
     token: Zxid,
@@ -92,11 +92,5 @@ impl LockGuard {
     /// deleted its node or closed its session by force; only the fencing token guards against that.
     pub fn release(mut self) -> Result<()> {
         self.contender.release("release", self.token)
-    }
-}
-
-impl fmt::Debug for LockGuard {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("LockGuard").field("token", &self.token).finish_non_exhaustive()
     }
 }

@@ -31,6 +31,9 @@ const TRANSIENT: &[ErrorCode] = &[
     ErrorCode::Throttled,
 ];
 
+/// Errors of a delete that leave no ephemeral node behind.
+const ALREADY_GONE: &[ErrorCode] = &[ErrorCode::NoNode, ErrorCode::SessionExpired];
+
 /// Turns an error with one of these codes into `None`.
 fn tolerate<T>(result: Result<T>, codes: &[ErrorCode]) -> Result<Option<T>> {
     match result {

@@ -89,10 +89,8 @@ impl Session {
     pub fn handle_time(&mut self, now: Instant) {
         match self.link {
             Link::Up { .. } if now >= self.silence_deadline() => {
-                self.handle_failure(
-                    io::Error::new(ErrorKind::TimedOut, "it has stopped answering"),
-                    now,
-                );
+                let error = io::Error::new(ErrorKind::TimedOut, "it has stopped answering");
+                self.handle_failure(error, now);
             }
             Link::Up { last_sent, .. } => {
                 if now >= last_sent + self.ping_interval() {
@@ -126,10 +124,10 @@ impl Session {
         };
         self.output.put_frame(ConnectRequest {
             last_zxid_seen: self.last_zxid,
-            timeout_ms: self.requested_timeout.as_millis() as i32,
+            timeout_ms: self.settings.session_timeout.as_millis() as i32,
             session,
             password,
-            read_only: Some(self.allow_read_only),
+            read_only: Some(self.settings.allow_read_only),
         });
         self.send_times.push_back(now);
         let give_up_at = now + self.timeout / self.rotation.hosts().len() as u32;
@@ -141,7 +139,7 @@ impl Session {
         let outcome = match &self.link {
             Link::Dialling { host, .. } => match self.login.take() {
                 Some(login) => self.handle_login_reply(login, frame, now),
-                None => self.handle_connect_response(host.clone(), frame, now),
+                None => self.handle_handshake(host.clone(), frame, now),
             },
             Link::Up { .. } => self.handle_reply(frame, now),
             Link::Down { .. } | Link::Ended => Ok(()),
@@ -175,7 +173,7 @@ impl Session {
         }
     }
 
-    fn handle_connect_response(
+    fn handle_handshake(
         &mut self,
         host: Host,
         frame: &[u8],
@@ -190,7 +188,7 @@ impl Session {
             self.end(State::Expired);
             return Ok(());
         }
-        if timeout_ms <= 0 || is_other_session || (is_read_only && !self.allow_read_only) {
+        if timeout_ms <= 0 || is_other_session || (is_read_only && !self.settings.allow_read_only) {
             return Err(Malformed);
         }
         info!("connected to {host} with session {session}");
@@ -201,11 +199,11 @@ impl Session {
         self.is_read_only = is_read_only;
         self.timeout = Duration::from_millis(timeout_ms as u64);
         self.last_heard = now;
-        let mut status = self.status.lock();
-        status.session = Some(key);
-        status.timeout = self.timeout;
-        status.silence_deadline = self.silence_deadline();
-        drop(status);
+        self.status.update(|status| {
+            status.session = Some(key);
+            status.timeout = self.timeout;
+            status.silence_deadline = self.silence_deadline();
+        });
         self.note_answer(now);
         self.log_in(host, now);
         Ok(())
@@ -253,7 +251,7 @@ impl Session {
         if self.rotation.is_between_rounds() {
             self.fail_all(&cause);
         }
-        if !self.restore_watches {
+        if !self.settings.restore_watches {
             self.watches = Watches::default();
         }
     }
@@ -299,9 +297,7 @@ impl Session {
 /// Whether a failed attempt suggests a wrong address or setting. A server that is busy or electing
 /// a leader does not refuse: it accepts the connection, and then closes it or stays silent.
 fn is_refusal(error: &io::Error) -> bool {
-    use ErrorKind::{BrokenPipe, ConnectionAborted, ConnectionReset, TimedOut, UnexpectedEof};
-    !matches!(
-        error.kind(),
-        BrokenPipe | ConnectionAborted | ConnectionReset | TimedOut | UnexpectedEof
-    )
+    use ErrorKind::*;
+    let hang_ups = [BrokenPipe, ConnectionAborted, ConnectionReset, UnexpectedEof];
+    !hang_ups.contains(&error.kind()) && error.kind() != TimedOut
 }

@@ -23,7 +23,7 @@ pub struct Login {
 
 impl Session {
     pub(super) fn log_in(&mut self, host: Host, now: Instant) {
-        match self.sasl.clone() {
+        match self.settings.sasl.clone() {
             Some(sasl) => self.send_token(b"", Login { sasl, host, expected: None }, now),
             None => self.finish_connecting(host, now),
         }

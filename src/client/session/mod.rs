@@ -25,10 +25,9 @@ pub use watches::Watch;
 use super::callbacks::Callbacks;
 use super::error::Cause;
 use super::hosts::{Chroot, Host, Rotation};
-use super::op::AddAuth;
 use super::status::StatusCell;
 use super::watcher::Listener;
-use super::{Builder, ErrorCode, Event, Sasl, SessionKey, State};
+use super::{Builder, ErrorCode, Event, SessionKey, State};
 use crate::protocol::Zxid;
 use in_flight::InFlight;
 use link::Link;
@@ -54,14 +53,13 @@ pub enum Action {
 }
 
 pub struct Session {
-    allow_read_only: bool,
-    restore_watches: bool,
-    requested_timeout: Duration,
+    /// Its credentials grow with each `AddAuth`, and its watchers have become `state_listeners`.
+    settings: Builder,
     chroot: Chroot,
     rotation: Rotation,
 
     state: State,
-    status: Arc<StatusCell>,
+    pub status: Arc<StatusCell>,
     link: Link,
     /// Whether the server of the latest handshake was read-only.
     is_read_only: bool,
@@ -72,8 +70,6 @@ pub struct Session {
     last_zxid: Zxid,
     /// When a server last showed that it hears us.
     last_heard: Instant,
-    credentials: Vec<AddAuth>,
-    sasl: Option<Sasl>,
     /// The SASL login in progress on the link that is being dialled.
     login: Option<Login>,
     watches: Watches,
@@ -96,18 +92,16 @@ pub struct Session {
 
 impl Session {
     pub fn new(
-        settings: &Builder,
+        mut settings: Builder,
         rotation: Rotation,
         chroot: Chroot,
         callbacks: &Callbacks,
         now: Instant,
     ) -> Self {
         let timeout = settings.session_timeout;
-        let listen = |watcher: &super::Watcher| Listener::new(watcher.clone(), callbacks);
+        let watchers = settings.state_watchers.drain(..);
+        let state_listeners = watchers.map(|watcher| Listener::new(watcher, callbacks)).collect();
         Self {
-            allow_read_only: settings.allow_read_only,
-            restore_watches: settings.restore_watches,
-            requested_timeout: timeout,
             chroot,
             rotation,
             link: Link::Down { retry_at: now, preferred: None },
@@ -118,11 +112,9 @@ impl Session {
             timeout,
             last_zxid: Zxid(0),
             last_heard: now,
-            credentials: settings.credentials.clone(),
-            sasl: settings.sasl.clone(),
             login: None,
             watches: Watches::default(),
-            state_listeners: settings.state_watchers.iter().map(listen).collect(),
+            state_listeners,
             is_closing: false,
             unsent: VecDeque::new(),
             in_flight: InFlight::default(),
@@ -131,11 +123,8 @@ impl Session {
             last_xid: 0,
             output: Vec::new(),
             actions: VecDeque::new(),
+            settings,
         }
-    }
-
-    pub fn status(&self) -> &Arc<StatusCell> {
-        &self.status
     }
 
     /// Whether the owner has closed the client, so that the send thread may end. After an expiry or

@@ -28,15 +28,14 @@ fn internal_call(request: Request, effect: Effect) -> Call {
 
 impl Session {
     pub(super) fn submit(&mut self, mut call: Call, now: Instant) {
-        if let Some(cause) =
-            self.state.final_error().or_else(|| self.is_closing.then(Cause::closed))
-        {
+        let closing = self.is_closing.then(Cause::closed);
+        if let Some(cause) = self.state.final_error().or(closing) {
             return call.finish(Err(cause));
         }
         if let Effect::Authenticate(credentials) = &call.effect
-            && !self.credentials.contains(credentials)
+            && !self.settings.credentials.contains(credentials)
         {
-            self.credentials.push(credentials.clone());
+            self.settings.credentials.push(credentials.clone());
         }
         if !matches!(self.link, Link::Up { .. }) {
             return self.unsent.push_back(call);
@@ -68,7 +67,7 @@ impl Session {
     /// Starts a new connection with the credentials, the watches and the waiting calls, in that
     /// order. The credentials decide which missed events the server reports for the watches.
     pub(super) fn restore_and_send(&mut self, now: Instant) {
-        for credentials in self.credentials.clone() {
+        for credentials in self.settings.credentials.clone() {
             let effect = Effect::Authenticate(credentials.clone());
             self.submit(internal_call(credentials.request(), effect), now);
         }

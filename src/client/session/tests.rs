@@ -8,7 +8,7 @@ use fastrand::Rng;
 
 use super::*;
 use crate::client::hosts::parse_connect_string;
-use crate::client::op::{AddWatch, Create, Exists, GetChildren, GetData, Operation, RemoveWatches};
+use crate::client::op::*;
 use crate::client::{Client, ErrorCode, EventType, SessionId, Stat, WatchKind, Watcher};
 use crate::net::split_frame;
 use crate::protocol::{
@@ -41,7 +41,7 @@ impl TestRig {
         let (callbacks, now) = (Callbacks::new().0, Instant::now());
         let rotation = Rotation::new(hosts, Rng::with_seed(1));
         let session =
-            Session::new(&settings.watch_state(&watcher), rotation, chroot, &callbacks, now);
+            Session::new(settings.watch_state(&watcher), rotation, chroot, &callbacks, now);
         Self { session, now, callbacks, states }
     }
 
@@ -218,7 +218,7 @@ fn a_late_reply_renews_the_lease_only_from_when_its_request_was_sent() {
     let _outcomes = [rig.call(Exists::new("/a")), rig.call(Exists::new("/b"))];
     for (xid, _) in rig.requests() {
         rig.now += TIMEOUT / 2;
-        rig.receive((ReplyHeader { xid, zxid: Zxid(1), error: 0 }, Stat::default()));
+        rig.receive((ReplyHeader::ok(xid, Zxid(1)), Stat::default()));
     }
     let status = rig.session.status.lock();
     assert_eq!(status.state_at(rig.now), State::Connected);
@@ -270,9 +270,7 @@ fn a_reply_out_of_turn_drops_the_connection() {
     let mut rig = TestRig::connected(settings("a"));
     let outcomes = [rig.call(Exists::new("/a")), rig.call(Exists::new("/b"))];
     rig.receive(ReplyHeader::ok(2, Zxid(1)));
-    assert!(
-        outcomes.iter().all(|outcome| outcome.try_recv() == Ok(Some(ErrorCode::ConnectionLoss)))
-    );
+    assert_eq!(outcomes.map(|it| it.try_recv()), [Ok(Some(ErrorCode::ConnectionLoss)); 2]);
 }
 
 #[test]

@@ -1,10 +1,9 @@
 //! Commands for ACLs and authentication.
 
-use getopts::Matches;
 use serde_json::{Value, json};
 
 use super::read::{STAT_FLAG, print_stat_if_asked, print_written, stat_json};
-use super::{Command, Failure, Result, Shell, number, with};
+use super::{Command, Failure, Result, number, with};
 use crate::cli::json;
 use crate::cli::shell::walk::{Scope, Walk};
 use crate::cli::text::Escaped;
@@ -22,19 +21,17 @@ pub const GET_ACL: Command = Command {
     about: "Print a node's ACL, one entry a line.",
     flags: &[STAT_FLAG],
     writes: false,
-    run: get_acl,
+    run: |shell, flags| {
+        let path = &flags.free[0];
+        let (acl, stat) = shell.session.run(GetAcl::new(path))?;
+        shell.out.list(acl.iter().map(|entry| Escaped(entry.to_string())), || {
+            let acl: Value = acl.iter().map(entry_json).collect();
+            json::merge(stat_json(path, stat), json!({ "acl": acl }))
+        });
+        print_stat_if_asked(&mut shell.out, flags, stat);
+        Ok(())
+    },
 };
-
-fn get_acl(shell: &mut Shell, flags: &Matches) -> Result {
-    let path = &flags.free[0];
-    let (acl, stat) = shell.session.run(GetAcl::new(path))?;
-    shell.out.list(acl.iter().map(|entry| Escaped(entry.to_string())), || {
-        let acl: Value = acl.iter().map(entry_json).collect();
-        json::merge(stat_json(path, stat), json!({ "acl": acl }))
-    });
-    print_stat_if_asked(&mut shell.out, flags, stat);
-    Ok(())
-}
 
 fn entry_json(Acl { scheme, id, perms }: &Acl) -> Value {
     json!({ "scheme": scheme, "id": id, "perms": perms.to_string() })
@@ -54,32 +51,30 @@ pub const SET_ACL: Command = Command {
         ("R", "", "set it on the whole subtree"),
     ],
     writes: true,
-    run: set_acl,
-};
-
-fn set_acl(shell: &mut Shell, flags: &Matches) -> Result {
-    let (top, version) = (&flags.free[0], number(flags, "v")?);
-    let acl = parse(&flags.free[1]).map_err(|rule| Failure::Usage(rule.into()))?;
-    let set = |path: &str| with(SetAcl::new(path, &acl), version, SetAcl::if_version);
-    let session = &shell.session;
-    let mut walk = flags.opt_present("R").then(|| Walk::new(session, top, Scope::default()));
-    // A node is listed before it is set, since the new ACL may forbid that.
-    if let Some(walk) = &mut walk {
-        walk.next()?;
-    }
-    let stat = session.run(set(top))?;
-    if let Some(mut walk) = walk {
-        while let Some(node) = walk.next()? {
-            match session.run(set(&node.path)) {
-                Err(failure) if failure.has_code(ErrorCode::NoNode) => {}
-                outcome => _ = outcome?,
-            }
+    run: |shell, flags| {
+        let (top, version) = (&flags.free[0], number(flags, "v")?);
+        let acl = parse(&flags.free[1]).map_err(|rule| Failure::Usage(rule.into()))?;
+        let set = |path: &str| with(SetAcl::new(path, &acl), version, SetAcl::if_version);
+        let session = &shell.session;
+        let mut walk = flags.opt_present("R").then(|| Walk::new(session, top, Scope::default()));
+        // A node is listed before it is set, since the new ACL may forbid that.
+        if let Some(walk) = &mut walk {
+            walk.next()?;
         }
-        walk.finish()?;
-    }
-    print_written(&mut shell.out, flags, top, stat);
-    Ok(())
-}
+        let stat = session.run(set(top))?;
+        if let Some(mut walk) = walk {
+            while let Some(node) = walk.next()? {
+                match session.run(set(&node.path)) {
+                    Err(failure) if failure.has_code(ErrorCode::NoNode) => {}
+                    outcome => _ = outcome?,
+                }
+            }
+            walk.finish()?;
+        }
+        print_written(&mut shell.out, flags, top, stat);
+        Ok(())
+    },
+};
 
 pub const ADD_AUTH: Command = Command {
     name: "addauth",

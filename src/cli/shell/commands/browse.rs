@@ -1,15 +1,13 @@
 //! Commands that list nodes.
 
-use getopts::Matches;
 use serde_json::{Value, json};
 use wildmatch::WildMatch;
 
-use super::read::{STAT_FLAG, print_stat_if_asked};
+use super::read::{STAT_FLAG, data_json, print_stat_if_asked, print_stat_of};
 use super::{Command, Result, Shell, number, path_or_root, with};
 use crate::cli::json;
 use crate::cli::shell::walk::{Node, Scope, Walk};
 use crate::cli::text::Data;
-use crate::client::SessionId;
 use crate::client::op::GetChildren;
 
 pub const LS: Command = Command {
@@ -22,26 +20,26 @@ pub const LS: Command = Command {
         ("R", "", "list the paths of the whole subtree"),
     ],
     writes: false,
-    run: ls,
-};
-
-fn ls(shell: &mut Shell, flags: &Matches) -> Result {
-    let (path, watcher) = (path_or_root(flags), shell.watcher_if_asked(flags));
-    if flags.opt_present("R") {
-        let scope = Scope { watcher, ..Scope::default() };
-        print_subtree(shell, path, scope, |node| Some(node.path.clone()))?;
-        if flags.opt_present("s") {
-            super::read::print_stat_of(shell, path, None)?;
+    run: |shell, flags| {
+        let (path, watcher) = (path_or_root(flags), shell.watcher_if_asked(flags));
+        if flags.opt_present("R") {
+            let scope = Scope { watcher, ..Scope::default() };
+            print_subtree(shell, path, scope, |node| Some(node.path.clone()))?;
+            if flags.opt_present("s") {
+                print_stat_of(shell, path, None)?;
+            }
+            return Ok(());
         }
-        return Ok(());
-    }
-    let list = with(GetChildren::new(path), watcher.as_ref(), GetChildren::watch);
-    let (mut names, stat) = shell.session.run(list)?;
-    names.sort_unstable();
-    shell.out.list(&names, || json!({ "path": path, "children": names, "stat": json::stat(stat) }));
-    print_stat_if_asked(&mut shell.out, flags, stat);
-    Ok(())
-}
+        let list = with(GetChildren::new(path), watcher.as_ref(), GetChildren::watch);
+        let (mut names, stat) = shell.session.run(list)?;
+        names.sort_unstable();
+        shell
+            .out
+            .list(&names, || json!({ "path": path, "children": names, "stat": json::stat(stat) }));
+        print_stat_if_asked(&mut shell.out, flags, stat);
+        Ok(())
+    },
+};
 
 pub const TREE: Command = Command {
     name: "tree",
@@ -52,15 +50,13 @@ pub const TREE: Command = Command {
         ("L", "DEPTH", "go at most this many levels down"),
     ],
     writes: false,
-    run: tree,
+    run: |shell, flags| {
+        let (max_depth, with_data) = (number(flags, "L")?, flags.opt_present("d"));
+        let scope = Scope { max_depth, with_data, watcher: None };
+        let mut margin = Vec::new();
+        print_subtree(shell, path_or_root(flags), scope, |node| Some(draw(node, &mut margin)))
+    },
 };
-
-fn tree(shell: &mut Shell, flags: &Matches) -> Result {
-    let (max_depth, with_data) = (number(flags, "L")?, flags.opt_present("d"));
-    let scope = Scope { max_depth, with_data, watcher: None };
-    let mut margin = Vec::new();
-    print_subtree(shell, path_or_root(flags), scope, |node| Some(draw(node, &mut margin)))
-}
 
 /// Draws a node's line. `margin` holds the indentation that each ancestor below the top adds.
 fn draw(node: &Node, margin: &mut Vec<&str>) -> String {
@@ -92,22 +88,20 @@ pub const FIND: Command = Command {
         ("maxdepth", "DEPTH", "it is at most this many levels down"),
     ],
     writes: false,
-    run: find,
+    run: |shell, flags| {
+        let pattern = WildMatch::new(flags.opt_str("name").as_deref().unwrap_or("*"));
+        let (text, must_be_ephemeral) = (flags.opt_str("data"), flags.opt_present("ephemeral"));
+        let with_data = text.is_some() || must_be_ephemeral;
+        let scope = Scope { max_depth: number(flags, "maxdepth")?, with_data, watcher: None };
+        print_subtree(shell, path_or_root(flags), scope, |node| {
+            let content_passes = node.content.as_ref().map_or(!with_data, |(data, stat)| {
+                text.as_ref().is_none_or(|text| String::from_utf8_lossy(data).contains(text))
+                    && (!must_be_ephemeral || stat.is_ephemeral())
+            });
+            (content_passes && pattern.matches(node.name())).then(|| node.path.clone())
+        })
+    },
 };
-
-fn find(shell: &mut Shell, flags: &Matches) -> Result {
-    let pattern = WildMatch::new(flags.opt_str("name").as_deref().unwrap_or("*"));
-    let (text, must_be_ephemeral) = (flags.opt_str("data"), flags.opt_present("ephemeral"));
-    let with_data = text.is_some() || must_be_ephemeral;
-    let scope = Scope { max_depth: number(flags, "maxdepth")?, with_data, watcher: None };
-    print_subtree(shell, path_or_root(flags), scope, |node| {
-        let content_passes = node.content.as_ref().map_or(!with_data, |(data, stat)| {
-            text.as_ref().is_none_or(|text| String::from_utf8_lossy(data).contains(text))
-                && (!must_be_ephemeral || stat.ephemeral_owner != SessionId::NONE)
-        });
-        (content_passes && pattern.matches(node.name())).then(|| node.path.clone())
-    })
-}
 
 /// Prints each node for which `line` gives a text.
 fn print_subtree(
@@ -129,7 +123,7 @@ fn print_subtree(
 
 fn node_json(Node { path, content, .. }: &Node) -> Value {
     match content {
-        Some((data, stat)) => super::read::data_json(path, data, *stat),
+        Some((data, stat)) => data_json(path, data, *stat),
         None => json!({ "path": path }),
     }
 }

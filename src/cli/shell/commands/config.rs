@@ -58,11 +58,11 @@ fn request(flags: &Matches, source: Source) -> Result<Reconfig> {
     if adds.is_none() && removes.is_none() {
         return Err(Failure::Usage("reconfig needs -add, -remove, -members or -file".into()));
     }
-    let whole = match flags.opt_str("file") {
+    let all = match flags.opt_str("file") {
         Some(name) => read_members(&name, source)?.to_string(),
         None => flags.opt_strs("members").join(","),
     };
-    let request = flags.opt_strs("add").iter().fold(Reconfig::replace_with(whole), Reconfig::join);
+    let request = flags.opt_strs("add").iter().fold(Reconfig::replace_with(all), Reconfig::join);
     let request = flags.opt_strs("remove").iter().fold(request, Reconfig::leave);
     let Some(text) = flags.opt_str("v") else { return Ok(request) };
     // The version is parsed as unsigned, since -1 would match any version.

@@ -7,7 +7,6 @@ mod data;
 mod quota;
 mod read;
 mod session;
-mod watch;
 mod write;
 
 use std::fmt::Write;
@@ -15,8 +14,8 @@ use std::str::FromStr;
 
 use getopts::{Fail, Matches, Options};
 
-use super::Shell;
 use super::failure::{Failure, Result};
+use super::{Shell, options};
 use crate::cli::text::Escaped;
 use crate::cli::{Exit, did_you_mean, help, parse_flags};
 use crate::config::spelling;
@@ -36,8 +35,8 @@ const COMMANDS: &[Command] = &[
     acl::SET_ACL,
     acl::ADD_AUTH,
     acl::WHO_AM_I,
-    watch::ADD_WATCH,
-    watch::REMOVE_WATCHES,
+    session::ADD_WATCH,
+    session::REMOVE_WATCHES,
     read::GET_EPHEMERALS,
     read::GET_ALL_CHILDREN_NUMBER,
     quota::SET_QUOTA,
@@ -157,14 +156,15 @@ impl Invocation {
     }
 }
 
-/// Splits a command line into the `shell`'s own options and the rest.
+/// Splits a command line into the shell's own options and the rest.
 ///
 /// Only a long option counts as the shell's, since a short one may be the command's or a typo for
 /// it. A misspelt one counts too, so that it gets a suggestion. A word after `--`, or one that is
 /// the value of a flag, is data whatever it looks like.
-pub fn split_off_options(words: &[String], shell: &Options) -> (Vec<String>, Vec<String>) {
+pub fn split_off_options(words: &[String]) -> (Vec<String>, Vec<String>) {
     let command = words.first().and_then(|name| Command::named(name).ok());
     let own = command.map_or_else(Options::new, Command::options);
+    let shell = options::declare();
     let page = shell.usage("");
     let names = || help::flags_in(&page).into_iter().map(|(name, _)| name);
     let (mut options, mut rest, mut words) = (Vec::new(), Vec::new(), words.iter().cloned());
@@ -176,7 +176,7 @@ pub fn split_off_options(words: &[String], shell: &Options) -> (Vec<String>, Vec
         let name = word.split('=').next().unwrap_or_default();
         let is_option = name.starts_with("--")
             && (names().any(|known| known == name) || spelling::nearest(name, names()).is_some());
-        let (parser, list) = if is_option { (shell, &mut options) } else { (&own, &mut rest) };
+        let (parser, list) = if is_option { (&shell, &mut options) } else { (&own, &mut rest) };
         let takes_value = matches!(parser.parse([&word]), Err(Fail::ArgumentMissing(_)));
         list.push(word);
         list.extend(words.by_ref().take(takes_value.into()));

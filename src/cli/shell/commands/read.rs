@@ -26,23 +26,21 @@ pub const GET: Command = Command {
         ("x", "", "print the data as a hex dump"),
     ],
     writes: false,
-    run: get,
+    run: |shell, flags| {
+        let (path, encoding) = (&flags.free[0], one_of(flags, &["b", "x"])?);
+        let read = with(GetData::new(path), shell.watcher_if_asked(flags).as_ref(), GetData::watch);
+        let (data, stat) = shell.session.run(read)?;
+        let out = &mut shell.out;
+        match encoding {
+            _ if out.is_json => out.json(&data_json(path, &data, stat)),
+            Some("b") => out.line(STANDARD.encode(data)),
+            Some(_) => hex_dump(&data).for_each(|line| out.line(line)),
+            None => out.bytes(&data),
+        }
+        print_stat_if_asked(out, flags, stat);
+        Ok(())
+    },
 };
-
-fn get(shell: &mut Shell, flags: &Matches) -> Result {
-    let (path, encoding) = (&flags.free[0], one_of(flags, &["b", "x"])?);
-    let read = with(GetData::new(path), shell.watcher_if_asked(flags).as_ref(), GetData::watch);
-    let (data, stat) = shell.session.run(read)?;
-    let out = &mut shell.out;
-    match encoding {
-        _ if out.is_json() => out.json(&data_json(path, &data, stat)),
-        Some("b") => out.line(STANDARD.encode(data)),
-        Some(_) => hex_dump(&data).for_each(|line| out.line(line)),
-        None => out.bytes(&data),
-    }
-    print_stat_if_asked(out, flags, stat);
-    Ok(())
-}
 
 pub fn data_json(path: &str, data: &[u8], stat: Stat) -> Value {
     json!({ "path": path, "data": json::bytes(data), "stat": json::stat(stat) })
@@ -80,14 +78,14 @@ pub fn print_stat_of(shell: &mut Shell, path: &str, watcher: Option<Watcher>) ->
 
 /// Prints the result of a write that changed an existing node.
 pub fn print_written(out: &mut Output, flags: &Matches, path: &str, stat: Stat) {
-    if out.is_json() || flags.opt_present("s") {
+    if out.is_json || flags.opt_present("s") {
         out.print(|| stat_text(stat), || stat_json(path, stat));
     }
 }
 
 /// Prints the stat for `-s`, except in JSON, where the result already holds it.
 pub fn print_stat_if_asked(out: &mut Output, flags: &Matches, stat: Stat) {
-    if flags.opt_present("s") && !out.is_json() {
+    if flags.opt_present("s") && !out.is_json {
         out.line(stat_text(stat));
     }
 }

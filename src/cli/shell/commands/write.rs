@@ -70,20 +70,19 @@ pub const SET: Command = Command {
     about: "Replace a node's data.",
     flags: &[STAT_FLAG, VERSION_FLAG, BASE64_FLAG, FILE_FLAG],
     writes: true,
-    run: set,
+    run: |shell, flags| {
+        let (path, version) = (&flags.free[0], number(flags, "v")?);
+        let (Some(data), []) = data::take(flags, shell.source)? else {
+            return Err(Failure::Usage("set needs either DATA or -f FILE".into()));
+        };
+        let data_bytes = data.len();
+        let outcome =
+            shell.session.run(with(SetData::new(path, data), version, SetData::if_version));
+        let stat = outcome.map_err(|failure| blame_size(failure, data_bytes))?;
+        print_written(&mut shell.out, flags, path, stat);
+        Ok(())
+    },
 };
-
-fn set(shell: &mut Shell, flags: &Matches) -> Result {
-    let (path, version) = (&flags.free[0], number(flags, "v")?);
-    let (Some(data), []) = data::take(flags, shell.source)? else {
-        return Err(Failure::Usage("set needs either DATA or -f FILE".into()));
-    };
-    let data_bytes = data.len();
-    let outcome = shell.session.run(with(SetData::new(path, data), version, SetData::if_version));
-    let stat = outcome.map_err(|failure| blame_size(failure, data_bytes))?;
-    print_written(&mut shell.out, flags, path, stat);
-    Ok(())
-}
 
 /// A server closes the connection on a request that is too large, without saying why.
 fn blame_size(failure: Failure, data_bytes: usize) -> Failure {

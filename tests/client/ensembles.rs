@@ -1,18 +1,70 @@
-//! Servers that have lost their quorum.
+//! Ensembles: their members, and servers that have lost their quorum.
 
 use std::io::{self, Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::thread;
 
-use paddock::client::op::{Create, Exists};
+use paddock::client::op::{AddAuth, Create, Exists, GetConfig, Reconfig, SyncPath};
 use paddock::client::{Client, ErrorCode, EventType, State, Watcher};
+use paddock::{MemberId, Membership};
 
 use crate::fixture::{
     Chroot, Proxy, States, ZooKeeper, assert_events, assert_fails, builder, code, connect,
     reserve_address,
 };
 use crate::support::jute::{Fields, Record};
+use crate::support::request::opcode;
 use crate::support::wait_until;
+
+#[test]
+fn a_single_server_has_no_members_to_change() {
+    let client = Chroot::new().connect();
+    assert_eq!(client.run(GetConfig::new()).unwrap().0, "");
+    assert_fails(client.run(Reconfig::new().leave(1)), ErrorCode::ReconfigDisabled, "reconfig", "");
+}
+
+#[test]
+fn a_change_that_the_server_would_misread_is_not_sent() {
+    let client = Chroot::new().connect();
+    let mixed = Reconfig::replace_with("server.1=127.0.0.1:1:2").leave(1);
+    for request in [Reconfig::new(), Reconfig::replace_with(""), mixed] {
+        assert_eq!(code(client.run(request)), ErrorCode::BadArguments);
+    }
+}
+
+#[test]
+#[ignore = "needs Java"]
+fn zookeepers_members_are_read_watched_and_changed() {
+    let servers = ZooKeeper::trio();
+    let admin = builder(servers[0].address).auth(AddAuth::digest("super", "test"));
+    let admin = admin.connect().unwrap();
+    admin.create("/app", "").unwrap();
+    let guest = connect(format!("{}/app", servers[0].address));
+    let (watcher, events) = Watcher::channel();
+    let (text, _) = guest.run(GetConfig::new().watch(&watcher)).unwrap();
+    let three: Membership = text.parse().unwrap();
+    assert_eq!((three.to_string(), three.voters().count()), (text, 3));
+
+    // Removing the leader would break the connections.
+    let id = MemberId(if servers[2].has_mode("leader") { 2 } else { 3 });
+    let shrink = Reconfig::new().leave(id);
+    assert_eq!(code(guest.run(shrink.clone())), ErrorCode::NoAuth);
+    let stale = shrink.clone().if_version(three.version + 1);
+    assert_eq!(code(admin.run(stale)), ErrorCode::BadVersion);
+    let (text, stat) = admin.run(shrink.if_version(three.version)).unwrap();
+    let two: Membership = text.parse().unwrap();
+    assert_eq!((two.voters().count(), two.version), (2, stat.mzxid.0));
+    assert_events(&guest, &events, &[(EventType::DataChanged, "/zookeeper/config")]);
+
+    let line = format!("server.{id}={}", three.members[&id]);
+    let members_after = |request| {
+        admin.run(request).unwrap();
+        guest.run(SyncPath::new("/")).unwrap();
+        guest.run(GetConfig::new()).unwrap().0.parse::<Membership>().unwrap().members
+    };
+    assert_eq!(members_after(Reconfig::new().join(line)), three.members);
+    assert_eq!(members_after(Reconfig::replace_with(&two)), two.members);
+}
 
 /// A read-only server with an empty tree, which lasts as long as the process.
 fn start_mock() -> SocketAddr {
@@ -27,10 +79,7 @@ fn start_mock() -> SocketAddr {
 }
 
 fn serve(mut socket: &TcpStream) -> io::Result<()> {
-    const EXISTS: i32 = 3;
     const PING: i32 = 11;
-    const NO_NODE: i32 = -101;
-    const NOT_READ_ONLY: i32 = -119;
 
     let mut has_session = false;
     loop {
@@ -45,9 +94,9 @@ fn serve(mut socket: &TcpStream) -> io::Result<()> {
             let mut request = Fields::new(frame);
             let header = Record::new().int(request.int()).long(0);
             header.int(match request.int() {
-                EXISTS => NO_NODE,
+                opcode::EXISTS => ErrorCode::NoNode as i32,
                 PING => 0,
-                _ => NOT_READ_ONLY,
+                _ => ErrorCode::NotReadOnly as i32,
             })
         } else if frame.ends_with(&[true.into()]) {
             has_session = true;
