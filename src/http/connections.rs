@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use log::info;
 
+use super::driver::{Handler, Routes};
 use super::request::{BodyReader, MAX_HEADERS};
 use super::{Body, Deferred, Request, Response};
 use crate::net::{BufferPool, Command, Commands, ConnectionId, Event, FLUSH_REPORT_BYTES};
@@ -22,38 +23,21 @@ const MAX_TIMED_BODY_BYTES: usize = 64 << 20;
 const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
 /// How far a response may run ahead of its reader.
 const MAX_UNFLUSHED_BYTES: usize = 4 * FLUSH_REPORT_BYTES;
+/// How often the connections are checked for timeouts.
+const TIMEOUT_CHECK_INTERVAL: Duration = Duration::from_millis(500);
 const REQUESTS_PER_TURN: usize = 64;
-
-pub trait Handler {
-    /// Judges a request by its head. Returns the longest body that it may have, or a refusal.
-    fn admit(&self, request: &Request) -> Result<usize, Response>;
-
-    fn respond(&mut self, id: ConnectionId, request: &Request) -> Outcome;
-}
-
-/// A request that is not answered holds up its connection until [`Connections::answer`].
-pub enum Outcome {
-    Answered(Response),
-    /// The request is left to [`Connections::take_deferred`].
-    Deferred,
-    /// The handler keeps what it needs of the request, and will answer later.
-    Promised,
-}
-
-/// How many requests were refused in a way that ends their connection, by status.
-pub type Refusals = BTreeMap<u16, u64>;
 
 #[derive(Default)]
 pub struct Connections {
     open: BTreeMap<ConnectionId, Connection>,
     max_open: usize,
+    /// Those that came beyond `max_open`, until the next turn aborts them.
     refused: Vec<ConnectionId>,
     /// The last to begin a body too long to be timed. Only one may send such a body at a time.
     long_sender: Option<ConnectionId>,
     scheduled: Vec<ConnectionId>,
-    deferred: Vec<(ConnectionId, Deferred)>,
     pool: BufferPool,
-    refusals: Refusals,
+    next_timeout_check: Option<Instant>,
 }
 
 struct Connection {
@@ -68,17 +52,13 @@ struct Connection {
     unfinished: Option<(Vec<u8>, BodyReader)>,
     /// When the request now coming began.
     request_began: Option<Instant>,
-    /// A request that is to be answered later, until it is handed on.
-    deferred: Option<Deferred>,
-    /// How that request is to be answered, until it is.
+    /// Set while the response to a request is awaited from another thread.
     awaited: Option<ResponseMode>,
-    /// Its answer, until the next turn.
+    /// That response, from when it comes until the next turn.
     answer: Option<(Response, ResponseMode)>,
     sending: Option<Sending>,
     unflushed_bytes: usize,
     is_closing: bool,
-    /// The status that it was refused with, until that is counted.
-    uncounted_refusal: Option<u16>,
     last_active: Instant,
 }
 
@@ -113,20 +93,16 @@ impl Connections {
         Self { max_open: (descriptors / parts) as usize, ..Self::default() }
     }
 
-    pub fn is_idle(&self) -> bool {
-        self.open.is_empty() && !self.has_work()
-    }
-
-    pub fn refusals(&self) -> &Refusals {
-        &self.refusals
+    /// When the next turn is due if no event comes.
+    pub fn deadline(&self, now: Instant) -> Option<Instant> {
+        if !self.scheduled.is_empty() {
+            return Some(now);
+        }
+        self.next_timeout_check.filter(|_| !self.open.is_empty())
     }
 
     pub fn has(&self, id: ConnectionId) -> bool {
         self.open.contains_key(&id)
-    }
-
-    pub fn has_work(&self) -> bool {
-        !self.scheduled.is_empty()
     }
 
     pub fn handle_event(&mut self, id: ConnectionId, event: Event, now: Instant) {
@@ -148,7 +124,7 @@ impl Connections {
         }
     }
 
-    pub fn take_turn(&mut self, handler: &mut impl Handler, now: Instant) -> Commands {
+    pub fn take_turn(&mut self, routes: &mut Routes, now: Instant) -> Commands {
         let mut ids = mem::take(&mut self.scheduled);
         ids.sort_unstable();
         ids.dedup();
@@ -160,21 +136,17 @@ impl Connections {
             let is_upload_under_way = other.is_some_and(Connection::has_long_body);
             let Some(connection) = self.open.get_mut(&id) else { continue };
             let (input, mut bytes) = (mem::take(&mut connection.input), self.pool.take());
-            let mut pause = connection.serve(&input, handler, &mut bytes, now);
+            let mut pause = connection.serve(&input, routes, &mut bytes, now);
             self.pool.give(input);
             if connection.has_long_body() && is_upload_under_way {
                 connection.unfinished = None;
-                connection
-                    .refuse(Response::refusal(503, "another upload is under way"), &mut bytes);
+                let refusal = Response::refusal(503, "another upload is under way");
+                connection.refuse(refusal, routes.handler, &mut bytes);
                 pause = Pause::Yielded;
             } else if connection.has_long_body() {
                 self.long_sender = Some(id);
             }
-            if let Some(status) = connection.uncounted_refusal.take() {
-                *self.refusals.entry(status).or_default() += 1;
-            }
             connection.unflushed_bytes += bytes.len();
-            self.deferred.extend(connection.deferred.take().map(|request| (id, request)));
             // Only a connection that waits for input gets more, which bounds what it holds.
             let needs_input = pause == Pause::NeedsInput;
             let consumed_bytes =
@@ -191,11 +163,11 @@ impl Connections {
                 }
             }
         }
+        if self.next_timeout_check.is_none_or(|at| now >= at) {
+            self.next_timeout_check = Some(now + TIMEOUT_CHECK_INTERVAL);
+            self.close_timed_out(routes.handler, &mut commands, now);
+        }
         commands
-    }
-
-    pub fn take_deferred(&mut self) -> Vec<(ConnectionId, Deferred)> {
-        mem::take(&mut self.deferred)
     }
 
     pub fn answer(&mut self, id: ConnectionId, response: Response, now: Instant) {
@@ -207,24 +179,21 @@ impl Connections {
     }
 
     /// Ends the connections that have been slow or silent for too long.
-    pub fn close_timed_out(&mut self, now: Instant) -> Commands {
-        let mut commands = Vec::new();
+    fn close_timed_out(&mut self, handler: &mut dyn Handler, out: &mut Commands, now: Instant) {
         self.open.retain(|&id, connection| {
             let is_slow = connection.request_began.is_some_and(|at| now - at >= REQUEST_TIMEOUT);
             if is_slow && !connection.is_closing {
                 let mut bytes = Vec::new();
                 let cause = format!("the request did not arrive within {REQUEST_TIMEOUT:?}");
-                connection.refuse(Response::refusal(408, &cause), &mut bytes);
-                *self.refusals.entry(408).or_default() += 1;
+                connection.refuse(Response::refusal(408, cause), handler, &mut bytes);
                 connection.send_body(&mut bytes);
-                commands.push((id, Command::Send { bytes, consumed_bytes: 0 }));
+                out.push((id, Command::Send { bytes, consumed_bytes: 0 }));
             } else if now - connection.last_active < IDLE_TIMEOUT || connection.awaited.is_some() {
                 return true;
             }
-            commands.push((id, Command::Close));
+            out.push((id, Command::Close));
             false
         });
-        commands
     }
 }
 
@@ -239,13 +208,11 @@ impl Connection {
             uncredited_bytes: 0,
             unfinished: None,
             request_began: None,
-            deferred: None,
             awaited: None,
             answer: None,
             sending: None,
             unflushed_bytes: 0,
             is_closing: false,
-            uncounted_refusal: None,
             last_active: now,
         }
     }
@@ -272,7 +239,7 @@ impl Connection {
     fn serve(
         &mut self,
         mut input: &[u8],
-        handler: &mut impl Handler,
+        routes: &mut Routes,
         out: &mut Vec<u8>,
         now: Instant,
     ) -> Pause {
@@ -291,11 +258,11 @@ impl Connection {
             } else if share.next().is_none() {
                 break Pause::Yielded;
             }
-            match self.answer_next(&mut input, handler, out) {
+            match self.answer_next(&mut input, routes, out) {
                 Ok(true) => self.request_began = None,
                 Ok(false) if self.has_input_ended => break Pause::Finished,
                 Ok(false) => break Pause::NeedsInput,
-                Err(refusal) => self.refuse(refusal, out),
+                Err(refusal) => self.refuse(refusal, routes.handler, out),
             }
         };
         if self.has_long_body() {
@@ -311,7 +278,7 @@ impl Connection {
     fn answer_next(
         &mut self,
         input: &mut &[u8],
-        handler: &mut impl Handler,
+        routes: &mut Routes,
         out: &mut Vec<u8>,
     ) -> Result<bool, Response> {
         let (earlier_head, reader) = self.unfinished.take().unzip();
@@ -322,11 +289,16 @@ impl Connection {
             return Ok(false);
         };
         request.certificate = self.certificate.as_deref();
+        let mount = routes.mount.filter(|mount| mount.serves(&request));
         let (is_new, mut reader) = match reader {
             Some(reader) => (false, reader),
             None => {
                 *input = &input[length..];
-                (true, request.body_reader(handler.admit(&request)?)?)
+                let max_body_bytes = match mount {
+                    Some(mount) => mount.admit(&request)?,
+                    None => routes.handler.admit(&request)?,
+                };
+                (true, request.body_reader(max_body_bytes)?)
             }
         };
         if !reader.read(input)? {
@@ -339,20 +311,15 @@ impl Connection {
         request.body = &reader.body;
         let mode =
             ResponseMode { connection: request.connection(), has_body: request.method != "HEAD" };
-        match handler.respond(self.id, &request) {
-            Outcome::Answered(response) => self.begin_response(response, mode, out),
-            Outcome::Promised => self.awaited = Some(mode),
-            Outcome::Deferred => {
-                let (peer, head) = (self.peer, bytes[..length].to_vec());
-                self.deferred = Some(Deferred {
-                    peer,
-                    certificate: self.certificate.clone(),
-                    head,
-                    body: reader.body,
-                });
-                self.awaited = Some(mode);
-            }
+        if let Some(mount) = mount {
+            let (head, certificate) = (bytes[..length].to_vec(), self.certificate.clone());
+            let request = Deferred { peer: self.peer, certificate, head, body: reader.body };
+            mount.submit(request, routes.responder(self.id));
+        } else if let Some(response) = routes.handler.respond(self.id, &request) {
+            self.begin_response(response, mode, out);
+            return Ok(true);
         }
+        self.awaited = Some(mode);
         Ok(true)
     }
 
@@ -365,14 +332,12 @@ impl Connection {
     }
 
     /// Where the next request would begin is no longer known, so the connection ends.
-    fn refuse(&mut self, refusal: Response, out: &mut Vec<u8>) {
+    fn refuse(&mut self, refusal: Response, handler: &mut dyn Handler, out: &mut Vec<u8>) {
         let cause = refusal.body.pieces.concat();
         info!("refusing {}: {} {}", self.peer, refusal.status, cause.trim_ascii().escape_ascii());
-        self.uncounted_refusal = Some(refusal.status);
-        let refusal = refusal.with("Connection", "close");
-        refusal.write_head(out);
-        self.sending = Some(Sending { body: refusal.body, piece: 0, offset: 0 });
-        self.is_closing = true;
+        handler.count_refusal(refusal.status);
+        let mode = ResponseMode { connection: Some("close"), has_body: true };
+        self.begin_response(refusal, mode, out);
     }
 
     /// Adds to `out` as much of the body as there is room for.

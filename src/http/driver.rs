@@ -4,14 +4,11 @@
 //! for each port with the [`Handler`] of that port's routes.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use super::connections::{Connections, Refusals};
-use super::{Deferred, Handler, Outcome, Request, Response};
+use super::connections::Connections;
+use super::{Deferred, Request, Response};
 use crate::net::{Commands, ConnectionId, Event, Events, Listener, Service};
-
-/// How often the connections of a port are checked for timeouts.
-const TIMEOUT_CHECK_INTERVAL: Duration = Duration::from_millis(500);
 
 /// What other threads send to a driver's thread.
 pub enum Input {
@@ -21,6 +18,18 @@ pub enum Input {
 }
 
 type Report = Arc<dyn Fn(Input) + Send + Sync>;
+
+/// Routes that are answered on the driver's thread.
+pub trait Handler {
+    /// Judges a request by its head. Returns the longest body that it may have, or a refusal.
+    fn admit(&self, request: &Request) -> Result<usize, Response>;
+
+    /// `None` holds the connection up until the response comes as an [`Input::Response`].
+    fn respond(&mut self, id: ConnectionId, request: &Request) -> Option<Response>;
+
+    /// Is told the status of each refusal that ends one of the port's connections.
+    fn count_refusal(&mut self, _status: u16) {}
+}
 
 /// Routes that another thread answers. On a port that has them, they come before the handler's.
 pub trait Mount: Send {
@@ -51,21 +60,27 @@ impl Responder {
 
 impl Drop for Responder {
     fn drop(&mut self) {
-        self.send_once(|| {
-            Response::refusal(500, "the request has failed; the server's log says why")
-        });
+        let why = "the request has failed; the server's log says why";
+        self.send_once(|| Response::refusal(500, why));
     }
 }
 
-struct Port {
-    connections: Connections,
-    mount: Option<Box<dyn Mount>>,
-    next_timeout_check: Instant,
+/// All the routes of a port.
+pub struct Routes<'a> {
+    pub mount: Option<&'a dyn Mount>,
+    pub handler: &'a mut dyn Handler,
+    report: &'a Report,
+}
+
+impl Routes<'_> {
+    pub fn responder(&self, id: ConnectionId) -> Responder {
+        Responder(Some((id, self.report.clone())))
+    }
 }
 
 pub struct Driver {
     /// In the order of the service's listeners.
-    ports: Vec<Port>,
+    ports: Vec<(Connections, Option<Box<dyn Mount>>)>,
     report: Report,
 }
 
@@ -76,9 +91,8 @@ impl Driver {
     }
 
     /// The port's connections may take one part in `share` of the process's file descriptors.
-    pub fn add_port(&mut self, share: u64, mount: Option<Box<dyn Mount>>, now: Instant) {
-        let connections = Connections::with_share(share);
-        self.ports.push(Port { connections, mount, next_timeout_check: now });
+    pub fn add_port(&mut self, share: u64, mount: Option<Box<dyn Mount>>) {
+        self.ports.push((Connections::with_share(share), mount));
     }
 
     /// For the poll loop. The listeners are in the order in which their ports were added.
@@ -90,76 +104,36 @@ impl Driver {
 
     /// When a port must be served even if no input comes.
     pub fn deadline(&self, now: Instant) -> Option<Instant> {
-        let busy = self.ports.iter().filter(|port| !port.connections.is_idle());
-        busy.map(|port| if port.connections.has_work() { now } else { port.next_timeout_check })
-            .min()
-    }
-
-    pub fn refusals(&self, port: usize) -> &Refusals {
-        self.ports[port].connections.refusals()
+        self.ports.iter().filter_map(|(connections, _)| connections.deadline(now)).min()
     }
 
     pub fn handle(&mut self, input: Input, now: Instant) {
         match input {
             Input::Net(events) => {
                 for (id, event) in events {
-                    let port = match event {
-                        Event::Accepted { listener, .. } => listener,
+                    let connections = match event {
+                        Event::Accepted { listener, .. } => &mut self.ports[listener].0,
                         _ => self.port_of(id),
                     };
-                    self.ports[port].connections.handle_event(id, event, now);
+                    connections.handle_event(id, event, now);
                 }
             }
-            Input::Response(id, response) => {
-                let port = self.port_of(id);
-                self.ports[port].connections.answer(id, response, now);
-            }
+            Input::Response(id, response) => self.port_of(id).answer(id, response, now),
         }
     }
 
     /// The first port is the busy one, so it is assumed without a lookup. It ignores a connection
     /// that it does not have.
-    fn port_of(&self, id: ConnectionId) -> usize {
-        (1..self.ports.len()).find(|&port| self.ports[port].connections.has(id)).unwrap_or(0)
+    fn port_of(&mut self, id: ConnectionId) -> &mut Connections {
+        let port = (1..self.ports.len()).find(|&port| self.ports[port].0.has(id));
+        &mut self.ports[port.unwrap_or(0)].0
     }
 
     /// Answers the requests that are waiting on one port, and ends connections that have timed out.
-    pub fn serve(&mut self, port: usize, handler: &mut impl Handler, now: Instant) -> Commands {
-        let Port { connections, mount, next_timeout_check } = &mut self.ports[port];
-        let mount = mount.as_deref();
-        let mut commands = connections.take_turn(&mut Routes { mount, handler }, now);
-        if let Some(mount) = mount {
-            for (id, request) in connections.take_deferred() {
-                mount.submit(request, Responder(Some((id, self.report.clone()))));
-            }
-        }
-        if now >= *next_timeout_check {
-            *next_timeout_check = now + TIMEOUT_CHECK_INTERVAL;
-            commands.extend(connections.close_timed_out(now));
-        }
-        commands
-    }
-}
-
-/// All the routes of a port.
-struct Routes<'a, H> {
-    mount: Option<&'a dyn Mount>,
-    handler: &'a mut H,
-}
-
-impl<H: Handler> Handler for Routes<'_, H> {
-    fn admit(&self, request: &Request) -> Result<usize, Response> {
-        match self.mount {
-            Some(mount) if mount.serves(request) => mount.admit(request),
-            _ => self.handler.admit(request),
-        }
-    }
-
-    fn respond(&mut self, id: ConnectionId, request: &Request) -> Outcome {
-        match self.mount {
-            Some(mount) if mount.serves(request) => Outcome::Deferred,
-            _ => self.handler.respond(id, request),
-        }
+    pub fn serve(&mut self, port: usize, handler: &mut dyn Handler, now: Instant) -> Commands {
+        let (connections, mount) = &mut self.ports[port];
+        let mut routes = Routes { mount: mount.as_deref(), handler, report: &self.report };
+        connections.take_turn(&mut routes, now)
     }
 }
 
@@ -171,7 +145,7 @@ impl Handler for NoRoutes {
         Err(Response::refusal(404, "there is no such route"))
     }
 
-    fn respond(&mut self, _: ConnectionId, _: &Request) -> Outcome {
+    fn respond(&mut self, _: ConnectionId, _: &Request) -> Option<Response> {
         unreachable!("no request is admitted")
     }
 }

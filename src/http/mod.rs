@@ -9,7 +9,6 @@ mod response;
 #[cfg(test)]
 mod tests;
 
-pub use connections::{Handler, Outcome};
-pub use driver::{Driver, Input, Mount, NoRoutes, Responder};
+pub use driver::{Driver, Handler, Input, Mount, NoRoutes, Responder};
 pub use request::{Deferred, Request};
 pub use response::{Body, Number, Response};

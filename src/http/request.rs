@@ -42,14 +42,9 @@ impl<'a> Request<'a> {
             Ok(Status::Partial) if bytes.len() < MAX_HEAD_BYTES => return Ok(None),
             Ok(Status::Partial) | Err(httparse::Error::TooManyHeaders) => {
                 let limits = format!("{MAX_HEAD_BYTES} bytes or {MAX_HEADERS} fields");
-                return Err(Response::refusal(
-                    431,
-                    &format!("the request's head exceeds {limits}"),
-                ));
+                return Err(Response::refusal(431, format!("the request's head exceeds {limits}")));
             }
-            Err(error) => {
-                return Err(Response::refusal(400, &format!("this is not HTTP: {error}")));
-            }
+            Err(error) => return Err(Response::refusal(400, format!("this is not HTTP: {error}"))),
         };
         let target = head.path.unwrap_or_default();
         // A proxy may send the whole URL.
@@ -58,20 +53,11 @@ impl<'a> Request<'a> {
             None => target,
         };
         let (path, query) = target.split_once('?').unwrap_or((target, ""));
-        let (method, is_http_10) = (head.method.unwrap_or_default(), head.version == Some(0));
-        Ok(Some((
-            Self {
-                peer,
-                certificate: None,
-                method,
-                path,
-                query,
-                is_http_10,
-                headers: head.headers,
-                body: &[],
-            },
-            length,
-        )))
+        let (method, headers) = (head.method.unwrap_or_default(), head.headers);
+        let is_http_10 = head.version == Some(0);
+        let request =
+            Self { peer, certificate: None, method, path, query, is_http_10, headers, body: &[] };
+        Ok(Some((request, length)))
     }
 
     /// The value of every field with this name.
@@ -122,6 +108,7 @@ impl<'a> Request<'a> {
     pub(super) fn body_reader(&self, max_bytes: usize) -> Result<BodyReader, Response> {
         let mut lengths = self.header_items("Content-Length");
         let mut codings = self.header_items("Transfer-Encoding");
+        let refuse = |cause| Err(Response::refusal(400, cause));
         let stage = match (lengths.next(), codings.next()) {
             (None, None) => Stage::Done,
             (None, Some(coding))
@@ -129,19 +116,15 @@ impl<'a> Request<'a> {
             {
                 Stage::ChunkSize
             }
-            (None, Some(_)) => {
-                return Err(Response::refusal(400, "the only transfer coding is chunked"));
-            }
+            (None, Some(_)) => return refuse("the only transfer coding is chunked"),
             (Some(length), None) if lengths.all(|other| other == length) => {
                 if length.is_empty() || !length.bytes().all(|byte| byte.is_ascii_digit()) {
-                    return Err(Response::refusal(400, "Content-Length is not a number"));
+                    return refuse("Content-Length is not a number");
                 }
                 let length = length.parse().ok().filter(|length| *length <= max_bytes);
                 Stage::Sized(length.ok_or_else(|| too_large(max_bytes))?)
             }
-            (Some(_), _) => {
-                return Err(Response::refusal(400, "the request gives conflicting lengths"));
-            }
+            (Some(_), _) => return refuse("the request gives conflicting lengths"),
         };
         Ok(BodyReader { stage, max_bytes, body: Vec::new() })
     }
@@ -168,7 +151,7 @@ impl Deferred {
 }
 
 fn too_large(max_bytes: usize) -> Response {
-    Response::refusal(413, &format!("the body exceeds {max_bytes} bytes"))
+    Response::refusal(413, format!("the body exceeds {max_bytes} bytes"))
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -1,5 +1,6 @@
 //! Responses.
 
+use std::fmt::Display;
 use std::io::Write;
 use std::sync::Arc;
 
@@ -45,10 +46,19 @@ impl Response {
         Self { body: body.into(), ..Self::empty(status) }.with("Content-Type", media_type)
     }
 
-    pub fn refusal(status: u16, cause: &str) -> Self {
+    pub fn refusal(status: u16, cause: impl Display) -> Self {
         let text = format!("{cause}\n").into_bytes();
         Self::new(status, "text/plain; charset=utf-8", text)
             .with("X-Content-Type-Options", "nosniff")
+    }
+
+    pub fn wrong_method(allowed: &'static str) -> Self {
+        Self::refusal(405, "the route does not take this method").with("Allow", allowed)
+    }
+
+    pub fn wrong_password() -> Self {
+        Self::refusal(401, "the user or password is missing or wrong")
+            .with("WWW-Authenticate", "Basic realm=\"Paddock\"")
     }
 
     pub fn with(mut self, name: &'static str, value: &'static str) -> Self {

@@ -2,30 +2,37 @@
 
 use std::time::{Duration, Instant};
 
-use super::connections::Connections;
 use super::*;
-use crate::net::{Command, Commands, ConnectionId, Event};
+use crate::net::{Command, ConnectionId, Event};
 use crate::protocol::arbitrary;
 
 const ID: ConnectionId = ConnectionId { slot: 0, generation: 0 };
 
 /// Echoes bodies of up to 100 bytes, and answers `/big` with 10 MB.
-struct Echo;
+#[derive(Default)]
+struct Echo {
+    refusals: Vec<u16>,
+}
 
 impl Handler for Echo {
     fn admit(&self, _: &Request) -> Result<usize, Response> {
         Ok(100)
     }
 
-    fn respond(&mut self, _: ConnectionId, request: &Request) -> Outcome {
+    fn respond(&mut self, _: ConnectionId, request: &Request) -> Option<Response> {
         let body =
             if request.path == "/big" { vec![b'x'; 10_000_000] } else { request.body.to_vec() };
-        Outcome::Answered(Response { body: body.into(), ..Response::empty(200) })
+        Some(Response { body: body.into(), ..Response::empty(200) })
+    }
+
+    fn count_refusal(&mut self, status: u16) {
+        self.refusals.push(status);
     }
 }
 
 struct Rig {
-    connections: Connections,
+    driver: Driver,
+    echo: Echo,
     now: Instant,
     received: Vec<u8>,
     is_closed: bool,
@@ -33,22 +40,22 @@ struct Rig {
 
 impl Rig {
     fn new() -> Self {
-        let (connections, now) = (Connections::with_share(1), Instant::now());
-        let mut rig = Self { connections, now, received: Vec::new(), is_closed: false };
+        let (driver, echo, now) = (Driver::new(drop), Echo::default(), Instant::now());
+        let mut rig = Self { driver, echo, now, received: Vec::new(), is_closed: false };
+        rig.driver.add_port(1, None);
         rig.handle(Event::Accepted { peer: ([127, 0, 0, 1], 1).into(), listener: 0 });
         rig
     }
 
     fn handle(&mut self, event: Event) {
-        self.connections.handle_event(ID, event, self.now);
-        while self.connections.has_work() {
-            let commands = self.connections.take_turn(&mut Echo, self.now);
-            self.obey(commands);
+        self.driver.handle(Input::Net(vec![(ID, event)]), self.now);
+        while self.driver.deadline(self.now) == Some(self.now) {
+            self.serve();
         }
     }
 
-    fn obey(&mut self, commands: Commands) {
-        for (_, command) in commands {
+    fn serve(&mut self) {
+        for (_, command) in self.driver.serve(0, &mut self.echo, self.now) {
             match command {
                 Command::Send { bytes, .. } => self.received.extend(bytes),
                 Command::Close | Command::Abort => self.is_closed = true,
@@ -63,8 +70,7 @@ impl Rig {
 
     fn pass(&mut self, seconds: u64) {
         self.now += Duration::from_secs(seconds);
-        let commands = self.connections.close_timed_out(self.now);
-        self.obey(commands);
+        self.serve();
     }
 
     fn text(&self) -> String {
@@ -92,7 +98,7 @@ fn requests_are_answered_alike_however_they_are_cut() {
 }
 
 #[test]
-fn a_bad_request_gets_its_cause_and_a_close() {
+fn a_bad_request_gets_its_cause_and_a_close_and_is_counted_once() {
     for (rest, answer) in [
         ("Content-Length: 1\r\nContent-Length: 2\r\n\r\n", "400 conflicting"),
         ("Content-Length: 1\r\nTransfer-Encoding: chunked\r\n\r\n", "400 conflicting"),
@@ -109,6 +115,7 @@ fn a_bad_request_gets_its_cause_and_a_close() {
         rig.send(format!("POST / HTTP/1.1\r\n{rest}"));
         let (text, (status, cause)) = (rig.text(), answer.split_once(' ').unwrap());
         assert!(text[9..].starts_with(status) && text.contains(cause) && rig.is_closed, "{text}");
+        assert_eq!(rig.echo.refusals, [status.parse::<u16>().unwrap()]);
     }
 }
 
@@ -123,12 +130,8 @@ fn a_parameter_is_the_same_whether_or_not_its_query_needs_decoding() {
     ] {
         for extra in ["", "&%20"] {
             let head = format!("GET /?{query}{extra} HTTP/1.1\r\n\r\n").into_bytes();
-            let request = Deferred {
-                peer: ([127, 0, 0, 1], 1).into(),
-                certificate: None,
-                head,
-                body: Vec::new(),
-            };
+            let peer = ([127, 0, 0, 1], 1).into();
+            let request = Deferred { peer, certificate: None, head, body: Vec::new() };
             let found = request.with(|request| Ok(request.parameter("a").map(String::from)));
             assert_eq!(found.ok().unwrap().as_deref(), expected, "{query}{extra}");
         }
@@ -138,9 +141,8 @@ fn a_parameter_is_the_same_whether_or_not_its_query_needs_decoding() {
 #[test]
 fn a_client_that_asks_is_told_to_continue_once() {
     let mut rig = Rig::new();
-    ["POST / HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: 2\r\n\r\n", "a"]
-        .iter()
-        .for_each(|p| rig.send(p));
+    rig.send("POST / HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: 2\r\n\r\n");
+    rig.send("a");
     assert_eq!(rig.text(), "HTTP/1.1 100 Continue\r\n\r\n");
 }
 
@@ -153,6 +155,7 @@ fn a_trickled_request_times_out_and_an_idle_connection_ends() {
         slow.pass(1);
     }
     assert!(slow.is_closed && slow.text().starts_with("HTTP/1.1 408"));
+    assert_eq!(slow.echo.refusals, [408]);
     idle.pass(59);
     assert!(!idle.is_closed);
     idle.pass(1);
@@ -183,16 +186,4 @@ fn damaged_requests_never_panic_and_never_hold_a_connection() {
         rig.pass(60);
         assert!(rig.is_closed);
     }
-}
-
-#[test]
-fn refusals_are_counted_once_each_by_status() {
-    let mut rig = Rig::new();
-    rig.send("POST / HTTP/1.1\r\nContent-Length: 101\r\n\r\n");
-    assert_eq!(*rig.connections.refusals(), [(413, 1)].into());
-
-    let mut rig = Rig::new();
-    rig.send("GET / HT");
-    rig.connections.close_timed_out(rig.now + Duration::from_secs(10));
-    assert_eq!(*rig.connections.refusals(), [(408, 1)].into());
 }

@@ -17,11 +17,13 @@ fn every_write_and_refusal_is_logged_and_counted() {
     api.run("PUT /eureka/apps/SHOP/a/status?value=OUT_OF_SERVICE");
     api.run("PUT /eureka/apps/SHOP/a/metadata?k=v");
     api.call("PUT /eureka/apps/SHOP/a/status?value=ASLEEP");
-    api.run("DELETE /eureka/apps/SHOP/a");
-    api.call("PUT /eureka/apps/SHOP/a");
-    api.connect()
-        .send("POST /eureka/apps/SHOP HTTP/1.1\r\nContent-Length: 9999999\r\n\r\n")
-        .reply();
+    // These are served in one turn, and must be logged in their order.
+    let mut connection = api.connect();
+    connection.send(
+        "DELETE /eureka/apps/SHOP/a HTTP/1.1\r\n\r\nPUT /eureka/apps/SHOP/a HTTP/1.1\r\n\r\n\
+         POST /eureka/apps/SHOP HTTP/1.1\r\nContent-Length: 9999999\r\n\r\n",
+    );
+    assert_eq!([(); 3].map(|()| connection.reply().status), [200, 404, 413]);
     for (part, detail) in [
         (r#"registered "a" of "SHOP""#, r#"at "shop.example":7001: UP"#),
         (r#"changed the status of "a""#, "with the override OUT_OF_SERVICE"),
@@ -33,6 +35,7 @@ fn every_write_and_refusal_is_logged_and_counted() {
     ] {
         assert_contains(&server.wait_for_log(part), detail);
     }
+    assert!(server.log().find("cancelled") < server.log().find(": 404"));
     let metrics = api.call("GET /metrics");
     for sample in [
         "registrations_total 2",

@@ -102,7 +102,7 @@ impl Backend {
                 Err(RecvTimeoutError::Timeout) if started.elapsed() < timeout => {}
                 Err(RecvTimeoutError::Timeout) => {
                     let cause = format!("the server has not answered within {timeout:?}");
-                    return Err(Response::refusal(503, &cause));
+                    return Err(Response::refusal(503, cause));
                 }
             }
         }

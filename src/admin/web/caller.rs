@@ -75,8 +75,7 @@ impl<'a> Caller<'a> {
     /// Eureka's password guards all of its port, except from the super user.
     pub(super) fn require_port_password(&self) -> Result<(), Response> {
         if self.lacks_port_password && !self.identities.is_super_user {
-            let refusal = Response::refusal(401, "the user or password is missing or wrong");
-            return Err(refusal.with("WWW-Authenticate", "Basic realm=\"Paddock\""));
+            return Err(Response::wrong_password());
         }
         Ok(())
     }

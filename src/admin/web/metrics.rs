@@ -19,17 +19,15 @@ pub fn respond(caller: &Caller, backend: &Backend) -> Result<Response, Response>
         page.zookeeper(&backend.status()?);
     }
     #[cfg(feature = "eureka")]
-    if let Some(figures) = backend.with_eureka(|node| node.figures())? {
-        for (name, value, help) in figures.gauges {
-            page.gauge(name, value, help);
-        }
-        for (name, value, help) in figures.counters {
-            page.family(name, "counter", help);
-            page.sample(name, "", value);
+    if let Some((figures, refusals)) =
+        backend.with_eureka(|node| (node.figures(), node.refusals.clone()))?
+    {
+        for (name, value, help) in figures {
+            page.single(name, value, help);
         }
         let name = "eureka_refused_requests_total";
         page.family(name, "counter", "Requests to Eureka's ports that were refused.");
-        for (status, count) in figures.refusals {
+        for (status, count) in refusals {
             page.sample(name, format_args!("{{status=\"{status}\"}}"), count);
         }
     }
@@ -39,35 +37,24 @@ pub fn respond(caller: &Caller, backend: &Backend) -> Result<Response, Response>
 impl Page {
     fn zookeeper(&mut self, status: &Status) {
         for figure in figures::of_server(status) {
-            self.gauge(figure.name, figure.value, figure.help);
+            self.single(figure.name, figure.value, figure.help);
         }
         for (name, times, help) in figures::summaries(status) {
             self.family(name, "summary", help);
             self.sample(name, "_sum", times.total_us as f64 / 1e3);
             self.sample(name, "_count", times.count());
         }
-        self.family(
-            "paddock_mode",
-            "gauge",
-            "One for the mode that clients are served in, if any.",
-        );
+        let help = "One for the mode that clients are served in, if any.";
+        self.family("paddock_mode", "gauge", help);
         for mode in [Mode::Standalone, Mode::Leader, Mode::Follower, Mode::Observer, Mode::ReadOnly]
         {
             let label = format!("{{mode=\"{}\"}}", mode.name());
             self.sample("paddock_mode", label, u8::from(status.mode == Some(mode)));
         }
-        self.gauge("paddock_zxid", status.zxid.0, "The last transaction applied.");
-        for (name, times, help) in [
-            (
-                "paddock_request_duration_seconds",
-                &status.request_times,
-                "Time to answer a request.",
-            ),
-            ("paddock_write_duration_seconds", &status.write_times, "Time to answer a write."),
-            ("paddock_log_sync_duration_seconds", &status.sync_times, "Time to append and sync."),
-        ] {
-            self.histogram(name, times, help);
-        }
+        self.single("paddock_zxid", status.zxid.0, "The last transaction applied.");
+        self.histogram("request", &status.request_times, "Time to answer a request.");
+        self.histogram("write", &status.write_times, "Time to answer a write.");
+        self.histogram("log_sync", &status.sync_times, "Time to append and sync.");
         if let Some(ensemble) = &status.ensemble {
             self.ensemble(ensemble);
         }
@@ -75,7 +62,7 @@ impl Page {
 
     fn ensemble(&mut self, ensemble: &EnsembleStatus) {
         let leader = ensemble.leader.map_or(-1, |id| i64::from(id.0));
-        self.gauge("raft_leader_id", leader, "The member that leads, or -1 if none is known.");
+        self.single("raft_leader_id", leader, "The member that leads, or -1 if none is known.");
         let name = "raft_peer_lag_entries";
         self.family(name, "gauge", "On the leader, the entries that a peer has not acknowledged.");
         for peer in &ensemble.peers {
@@ -85,13 +72,20 @@ impl Page {
         }
     }
 
-    /// ZooKeeper has gauges named `*_count`, which Prometheus allows only without a type.
-    fn gauge(&mut self, name: &str, value: impl Display, help: &str) {
-        self.family(name, if name.ends_with("_count") { "untyped" } else { "gauge" }, help);
+    /// A metric of one sample. Its name gives its type.
+    fn single(&mut self, name: &str, value: impl Display, help: &str) {
+        let kind = match name.rsplit('_').next() {
+            Some("total") => "counter",
+            // ZooKeeper has gauges named so, which Prometheus allows only without a type.
+            Some("count") => "untyped",
+            _ => "gauge",
+        };
+        self.family(name, kind, help);
         self.sample(name, "", value);
     }
 
-    fn histogram(&mut self, name: &str, times: &Histogram, help: &str) {
+    fn histogram(&mut self, subject: &str, times: &Histogram, help: &str) {
+        let name = &format!("paddock_{subject}_duration_seconds");
         self.family(name, "histogram", help);
         for (bound_us, count) in times.buckets() {
             self.sample(name, format_args!("_bucket{{le=\"{}\"}}", bound_us as f64 / 1e6), count);

@@ -24,7 +24,7 @@ pub fn serve_ports(
     let mut driver = Driver::new(move |input| _ = sender.send(Some(input)));
     let (ports, listeners): (Vec<_>, _) = ports.into_iter().unzip();
     for &port in &ports {
-        driver.add_port(DESCRIPTOR_SHARE, Some(Box::new(routes.on(port))), Instant::now());
+        driver.add_port(DESCRIPTOR_SHARE, Some(Box::new(routes.on(port))));
     }
     poll.add(driver.service(listeners))?;
     let output = poll.handle();

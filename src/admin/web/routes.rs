@@ -60,23 +60,19 @@ impl<'a> Route<'a> {
         caller: &Caller,
         config: &Config,
     ) -> Result<usize, Response> {
-        let not_allowed = |allowed| {
-            Err(Response::refusal(405, "the route does not take this method")
-                .with("Allow", allowed))
-        };
         // The dashboard and the metrics show Eureka too, so they hide only their ZooKeeper part.
         if !matches!(self, Self::Dashboard | Self::Metrics) {
-            caller.check_port().map_err(|why| Response::refusal(403, &why))?;
+            caller.check_port().map_err(|why| Response::refusal(403, why))?;
         }
         match (self, request.method) {
             (Self::Restore, "POST") => backup::admit_restore(request, caller, config),
-            (Self::Restore, _) => not_allowed("POST"),
+            (Self::Restore, _) => Err(Response::wrong_method("POST")),
             (Self::Snapshot, "GET") => {
                 backup::admit_snapshot(request, caller, config).map(|()| MAX_BODY_BYTES)
             }
-            (Self::Snapshot, _) => not_allowed("GET"),
+            (Self::Snapshot, _) => Err(Response::wrong_method("GET")),
             (Self::Dashboard, _) | (_, "GET" | "HEAD") => Ok(MAX_BODY_BYTES),
-            _ => not_allowed("GET"),
+            _ => Err(Response::wrong_method("GET")),
         }
     }
 

@@ -7,7 +7,7 @@ use std::sync::mpsc;
 use super::service::Message;
 use crate::error::Result;
 use crate::eureka::wire::Document;
-use crate::http::{Outcome, Response};
+use crate::http::Response;
 use crate::net::ConnectionId;
 use crate::thread::{Helper, Jobs, Supervisor};
 
@@ -38,19 +38,20 @@ impl Encoder {
         Ok(Self { weights: VecDeque::new(), total_weight: 0, thread })
     }
 
-    /// Answers with `document` as the body of `head`: at once, if it has been encoded before.
-    pub fn answer(&mut self, id: ConnectionId, head: Response, document: Document) -> Outcome {
-        if let Some(body) = document.finished_body() {
-            return Outcome::Answered(Response { body, ..head });
+    /// Answers with `list` as the body of `head`: at once if it has been encoded before, and
+    /// otherwise with a [`Message::Encoded`].
+    pub fn answer(&mut self, id: ConnectionId, head: Response, list: Document) -> Option<Response> {
+        if let Some(body) = list.finished_body() {
+            return Some(Response { body, ..head });
         }
         if self.weights.len() == MAX_WAITING_LISTS || self.total_weight > MAX_WAITING_WEIGHT {
-            return Outcome::Answered(Response::refusal(503, "too many lists are waiting"));
+            return Some(Response::refusal(503, "too many lists are waiting"));
         }
-        let weight = document.take_weight();
+        let weight = list.take_weight();
         self.weights.push_back(weight);
         self.total_weight += weight;
-        self.thread.send((id, head, document));
-        Outcome::Promised
+        self.thread.send((id, head, list));
+        None
     }
 
     pub fn note_encoded(&mut self) {
@@ -70,8 +71,7 @@ mod tests {
         let is_taken = |encoder: &mut Encoder| {
             let encoding = Encoding { format: Format::Json, gzip: false };
             let document = Document::application("A".into(), Vec::new(), encoding);
-            let head = Response::refusal(200, "");
-            matches!(encoder.answer(ConnectionId::NONE, head, document), Outcome::Promised)
+            encoder.answer(ConnectionId::NONE, Response::empty(200), document).is_none()
         };
         assert!(is_taken(&mut encoder));
         encoder.weights[0] = MAX_WAITING_WEIGHT + 1;

@@ -2,7 +2,8 @@
 //! lists.
 //!
 //! The node touches no socket, file or clock. Its worker sets [`Node::now`], hands it requests and
-//! the peers' reports, and ends each turn with [`Node::consume_feed`] and [`Node::take_updates`].
+//! tasks, calls [`Node::consume_feed`] after each of those, and ends each turn with
+//! [`Node::take_updates`].
 
 use std::collections::BTreeMap;
 use std::mem;
@@ -45,10 +46,8 @@ pub struct Node {
     pub own: Arc<Instance>,
     pub peers: Vec<Peer>,
     pub now: Now,
-    /// How many requests the routes have refused with each status.
+    /// How many requests have been refused with each status.
     pub refusals: BTreeMap<u16, u64>,
-    /// Each port's refusals that ended a connection. They are copied here before each task.
-    pub port_refusals: [BTreeMap<u16, u64>; 2],
     /// How many updates have left the peers' queues unsent.
     pub dropped_updates: u64,
     started: Instant,
@@ -81,7 +80,6 @@ impl Node {
             peers: Vec::new(),
             now,
             refusals: BTreeMap::new(),
-            port_refusals: Default::default(),
             dropped_updates: 0,
             started: now.instant,
             waiting_since: now.instant,
@@ -101,6 +99,7 @@ impl Node {
         if lists_itself {
             node.write(Write::about(WriteKind::Register, &node.own), Source::Local);
         }
+        node.consume_feed();
         node
     }
 
@@ -312,6 +311,7 @@ impl Node {
             }
         }
         self.registry.sweep(self.now);
+        self.consume_feed();
         self.open_if_ready();
     }
 
@@ -319,6 +319,7 @@ impl Node {
     pub fn leave(&mut self) {
         if self.renew_at.is_some() {
             self.write(Write::about(WriteKind::Cancel, &self.own), Source::Local);
+            self.consume_feed();
         }
     }
 }

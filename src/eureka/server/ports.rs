@@ -8,7 +8,7 @@ use super::actuator::Endpoint;
 use super::encoder::Encoder;
 use super::node::Node;
 use super::routes::{self, Answer, Reply};
-use crate::http::{Handler, Outcome, Request, Response};
+use crate::http::{Handler, Request, Response};
 use crate::net::ConnectionId;
 use crate::secrecy::is_same_secret;
 
@@ -28,19 +28,24 @@ impl Handler for PortHandler<'_> {
         Ok(routes::max_body_bytes(request))
     }
 
-    fn respond(&mut self, id: ConnectionId, request: &Request) -> Outcome {
-        let outcome = match self.reply(request) {
-            Ok(Reply::Ready(response)) | Err(response) => Outcome::Answered(response),
-            Ok(Reply::List(head, document)) => self.encoder.answer(id, head, document),
+    fn respond(&mut self, id: ConnectionId, request: &Request) -> Option<Response> {
+        let reply = self.reply(request);
+        // A change is logged and counted before its response leaves, or a later request is refused.
+        self.node.consume_feed();
+        let response = match reply {
+            Ok(Reply::Ready(response)) | Err(response) => response,
+            Ok(Reply::List(head, document)) => self.encoder.answer(id, head, document)?,
         };
         // A health check that fails has been answered, not refused.
-        if let Outcome::Answered(response) = &outcome
-            && response.status >= 400
-            && self.endpoint(request).is_none()
-        {
-            self.note_refusal(request, response);
+        if response.status >= 400 && self.endpoint(request).is_none() {
+            self.count_refusal(response.status);
+            self.log_refusal(request, &response);
         }
-        outcome
+        Some(response)
+    }
+
+    fn count_refusal(&mut self, status: u16) {
+        *self.node.refusals.entry(status).or_default() += 1;
     }
 }
 
@@ -55,11 +60,8 @@ impl PortHandler<'_> {
         let Some(credentials) = &self.node.config.credentials else { return Ok(()) };
         let offered = request.header("Authorization").and_then(|value| value.split_once(' '));
         let offered = offered.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("Basic"));
-        if offered.is_some_and(|(_, token)| is_same_secret(token.trim(), credentials.token())) {
-            return Ok(());
-        }
-        let refusal = Response::refusal(401, "the user or password is missing or wrong");
-        Err(refusal.with("WWW-Authenticate", "Basic realm=\"Paddock\""))
+        let is_right = |(_, token): (_, &str)| is_same_secret(token.trim(), credentials.token());
+        if offered.is_some_and(is_right) { Ok(()) } else { Err(Response::wrong_password()) }
     }
 
     fn reply(&mut self, request: &Request) -> Answer<Reply> {
@@ -81,9 +83,8 @@ impl PortHandler<'_> {
         }
     }
 
-    fn note_refusal(&mut self, request: &Request, response: &Response) {
+    fn log_refusal(&self, request: &Request, response: &Response) {
         let Response { status, body, .. } = response;
-        *self.node.refusals.entry(*status).or_default() += 1;
         // Healthy clients get these too, by the thousand while a server starts.
         let is_routine = matches!(status, 403 | 409)
             || (*status, request.method) == (404, "GET")

@@ -21,7 +21,7 @@ use crate::eureka::peers::{Audience, MAX_BATCH_BYTES, PeerId, PeerState, Report,
 use crate::eureka::protection::Protection;
 use crate::eureka::record::{Key, Record, Registration, Stamp, Tombstone, Version};
 use crate::eureka::registry::{MAX_SILENCE_MS, Source};
-use crate::eureka::wire::{Phase, SyncMessage};
+use crate::eureka::wire::{self, Decoded, Phase, SyncMessage};
 use crate::eureka::write::WriteKind;
 use crate::eureka::{Instance, Lease};
 
@@ -29,7 +29,8 @@ const MAX_PAGE_RECORDS: usize = 1_000;
 
 impl Node {
     /// Answers another Paddock. `is_from_member` says that the request came over a member link.
-    pub fn answer_sync(&mut self, request: SyncMessage, is_from_member: bool) -> SyncMessage {
+    pub fn answer_sync(&mut self, request: &[u8], is_from_member: bool) -> Decoded<Vec<u8>> {
+        let request = wire::decode_sync(request, self.now.wall_ms)?;
         let mut answer = SyncMessage {
             server: self.id,
             protection: Protection::of(&self.config),
@@ -40,7 +41,7 @@ impl Node {
         // The sender sees from the bare answer why it has been turned away.
         if request.server == self.id || (is_from_member && request.protection != answer.protection)
         {
-            return answer;
+            return Ok(wire::encode_sync(&answer, self.now.wall_ms));
         }
         let onward = self.onward_audience(is_from_member, request.server);
         let mut differing = Vec::new();
@@ -69,7 +70,7 @@ impl Node {
             differing.truncate(how_many_fit(&differing));
             answer.records = differing;
         }
-        answer
+        Ok(wire::encode_sync(&answer, self.now.wall_ms))
     }
 
     pub fn handle_report(&mut self, peer: &PeerId, report: Report) {

@@ -1,6 +1,7 @@
 //! Eureka's REST API: turns requests into reads and writes, and their outcomes into statuses.
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 
 use percent_encoding::percent_decode_str;
 
@@ -81,9 +82,7 @@ impl Node {
             ("PUT", ["apps", app, id, "metadata"]) => self.merge_metadata(app, id, request),
             ("POST", ["peerreplication", "batch"]) => self.batch(request),
             ("POST", ["peerreplication", "sync"]) => self.sync(request),
-            ("PUT", ["asg", _, "status"]) => {
-                Err(Response::refusal(400, "auto-scaling groups need AWS"))
-            }
+            ("PUT", ["asg", _, "status"]) => Err(bad_request("auto-scaling groups need AWS")),
             (_, ["apps" | "status"] | ["vips" | "svips" | "instances", _]) => {
                 Err(other_method(method, "GET"))
             }
@@ -123,7 +122,7 @@ impl Node {
 
     fn register(&mut self, app: &str, request: &Request) -> Answer {
         let instance = wire::decode_instance(request.body, body_format(request)?, self.now.wall_ms);
-        let instance = instance.map_err(|cause| bad_request(&cause))?;
+        let instance = instance.map_err(bad_request)?;
         if instance.app != app.to_uppercase() {
             return Err(bad_request("`app` is not the application in the path"));
         }
@@ -157,17 +156,15 @@ impl Node {
         let stored = self.registry.entries().get(&app, id).ok_or_else(|| Response::empty(404))?;
         let mut edits = BTreeMap::new();
         for (key, value) in request.parameters() {
-            wire::check_metadata_key(&key).map_err(|cause| bad_request(&cause))?;
+            wire::check_metadata_key(&key).map_err(bad_request)?;
             // Of a repeated key the first wins.
             edits.entry(key.into_owned()).or_insert(value.into_owned());
         }
         let kept = stored.instance.metadata.iter().filter(|(key, _)| !edits.contains_key(*key));
         let bytes: usize = kept.chain(&edits).map(|(key, value)| key.len() + value.len()).sum();
         if bytes > MAX_BODY_BYTES {
-            return Err(Response::refusal(
-                413,
-                &format!("the metadata would exceed {MAX_BODY_BYTES} bytes"),
-            ));
+            let cause = format!("the metadata would exceed {MAX_BODY_BYTES} bytes");
+            return Err(Response::refusal(413, cause));
         }
         self.edit_metadata(&(app, id.to_owned()), edits);
         Ok(Response::empty(200))
@@ -175,20 +172,17 @@ impl Node {
 
     fn sync(&mut self, request: &Request) -> Answer {
         require_json(request)?;
-        let message = wire::decode_sync(request.body, self.now.wall_ms);
-        let answer = self.answer_sync(message.map_err(|cause| bad_request(&cause))?, false);
-        let body = wire::encode_sync(&answer, self.now.wall_ms);
+        let body = self.answer_sync(request.body, false).map_err(bad_request)?;
         Ok(Response::new(200, Format::Json.media_type(), body))
     }
 
     fn batch(&mut self, request: &Request) -> Answer {
         require_json(request)?;
-        let writes = wire::decode_batch(request.body, self.now.wall_ms);
-        let mut outcomes = Vec::new();
-        for write in writes.map_err(|cause| bad_request(&cause))? {
-            outcomes
-                .push(write.map_or(WriteOutcome::Invalid, |write| self.write(write, Source::Peer)));
-        }
+        let writes = wire::decode_batch(request.body, self.now.wall_ms).map_err(bad_request)?;
+        let outcomes = Vec::from_iter(writes.into_iter().map(|write| match write {
+            Ok(write) => self.write(write, Source::Peer),
+            Err(_) => WriteOutcome::Invalid,
+        }));
         Ok(Response::new(200, Format::Json.media_type(), wire::encode_outcomes(&outcomes)))
     }
 }
@@ -236,7 +230,7 @@ fn instance_response(
     Response::new(status, format.media_type(), body)
 }
 
-fn bad_request(cause: &str) -> Response {
+fn bad_request(cause: impl Display) -> Response {
     Response::refusal(400, cause)
 }
 
@@ -245,7 +239,7 @@ pub fn other_method(method: &str, allowed: &'static str) -> Response {
     if method == "OPTIONS" {
         return Response::empty(200).with("Allow", allowed);
     }
-    Response::refusal(405, "the route does not take this method").with("Allow", allowed)
+    Response::wrong_method(allowed)
 }
 
 fn require_json(request: &Request) -> Answer<()> {

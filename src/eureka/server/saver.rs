@@ -48,8 +48,8 @@ pub struct Saver {
     has_failed: bool,
     /// When the latest save began.
     saved_at: Instant,
-    is_saving: bool,
-    next_at: Instant,
+    /// The earliest time for the next save. `None` while one is under way.
+    next_at: Option<Instant>,
     thread: Helper<Vec<Record>>,
 }
 
@@ -59,32 +59,16 @@ impl Saver {
         has_loaded: bool,
         reporter: &Sender<Message>,
         supervisor: &Supervisor,
-        now: Instant,
     ) -> Result<Self> {
         let (own, sender) = (store.clone(), reporter.clone());
         let thread = supervisor.spawn_helper("paddock-save", move |jobs: Jobs<Vec<_>>| {
-            let mut has_failed = false;
             for records in jobs.queue {
-                let outcome = own.save(&records);
-                match (&outcome, has_failed) {
-                    (Err(error), false) => warn!("{error}; trying again until it works"),
-                    (Ok(()), true) => info!("the registry is saved again"),
-                    _ => {}
-                }
-                has_failed = outcome.is_err();
-                _ = sender.send(Message::SaveEnded { has_failed });
+                _ = sender.send(Message::SaveEnded(own.save(&records)));
             }
             Ok(())
         })?;
-        Ok(Self {
-            store,
-            has_loaded,
-            has_failed: false,
-            saved_at: now,
-            is_saving: false,
-            next_at: now,
-            thread,
-        })
+        let now = Instant::now();
+        Ok(Self { store, has_loaded, has_failed: false, saved_at: now, next_at: Some(now), thread })
     }
 
     pub fn save_if_due(&mut self, node: &mut Node) {
@@ -94,23 +78,24 @@ impl Saver {
             Unsaved::Renewals => now >= self.saved_at + RENEWAL_PAUSE,
             Unsaved::Records => true,
         };
-        if (is_due || self.has_failed)
-            && !self.is_saving
-            && now >= self.next_at
-            && self.may_save(node)
-        {
+        let has_paused = self.next_at.is_some_and(|at| now >= at);
+        if (is_due || self.has_failed) && has_paused && self.may_save(node) {
             node.unsaved = Unsaved::Nothing;
             self.saved_at = now;
-            self.is_saving = true;
+            self.next_at = None;
             self.thread.send(node.registry.records(node.now));
         }
     }
 
-    pub fn note_ended(&mut self, has_failed: bool, now: Instant) {
-        let pause = if has_failed { RETRY_PAUSE } else { MIN_PAUSE };
-        self.next_at = now + pause.max((now - self.saved_at) * PAUSE_FACTOR);
-        self.is_saving = false;
-        self.has_failed = has_failed;
+    pub fn note_ended(&mut self, outcome: Result, now: Instant) {
+        match (&outcome, self.has_failed) {
+            (Err(error), false) => warn!("{error}; trying again until it works"),
+            (Ok(()), true) => info!("the registry is saved again"),
+            _ => {}
+        }
+        self.has_failed = outcome.is_err();
+        let pause = if self.has_failed { RETRY_PAUSE } else { MIN_PAUSE };
+        self.next_at = Some(now + pause.max((now - self.saved_at) * PAUSE_FACTOR));
     }
 
     /// Waits for the save that is under way, and saves once more.

@@ -1,5 +1,4 @@
-//! Eureka's worker thread. It gives the [`Node`] requests and the time, and starts a thread for
-//! each thing that blocks: every peer, encoding lists, and saving.
+//! Eureka's worker thread. It gives the [`Node`] requests, other threads' tasks and the time.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -16,8 +15,8 @@ use super::saver::Saver;
 use super::store::{Loaded, Store};
 use crate::clock::Now;
 use crate::error::{Error, Result};
-use crate::eureka::peers::{self, PeerId, PeerThreads, Report};
-use crate::eureka::{ServerConfig, ServiceUrl, wire};
+use crate::eureka::ServerConfig;
+use crate::eureka::peers::{self, PeerThreads};
 use crate::http::{self, Mount, Response};
 use crate::membership::MemberId;
 use crate::membership::calls::{Callee, Caller, Reply};
@@ -36,14 +35,7 @@ pub enum Message {
     Http(http::Input),
     Encoded(ConnectionId, Response),
     Task(Box<dyn FnOnce(&mut Node) + Send>),
-    Urls(Vec<ServiceUrl>),
-    Members(Option<Vec<MemberId>>),
-    /// Another member's request, and the way to answer it.
-    Call(Vec<u8>, Reply),
-    FromPeer(PeerId, Box<Report>),
-    SaveEnded {
-        has_failed: bool,
-    },
+    SaveEnded(Result),
     Stop,
 }
 
@@ -68,11 +60,17 @@ impl Handle {
 
 impl Callee for Handle {
     fn set_members(&self, others: Option<Vec<MemberId>>) {
-        _ = self.0.send(Message::Members(others));
+        self.send(|node| node.set_members(others));
     }
 
     fn answer(&self, _: MemberId, request: Vec<u8>, reply: Reply) {
-        _ = self.0.send(Message::Call(request, reply));
+        self.send(move |node| match node.answer_sync(&request, true) {
+            Ok(answer) => reply(answer),
+            Err(why) => {
+                warn!("refusing another member's request: {why}");
+                reply(Vec::new());
+            }
+        });
     }
 }
 
@@ -110,19 +108,18 @@ pub fn start(
 
     let http_sender = sender.clone();
     let mut http = http::Driver::new(move |input| _ = http_sender.send(Message::Http(input)));
-    http.add_port(2, other_routes, now.instant);
-    http.add_port(16, None, now.instant);
+    http.add_port(2, other_routes);
+    http.add_port(16, None);
     poll.add(http.service(listeners))?;
 
-    let saver =
-        store.map(|store| Saver::start(store, has_loaded, &sender, supervisor, now.instant));
-    let peer_sender = sender.clone();
+    let saver = store.map(|store| Saver::start(store, has_loaded, &sender, supervisor));
+    let handle = Handle(sender.clone());
     let report = Box::new(move |peer, report| {
-        _ = peer_sender.send(Message::FromPeer(peer, Box::new(report)))
+        handle.send(move |node| node.handle_report(&peer, report));
     });
     let context = peers::Context { server_id: id, config: config.clone(), caller, report };
     let worker = Worker {
-        _url_watcher: watch_urls(&config, &sender, supervisor)?,
+        _url_watcher: watch_urls(config.clone(), Handle(sender.clone()), supervisor)?,
         node: Node::new(config, initial, now),
         http,
         poll: poll.handle(),
@@ -138,14 +135,14 @@ pub fn start(
 
 /// Reads the service URLs again now and then, if they have a source.
 fn watch_urls(
-    config: &ServerConfig,
-    sender: &Sender<Message>,
+    config: ServerConfig,
+    worker: Handle,
     supervisor: &Supervisor,
 ) -> Result<Option<Thread>> {
     let Some(source) = config.peer_source.clone() else { return Ok(None) };
-    let (interval, config, sender) = (config.peer_refresh_interval, config.clone(), sender.clone());
-    let refresh = move || match source() {
-        Ok(urls) => _ = sender.send(Message::Urls(Urls::classify(&config, urls).others)),
+    let interval = config.peer_refresh_interval;
+    let refresh = move || match source().map(|urls| Urls::classify(&config, urls)) {
+        Ok(urls) => worker.send(|node| node.set_urls(urls.others)),
         Err(error) => warn!("keeping the peers as they are: {error}"),
     };
     supervisor.repeat("paddock-urls", interval, refresh).map(Some)
@@ -175,7 +172,6 @@ impl Worker {
             self.sweep_if_due();
             self.node.open_if_ready();
             self.serve_http();
-            self.node.consume_feed();
             if let Some(saver) = &mut self.saver {
                 saver.save_if_due(&mut self.node);
             }
@@ -206,31 +202,14 @@ impl Worker {
                 self.http.handle(http::Input::Response(id, response), now);
             }
             Message::Task(task) => {
-                node.port_refusals =
-                    [MAIN_PORT, MANAGEMENT_PORT].map(|port| self.http.refusals(port).clone());
                 task(node);
-            }
-            Message::Urls(urls) => {
-                node.set_urls(urls);
+                node.consume_feed();
+                // The task may have changed who the peers are.
                 self.peers.set_peers(&node.peers)?;
             }
-            Message::Members(others) => {
-                node.set_members(others);
-                self.peers.set_peers(&node.peers)?;
-            }
-            Message::Call(request, reply) => match wire::decode_sync(&request, node.now.wall_ms) {
-                Ok(request) => {
-                    reply(wire::encode_sync(&node.answer_sync(request, true), node.now.wall_ms));
-                }
-                Err(why) => {
-                    warn!("refusing another member's request: {why}");
-                    reply(Vec::new());
-                }
-            },
-            Message::FromPeer(peer, report) => node.handle_report(&peer, *report),
-            Message::SaveEnded { has_failed } => {
+            Message::SaveEnded(outcome) => {
                 if let Some(saver) = &mut self.saver {
-                    saver.note_ended(has_failed, now);
+                    saver.note_ended(outcome, now);
                 }
             }
             Message::Stop => self.is_stopping = true,
@@ -269,7 +248,6 @@ impl Worker {
     /// The last save runs while the peers get their last updates. Dropping `self` waits for those.
     fn finish(mut self) -> Result {
         self.node.leave();
-        self.node.consume_feed();
         self.replicate();
         self.peers.close();
         self.saver.take().map_or(Ok(()), |saver| saver.finish(&self.node))

@@ -215,12 +215,10 @@ impl Cluster {
     }
 
     fn call(&mut self, from: usize, to: usize, request: SyncMessage) -> SyncMessage {
-        let (caller_ms, callee_ms) = (self.clock(from).wall_ms, self.clock(to).wall_ms);
+        let caller_ms = self.clock(from).wall_ms;
         let request = SyncMessage { server: self.node(from).id, ..request };
-        let request =
-            wire::decode_sync(&wire::encode_sync(&request, caller_ms), callee_ms).unwrap();
-        let answer = self.node(to).answer_sync(request, false);
-        wire::decode_sync(&wire::encode_sync(&answer, callee_ms), caller_ms).unwrap()
+        let answer = self.node(to).answer_sync(&wire::encode_sync(&request, caller_ms), false);
+        wire::decode_sync(&answer.unwrap(), caller_ms).unwrap()
     }
 
     fn queue_updates(&mut self, from: usize) {

@@ -1,21 +1,11 @@
 //! What the server reports about itself: `/eureka/status`, `/metrics` and `/lastn`.
 
-use std::collections::BTreeMap;
-
 use super::activity::History;
 use super::node::Node;
 use crate::eureka::ServiceUrl;
 use crate::eureka::peers::{Peer, PeerId};
 use crate::eureka::wire::{self, Format, Writer};
 use crate::http::Response;
-
-/// Each gauge and counter is a name, a value and a help text.
-pub struct Figures {
-    pub gauges: [(&'static str, usize, &'static str); 6],
-    pub counters: [(&'static str, u64, &'static str); 7],
-    /// How many requests have been refused with each status.
-    pub refusals: BTreeMap<u16, u64>,
-}
 
 impl Node {
     pub fn status(&self, format: Format) -> Response {
@@ -59,7 +49,8 @@ impl Node {
         servers.any(|server| server.host_name == peer.host() && server.id() != self.own.id())
     }
 
-    pub fn figures(&self) -> Figures {
+    /// The name, value and help text of each metric.
+    pub fn figures(&self) -> Vec<(&'static str, u64, &'static str)> {
         let (applications, up) =
             (self.registry.entries().application_count(), self.registry.up_count());
         let (is_preserving, peers) = (self.registry.is_preserving(), self.actual_peers().count());
@@ -89,16 +80,11 @@ impl Node {
                 "Changes and heartbeats that left a peer's queue unsent.",
             ),
         ];
-        let mut refusals = self.refusals.clone();
-        for (status, count) in self.port_refusals.iter().flatten() {
-            *refusals.entry(*status).or_default() += count;
-        }
-        Figures { gauges, counters, refusals }
+        let gauges = gauges.map(|(name, value, help)| (name, value as u64, help));
+        [&gauges[..], &counters].concat()
     }
 
-    pub fn history(&mut self) -> Response {
-        // Earlier requests of this turn must show too.
-        self.consume_feed();
+    pub fn history(&self) -> Response {
         let list = |writer: &mut Writer, name, history: &History| {
             writer.list(name, history, |writer, (time_ms, (app, id))| {
                 writer.number("timestamp", time_ms);

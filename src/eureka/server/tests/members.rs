@@ -158,6 +158,17 @@ fn a_majority_does_not_open_while_another_member_is_being_copied() {
 }
 
 #[test]
+fn a_task_sees_the_changes_of_its_own_turn_counted() {
+    let member = Member::start(&Arc::default(), 1);
+    let (handle, (reply, counted)) = (member.handle.clone(), mpsc::channel());
+    member.handle.send(move |node| {
+        node.write(Write::register(Instance::new("shop", "a", "1")), Source::Local);
+        handle.send(move |node| _ = reply.send(node.activity.registrations));
+    });
+    assert_eq!(counted.recv(), Ok(1));
+}
+
+#[test]
 fn a_panic_on_a_peers_thread_is_reported() {
     let member = Member::calling(&Arc::default(), 1, |_| panic!("on purpose"));
     assert_eq!(next_failure(&member.signals), "paddock-peer panicked");
