@@ -23,12 +23,9 @@ impl ShownSettings {
             files.map_or("(in memory)".into(), |files| files.display().to_string())
         };
         let (min_timeout, max_timeout) = config.session_timeouts();
+        let plain_port = config.tls.has_plain_port().then_some(config.address.port());
         Self {
-            client_port: if config.tls.has_plain_port() {
-                config.address.port().into()
-            } else {
-                -1
-            },
+            client_port: plain_port.map_or(-1, i32::from),
             secure_client_port: config.tls.port.map_or(-1, i32::from),
             data_dir: files_in(config.data_dir.as_ref()),
             data_log_dir: files_in(config.data_log_dir.as_ref().or(config.data_dir.as_ref())),

@@ -220,12 +220,13 @@ impl Instance {
 
     /// Its own id, or else its EC2 id, or else its host name.
     pub fn id(&self) -> &str {
-        let ec2_id = match &self.data_center {
-            DataCenter::Amazon(metadata) => metadata.get("instance-id"),
-            _ => None,
-        };
+        let ec2_id = self.ec2_metadata().and_then(|metadata| metadata.get("instance-id"));
         let given = self.instance_id.iter().chain(ec2_id).find(|id| !id.is_empty());
         given.unwrap_or(&self.host_name)
+    }
+
+    fn ec2_metadata(&self) -> Option<&BTreeMap<String, String>> {
+        if let DataCenter::Amazon(metadata) = &self.data_center { Some(metadata) } else { None }
     }
 
     pub(crate) fn key(&self) -> Key {
@@ -244,9 +245,25 @@ impl Instance {
         Some(self.overridden_status).filter(|status| *status != Status::Unknown)
     }
 
-    /// The size of the encoded instance, if nothing needs escaping.
+    /// The size of the encoded instance, if nothing needs escaping. It counts every text whose
+    /// length the instance chooses.
     pub(crate) fn approximate_bytes(&self) -> usize {
-        1024 + texts(self).map(|text| text.len() + 3).sum::<usize>()
+        let optional = [
+            &self.instance_id,
+            &self.app_group_name,
+            &self.vip_address,
+            &self.secure_vip_address,
+            &self.home_page_url,
+            &self.status_page_url,
+            &self.health_check_url,
+            &self.secure_health_check_url,
+            &self.asg_name,
+            &self.sid,
+        ];
+        let entries = self.metadata.iter().chain(self.ec2_metadata().into_iter().flatten());
+        let required = [&self.app, &self.host_name, &self.ip_address];
+        let texts = entries.flat_map(<[_; 2]>::from).chain(optional.into_iter().flatten());
+        1024 + texts.chain(required).map(|text| text.len() + 3).sum::<usize>()
     }
 }
 
@@ -255,29 +272,6 @@ impl Instance {
 pub(crate) struct Vip<'a> {
     pub name: &'a str,
     pub is_secure: bool,
-}
-
-/// Every text in an instance whose length its owner chooses.
-fn texts(instance: &Instance) -> impl Iterator<Item = &String> {
-    let optional = [
-        &instance.instance_id,
-        &instance.app_group_name,
-        &instance.vip_address,
-        &instance.secure_vip_address,
-        &instance.home_page_url,
-        &instance.status_page_url,
-        &instance.health_check_url,
-        &instance.secure_health_check_url,
-        &instance.asg_name,
-        &instance.sid,
-    ];
-    let amazon = match &instance.data_center {
-        DataCenter::Amazon(metadata) => Some(metadata),
-        _ => None,
-    };
-    let entries = instance.metadata.iter().chain(amazon.into_iter().flatten());
-    let required = [&instance.app, &instance.host_name, &instance.ip_address];
-    entries.flat_map(<[_; 2]>::from).chain(optional.into_iter().flatten()).chain(required)
 }
 
 /// How many instances have each status: Eureka's `apps__hashcode`, by which a client can tell that

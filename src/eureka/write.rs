@@ -27,7 +27,7 @@ pub struct Write {
     pub status: Option<Status>,
     /// The override that the sender knows of, which a peer adds to a heartbeat.
     pub overridden_status: Option<Status>,
-    /// The instance to register.
+    /// Only a registration has it.
     pub instance: Option<Arc<Instance>>,
 }
 
@@ -64,8 +64,7 @@ impl Write {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum WriteOutcome {
     Applied,
-    /// The instance is unknown or its registration is out of date, so the sender should register
-    /// it.
+    /// The instance is unknown, or its registration is out of date.
     NeedsRegistration,
     /// A peer's heartbeat was for an older registration than this one, which the peer should adopt.
     Conflict(Arc<Instance>),

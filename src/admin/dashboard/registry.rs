@@ -12,20 +12,21 @@ use crate::eureka::server::{Node, Search, Showing};
 use crate::http::{Request, Response};
 use crate::mutex::lock;
 
+const MAX_CHANGES: usize = 200;
 /// Every open page asks each second, so they share one pass over a larger registry for a while.
-const MAX_INSTANCES_SURVEYED_AFRESH: u64 = 2_000;
-const SURVEY_LIFE: Duration = Duration::from_secs(5);
+const MAX_UNCACHED_INSTANCES: u64 = 2_000;
+const CACHE_LIFE: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub struct CachedTotals(Mutex<Option<(Instant, Value)>>);
 
 impl CachedTotals {
-    fn or_new(&self, instances: u64, now: Instant, survey: impl FnOnce() -> Answer) -> Answer {
+    fn get_or_count(&self, instances: u64, now: Instant, count: impl FnOnce() -> Answer) -> Answer {
         let mut last = lock(&self.0);
         match &*last {
-            _ if instances <= MAX_INSTANCES_SURVEYED_AFRESH => survey(),
-            Some((made, value)) if now - *made < SURVEY_LIFE => Ok(value.clone()),
-            _ => Ok(last.insert((now, survey()?)).1.clone()),
+            _ if instances <= MAX_UNCACHED_INSTANCES => count(),
+            Some((made, value)) if now - *made < CACHE_LIFE => Ok(value.clone()),
+            _ => Ok(last.insert((now, count()?)).1.clone()),
         }
     }
 }
@@ -34,37 +35,36 @@ impl CachedTotals {
 pub fn summary(backend: &Backend) -> Answer {
     let Some(mut summary) = backend.with_eureka(Node::summary)? else { return Ok(Value::Null) };
     let instances = summary["instances"].as_u64().unwrap_or(0);
-    let survey = || backend.with_eureka(Node::application_summary)?.ok_or_else(not_served);
-    let survey = backend.cached_totals.or_new(instances, Instant::now(), survey)?;
-    for (name, value) in survey.as_object().into_iter().flatten() {
+    let count = || backend.with_eureka(Node::application_summary)?.ok_or_else(not_served);
+    let totals = backend.cached_totals.get_or_count(instances, Instant::now(), count)?;
+    for (name, value) in totals.as_object().into_iter().flatten() {
         summary[name] = value.clone();
     }
     Ok(summary)
 }
 
 pub fn answer(name: &str, request: &Request, backend: &Backend) -> Answer {
-    match name {
-        "eureka/changes" => backend.with_eureka(Node::recent_changes)?.ok_or_else(not_served),
+    let answer = match name {
+        "eureka/changes" => backend.with_eureka(|node| node.changes(MAX_CHANGES))?,
         "eureka/instances" => {
             let search = search(request)?;
-            backend.with_eureka(move |node| node.search(&search))?.ok_or_else(not_served)
+            backend.with_eureka(move |node| node.search(&search))?
         }
         "eureka/instance" => {
             let text = |name| request.parameter(name).unwrap_or_default().into_owned();
             let (app, id) = (text("app").to_uppercase(), text("id"));
             let found = backend.with_eureka(move |node| node.describe(&app, &id))?.flatten();
-            found.ok_or_else(|| refusal(404, "missing", "there is no such instance"))
+            return found.ok_or_else(|| refusal(404, "missing", "there is no such instance"));
         }
-        _ => Err(not_served()),
-    }
+        _ => None,
+    };
+    answer.ok_or_else(not_served)
 }
 
 fn search(request: &Request) -> Result<Search, Response> {
-    let number = |name| match request.parameter(name) {
-        Some(text) => text
-            .parse()
-            .map_err(|_| refusal(400, "request", &format!("{name} is not a whole number"))),
-        None => Ok(0),
+    let number = |name| {
+        let number = request.parameter(name).map_or(Ok(0), |text| text.parse());
+        number.map_err(|_| refusal(400, "request", &format!("{name} is not a whole number")))
     };
     let showing = match request.parameter("show").as_deref() {
         None | Some("") => Showing::All,
@@ -87,14 +87,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_a_large_registrys_survey_is_shared_and_only_for_a_while() {
+    fn only_a_large_registrys_totals_are_shared_and_only_for_a_while() {
         let (last, start) = (CachedTotals::default(), Instant::now());
         for (instances, second, made_at) in
             [(10, 0, 0), (10, 1, 1), (9_000, 2, 2), (9_001, 6, 2), (9_000, 7, 7), (10, 8, 8)]
         {
             let now = start + Duration::from_secs(second);
-            let survey = last.or_new(instances, now, || Ok(second.into()));
-            assert_eq!(survey.ok(), Some(made_at.into()), "at second {second}");
+            let totals = last.get_or_count(instances, now, || Ok(second.into()));
+            assert_eq!(totals.ok(), Some(made_at.into()), "at second {second}");
         }
     }
 }

@@ -28,6 +28,7 @@ pub struct Backend {
     pub eureka: Option<Handle>,
     #[cfg(feature = "eureka")]
     pub(in crate::admin) cached_totals: CachedTotals,
+    /// Makes every wait, and a snapshot that is being written for a caller, fail soon.
     pub(super) is_stopping: AtomicBool,
     pub(super) last_uses: LastUses,
 }
@@ -86,11 +87,6 @@ impl Backend {
         };
         send(task);
         Ok(())
-    }
-
-    /// Makes every wait, and a snapshot that is being written for a caller, fail soon.
-    pub(super) fn cancel_requests(&self) {
-        self.is_stopping.store(true, Ordering::Relaxed);
     }
 
     pub(super) fn wait<T>(&self, answer: &Receiver<T>, timeout: Duration) -> Result<T, Response> {

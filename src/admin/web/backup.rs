@@ -16,7 +16,7 @@ use crate::config::Config;
 use crate::http::{Number, Request, Response};
 use crate::mutex::lock;
 use crate::protocol::Zxid;
-use crate::storage;
+use crate::storage::snapshot::{read_backup, write_backup};
 
 const SNAPSHOT: &str = "snapshot";
 const RESTORE: &str = "restore";
@@ -84,9 +84,8 @@ pub fn snapshot(request: &Request, backend: &Backend) -> Result<Response, Respon
         request.parameter("streaming").is_none_or(|it| it.eq_ignore_ascii_case("true"));
     let (mut response, (zxid, bytes)) = if is_streamed {
         let (image, mut pieces) = (backend.with_database(|database| database.image())?, Vec::new());
-        let written = storage::snapshot::write_backup(&image, &backend.is_stopping, |it| {
-            pieces.push(Arc::from(it))
-        });
+        let collect = |piece: &[u8]| pieces.push(Arc::from(piece));
+        let written = write_backup(&image, &backend.is_stopping, collect);
         let bytes = written.map_err(|error| failure(503, SNAPSHOT, &error.to_string()))?;
         info!("giving {} a snapshot of zxid {}: {bytes} bytes", request.peer, image.zxid);
         (Response::new(200, "application/octet-stream", pieces), (image.zxid, bytes))
@@ -119,10 +118,9 @@ fn snapshot_on_disk(backend: &Backend) -> Result<(Zxid, u64), Response> {
 
 pub fn restore(request: &Request, backend: &Backend) -> Result<Response, Response> {
     begin(RESTORE, &backend.last_uses.restore, backend)?;
-    let mut database = storage::snapshot::read_backup(request.body, backend.config.rules())
-        .map_err(|why| {
-            failure(400, RESTORE, &format!("the body is not an uncompressed snapshot: {why}"))
-        })?;
+    let refuse =
+        |why| failure(400, RESTORE, &format!("the body is not an uncompressed snapshot: {why}"));
+    let mut database = read_backup(request.body, backend.config.rules()).map_err(refuse)?;
     database.restore(Now::read().wall_ms);
     let (nodes, (done, outcome)) = (database.tree().node_count(), mpsc::channel());
     backend.send(Box::new(move |server| {

@@ -22,17 +22,15 @@ fn split(offer: &str) -> (String, &str) {
     (scheme.to_ascii_lowercase(), rest.trim_start())
 }
 
-/// The scheme and credentials of each field with this name. Fields are not split at commas, since a password may hold a comma.
-fn offers<'a>(
-    request: &Request<'a>,
-    name: &'static str,
-) -> impl Iterator<Item = (String, &'a str)> {
-    request.fields(name).map(split)
+/// The scheme and credentials of each login field. A password may hold a comma, so a field is not
+/// split at commas.
+fn offers<'a>(request: &Request<'a>) -> impl Iterator<Item = (String, &'a str)> {
+    request.fields("Authorization").chain(request.fields(OWN_FIELD)).map(split)
 }
 
 pub fn has_basic_token(request: &Request, token: &str) -> bool {
-    offers(request, "Authorization")
-        .any(|(scheme, offer)| scheme == "basic" && is_same_secret(offer.trim(), token))
+    let mut offers = request.fields("Authorization").map(split);
+    offers.any(|(scheme, offer)| scheme == "basic" && is_same_secret(offer.trim(), token))
 }
 
 pub fn names_certificate(request: &Request) -> bool {
@@ -42,13 +40,12 @@ pub fn names_certificate(request: &Request) -> bool {
 
 /// Whether it has a field that [`add_passwords`] reads.
 pub fn has_password(request: &Request) -> bool {
-    let mut offers = offers(request, "Authorization").chain(offers(request, OWN_FIELD));
-    offers.any(|(scheme, _)| scheme == "digest" || scheme == "sasl")
+    offers(request).any(|(scheme, _)| scheme == "digest" || scheme == "sasl")
         || request.header_items(OWN_FIELD).any(|item| split(item).0 == "basic")
 }
 
 pub fn add_passwords(identities: &mut Identities, request: &Request, config: &Config) {
-    for (scheme, login) in offers(request, "Authorization").chain(offers(request, OWN_FIELD)) {
+    for (scheme, login) in offers(request) {
         match scheme.as_str() {
             "digest" => add_digest(identities, login, config),
             "sasl" => add_sasl(identities, login, config),

@@ -36,9 +36,12 @@ pub fn serve_ports(
                 let Some(input) = input else { return Ok(()) };
                 driver.handle(input, now);
             }
-            let ports = 0..ports.len();
-            let commands = ports.flat_map(|port| driver.serve(port, &mut NoRoutes, now));
-            output.send(commands.collect());
+            for port in 0..ports.len() {
+                let commands = driver.serve(port, &mut NoRoutes, now);
+                if !commands.is_empty() {
+                    output.send(commands);
+                }
+            }
         }
     })?;
     Ok(thread.stopped_by(move || _ = stop.send(None)))

@@ -48,11 +48,6 @@ impl<'a> Route<'a> {
         }
     }
 
-    /// Whether the time to answer grows with the amount of data.
-    pub fn is_long(&self) -> bool {
-        matches!(self, Self::Snapshot | Self::Restore)
-    }
-
     /// Refuses the request, or returns the longest body that it may have.
     pub fn admit(
         &self,

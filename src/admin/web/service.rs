@@ -42,7 +42,7 @@ pub fn start(backend: Backend, supervisor: &Supervisor) -> Result<(AdminHandle, 
     })?;
     let AdminHandle { backend, jobs, .. } = handle.clone();
     let stop = move || {
-        backend.cancel_requests();
+        backend.is_stopping.store(true, Ordering::Relaxed);
         _ = jobs.send(None);
     };
     Ok((handle, thread.stopped_by(stop)))
@@ -54,7 +54,8 @@ fn run(queue: Receiver<Option<Job>>, backend: &Arc<Backend>, supervisor: &Superv
     let mut backup_thread = BackupThread { backend, thread: None };
     while let Ok(Some(Job { port, request, responder })) = queue.recv() {
         let is_long = |request: &Request| {
-            Route::find(port, request.path, &backend.config).map(|route| route.is_long())
+            let route = Route::find(port, request.path, &backend.config)?;
+            Ok(matches!(route, Route::Snapshot | Route::Restore))
         };
         if !request.with(is_long).unwrap_or(false) {
             responder.send(answer(port, &request, backend));
@@ -88,7 +89,7 @@ struct BackupThread<'a> {
 
 impl Drop for BackupThread<'_> {
     fn drop(&mut self) {
-        self.backend.cancel_requests();
+        self.backend.is_stopping.store(true, Ordering::Relaxed);
     }
 }
 

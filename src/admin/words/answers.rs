@@ -13,7 +13,6 @@ use crate::zookeeper::State;
 use crate::zookeeper::status::{
     ConnectionStatus, Groups, Listing, SessionStatus, Status, WatchSummary,
 };
-use crate::zookeeper::worker::Worker;
 
 type Print = dyn FnOnce(&Config, &mut String) -> fmt::Result + Send;
 
@@ -67,12 +66,6 @@ pub fn draft(Word(word): Word, server: &mut State) -> Draft {
             worker.reset_connections();
             Draft::of("Connection stats reset.\n")
         }
-        _ => draft_listing(word, worker),
-    }
-}
-
-fn draft_listing(word: &str, worker: &Worker) -> Draft {
-    match word {
         "cons" => {
             let clients = worker.list_connections();
             Draft::new(move |_, out| connections(&clients, true, out))

@@ -4,12 +4,11 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
 use std::time::{Duration, Instant, SystemTime};
 
-use fastrand::Rng;
 use log::{debug, error};
 
-use super::backoff::Backoff;
 use super::cache::{Cache, Change};
 use super::freshness::Freshness;
+use super::schedule::Backoff;
 use super::servers::{Server, Servers};
 use super::worker::Task;
 use super::{ClientError, ClientErrorKind, Result};
@@ -28,10 +27,6 @@ pub struct SharedCache(Arc<RwLock<Cache>>);
 impl SharedCache {
     pub fn read(&self) -> RwLockReadGuard<'_, Cache> {
         self.0.read().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn apply(&self, changes: &[Change]) {
-        self.0.write().unwrap_or_else(PoisonError::into_inner).apply(changes);
     }
 }
 
@@ -53,7 +48,7 @@ impl Fetcher {
         listeners: Vec<Listener>,
         interval: Duration,
     ) -> Self {
-        let backoff = Backoff::new(interval, Rng::new());
+        let backoff = Backoff::new(interval);
         Self { servers, cache, freshness, listeners, interval, backoff, due: Instant::now() }
     }
 
@@ -70,7 +65,7 @@ impl Fetcher {
     }
 
     fn publish(&mut self, changes: &[Change]) {
-        self.cache.apply(changes);
+        self.cache.0.write().unwrap_or_else(PoisonError::into_inner).apply(changes);
         for listener in &mut self.listeners {
             if catch_unwind(AssertUnwindSafe(|| listener(changes))).is_err() {
                 error!("a registry listener panicked; it will still be told of later changes");

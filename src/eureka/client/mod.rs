@@ -2,10 +2,9 @@
 //!
 //! Two tasks block on the network, each on a [`worker`] thread with connections of its own, so that
 //! neither delays the other: the [`registrar`] keeps the lease, and the [`fetcher`] keeps the
-//! [`cache`]. What they do next is decided in [`schedule`], [`freshness`] and [`backoff`], which
-//! touch no socket or clock.
+//! [`cache`]. What they do next is decided in [`schedule`] and [`freshness`], which touch no
+//! socket or clock.
 
-mod backoff;
 mod builder;
 mod cache;
 mod error;

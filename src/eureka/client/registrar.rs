@@ -2,8 +2,6 @@
 
 use std::time::Instant;
 
-use fastrand::Rng;
-
 use super::Result;
 use super::schedule::{Schedule, Step};
 use super::servers::{Server, Servers};
@@ -28,7 +26,7 @@ pub struct Registrar {
 
 impl Registrar {
     pub fn new(servers: Servers, instance: Instance) -> Self {
-        let schedule = Schedule::new(instance.lease.interval(), Rng::new(), Instant::now());
+        let schedule = Schedule::new(instance.lease.interval(), Instant::now());
         Self { servers, instance, schedule, accepted_ms: 0, sticky_status: None }
     }
 

@@ -1,10 +1,32 @@
-//! When to register, and when to send a heartbeat.
+//! When to register, when to send a heartbeat, and when to try a failed request again.
 
 use std::time::{Duration, Instant};
 
-use fastrand::Rng;
+const FIRST_RETRY: Duration = Duration::from_millis(500);
 
-use super::backoff::Backoff;
+/// How long to pause after a request has failed at every server.
+pub struct Backoff {
+    interval: Duration,
+    failures: u32,
+}
+
+impl Backoff {
+    /// The pause never exceeds `interval`, or a lease could lapse after the server had come back.
+    pub fn new(interval: Duration) -> Self {
+        Self { interval, failures: 0 }
+    }
+
+    pub fn reset(&mut self) {
+        self.failures = 0;
+    }
+
+    /// The pause doubles each time. Up to half of it is random, so that clients spread out.
+    pub fn next_pause(&mut self) -> Duration {
+        let ceiling = FIRST_RETRY.saturating_mul(2_u32.saturating_pow(self.failures));
+        self.failures = self.failures.saturating_add(1);
+        ceiling.min(self.interval).mul_f64(1.0 - fastrand::f64() / 2.0)
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Step {
@@ -24,9 +46,8 @@ pub struct Schedule {
 }
 
 impl Schedule {
-    pub fn new(interval: Duration, rng: Rng, now: Instant) -> Self {
-        let backoff = Backoff::new(interval, rng);
-        Self { interval, register_at: Some(now), renew_at: None, backoff }
+    pub fn new(interval: Duration, now: Instant) -> Self {
+        Self { interval, register_at: Some(now), renew_at: None, backoff: Backoff::new(interval) }
     }
 
     pub fn next(&self) -> (Instant, Step) {
@@ -35,8 +56,7 @@ impl Schedule {
         planned.min_by_key(|&(time, _)| time).expect("one step is always planned")
     }
 
-    /// The interval counts from when the request `began`, so that a slow server does not stretch
-    /// it.
+    /// The interval counts from when the request `began`, or a slow server would stretch it.
     pub fn succeeded(&mut self, step: Step, began: Instant) {
         self.renew_at = Some(began + self.interval);
         if step == Step::Register {
@@ -69,7 +89,7 @@ mod tests {
     const INTERVAL: Duration = Duration::from_secs(30);
 
     fn registered(now: Instant) -> Schedule {
-        let mut schedule = Schedule::new(INTERVAL, Rng::with_seed(1), now);
+        let mut schedule = Schedule::new(INTERVAL, now);
         assert_eq!(schedule.next(), (now, Step::Register));
         schedule.succeeded(Step::Register, now);
         schedule
@@ -114,5 +134,16 @@ mod tests {
             }
         }
         assert_eq!(schedule.next().1, Step::Register);
+    }
+
+    #[test]
+    fn the_pause_doubles_up_to_the_interval() {
+        let mut backoff = Backoff::new(Duration::from_secs(3));
+        for _ in 0..2 {
+            for ceiling_ms in [500, 1000, 2000].into_iter().chain([3000; 100]) {
+                assert!((ceiling_ms / 2..=ceiling_ms).contains(&backoff.next_pause().as_millis()));
+            }
+            backoff.reset();
+        }
     }
 }

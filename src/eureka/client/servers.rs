@@ -57,10 +57,8 @@ impl Servers {
             }
             self.servers.rotate_left(1);
             if reasons.len() == self.servers.len() || self.is_stopping.load(Ordering::Relaxed) {
-                return Err(ClientError::new(
-                    kind,
-                    format!("cannot {action}: {}", reasons.join("; ")),
-                ));
+                let message = format!("cannot {action}: {}", reasons.join("; "));
+                return Err(ClientError::new(kind, message));
             }
         }
     }
@@ -79,13 +77,12 @@ impl Server {
         let answer = self.client.request(method, path, query, json);
         let answer = answer
             .map_err(|cause| ClientError::new(ClientErrorKind::Unreachable, cause.to_string()))?;
-        match answer.status {
-            status if (200..300).contains(&status) || expected.contains(&status) => Ok(answer),
-            status => {
-                let message = format!("status {status}{}", explanation(&answer));
-                Err(ClientError::new(ClientErrorKind::Refused(status), message))
-            }
+        let status = answer.status;
+        if (200..300).contains(&status) || expected.contains(&status) {
+            return Ok(answer);
         }
+        let message = format!("status {status}{}", explanation(&answer));
+        Err(ClientError::new(ClientErrorKind::Refused(status), message))
     }
 }
 

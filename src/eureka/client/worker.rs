@@ -67,17 +67,10 @@ impl<T: Task> Worker<T> {
 
     /// Must not be called on the worker's own thread.
     pub fn call(&self, work: impl FnOnce(&mut T) -> Result + Send + 'static) -> Result {
-        submit(&self.calls, Box::new(work)).wait().map_err(|error| {
-            // No call is taken after a shutdown or after a panic, which only the last error shows.
-            match (error.kind(), self.last_error()) {
-                (ClientErrorKind::ShutDown, Some(last))
-                    if last.kind() == ClientErrorKind::System =>
-                {
-                    last
-                }
-                _ => error,
-            }
-        })
+        let result = submit(&self.calls, Box::new(work)).wait();
+        // After a panic no call is taken, as after a shutdown. Only the last error tells them apart.
+        let panic = self.last_error().filter(|last| last.kind() == ClientErrorKind::System);
+        result.map_err(|error| panic.unwrap_or(error))
     }
 
     pub fn is_current_thread(&self) -> bool {

@@ -158,6 +158,11 @@ mod tests {
     use crate::eureka::record::{Record, Registration};
     use WriteKind::*;
 
+    /// A time that no test lasts until.
+    fn later() -> Instant {
+        Instant::now() + Duration::from_secs(3600)
+    }
+
     /// The time of the update is the length of `id`.
     fn update(kind: WriteKind, id: &str) -> Update {
         let last_updated_ms = id.len() as i64;
@@ -171,60 +176,56 @@ mod tests {
         }
     }
 
-    fn drain(queue: &mut UpdateQueue, now: Instant) -> String {
-        let updates = queue.take_batch(now).into_iter().map(|queued| queued.update);
+    fn drain(queue: &mut UpdateQueue) -> String {
+        let updates = queue.take_batch(Instant::now()).into_iter().map(|queued| queued.update);
         updates.map(|update| format!("{:?} {}, ", update.kind, update.record.key().1)).collect()
     }
 
     #[test]
     fn a_chatty_instance_crowds_no_other_out_and_its_last_word_stays_last() {
-        let (now, mut queue) = (Instant::now(), UpdateQueue::new(3));
-        let later = now + Duration::from_secs(1);
-        fill(&mut queue, &[(Register, "quiet")], later);
-        (0..100).for_each(|_| fill(&mut queue, &[(Cancel, "chatty"), (Register, "chatty")], later));
-        assert_eq!(drain(&mut queue, now), "Register quiet, Cancel chatty, Register chatty, ");
+        let mut queue = UpdateQueue::new(3);
+        fill(&mut queue, &[(Register, "quiet")], later());
+        fill(&mut queue, &[(Cancel, "chatty"), (Register, "chatty")].repeat(100), later());
+        assert_eq!(drain(&mut queue), "Register quiet, Cancel chatty, Register chatty, ");
     }
 
     #[test]
     fn no_number_of_heartbeats_pushes_a_write_out() {
-        let (now, mut queue) = (Instant::now(), UpdateQueue::new(2));
-        let later = now + Duration::from_secs(1);
-        fill(&mut queue, &[(StatusUpdate, "drained")], later);
-        (0..100).for_each(|id| fill(&mut queue, &[(Heartbeat, &id.to_string())], later));
-        assert_eq!(drain(&mut queue, now), "StatusUpdate drained, Heartbeat 99, ");
+        let mut queue = UpdateQueue::new(2);
+        fill(&mut queue, &[(StatusUpdate, "drained")], later());
+        (0..100).for_each(|id| fill(&mut queue, &[(Heartbeat, &id.to_string())], later()));
+        assert_eq!(drain(&mut queue), "StatusUpdate drained, Heartbeat 99, ");
         assert_eq!((queue.take_dropped(), queue.take_missed()), (99, None));
     }
 
     #[test]
     fn the_oldest_and_the_expired_are_dropped_and_remembered() {
-        let (now, mut queue) = (Instant::now(), UpdateQueue::new(2));
-        fill(&mut queue, &[(Register, "oldest")], now + Duration::from_secs(1));
-        fill(&mut queue, &[(Register, "expired")], now);
-        fill(&mut queue, &[(Register, "kept")], now + Duration::from_secs(1));
+        let mut queue = UpdateQueue::new(2);
+        fill(&mut queue, &[(Register, "oldest")], later());
+        fill(&mut queue, &[(Register, "expired")], Instant::now());
+        fill(&mut queue, &[(Register, "kept")], later());
         assert_eq!(queue.take_missed(), Some(Stamp::at(6)));
-        assert_eq!(drain(&mut queue, now), "Register kept, ");
+        assert_eq!(drain(&mut queue), "Register kept, ");
         assert_eq!((queue.take_missed(), queue.take_missed()), (Some(Stamp::at(7)), None));
     }
 
     #[test]
     fn a_repair_may_exceed_the_capacity_until_it_is_sent() {
-        let (now, mut queue) = (Instant::now(), UpdateQueue::new(1));
-        let later = now + Duration::from_secs(1);
-        queue.push_repair(update(Register, "a"), later);
-        queue.push_repair(update(Register, "b"), later);
-        assert_eq!(drain(&mut queue, now), "Register a, Register b, ");
-        fill(&mut queue, &[(Register, "a"), (Register, "b")], later);
-        assert_eq!(drain(&mut queue, now), "Register b, ");
+        let mut queue = UpdateQueue::new(1);
+        queue.push_repair(update(Register, "a"), later());
+        queue.push_repair(update(Register, "b"), later());
+        assert_eq!(drain(&mut queue), "Register a, Register b, ");
+        fill(&mut queue, &[(Register, "a"), (Register, "b")], later());
+        assert_eq!(drain(&mut queue), "Register b, ");
     }
 
     #[test]
     fn a_retry_keeps_its_place_unless_it_was_replaced() {
-        let (now, mut queue) = (Instant::now(), UpdateQueue::new(9));
-        let later = now + Duration::from_secs(1);
-        fill(&mut queue, &[(Register, "a"), (Register, "b")], later);
-        let batch = queue.take_batch(now);
-        fill(&mut queue, &[(Cancel, "a"), (Register, "b")], later);
+        let mut queue = UpdateQueue::new(9);
+        fill(&mut queue, &[(Register, "a"), (Register, "b")], later());
+        let batch = queue.take_batch(Instant::now());
+        fill(&mut queue, &[(Cancel, "a"), (Register, "b")], later());
         queue.put_back(batch);
-        assert_eq!(drain(&mut queue, now), "Register a, Cancel a, Register b, ");
+        assert_eq!(drain(&mut queue), "Register a, Cancel a, Register b, ");
     }
 }

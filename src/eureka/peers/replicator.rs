@@ -3,6 +3,7 @@
 //! Another Paddock is sent whole records in [`SyncMessage`]s, over HTTP or over the link between
 //! two members. Any other server is taken to be Netflix's, and is sent Eureka's batches.
 
+use std::fmt::Display;
 use std::io::{self, ErrorKind};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -17,7 +18,8 @@ use crate::eureka::http_client::{HttpClient, Method, Response};
 use crate::eureka::protection::Protection;
 use crate::eureka::record::{Key, Record};
 use crate::eureka::wire::{self, Phase, SyncMessage};
-use crate::eureka::write::{WriteKind, WriteOutcome};
+use crate::eureka::write::WriteKind::{Heartbeat, StatusUpdate};
+use crate::eureka::write::WriteOutcome::{Conflict, NeedsRegistration};
 use crate::eureka::{Action, Instance, ServerConfig};
 use crate::membership::MemberId;
 use crate::membership::calls::Caller;
@@ -60,10 +62,9 @@ enum Failure {
 
 impl From<io::Error> for Failure {
     fn from(error: io::Error) -> Self {
-        if error.kind() == ErrorKind::Unsupported {
-            Self::NotAPeer
-        } else {
-            Self::Unavailable(error)
+        match error.kind() {
+            ErrorKind::Unsupported => Self::NotAPeer,
+            _ => Self::Unavailable(error),
         }
     }
 }
@@ -120,7 +121,8 @@ impl Replicator {
             }
             drop(outbox);
             let Err(failure) = self.take_turn() else { continue };
-            let hangs = matches!(&failure, Failure::Unavailable(error) if error.kind() == ErrorKind::TimedOut);
+            let is_timeout = |error: &io::Error| error.kind() == ErrorKind::TimedOut;
+            let hangs = matches!(&failure, Failure::Unavailable(error) if is_timeout(error));
             let pause = self.handle_failure(failure);
             // What answers next may be another program.
             self.probe_at = Instant::now();
@@ -169,9 +171,9 @@ impl Replicator {
     fn handle_failure(&mut self, failure: Failure) -> Duration {
         let ours = self.own_protection;
         match failure {
-            Failure::Unavailable(error) => self.retry_later(&error.to_string()),
+            Failure::Unavailable(error) => self.retry_later(error),
             Failure::BadAnswer(why) => {
-                self.retry_later(&format!("its answer cannot be read: {why}"))
+                self.retry_later(format!("its answer cannot be read: {why}"))
             }
             Failure::NotAPeer if self.peer.is_member() => {
                 self.ignore(Level::Info, "which serves no Eureka")
@@ -188,9 +190,8 @@ impl Replicator {
         }
     }
 
-    fn retry_later(&mut self, why: &str) -> Duration {
-        // Peers seldom start at the same moment, which matters only once there is something to
-        // send.
+    fn retry_later(&mut self, why: impl Display) -> Duration {
+        // Peers seldom start together, which matters only once there is something to send.
         let outbox = self.outbox.lock();
         let should_warn = !self.has_warned && !outbox.queue.is_empty() && !outbox.is_closing;
         drop(outbox);
@@ -338,14 +339,9 @@ impl Replicator {
         let outcomes = read(unless_worth_retrying(response)?, wire::decode_outcomes)?;
         for (write, outcome) in writes.into_iter().zip(outcomes) {
             match (write.kind, outcome) {
-                (WriteKind::Heartbeat, WriteOutcome::Conflict(newer)) => {
-                    self.report(Report::Newer(newer))
-                }
-                (
-                    WriteKind::Heartbeat | WriteKind::StatusUpdate,
-                    WriteOutcome::NeedsRegistration,
-                ) => {
-                    self.report(Report::Lacks(write.key));
+                (Heartbeat, Conflict(newer)) => self.report(Report::Newer(newer)),
+                (Heartbeat | StatusUpdate, NeedsRegistration) => {
+                    self.report(Report::Lacks(write.key))
                 }
                 _ => {}
             }

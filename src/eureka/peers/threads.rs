@@ -101,8 +101,7 @@ impl Outbox {
         lock(&self.state)
     }
 
-    /// Waits for updates. The batch is empty at `deadline`, or if the outbox is closing and
-    /// drained.
+    /// Waits for updates. The batch is empty at `deadline`, or once a closing outbox is drained.
     pub fn next_batch(&self, deadline: Instant) -> Vec<Queued> {
         let is_idle = |state: &mut OutboxState| state.queue.is_empty() && !state.is_closing;
         let timeout = deadline.saturating_duration_since(Instant::now());

@@ -140,12 +140,10 @@ impl Registry {
     }
 
     fn trim_delta(&mut self, now: Instant) {
-        // The limit grows with the changes since the last sweep, so that no rate outruns the
-        // sweeps.
-        let limit =
-            MAX_REMOVALS_PER_SWEEP + (self.delta_version - self.delta_version_at_sweep) as usize;
+        // The limit grows with the new changes, so that no rate of them outruns the sweeps.
+        let new_changes = (self.delta_version - self.delta_version_at_sweep) as usize;
         self.delta_version_at_sweep = self.delta_version;
-        let stale = self.delta.overdue(now).into_iter().take(limit);
+        let stale = self.delta.overdue(now).into_iter().take(MAX_REMOVALS_PER_SWEEP + new_changes);
         for instance in Vec::from_iter(stale.map(|entry| entry.instance.clone())) {
             self.delta.remove(&instance.app, instance.id());
         }

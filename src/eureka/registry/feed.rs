@@ -1,4 +1,4 @@
-//! What has changed in the registry, as values for its owner to take after each turn.
+//! What has changed in the registry, as values for its owner to take.
 //!
 //! The registry does not know who reacts to its changes. Whenever it lists, replaces or unlists an
 //! instance it adds exactly one [`Event`], whatever the cause, so a consumer that applies the

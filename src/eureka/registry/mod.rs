@@ -5,7 +5,6 @@
 //! [`Registry::list`] and [`Registry::unlist`], which keep the counts, the index of VIPs, the delta
 //! and the [`feed`] in step with the listed instances.
 
-mod cached;
 mod entry;
 mod eviction;
 mod feed;
@@ -146,11 +145,10 @@ impl Registry {
         let old = self.listed.insert(entry).map(|old| old.instance);
         self.counts.add(instance.status);
         self.vips.replace(old.as_deref(), &instance);
-        let mut has_new_status = false;
+        let statuses = |instance: &Instance| (instance.status, instance.overridden_status);
+        let has_new_status = old.as_ref().is_some_and(|old| statuses(old) != statuses(&instance));
         if let Some(old) = old {
             self.counts.remove(old.status);
-            has_new_status = old.status != instance.status
-                || old.overridden_status != instance.overridden_status;
         }
         self.feed.events.push(Event { kind, instance, has_new_status, source });
     }

@@ -7,8 +7,7 @@ use std::ops::Bound::{Included, Unbounded};
 use std::time::{Duration, Instant};
 
 use super::Entry;
-use super::cached::{Cached, Query, ReadTime};
-use super::pages::{Pages, Selection};
+use super::pages::{Cached, Pages, Query, ReadTime, Selection};
 use crate::eureka::Instance;
 use crate::eureka::instance::StatusCounts;
 use crate::eureka::record::Key;

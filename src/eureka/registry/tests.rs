@@ -17,11 +17,8 @@ struct Rig {
 }
 
 fn instance(id: impl ToString, status: Status, last_dirty_ms: i64) -> Arc<Instance> {
-    Arc::new(Instance {
-        status,
-        last_dirty_ms,
-        ..Instance::new("app", id.to_string(), "127.0.0.1")
-    })
+    let defaults = Instance::new("app", id.to_string(), "127.0.0.1");
+    Arc::new(Instance { status, last_dirty_ms, ..defaults })
 }
 
 fn with_lease(id: usize, interval_secs: u32, duration_secs: u32) -> Arc<Instance> {
@@ -38,14 +35,14 @@ fn text(document: &Document, encoding: Encoding) -> Vec<u8> {
     text
 }
 
-impl Rig {
-    fn new() -> Self {
-        let now = Now { instant: Instant::now(), wall_ms: 1_000_000 };
-        Self { registry: Registry::new(&ServerConfig::default(), 0, now), now }
-    }
+fn listed(document: &Document) -> Vec<Instance> {
+    decode_listing(&text(document, JSON)).unwrap().instances
+}
 
+impl Rig {
     fn with_instances(count: usize) -> Self {
-        let mut rig = Self::new();
+        let now = Now { instant: Instant::now(), wall_ms: 1_000_000 };
+        let mut rig = Self { registry: Registry::new(&ServerConfig::default(), 0, now), now };
         for id in 0..count {
             rig.register(&instance(id, Up, 1));
         }
@@ -81,7 +78,7 @@ impl Rig {
 #[test]
 fn a_lease_ends_at_its_duration_but_not_before_two_intervals() {
     for (interval, duration, lasts) in [(30, 90, 90), (30, 10, 60), (1, 3, 3)] {
-        let mut rig = Rig::new();
+        let mut rig = Rig::with_instances(0);
         rig.register(&with_lease(0, interval, duration));
         rig.pass(200, 0..1);
         rig.pass(lasts - 1, 0..0);
@@ -148,7 +145,7 @@ fn an_override_outlasts_registrations_until_it_is_removed() {
 
 #[test]
 fn the_later_dirty_timestamp_wins() {
-    let mut rig = Rig::new();
+    let mut rig = Rig::with_instances(0);
     rig.register(&instance(0, Starting, 10));
     assert_eq!(rig.register(&instance(0, Up, 9)), Starting);
     let stored = rig.registry.entries().get("APP", "0").unwrap().instance.clone();
@@ -168,8 +165,7 @@ fn a_renewal_shows_at_once_in_a_small_listing_and_soon_in_a_large_one() {
     for (count, lag_seconds) in [(1, 0), (12_000, 4)] {
         let mut rig = Rig::with_instances(count);
         let renewed_ms = |rig: &mut Rig| {
-            let body = rig.registry.listing(JSON, rig.now.instant);
-            decode_listing(&text(&body, JSON)).unwrap().instances[0].lease.renewed_ms
+            listed(&rig.registry.listing(JSON, rig.now.instant))[0].lease.renewed_ms
         };
         renewed_ms(&mut rig);
         rig.pass(1, 0..1);
@@ -184,7 +180,7 @@ fn a_renewal_shows_at_once_in_a_small_listing_and_soon_in_a_large_one() {
 /// enough to follow the registry.
 #[test]
 fn every_write_shows_in_the_next_listing_delta_and_feed() {
-    let (mut rig, mut rng) = (Rig::new(), Rng::with_seed(1));
+    let (mut rig, mut rng) = (Rig::with_instances(0), Rng::with_seed(1));
     let (mut by_delta, mut by_feed) = (BTreeMap::new(), BTreeMap::new());
     for round in 0..150 {
         for _ in 0..rng.usize(..60) {
@@ -211,9 +207,8 @@ fn every_write_shows_in_the_next_listing_delta_and_feed() {
             listing
         };
         let full = decode(rig.registry.listing(encoding, rig.now.instant));
-        assert!(
-            full.instances.iter().eq(rig.registry.entries().iter().map(|entry| &*entry.instance))
-        );
+        let entries = rig.registry.entries().iter();
+        assert!(full.instances.iter().eq(entries.map(|entry| &*entry.instance)));
 
         let delta = decode(rig.registry.delta_listing(encoding, rig.now.instant));
         for instance in delta.instances {
@@ -237,7 +232,7 @@ fn every_write_shows_in_the_next_listing_delta_and_feed() {
 /// Applications of every size begin and end anywhere in a page.
 #[test]
 fn every_write_shows_in_the_next_list_of_its_application_and_of_its_vips() {
-    let (mut rig, mut rng) = (Rig::new(), Rng::with_seed(2));
+    let (mut rig, mut rng) = (Rig::with_instances(0), Rng::with_seed(2));
     for round in 0..60 {
         for _ in 0..50 {
             let app = format!("APP{}", if rng.bool() { 5 } else { rng.u8(..40) });
@@ -279,7 +274,7 @@ fn a_list_is_encoded_by_its_reader_and_shows_the_registry_as_it_was_asked_for() 
     let document = rig.registry.listing(JSON, rig.now.instant);
     assert!(document.finished_body().is_none());
     rig.send(WriteKind::Cancel, 0, None);
-    assert_eq!(decode_listing(&text(&document, JSON)).unwrap().instances.len(), 100);
+    assert_eq!(listed(&document).len(), 100);
     rig.registry.listing(JSON, rig.now.instant).body();
     assert!(rig.registry.listing(JSON, rig.now.instant).finished_body().is_some());
 }
@@ -318,7 +313,6 @@ fn a_change_leaves_the_delta_after_three_minutes() {
     let mut rig = Rig::with_instances(1);
     for (seconds, expected) in [(179, 1), (1, 0)] {
         rig.pass(seconds, 0..1);
-        let delta = rig.registry.delta_listing(JSON, rig.now.instant);
-        assert_eq!(decode_listing(&text(&delta, JSON)).unwrap().instances.len(), expected);
+        assert_eq!(listed(&rig.registry.delta_listing(JSON, rig.now.instant)).len(), expected);
     }
 }

@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::EventKind::{Cancelled, MetadataChanged, Modified, Registered};
 use super::{Entry, EventKind, MAX_INSTANCES, MAX_SILENCE_MS, Registry, Source};
 use crate::clock::Now;
 use crate::eureka::record::{Key, Registration, Stamp, Tombstone, Version, decide_status};
@@ -33,9 +34,7 @@ impl Registry {
             }
             (WriteKind::Register, Some(new), old) => self.register(key, new, old, source, now),
             (_, _, None) => return WriteOutcome::NeedsRegistration,
-            (WriteKind::Cancel, _, Some(old)) => {
-                self.remove(old, EventKind::Cancelled, source, now)
-            }
+            (WriteKind::Cancel, _, Some(old)) => self.remove(old, Cancelled, source, now),
             (_, _, Some(old)) => self.change_override(old, write, source, now),
         }
         WriteOutcome::Applied
@@ -66,7 +65,7 @@ impl Registry {
         instance.status = decide_status(instance.status, entry.status_override, None);
         instance.lease.registered_ms = now.wall_ms;
         entry.renew(now);
-        self.list(entry, EventKind::MetadataChanged, Source::Local, now);
+        self.list(entry, MetadataChanged, Source::Local, now);
     }
 
     /// Cancels or evicts a listed instance, and leaves a tombstone.
@@ -74,7 +73,7 @@ impl Registry {
         let key = Arc::new(entry.instance.key());
         self.unlist(&key, kind, source, now);
         let mut version = entry.version;
-        if kind == EventKind::Cancelled {
+        if kind == Cancelled {
             version.cancelled = self.next_stamp(&version, now);
         }
         version.edits = None;
@@ -115,7 +114,7 @@ impl Registry {
             Registration { instance: newest, status_override, version, renewed_ms: now.wall_ms };
         let mut entry = Entry::unconfirmed(registration, now);
         entry.renew(now);
-        self.list(entry, EventKind::Registered, source, now);
+        self.list(entry, Registered, source, now);
     }
 
     /// An override ends with its lease. So a new lease is stamped as having none, later than any
@@ -149,7 +148,7 @@ impl Registry {
         if status != entry.instance.status {
             let mut entry = entry.clone();
             Arc::make_mut(&mut entry.instance).status = status;
-            self.list(entry, EventKind::Modified, source, now);
+            self.list(entry, Modified, source, now);
         }
         let stored = || self.entries().get(app, id).expect("the instance has just been renewed");
         match write.last_dirty_ms.filter(|_| self.compares_timestamps) {
@@ -173,7 +172,7 @@ impl Registry {
             entry.status_override = Some(status);
             entry.version.overridden = self.next_stamp(&entry.version, now);
             entry.renew(now);
-            self.list(entry, EventKind::Modified, Source::Peer, now);
+            self.list(entry, Modified, Source::Peer, now);
         }
     }
 
@@ -194,7 +193,7 @@ impl Registry {
                 instance.last_dirty_ms = instance.last_dirty_ms.max(theirs);
             }
             entry.status_override = status_override;
-            self.list(entry, EventKind::Modified, source, now);
+            self.list(entry, Modified, source, now);
         } else {
             self.listed.replace_unseen(entry);
             self.feed.has_changed_records = true;

@@ -34,18 +34,9 @@ impl Activity {
         self.heartbeats += feed.heartbeats;
         for event in &feed.events {
             match event.kind {
-                EventKind::Registered => {
-                    remember(&mut self.arrivals, &event.instance);
-                    report("registered", &mut self.registrations, event);
-                }
-                EventKind::Cancelled => {
-                    remember(&mut self.departures, &event.instance);
-                    report("cancelled", &mut self.cancellations, event);
-                }
-                EventKind::Evicted => {
-                    remember(&mut self.departures, &event.instance);
-                    report("evicted", &mut self.evictions, event);
-                }
+                EventKind::Registered => report("registered", &mut self.registrations, event),
+                EventKind::Cancelled => report("cancelled", &mut self.cancellations, event),
+                EventKind::Evicted => report("evicted", &mut self.evictions, event),
                 EventKind::MetadataChanged => {
                     report("changed the metadata of", &mut self.metadata_changes, event);
                 }
@@ -54,13 +45,15 @@ impl Activity {
             if event.has_new_status {
                 report("changed the status of", &mut self.status_changes, event);
             }
+            let history = match event.kind {
+                EventKind::Registered => &mut self.arrivals,
+                EventKind::Cancelled | EventKind::Evicted => &mut self.departures,
+                EventKind::MetadataChanged | EventKind::Modified => continue,
+            };
+            history.push_front((event.instance.last_updated_ms, event.instance.key()));
+            history.truncate(HISTORY_LENGTH);
         }
     }
-}
-
-fn remember(history: &mut History, instance: &Instance) {
-    history.push_front((instance.last_updated_ms, instance.key()));
-    history.truncate(HISTORY_LENGTH);
 }
 
 fn report(verb: &str, counter: &mut u64, event: &Event) {
@@ -93,12 +86,11 @@ pub fn clipped(name: &str) -> &str {
 
 #[cfg(test)]
 mod tests {
-    use crate::eureka::server::simulation::Cluster;
+    use crate::eureka::server::tests::Cluster;
 
     #[test]
     fn the_history_keeps_the_latest_thousand() {
-        let mut cluster = Cluster::running(1);
-        (0..1_001).for_each(|id| cluster.register(0, id));
+        let mut cluster = Cluster::with_instances(1, 1_001);
         cluster.node(0).consume_feed();
         let ids = cluster.node(0).activity.arrivals.iter().map(|(_, (_, id))| id.clone());
         assert!(ids.eq((1..=1_000).rev().map(|id| id.to_string())));

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use serde_json::{Value, json};
 
-use super::activity::clipped;
+use super::activity::{Activity, clipped};
 use super::node::Node;
 use crate::eureka::instance::StatusCounts;
 use crate::eureka::registry::Entry;
@@ -15,8 +15,8 @@ use crate::eureka::{DataCenter, Instance, Status};
 const PAGE_INSTANCES: usize = 50;
 const PAGE_APPLICATIONS: usize = 25;
 const SUMMARY_ROWS: usize = 6;
-const MAX_CHANGES: usize = 200;
 
+#[derive(Default)]
 pub struct Search {
     /// The text to look for in any field, in lower case.
     pub text: String,
@@ -27,7 +27,9 @@ pub struct Search {
     pub app_page: usize,
 }
 
+#[derive(Default)]
 pub enum Showing {
+    #[default]
     All,
     Status(Status),
     Overdue,
@@ -135,12 +137,9 @@ impl Node {
         let (now, scratch) = (self.now.instant, &mut String::new());
         let entries = self.registry.entries().iter();
         let mut found = Vec::from_iter(entries.filter(|entry| search.matches(entry, now, scratch)));
-        let applications = page(
-            &applications_of(&found),
-            search.app_page,
-            PAGE_APPLICATIONS,
-            Application::to_json,
-        );
+        let applications = applications_of(&found);
+        let applications =
+            page(&applications, search.app_page, PAGE_APPLICATIONS, Application::to_json);
         if let Some(app) = &search.app {
             found.retain(|entry| entry.instance.app == *app);
         }
@@ -166,27 +165,18 @@ impl Node {
         Some(described)
     }
 
-    pub fn recent_changes(&self) -> Value {
-        self.changes(MAX_CHANGES)
-    }
-
     /// Newest first. A change of status is known only while it is in the delta.
-    fn changes(&self, limit: usize) -> Value {
+    pub fn changes(&self, limit: usize) -> Value {
         let mut all = Vec::new();
         for instance in self.registry.lately_modified() {
-            all.push((
-                instance.last_updated_ms,
-                instance.status.name(),
-                &instance.app,
-                instance.id(),
-            ));
+            let Instance { last_updated_ms, status, app, .. } = instance;
+            all.push((*last_updated_ms, status.name(), app, instance.id()));
         }
-        for (kind, history) in
-            [("LEFT", &self.activity.departures), ("REGISTERED", &self.activity.arrivals)]
-        {
-            all.extend(
-                history.iter().take(limit).map(|(time_ms, (app, id))| (*time_ms, kind, app, &**id)),
-            );
+        let Activity { departures, arrivals, .. } = &self.activity;
+        for (kind, history) in [("LEFT", departures), ("REGISTERED", arrivals)] {
+            for (time_ms, (app, id)) in history.iter().take(limit) {
+                all.push((*time_ms, kind, app, id));
+            }
         }
         all.sort_by_key(|(time_ms, ..)| Reverse(*time_ms));
         Value::from_iter(all.into_iter().take(limit).map(|(time_ms, kind, app, id)| {
@@ -245,21 +235,14 @@ mod tests {
 
     use super::*;
     use crate::eureka::registry::Source;
-    use crate::eureka::server::simulation::Cluster;
+    use crate::eureka::server::tests::Cluster;
     use crate::eureka::write::{Write, WriteKind};
 
     #[test]
     fn silent_leases_grow_late_and_lapse_under_self_preservation() {
-        let mut cluster = Cluster::running(1);
-        (0..5).for_each(|id| cluster.register(0, id));
+        let mut cluster = Cluster::with_instances(1, 5);
         let node = cluster.node(0);
-        let overdue = Search {
-            text: String::new(),
-            showing: Showing::Overdue,
-            app: None,
-            page: 0,
-            app_page: 0,
-        };
+        let overdue = Search { showing: Showing::Overdue, ..Search::default() };
         for (seconds, state, silent, preservation) in
             [(44, "current", 0, "ready"), (1, "late", 4, "active"), (45, "lapsed", 4, "active")]
         {

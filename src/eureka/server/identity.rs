@@ -32,8 +32,7 @@ impl Urls {
 fn is_own(config: &ServerConfig, url: &ServiceUrl, local: &[IpAddr]) -> bool {
     let names_host = |host: &str| host.eq_ignore_ascii_case(url.host());
     let listens_on = |address: IpAddr| match config.address.ip() {
-        // Trying to bind the address would prove nothing: with `ip_nonlocal_bind` any address can
-        // be bound.
+        // Binding the address would prove nothing, since `ip_nonlocal_bind` allows any.
         any if any.is_unspecified() => address.is_loopback() || local.contains(&address),
         bound => bound == address,
     };
@@ -55,27 +54,19 @@ pub fn own_instance(config: &ServerConfig, urls: &Urls, now_ms: i64) -> Instance
     let address = address.unwrap_or(Ipv4Addr::LOCALHOST.into());
     let (name, port) = (&config.app_name, config.address.port());
     let is_secure = config.tls.is_some();
-    let root = |is_secure, port| {
-        let scheme = if is_secure { "https" } else { "http" };
-        if host.contains(':') {
-            format!("{scheme}://[{host}]:{port}")
-        } else {
-            format!("{scheme}://{host}:{port}")
-        }
-    };
+    let url_host = if host.contains(':') { format!("[{host}]") } else { host.clone() };
+    let scheme = |is_secure| if is_secure { "https" } else { "http" };
+    let root = |is_secure, port| format!("{}://{url_host}:{port}", scheme(is_secure));
     let url = root(is_secure, port);
     let management_url = config.management_address.map_or(url.clone(), |management| {
         root(is_secure && !config.management_is_plain, management.port())
     });
+    let own_port = Port { number: port.into(), enabled: true };
     let plain = Instance::new(name, &host, address.to_string());
     Instance {
         instance_id: config.instance_id.clone().or_else(|| Some(format!("{host}:{name}:{port}"))),
-        port: Port { number: port.into(), enabled: !is_secure },
-        secure_port: if is_secure {
-            Port { number: port.into(), enabled: true }
-        } else {
-            plain.secure_port
-        },
+        port: Port { enabled: !is_secure, ..own_port },
+        secure_port: if is_secure { own_port } else { plain.secure_port },
         vip_address: Some(name.clone()),
         secure_vip_address: Some(name.clone()),
         home_page_url: Some(format!("{url}/")),
@@ -106,9 +97,8 @@ mod tests {
         ];
         for config in ["127.0.0.1:1", "0.0.0.0:1"].map(bound_to) {
             let classified = Urls::classify(&config, urls.map(|url| url.parse().unwrap()).to_vec());
-            assert!(
-                classified.others.iter().map(ToString::to_string).eq(urls[1..3].iter().copied())
-            );
+            let others = Vec::from_iter(classified.others.iter().map(ToString::to_string));
+            assert_eq!(others, urls[1..3]);
             assert_eq!(own_instance(&config, &classified, 0).id(), "127.0.0.1:eureka:1");
         }
     }

@@ -15,8 +15,6 @@ mod replication;
 mod routes;
 mod saver;
 mod service;
-#[cfg(test)]
-mod simulation;
 mod status;
 mod store;
 #[cfg(test)]

@@ -89,8 +89,7 @@ impl Readiness {
         }
     }
 
-    /// Whether the server has copied the peers that it waits for, and knows of nothing that it
-    /// lacks.
+    /// Whether the server has copied the peers that it waits for, and has lost no saved registry.
     pub fn is_settled(&self, peers: &[Peer], waited: Duration) -> bool {
         let mut urls = peers.iter().filter(|peer| !peer.id.is_member() && peer.state.is_peer());
         self.last_run != LastRun::Lost
@@ -118,6 +117,7 @@ mod tests {
     use super::*;
     use crate::eureka::peers::PeerId;
     use crate::membership::MemberId;
+    use LastRun::*;
     use PeerState::{NotAPeer, Pending, Unavailable};
 
     const STARTING: PeerState = paddock(Phase::Starting, true);
@@ -147,7 +147,6 @@ mod tests {
 
     #[test]
     fn lists_wait_only_while_they_could_be_partial() {
-        use LastRun::*;
         for (last_run, states, has_dormant, expected) in [
             (Unknown, &[][..], false, Some(0)),
             (Unknown, &[], true, Some(90)),
@@ -173,7 +172,6 @@ mod tests {
 
     #[test]
     fn a_member_needs_an_open_member_or_a_majority() {
-        use LastRun::*;
         for (last_run, wait, states, expected) in [
             (Unknown, 90, [SETTLED, SETTLED], 0),
             (Unknown, 90, [NotAPeer, NotAPeer], 0),
@@ -187,12 +185,8 @@ mod tests {
             let wait_when_empty = Duration::from_secs(wait);
             let config =
                 ServerConfig { wait_when_empty, waits_for_peers: false, ..Default::default() };
-            let opens = opens_at(
-                &Readiness::new(&config, last_run, false),
-                &PeerId::Member(MemberId(2)),
-                &states,
-                false,
-            );
+            let readiness = Readiness::new(&config, last_run, false);
+            let opens = opens_at(&readiness, &PeerId::Member(MemberId(2)), &states, false);
             assert_eq!(opens, Some(expected), "{last_run:?} {states:?}");
         }
         let untold = Readiness::new(&ServerConfig::default(), Recent, true);

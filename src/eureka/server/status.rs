@@ -2,7 +2,6 @@
 
 use super::activity::History;
 use super::node::Node;
-use crate::eureka::ServiceUrl;
 use crate::eureka::peers::{Peer, PeerId};
 use crate::eureka::wire::{self, Format, Writer};
 use crate::http::Response;
@@ -10,14 +9,10 @@ use crate::http::Response;
 impl Node {
     pub fn status(&self, format: Format) -> Response {
         let minutes = self.uptime().as_secs() / 60;
-        let urls =
-            |peers: Vec<&ServiceUrl>| peers.iter().map(|url| format!("{url},")).collect::<String>();
-        let replicas = self.actual_peers().filter_map(|peer| match &peer.id {
-            PeerId::Url(url) => Some(url),
-            PeerId::Member(_) => None,
-        });
-        let registered: Vec<_> = replicas.collect();
-        let (available, unavailable) = registered.iter().partition(|url| self.lists(url));
+        let urls = |is_wanted: &dyn Fn(&Peer) -> bool| {
+            let peers = self.actual_peers().filter(|peer| !peer.id.is_member() && is_wanted(peer));
+            String::from_iter(peers.map(|peer| format!("{},", peer.id)))
+        };
         let body = wire::document(format, "com.netflix.eureka.util.StatusInfo", |status| {
             status.object("generalStats", None, |general| {
                 general.text("environment", &self.config.environment);
@@ -27,26 +22,20 @@ impl Node {
                 general.text("self-preservation", &self.registry.is_preserving().to_string());
             });
             status.object("applicationStats", None, |replicas| {
-                replicas.text("registered-replicas", &urls(registered));
-                replicas.text("available-replicas", &urls(available));
-                replicas.text("unavailable-replicas", &urls(unavailable));
+                replicas.text("registered-replicas", &urls(&|_| true));
+                replicas.text("available-replicas", &urls(&|peer| self.is_available(peer)));
+                replicas.text("unavailable-replicas", &urls(&|peer| !self.is_available(peer)));
             });
             status.object("instanceInfo", None, |own| own.instance(&self.own, 0));
         });
         Response::new(200, format.media_type(), body)
     }
 
+    /// As in Eureka, a peer with a URL is available while its own instance is listed here.
     pub(super) fn is_available(&self, peer: &Peer) -> bool {
-        match &peer.id {
-            PeerId::Url(url) => self.lists(url),
-            PeerId::Member(_) => peer.state.phase().is_some(),
-        }
-    }
-
-    /// Whether the peer's own instance is listed here, by which Eureka judges it available.
-    fn lists(&self, peer: &ServiceUrl) -> bool {
+        let PeerId::Url(url) = &peer.id else { return peer.state.phase().is_some() };
         let mut servers = self.registry.entries().of(&self.own.app).map(|entry| &entry.instance);
-        servers.any(|server| server.host_name == peer.host() && server.id() != self.own.id())
+        servers.any(|server| server.host_name == url.host() && server.id() != self.own.id())
     }
 
     /// The name, value and help text of each metric.

@@ -26,6 +26,8 @@ const FORMAT_PREFIX: &str = "paddock-eureka ";
 const COUNT_PREFIX: &str = "records ";
 const RECORDS_PER_WRITE: usize = 256;
 
+type Line = Decoded<Vec<u8>>;
+
 pub enum Loaded {
     Nothing,
     /// The text says what is wrong. Clients register again, so this is no reason to stop.
@@ -43,10 +45,8 @@ impl Loaded {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Self::Nothing),
             file => file.during("open", || path.into())?,
         };
-        let modified = file
-            .metadata()
-            .and_then(|metadata| metadata.modified())
-            .during("read", || path.into())?;
+        let modified =
+            file.metadata().and_then(|it| it.modified()).during("read", || path.into())?;
         let since_1970 = modified.duration_since(UNIX_EPOCH).unwrap_or_default();
         let saved_ms = now_ms.min(since_1970.as_millis().try_into().unwrap_or(i64::MAX));
         let mut lines = BufReader::new(file).split(b'\n');
@@ -75,21 +75,15 @@ impl Loaded {
 }
 
 /// Format 1 has no times of renewal, so the file's own time stands in for them.
-fn read_format_1(
-    lines: impl Iterator<Item = Decoded<Vec<u8>>>,
-    saved_ms: i64,
-) -> Decoded<Vec<Record>> {
-    let read = |line: Decoded<Vec<u8>>| {
+fn read_format_1(lines: impl Iterator<Item = Line>, saved_ms: i64) -> Decoded<Vec<Record>> {
+    let read = |line: Line| {
         let instance = wire::decode_instance(&line?, Format::Json, 0)?;
         Ok(Record::Registered(Registration::unstamped(instance, saved_ms, saved_ms)))
     };
     lines.map(read).collect()
 }
 
-fn read_format_2(
-    mut lines: impl Iterator<Item = Decoded<Vec<u8>>>,
-    saved_ms: i64,
-) -> Decoded<Vec<Record>> {
+fn read_format_2(mut lines: impl Iterator<Item = Line>, saved_ms: i64) -> Decoded<Vec<Record>> {
     let mut records = Vec::new();
     loop {
         let line = lines.next().ok_or("it is cut short")??;
@@ -154,16 +148,10 @@ impl Store {
     }
 
     pub fn save(&self, records: &[Record]) -> Result {
-        let lines = records.chunks(RECORDS_PER_WRITE).map(|chunk| {
-            let mut bytes = Vec::new();
-            for record in chunk {
-                bytes.extend(wire::encode_record(record));
-                bytes.push(b'\n');
-            }
-            bytes
-        });
+        let encode =
+            |chunk: &[Record]| Vec::from_iter(chunk.iter().map(wire::encode_record)).concat();
         let parts = iter::once(format!("{FORMAT_PREFIX}2\n").into_bytes())
-            .chain(lines)
+            .chain(records.chunks(RECORDS_PER_WRITE).map(encode))
             .chain([format!("{COUNT_PREFIX}{}\n", records.len()).into_bytes()]);
         self.0.replace(FILE, parts).during("write", || self.path())
     }

@@ -27,11 +27,9 @@ pub fn members(raw: &RawValue) -> Decoded<BTreeMap<String, &RawValue>> {
 
 /// A lone object counts as a list of one.
 pub fn items(raw: Option<&RawValue>) -> Decoded<Vec<&RawValue>> {
-    match raw {
-        Some(list) if list.get().starts_with('[') => {
-            serde_json::from_str(list.get()).map_err(malformed)
-        }
-        lone => Ok(lone.into_iter().filter(|raw| raw.get() != "null").collect()),
+    match raw.filter(|raw| raw.get().starts_with('[')) {
+        Some(list) => serde_json::from_str(list.get()).map_err(malformed),
+        None => Ok(raw.into_iter().filter(|raw| raw.get() != "null").collect()),
     }
 }
 
@@ -46,10 +44,8 @@ pub fn bounded_items<'a>(
         return Err(format!("`{name}` has more than {MAX_ITEMS} items"));
     }
     Ok(items.into_iter().map(|item| match item.get() {
-        text if text.len() > MAX_ITEM_BYTES => {
-            Err(format!("an item exceeds {MAX_ITEM_BYTES} bytes"))
-        }
-        text => parse(text),
+        text if text.len() <= MAX_ITEM_BYTES => parse(text),
+        _ => Err(format!("an item exceeds {MAX_ITEM_BYTES} bytes")),
     }))
 }
 

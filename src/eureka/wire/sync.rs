@@ -105,11 +105,10 @@ pub fn decode_sync(bytes: &[u8], now_ms: i64) -> Decoded<SyncMessage> {
     };
     let items = |name| json::bounded_items(Some(raw(name)?), name);
     let keys = |name| items(name)?.map(|tree| read_key(&tree?)).collect::<Decoded<Vec<_>>>();
+    let protection = unsigned("protection")?.try_into().map_err(|_| missing("protection"))?;
     Ok(SyncMessage {
         server: unsigned("server")?,
-        protection: Protection(
-            unsigned("protection")?.try_into().map_err(|_| missing("protection"))?,
-        ),
+        protection: Protection(protection),
         records: items("records")?.filter_map(readable).collect(),
         renewals: items("renewals")?.map(renewal).collect::<Decoded<_>>()?,
         page_start: keys("pageStart")?.pop(),
@@ -119,9 +118,11 @@ pub fn decode_sync(bytes: &[u8], now_ms: i64) -> Decoded<SyncMessage> {
     })
 }
 
-/// The result holds no line break, since the saved registry has a record on each line.
+/// One line of the saved registry. Its only line break is at its end.
 pub fn encode_record(record: &Record) -> Vec<u8> {
-    json_object(|writer| write_record(writer, record))
+    let mut line = json_object(|writer| write_record(writer, record));
+    line.push(b'\n');
+    line
 }
 
 pub fn decode_record(bytes: &[u8]) -> Decoded<Record> {

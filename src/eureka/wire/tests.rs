@@ -10,6 +10,7 @@ use crate::eureka::{DataCenter, Instance, Port, Status};
 use crate::protocol::arbitrary;
 
 const FORMATS: [Format; 2] = [Format::Json, Format::Xml];
+const REQUIRED: &str = r#""app":"a","hostName":"h","ipAddr":"1","dataCenterInfo":{"name":"MyOwn"}"#;
 
 fn awkward(rng: &mut Rng) -> String {
     let pieces =
@@ -63,14 +64,9 @@ fn what_clients_leave_out_or_misquote_gets_eurekas_meaning() {
         "port":{"$":"80","@enabled":false},"dataCenterInfo":{"name":"MyOwn"},"extra":[1],
         "leaseInfo":{"durationInSecs":0},"metadata":{"@class":"x","n":1}}}"#;
     let instance = decode_instance(json, Format::Json, 7).unwrap();
-    assert_eq!(
-        (instance.app.as_str(), instance.id(), instance.status),
-        ("SHOP", "h", Status::Unknown)
-    );
-    assert_eq!(
-        (instance.port, instance.lease.duration_secs),
-        (Port { number: 80, enabled: false }, 90)
-    );
+    assert_eq!((&*instance.app, instance.id(), instance.status), ("SHOP", "h", Status::Unknown));
+    assert_eq!(instance.port, Port { number: 80, enabled: false });
+    assert_eq!(instance.lease.duration_secs, 90);
     assert_eq!((instance.last_dirty_ms, instance.metadata), (7, [("n".into(), "1".into())].into()));
 }
 
@@ -112,8 +108,7 @@ fn whatever_is_accepted_can_be_listed_and_read_again() {
 
 #[test]
 fn a_key_that_only_eureka_takes_does_not_spoil_its_listing() {
-    let instance = r#"{"app":"A","hostName":"h","ipAddr":"1","dataCenterInfo":{"name":"MyOwn"},
-        "metadata":{"":"x","zone":"b"}}"#;
+    let instance = format!(r#"{{{REQUIRED},"metadata":{{"":"x","zone":"b"}}}}"#);
     let text = format!(r#"{{"applications":{{"application":[{{"instance":[{instance}]}}]}}}}"#);
     let listing = decode_listing(text.as_bytes()).unwrap();
     assert_eq!(listing.instances[0].metadata, [("zone".into(), "b".into())].into());
@@ -122,12 +117,8 @@ fn a_key_that_only_eureka_takes_does_not_spoil_its_listing() {
 #[test]
 fn numbers_and_flags_are_coerced_as_jackson_does() {
     let decode = |members: &str| {
-        let required = r#""app":"a","hostName":"h","ipAddr":"1","dataCenterInfo":{"name":"MyOwn"}"#;
-        decode_instance(
-            format!(r#"{{"instance":{{{required},{members}}}}}"#).as_bytes(),
-            Format::Json,
-            0,
-        )
+        let json = format!(r#"{{"instance":{{{REQUIRED},{members}}}}}"#);
+        decode_instance(json.as_bytes(), Format::Json, 0)
     };
     for written in ["8080.0", "8080.9", "8.08e3", r#""8080.0""#, r#"" +8080 ""#] {
         let port = decode(&format!(r#""port":{{"$":{written},"@enabled":1}}"#)).unwrap().port;

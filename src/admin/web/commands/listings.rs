@@ -6,8 +6,7 @@ use serde_json::{Value, json};
 
 use super::{Call, Fields, server};
 use crate::protocol::SessionId;
-use crate::zookeeper::status::Groups;
-use crate::zookeeper::status::{ConnectionStatus, Listing};
+use crate::zookeeper::status::{ConnectionStatus, Groups, Listing};
 
 pub fn connections(call: &Call) -> Fields {
     with_clients(call, json!({}), in_full)
@@ -71,10 +70,8 @@ pub fn dump(call: &Call) -> Fields {
         .with_zookeeper(|it| (it.worker.list_sessions(), it.worker.list_ephemerals()))?;
     let mut expiries = BTreeMap::<_, Vec<_>>::new();
     for session in sessions {
-        expiries
-            .entry((session.expires_ms / 1000 * 1000).to_string())
-            .or_default()
-            .push(session.id.0);
+        let second_ms = session.expires_ms / 1000 * 1000;
+        expiries.entry(second_ms.to_string()).or_default().push(session.id.0);
     }
     let mut fields = paths_by_session("session_id_to_ephemeral_paths", ephemerals);
     fields["expiry_time_to_session_ids"] = expiries.into_iter().collect();

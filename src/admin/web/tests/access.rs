@@ -10,7 +10,6 @@ use crate::eureka::{Credentials, ServerConfig};
 use crate::tls::{ClientAuth, Settings, Store};
 
 const EVERY_INTERFACE: IpAddr = IpAddr::V6(Ipv6Addr::UNSPECIFIED);
-const EVERY_IPV4_INTERFACE: IpAddr = IpAddr::V4(Ipv4Addr::UNSPECIFIED);
 const PRIVATE: IpAddr = IpAddr::V4(Ipv4Addr::new(10, 0, 0, 1));
 const KEY: &str = "X-Paddock-Key: 0123abcd\r\n";
 const EUREKA_PASSWORD: &str = "Authorization: Basic dXNlcjpwYXNz\r\n";
@@ -58,26 +57,26 @@ type Setting = fn(&mut Config);
 const WITHOUT_KEY: &[(&str, &[Setting], [&str; 7])] = &[
     //                                                           local   remote digest   sasl     far sasl x509     x509 super
     ("no flags", &[],                                           ["hm",   "h",   "hm",    "hmta",  "h",     "hm",    "hm"]),
-    ("words", &[all_words],                                     ["hmw",  "h",   "hmw",   "hmwta", "h",     "hmw",   "hmw"]),
-    ("all wide", &[wide_clients, wide_http],                    ["hm",   "hm",  "hm",    "hmta",  "hmta",  "hm",    "hm"]),
-    ("all wide, words", &[wide_clients, wide_http, all_words],  ["hmw",  "hmw", "hmw",   "hmwta", "hmwta", "hmw",   "hmw"]),
-    ("wide on IPv4", &[ipv4_clients, wide_http],                ["hm",   "hm",  "hm",    "hmta",  "hmta",  "hm",    "hm"]),
-    ("only HTTP wide", &[wide_http, all_words],                 ["h",    "h",   "h",     "h",     "h",     "h",     "h"]),
-    ("HTTP wider", &[private_clients, wide_http, all_words],    ["h",    "h",   "h",     "h",     "h",     "h",     "h"]),
-    ("HTTP narrower", &[private_clients],                       ["hm",   "h",   "hm",    "hmta",  "h",     "hm",    "hm"]),
+    ("words", &[ALL_WORDS],                                     ["hmw",  "h",   "hmw",   "hmwta", "h",     "hmw",   "hmw"]),
+    ("all wide", &[WIDE_CLIENTS, WIDE_HTTP],                    ["hm",   "hm",  "hm",    "hmta",  "hmta",  "hm",    "hm"]),
+    ("all wide, words", &[WIDE_CLIENTS, WIDE_HTTP, ALL_WORDS],  ["hmw",  "hmw", "hmw",   "hmwta", "hmwta", "hmw",   "hmw"]),
+    ("wide on IPv4", &[IPV4_CLIENTS, WIDE_HTTP],                ["hm",   "hm",  "hm",    "hmta",  "hmta",  "hm",    "hm"]),
+    ("only HTTP wide", &[WIDE_HTTP, ALL_WORDS],                 ["h",    "h",   "h",     "h",     "h",     "h",     "h"]),
+    ("HTTP wider", &[PRIVATE_CLIENTS, WIDE_HTTP, ALL_WORDS],    ["h",    "h",   "h",     "h",     "h",     "h",     "h"]),
+    ("HTTP narrower", &[PRIVATE_CLIENTS],                       ["hm",   "h",   "hm",    "hmta",  "h",     "hm",    "hm"]),
     ("SASL", &[|it| require(it, "sasl")],                       ["h",    "h",   "h",     "hmta",  "h",     "h",     "h"]),
-    ("SASL, words", &[|it| require(it, "sasl"), all_words],     ["hmw",  "h",   "hmw",   "hmwta", "h",     "hmw",   "hmw"]),
+    ("SASL, words", &[|it| require(it, "sasl"), ALL_WORDS],     ["hmw",  "h",   "hmw",   "hmwta", "h",     "hmw",   "hmw"]),
     ("enforced digest", &[|it| require(it, "digest")],          ["h",    "h",   "hm",    "h",     "h",     "h",     "h"]),
-    ("enforced x509", &[|it| require(it, "x509"), both, https], ["h",    "h",   "h",     "h",     "h",     "hmta",  ALL]),
-    ("both ports", &[both, https],                              ["hm",   "h",   "hm",    "hmta",  "h",     "hmta",  ALL]),
-    ("unified port", &[unified, https],                         ["hm",   "h",   "hm",    "hmta",  "h",     "hmta",  ALL]),
-    ("secure alone, HTTP", &[secure, all_words],                ["h",    "h",   "h",     "h",     "h",     "h",     "h"]),
-    ("secure alone, HTTPS", &[secure, https, all_words],        ["h",    "h",   "h",     "h",     "h",     "hmwta", ALL]),
-    ("another authority", &[secure, https, other_authority],    ["h",    "h",   "h",     "h",     "h",     "h",     "h"]),
-    ("hosts checked", &[secure, https, client_hosts],           ["h",    "h",   "h",     "h",     "h",     "h",     "h"]),
-    ("no certificates, HTTP", &[secure, no_certificates],       ["h",    "h",   "h",     "h",     "h",     "h",     "h"]),
-    ("no certificates, HTTPS", &[secure, https, no_certificates], ["hm", "h",   "hm",    "hmta",  "h",     "hm",    "hm"]),
-    ("only plain wide", &[both, https, wide_clients, wide_http], ["hm",  "hm",  "hm",    "hmta",  "hmta",  "hm",    ALL]),
+    ("enforced x509", &[|it| require(it, "x509"), BOTH, HTTPS], ["h",    "h",   "h",     "h",     "h",     "hmta",  ALL]),
+    ("both ports", &[BOTH, HTTPS],                              ["hm",   "h",   "hm",    "hmta",  "h",     "hmta",  ALL]),
+    ("unified port", &[UNIFIED, HTTPS],                         ["hm",   "h",   "hm",    "hmta",  "h",     "hmta",  ALL]),
+    ("secure alone, HTTP", &[SECURE, ALL_WORDS],                ["h",    "h",   "h",     "h",     "h",     "h",     "h"]),
+    ("secure alone, HTTPS", &[SECURE, HTTPS, ALL_WORDS],        ["h",    "h",   "h",     "h",     "h",     "hmwta", ALL]),
+    ("another authority", &[SECURE, HTTPS, OTHER_AUTHORITY],    ["h",    "h",   "h",     "h",     "h",     "h",     "h"]),
+    ("hosts checked", &[SECURE, HTTPS, CLIENT_HOSTS],           ["h",    "h",   "h",     "h",     "h",     "h",     "h"]),
+    ("no certificates, HTTP", &[SECURE, NO_CERTIFICATES],       ["h",    "h",   "h",     "h",     "h",     "h",     "h"]),
+    ("no certificates, HTTPS", &[SECURE, HTTPS, NO_CERTIFICATES], ["hm", "h",   "hm",    "hmta",  "h",     "hm",    "hm"]),
+    ("only plain wide", &[BOTH, HTTPS, WIDE_CLIENTS, WIDE_HTTP], ["hm",  "hm",  "hm",    "hmta",  "hmta",  "hm",    ALL]),
 ];
 
 /// What they get with the key, on both ports. Where they call from no longer matters.
@@ -85,86 +84,53 @@ const WITHOUT_KEY: &[(&str, &[Setting], [&str; 7])] = &[
 const WITH_KEY: &[(&str, &[Setting], [&str; 7])] = &[
     //                                                           local   remote  digest   sasl     far sasl x509     x509 super
     ("no flags", &[],                                           ["hmt",  "hmt",  "hmta",  "hmta",  "hmta",  "hmt",   "hmt"]),
-    ("only HTTP wide", &[wide_http, all_words],                 ["hmwt", "hmwt", "hmwta", "hmwta", "hmwta", "hmwt",  "hmwt"]),
+    ("only HTTP wide", &[WIDE_HTTP, ALL_WORDS],                 ["hmwt", "hmwt", "hmwta", "hmwta", "hmwta", "hmwt",  "hmwt"]),
     ("SASL", &[|it| require(it, "sasl")],                       ["h",    "h",    "h",     "hmta",  "hmta",  "h",     "h"]),
-    ("SASL, words", &[|it| require(it, "sasl"), all_words],     ["hmw",  "hmw",  "hmw",   "hmwta", "hmwta", "hmw",   "hmw"]),
+    ("SASL, words", &[|it| require(it, "sasl"), ALL_WORDS],     ["hmw",  "hmw",  "hmw",   "hmwta", "hmwta", "hmw",   "hmw"]),
     ("enforced digest", &[|it| require(it, "digest")],          ["h",    "h",    "hmta",  "h",     "h",     "h",     "h"]),
-    ("enforced x509", &[|it| require(it, "x509"), both, https], ["h",    "h",    "h",     "h",     "h",     "hmta",  ALL]),
-    ("secure alone, HTTP", &[secure, all_words],                ["h",    "h",    "h",     "h",     "h",     "h",     "h"]),
-    ("secure alone, HTTPS", &[secure, https, all_words],        ["h",    "h",    "h",     "h",     "h",     "hmwta", ALL]),
-    ("another authority", &[secure, https, other_authority],    ["h",    "h",    "h",     "h",     "h",     "h",     "h"]),
-    ("hosts checked", &[secure, https, client_hosts],           ["h",    "h",    "h",     "h",     "h",     "h",     "h"]),
-    ("no certificates, HTTP", &[secure, no_certificates],       ["h",    "h",    "h",     "h",     "h",     "h",     "h"]),
-    ("no certificates, HTTPS", &[secure, https, no_certificates], ["hmt", "hmt", "hmta",  "hmta",  "hmta",  "hmt",   "hmt"]),
-    ("only plain wide", &[both, https, wide_clients, wide_http], ["hmt", "hmt",  "hmta",  "hmta",  "hmta",  "hmta",  ALL]),
+    ("enforced x509", &[|it| require(it, "x509"), BOTH, HTTPS], ["h",    "h",    "h",     "h",     "h",     "hmta",  ALL]),
+    ("secure alone, HTTP", &[SECURE, ALL_WORDS],                ["h",    "h",    "h",     "h",     "h",     "h",     "h"]),
+    ("secure alone, HTTPS", &[SECURE, HTTPS, ALL_WORDS],        ["h",    "h",    "h",     "h",     "h",     "hmwta", ALL]),
+    ("another authority", &[SECURE, HTTPS, OTHER_AUTHORITY],    ["h",    "h",    "h",     "h",     "h",     "h",     "h"]),
+    ("hosts checked", &[SECURE, HTTPS, CLIENT_HOSTS],           ["h",    "h",    "h",     "h",     "h",     "h",     "h"]),
+    ("no certificates, HTTP", &[SECURE, NO_CERTIFICATES],       ["h",    "h",    "h",     "h",     "h",     "h",     "h"]),
+    ("no certificates, HTTPS", &[SECURE, HTTPS, NO_CERTIFICATES], ["hmt", "hmt", "hmta",  "hmta",  "hmta",  "hmt",   "hmt"]),
+    ("only plain wide", &[BOTH, HTTPS, WIDE_CLIENTS, WIDE_HTTP], ["hmt", "hmt",  "hmta",  "hmta",  "hmta",  "hmta",  ALL]),
 ];
 
-fn all_words(config: &mut Config) {
-    config.four_letter_words = vec!["*".into()];
-}
-
-fn wide_clients(config: &mut Config) {
-    config.address.set_ip(EVERY_INTERFACE);
-}
-
-fn ipv4_clients(config: &mut Config) {
-    config.address.set_ip(EVERY_IPV4_INTERFACE);
-}
-
-fn private_clients(config: &mut Config) {
-    config.address.set_ip(PRIVATE);
-}
-
-fn wide_http(config: &mut Config) {
-    wide_eureka(config);
-    config.admin.host = EVERY_INTERFACE;
-}
-
-fn wide_eureka(config: &mut Config) {
-    eureka(config).address.set_ip(EVERY_INTERFACE);
-}
+const ALL_WORDS: Setting = |it| it.four_letter_words = vec!["*".into()];
+const WIDE_CLIENTS: Setting = |it| it.address.set_ip(EVERY_INTERFACE);
+const IPV4_CLIENTS: Setting = |it| it.address.set_ip(Ipv4Addr::UNSPECIFIED.into());
+const PRIVATE_CLIENTS: Setting = |it| it.address.set_ip(PRIVATE);
+const WIDE_EUREKA: Setting = |it| eureka(it).address.set_ip(EVERY_INTERFACE);
+/// A secure client port beside the plain one.
+const BOTH: Setting = |it| it.tls.port = Some(2281);
+const UNIFIED: Setting = |it| it.tls.unifies_client_port = true;
+const NO_CERTIFICATES: Setting = |it| it.tls.clients.client_auth = ClientAuth::None;
+const OTHER_AUTHORITY: Setting = |it| it.tls.clients.trust_store = Store::at("other.crt");
+const CLIENT_HOSTS: Setting = |it| it.tls.clients.verify_client_host_names = true;
+const PASSWORD: Setting = |it| eureka(it).credentials = Some(Credentials::new("user", "pass"));
+const WIDE_HTTP: Setting = |it| {
+    WIDE_EUREKA(it);
+    it.admin.host = EVERY_INTERFACE;
+};
+const SECURE: Setting = |it| {
+    it.tls.port = Some(2281);
+    it.tls.keeps_plain_port = false;
+};
+const HTTPS: Setting = |it| {
+    it.tls.encrypts_admin = true;
+    it.tls.admin_needs_certificate = true;
+    eureka_https(it, ClientAuth::Need, "ca.crt");
+};
 
 fn require(config: &mut Config, scheme: &str) {
     config.auth.required_schemes = vec![scheme.into()];
 }
 
-/// A secure client port beside the plain one.
-fn both(config: &mut Config) {
-    config.tls.port = Some(2281);
-}
-
-fn unified(config: &mut Config) {
-    config.tls.unifies_client_port = true;
-}
-
-fn secure(config: &mut Config) {
-    (config.tls.port, config.tls.keeps_plain_port) = (Some(2281), false);
-}
-
-fn no_certificates(config: &mut Config) {
-    config.tls.clients.client_auth = ClientAuth::None;
-}
-
-fn other_authority(config: &mut Config) {
-    config.tls.clients.trust_store = Store::at("other.crt");
-}
-
-fn client_hosts(config: &mut Config) {
-    config.tls.clients.verify_client_host_names = true;
-}
-
-fn https(config: &mut Config) {
-    (config.tls.encrypts_admin, config.tls.admin_needs_certificate) = (true, true);
-    eureka_https(config, ClientAuth::Need, "ca.crt");
-}
-
 fn eureka_https(config: &mut Config, client_auth: ClientAuth, trust_store: &str) {
     let trust_store = Store::at(trust_store);
     eureka(config).tls = Some(Settings { client_auth, trust_store, ..Settings::default() });
-}
-
-fn password(config: &mut Config) {
-    eureka(config).credentials = Some(Credentials::new("user", "pass"));
 }
 
 fn eureka(config: &mut Config) -> &mut ServerConfig {
@@ -273,9 +239,9 @@ fn check_table(port: Port) {
     for (case, settings, row) in WITH_KEY {
         let rig = start(port, settings);
         for (requesters, letters) in callers().iter().zip(row) {
-            requesters
-                .iter()
-                .for_each(|requester| rig.assert_gives(&requester.with(KEY), letters, case));
+            for requester in requesters {
+                rig.assert_gives(&requester.with(KEY), letters, case);
+            }
         }
     }
 }
@@ -292,7 +258,7 @@ fn eurekas_port_shows_no_more_than_the_client_port() {
 
 #[test]
 fn a_wrong_key_opens_nothing() {
-    let rig = start(Port::Shared, &[all_words]);
+    let rig = start(Port::Shared, &[ALL_WORDS]);
     for key in ["", "0123abc", "0123abcde", "0123abce"] {
         rig.assert_gives(&Requester::local(&format!("X-Paddock-Key: {key}\r\n")), "h", key);
     }
@@ -320,9 +286,9 @@ fn the_link_leads_to_a_port_that_has_the_tree() {
     let eureka_port: Setting = |it| eureka(it).address.set_port(8761);
     let cases: [(&[Setting], _); 6] = [
         (&[eureka_port, admin_port], Some("http://127.0.0.1:8761")),
-        (&[eureka_port, wide_eureka, https], Some("https://localhost:8761")),
+        (&[eureka_port, WIDE_EUREKA, HTTPS], Some("https://localhost:8761")),
         (&[admin_port, |it| it.tls.encrypts_admin = true], Some("https://127.0.0.1:8080")),
-        (&[admin_port, wide_eureka, |it| it.admin.host = PRIVATE], Some("http://10.0.0.1:8080")),
+        (&[admin_port, WIDE_EUREKA, |it| it.admin.host = PRIVATE], Some("http://10.0.0.1:8080")),
         (&[admin_port, |it| it.eureka = None], Some("http://127.0.0.1:8080")),
         (&[|it| it.eureka = None], None),
     ];
@@ -344,7 +310,7 @@ fn every_command_is_in_the_table() {
 
 #[test]
 fn the_metrics_port_serves_metrics_alone_to_everybody() {
-    let rig = start(Port::Metrics, &[password, all_words]);
+    let rig = start(Port::Metrics, &[PASSWORD, ALL_WORDS]);
     for requester in callers().iter().flatten().chain(&super_users()) {
         for route in KINDS.iter().flat_map(|(_, routes)| *routes) {
             assert_eq!(rig.shows(requester, route), route.starts_with("/metrics"), "{route}");
@@ -354,7 +320,7 @@ fn the_metrics_port_serves_metrics_alone_to_everybody() {
 
 #[test]
 fn eurekas_password_opens_only_health_and_metrics() {
-    for settings in [&[password, all_words][..], &[password, all_words, wide_clients, wide_http]] {
+    for settings in [&[PASSWORD, ALL_WORDS][..], &[PASSWORD, ALL_WORDS, WIDE_CLIENTS, WIDE_HTTP]] {
         let rig = start(Port::Shared, settings);
         let [anonymous, remote, digest, sasl, ..] = callers();
         for requester in [&anonymous[0], &remote[1], &digest[0]] {
@@ -364,11 +330,11 @@ fn eurekas_password_opens_only_health_and_metrics() {
         rig.assert_gives(&anonymous[0].with(KEY), "", "with the key alone");
         rig.assert_gives(&remote[0].with(KEY), "hmwt", "with the password and the key");
         rig.assert_gives(&sasl[0].with(EUREKA_PASSWORD), "hmwta", "with a login too");
-        super_users()
-            .iter()
-            .for_each(|requester| rig.assert_gives(requester, ALL, "the super user"));
+        for requester in super_users() {
+            rig.assert_gives(&requester, ALL, "the super user");
+        }
     }
-    let rig = start(Port::Commands, &[password, wide_http]);
+    let rig = start(Port::Commands, &[PASSWORD, WIDE_HTTP]);
     rig.assert_gives(&Requester::local(EUREKA_PASSWORD), "h", "on the admin port");
 }
 
@@ -380,13 +346,13 @@ fn eurekas_port_has_zookeepers_routes_only_if_it_is_as_strict_as_the_admin_port(
     let cases: [(&[Setting], _); 9] = [
         (&[force_https], ""),
         (&[force_https, |it| eureka_https(it, ClientAuth::None, "")], ALL),
-        (&[https, |it| eureka_https(it, Want, "ca.crt")], ""),
-        (&[https, |it| eureka_https(it, Need, "other.crt")], ""),
-        (&[https], ALL),
-        (&[private_admin, wide_eureka], ""),
+        (&[HTTPS, |it| eureka_https(it, Want, "ca.crt")], ""),
+        (&[HTTPS, |it| eureka_https(it, Need, "other.crt")], ""),
+        (&[HTTPS], ALL),
+        (&[private_admin, WIDE_EUREKA], ""),
         (&[private_admin, |it| eureka(it).address.set_ip(PRIVATE)], ALL),
         (&[private_admin], ALL),
-        (&[wide_eureka], ALL),
+        (&[WIDE_EUREKA], ALL),
     ];
     for (number, (settings, letters)) in cases.into_iter().enumerate() {
         let (rig, requester) = (start(Port::Shared, settings), Requester::local(AS_SUPER_USER));
@@ -399,13 +365,13 @@ fn eurekas_port_has_zookeepers_routes_only_if_it_is_as_strict_as_the_admin_port(
 fn the_registry_is_shown_only_to_those_whom_eurekas_port_would_admit() {
     let (local, remote) = (Requester::local, Requester::remote);
     let cases: [(_, &[Setting], _, _); 9] = [
-        (Port::Shared, &[wide_eureka], remote(""), true),
-        (Port::Shared, &[password], remote(EUREKA_PASSWORD), true),
-        (Port::Shared, &[password], local(AS_SUPER_USER), false),
+        (Port::Shared, &[WIDE_EUREKA], remote(""), true),
+        (Port::Shared, &[PASSWORD], remote(EUREKA_PASSWORD), true),
+        (Port::Shared, &[PASSWORD], local(AS_SUPER_USER), false),
         (Port::Commands, &[], local(""), true),
         (Port::Commands, &[], remote(AS_SUPER_USER), false),
-        (Port::Commands, &[password], local(""), false),
-        (Port::Commands, &[password], local(EUREKA_PASSWORD), true),
+        (Port::Commands, &[PASSWORD], local(""), false),
+        (Port::Commands, &[PASSWORD], local(EUREKA_PASSWORD), true),
         (Port::Commands, &[|it| eureka_https(it, ClientAuth::Need, "ca.crt")], local(""), false),
         (Port::Commands, &[|it| it.admin.host = EVERY_INTERFACE], local(""), false),
     ];

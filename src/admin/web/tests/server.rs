@@ -49,12 +49,8 @@ fn database(config: &Config) -> ZkDatabase {
         acl.put_all(entries.iter().map(|(scheme, id)| (Perms::READ, scheme, id)));
         let (opcode, path, acl) = (OpCode::Create, path.into(), AclList::from_encoded(&acl));
         let create = Create { opcode, path, data: None, acl, flags: 0, ttl_ms: None };
-        testing::prepare(
-            &mut database,
-            SessionId(1),
-            &Write::Single(Op::Create(create)),
-            &mut batch,
-        );
+        let write = Write::Single(Op::Create(create));
+        testing::prepare(&mut database, SessionId(1), &write, &mut batch);
     }
     testing::apply_all(&mut database, &batch);
     database

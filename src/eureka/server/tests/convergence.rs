@@ -5,22 +5,14 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
+use super::Cluster;
 use crate::eureka::Status::{self, OutOfService, Up};
-use crate::eureka::server::simulation::Cluster;
 use crate::eureka::write::WriteKind::{Cancel, DeleteStatusOverride, Heartbeat, StatusUpdate};
 
 const MOMENT: Duration = Duration::from_millis(5);
 
-#[track_caller]
-fn assert_all_list(cluster: &mut Cluster, nodes: usize, expected: &str) {
-    for index in 0..nodes {
-        assert_eq!(cluster.list(index).as_deref(), Some(expected), "node {index}");
-    }
-}
-
 fn with_override(nodes: usize) -> Cluster {
-    let mut cluster = Cluster::running(nodes);
-    cluster.register(0, 0);
+    let mut cluster = Cluster::with_instances(nodes, 1);
     cluster.send(0, StatusUpdate, 0, Some(OutOfService));
     cluster.pass(1, []);
     cluster
@@ -40,15 +32,13 @@ fn a_removed_override_stays_gone_if_the_stalest_starts_first() {
             cluster.start(index);
             cluster.pass(20, [0]);
         }
-        assert_all_list(&mut cluster, 3, "0 UP colour=green");
+        cluster.assert_all_list("0 UP colour=green");
     }
 }
 
 #[test]
 fn a_peer_that_was_cut_off_gets_all_that_it_missed_without_a_heartbeat() {
-    let mut cluster = Cluster::running(2);
-    (0..9).for_each(|id| cluster.register(0, id));
-    cluster.replicate();
+    let mut cluster = Cluster::with_instances(2, 9);
     cluster.cut_off(1, true);
     cluster.send(0, StatusUpdate, 0, Some(OutOfService));
     cluster.edit(0, 1, "colour", "green");
@@ -58,29 +48,20 @@ fn a_peer_that_was_cut_off_gets_all_that_it_missed_without_a_heartbeat() {
     cluster.pass(40, []);
     cluster.cut_off(1, false);
     cluster.replicate();
-    assert_all_list(&mut cluster, 2, "0 OUT_OF_SERVICE, 1 UP colour=green");
+    cluster.assert_all_list("0 OUT_OF_SERVICE, 1 UP colour=green");
 }
 
+/// With three nodes, what one knows better must reach the third with the same heartbeat.
 #[test]
 fn a_heartbeat_at_either_end_repairs_a_write_that_was_never_sent() {
-    for at in 0..2 {
-        let mut cluster = with_override(2);
-        cluster.send(0, DeleteStatusOverride, 0, Some(Up));
-        cluster.node(0).take_updates();
-        cluster.send(at, Heartbeat, 0, None);
+    for (nodes, written_at, renewed_at) in [(2, 0, 0), (2, 0, 1), (3, 1, 0)] {
+        let mut cluster = with_override(nodes);
+        cluster.send(written_at, DeleteStatusOverride, 0, Some(Up));
+        cluster.node(written_at).take_updates();
+        cluster.send(renewed_at, Heartbeat, 0, None);
         cluster.replicate();
-        assert_all_list(&mut cluster, 2, "0 UP");
+        cluster.assert_all_list("0 UP");
     }
-}
-
-#[test]
-fn what_one_peer_knows_better_reaches_the_others_with_the_same_heartbeat() {
-    let mut cluster = with_override(3);
-    cluster.send(1, DeleteStatusOverride, 0, Some(Up));
-    cluster.node(1).take_updates();
-    cluster.send(0, Heartbeat, 0, None);
-    cluster.replicate();
-    assert_all_list(&mut cluster, 3, "0 UP");
 }
 
 #[test]
@@ -92,7 +73,7 @@ fn writes_that_cross_are_all_kept() {
     cluster.edit(2, 0, "b", "2");
     cluster.send(2, DeleteStatusOverride, 0, Some(Up));
     cluster.replicate();
-    assert_all_list(&mut cluster, 3, "0 UP a=1 b=2");
+    cluster.assert_all_list("0 UP a=1 b=2");
 }
 
 #[test]
@@ -101,22 +82,20 @@ fn a_write_wins_over_one_that_it_has_seen_even_if_its_clock_is_behind() {
     cluster.set_clock_offset(1, -3_600_000);
     cluster.send(1, DeleteStatusOverride, 0, Some(Up));
     cluster.pass(200, [0]);
-    assert_all_list(&mut cluster, 2, "0 UP");
+    cluster.assert_all_list("0 UP");
     cluster.send(1, Cancel, 0, None);
     cluster.replicate();
-    assert_all_list(&mut cluster, 2, "");
+    cluster.assert_all_list("");
 }
 
 #[test]
 fn an_override_survives_a_registration_at_a_server_that_has_yet_to_copy() {
     let mut cluster = with_override(2);
     cluster.pass(1000, [0]);
-    cluster.stop(1);
     cluster.wipe(1);
-    cluster.start(1);
     cluster.renew(1, 0);
     cluster.replicate();
-    assert_all_list(&mut cluster, 2, "0 OUT_OF_SERVICE");
+    cluster.assert_all_list("0 OUT_OF_SERVICE");
 }
 
 #[test]
@@ -131,7 +110,7 @@ fn an_override_ends_with_its_lease_on_a_server_that_missed_the_end() {
         cluster.register(0, 0);
         cluster.start(1);
         cluster.replicate();
-        assert_all_list(&mut cluster, 2, "0 UP");
+        cluster.assert_all_list("0 UP");
     }
 }
 
@@ -143,7 +122,7 @@ fn a_server_that_was_cut_off_evicts_for_itself_alone() {
     assert_eq!(cluster.list(1).unwrap(), "");
     cluster.cut_off(1, false);
     cluster.pass(10, [0]);
-    assert_all_list(&mut cluster, 2, "0 OUT_OF_SERVICE");
+    cluster.assert_all_list("0 OUT_OF_SERVICE");
 }
 
 /// Stops, starts, cuts off or reconnects a node, or lets one of its links work.
@@ -171,9 +150,7 @@ fn heal(cluster: &mut Cluster) {
 #[test]
 fn the_last_override_and_the_last_value_of_each_key_win() {
     for seed in 0..40 {
-        let (mut cluster, mut rng) = (Cluster::running(3), Rng::with_seed(seed));
-        (0..3).for_each(|id| cluster.register(0, id));
-        cluster.replicate();
+        let (mut cluster, mut rng) = (Cluster::with_instances(3, 3), Rng::with_seed(seed));
         let mut model: [(Status, BTreeMap<&str, String>); 3] = [(); 3].map(|()| (Up, [].into()));
         for step in 0..60 {
             disturb(&mut cluster, &mut rng);
@@ -203,14 +180,14 @@ fn the_last_override_and_the_last_value_of_each_key_win() {
             format!("{id} {status}{}", String::from_iter(metadata))
         });
         println!("seed {seed}");
-        assert_all_list(&mut cluster, 3, &Vec::from_iter(expected).join(", "));
+        cluster.assert_all_list(&Vec::from_iter(expected).join(", "));
     }
 }
 
 #[test]
 fn any_writes_with_any_clocks_end_in_one_list() {
     for seed in 0..60 {
-        let (mut cluster, mut rng) = (Cluster::running(3), Rng::with_seed(seed));
+        let (mut cluster, mut rng) = (Cluster::with_instances(3, 0), Rng::with_seed(seed));
         (0..3).for_each(|index| cluster.set_clock_offset(index, rng.i64(-50..50)));
         let clocks_jump = seed % 2 == 1;
         for step in 0..80 {
@@ -237,6 +214,6 @@ fn any_writes_with_any_clocks_end_in_one_list() {
         println!("seed {seed}");
         let list = cluster.list(0).unwrap();
         assert!(list.starts_with("0 ") && list.contains(", 1 "), "{list}");
-        assert_all_list(&mut cluster, 3, &list);
+        cluster.assert_all_list(&list);
     }
 }

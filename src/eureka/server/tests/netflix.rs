@@ -3,15 +3,14 @@
 
 use std::time::Duration;
 
+use super::Cluster;
 use crate::eureka::peers::{PeerId, PeerState, Report};
-use crate::eureka::server::simulation::Cluster;
 use crate::eureka::write::WriteKind::{self, DeleteStatusOverride, Register, StatusUpdate};
 use crate::eureka::{Instance, Status};
 
 /// Node 0 has saved instances 0 to 2, and has just started. Its peer is not running.
 fn restarted_after(downtime_secs: u64) -> Cluster {
-    let mut cluster = Cluster::running(2);
-    (0..3).for_each(|id| cluster.register(0, id));
+    let mut cluster = Cluster::with_instances(2, 3);
     cluster.send(0, StatusUpdate, 0, Some(Status::OutOfService));
     (0..2).for_each(|index| cluster.stop(index));
     cluster.advance(Duration::from_secs(downtime_secs));
@@ -78,7 +77,7 @@ fn a_removal_of_an_override_that_it_missed_is_sent() {
 
 #[test]
 fn the_dead_that_it_still_lists_do_not_come_back_on_a_server_that_evicted_them() {
-    let mut cluster = Cluster::running(3);
+    let mut cluster = Cluster::with_instances(3, 0);
     (0..3).for_each(|id| cluster.register(0, id));
     (1..3).for_each(|index| cluster.stop(index));
     cluster.pass(120, [0]);

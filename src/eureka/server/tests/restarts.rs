@@ -2,18 +2,11 @@
 
 use std::time::Duration;
 
+use super::Cluster;
 use crate::eureka::Status::OutOfService;
-use crate::eureka::server::simulation::Cluster;
 use crate::eureka::write::WriteKind::{Cancel, StatusUpdate};
 
 const HOURS: Duration = Duration::from_secs(3 * 3600);
-
-fn with_instances(nodes: usize, instances: usize) -> Cluster {
-    let mut cluster = Cluster::running(nodes);
-    (0..instances).for_each(|id| cluster.register(0, id));
-    cluster.replicate();
-    cluster
-}
 
 fn restart(cluster: &mut Cluster, index: usize, downtime: Duration) {
     cluster.stop(index);
@@ -23,7 +16,7 @@ fn restart(cluster: &mut Cluster, index: usize, downtime: Duration) {
 
 #[test]
 fn a_restored_lease_lasts_one_term_and_is_no_mass_loss() {
-    let mut cluster = with_instances(1, 5);
+    let mut cluster = Cluster::with_instances(1, 5);
     restart(&mut cluster, 0, Duration::from_secs(300));
     for _ in 0..89 {
         cluster.pass(1, [0]);
@@ -36,7 +29,7 @@ fn a_restored_lease_lasts_one_term_and_is_no_mass_loss() {
 
 #[test]
 fn self_preservation_keeps_the_renewed_and_not_the_restored() {
-    let mut cluster = with_instances(1, 5);
+    let mut cluster = Cluster::with_instances(1, 5);
     restart(&mut cluster, 0, Duration::from_secs(1));
     cluster.pass(10, 0..3);
     cluster.pass(200, []);
@@ -51,7 +44,7 @@ fn after_hours_no_list_has_the_dead_or_lacks_the_living() {
         (3, 2, "0 UP, 1 OUT_OF_SERVICE", 90),
         (3, 3, "0 UP, 1 OUT_OF_SERVICE, 2 UP", 11),
     ] {
-        let mut cluster = with_instances(nodes, 3);
+        let mut cluster = Cluster::with_instances(nodes, 3);
         cluster.send(0, StatusUpdate, 1, Some(OutOfService));
         (0..nodes).for_each(|index| cluster.stop(index));
         cluster.advance(HOURS);
@@ -70,7 +63,7 @@ fn after_hours_no_list_has_the_dead_or_lacks_the_living() {
 
 #[test]
 fn restarts_do_not_keep_the_dead_for_ever() {
-    let mut cluster = with_instances(1, 1);
+    let mut cluster = Cluster::with_instances(1, 1);
     for _ in 0..16 {
         assert_eq!(cluster.list(0).unwrap(), "0 UP");
         cluster.pass(59, []);
@@ -82,7 +75,7 @@ fn restarts_do_not_keep_the_dead_for_ever() {
 #[test]
 fn what_a_running_peer_has_dropped_is_not_in_the_first_list() {
     for downtime in [100, 600, 1100] {
-        let mut cluster = with_instances(2, 3);
+        let mut cluster = Cluster::with_instances(2, 3);
         cluster.stop(1);
         cluster.send(0, Cancel, 1, None);
         cluster.pass(downtime, [0]);
@@ -94,19 +87,18 @@ fn what_a_running_peer_has_dropped_is_not_in_the_first_list() {
 
 #[test]
 fn a_peer_that_has_lost_its_tombstones_still_shows_who_is_gone() {
-    let mut cluster = with_instances(2, 2);
+    let mut cluster = Cluster::with_instances(2, 2);
     (0..2).for_each(|index| cluster.stop(index));
     cluster.wipe(0);
-    cluster.start(0);
     cluster.pass(100, [0]);
     cluster.start(1);
     cluster.replicate();
-    assert_eq!([0, 1].map(|index| cluster.list(index).unwrap()), ["0 UP", "0 UP"]);
+    cluster.assert_all_list("0 UP");
 }
 
 #[test]
 fn a_copied_lease_ends_when_the_peer_evicts_it() {
-    let mut cluster = with_instances(2, 2);
+    let mut cluster = Cluster::with_instances(2, 2);
     cluster.pass(80, [0]);
     restart(&mut cluster, 1, Duration::from_secs(1));
     cluster.pass(10, [0]);
@@ -115,7 +107,7 @@ fn a_copied_lease_ends_when_the_peer_evicts_it() {
 
 #[test]
 fn what_a_staler_peer_never_knew_is_kept() {
-    let mut cluster = with_instances(2, 1);
+    let mut cluster = Cluster::with_instances(2, 1);
     cluster.stop(0);
     cluster.register(1, 1);
     cluster.send(1, StatusUpdate, 1, Some(OutOfService));
@@ -124,20 +116,15 @@ fn what_a_staler_peer_never_knew_is_kept() {
     cluster.pass(5, []);
     cluster.start(1);
     cluster.replicate();
-    for index in 0..2 {
-        assert_eq!(cluster.list(index).unwrap(), "0 UP, 1 OUT_OF_SERVICE");
-    }
+    cluster.assert_all_list("0 UP, 1 OUT_OF_SERVICE");
 }
 
 #[test]
 fn a_peer_that_is_waiting_itself_gives_no_copy_to_open_on() {
-    let mut cluster = with_instances(3, 1);
+    let mut cluster = Cluster::with_instances(3, 1);
     cluster.cut_off(0, true);
-    for index in [1, 2] {
-        cluster.stop(index);
-        cluster.wipe(index);
-        cluster.start(index);
-    }
+    cluster.wipe(1);
+    cluster.wipe(2);
     cluster.pass(30, [0]);
     assert_eq!((cluster.list(1), cluster.list(2)), (None, None));
     cluster.cut_off(0, false);
