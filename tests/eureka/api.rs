@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::fixture::{Node, SENDS_JSON, SENDS_XML, instance, settings};
+use crate::fixture::{Node, SENDS_JSON, SENDS_XML, instance};
 use crate::support::assert_contains;
 
 #[test]
@@ -139,20 +139,12 @@ fn a_lapsed_lease_is_evicted_and_the_delta_says_so() {
 
 #[test]
 fn the_status_gives_the_environment_and_the_data_centre() {
-    let mut settings = settings(&[]);
-    settings.environment = "prod".into();
-    settings.data_center = "cellar".into();
-    let status = Node::start(settings).send("GET /eureka/status", &[], "");
-    assert_contains(status.text(), "<environment>prod</environment>");
-    assert_contains(status.text(), "<datacenter>cellar</datacenter>");
-}
-
-#[test]
-fn the_health_checks_say_up() {
-    let node = Node::alone();
-    for path in ["", "/liveness", "/readiness"] {
-        assert_eq!(node.call(&format!("GET /actuator/health{path}")).json()["status"], "UP");
-    }
+    let node = Node::with(&[], |settings| {
+        settings.environment = "prod".into();
+        settings.data_center = "cellar".into();
+    });
+    assert_contains(&node.status(), "<environment>prod</environment>");
+    assert_contains(&node.status(), "<datacenter>cellar</datacenter>");
 }
 
 #[test]

@@ -3,8 +3,8 @@
 use serde_json::json;
 
 use crate::fixture::{Api, Node, SENDS_JSON, SENDS_XML, instance};
-use crate::http::request;
 use crate::support::assert_contains;
+use crate::support::http::request;
 use crate::support::process::Paddock;
 
 const REGISTER: &str = "POST /eureka/apps/SHOP";
@@ -33,8 +33,9 @@ fn assert_refused(cases: &[(Vec<u8>, u16, &str)], is_closed: bool) {
 }
 
 #[test]
-fn a_bad_json_registration_is_refused() {
+fn a_bad_registration_is_refused() {
     let json = |body: &[u8]| request(REGISTER, &[SENDS_JSON], body);
+    let xml = |body: &str| request(REGISTER, &[SENDS_XML], body);
     let with = |changes| json(instance("b", changes).to_string().as_bytes());
     let cases = [
         (json(b""), 400, "malformed"),
@@ -47,14 +48,6 @@ fn a_bad_json_registration_is_refused() {
         (with(json!({"dataCenterInfo": null})), 400, "dataCenterInfo"),
         (with(json!({"metadata": {"": "v"}})), 400, "metadata key"),
         (request(REGISTER, &["Content-Type: text/plain"], "{}"), 415, "Content-Type"),
-    ];
-    assert_refused(&cases, false);
-}
-
-#[test]
-fn a_bad_xml_registration_is_refused() {
-    let xml = |body: &str| request(REGISTER, &[SENDS_XML], body);
-    let cases = [
         (xml("<instance><app></instance>"), 400, "malformed"),
         (xml("<instance>"), 400, "ends within"),
         (xml(&"<a>".repeat(50_000)), 400, "nested"),
@@ -67,6 +60,8 @@ fn a_bad_xml_registration_is_refused() {
 #[test]
 fn a_bad_route_parameter_or_batch_is_refused() {
     let bare = |line| request(line, &[], "");
+    // This key would spoil the saved file and every copy.
+    let marker_as_key = "PUT /eureka/apps/SHOP/a/metadata?$serde_json::private::RawValue=v";
     let long = json!({"replicationList": vec![0; 10_001]}).to_string();
     let cases = [
         (bare("GET /eureka/nothing"), 404, "route"),
@@ -74,6 +69,7 @@ fn a_bad_route_parameter_or_batch_is_refused() {
         (bare("PUT /eureka/apps/SHOP/a?lastDirtyTimestamp=x"), 400, "lastDirtyTimestamp"),
         (bare("PUT /eureka/apps/SHOP/a/status?value=ASLEEP"), 400, "status"),
         (bare("PUT /eureka/apps/SHOP/a/metadata?a=1&@class=x&b=1"), 400, "metadata key"),
+        (bare(marker_as_key), 400, "metadata key"),
         (request(BATCH, &[SENDS_JSON], "{}"), 400, "replicationList"),
         (request(BATCH, &[SENDS_JSON], long), 400, "more than 10000"),
     ];
@@ -81,9 +77,11 @@ fn a_bad_route_parameter_or_batch_is_refused() {
 }
 
 #[test]
-fn a_request_of_doubtful_or_excessive_length_ends_its_connection() {
+fn a_request_that_is_unfinished_or_of_doubtful_or_excessive_length_ends_its_connection() {
     let head = |line, rest: &str| format!("{line} HTTP/1.1\r\n{rest}\r\n\r\n").into_bytes();
     let chunked = |body| head(REGISTER, &format!("Transfer-Encoding: chunked\r\n\r\n{body}"));
+    let mut unfinished = request(REGISTER, &[SENDS_JSON], instance("b", json!({})).to_string());
+    unfinished.pop();
     let cases = [
         (b"\x16\x03\x01\x02\x00".to_vec(), 400, "not HTTP"),
         (head(REGISTER, &format!("X: {}", "x".repeat(17_000))), 431, "head"),
@@ -98,15 +96,9 @@ fn a_request_of_doubtful_or_excessive_length_ends_its_connection() {
         (head(REGISTER, "Transfer-Encoding: gzip"), 400, "chunked"),
         (chunked("zz"), 400, "chunks"),
         (chunked("ffffffffffffffff"), 413, "262144"),
+        (unfinished, 408, "did not arrive"),
     ];
     assert_refused(&cases, true);
-}
-
-#[test]
-fn a_request_that_is_never_finished_times_out() {
-    let mut bytes = request(REGISTER, &[SENDS_JSON], instance("b", json!({})).to_string());
-    bytes.pop();
-    assert_refused(&[(bytes, 408, "did not arrive")], true);
 }
 
 #[test]
@@ -137,10 +129,4 @@ fn no_id_or_metadata_spoils_the_listing() {
         assert!(name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c)), "{name}");
     }
     assert_eq!(xml.text().matches("</instance>").count(), texts.len());
-}
-
-#[test]
-fn a_key_that_would_spoil_the_saved_file_and_every_copy_is_refused() {
-    let line = "PUT /eureka/apps/SHOP/a/metadata?$serde_json::private::RawValue=v";
-    assert_refused(&[(request(line, &[], ""), 400, "metadata key")], false);
 }

@@ -6,9 +6,9 @@ use paddock::eureka::{Credentials, ServerConfig};
 use serde_json::json;
 use tempfile::NamedTempFile;
 
-use crate::fixture::{Api, Node, SENDS_JSON, cluster, instance, settings};
+use crate::fixture::{Api, Node, SENDS_JSON, cluster, instance};
 use crate::support::assert_contains;
-use crate::support::process::{Paddock, isolated, paddock};
+use crate::support::process::{Paddock, paddock_after};
 
 fn protect(settings: &mut ServerConfig) {
     settings.credentials = Some(Credentials::new("ann", "s3cret"));
@@ -18,15 +18,13 @@ fn protect(settings: &mut ServerConfig) {
 }
 
 fn protected_node() -> (Node, Api) {
-    let mut settings = settings(&[]);
-    protect(&mut settings);
-    let node = Node::start(settings);
+    let node = Node::with(&[], protect);
     let stranger = Api { address: node.address, has_password: false };
     (node, stranger)
 }
 
 #[test]
-fn without_the_password_nothing_is_read_or_changed() {
+fn without_the_password_nothing_but_health_is_read_and_nothing_is_changed() {
     let (node, stranger) = protected_node();
     node.register("a");
     for header in [
@@ -53,11 +51,6 @@ fn without_the_password_nothing_is_read_or_changed() {
         }
     }
     assert_eq!(node.ids(), ["a"]);
-}
-
-#[test]
-fn the_health_check_needs_no_password() {
-    let (_node, stranger) = protected_node();
     assert_eq!(stranger.call("GET /actuator/health/readiness").json()["status"], "UP");
 }
 
@@ -73,10 +66,8 @@ fn not_even_a_trace_shows_a_password() {
     let ((peer, _), file) = (protected_node(), NamedTempFile::new().unwrap());
     fs::write(&file, "s3cret\n").unwrap();
     let flags = format!("--eureka-peer http://ann:mistaken@{}/eureka/", peer.address);
-    // Through `env`, since the harness clears the variable.
-    let mut command = isolated("env");
-    let program = paddock(&format!("--port 0 --in-memory --http-user ann {flags}"));
-    command.arg("RUST_LOG=trace").arg(program.get_program()).args(program.get_args());
+    let args = format!("--port 0 --in-memory --http-user ann {flags}");
+    let mut command = paddock_after("export RUST_LOG=trace", &args);
     let server = Paddock::start(command.arg("--http-password-file").arg(file.path()));
     Api { has_password: true, ..Api::of(&server) }.register("a");
     assert_contains(&server.wait_for_log("cannot replicate"), "it answers 401");

@@ -8,33 +8,23 @@ use paddock::{Config, Server};
 use serde_json::{Value, json};
 
 use crate::fixture::{Api, Node, settings};
-use crate::http::Reply;
+use crate::support::http::Reply;
 
 const LOCAL: &str = "Host: localhost";
 const ELSEWHERE: &str = "Host: paddock.example";
 
-/// Asks with the key from its server's link.
-struct Browser {
-    api: Api,
-    key: String,
-}
-
-impl Browser {
-    #[track_caller]
-    fn get(&self, question: &str) -> Value {
-        ask(&self.api, question, &[&self.key]).json()
-    }
-}
-
-fn start_with_zookeeper() -> (Server, Browser, Client) {
+/// A server with ZooKeeper too, its API, the field with the key from its link, and a client.
+fn start_with_zookeeper() -> (Server, Api, String, Client) {
     let mut config = Config::in_memory();
     config.eureka = Some(settings(&[]));
+    config.admin.enabled = Some(true);
+    config.admin.port = Some(0);
     let server = Server::start(config).unwrap();
     let api = Api { address: server.http_address().unwrap(), has_password: false };
     let link = server.dashboard_link().unwrap();
     let key = format!("X-Paddock-Key: {}", link.split_once("#key=").unwrap().1);
     let client = Client::connect(&server.address().to_string()).unwrap();
-    (server, Browser { api, key }, client)
+    (server, api, key, client)
 }
 
 fn ask(api: &Api, question: &str, headers: &[&str]) -> Reply {
@@ -44,11 +34,6 @@ fn ask(api: &Api, question: &str, headers: &[&str]) -> Reply {
 #[track_caller]
 fn get(api: &Api, question: &str) -> Value {
     ask(api, question, &[LOCAL]).json()
-}
-
-fn refusal(reply: Reply) -> String {
-    let body: Value = serde_json::from_slice(&reply.body).unwrap();
-    format!("{} {}", reply.status, body["reason"].as_str().unwrap())
 }
 
 fn column(rows: &Value, name: &str) -> Vec<String> {
@@ -63,10 +48,10 @@ fn create_all(client: &Client, paths: impl Iterator<Item = String>) {
 }
 
 /// The names on each page.
-fn pages(browser: &Browser, question: &str) -> Vec<Vec<String>> {
+fn pages(api: &Api, key: &str, question: &str) -> Vec<Vec<String>> {
     let (mut pages, mut from) = (Vec::new(), Some(String::new()));
     while let Some(name) = from {
-        let node = browser.get(&format!("{question}&from={name}"));
+        let node = ask(api, &format!("{question}&from={name}"), &[key]).json();
         pages.push(column(&node["children"], "name"));
         from = node["next"].as_str().map(Into::into);
     }
@@ -85,12 +70,12 @@ fn the_page_comes_with_its_policy_and_takes_no_writes() {
     assert_eq!(node.call("POST /dashboard/api/status").status, 405);
     assert_eq!(node.call("GET /dashboard/../Cargo.toml").status, 404);
     assert_eq!(get(&node, "status")["zookeeper"], Value::Null);
-    assert_eq!(refusal(ask(&node, "node", &[LOCAL])), "404 route");
+    assert_eq!(ask(&node, "node", &[LOCAL]).refusal(), "404 route");
 }
 
 #[test]
 fn the_tree_needs_the_key_and_obeys_acls() {
-    let (_server, Browser { api, key }, client) = start_with_zookeeper();
+    let (_server, api, key, client) = start_with_zookeeper();
     let acl = [Acl::digest("ann", "s3cret", Perms::ALL)];
     client.run(Create::new("/vault").data("gold").acl(&acl)).unwrap();
     let (ann, guess) =
@@ -98,12 +83,12 @@ fn the_tree_needs_the_key_and_obeys_acls() {
 
     assert_eq!(ask(&api, "status", &[ELSEWHERE]).json()["zookeeper"]["mode"], "standalone");
     for headers in [&[LOCAL][..], &[LOCAL, ann], &[ELSEWHERE]] {
-        assert_eq!(refusal(ask(&api, "node?path=/", headers)), "403 noKey");
+        assert_eq!(ask(&api, "node?path=/", headers).refusal(), "403 noKey");
     }
     let root = ask(&api, "node", &[ELSEWHERE, &key]).json();
     assert_eq!(root["children"][0], json!({"name": "vault", "isReadable": false}));
     for headers in [&[&*key][..], &[&key, guess]] {
-        assert_eq!(refusal(ask(&api, "node?path=/vault", headers)), "403 acl");
+        assert_eq!(ask(&api, "node?path=/vault", headers).refusal(), "403 acl");
     }
     let vault = ask(&api, "node?path=/vault", &[&key, ann]).json();
     assert_eq!(vault["data"], "Z29sZA==");
@@ -112,22 +97,17 @@ fn the_tree_needs_the_key_and_obeys_acls() {
 
 #[test]
 fn the_admin_servers_port_shows_the_registry_only_to_a_local_browser() {
-    let mut config = Config::in_memory();
-    config.eureka = Some(settings(&[]));
-    config.admin.enabled = Some(true);
-    config.admin.port = Some(0);
-    let server = Server::start(config).unwrap();
-    let [http, admin] = [server.http_address(), server.admin_address()]
-        .map(|address| Api { address: address.unwrap(), has_password: false });
+    let (server, http, ..) = start_with_zookeeper();
+    let admin = Api { address: server.admin_address().unwrap(), has_password: false };
     assert_eq!(ask(&http, "eureka/changes", &[ELSEWHERE]).json(), json!([]));
     assert_eq!(ask(&admin, "eureka/changes", &[LOCAL]).json(), json!([]));
-    assert_eq!(refusal(ask(&admin, "eureka/changes", &[ELSEWHERE])), "403 privilege");
+    assert_eq!(ask(&admin, "eureka/changes", &[ELSEWHERE]).refusal(), "403 privilege");
     assert_eq!(ask(&admin, "status", &[ELSEWHERE]).json()["eureka"], Value::Null);
 }
 
 #[test]
 fn bad_questions_are_refused() {
-    let (_server, Browser { api, key }, _client) = start_with_zookeeper();
+    let (_server, api, key, _client) = start_with_zookeeper();
     let long = format!("node?filter={}", "x".repeat(201));
     for (question, expected) in [
         ("node?path=/absent", "404 missing"),
@@ -139,36 +119,36 @@ fn bad_questions_are_refused() {
         ("eureka/instances?show=sideways", "400 request"),
         ("eureka/instance?app=shop&id=absent", "404 missing"),
     ] {
-        assert_eq!(refusal(ask(&api, question, &[&key])), expected, "{question}");
+        assert_eq!(ask(&api, question, &[&key]).refusal(), expected, "{question}");
     }
 }
 
 #[test]
 fn data_is_cut_and_few_children_come_sorted() {
-    let (_server, browser, client) = start_with_zookeeper();
+    let (_server, api, key, client) = start_with_zookeeper();
     client.create("/few", vec![0xff; 500_000]).unwrap();
     create_all(&client, (0..250).rev().map(|number| format!("/few/N{number:03}")));
-    let node = browser.get("node?path=/few");
+    let node = ask(&api, "node?path=/few", &[&key]).json();
     assert_eq!(node["dataLength"], 500_000);
     assert_eq!(node["data"].as_str().unwrap().len(), 65_536_usize.div_ceil(3) * 4);
-    let all = pages(&browser, "node?path=/few");
+    let all = pages(&api, &key, "node?path=/few");
     assert_eq!(Vec::from_iter(all.iter().map(Vec::len)), [100, 100, 50]);
     assert!(all.concat().is_sorted());
-    assert_eq!(pages(&browser, "node?path=/few&filter=n249"), [["N249"]]);
+    assert_eq!(pages(&api, &key, "node?path=/few&filter=n249"), [["N249"]]);
 }
 
 #[test]
 fn many_children_are_paged_and_searched_a_part_at_a_time() {
-    let (_server, browser, client) = start_with_zookeeper();
+    let (_server, api, key, client) = start_with_zookeeper();
     client.create("/many", "").unwrap();
     let name = |number: usize| format!("{}-{number}", "x".repeat(60));
     create_all(&client, (0..5_050).map(|number| format!("/many/{}", name(number))));
-    let all = pages(&browser, "node?path=/many");
+    let all = pages(&api, &key, "node?path=/many");
     assert_eq!((all.len(), BTreeSet::from_iter(all.concat()).len()), (51, 5_050));
-    assert_eq!(pages(&browser, "node?path=/many&filter=-5049"), [vec![], vec![name(5_049)]]);
+    assert_eq!(pages(&api, &key, "node?path=/many&filter=-5049"), [vec![], vec![name(5_049)]]);
 
     client.delete(&format!("/many/{}", name(100))).unwrap();
-    let node = browser.get(&format!("node?path=/many&from={}", name(100)));
+    let node = ask(&api, &format!("node?path=/many&from={}", name(100)), &[&key]).json();
     assert_eq!(node["hasRestarted"], true);
     assert_eq!(column(&node["children"], "name"), all[0]);
 }

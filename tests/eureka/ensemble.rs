@@ -61,9 +61,8 @@ fn members_share_one_registry_whether_or_not_they_are_named_as_peers() {
     for names_peers in [false, true] {
         let ensemble = Ensemble::new();
         let urls = ensemble.http_ports.iter().filter(|_| names_peers);
-        let flags = String::from_iter(
-            urls.map(|it| format!(" --eureka-peer http://ann:s3cret@{it}/eureka/")),
-        );
+        let flag = |address| format!(" --eureka-peer http://ann:s3cret@{address}/eureka/");
+        let flags = String::from_iter(urls.map(flag));
         let mut members = [0, 1, 2].map(|index| ensemble.start_with_eureka(index, &flags));
         members.iter().for_each(|(_, api)| wait_for_shop(api, &[]));
         members[0].1.register("a");
@@ -152,10 +151,8 @@ fn a_member_that_is_removed_refuses_until_it_is_added_again() {
     wait_until_excluded(removed, "not a member");
     api.run("DELETE /eureka/apps/SHOP/a");
     api.register("b");
-    reconfig(&format!(
-        "-add server.3={}:30003:participant;{}",
-        ensemble.peer_ports[2], third.address
-    ));
+    let (peer_port, client_port) = (ensemble.peer_ports[2], third.address);
+    reconfig(&format!("-add server.3={peer_port}:30003:participant;{client_port}"));
     assert_eq!(shop(removed), ["b UP"]);
 }
 

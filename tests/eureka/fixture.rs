@@ -9,10 +9,10 @@ use paddock::eureka::{ServerConfig, ServiceUrl};
 use paddock::{Config, Server};
 use serde_json::{Value, json};
 
-use crate::http::{Connection, Reply, request};
+use crate::support::http::{Connection, Reply, request};
 use crate::support::port::reserve_address;
 use crate::support::process::Paddock;
-use crate::support::{wait_for, wait_until};
+use crate::support::wait_until;
 
 pub const ACCEPTS_JSON: &str = "Accept: application/json";
 pub const SENDS_JSON: &str = "Content-Type: application/json";
@@ -57,9 +57,10 @@ pub fn hung_peer(address: SocketAddr) -> TcpListener {
 pub fn cluster<const N: usize>(adjust: impl Fn(&mut ServerConfig)) -> [Node; N] {
     let addresses = [(); N].map(|()| reserve_address());
     let nodes = addresses.map(|address| {
-        let mut settings = settings(&addresses);
-        adjust(&mut settings);
-        Node::at(address, settings)
+        Node::with(&addresses, |settings| {
+            settings.address = address;
+            adjust(settings);
+        })
     });
     nodes.iter().for_each(|node| node.wait_until_open());
     nodes
@@ -73,16 +74,21 @@ pub struct Node {
 
 impl Node {
     pub fn alone() -> Self {
-        Self::start(settings(&[]))
+        Self::start(&[])
     }
 
-    pub fn start(settings: ServerConfig) -> Self {
+    pub fn start(peers: &[SocketAddr]) -> Self {
+        Self::with(peers, |_| {})
+    }
+
+    pub fn with(peers: &[SocketAddr], adjust: impl FnOnce(&mut ServerConfig)) -> Self {
+        let mut settings = settings(peers);
+        adjust(&mut settings);
         Self::launch(Config::in_memory(), settings)
     }
 
-    pub fn at(address: SocketAddr, mut settings: ServerConfig) -> Self {
-        settings.address = address;
-        Self::start(settings)
+    pub fn at(address: SocketAddr, peers: &[SocketAddr]) -> Self {
+        Self::with(peers, |settings| settings.address = address)
     }
 
     pub fn on_disk(directory: impl AsRef<Path>, settings: ServerConfig) -> Self {
@@ -115,11 +121,7 @@ pub struct Api {
 
 impl Api {
     pub fn of(program: &Paddock) -> Self {
-        let address = wait_for("the HTTP line", || {
-            let stdout = program.stdout();
-            Some(stdout.split_once("http listening on ")?.1.split_once('\n')?.0.parse().unwrap())
-        });
-        Self { address, has_password: false }
+        Self { address: program.address_of("http"), has_password: false }
     }
 
     pub fn connect(&self) -> Connection {
@@ -185,6 +187,11 @@ impl Api {
     #[track_caller]
     pub fn ids(&self) -> Vec<String> {
         self.list("apps", &["instanceId"])
+    }
+
+    /// The page of the server's status, in XML.
+    pub fn status(&self) -> String {
+        self.send("GET /eureka/status", &[], "").text().into()
     }
 
     pub fn is_open(&self) -> bool {

@@ -37,7 +37,7 @@ fn an_http_port_in_use_stops_the_start() {
 #[test]
 fn a_stop_closes_the_connections_and_frees_the_port() {
     let address = reserve_address();
-    let node = Node::at(address, settings(&[]));
+    let node = Node::at(address, &[]);
     let mut connection = node.connect();
     connection.send("GET /lastn HTTP/1.1\r\n\r\nGET /unfinished").reply();
     node.server.stop().unwrap();
@@ -64,10 +64,11 @@ fn a_stop_leaves_no_thread_or_descriptor_even_with_a_hung_peer() {
 
 #[test]
 fn a_panic_on_a_helper_thread_stops_the_server_with_an_error() {
-    let mut settings = settings(&[]);
-    settings.peer_source = Some(Arc::new(|| panic!("on purpose")));
-    settings.peer_refresh_interval = Duration::from_millis(1);
-    let (server, (sender, ended)) = (Node::start(settings).server, mpsc::channel());
+    let node = Node::with(&[], |settings| {
+        settings.peer_source = Some(Arc::new(|| panic!("on purpose")));
+        settings.peer_refresh_interval = Duration::from_millis(1);
+    });
+    let (server, (sender, ended)) = (node.server, mpsc::channel());
     thread::spawn(move || sender.send(server.wait()));
     let error = ended.recv_timeout(PATIENCE).unwrap().unwrap_err();
     assert_eq!(error.to_string(), "paddock-urls panicked");

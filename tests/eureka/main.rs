@@ -15,7 +15,6 @@ mod credentials;
 mod dashboard;
 mod ensemble;
 mod fixture;
-mod http;
 mod lifetime;
 mod peers;
 #[allow(dead_code, reason = "the client's tests use the rest")]

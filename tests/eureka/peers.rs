@@ -42,7 +42,7 @@ fn a_dead_peer_and_a_hung_one_hold_up_no_other() {
     let (healthy, dead, hung) = (Node::alone(), reserve_address(), reserve_address());
     let node;
     let _hung = hung_peer(hung);
-    node = Node::start(settings(&[hung, dead, healthy.address]));
+    node = Node::start(&[hung, dead, healthy.address]);
     for id in ["a", "b", "c"] {
         node.register(id);
         wait_until("the healthy peer to hear", || !healthy.get(id).is_null());
@@ -52,11 +52,11 @@ fn a_dead_peer_and_a_hung_one_hold_up_no_other() {
 #[test]
 fn a_peer_that_returns_gets_all_it_missed_however_large() {
     let away = reserve_address();
-    let node = Node::start(settings(&[away]));
+    let node = Node::start(&[away]);
     // Together they exceed what one batch may hold.
     let large = json!({"homePageUrl": "x".repeat(250_000)});
     (0..70).for_each(|id| node.register_with(&id.to_string(), large.clone()));
-    let peer = Node::at(away, settings(&[]));
+    let peer = Node::at(away, &[]);
     wait_until("the last registration", || !peer.get("69").is_null());
     let listing = peer.call("GET /eureka/apps");
     assert_contains(&listing.text()[..100], "UP_70_");
@@ -65,7 +65,7 @@ fn a_peer_that_returns_gets_all_it_missed_however_large() {
 #[test]
 fn a_heartbeat_repairs_a_peer_that_lacks_the_instance() {
     let b = Node::alone();
-    let a = Node::start(settings(&[b.address]));
+    let a = Node::start(&[b.address]);
     a.wait_until_open();
     a.register_as_peer("a", json!({}));
     assert!(b.ids().is_empty());
@@ -89,7 +89,7 @@ fn servers_list_each_other_until_they_stop() {
     let [a, b] = cluster(|settings| settings.registers_itself = None);
     wait_until("both to be listed", || a.ids().len() == 2 && b.ids().len() == 2);
     let available = format!("<available-replicas>{},<", url(b.address));
-    assert_contains(a.send("GET /eureka/status", &[], "").text(), &available);
+    assert_contains(&a.status(), &available);
     b.server.stop().unwrap();
     a.wait_for_list(&[&format!("127.0.0.1:eureka:{} UP", a.address.port())]);
 }
@@ -98,18 +98,17 @@ fn servers_list_each_other_until_they_stop() {
 fn the_list_of_peers_is_read_again() {
     let (old, new) = (Node::alone(), Node::alone());
     let listed = Arc::new(Mutex::new(url(old.address)));
-    let (mut settings, source) = (settings(&[old.address]), listed.clone());
-    settings.peer_source = Some(Arc::new(move || Ok(vec![source.lock().unwrap().clone()])));
-    settings.peer_refresh_interval = Duration::from_millis(10);
-    let node = Node::start(settings);
+    let source = listed.clone();
+    let node = Node::with(&[old.address], |settings| {
+        settings.peer_source = Some(Arc::new(move || Ok(vec![source.lock().unwrap().clone()])));
+        settings.peer_refresh_interval = Duration::from_millis(10);
+    });
     node.register("before");
     old.wait_for_list(&["before UP"]);
 
     *listed.lock().unwrap() = url(new.address);
     let replicas = format!("<registered-replicas>{},<", url(new.address));
-    wait_until("the new list", || {
-        node.send("GET /eureka/status", &[], "").text().contains(&replicas)
-    });
+    wait_until("the new list", || node.status().contains(&replicas));
     new.wait_for_list(&["before UP"]);
     node.register("after");
     // A stop delivers all that is queued.
@@ -123,9 +122,7 @@ fn no_write_is_lost_to_a_full_queue_with_either_protocol() {
     for hides_paddock in [false, true] {
         let peer = Node::alone();
         let proxy = Proxy::to_peer(peer.address, hides_paddock);
-        let mut settings = settings(&[proxy.address]);
-        settings.max_queued_changes = 2;
-        let node = Node::start(settings);
+        let node = Node::with(&[proxy.address], |settings| settings.max_queued_changes = 2);
         node.wait_until_open();
         for id in ["a", "b", "c", "d"] {
             node.register(id);

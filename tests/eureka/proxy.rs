@@ -132,8 +132,8 @@ impl Shared {
             Some(_) => Ok(()),
             None => {
                 let mut upstream = TcpStream::connect(server)?;
-                upstream
-                    .write_all(&[head.as_bytes(), b"Connection: close\r\n\r\n", &body].concat())?;
+                let request = [head.as_bytes(), b"Connection: close\r\n\r\n", &body].concat();
+                upstream.write_all(&request)?;
                 io::copy(&mut upstream, &mut socket).map(drop)
             }
         }

@@ -29,7 +29,7 @@ fn the_first_list_is_a_whole_copy_of_a_peers() {
     let peer = Node::alone();
     (0..100).for_each(|id| peer.register(&id.to_string()));
     peer.run("PUT /eureka/apps/SHOP/7/status?value=OUT_OF_SERVICE");
-    let node = Node::start(settings(&[reserve_address(), peer.address]));
+    let node = Node::start(&[reserve_address(), peer.address]);
     node.wait_until_open();
     let members = ["instanceId", "status", "overriddenStatus", "lastDirtyTimestamp"];
     assert_eq!(node.list("apps", &members), peer.list("apps", &members));
@@ -37,10 +37,10 @@ fn the_first_list_is_a_whole_copy_of_a_peers() {
 
 #[test]
 fn what_a_waiting_peer_has_is_not_taken_for_the_whole() {
-    let (waiting, whole) = (Node::start(settings(&[reserve_address()])), Node::alone());
+    let (waiting, whole) = (Node::start(&[reserve_address()]), Node::alone());
     waiting.register("a");
     whole.register("b");
-    let node = Node::start(settings(&[waiting.address, whole.address]));
+    let node = Node::start(&[waiting.address, whole.address]);
     node.wait_until_open();
     assert!(node.ids().contains(&"b".into()));
     node.wait_for_list(&["a UP", "b UP"]);
@@ -53,11 +53,8 @@ fn a_403_is_no_copy_and_the_peer_is_asked_again_even_after_the_wait() {
         peer.register("a");
         let proxy = Proxy::to_peer(peer.address, true);
         proxy.on("", Rule::Answer(403, ""));
-        let mut settings = settings(&[proxy.address]);
-        if !waits {
-            settings.wait_when_empty = Duration::ZERO;
-        }
-        let node = Node::start(settings);
+        let wait = Duration::from_secs(if waits { 3600 } else { 0 });
+        let node = Node::with(&[proxy.address], |settings| settings.wait_when_empty = wait);
         proxy.await_requests("", 6);
         assert_eq!(node.is_open(), !waits);
         proxy.pass_all();
@@ -70,13 +67,11 @@ fn a_403_is_no_copy_and_the_peer_is_asked_again_even_after_the_wait() {
 fn it_takes_no_copy_from_itself_through_a_mapped_port() {
     let (own, late) = (reserve_address(), reserve_address());
     let mapped = Proxy::to(own);
-    let node = Node::at(own, settings(&[mapped.address, late]));
-    wait_until("it to know itself", || {
-        let status = node.send("GET /eureka/status", &[], "");
-        status.text().contains(&format!("<registered-replicas>http://{late}/eureka/,<"))
-    });
+    let node = Node::at(own, &[mapped.address, late]);
+    let replicas = format!("<registered-replicas>http://{late}/eureka/,<");
+    wait_until("it to know itself", || node.status().contains(&replicas));
     assert!(!node.is_open());
-    let _peer = Node::at(late, settings(&[]));
+    let _peer = Node::at(late, &[]);
     node.wait_until_open();
 }
 
@@ -85,11 +80,9 @@ fn a_server_that_does_not_fetch_lists_at_once_whatever_its_peer_does() {
     let (hung, running) = (reserve_address(), Node::alone());
     running.register("a");
     for peer in [reserve_address(), hung, running.address] {
-        let mut settings = settings(&[peer]);
-        settings.waits_for_peers = false;
         let node;
         let _hung = (peer == hung).then(|| hung_peer(hung));
-        node = Node::start(settings);
+        node = Node::with(&[peer], |settings| settings.waits_for_peers = false);
         assert!(node.is_open());
         node.wait_for_list(if peer == running.address { &["a UP"] } else { &[] });
     }
@@ -126,9 +119,8 @@ fn with_nothing_saved_and_no_peer_it_takes_registrations_and_refuses_lists() {
 
 #[test]
 fn the_wait_ends_by_itself() {
-    let mut settings = settings(&[reserve_address()]);
-    settings.wait_when_empty = Duration::from_millis(100);
-    let node = Node::start(settings);
+    let wait = Duration::from_millis(100);
+    let node = Node::with(&[reserve_address()], |settings| settings.wait_when_empty = wait);
     node.register("a");
     node.wait_until_open();
     assert_eq!(node.ids(), ["a"]);
@@ -137,10 +129,10 @@ fn the_wait_ends_by_itself() {
 #[test]
 fn the_wait_ends_when_a_peer_answers() {
     let late = reserve_address();
-    let node = Node::start(settings(&[late]));
+    let node = Node::start(&[late]);
     node.register("a");
     assert!(!node.is_open());
-    let _peer = Node::at(late, settings(&[]));
+    let _peer = Node::at(late, &[]);
     node.wait_until_open();
     assert_eq!(node.ids(), ["a"]);
 }

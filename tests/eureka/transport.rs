@@ -7,7 +7,7 @@ use serde_json::json;
 use tempfile::NamedTempFile;
 
 use crate::fixture::{ACCEPTS_JSON, Node, SENDS_JSON, instance};
-use crate::http::request;
+use crate::support::http::request;
 
 /// The `gzip` program shares no code with the server, and checks the sum and the length.
 fn gunzip(bytes: &[u8]) -> Vec<u8> {

@@ -8,16 +8,16 @@ use crate::fixture::{Fixture, builder};
 use crate::proxy::{Proxy, Rule};
 use crate::support::{assert_contains, wait_until};
 
-fn two_proxies(fixture: &Fixture) -> ([Proxy; 2], String) {
+fn two_proxies() -> (Fixture, [Proxy; 2], String) {
+    let fixture = Fixture::new();
     let proxies = [(); 2].map(|()| Proxy::to(fixture.address));
     let urls = format!("{}, {}", proxies[0].url(), proxies[1].url());
-    (proxies, urls)
+    (fixture, proxies, urls)
 }
 
 #[test]
 fn the_next_server_is_fetched_from_in_full_and_then_kept() {
-    let fixture = Fixture::new();
-    let ([first, second], urls) = two_proxies(&fixture);
+    let (_fixture, [first, second], urls) = two_proxies();
     let client = builder(&urls).connect().unwrap();
     first.on("", Rule::Answer(503, ""));
     client.refresh().unwrap();
@@ -32,8 +32,7 @@ fn the_next_server_is_fetched_from_in_full_and_then_kept() {
 
 #[test]
 fn registration_heartbeats_and_deregistration_all_fail_over() {
-    let fixture = Fixture::new();
-    let ([first, second], urls) = two_proxies(&fixture);
+    let (fixture, [first, second], urls) = two_proxies();
     first.on("", Rule::HangUp);
     let instance = fixture.instance(1).lease(1, 600).build();
     let client = builder(&urls).register(instance).connect().unwrap();
@@ -51,8 +50,7 @@ fn registration_heartbeats_and_deregistration_all_fail_over() {
 
 #[test]
 fn a_silent_server_is_given_up() {
-    let fixture = Fixture::new();
-    let ([first, _second], urls) = two_proxies(&fixture);
+    let (_fixture, [first, _second], urls) = two_proxies();
     first.on("", Rule::Hold);
     let client = builder(&urls).read_timeout(Duration::from_millis(300)).start().unwrap();
     wait_until("a fetch", || client.refresh().is_ok());
@@ -60,8 +58,7 @@ fn a_silent_server_is_given_up() {
 
 #[test]
 fn a_client_started_without_a_server_catches_up() {
-    let fixture = Fixture::new();
-    let proxy = Proxy::to(fixture.address);
+    let (fixture, proxy) = Fixture::with_proxy();
     proxy.on("", Rule::HangUp);
     let client = builder(&proxy.url())
         .register(fixture.instance(1).status(Status::Starting).build())
@@ -75,8 +72,7 @@ fn a_client_started_without_a_server_catches_up() {
 
 #[test]
 fn an_error_names_every_server_and_no_password() {
-    let fixture = Fixture::new();
-    let ([first, second], urls) = two_proxies(&fixture);
+    let (fixture, [first, second], urls) = two_proxies();
     first.on("", Rule::HangUp);
     second.on("", Rule::Answer(401, "secret"));
     let settings = builder(&urls.replace("//", "//ann:secret@"));

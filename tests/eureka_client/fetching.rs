@@ -6,7 +6,7 @@ use std::time::Duration;
 use paddock::eureka::{Change, ClientErrorKind, Instance, Status};
 
 use crate::fixture::{Fixture, builder};
-use crate::proxy::{Proxy, Rule};
+use crate::proxy::Rule;
 use crate::support::{PATIENCE, wait_for, wait_until};
 
 const FULL: &str = "GET /eureka/apps/";
@@ -67,8 +67,7 @@ fn a_listener_hears_of_each_change_once_though_another_panics() {
 
 #[test]
 fn after_the_first_fetch_deltas_alone_bring_changes() {
-    let fixture = Fixture::new();
-    let proxy = Proxy::to(fixture.address);
+    let (fixture, proxy) = Fixture::with_proxy();
     let client = builder(&proxy.url()).connect().unwrap();
     assert_eq!(proxy.take_requests(), [FULL]);
     // Another test's write can part a delta of Netflix's server from its hash.
@@ -83,8 +82,7 @@ fn after_the_first_fetch_deltas_alone_bring_changes() {
 
 #[test]
 fn a_delta_that_cannot_be_used_leads_to_a_full_fetch() {
-    let fixture = Fixture::new();
-    let proxy = Proxy::to(fixture.address);
+    let (_fixture, proxy) = Fixture::with_proxy();
     let client = builder(&proxy.url()).connect().unwrap();
     let wrong_hash = r#"{"applications":{"versions__delta":"9","apps__hashcode":"UP_999_"}}"#;
     for (status, body) in [(200, wrong_hash), (200, "{"), (403, ""), (404, "")] {
@@ -97,8 +95,7 @@ fn a_delta_that_cannot_be_used_leads_to_a_full_fetch() {
 
 #[test]
 fn after_a_gap_longer_than_the_retention_no_delta_is_asked_for() {
-    let fixture = Fixture::new();
-    let proxy = Proxy::to(fixture.address);
+    let (_fixture, proxy) = Fixture::with_proxy();
     let client = builder(&proxy.url()).delta_retention(Duration::from_nanos(3)).connect().unwrap();
     client.refresh().unwrap();
     assert_eq!(proxy.take_requests(), [FULL, FULL]);
@@ -106,8 +103,8 @@ fn after_a_gap_longer_than_the_retention_no_delta_is_asked_for() {
 
 #[test]
 fn a_failed_fetch_keeps_the_cache() {
-    let fixture = Fixture::new();
-    let (_shop, proxy) = (fixture.register(fixture.instance(1)), Proxy::to(fixture.address));
+    let (fixture, proxy) = Fixture::with_proxy();
+    let _shop = fixture.register(fixture.instance(1));
     let client = builder(&proxy.url()).connect().unwrap();
     fixture.await_in(&client, |instances| instances.len() == 1);
     for (rule, kind) in [

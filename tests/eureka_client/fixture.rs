@@ -8,6 +8,7 @@ use std::time::Duration;
 use paddock::eureka::{ClientBuilder, DiscoveryClient, Instance, InstanceBuilder, ServerConfig};
 use paddock::{Config, Server};
 
+use crate::proxy::Proxy;
 use crate::support::{PATIENCE, wait_until};
 
 pub const SERVER_VARIABLE: &str = "PADDOCK_TEST_EUREKA";
@@ -31,6 +32,12 @@ impl Fixture {
         Self { address: server.http_address().unwrap(), app, _server: Some(server) }
     }
 
+    pub fn with_proxy() -> (Self, Proxy) {
+        let fixture = Self::new();
+        let proxy = Proxy::to(fixture.address);
+        (fixture, proxy)
+    }
+
     pub fn url(&self) -> String {
         format!("http://{}/eureka/", self.address)
     }
@@ -44,26 +51,20 @@ impl Fixture {
         builder(&self.url()).fetch(false).register(instance.build()).connect().unwrap()
     }
 
-    /// The application's instances in the cache of `client`, whatever their status.
-    pub fn cached(&self, client: &DiscoveryClient) -> Vec<Arc<Instance>> {
-        client.instances().into_iter().filter(|instance| instance.app == self.app).collect()
-    }
-
     /// Refreshes `client` until the application's instances are as `expected`.
     #[track_caller]
     pub fn await_in(&self, client: &DiscoveryClient, expected: impl Fn(&[Arc<Instance>]) -> bool) {
         wait_until("the registry to change", || {
             client.refresh().unwrap();
-            expected(&self.cached(client))
+            let own = client.instances().into_iter().filter(|instance| instance.app == self.app);
+            expected(&Vec::from_iter(own))
         });
     }
 
     #[track_caller]
     pub fn await_listing(&self, expected: impl Fn(&[Arc<Instance>]) -> bool) {
-        self.await_in(
-            &builder(&self.url()).delta_retention(Duration::ZERO).connect().unwrap(),
-            expected,
-        );
+        let client = builder(&self.url()).delta_retention(Duration::ZERO).connect().unwrap();
+        self.await_in(&client, expected);
     }
 }
 

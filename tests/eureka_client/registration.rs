@@ -3,7 +3,7 @@
 use paddock::eureka::{ClientErrorKind, DiscoveryClient, Instance, Status};
 
 use crate::fixture::{Fixture, builder};
-use crate::proxy::{Proxy, Rule};
+use crate::proxy::Rule;
 use crate::support::{assert_contains, wait_until};
 
 #[test]
@@ -27,8 +27,7 @@ fn an_instance_is_listed_as_it_was_built() {
 
 #[test]
 fn heartbeats_keep_the_lease_and_nothing_else_is_sent() {
-    let fixture = Fixture::new();
-    let proxy = Proxy::to(fixture.address);
+    let (fixture, proxy) = Fixture::with_proxy();
     let instance = fixture.instance(1).id("a b:é").lease(1, 600).build();
     let client = builder(&proxy.url()).fetch(false).register(instance).connect().unwrap();
     let mut requests = Vec::new();
@@ -71,8 +70,7 @@ fn every_change_of_status_or_metadata_reaches_the_registry() {
 
 #[test]
 fn a_change_that_fails_is_sent_again_while_heartbeats_go_on() {
-    let fixture = Fixture::new();
-    let proxy = Proxy::to(fixture.address);
+    let (fixture, proxy) = Fixture::with_proxy();
     let instance = fixture.instance(1).lease(1, 600).build();
     let client = builder(&proxy.url()).register(instance).connect().unwrap();
     proxy.on("POST", Rule::Answer(400, "Missing hostname"));
@@ -101,8 +99,7 @@ fn shutting_down_or_dropping_the_last_clone_deregisters() {
 
 #[test]
 fn bad_settings_are_refused_before_any_request() {
-    let fixture = Fixture::new();
-    let proxy = Proxy::to(fixture.address);
+    let (fixture, proxy) = Fixture::with_proxy();
     for (instance, expected) in [
         (fixture.instance(1).host_name(" "), "needs an application, a host name"),
         (Instance::builder("shop", ([0; 4], 1).into()), "not the wildcard"),

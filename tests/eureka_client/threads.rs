@@ -6,14 +6,13 @@ use std::thread;
 use paddock::eureka::{DiscoveryClient, Status};
 
 use crate::fixture::{Fixture, SERVER_VARIABLE, builder};
-use crate::proxy::{Proxy, Rule};
+use crate::proxy::Rule;
 use crate::support::PATIENCE;
 use crate::support::leaks::{assert_no_leak, is_alone, rerun_alone};
 
 #[test]
 fn a_stuck_fetch_delays_neither_heartbeats_nor_deregistration() {
-    let fixture = Fixture::new();
-    let proxy = Proxy::to(fixture.address);
+    let (fixture, proxy) = Fixture::with_proxy();
     proxy.on("GET", Rule::Hold);
     let instance = fixture.instance(1).lease(1, 600).build();
     let client = builder(&proxy.url()).register(instance).start().unwrap();
@@ -27,8 +26,8 @@ fn a_stuck_fetch_delays_neither_heartbeats_nor_deregistration() {
 
 #[test]
 fn a_stuck_listener_delays_neither_heartbeats_nor_lookups() {
-    let fixture = Fixture::new();
-    let (_other, proxy) = (fixture.register(fixture.instance(2)), Proxy::to(fixture.address));
+    let (fixture, proxy) = Fixture::with_proxy();
+    let _other = fixture.register(fixture.instance(2));
     fixture.await_listing(|instances| instances.len() == 1);
     let ((entered, is_stuck), (release, released)) = (mpsc::channel(), mpsc::channel::<()>());
     let client = builder(&proxy.url())

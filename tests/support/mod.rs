@@ -6,6 +6,8 @@
 
 pub mod client;
 pub mod files;
+#[cfg(feature = "admin")]
+pub mod http;
 pub mod jute;
 pub mod leaks;
 pub mod port;

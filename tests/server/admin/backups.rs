@@ -2,19 +2,15 @@
 
 use std::fs;
 
-use tempfile::tempdir;
-
 use super::*;
 use crate::assert_served;
-use crate::support::assert_contains;
 use crate::support::client::Client;
-use crate::support::request::Request;
 
-fn snapshot(admin: SocketAddr) -> Answer {
+fn snapshot(admin: SocketAddr) -> Reply {
     send(admin, "GET /commands/snapshot", AS_SUPER_USER, b"")
 }
 
-fn restore(admin: SocketAddr, bytes: &[u8]) -> Answer {
+fn restore(admin: SocketAddr, bytes: &[u8]) -> Reply {
     send(admin, "POST /commands/restore", AS_SUPER_USER, bytes)
 }
 
@@ -24,8 +20,8 @@ fn go_back(server: &Paddock) {
     client.run(Request::create("/kept", &vec![7; 600_000]));
     client.run(Request::create_ephemeral("/lock"));
     let backup = snapshot(admin);
-    assert_eq!(backup.header("last_zxid"), "0x3");
-    assert_eq!(backup.header("snapshot_size"), backup.body.len().to_string());
+    assert_eq!(backup.header("last_zxid").unwrap(), "0x3");
+    assert_eq!(backup.header("snapshot_size").unwrap(), backup.body.len().to_string());
     client.run(Request::delete("/kept"));
     for number in 0..10 {
         client.run(Request::create(&format!("/later-{number}"), b""));
@@ -79,7 +75,7 @@ fn a_damaged_backup_changes_nothing() {
     let oversized = format!(
         "POST /commands/restore HTTP/1.1\r\n{AS_SUPER_USER}Content-Length: 3000000000\r\n\r\n"
     );
-    assert!(exchange(admin, oversized.as_bytes()).starts_with(b"HTTP/1.1 413 "));
+    assert_eq!(Connection::open(admin).send(oversized).reply().status, 413);
     assert_served(&mut client);
 }
 
@@ -90,7 +86,7 @@ fn a_snapshot_that_is_not_streamed_is_written_to_the_data_directory() {
     server.client().run(Request::create("/a", b""));
     let answer = send(admin, "GET /commands/snapshot?streaming=false", AS_SUPER_USER, b"");
     let file = fs::read(directory.path().join("version-2/snapshot.2")).unwrap();
-    assert_eq!(answer.header("snapshot_size"), file.len().to_string());
+    assert_eq!(answer.header("snapshot_size").unwrap(), file.len().to_string());
     assert_eq!(run(admin, "last_snapshot")["zxid"], "2");
     assert_eq!(snapshot(admin).body, file);
 }
@@ -119,8 +115,8 @@ fn only_one_backup_is_taken_in_at_a_time() {
     let head = format!(
         "POST /commands/restore HTTP/1.1\r\n{AS_SUPER_USER}Expect: 100-continue\r\nContent-Length: 9\r\n\r\n"
     );
-    let mut first = TcpStream::connect(admin).unwrap();
-    first.write_all(head.as_bytes()).unwrap();
-    first.read_exact(&mut [0; 12]).unwrap();
-    assert_contains(&String::from_utf8_lossy(&exchange(admin, head.as_bytes())), "HTTP/1.1 503");
+    let [mut first, mut second] = [admin; 2].map(Connection::open);
+    assert_eq!(first.send(&head).head().status, 100);
+    assert_eq!(second.send(&head).head().status, 100);
+    assert_eq!(second.reply().status, 503);
 }

@@ -4,9 +4,8 @@ use paddock::{Config, Server};
 use tempfile::NamedTempFile;
 
 use super::*;
-use crate::support::assert_contains;
 use crate::support::port::{reserve_address, wait_until_free};
-use crate::support::process::{isolated, paddock};
+use crate::support::process::paddock_after;
 
 const TREE: &str = "GET /dashboard/api/node";
 
@@ -44,11 +43,8 @@ fn settings_are_not_shown_to_a_page_or_through_an_http_proxy() {
 
 #[test]
 fn the_printed_key_opens_the_tree_and_is_never_logged() {
-    let program = paddock("serve --port 0 --in-memory --admin-port 0");
-    // Through `env`, since the harness clears the variable.
-    let mut command = isolated("env");
-    command.arg("RUST_LOG=trace").arg(program.get_program()).args(program.get_args());
-    let server = Paddock::start(&mut command);
+    let args = "serve --port 0 --in-memory --admin-port 0";
+    let server = Paddock::start(&mut paddock_after("export RUST_LOG=trace", args));
     let (admin, stdout) = (admin_address(&server), server.stdout());
     let link = stdout.lines().last().unwrap().strip_prefix("dashboard at http://").unwrap();
     let (address, key) = link.split_once("/#key=").unwrap();
@@ -63,7 +59,8 @@ fn the_printed_key_opens_the_tree_and_is_never_logged() {
 #[test]
 fn a_restart_makes_a_new_key() {
     let mut config = Config::in_memory();
-    (config.address, config.admin.port) = (reserve_address(), Some(reserve_address().port()));
+    config.address = reserve_address();
+    config.admin.port = Some(reserve_address().port());
     let mut server = Server::start(config).unwrap();
     let admin = server.admin_address().unwrap();
     let key = |server: &Server| {
@@ -75,7 +72,7 @@ fn a_restart_makes_a_new_key() {
     assert!(!format!("{server:?}").contains(&old));
     let ports = [admin, server.address()];
     server.restart_after(|| ports.into_iter().for_each(wait_until_free)).unwrap();
-    assert_eq!(ask(&old).json()["reason"], "wrongKey");
+    assert_eq!(ask(&old).refusal(), "403 wrongKey");
     assert_eq!(ask(&key(&server)).status, 200);
 }
 

@@ -3,8 +3,6 @@
 use serde_json::json;
 
 use super::*;
-use crate::support::assert_contains;
-use crate::support::request::Request;
 
 #[test]
 fn every_listed_command_answers_and_names_itself() {
@@ -51,8 +49,9 @@ fn requests_on_one_connection_are_answered_in_order() {
     let (_server, admin) = start("");
     let requests = "GET /commands/ruok HTTP/1.1\r\n\r\nHEAD /commands/dirs HTTP/1.1\r\n\r\n\
                     GET /commands/isro HTTP/1.1\r\nConnection: close\r\n\r\n";
-    let answers = String::from_utf8(exchange(admin, requests.as_bytes())).unwrap();
-    let bodies = answers.split("HTTP/1.1 200 OK").skip(1);
-    let names = bodies.map(|answer| answer.split('"').nth(3).unwrap_or_default());
-    assert_eq!(names.collect::<Vec<_>>(), ["ruok", "", "is_read_only"]);
+    let mut connection = Connection::open(admin);
+    assert_eq!(connection.send(requests).reply().json()["command"], "ruok");
+    assert_eq!(connection.head().status, 200);
+    assert_eq!(connection.reply().json()["command"], "is_read_only");
+    connection.assert_closed();
 }

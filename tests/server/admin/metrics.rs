@@ -1,10 +1,6 @@
 //! `/metrics`. That Prometheus can read it is checked in `tests/interop`.
 
-use tempfile::tempdir;
-
 use super::*;
-use crate::support::assert_contains;
-use crate::support::request::Request;
 
 #[test]
 fn requests_and_syncs_are_counted_whatever_is_reset() {

@@ -6,7 +6,7 @@ use paddock::{Config, Server};
 
 use super::*;
 use crate::command_line::{complaint, directory_with_config};
-use crate::support::assert_contains;
+use crate::support::port::{reserve_address, wait_until_free};
 use crate::support::process::{paddock, paddock_after};
 
 const PROMETHEUS: &str = "org.apache.zookeeper.metrics.prometheus.PrometheusMetricsProvider";
@@ -30,7 +30,7 @@ fn a_zoo_cfg_moves_the_commands_and_opens_a_port_for_metrics_alone() {
 #[test]
 fn a_port_with_no_address_of_its_own_follows_the_client_port() {
     let addresses = |settings: &str| {
-        let directory = tempfile::tempdir().unwrap();
+        let directory = tempdir().unwrap();
         let path = directory.path().join("zoo.cfg");
         std::fs::write(&path, format!("dataDir=/data\n{settings}")).unwrap();
         let admin = Config::from_zoo_cfg(path).unwrap().admin;
@@ -70,15 +70,13 @@ fn an_embedded_server_opens_the_port_only_when_asked_and_keeps_it_over_a_restart
     assert_eq!(Server::start(Config::in_memory()).unwrap().admin_address(), None);
     let mut config = Config::in_memory();
     config.admin.host = Ipv4Addr::LOCALHOST.into();
-    config.admin.port = Some(crate::support::port::reserve_address().port());
-    config.address = crate::support::port::reserve_address();
+    config.admin.port = Some(reserve_address().port());
+    config.address = reserve_address();
     let mut server = Server::start(config).unwrap();
     let admin = server.admin_address().unwrap();
     run(admin, "ruok");
     let ports = [admin, server.address()];
-    server
-        .restart_after(|| ports.into_iter().for_each(crate::support::port::wait_until_free))
-        .unwrap();
+    server.restart_after(|| ports.into_iter().for_each(wait_until_free)).unwrap();
     run(admin, "ruok");
 }
 
@@ -108,7 +106,7 @@ fn idle_http_connections_do_not_lock_clients_out() {
     let args = "serve --port 0 --in-memory --admin-port 0";
     let server = Paddock::start(&mut paddock_after("ulimit -n 128", args));
     let admin = admin_address(&server);
-    let idle: Vec<_> = (0..17).map(|_| TcpStream::connect(admin).unwrap()).collect();
+    let idle: Vec<_> = (0..17).map(|_| Connection::open(admin)).collect();
     server.wait_for_log("the HTTP port has 16 connections");
     crate::assert_served(&mut server.client());
     drop(idle);

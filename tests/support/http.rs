@@ -5,7 +5,7 @@ use std::net::{SocketAddr, TcpStream};
 
 use serde_json::Value;
 
-use crate::support::PATIENCE;
+use super::PATIENCE;
 
 pub struct Reply {
     pub status: u16,
@@ -25,7 +25,13 @@ impl Reply {
     #[track_caller]
     pub fn json(&self) -> Value {
         assert_eq!(self.status, 200, "{}", self.text());
-        serde_json::from_slice(&self.body).unwrap()
+        self.text().parse().unwrap()
+    }
+
+    /// The status, and the `reason` that the dashboard gives for it.
+    pub fn refusal(&self) -> String {
+        let body: Value = self.text().parse().unwrap();
+        format!("{} {}", self.status, body["reason"].as_str().unwrap())
     }
 }
 
