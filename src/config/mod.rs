@@ -23,7 +23,7 @@ pub mod jvm;
 pub mod keys;
 mod membership;
 pub mod properties;
-mod secrets;
+pub mod secrets;
 mod server_lines;
 mod settings;
 pub mod spelling;

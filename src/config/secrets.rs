@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::file::{self, NOT_UTF8};
+use super::values::Parsed;
 use crate::error::Result;
 
 /// Shown in the place of a secret.
@@ -18,17 +19,18 @@ pub fn is_secret(key: &str) -> bool {
 
 /// Reads a file that holds a secret on one line. The line's ending is not part of the secret.
 pub fn read_secret(path: &Path) -> Result<String> {
-    file::parse(path, |text| {
-        let secret = text.trim_end_matches(['\r', '\n']);
-        let problem = if secret.contains(['\0', char::REPLACEMENT_CHARACTER]) {
-            NOT_UTF8
-        } else if secret.trim().is_empty() {
-            "the file is empty"
-        } else if secret.contains(['\r', '\n']) {
-            "the secret must be one line"
-        } else {
-            return Ok(secret.to_owned());
-        };
-        Err((1, problem.into()))
-    })
+    file::parse(path, |text| secret(text.trim_end_matches(['\r', '\n'])).map_err(|why| (1, why)))
+}
+
+/// Refuses a secret that is blank, or that nobody could present because it was saved wrongly.
+pub fn secret(text: &str) -> Parsed<String> {
+    if text.contains(['\0', char::REPLACEMENT_CHARACTER]) {
+        Err(NOT_UTF8.into())
+    } else if text.trim().is_empty() {
+        Err("the secret is empty".into())
+    } else if text.contains(['\r', '\n']) {
+        Err("the secret must be one line".into())
+    } else {
+        Ok(text.into())
+    }
 }

@@ -5,9 +5,7 @@ use std::path::Path;
 use super::layers::{Entry, Layers};
 use super::placeholders;
 use crate::config::eureka::Credentials;
-use crate::config::file::NOT_UTF8;
-use crate::config::read_secret;
-use crate::config::values::Parsed;
+use crate::config::secrets::{read_secret, secret};
 use crate::error::Result;
 
 const USER: &str = "spring.security.user.name";
@@ -65,21 +63,9 @@ fn decode(layers: &Layers, entry: &Entry) -> Result<String> {
     let text = placeholders::resolve(layers, entry)?;
     let is_encoded = text.starts_with('{') && text.contains('}') || text.starts_with("ENC(");
     let password = match text.strip_prefix("{noop}") {
-        Some(plain) => usable(plain),
+        Some(plain) => secret(plain),
         None if is_encoded => Err("Paddock cannot read an encoded password; give it plain".into()),
-        None => usable(&text),
+        None => secret(&text),
     };
     password.map_err(|problem| entry.error(problem))
-}
-
-fn usable(password: &str) -> Parsed<String> {
-    if password.trim().is_empty() {
-        Err("the password is empty".into())
-    } else if password.contains(['\0', char::REPLACEMENT_CHARACTER]) {
-        Err(NOT_UTF8.into())
-    } else if password.contains(['\r', '\n']) {
-        Err("the password must be one line".into())
-    } else {
-        Ok(password.into())
-    }
 }

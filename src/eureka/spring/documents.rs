@@ -50,12 +50,9 @@ impl Document {
     }
 
     /// A document without lines. Messages put a key straight after `name`, as in `-Dkey`.
-    pub fn from_pairs<'a>(name: String, pairs: impl Iterator<Item = (&'a str, &'a str)>) -> Self {
-        let property = |(key, value): (&str, &str)| Property {
-            line: NO_LINE,
-            key: key.into(),
-            value: value.into(),
-        };
+    pub fn from_pairs<T: Into<String>>(name: String, pairs: impl Iterator<Item = (T, T)>) -> Self {
+        let property =
+            |(key, value): (T, T)| Property { line: NO_LINE, key: key.into(), value: value.into() };
         Self::new(name, pairs.map(property).collect())
     }
 
@@ -178,8 +175,7 @@ pub fn from_tree(root: &Path) -> Result<Document> {
             }
         }
     }
-    let pairs = pairs.iter().map(|(key, value)| (key.as_str(), value.as_str()));
-    Ok(Document::from_pairs(format!("{}: ", root.display()), pairs))
+    Ok(Document::from_pairs(format!("{}: ", root.display()), pairs.into_iter()))
 }
 
 /// The paths in `directory`, in the order of their names, and without Kubernetes's `..data` and the

@@ -7,58 +7,39 @@ use regex_lite::Regex;
 
 use super::layers::{Layers, boolean};
 use crate::config::eureka::machine::{self, InterfaceAddress};
-use crate::config::values;
+use crate::config::values::{Parsed, items};
 use crate::error::Result;
 
-/// The address that the keys select, if any of them is set.
-pub fn preferred_address(layers: &Layers) -> Result<Option<IpAddr>> {
-    Ok(Preferences::read(layers)?.and_then(|it| it.choose(&machine::interface_addresses())))
-}
-
-struct Preferences {
-    ignored_interfaces: Vec<Pattern>,
-    networks: Vec<Pattern>,
-    is_private_only: bool,
-}
-
-/// A regular expression for a whole name or address.
-struct Pattern {
-    text: String,
-    regex: Regex,
-}
-
-impl Preferences {
-    fn read(layers: &Layers) -> Result<Option<Self>> {
-        let find = |name| layers.find(&format!("spring.cloud.inetutils.{name}"));
-        let pattern = |text: &str| match Regex::new(&format!("^(?:{text})$")) {
-            Ok(regex) => Ok(Pattern { text: text.into(), regex }),
-            Err(_) => Err("expected regular expressions, such as veth.*".to_owned()),
+/// The one of the machine's `addresses` that the keys select, if any of them is set.
+pub fn choose(layers: &Layers, addresses: fn() -> Vec<InterfaceAddress>) -> Result<Option<IpAddr>> {
+    let find = |name| layers.find(&format!("spring.cloud.inetutils.{name}"));
+    let ignored = layers.parse(find("ignored-interfaces"), patterns)?;
+    let networks = layers.parse(find("preferred-networks"), patterns)?;
+    let is_private_only = layers.parse(find("use-only-site-local-interfaces"), boolean)?;
+    if ignored.is_none() && networks.is_none() && is_private_only.is_none() {
+        return Ok(None);
+    }
+    let (ignored, networks) = (ignored.unwrap_or_default(), networks.unwrap_or_default());
+    Ok(machine::choose(&addresses(), |interface, ip| {
+        let address = ip.to_string();
+        let holds_address =
+            |(text, regex): &(String, Regex)| address.starts_with(text) || regex.is_match(&address);
+        let is_preferred = if is_private_only == Some(true) {
+            ip.is_private()
+        } else {
+            networks.is_empty() || networks.iter().any(holds_address)
         };
-        let patterns = |list: &str| values::items(list).map(pattern).collect();
-        let ignored = layers.parse(find("ignored-interfaces"), patterns)?;
-        let networks = layers.parse(find("preferred-networks"), patterns)?;
-        let is_private_only = layers.parse(find("use-only-site-local-interfaces"), boolean)?;
-        let is_set = ignored.is_some() || networks.is_some() || is_private_only.is_some();
-        Ok(is_set.then(|| Self {
-            ignored_interfaces: ignored.unwrap_or_default(),
-            networks: networks.unwrap_or_default(),
-            is_private_only: is_private_only == Some(true),
-        }))
-    }
+        is_preferred && !ignored.iter().any(|(_, regex)| regex.is_match(interface))
+    }))
+}
 
-    fn choose(&self, addresses: &[InterfaceAddress]) -> Option<IpAddr> {
-        machine::choose(addresses, |interface, ip| {
-            let address = ip.to_string();
-            let matches =
-                |it: &Pattern| it.regex.is_match(&address) || address.starts_with(&it.text);
-            let is_preferred = if self.is_private_only {
-                ip.is_private()
-            } else {
-                self.networks.is_empty() || self.networks.iter().any(matches)
-            };
-            is_preferred && !self.ignored_interfaces.iter().any(|it| it.regex.is_match(interface))
-        })
-    }
+/// Each item of `list` as it was written, and as a regular expression for a whole name or address.
+fn patterns(list: &str) -> Parsed<Vec<(String, Regex)>> {
+    let pattern = |text: &str| match Regex::new(&format!("^(?:{text})$")) {
+        Ok(regex) => Ok((text.into(), regex)),
+        Err(_) => Err("expected regular expressions, such as veth.*".into()),
+    };
+    items(list).map(pattern).collect()
 }
 
 #[cfg(test)]
@@ -101,8 +82,7 @@ mod tests {
         ] {
             let mut layers = Layers::default();
             layers.set(Origin::File, &format!("spring.cloud.inetutils.{key}"), value, key.into());
-            let preferences = Preferences::read(&layers).unwrap().unwrap();
-            assert_eq!(preferences.choose(&addresses()).unwrap().to_string(), chosen, "{value}");
+            assert_eq!(choose(&layers, addresses).unwrap().unwrap().to_string(), chosen, "{value}");
         }
     }
 

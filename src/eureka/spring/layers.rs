@@ -42,7 +42,7 @@ pub struct Entry {
     order: usize,
     /// Where it was written, as an error should say it.
     source: String,
-    is_read: Cell<bool>,
+    pub is_read: Cell<bool>,
 }
 
 impl Entry {
@@ -114,15 +114,14 @@ impl Layers {
         !self.is_spring || entry.origin >= Origin::Definition
     }
 
-    /// The entries at and below `prefixes`, grouped by the rest of the key. That is given without
-    /// separators, since a variable's underscore may stand for a dot or a dash.
-    pub fn under(&self, prefixes: &[&str]) -> BTreeMap<String, Vec<&Entry>> {
+    /// The entries at and below `prefix`, grouped by the [`bare`] rest of their keys.
+    pub fn under(&self, prefix: &str) -> BTreeMap<String, Vec<&Entry>> {
         let mut groups = BTreeMap::<_, Vec<_>>::new();
-        for prefix in prefixes.iter().flat_map(|prefix| spellings(prefix)) {
+        for prefix in spellings(prefix) {
             for (name, entry) in self.entries.range(prefix.clone()..) {
                 let Some(rest) = name.strip_prefix(&prefix) else { break };
                 if rest.is_empty() || rest.starts_with(['.', '_']) {
-                    groups.entry(canonical(rest).replace('.', "")).or_default().push(entry);
+                    groups.entry(bare(rest)).or_default().push(entry);
                 }
             }
         }
@@ -139,6 +138,19 @@ impl Layers {
         let value = placeholders::resolve(self, entry)?;
         let value = Some(value.trim()).filter(|value| !value.is_empty());
         value.map(parser).transpose().map_err(|problem| entry.error(problem))
+    }
+
+    /// Puts what [`Self::parse`] gives into `field`, which keeps its default if nothing is set.
+    pub fn assign<T>(
+        &self,
+        entry: Option<&Entry>,
+        parser: impl FnOnce(&str) -> Parsed<T>,
+        field: &mut impl From<T>,
+    ) -> Result {
+        if let Some(value) = self.parse(entry, parser)? {
+            *field = value.into();
+        }
+        Ok(())
     }
 
     /// [`Self::parse`] for the entry in force for `key`.
@@ -161,7 +173,7 @@ impl Layers {
     }
 
     pub fn text(&self, entry: Option<&Entry>) -> Result<Option<String>> {
-        self.parse(entry, |text| Ok(text.into()))
+        self.parse(entry, text)
     }
 
     /// The items between an entry's commas.
@@ -172,7 +184,7 @@ impl Layers {
 
     /// Keeps `keys`, and all below them, out of [`Self::unread_keys`].
     pub fn mark_read(&self, keys: &[&str]) {
-        for entry in self.under(keys).values().flatten() {
+        for entry in keys.iter().flat_map(|key| self.under(key).into_values()).flatten() {
             entry.is_read.set(true);
         }
     }
@@ -197,8 +209,13 @@ impl Layers {
 }
 
 /// Picks among the entries for one setting, which all count as read.
-pub fn strongest<'a>(entries: impl Iterator<Item = &'a Entry>) -> Option<&'a Entry> {
-    entries.inspect(|entry| entry.is_read.set(true)).max_by_key(|entry| (entry.origin, entry.order))
+pub fn strongest<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> Option<&'a Entry> {
+    let entries = entries.into_iter().inspect(|entry| entry.is_read.set(true));
+    entries.max_by_key(|entry| (entry.origin, entry.order))
+}
+
+pub fn text(value: &str) -> Parsed<String> {
+    Ok(value.into())
 }
 
 /// Spring's words for a boolean.
@@ -214,6 +231,11 @@ pub fn boolean(value: &str) -> Parsed<bool> {
 pub fn canonical(key: &str) -> String {
     let key = key.trim().replace(".[", ".").replace('[', ".").replace(['-', '_', ']'], "");
     key.trim_start_matches('.').to_ascii_lowercase()
+}
+
+/// `key` without any separator, since a variable's underscore may stand for a dot or a dash.
+pub fn bare(key: &str) -> String {
+    canonical(key).replace('.', "")
 }
 
 /// `a.b-c` is also the variables `A_BC` and `A_B_C`.

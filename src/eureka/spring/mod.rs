@@ -2,7 +2,7 @@
 //!
 //! Reading has two steps. First every source is added to one set of [`Layers`]: the flags here,
 //! the environment by `variables`, and the files by `search` (Spring's) or `netflix`. Then `keys`,
-//! `credentials`, `tls`, `management` and `peers` look up the keys that Paddock honours.
+//! `credentials`, `tls` and `peers` look up the keys that Paddock honours.
 //!
 //! The aim is that a port which Spring protected is never served unprotected. So every place that
 //! Spring takes a password from is either read or stops the start, and `protections` stops it on
@@ -14,7 +14,6 @@ mod documents;
 mod inetutils;
 mod keys;
 mod layers;
-mod management;
 mod netflix;
 mod peers;
 mod placeholders;
@@ -33,7 +32,7 @@ use std::sync::Arc;
 
 use log::{info, warn};
 
-use crate::config::eureka::ServerConfig;
+use crate::config::eureka::{ServerConfig, machine};
 use crate::error::{Error, Result};
 use documents::Document;
 use layers::{Layers, Origin};
@@ -97,7 +96,6 @@ impl Sources {
         config.credentials = credentials::read(&layers, self.password_file.as_deref())?;
         tls::apply(&layers, self.file.as_deref(), &mut config)?;
         protections::refuse_unsupported(&layers)?;
-        management::apply(&layers, &mut config)?;
         if self.peers.is_empty() {
             config.peers = peers::from_zones(&layers)?;
             config.waits_for_peers = !peers::is_standalone(&layers)?;
@@ -120,19 +118,17 @@ impl Sources {
         }
         self.add_command_line(&mut layers)?;
         variables::add(&self.variables, self.file.is_some(), &mut layers)?;
-        if !layers.is_spring {
+        if let Some(file) = self.file.as_ref().filter(|_| layers.is_spring) {
+            search::read(file, self, &mut layers)?;
+        } else {
             self.add_environment(keys::ENVIRONMENT, &mut layers);
-        }
-        match &self.file {
-            Some(file) if layers.is_spring => search::read(file, self, &mut layers)?,
-            Some(file) => netflix::read(file, &mut layers)?,
-            None => {}
-        }
-        if !layers.is_spring {
+            if let Some(file) = &self.file {
+                netflix::read(file, &mut layers)?;
+            }
             search::refuse_pointers(&layers)?;
         }
         variables::refuse_misplaced(&layers)?;
-        layers.preferred_address = inetutils::preferred_address(&layers)?;
+        layers.preferred_address = inetutils::choose(&layers, machine::interface_addresses)?;
         Ok(layers)
     }
 

@@ -1,7 +1,7 @@
 //! Netflix's `eureka-server.properties`: how it is told from a Spring file, and what is read with
 //! it.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::documents::{self, Document, extension_of, may_exist, stem};
 use super::layers::{Layers, Origin, canonical};
@@ -34,7 +34,7 @@ pub fn read(path: &Path, layers: &mut Layers) -> Result {
     for base in bases.filter(|base| may_exist(base)) {
         let overlay = base.with_file_name(format!("{}-{environment}.properties", stem(base)));
         layers.has_overlay |= may_exist(&overlay);
-        for file in [PathBuf::from(base), overlay].iter().filter(|file| may_exist(file)) {
+        for file in [base, &overlay].into_iter().filter(|file| may_exist(file)) {
             for document in documents::from_file(file)? {
                 document.add_to(layers, Origin::File);
             }

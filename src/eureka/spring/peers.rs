@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use log::warn;
 
-use super::layers::{Entry, Layers, boolean, canonical, strongest};
+use super::layers::{Entry, Layers, bare, boolean, strongest};
 use crate::config::eureka::ServiceUrl;
 use crate::config::values::Parsed;
 use crate::error::{Error, Result};
@@ -26,9 +26,8 @@ pub fn from_flags(flags: &[String]) -> Result<Vec<ServiceUrl>> {
 /// region that lists no zones.
 pub fn from_zones(layers: &Layers) -> Result<Vec<ServiceUrl>> {
     let zones = zones(layers);
-    if let Some(entry) = zones.get("").and_then(|entries| strongest(entries.iter().copied()))
-        && !entry.value.is_empty()
-    {
+    let find = |zone: &str| strongest(zones.get(&bare(zone))?.iter().copied());
+    if let Some(entry) = find("").filter(|entry| !entry.value.is_empty()) {
         return Err(entry.error("expected a zone, such as defaultZone, before the URLs"));
     }
     let region = layers.text(layers.find_either("eureka.client.region", "eureka.region"))?;
@@ -40,8 +39,6 @@ pub fn from_zones(layers: &Layers) -> Result<Vec<ServiceUrl>> {
     if listed.is_empty() {
         listed.push(DEFAULT_ZONE.into());
     }
-    let find =
-        |zone: &str| strongest(zones.get(&canonical(zone).replace('.', ""))?.iter().copied());
     let mut urls = Vec::new();
     let is_set = |entry: &&Entry| layers.text(Some(entry)).map_or(true, |text| text.is_some());
     for zone in &listed {
@@ -73,8 +70,8 @@ pub fn is_standalone(layers: &Layers) -> Result<bool> {
 
 /// The entries with each zone's URLs, under Spring's names and Netflix's.
 fn zones(layers: &Layers) -> BTreeMap<String, Vec<&Entry>> {
-    let mut zones = layers.under(&["eureka.client.service-url"]);
-    for (zone, entries) in layers.under(&["eureka.serviceUrl"]) {
+    let mut zones = layers.under("eureka.client.service-url");
+    for (zone, entries) in layers.under("eureka.serviceUrl") {
         // Netflix's name for the default zone.
         let zone = if zone == "default" { DEFAULT_ZONE.into() } else { zone };
         let accepted = entries.into_iter().filter(|entry| layers.accepts_netflix_name(entry));

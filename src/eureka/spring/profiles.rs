@@ -40,8 +40,7 @@ pub struct Profiles {
 impl Profiles {
     /// The profiles that the environment and the unconditional documents choose.
     ///
-    /// `named` is the profile
-    /// in the name of the user's file, which takes the place of those that files choose.
+    /// `named` is the profile in the name of the user's file. It replaces those that files choose.
     pub fn new(
         bootstrap: &[Document],
         application: &[Document],

@@ -3,7 +3,7 @@
 //! An unsupported key stops the start, since ignoring it would leave the server less protected than
 //! its owner believes, or not where its clients and peers look for it.
 
-use super::layers::{Entry, Layers, Origin, boolean, canonical, strongest};
+use super::layers::{Entry, Layers, Origin, bare, boolean, strongest};
 use crate::error::Result;
 
 /// Beginnings of the keys that protect the port, or that say where more settings are.
@@ -54,10 +54,10 @@ const CONFIG_CLIENT: &str = "spring.cloud.config";
 const CONFIG_CLIENT_IN_USE: &str = "enabled uri name profile label username password token failfast discoveryenabled \
      serverbootstrap";
 
-/// The keys below `spring.security` and `security` that are honoured, or that decide nothing when
-/// one user is required everywhere.
-const BASIC: &str = "username userpassword userrole userroles basicenabled basicrealm basicpath \
-    ignored sessions enablecsrf filterorder filterdispatchertypes";
+/// The keys below `spring.security` and `security` that decide nothing when one user is required
+/// everywhere.
+const BASIC: &str = "userrole userroles basicenabled basicrealm basicpath ignored sessions \
+    enablecsrf filterorder filterdispatchertypes";
 
 /// Whether a port could be left open if `key`, or a variable of that name, were not read.
 pub fn protects(key: &str) -> bool {
@@ -69,15 +69,16 @@ pub fn may_decide_protection(key: &str) -> bool {
     protects(key) || starts_with_any(key, "server.address spring.profiles spring.application.json")
 }
 
-/// Whether `key` asks for a login, or for settings from a service, that Paddock does not support.
-pub fn is_unsupported_protection(key: &str) -> bool {
-    let is_protection = |feature| [OTHER_LOGINS, REMOTE_SETTINGS].contains(&feature);
-    REFUSALS.iter().any(|&(prefix, feature)| is_protection(feature) && starts_with_any(key, prefix))
+/// Like [`may_decide_protection`], with the logins and services that Paddock does not support.
+pub fn is_protection(key: &str) -> bool {
+    let is_listed = |&(prefix, feature): &(&str, &str)| {
+        [OTHER_LOGINS, REMOTE_SETTINGS].contains(&feature) && starts_with_any(key, prefix)
+    };
+    may_decide_protection(key) || REFUSALS.iter().any(is_listed)
 }
 
 /// Whether `key` begins with one of the space-separated `prefixes`, ignoring separators and case.
 pub fn starts_with_any(key: &str, prefixes: &str) -> bool {
-    let bare = |key: &str| canonical(key).replace('.', "");
     let key = bare(key);
     prefixes.split(' ').any(|prefix| key.starts_with(&bare(prefix)))
 }
@@ -89,14 +90,9 @@ pub fn refuse_unsupported(layers: &Layers) -> Result {
         if enabled.is_some_and(|value| asks_for_nothing(&value)) {
             continue;
         }
-        for (rest, entries) in layers.under(&[prefix]) {
-            if is_harmless(prefix, &rest) {
-                continue;
-            }
-            // Variables such as `KEYCLOAK_PORT` are set for other programs.
-            let is_meant =
-                |entry: &&Entry| entry.origin != Origin::Variable || prefix.contains('.');
-            if let Some(entry) = strongest(entries.into_iter().filter(is_meant))
+        for (rest, entries) in layers.under(prefix) {
+            let entries = entries.into_iter().filter(|entry| !is_harmless(prefix, &rest, entry));
+            if let Some(entry) = strongest(entries)
                 && layers.text(Some(entry))?.is_some_and(|value| !asks_for_nothing(&value))
             {
                 let waiver = if rest.is_empty() { "=" } else { ".enabled=false" };
@@ -109,12 +105,16 @@ pub fn refuse_unsupported(layers: &Layers) -> Result {
     Ok(())
 }
 
-/// Whether a key below a refused `prefix` asks for nothing unsupported. `rest` is what
-/// follows `prefix` in a key, without separators.
-fn is_harmless(prefix: &str, rest: &str) -> bool {
+/// Whether `entry` asks for nothing unsupported, although it is below the refused `prefix`. `rest`
+/// is the [`bare`] end of its key.
+fn is_harmless(prefix: &str, rest: &str, entry: &Entry) -> bool {
     let is_among = |names: &str| names.split(' ').any(|name| name == rest);
+    // `credentials` has read `user.password`, but not a near miss such as `user-password`.
+    let is_honoured = is_among("username userpassword") && entry.is_read.get();
     match prefix {
-        "spring.security" | "security" => is_among(BASIC),
+        // Variables such as `KEYCLOAK_PORT` are set for other programs.
+        _ if entry.origin == Origin::Variable && !prefix.contains('.') => true,
+        "spring.security" | "security" => is_honoured || is_among(BASIC),
         CONFIG_CLIENT => !is_among(CONFIG_CLIENT_IN_USE),
         _ => false,
     }

@@ -12,38 +12,12 @@ use crate::tls::{ClientAuth, Settings};
 const SERVER: &str = "server.ssl";
 const PEERS: &str = "eureka.client.tls";
 
+const UNKNOWN_KEY: &str =
+    "Paddock does not support it; name the files with key-store or certificate";
+
 /// With these a server tells others to call it with TLS.
 const ANNOUNCEMENTS: [&str; 2] =
     ["eureka.instance.secure-port-enabled", "eureka.securePort.enabled"];
-
-/// How a key's value reaches its field.
-enum Apply {
-    Parsed(fn(&mut Settings, &str) -> Parsed<()>),
-    Location(fn(&mut Settings) -> &mut Option<PathBuf>),
-    Text(fn(&mut Settings) -> &mut Option<String>),
-}
-
-/// The keys below either prefix. Of two keys for one field, the later wins. Those that end in
-/// `-file` are Paddock's own.
-const KEYS: &[(&str, Apply)] = &[
-    ("key-store", Apply::Location(|tls| &mut tls.key_store.path)),
-    ("certificate", Apply::Location(|tls| &mut tls.key_store.path)),
-    ("certificate-private-key", Apply::Location(|tls| &mut tls.key_store.key_path)),
-    ("key-password", Apply::Text(|tls| &mut tls.key_store.password)),
-    ("key-store-password", Apply::Text(|tls| &mut tls.key_store.password)),
-    ("key-store-password-file", Apply::Location(|tls| &mut tls.key_store.password_path)),
-    ("key-store-type", Apply::Parsed(|_, value| store_type(value))),
-    ("key-alias", Apply::Text(|tls| &mut tls.key_store.alias)),
-    ("trust-store", Apply::Location(|tls| &mut tls.trust_store.path)),
-    ("trust-certificate", Apply::Location(|tls| &mut tls.trust_store.path)),
-    ("trust-store-password", Apply::Text(|tls| &mut tls.trust_store.password)),
-    ("trust-store-password-file", Apply::Location(|tls| &mut tls.trust_store.password_path)),
-    ("trust-store-type", Apply::Parsed(|_, value| store_type(value))),
-    ("client-auth", Apply::Parsed(|tls, value| value.parse().map(|it| tls.client_auth = it))),
-    ("protocol", Apply::Parsed(newest_protocol)),
-    ("enabled-protocols", Apply::Parsed(|tls, value| list(value).map(|it| tls.protocols = it))),
-    ("ciphers", Apply::Parsed(|tls, value| list(value).map(|it| tls.cipher_suites = it))),
-];
 
 /// `file` is the one that the user named. `classpath:` locations are looked for beside it.
 pub fn apply(layers: &Layers, file: Option<&Path>, config: &mut ServerConfig) -> Result {
@@ -58,36 +32,47 @@ pub fn apply(layers: &Layers, file: Option<&Path>, config: &mut ServerConfig) ->
     }
 }
 
-/// The settings below `prefix`, or `None` if there are none or they are turned off. An unknown key
-/// there stops the start, since it may ask for protection.
+/// The settings below `prefix`, or `None` if there are none or they are turned off.
 fn read(layers: &Layers, prefix: &str, directory: &Path) -> Result<Option<Settings>> {
     let is_enabled = layers.boolean(&format!("{prefix}.enabled"))?;
     if is_enabled == Some(false) {
         return Ok(None);
     }
     let mut tls = Settings { client_auth: ClientAuth::None, ..Settings::default() };
-    let (mut unknown, mut is_set) = (layers.under(&[prefix]), is_enabled.is_some());
-    unknown.remove("enabled");
-    for (name, apply) in KEYS {
-        unknown.remove(&name.replace('-', ""));
-        let found = layers.get(&format!("{prefix}.{name}"), |value| {
-            match apply {
-                Apply::Parsed(set) => set(&mut tls, value)?,
-                Apply::Location(field) => *field(&mut tls) = Some(locate(value, directory)?),
-                Apply::Text(field) => *field(&mut tls) = Some(value.into()),
-            }
-            Ok(())
-        });
+    let mut is_set = is_enabled.is_some();
+    for (key, entries) in layers.under(prefix) {
+        let found = layers.parse(strongest(entries), |value| set(&mut tls, &key, value, directory));
         is_set |= found?.is_some();
     }
-    for entry in unknown.into_values().filter_map(|entries| strongest(entries.into_iter())) {
-        if layers.text(Some(entry))?.is_some() {
-            let problem =
-                "Paddock does not support it; name the files with key-store or certificate";
-            return Err(entry.error(problem));
-        }
-    }
     Ok(is_set.then_some(tls))
+}
+
+/// Applies the `key` below either prefix, which is without separators. Those that end in `file` are
+/// Paddock's own. An unknown key stops the start, since it may ask for protection.
+fn set(tls: &mut Settings, key: &str, value: &str, directory: &Path) -> Parsed<()> {
+    let file = || locate(value, directory);
+    match key {
+        "enabled" => {}
+        "certificate" => tls.key_store.path = Some(file()?),
+        "certificateprivatekey" => tls.key_store.key_path = Some(file()?),
+        "keystorepassword" => tls.key_store.password = Some(value.into()),
+        "keystorepasswordfile" => tls.key_store.password_path = Some(file()?),
+        "keyalias" => tls.key_store.alias = Some(value.into()),
+        "trustcertificate" => tls.trust_store.path = Some(file()?),
+        "truststorepassword" => tls.trust_store.password = Some(value.into()),
+        "truststorepasswordfile" => tls.trust_store.password_path = Some(file()?),
+        // Each of these three yields to the key above that sets the same field.
+        "keystore" => _ = tls.key_store.path.get_or_insert(file()?),
+        "keypassword" => _ = tls.key_store.password.get_or_insert(value.into()),
+        "truststore" => _ = tls.trust_store.path.get_or_insert(file()?),
+        "keystoretype" | "truststoretype" => store_type(value)?,
+        "clientauth" => tls.client_auth = value.parse()?,
+        "protocol" => newest_protocol(tls, value)?,
+        "enabledprotocols" => tls.protocols = list(value)?,
+        "ciphers" => tls.cipher_suites = list(value)?,
+        _ => return Err(UNKNOWN_KEY.into()),
+    }
+    Ok(())
 }
 
 /// The file at a Spring location. `directory` stands for the jar, which `classpath:` refers to.

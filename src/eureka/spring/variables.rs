@@ -87,9 +87,7 @@ fn plain_variables(variables: &[(String, String)]) -> Document {
             items.insert((list, index), (format!("{list}[{index}]"), value.clone()));
         }
     }
-    let pairs = items.values().chain(variables);
-    let pairs = pairs.map(|(name, value)| (name.as_str(), value.as_str()));
-    Document::from_pairs("the variable ".into(), pairs)
+    Document::from_pairs("the variable ".into(), items.into_values().chain(variables.to_vec()))
 }
 
 fn inline_json(layers: &Layers) -> Result<Option<Document>> {

@@ -13,39 +13,39 @@ use crate::eureka::spring::documents::{
 
 pub enum Location {
     /// The files called `name` with any extension, in a directory or in all that a wildcard
-    /// matches.
-    Named { directories: Vec<PathBuf>, name: String },
-    /// Like `Named`, but only the profiles' files, such as `name-prod.yml`.
-    ProfilesOf { directories: Vec<PathBuf>, name: String },
-    /// One file, in the format that `extension` stands for.
-    File { path: PathBuf, extension: Option<&'static str> },
+    /// matches. With `profiles_only`, `name-prod.yml` counts and `name.yml` does not.
+    Named {
+        directories: Vec<PathBuf>,
+        name: String,
+        profiles_only: bool,
+    },
+    File(File),
     /// `configtree:`, a directory with a file for each key.
     Tree(PathBuf),
     /// `env:`, a variable that holds a whole file.
-    Variable { name: String, extension: &'static str },
+    Variable {
+        name: String,
+        extension: &'static str,
+    },
     /// A service, such as `configserver:` or `vault:`.
-    Remote { scheme: String },
+    Remote {
+        scheme: String,
+    },
 }
 
-/// A file that a location names.
+/// One file, in the format that `extension` stands for.
 pub struct File {
     pub path: PathBuf,
     pub extension: Option<&'static str>,
 }
 
 impl Location {
-    pub fn file(path: &Path) -> Self {
-        Self::File { path: path.into(), extension: extension_of(path) }
-    }
-
     /// What a relative import in one of its files starts from. After a wildcard, that is every
     /// directory that it matched.
     pub fn directories(&self) -> Vec<PathBuf> {
         match self {
-            Self::Named { directories, .. } | Self::ProfilesOf { directories, .. } => {
-                directories.clone()
-            }
-            Self::File { path, .. } => path.parent().map(PathBuf::from).into_iter().collect(),
+            Self::Named { directories, .. } => directories.clone(),
+            Self::File(file) => file.path.parent().map(PathBuf::from).into_iter().collect(),
             Self::Tree(_) | Self::Variable { .. } | Self::Remote { .. } => Vec::new(),
         }
     }
@@ -55,8 +55,8 @@ impl Location {
     pub fn files(&self, profile: Option<&str>) -> Vec<File> {
         let suffix = profile.map(|profile| format!("-{profile}")).unwrap_or_default();
         match self {
-            Self::ProfilesOf { .. } if profile.is_none() => Vec::new(),
-            Self::Named { directories, name } | Self::ProfilesOf { directories, name } => {
+            Self::Named { profiles_only: true, .. } if profile.is_none() => Vec::new(),
+            Self::Named { directories, name, .. } => {
                 let mut files = Vec::new();
                 for extension in EXTENSIONS {
                     files.extend(directories.iter().map(|directory| File {
@@ -66,7 +66,7 @@ impl Location {
                 }
                 files
             }
-            Self::File { path, extension } => {
+            Self::File(File { path, extension }) => {
                 let name = match path.extension() {
                     Some(own) if extension_of(path).is_some() => {
                         format!("{}{suffix}.{}", stem(path), own.display())
@@ -89,8 +89,11 @@ pub fn defaults(root: &Path, names: &[String]) -> Result<Vec<Location>> {
 }
 
 fn named(directories: &[PathBuf], names: &[String]) -> Vec<Location> {
-    let location =
-        |name: &String| Location::Named { directories: directories.into(), name: name.clone() };
+    let location = |name: &String| Location::Named {
+        directories: directories.into(),
+        name: name.clone(),
+        profiles_only: false,
+    };
     names.iter().map(location).collect()
 }
 
@@ -106,8 +109,6 @@ pub struct Resolver<'a> {
     pub working_directory: &'a Path,
     /// Stands for the jar, and for the directory that Spring was started in.
     pub root: &'a Path,
-    /// The [`Location::directories`] of the file that has the location in it, if one does.
-    pub importer: &'a [PathBuf],
     /// What the files in a directory are called.
     pub names: &'a [String],
     pub variables: &'a [(String, String)],
@@ -116,13 +117,14 @@ pub struct Resolver<'a> {
 }
 
 impl Resolver<'_> {
-    /// Takes one location, or several that are joined by `;`.
-    pub fn resolve(&self, group: &str) -> Parsed<Vec<Location>> {
+    /// Takes one location, or several that are joined by `;`. `importer` is the
+    /// [`Location::directories`] of the file that has them in it, if one does.
+    pub fn resolve(&self, group: &str, importer: &[PathBuf]) -> Parsed<Vec<Location>> {
         let mut locations = Vec::new();
         for text in group.split(';').map(str::trim).filter(|text| !text.is_empty()) {
             let bare = text.strip_prefix("optional:").unwrap_or(text);
             let is_optional = self.ignores_missing || bare != text;
-            let found = self.resolve_one(bare)?;
+            let found = self.resolve_one(bare, importer)?;
             if !is_optional && !found.iter().any(|location| self.exists(location)) {
                 let place = bare.escape_debug();
                 return Err(format!(
@@ -136,16 +138,14 @@ impl Resolver<'_> {
 
     fn exists(&self, location: &Location) -> bool {
         match location {
-            Location::Named { directories, .. } | Location::ProfilesOf { directories, .. } => {
-                !directories.is_empty()
-            }
-            Location::File { path, .. } | Location::Tree(path) => may_exist(path),
+            Location::Named { directories, .. } => !directories.is_empty(),
+            Location::File(File { path, .. }) | Location::Tree(path) => may_exist(path),
             Location::Variable { name, .. } => value_of(self.variables, name).is_some(),
             Location::Remote { .. } => true,
         }
     }
 
-    fn resolve_one(&self, text: &str) -> Parsed<Vec<Location>> {
+    fn resolve_one(&self, text: &str, importer: &[PathBuf]) -> Parsed<Vec<Location>> {
         let text = text.strip_prefix("resource:").unwrap_or(text);
         let (text, hint) = split_extension_hint(text)?;
         let is_scheme =
@@ -156,8 +156,8 @@ impl Resolver<'_> {
         // Spring was.
         let outside = [self.working_directory, self.root];
         let paths = match scheme {
-            "" if !self.importer.is_empty() => {
-                let found = self.importer.iter().map(|directory| expand(rest, &[directory]));
+            "" if !importer.is_empty() => {
+                let found = importer.iter().map(|directory| expand(rest, &[directory]));
                 found.collect::<Parsed<Vec<_>>>().map(|paths| paths.concat())
             }
             "" | "configtree" => expand(rest, &outside),
@@ -180,7 +180,8 @@ impl Resolver<'_> {
         }
         let (directories, files): (Vec<_>, Vec<_>) =
             paths?.into_iter().partition(|path| path.join(".").is_dir());
-        let file = |path: PathBuf| Location::File { extension: hint.or(extension_of(&path)), path };
+        let file =
+            |path: PathBuf| Location::File(File { extension: hint.or(extension_of(&path)), path });
         Ok(named(&directories, self.names).into_iter().chain(files.into_iter().map(file)).collect())
     }
 }

@@ -11,11 +11,11 @@ mod reader;
 use std::path::Path;
 
 use super::Sources;
-use super::documents::{self, Document, stem};
+use super::documents::{self, Document, extension_of, stem};
 use super::layers::{Layers, Origin};
 use super::profiles::{self, Profiles};
 use crate::error::{Error, Result};
-use locations::{Location, Resolver};
+use locations::{File, Location, Resolver};
 use reader::{Group, IMPORT, Reader, Remote};
 
 const NAME: &str = "spring.config.name";
@@ -45,9 +45,7 @@ pub fn read(file: &Path, sources: &Sources, layers: &mut Layers) -> Result {
     let without_flag = layers.clone();
     sources.add_environment(profiles::ACTIVE, layers);
     let search = Search::new(file, sources, layers);
-    let first = search.read(None)?;
-    let mut profiles =
-        Profiles::new(&first.bootstrap, &first.application, search.profile(), layers)?;
+    let mut profiles = search.first_profiles(search.profile.as_deref())?;
     let found = search.read_all(&mut profiles)?;
     let replaced =
         Search::new(file, sources, &without_flag).find_replaced(&search, &found, &profiles);
@@ -67,8 +65,7 @@ pub fn read(file: &Path, sources: &Sources, layers: &mut Layers) -> Result {
             )));
         }
     }
-    // In an application's file these keys have no effect, so they are marked before files are
-    // added.
+    // These keys have no effect in a file, so they are marked before the files are added.
     layers.mark_read(&POINTERS);
     layers.mark_read(&[ON_NOT_FOUND]);
     for document in found.documents() {
@@ -138,8 +135,9 @@ impl Found {
 struct Search<'a> {
     /// The file that the user named.
     file: &'a Path,
-    /// Its name, less the extension.
-    stem: String,
+    /// The two parts of its name, such as `application` and `peer1`.
+    name: String,
+    profile: Option<String>,
     /// Its directory, or the one above if that is `config`.
     root: &'a Path,
     sources: &'a Sources,
@@ -151,23 +149,20 @@ impl<'a> Search<'a> {
     fn new(file: &'a Path, sources: &'a Sources, environment: &'a Layers) -> Self {
         let directory = file.parent().unwrap_or(Path::new(""));
         let above = directory.parent().filter(|_| directory.ends_with("config"));
-        Self { file, stem: stem(file), root: above.unwrap_or(directory), sources, environment }
-    }
-
-    /// The two parts of a name such as `application-peer1`.
-    fn name_and_profile(&self) -> (&str, Option<&str>) {
-        match self.stem.split_once('-') {
-            Some((name @ (APPLICATION | BOOTSTRAP), profile))
-                if profiles::name(profile).is_ok() =>
-            {
-                (name, Some(profile))
+        let stem = stem(file);
+        let (name, profile) = match stem.split_once('-') {
+            Some((name @ (APPLICATION | BOOTSTRAP), rest)) if profiles::name(rest).is_ok() => {
+                (name.into(), Some(rest.into()))
             }
-            _ => (&self.stem, None),
-        }
+            _ => (stem, None),
+        };
+        Self { file, name, profile, root: above.unwrap_or(directory), sources, environment }
     }
 
-    fn profile(&self) -> Option<&str> {
-        self.name_and_profile().1
+    /// The profiles that are chosen before any profile's own documents are read.
+    fn first_profiles(&self, named: Option<&str>) -> Result<Profiles> {
+        let found = self.read(None)?;
+        Profiles::new(&found.bootstrap, &found.application, named, self.environment)
     }
 
     /// Reads the files of `profiles`, and adds the profiles that those ask for.
@@ -234,7 +229,6 @@ impl<'a> Search<'a> {
         Ok(Resolver {
             working_directory: &self.sources.working_directory,
             root: self.root,
-            importer: &[],
             names,
             variables: &self.sources.variables,
             ignores_missing: on_not_found.is_some_and(|word| word.eq_ignore_ascii_case("ignore")),
@@ -244,19 +238,16 @@ impl<'a> Search<'a> {
     /// The named file and its siblings, which are read wherever else Spring is told to look. Empty
     /// if `for_bootstrap` asks for the kind of file that it is not.
     fn named_file(&self, for_bootstrap: bool) -> Group {
-        if (self.name_and_profile().0 == BOOTSTRAP) != for_bootstrap {
+        if (self.name == BOOTSTRAP) != for_bootstrap {
             return Vec::new();
         }
         let directories = vec![self.file.parent().unwrap_or(self.root).to_owned()];
-        let (name, profile) = self.name_and_profile();
         // A profile's file is reached through its profile, so that it ranks as one.
         let extension = self.file.extension().unwrap_or_default().display();
-        let plain = self.file.with_file_name(format!("{name}.{extension}"));
-        let siblings = match profile {
-            Some(_) => Location::ProfilesOf { directories, name: self.stem.clone() },
-            None => Location::Named { directories, name: name.into() },
-        };
-        vec![Location::file(&plain), siblings]
+        let path = self.file.with_file_name(format!("{}.{extension}", self.name));
+        let (name, profiles_only) = (stem(self.file), self.profile.is_some());
+        let plain = Location::File(File { extension: extension_of(&path), path });
+        vec![plain, Location::Named { directories, name, profiles_only }]
     }
 
     fn bootstrap_groups(&self, reader: &mut Reader) -> Result<Vec<Group>> {
@@ -284,10 +275,7 @@ impl<'a> Search<'a> {
     /// The names to look for in the default locations, and those for a directory that a setting
     /// gives. Beside a file of another name, an `application.yml` may be some other program's.
     fn application_names(&self, stated: &[String]) -> (Vec<String>, Vec<String>) {
-        let own = match self.name_and_profile().0 {
-            BOOTSTRAP => APPLICATION,
-            name => name,
-        };
+        let own = if self.name == BOOTSTRAP { APPLICATION } else { &self.name };
         let default_names = [&[own.to_owned()], stated].concat();
         let names =
             if stated.is_empty() { vec![APPLICATION.into(), own.into()] } else { stated.into() };

@@ -13,9 +13,7 @@ use crate::error::{Error, Result};
 use crate::eureka::spring::documents::{self, Document};
 use crate::eureka::spring::layers::{boolean, canonical};
 use crate::eureka::spring::profiles::{ACTIVE, Profiles};
-use crate::eureka::spring::protections::{
-    is_unsupported_protection, may_decide_protection, starts_with_any,
-};
+use crate::eureka::spring::protections::{is_protection, starts_with_any};
 
 /// Where Maven and Gradle keep a jar's files, below the project that they start Spring in.
 const RESOURCE_FOLDERS: [&str; 3] =
@@ -72,13 +70,11 @@ impl Search<'_> {
         found: &Found,
         chosen: &Profiles,
     ) -> Option<Error> {
-        if self.sources.environment.is_none() && self.profile().is_none() {
+        if self.sources.environment.is_none() && self.profile.is_none() {
             return None;
         }
         // Settings that choose no usable profile, such as Maven's `@profile@`, have none to lose.
-        let first = self.read(None).ok()?;
-        let mut replaced =
-            Profiles::new(&first.bootstrap, &first.application, None, self.environment).ok()?;
+        let mut replaced = self.first_profiles(None).ok()?;
         let problem = match self.read_all(&mut replaced) {
             Ok(Found { overlooked: Some(error), .. }) => return Some(error),
             Ok(_) if replaced.active == chosen.active => return None,
@@ -122,10 +118,6 @@ impl Search<'_> {
         }
         Ok(())
     }
-}
-
-fn is_protection(key: &str) -> bool {
-    may_decide_protection(key) || is_unsupported_protection(key)
 }
 
 /// Whether a file has a protection, or a secret that a placeholder may refer to. A file that

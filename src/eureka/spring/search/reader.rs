@@ -27,13 +27,6 @@ pub struct Remote {
     pub named_by: Entry,
 }
 
-/// What identifies a source, so that none is read twice.
-#[derive(PartialEq, Eq, Hash)]
-enum Source {
-    Path(PathBuf),
-    Variable(String),
-}
-
 /// A document or a group of locations, with what it imports. Each list is strongest first, and
 /// beats the document itself.
 #[derive(Default)]
@@ -69,11 +62,11 @@ impl Node {
 
 pub struct Reader<'a> {
     pub resolver: Resolver<'a>,
-    /// The active profiles, or `None` until they are known. No document
-    /// that depends on a profile is read until then.
+    /// The active profiles, or `None` until they are known.
     profiles: Option<&'a [String]>,
-    seen: HashSet<Source>,
-    /// The names of the sources that were read.
+    /// The sources that were read: each a resolved path, or `$NAME` for a variable.
+    seen: HashSet<PathBuf>,
+    /// Their names, as they were written.
     pub sources: Vec<String>,
     pub remotes: Vec<Remote>,
 }
@@ -91,10 +84,9 @@ impl<'a> Reader<'a> {
         layers: &Layers,
     ) -> Result<Vec<Group>> {
         let Some(entry) = entry else { return Ok(Vec::new()) };
-        let resolver = Resolver { importer, ..self.resolver };
         let mut groups = Vec::new();
         for text in layers.list(Some(entry))? {
-            let group = resolver.resolve(&text).map_err(|problem| entry.error(problem))?;
+            let group = self.resolver.resolve(&text, importer).map_err(|why| entry.error(why))?;
             for location in &group {
                 if let Location::Remote { scheme } = location {
                     self.remotes.push(Remote { scheme: scheme.clone(), named_by: entry.clone() });
@@ -205,20 +197,18 @@ impl<'a> Reader<'a> {
     fn read_groups(&mut self, groups: &[Group], profiles: &[String]) -> Result<Vec<Node>> {
         let mut nodes = Vec::new();
         let profiles = profiles.iter().rev().map(|name| Some(name.as_str())).chain([None]);
-        let pairs =
-            groups.iter().rev().flat_map(|group| profiles.clone().map(move |it| (group, it)));
-        for (group, profile) in pairs {
-            for location in group.iter().rev() {
-                for mut document in self.read_location(location, profile)? {
-                    let is_in_profile_file = profile.is_some();
-                    document.is_profile_specific = is_in_profile_file;
-                    let (document, directories) = (Some(document), location.directories());
-                    nodes.push(Node {
-                        document,
-                        directories,
-                        is_in_profile_file,
-                        ..Node::default()
-                    });
+        for group in groups.iter().rev() {
+            for profile in profiles.clone() {
+                for location in group.iter().rev() {
+                    for mut document in self.read_location(location, profile)? {
+                        document.is_profile_specific = profile.is_some();
+                        nodes.push(Node {
+                            document: Some(document),
+                            directories: location.directories(),
+                            is_in_profile_file: profile.is_some(),
+                            ..Node::default()
+                        });
+                    }
                 }
             }
         }
@@ -233,7 +223,7 @@ impl<'a> Reader<'a> {
     ) -> Result<Vec<Document>> {
         let mut documents = Vec::new();
         for File { path, extension } in location.files(profile).iter().rev() {
-            if may_exist(path) && self.is_new_path(path)? {
+            if self.is_new_path(path)? {
                 documents.extend(documents::from_file_as(path, *extension)?.into_iter().rev());
             }
         }
@@ -241,14 +231,13 @@ impl<'a> Reader<'a> {
             return Ok(documents);
         }
         if let Location::Tree(path) = location
-            && may_exist(path)
             && self.is_new_path(path)?
         {
             documents.push(documents::from_tree(path)?);
         }
         if let Location::Variable { name, extension } = location
             && let Some(text) = value_of(self.resolver.variables, name)
-            && self.is_new(Source::Variable(name.clone()), format!("${name}"))?
+            && self.is_new(format!("${name}").into(), format!("${name}"))?
         {
             documents.extend(documents::from_variable(name, text, extension)?.into_iter().rev());
         }
@@ -256,14 +245,15 @@ impl<'a> Reader<'a> {
     }
 
     pub fn has_read(&self, path: &Path) -> bool {
-        self.seen.contains(&source_at(path))
+        self.seen.contains(&resolved(path))
     }
 
     fn is_new_path(&mut self, path: &Path) -> Result<bool> {
-        self.is_new(source_at(path), path.display().to_string())
+        Ok(may_exist(path) && self.is_new(resolved(path), path.display().to_string())?)
     }
 
-    fn is_new(&mut self, source: Source, name: String) -> Result<bool> {
+    /// Records `source` as read, and returns whether this is the first time.
+    fn is_new(&mut self, source: PathBuf, name: String) -> Result<bool> {
         if !self.seen.insert(source) {
             return Ok(false);
         }
@@ -277,6 +267,6 @@ impl<'a> Reader<'a> {
     }
 }
 
-fn source_at(path: &Path) -> Source {
-    Source::Path(path.canonicalize().unwrap_or_else(|_| path.into()))
+fn resolved(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| path.into())
 }

@@ -7,6 +7,7 @@ use tempfile::TempDir;
 
 use super::*;
 use crate::config::eureka::Credentials;
+use crate::tls::Store;
 
 /// Files in a directory. The first is the one that is given.
 struct Setup {
@@ -123,6 +124,17 @@ fn names_are_relaxed() {
     ] {
         assert!(!setup.config().self_preservation);
     }
+}
+
+#[test]
+fn a_certificate_beats_a_store_and_the_stores_password_the_keys() {
+    let keys = "certificate: a, key-store: b, trust-certificate: c, trust-store: d, \
+        key-store-password: e, key-password: f";
+    let tls = yaml(&format!("server.ssl: {{{keys}}}")).config().tls.unwrap();
+    assert_eq!(
+        (tls.key_store, tls.trust_store),
+        (Store::at("a").with_password("e"), Store::at("c"))
+    );
 }
 
 #[test]
@@ -259,6 +271,8 @@ fn what_cannot_be_honoured_stops_the_start_and_shows_no_secret() {
         ("eureka.instance.securePortEnabled: true", "the port has no TLS"),
         ("spring.security.oauth2.client.secret: s3cret", "authentication beyond"),
         ("spring.security.user:\n  password:s3cret", "authentication beyond"),
+        ("spring.security.user-password: s3cret", "authentication beyond"),
+        ("server.ssl.key.store: absent", "TLS on the HTTP port"),
         ("spring.security.user.name: ann", "has no password"),
         ("spring.security.user.password:", "is empty"),
         ("spring.security.user.password: '{bcrypt}s3cret'", "encoded"),

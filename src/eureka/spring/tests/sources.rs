@@ -269,18 +269,6 @@ fn without_a_spring_file_variables_protect_the_port_and_never_move_it() {
 }
 
 #[test]
-fn a_protection_in_a_file_that_spring_might_have_read_stops_the_start() {
-    for named in ["jar/application.yml", "registry.yml"] {
-        let setup = |text| files(&[(named, ""), ("config/application.yml", text)]);
-        setup(PASSWORD).assert_refused("config/application.yml may protect the port");
-        let both = "spring.config.additional-location=config/application.yml";
-        setup(PASSWORD).define(both).assert_protected();
-        setup(PASSWORD).define(&format!("spring.config.location={named}")).assert_open();
-        assert_eq!(setup("server.port: 1").port(), 8080);
-    }
-}
-
-#[test]
 fn a_broken_link_or_another_login_where_spring_might_have_looked_stops_the_start() {
     let linked = files(&[("jar/application.yml", "")]);
     std::os::unix::fs::symlink("absent", linked.directory.path().join("application.yml")).unwrap();
@@ -290,8 +278,10 @@ fn a_broken_link_or_another_login_where_spring_might_have_looked_stops_the_start
 }
 
 #[test]
-fn spring_may_have_been_started_wherever_it_finds_the_named_file() {
+fn a_protection_in_a_file_that_spring_might_have_read_stops_the_start() {
     for (named, other) in [
+        ("jar/application.yml", "config/application.yml"),
+        ("registry.yml", "config/application.yml"),
         ("p/config/x/application.yml", "p/application.yml"),
         ("p/config/x/application.yml", "p/config/y/application-default.yml"),
         ("p/config/x/../x/application.yml", "p/config/bootstrap.yml"),
@@ -303,7 +293,8 @@ fn spring_may_have_been_started_wherever_it_finds_the_named_file() {
         let both = format!("spring.config.additional-location={other}");
         setup(PASSWORD).define(&both).assert_protected();
         setup(PASSWORD).define(&format!("spring.config.location={named}")).assert_open();
-        setup("server.port: 1").assert_open();
+        let config = setup("server.port: 1").config();
+        assert_eq!((config.address.port(), config.credentials), (8080, None));
     }
     files(&[("p/x/application.yml", ""), ("p/application.yml", PASSWORD)]).assert_open();
 }
@@ -376,7 +367,8 @@ fn a_protection_under_a_variables_name_in_a_file_stops_the_start() {
 
 #[test]
 fn the_keys_from_before_spring_boot_2_give_the_password() {
-    yaml("security.user: {password: s3cret, role: A}").assert_protected();
+    let old = yaml("security.user: {password: s3cret, role: A}");
+    old.variable("SECURITY_USERPASSWORD", "another program's").assert_protected();
     yaml(&format!("spring.security.basic.enabled: false\n{PASSWORD}")).assert_protected();
     yaml("security.basic.enabled: true").assert_refused("has no password");
 }
