@@ -151,13 +151,8 @@ fn unknown_flag(name: &str, args: &[String], options: &Options) -> Exit {
     let words = args.iter().filter_map(|arg| arg.split('=').next()?.strip_prefix('-'));
     let typed = words.filter(|_| name.len() == 1).find(|word| word.starts_with(name));
     let page = options.usage("");
-    let flags = help::flags_in(&page);
-    let nearest = spelling::nearest(
-        typed.unwrap_or(name),
-        flags.iter().map(|it| it.0.trim_start_matches('-')),
-    );
-    let meant = flags.iter().find(|it| Some(it.0.trim_start_matches('-')) == nearest);
-    let suggestion = meant.map_or_else(String::new, |(flag, _)| format!("; did you mean {flag}?"));
+    let flags = help::flags_in(&page).into_iter().map(|(flag, _)| flag);
+    let suggestion = did_you_mean(&format!("--{}", typed.unwrap_or(name)), flags);
     Exit::Usage(format!("{}{suggestion}", Fail::UnrecognizedOption(name.into())))
 }
 

@@ -13,7 +13,7 @@ use crate::config::Config;
 use crate::error::Error;
 use crate::runtime::Server;
 
-pub(super) fn run(args: &[String]) -> Result<(), Exit> {
+pub fn run(args: &[String]) -> Result<(), Exit> {
     #[cfg(target_env = "gnu")]
     super::allocator::use_one_arena();
     let matches = parse_flags_with(topics::options(), args, |_| help::serve_page())?;

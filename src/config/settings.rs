@@ -17,8 +17,7 @@ use super::keys::{
     KEY_GROUPS, Key, REFUSAL_GROUPS, Refusal, Treatment, storage, suggestion, treatment,
 };
 use super::properties::{self, Property, printable};
-use super::server_lines::{self, ServerLines};
-use super::{Config, Ensemble, auth, file, values};
+use super::{Config, Ensemble, auth, file, server_lines, values};
 use crate::error::{Error, Result};
 use crate::membership::{self, MemberId};
 
@@ -29,7 +28,7 @@ const WAIVERS: [&str; 2] = ["skipACL", "forceSync"];
 pub struct Settings {
     entries: Vec<Entry>,
     /// The `zoo.cfg`, if there is one. It brings ZooKeeper's defaults with it.
-    file: Option<String>,
+    pub(super) file: Option<PathBuf>,
     /// Whether a flag gave a member, which asks for an ensemble even if it is the only one.
     has_member_flag: bool,
     /// Overrules `myid`.
@@ -41,15 +40,11 @@ pub struct Settings {
 
 impl Settings {
     pub fn from_zoo_cfg(path: &Path) -> Result<Self> {
-        let mut settings = Self { file: Some(path.display().to_string()), ..Self::default() };
+        let mut settings = Self { file: Some(path.into()), ..Self::default() };
         for entry in read(path)? {
             settings.put(entry);
         }
         Ok(settings)
-    }
-
-    pub(super) fn has_file(&self) -> bool {
-        self.file.is_some()
     }
 
     /// `source` is what an error about the value will call it, such as `--port`.
@@ -98,15 +93,15 @@ impl Settings {
             apply(storage::KEYS, &entry, &mut config)?;
         }
         config.data_dir = config.data_dir.filter(|_| !self.in_memory);
-        let lines =
-            ServerLines(self.entries.extract_if(.., |entry| is_server_line(entry)).collect());
+        let lines: Vec<_> = self.entries.extract_if(.., |entry| is_server_line(entry)).collect();
         config.ensemble = self.ensemble(&lines, &config)?;
         if may_rewrite && let Some(ensemble) = &mut config.ensemble {
-            ensemble.config_file = self.file.as_ref().map(PathBuf::from);
+            ensemble.config_file.clone_from(&self.file);
         }
-        if let Some(line) = lines.own(config.ensemble.as_ref()) {
-            for entry in server_lines::client_settings(line) {
-                self.put_unless_set(entry);
+        for entry in server_lines::client_settings(&lines, config.ensemble.as_ref()) {
+            // The line yields to `clientPort`, unless that is in a file and the line is a flag.
+            if self.get(&entry.key).is_none_or(|set| set.is_from_file && !entry.is_from_file) {
+                self.put(entry);
             }
         }
         config.tls.keeps_plain_port = self.get("clientPort").is_some();
@@ -145,23 +140,23 @@ impl Settings {
     }
 
     /// The ensemble, if the settings ask for one. Takes the keys that only a member has.
-    fn ensemble(&mut self, lines: &ServerLines, config: &Config) -> Result<Option<Ensemble>> {
+    fn ensemble(&mut self, lines: &[Entry], config: &Config) -> Result<Option<Ensemble>> {
         // A single line means a single server, as HBase and the Docker image rely on.
-        let mut is_asked_for = self.has_member_flag || lines.0.len() > 1;
+        let mut is_asked_for = self.has_member_flag || lines.len() > 1;
         if let Some(entry) = self.get(STANDALONE_ENABLED) {
             is_asked_for |= !entry.parse(values::boolean)?;
-            if is_asked_for && lines.0.is_empty() {
+            if is_asked_for && lines.is_empty() {
                 return Err(entry.error("an ensemble needs server.N lines or --member"));
             }
         }
-        if self.id.is_some() && lines.0.is_empty() {
+        if self.id.is_some() && lines.is_empty() {
             return Err(Error::Config("--id needs --member, or server.N lines in a file".into()));
         }
         if !is_asked_for {
             return Ok(None);
         }
         let data_dir = Ensemble::directory_of(config).map_err(Error::Config)?;
-        let mut ensemble = lines.ensemble(self.id, data_dir)?;
+        let mut ensemble = server_lines::ensemble(lines, self.id, data_dir)?;
         ensemble.check_members().map_err(Error::Config)?;
         for entry in mem::take(&mut self.entries) {
             if entry.is("peerType") {
@@ -181,16 +176,10 @@ impl Settings {
 
     /// Applies the remaining entries, and returns the known keys that have no effect.
     fn apply_the_rest(&self, config: &mut Config) -> Result<Vec<&str>> {
+        let (keys, refusals) = (KEY_GROUPS.concat(), REFUSAL_GROUPS.concat());
         let mut without_effect = Vec::new();
         for entry in &self.entries {
-            let mut is_known = false;
-            for keys in KEY_GROUPS {
-                is_known |= apply(keys, entry, config)?;
-            }
-            for refusals in REFUSAL_GROUPS {
-                is_known = is_known || check_refusals(refusals, entry)?;
-            }
-            if is_known {
+            if apply(&keys, entry, config)? || check_refusals(&refusals, entry)? {
                 continue;
             }
             // Besides the ignored keys, these are a member's keys on a single server.
@@ -230,17 +219,12 @@ impl Settings {
         self.entries.push(entry);
     }
 
-    /// Adds `entry` if its key is not set. A flag's entry also replaces a file's.
-    fn put_unless_set(&mut self, entry: Entry) {
-        if self.get(&entry.key).is_none_or(|set| set.is_from_file && !entry.is_from_file) {
-            self.put(entry);
-        }
-    }
-
     /// A `zoo.cfg` must set `key`, as for ZooKeeper. With flags alone it has a default.
     fn require(&self, key: &str) -> Result {
         match (&self.file, self.get(key)) {
-            (Some(file), None) => Err(Error::Config(format!("{file}: {key} is not set"))),
+            (Some(file), None) => {
+                Err(Error::Config(format!("{}: {key} is not set", file.display())))
+            }
             _ => Ok(()),
         }
     }

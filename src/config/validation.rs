@@ -1,7 +1,6 @@
 //! Checks that the fields of a [`Config`] make sense together, whether they were read or set in
 //! code.
 
-use std::path::PathBuf;
 use std::time::Duration;
 
 use log::warn;
@@ -69,6 +68,7 @@ impl Config {
             ("snapCount", self.snapshot_every_txns),
             ("snapSizeLimitInKb", self.snapshot_every_bytes),
         ];
+        let mut directories = self.data_dir.iter().chain(&self.data_log_dir);
         let problem = if let Some((key, _)) = times.iter().find(|(_, time)| !is_int_ms(time)) {
             format!("{key} must be between 1 and {} ms", i32::MAX)
         } else if min_timeout > max_timeout {
@@ -81,17 +81,11 @@ impl Config {
             format!("{key} must be above zero")
         } else if self.data_dir.is_none() && self.data_log_dir.is_some() {
             "dataLogDir needs a dataDir".into()
-        } else if let Some(path) = self.missing_directory() {
+        } else if let Some(path) = directories.find(|it| !self.create_directories && !it.is_dir()) {
             format!("{} is not a directory, and datadir.autocreate is false", path.display())
         } else {
             return Ok(());
         };
         Err(problem)
-    }
-
-    /// A data directory that does not exist and may not be created.
-    fn missing_directory(&self) -> Option<&PathBuf> {
-        let mut directories = self.data_dir.iter().chain(&self.data_log_dir);
-        directories.find(|path| !self.create_directories && !path.is_dir())
     }
 }

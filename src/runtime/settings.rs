@@ -58,8 +58,8 @@ impl Sources {
             settings.define(definition);
         }
         let settings = settings.overruled_by(std::mem::take(&mut self.flags));
-        if serves_zookeeper && let Some(path) = &self.zoo_cfg {
-            settings.check_scripts(path, &self.variables)?;
+        if serves_zookeeper {
+            settings.check_scripts(&self.variables)?;
         }
         Ok(settings)
     }

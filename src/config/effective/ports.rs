@@ -22,8 +22,7 @@ impl Config {
     }
 
     /// The login that clients need. Requiring `ip` keeps nobody out, since every client has an
-    /// address. Nor does `digest`, which accepts any password as some identity, so the text says
-    /// so.
+    /// address. Nor does `digest`, which accepts any password as some identity.
     fn client_login(&self) -> Option<String> {
         let schemes = &self.auth.required_schemes;
         if schemes.is_empty() || self.auth.requires("ip") {
@@ -38,12 +37,12 @@ impl Config {
     fn client_ports(&self) -> Vec<String> {
         let login = self.client_login();
         let describe = |name, address, tls: Option<String>| {
-            let text = port(name, address, tls.into_iter().chain(login.clone()));
+            let text = port(name, address, [tls, login.clone()]);
             if self.skip_acl { text + " (ACLs are not checked)" } else { text }
         };
         // With port unification a client may still do without TLS, so it is not required.
         let plain = self.tls.has_plain_port().then(|| describe("client", self.address, None));
-        let tls = self.tls.for_clients().as_ref().map(encryption);
+        let tls = self.tls.for_clients().map(encryption);
         let secure = self.tls.address().map(|address| describe("secure client", address, tls));
         plain.into_iter().chain(secure).collect()
     }
@@ -59,24 +58,18 @@ impl Config {
         let tls = self.tls.for_peers().filter(|_| !self.tls.unifies_peer_port);
         let proof =
             if ensemble.secret.is_some() { "the peer secret" } else { "a member's address" };
-        Some(port("peer", address, tls.as_ref().map(encryption).into_iter().chain([proof.into()])))
+        Some(port("peer", address, [tls.map(encryption), Some(proof.into())]))
     }
 
     #[cfg(feature = "eureka")]
     fn eureka_ports(&self) -> Vec<String> {
         let Some(eureka) = &self.eureka else { return Vec::new() };
-        let tls = eureka.tls_for_port().as_ref().map(encryption);
+        let tls = eureka.tls_for_port().map(encryption);
         let password = eureka.credentials.as_ref().map(|_| "the password (not for health)".into());
-        let describe = |name, address, tls: Option<String>| {
-            port(name, address, tls.into_iter().chain(password.clone()))
-        };
-        let mut ports = vec![describe("eureka", eureka.address, tls.clone())];
+        let mut ports = vec![port("eureka", eureka.address, [tls.clone(), password.clone()])];
         if let Some(address) = eureka.management_address {
-            ports.push(describe(
-                "management",
-                address,
-                tls.filter(|_| !eureka.management_is_plain),
-            ));
+            let tls = tls.filter(|_| !eureka.management_is_plain);
+            ports.push(port("management", address, [tls, password]));
         }
         ports
     }
@@ -87,17 +80,16 @@ impl Config {
         let login = self.client_login().map(|_| "the client port's login for data".into());
         let has_backups = self.admin.allows_snapshot || self.admin.allows_restore;
         let backups = has_backups.then(|| "the super user for snapshot and restore".into());
-        let needs = [tls.as_ref().map(encryption), login, backups];
-        Some(port("admin", address, needs.into_iter().flatten()))
+        Some(port("admin", address, [tls.map(encryption), login, backups]))
     }
 }
 
-fn port(name: &str, address: impl Display, needs: impl IntoIterator<Item = String>) -> String {
-    let needs = needs.into_iter().collect::<Vec<_>>().join(", ");
+fn port<const N: usize>(name: &str, address: impl Display, needs: [Option<String>; N]) -> String {
+    let needs = needs.into_iter().flatten().collect::<Vec<_>>().join(", ");
     format!("{name} {address}: {}", if needs.is_empty() { "nothing" } else { &needs })
 }
 
-fn encryption(usage: &Usage) -> String {
+fn encryption(usage: Usage) -> String {
     let needs_certificate = usage.settings.client_auth == ClientAuth::Need;
     if needs_certificate { "TLS with a certificate" } else { "TLS" }.into()
 }

@@ -40,7 +40,7 @@ const IMAGE_VARIABLES: [&str; 5] = [
 impl Settings {
     /// Takes ZooKeeper's properties from variables such as `JVMFLAGS` and `JAVA_TOOL_OPTIONS`.
     pub fn define_from_variables(&mut self, variables: &[(String, String)]) -> Result {
-        if !self.has_file() {
+        if self.file.is_none() {
             refuse_image_variables(variables)?;
         }
         if value_of(variables, NO_AUTOCREATE).is_some_and(|value| !value.is_empty()) {
@@ -51,8 +51,7 @@ impl Settings {
             for &(key, value) in &properties {
                 self.define_property(key, value, format!("{variable}: -D{}", printable(key)));
             }
-            // The other options go unnamed, since one may be the rest of a password that has a
-            // space in it.
+            // The other options go unnamed, since one may be the rest of a password with a space.
             let others = words.len() - properties.len();
             if others > 0 && !properties.is_empty() {
                 info!("{variable}: ignored {others} of its options, which are not ZooKeeper's");

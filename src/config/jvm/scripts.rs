@@ -20,9 +20,10 @@ use crate::error::{Error, Result};
 const SCRIPTS: [&str; 3] = ["java.env", "zookeeper-env.sh", "environment"];
 
 impl Settings {
-    /// Fails if a script beside `zoo_cfg`, or in `ZOOCFGDIR`, may give ZooKeeper a setting that
+    /// Fails if a script beside the `zoo.cfg`, or in `ZOOCFGDIR`, may give ZooKeeper a setting that
     /// these lack.
-    pub fn check_scripts(&self, zoo_cfg: &Path, variables: &[(String, String)]) -> Result {
+    pub fn check_scripts(&self, variables: &[(String, String)]) -> Result {
+        let Some(zoo_cfg) = &self.file else { return Ok(()) };
         let stated = value_of(variables, "ZOOCFGDIR").map(Path::new);
         let has_flags =
             ["SERVER_JVMFLAGS", "JVMFLAGS"].iter().any(|name| value_of(variables, name).is_some());

@@ -14,6 +14,7 @@ use super::values::Parsed;
 use super::{Config, admin, auth, server_lines, spelling, tls};
 
 /// A setting that is honoured.
+#[derive(Clone)]
 pub struct Key<T = Config> {
     /// Its name in a `zoo.cfg`.
     pub name: &'static str,
@@ -44,6 +45,7 @@ macro_rules! keys {
 pub(super) use keys;
 
 /// A setting that asks for protection which Paddock cannot give, and so stops the start.
+#[derive(Clone)]
 pub struct Refusal {
     /// A name that ends in a dot stands for all that begin with it.
     pub name: &'static str,

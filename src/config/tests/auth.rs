@@ -2,11 +2,9 @@ use super::*;
 
 const USERS: &str = "Server { M required user_super=\"a\"; N optional user_ann=\"b\" x=y; };";
 
-fn load_with_jaas(jaas: &str, lines: &str) -> Result<Auth, String> {
-    let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&file, jaas).unwrap();
-    let definition = format!("java.security.auth.login.config=file:{}", file.path().display());
-    load_with(format!("{BASE}{lines}"), &[&definition]).map(|config| config.auth)
+fn load_with_jaas(jaas: &str, lines: &str) -> Result<Config, String> {
+    let first = "clientPort=1\njava.security.auth.login.config=file:DIR/jaas";
+    Directory::new().with("jaas", jaas).load(&format!("{first}\n{lines}"))
 }
 
 #[test]
@@ -15,13 +13,13 @@ fn users_come_from_the_servers_section_alone() {
         "{USERS} Other {{ M required user_bob=c; }}; Client {{ Krb5LoginModule required; }};"
     );
     let users = |lines| {
-        let users = load_with_jaas(&jaas, lines).unwrap().sasl_users;
+        let users = load_with_jaas(&jaas, lines).unwrap().auth.sasl_users;
         users.iter().map(|(user, password)| format!("{user}={password}")).collect::<Vec<_>>()
     };
     assert_eq!(users(""), ["ann=b", "super=a"]);
     assert_eq!(users("SASLAuthenticationProvider.superPassword=z"), ["ann=b", "super=z"]);
     assert_eq!(users("sasl.serverconfig=Other"), ["bob=c"]);
-    assert!(load_with_jaas("", "").unwrap().sasl_users.is_empty());
+    assert!(load_with_jaas("", "").unwrap().auth.sasl_users.is_empty());
 }
 
 #[test]
@@ -29,14 +27,14 @@ fn providers_and_super_users_may_be_repeated() {
     let lines = "authProvider.1=org.apache.zookeeper.server.auth.SASLAuthenticationProvider\n\
                  authProvider.x=org.apache.zookeeper.server.auth.EnsembleAuthenticationProvider\n\
                  superUser=a\nsuperUser.1=b\nsuperUsers=c";
-    let auth = load_with_jaas(USERS, lines).unwrap();
+    let auth = load_with_jaas(USERS, lines).unwrap().auth;
     assert_eq!(auth.sasl_super_users, ["a", "b"]);
     assert_eq!(auth.ensemble_names, Some(Vec::new()));
 }
 
 #[test]
 fn schemes_are_required_as_in_zookeeper() {
-    let required = |lines| load_with_jaas(USERS, lines).unwrap().required_schemes.join(",");
+    let required = |lines| load_with_jaas(USERS, lines).unwrap().auth.required_schemes.join(",");
     assert_eq!(required("enforce.auth.schemes=sasl"), "");
     assert_eq!(required("enforce.auth.enabled=true\nenforce.auth.schemes=sasl, x509"), "sasl,x509");
     assert_eq!(required("sessionRequireClientSASLAuth=true\nenforce.auth.schemes=ip"), "sasl");
@@ -59,7 +57,6 @@ fn what_cannot_be_given_stops_the_start() {
         ("Server { M required user_a=\"\"; };", "", "an empty password"),
         ("Server { M required user_a=\"${b}\"; };", "", "does not expand"),
     ] {
-        let error = load_with_jaas(jaas, lines).err().unwrap();
-        assert!(error.contains(message), "{lines}: {error}");
+        assert_refused(load_with_jaas(jaas, lines), message);
     }
 }

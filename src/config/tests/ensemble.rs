@@ -1,48 +1,18 @@
-use std::fs;
-
-use tempfile::TempDir;
-
-use crate::config::{Config, Ensemble, Settings};
+use super::*;
 use crate::membership::MemberId;
 
 const LINES: &str = "server.1=a:2888:3888;2181\n\
                      server.2=0.0.0.0:2888:3888:participant;127.0.0.1:2182\n\
                      server.3=[2001:db8::3]:2888:3888:observer;2183\n";
 
-/// A data directory, which is `DIR` in the texts.
-struct Directory(TempDir);
-
 impl Directory {
     fn with_id(myid: impl AsRef<[u8]>) -> Self {
-        Self(TempDir::new().unwrap()).and("myid", myid)
-    }
-
-    fn and(self, name: &str, bytes: impl AsRef<[u8]>) -> Self {
-        fs::write(self.0.path().join(name), bytes).unwrap();
-        self
-    }
-
-    fn load_with(&self, text: &str, flags: impl FnOnce(&mut Settings)) -> Result<Config, String> {
-        let (name, path) = (self.0.path().to_str().unwrap(), self.0.path().join("zoo.cfg"));
-        fs::write(&path, format!("dataDir=DIR\n{text}").replace("DIR", name)).unwrap();
-        let mut settings = Settings::from_zoo_cfg(&path).unwrap();
-        flags(&mut settings);
-        settings.into_config().map_err(|error| error.to_string().replace(name, "DIR"))
-    }
-
-    fn load(&self, text: &str) -> Result<Config, String> {
-        self.load_with(text, |_| ())
+        Self::new().with("myid", myid)
     }
 
     fn ensemble(&self, text: &str) -> Ensemble {
         self.load(text).unwrap().ensemble.unwrap()
     }
-}
-
-#[track_caller]
-fn assert_refused(result: Result<Config, String>, cause: &str) {
-    let error = result.unwrap_err();
-    assert!(error.contains(cause), "{error}");
 }
 
 #[test]
@@ -68,8 +38,7 @@ fn a_bad_id_is_explained() {
     ] {
         assert_refused(Directory::with_id(myid).load(LINES), cause);
     }
-    let without = Directory(TempDir::new().unwrap());
-    assert_refused(without.load(LINES), "from --id or in the file DIR/myid");
+    assert_refused(Directory::new().load(LINES), "from --id or in the file DIR/myid");
 }
 
 #[test]
@@ -85,7 +54,7 @@ fn one_line_is_an_ensemble_only_on_request() {
 
 #[test]
 fn flags_beat_both_files() {
-    let directory = Directory::with_id("1").and("dynamic", format!("{LINES}version=100000000"));
+    let directory = Directory::with_id("1").with("dynamic", format!("{LINES}version=100000000"));
     let text = "clientPort=2181\ndynamicConfigFile=DIR/dynamic\n";
     assert_eq!(directory.ensemble(text).members, directory.ensemble(LINES).members);
     let config = directory.load_with(text, |flags| {
@@ -97,7 +66,6 @@ fn flags_beat_both_files() {
     assert_refused(directory.load(&format!("{text}{LINES}")), "line 4: server.1");
 }
 
-#[cfg(feature = "cluster")]
 #[test]
 fn a_rewritten_file_keeps_the_members_own_line_and_the_addresses_that_it_chose() {
     let directory = Directory::with_id("2");
@@ -108,32 +76,31 @@ fn a_rewritten_file_keeps_the_members_own_line_and_the_addresses_that_it_chose()
         ("server.2=b:3:4;2199\nserver.3=c:1:2", "0.0.0.0:3:4:participant;127.0.0.1:2199"),
     ] {
         let settings = ensemble.settings_for(&members.parse().unwrap());
-        crate::config::ConfigFile::of(&ensemble).unwrap().unwrap().record(&settings).unwrap();
-        let rewritten = Settings::from_zoo_cfg(&directory.0.path().join("zoo.cfg")).unwrap();
-        let read_back = rewritten.into_config().unwrap().ensemble.unwrap().members.members;
+        ConfigFile::of(&ensemble).unwrap().unwrap().record(&settings).unwrap();
+        let read_back = directory.read(|_| ()).unwrap().ensemble.unwrap().members.members;
         assert_eq!((read_back.len(), read_back[&MemberId(2)].to_string()), (2, own_line.into()));
     }
 }
 
 #[test]
 fn the_other_keys_are_honoured() {
-    assert!(
-        !Directory::with_id("1").ensemble(&format!("{LINES}db.autocreate=false")).create_database
-    );
-    let more = "readonlymode.enabled=true\nquorumListenOnAllIPs=true\npeerType=observer";
+    let more = "readonlymode.enabled=true\nquorumListenOnAllIPs=true\npeerType=observer\n\
+                db.autocreate=false";
     let ensemble = Directory::with_id("1").ensemble(&format!("{LINES}{more}"));
-    assert!(ensemble.read_only_mode && ensemble.listen_on_all_addresses);
+    assert!(
+        ensemble.read_only_mode && ensemble.listen_on_all_addresses && !ensemble.create_database
+    );
     assert!(ensemble.members.voters().any(|id| id == ensemble.id));
 }
 
 #[test]
 fn a_secret_is_trimmed_stands_in_for_sasl_and_is_never_shown() {
-    let directory = Directory::with_id("1").and("secret", "\u{feff}sixteen  letters\r\n");
+    let directory = Directory::with_id("1").with("secret", "\u{feff}sixteen  letters\r\n");
     let text = format!("{LINES}quorum.auth.serverRequireSasl=true\npeerSecretFile=DIR/secret");
     let ensemble = directory.ensemble(&text);
     assert!(!format!("{ensemble:?}").contains("secret"));
     assert_eq!(ensemble.secret.unwrap(), b"sixteen  letters");
-    let error = directory.and("secret", "hunter2           \n").load(&text).unwrap_err();
+    let error = directory.with("secret", "hunter2           \n").load(&text).unwrap_err();
     assert!(error.contains("under 16 bytes") && !error.contains("hunter2"), "{error}");
 }
 
@@ -156,9 +123,7 @@ fn what_cannot_be_given_is_refused() {
     ] {
         assert_refused(directory.load(&format!("{LINES}{line}")), cause);
     }
-    assert!(
-        directory.load(&format!("{LINES}sslQuorum=false\nquorum.auth.enableSasl=true")).is_ok()
-    );
+    directory.load(&format!("{LINES}sslQuorum=false\nquorum.auth.enableSasl=true")).unwrap();
     assert_refused(directory.load_with(LINES, |flags| flags.in_memory = true), "in memory");
 }
 

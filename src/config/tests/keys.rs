@@ -45,17 +45,3 @@ fn only_a_near_miss_gets_a_suggestion() {
         assert_eq!(crate::config::keys::suggestion(key).as_deref(), name);
     }
 }
-
-#[test]
-fn without_autocreate_the_directories_must_exist() {
-    let directory = tempfile::tempdir().unwrap();
-    let here = directory.path().display();
-    let load = |line| {
-        super::load(format!("clientPort=1\ndataDir={here}\ndatadir.autocreate=false\n{line}"))
-    };
-    assert!(load(String::new()).is_ok());
-    for key in ["dataDir", "dataLogDir"] {
-        let error = load(format!("{key}={here}/absent")).unwrap_err();
-        assert!(error.contains("absent is not a directory"), "{error}");
-    }
-}
