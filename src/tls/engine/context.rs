@@ -68,12 +68,12 @@ impl Context {
 
     pub fn accept(&self) -> io::Result<Session> {
         let config = lock(&self.0.configs).server.clone().ok_or(ErrorKind::Unsupported)?;
-        Ok(Session::new(ServerConnection::new(config).map_err(explain)?.into()))
+        Ok(Session(ServerConnection::new(config).map_err(explain)?.into()))
     }
 
     /// `host` is the name or address that the server's certificate must have.
     pub fn connect(&self, host: &str) -> io::Result<Session> {
-        Ok(Session::new(self.client(host)?.into()))
+        Ok(Session(self.client(host)?.into()))
     }
 
     /// Returns after the handshake.

@@ -12,7 +12,6 @@ mod constraints;
 mod context;
 mod own_key;
 mod password;
-mod pem;
 mod pkcs12;
 mod session;
 mod signature;

@@ -13,13 +13,9 @@ const MAX_READS_PER_CALL: usize = 32;
 const UNSUPPORTED_CERTIFICATE: &str = "its own uses what Paddock lacks (P-521, ECDSA with \
     SHA-512, Ed448, DSA, SHA-1, or an RSA-PSS key before TLS 1.3)";
 
-pub struct Session(Connection);
+pub struct Session(pub(super) Connection);
 
 impl Session {
-    pub(super) fn new(connection: Connection) -> Self {
-        Self(connection)
-    }
-
     pub fn is_handshaking(&self) -> bool {
         self.0.is_handshaking()
     }

@@ -11,11 +11,12 @@ use x509_cert::{AlgorithmIdentifier, SubjectPublicKeyInfo};
 
 use super::{Checked, asn1};
 
+/// Each value is the length of the hash in bytes.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Hash {
-    Sha256,
-    Sha384,
-    Sha512,
+    Sha256 = 32,
+    Sha384 = 48,
+    Sha512 = 64,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -71,19 +72,11 @@ impl Algorithm {
             rfc5912::SHA_256_WITH_RSA_ENCRYPTION => return Ok(Self::RsaPkcs1(Hash::Sha256)),
             rfc5912::SHA_384_WITH_RSA_ENCRYPTION => return Ok(Self::RsaPkcs1(Hash::Sha384)),
             rfc5912::SHA_512_WITH_RSA_ENCRYPTION => return Ok(Self::RsaPkcs1(Hash::Sha512)),
-            rfc5912::ID_RSASSA_PSS => {
-                return match identifier.parameters.as_ref().and_then(pss_parameters) {
-                    Some((hash, salt_bytes)) if salt_bytes == hash.bytes() => {
-                        Ok(Self::RsaPss(hash))
-                    }
-                    _ => {
-                        Err("is signed with RSA-PSS in a form that Paddock cannot check; sign it \
-                              again with SHA-256 and a salt as long as the hash (in openssl, \
-                              -sigopt rsa_pss_saltlen:digest)"
-                            .into())
-                    }
-                };
-            }
+            rfc5912::ID_RSASSA_PSS => match identifier.parameters.as_ref().and_then(pss_parameters)
+            {
+                Some((hash, salt)) if salt == hash as u32 => return Ok(Self::RsaPss(hash)),
+                _ => return Err(UNUSUAL_PSS.into()),
+            },
             rfc5912::ECDSA_WITH_SHA_512 => "ECDSA and SHA-512".into(),
             rfc5912::SHA_1_WITH_RSA_ENCRYPTION | ECDSA_WITH_SHA_1 => "SHA-1".into(),
             rfc5912::MD_5_WITH_RSA_ENCRYPTION => "MD5".into(),
@@ -96,6 +89,9 @@ impl Algorithm {
     }
 }
 
+const UNUSUAL_PSS: &str = "is signed with RSA-PSS in a form that Paddock cannot check; sign it \
+    again with SHA-256 and a salt as long as the hash (in openssl, -sigopt rsa_pss_saltlen:digest)";
+
 const ECDSA_WITH_SHA_1: ObjectIdentifier = asn1::oid("1.2.840.10045.4.1");
 
 fn name_of(oid: ObjectIdentifier) -> String {
@@ -104,16 +100,6 @@ fn name_of(oid: ObjectIdentifier) -> String {
         rfc8410::ID_ED_448 => "Ed448".into(),
         rfc5912::ID_DSA | rfc5912::DSA_WITH_SHA_256 => "DSA".into(),
         other => format!("the algorithm {other}"),
-    }
-}
-
-impl Hash {
-    fn bytes(self) -> u32 {
-        match self {
-            Self::Sha256 => 32,
-            Self::Sha384 => 48,
-            Self::Sha512 => 64,
-        }
     }
 }
 
@@ -189,7 +175,7 @@ impl<'a> PublicKey<'a> {
         let only_algorithm = match parameters {
             Some(parameters) if kind == KeyKind::RsaPss => match pss_parameters(parameters) {
                 // A key gives the shortest salt that it allows.
-                Some((hash, salt_bytes)) if salt_bytes <= hash.bytes() => {
+                Some((hash, salt_bytes)) if salt_bytes <= hash as u32 => {
                     Some(Algorithm::RsaPss(hash))
                 }
                 _ => return Err(unsupported("RSA-PSS with unusual parameters")),

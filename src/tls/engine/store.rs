@@ -4,14 +4,18 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
 use super::certificate::Certificate;
-use super::{Loaded, pem, pkcs12};
+use super::{Loaded, password, pkcs12};
 use crate::tls::Store;
 
 /// Many times a system's list of authorities.
 const MAX_BYTES: u64 = 4 << 20;
+
+const PEM_BEGIN: &str = "-----BEGIN ";
 
 #[derive(Default)]
 pub struct Contents {
@@ -47,6 +51,7 @@ pub fn read(path: &Path, store: &Store) -> Loaded<Contents> {
 pub fn parse(path: &Path, bytes: &[u8], password: &str) -> Loaded<Contents> {
     let text = String::from_utf8_lossy(bytes);
     match bytes {
+        // The magic numbers of JKS and JCEKS.
         [0xfe, 0xed, 0xfe, 0xed, ..] | [0xce, 0xce, 0xce, 0xce, ..] => Err(format!(
             "Paddock does not read Java's own format; convert it with `keytool -importkeystore \
              -srckeystore {} -destkeystore {} -deststoretype PKCS12`",
@@ -54,7 +59,7 @@ pub fn parse(path: &Path, bytes: &[u8], password: &str) -> Loaded<Contents> {
             path.with_extension("new.p12").display()
         )),
         [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => Err("it is UTF-16 text; save it as UTF-8".into()),
-        _ if text.contains(pem::BEGIN) => pem::read(&text, password),
+        _ if text.contains(PEM_BEGIN) => parse_pem(&text, password),
         _ if Certificate::parse(bytes).is_ok() => {
             let certificates = vec![CertificateDer::from(bytes.to_vec())];
             Ok(Contents { keys: Vec::new(), trusted: certificates.clone(), certificates })
@@ -64,6 +69,40 @@ pub fn parse(path: &Path, bytes: &[u8], password: &str) -> Loaded<Contents> {
         [] => Err("it is empty".into()),
         _ => Err("it is neither PEM nor PKCS#12".into()),
     }
+}
+
+/// Reads certificates and a key, in any order, among any other text.
+fn parse_pem(text: &str, password: &str) -> Loaded<Contents> {
+    let mut contents = Contents::default();
+    for block in text.split(PEM_BEGIN).skip(1) {
+        let (label, rest) = block.split_once("-----").ok_or("it is cut short")?;
+        let (body, _) = rest.split_once("-----END ").ok_or("it is cut short")?;
+        if body.contains("Proc-Type:") {
+            return Err("its key is encrypted in OpenSSL's old way; convert it with \
+                        `openssl pkcs8 -topk8 -in OLD.pem -out NEW.pem`"
+                .into());
+        }
+        let bytes = || {
+            let digits: String = body.split_whitespace().collect();
+            BASE64.decode(digits).map_err(|_| "a block of it is not valid base64")
+        };
+        let der = match label {
+            "CERTIFICATE" | "X509 CERTIFICATE" => {
+                contents.certificates.push(bytes()?.into());
+                continue;
+            }
+            "PRIVATE KEY" => PrivateKeyDer::Pkcs8(bytes()?.into()),
+            "RSA PRIVATE KEY" => PrivateKeyDer::Pkcs1(bytes()?.into()),
+            "EC PRIVATE KEY" => PrivateKeyDer::Sec1(bytes()?.into()),
+            "ENCRYPTED PRIVATE KEY" => {
+                PrivateKeyDer::Pkcs8(password::decrypt_key(&bytes()?, password)?.into())
+            }
+            _ => continue,
+        };
+        contents.keys.push(Key { alias: None, der });
+    }
+    contents.trusted.clone_from(&contents.certificates);
+    Ok(contents)
 }
 
 fn read_file(path: &Path) -> Loaded<Vec<u8>> {

@@ -28,9 +28,7 @@ pub struct Trust {
     public_web: Option<(RootCertStore, WebPkiSupportedAlgorithms)>,
     /// The issuers by which a client picks among its keys.
     hints: Vec<DistinguishedName>,
-    needs_client_certificate: bool,
-    checks_server_hosts: bool,
-    checks_client_hosts: bool,
+    settings: Settings,
 }
 
 impl Trust {
@@ -59,9 +57,7 @@ impl Trust {
             certificates,
             public_web,
             hints: hints.into_iter().map(Into::into).collect(),
-            needs_client_certificate: settings.client_auth == ClientAuth::Need,
-            checks_server_hosts: settings.verify_host_names,
-            checks_client_hosts: settings.checks_client_hosts(),
+            settings: settings.clone(),
         })
     }
 
@@ -75,8 +71,8 @@ impl Trust {
         let leaf = &parse(der)?;
         let intermediates = &intermediates.iter().map(parse).collect::<Result<Vec<_>, _>>()?;
         let checks_host = match purpose {
-            Purpose::Client => self.checks_client_hosts,
-            Purpose::Server => self.checks_server_hosts,
+            Purpose::Client => self.settings.checks_client_hosts(),
+            Purpose::Server => self.settings.verify_host_names,
         };
         let trusted = &self.certificates;
         Chain { leaf, intermediates, trusted, purpose, checks_host, now }
@@ -171,7 +167,7 @@ impl ServerCertVerifier for Trust {
                 ))
             })?;
         }
-        if self.checks_server_hosts && !names.includes(&host.to_str()) {
+        if self.settings.verify_host_names && !names.includes(&host.to_str()) {
             return Err(refusal(names.mismatch(&host.to_str())));
         }
         Ok(ServerCertVerified::assertion())
@@ -182,7 +178,7 @@ impl ServerCertVerifier for Trust {
 
 impl ClientCertVerifier for Trust {
     fn client_auth_mandatory(&self) -> bool {
-        self.needs_client_certificate
+        self.settings.client_auth == ClientAuth::Need
     }
 
     fn root_hint_subjects(&self) -> &[DistinguishedName] {
