@@ -81,6 +81,7 @@ fn a_bad_flag_is_named() {
         ("--tick-time soon", "--tick-time \"soon\""),
         ("--tick-time", "tick-time"),
         ("sevre", "sevre"),
+        ("--config absent.cfg", "cannot read absent.cfg: No such file"),
     ] {
         let mut command = paddock(&format!("--port 0 --in-memory {flags}"));
         assert_contains(&complaint(&mut command), culprit);
@@ -89,23 +90,11 @@ fn a_bad_flag_is_named() {
 
 #[test]
 fn a_bad_config_line_is_named() {
-    let directory = directory_with_config("tickTime=soon");
-    let message = complaint(paddock("serve --config zoo.cfg").current_dir(&directory));
-    assert_contains(&message, "zoo.cfg, line 4: tickTime \"soon\"");
-}
-
-#[test]
-fn a_config_that_asks_for_missing_protection_stops_the_start() {
-    let directory = directory_with_config("ssl.crl=true");
-    let message = complaint(paddock("serve --config zoo.cfg").current_dir(&directory));
-    assert_contains(&message, "line 4: ssl.crl");
-}
-
-#[test]
-fn a_missing_config_file_is_named() {
-    let directory = tempdir().unwrap();
-    let message = complaint(paddock("serve --config absent.cfg").current_dir(&directory));
-    assert_contains(&message, "cannot read absent.cfg: No such file");
+    for (line, cause) in [("tickTime=soon", "tickTime \"soon\""), ("ssl.crl=true", "ssl.crl")] {
+        let directory = directory_with_config(line);
+        let message = complaint(paddock("serve --config zoo.cfg").current_dir(&directory));
+        assert_contains(&message, &format!("zoo.cfg, line 4: {cause}"));
+    }
 }
 
 #[test]
@@ -119,23 +108,18 @@ fn a_port_in_use_is_named() {
 }
 
 #[test]
-fn a_second_process_on_the_same_directory_is_refused() {
-    let directory = tempdir().unwrap();
-    let first = Paddock::on_disk(&directory, "");
-    let message = complaint(paddock("serve --port 0 --data-dir").arg(directory.path()));
-    assert_contains(&message, directory.path().to_str().unwrap());
-    assert_contains(&message, "in use by another process");
-    assert_served(&mut first.client());
-}
-
-#[test]
-fn a_second_process_on_the_same_log_directory_is_refused() {
-    let directory = tempdir().unwrap();
-    let serve = |data| paddock(&format!("serve --port 0 --data-dir {data} --data-log-dir logs"));
-    let first = Paddock::start(serve("first").current_dir(&directory));
-    let message = complaint(serve("second").current_dir(&directory));
-    assert_contains(&message, "logs/version-2 is in use by another process");
-    assert_served(&mut first.client());
+fn a_second_process_on_the_same_data_or_log_directory_is_refused() {
+    for (first, second, taken) in [
+        ("shared", "shared", "shared/version-2"),
+        ("first --data-log-dir logs", "second --data-log-dir logs", "logs/version-2"),
+    ] {
+        let directory = tempdir().unwrap();
+        let serve = |flags| paddock(&format!("serve --port 0 --data-dir {flags}"));
+        let first = Paddock::start(serve(first).current_dir(&directory));
+        let message = complaint(serve(second).current_dir(&directory));
+        assert_contains(&message, &format!("{taken} is in use by another process"));
+        assert_served(&mut first.client());
+    }
 }
 
 #[test]

@@ -47,15 +47,11 @@ fn a_bad_flag_is_named() {
         ("--id 1 --member 1=127.0.0.1:1 --member 2=127.0.0.1:1", "the same address"),
         ("--id 1 --member 1=127.0.0.1:1 --in-memory", "cannot run in memory"),
         ("--id 1 --member 1=127.0.0.1:1 --peer-secret-file absent", "cannot read absent"),
+        #[cfg(feature = "eureka")]
+        ("--no-zookeeper --member 1=127.0.0.1:1", "ZooKeeper is turned off"),
     ] {
-        let mut command = paddock(&format!("--port 0 {flags}"));
+        // `--no-zookeeper` refuses `--port`, but not its key.
+        let mut command = paddock(&format!("-DclientPort=0 {flags}"));
         assert_contains(&complaint(command.current_dir(&directory)), cause);
     }
-}
-
-#[cfg(feature = "eureka")]
-#[test]
-fn a_member_serves_zookeeper() {
-    let message = complaint(&mut paddock("--no-zookeeper --member 1=127.0.0.1:1"));
-    assert_contains(&message, "ZooKeeper is turned off");
 }

@@ -18,11 +18,24 @@ fn no_http_goes_with_no_flag_that_needs_http() {
     }
 }
 
-#[cfg(not(feature = "eureka"))]
 #[test]
-fn a_build_without_eureka_says_so() {
-    let message = complaint(&mut paddock("--port 0 --in-memory --http-port 0"));
-    assert_contains(&message, "--http-port: this build lacks the eureka feature");
+fn a_bad_flag_is_named() {
+    let mistakes: &[_] = if cfg!(feature = "eureka") {
+        &[
+            ("--http-port web", "--http-port: expected a whole number"),
+            ("--eureka-peer 127.0.0.1:1", "--eureka-peer: a Eureka URL must look like"),
+            ("--http-user ann", "--http-user: the user has no password"),
+            ("--http-password-file absent", "cannot read absent"),
+            ("--eureka-config absent.yml", "cannot read absent.yml"),
+            ("--no-zookeeper", "Eureka's flag is --http-port"),
+            ("-Dserver.ssl.enabled=true", "TLS on the HTTP port"),
+        ]
+    } else {
+        &[("--http-port 0", "--http-port: this build lacks the eureka feature")]
+    };
+    for (flags, cause) in mistakes {
+        assert_contains(&complaint(&mut paddock(&format!("--port 0 --in-memory {flags}"))), cause);
+    }
 }
 
 #[cfg(feature = "eureka")]
@@ -75,21 +88,5 @@ mod with_eureka {
         let (_, log) = announcement(flags, file);
         assert_contains(&log, "Paddock: eureka.server.batchReplication, logging.level.root\n");
         assert!(!log.contains("no such setting") && !log.contains("s3cret"), "{log}");
-    }
-
-    #[test]
-    fn a_bad_flag_is_named() {
-        for (flags, cause) in [
-            ("--http-port web", "--http-port: expected a whole number"),
-            ("--eureka-peer 127.0.0.1:1", "--eureka-peer: a Eureka URL must look like"),
-            ("--http-user ann", "--http-user: the user has no password"),
-            ("--http-password-file absent", "cannot read absent"),
-            ("--eureka-config absent.yml", "cannot read absent.yml"),
-            ("--no-zookeeper", "Eureka's flag is --http-port"),
-            ("-Dserver.ssl.enabled=true", "TLS on the HTTP port"),
-        ] {
-            let mut command = paddock(&format!("--port 0 --in-memory {flags}"));
-            assert_contains(&complaint(&mut command), cause);
-        }
     }
 }

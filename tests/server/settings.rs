@@ -15,7 +15,7 @@ const SUPER_DIGEST: &str = "super:D/InIHSb7yEEbrWz8b9l71RjZJU=";
 
 fn serve(directory: &TempDir, flags: &str) -> Command {
     let mut command = paddock(&format!("serve --config zoo.cfg {flags}"));
-    command.current_dir(directory).env_remove("JVMFLAGS").env_remove("SERVER_JVMFLAGS");
+    command.current_dir(directory);
     command
 }
 
@@ -115,13 +115,18 @@ fn no_secret_shows() {
     assert!(![settings, log, message].concat().contains("hunter2"));
 }
 
-#[cfg(feature = "suggestions")]
 #[test]
-fn a_misspelt_key_gets_a_suggestion() {
+fn a_misspelt_key_is_named_in_every_build_and_may_get_a_suggestion() {
     let directory = directory_with_config("maxClientCnxn=1\ntcikTime=1\nsynclimt=1\nbanana=1");
     let (_, log) = check(&mut serve(&directory, "-Dzookeeper.enforce.auth.scheme=sasl"));
-    for name in ["maxClientCnxns", "tickTime", "syncLimit", "enforce.auth.schemes"] {
-        assert_contains(&log, &format!("no such setting; is it {name}?"));
+    for (key, hint) in [
+        ("maxClientCnxn", "; is it maxClientCnxns?"),
+        ("tcikTime", "; is it tickTime?"),
+        ("synclimt", "; is it syncLimit?"),
+        ("enforce.auth.scheme", "; is it enforce.auth.schemes?"),
+        ("banana", ""),
+    ] {
+        let hint = if cfg!(feature = "suggestions") { hint } else { "" };
+        assert_contains(&log, &format!("{key}: ignored, since there is no such setting{hint}\n"));
     }
-    assert_contains(&log, "banana: ignored, since there is no such setting\n");
 }

@@ -49,7 +49,7 @@ fn large_and_pipelined_messages_arrive_intact_in_both_versions() {
 
 #[test]
 fn a_client_without_a_trusted_certificate_is_refused() {
-    let (server, secure) = serve("--tls-key-store server.pem --tls-trust-store ca.crt");
+    let (server, secure) = serve(STORES);
     for (key_store, logged) in [
         ("", "it has shown no certificate"),
         ("expired.pem", "its certificate has expired"),

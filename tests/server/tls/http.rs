@@ -14,11 +14,7 @@ use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
 use super::*;
 use crate::support::port::reserve_address;
 
-fn get(stream: impl Read + Write, path: &str) -> std::io::Result<String> {
-    get_with(stream, path, "")
-}
-
-fn get_with(mut stream: impl Read + Write, path: &str, fields: &str) -> std::io::Result<String> {
+fn get(mut stream: impl Read + Write, path: &str, fields: &str) -> std::io::Result<String> {
     write!(stream, "GET {path} HTTP/1.1\r\nHost: localhost\r\n{fields}Connection: close\r\n\r\n")?;
     let mut answer = Vec::new();
     stream.read_to_end(&mut answer)?;
@@ -32,11 +28,7 @@ fn plain(address: SocketAddr) -> TcpStream {
 }
 
 /// A connection with rustls's own checks, which fail if the server closes without `close_notify`.
-fn secure(address: SocketAddr) -> impl Read + Write {
-    secure_as(address, None)
-}
-
-fn secure_as(address: SocketAddr, key_store: Option<&str>) -> impl Read + Write + use<> {
+fn secure(address: SocketAddr, key_store: Option<&str>) -> impl Read + Write + use<> {
     let mut roots = RootCertStore::empty();
     roots.add(CertificateDer::from_pem_file(file("ca.crt")).unwrap()).unwrap();
     #[allow(deprecated, reason = "there is only one provider to pick")]
@@ -73,8 +65,8 @@ fn the_http_port_speaks_only_https() {
     let (_server, address) = serve_eureka("--http-tls-key-store server.pem");
     let _registered =
         discovery(address, settings("", "ca.crt")).register(shop()).connect().unwrap();
-    assert_contains(&get(secure(address), "/eureka/apps").unwrap(), "<name>SHOP</name>");
-    assert!(!get(plain(address), "/eureka/apps").unwrap_or_default().contains("HTTP"));
+    assert_contains(&get(secure(address, None), "/eureka/apps", "").unwrap(), "<name>SHOP</name>");
+    assert!(!get(plain(address), "/eureka/apps", "").unwrap_or_default().contains("HTTP"));
     let refusal = discovery(address, settings("", "other-ca.crt")).connect().err().unwrap();
     assert_contains(&refusal.to_string(), "TLS failed");
     let mistake = discovery(address, settings("", "absent")).start().err().unwrap();
@@ -120,7 +112,8 @@ fn springs_settings_name_the_stores() {
         let (mut config, variables) = (Config::in_memory(), [("PASS".into(), "secret".into())]);
         config.eureka = Some(ServerConfig::from_file(path, None, variables).unwrap());
         let server = Server::start(config).unwrap();
-        let answer = get(secure(server.http_address().unwrap()), "/actuator/health").unwrap();
+        let answer =
+            get(secure(server.http_address().unwrap(), None), "/actuator/health", "").unwrap();
         assert_contains(&answer, "200 OK");
     }
 }
@@ -135,8 +128,10 @@ fn the_admin_port_speaks_https_alone_or_beside_http() {
         let address = reserve_address();
         let port = format!("--admin-port {} --peer-tls-key-store server.pem", address.port());
         let _server = serve_eureka(&format!("{port} {flags}"));
-        let answers =
-            [get(secure(address), "/commands/ruok"), get(plain(address), "/commands/ruok")];
+        let answers = [
+            get(secure(address, None), "/commands/ruok", ""),
+            get(plain(address), "/commands/ruok", ""),
+        ];
         assert_eq!(answers.map(|it| it.is_ok_and(|it| it.contains("200 OK"))), expected, "{flags}");
     }
     assert_start_fails("--admin-port 0 --admin-need-client-auth", "needs admin.forceHttps");
@@ -145,27 +140,26 @@ fn the_admin_port_speaks_https_alone_or_beside_http() {
 #[test]
 fn the_http_port_does_not_undercut_the_admin_ports_https() {
     let (_server, http) = serve_eureka("--admin-https --peer-tls-key-store server.pem");
-    let refusal = get(plain(http), "/commands/ruok").unwrap();
+    let refusal = get(plain(http), "/commands/ruok", "").unwrap();
     assert_contains(&refusal, "403 Forbidden");
     assert_contains(&refusal, "admin.forceHttps");
-    let metrics = get(plain(http), "/metrics").unwrap();
+    let metrics = get(plain(http), "/metrics", "").unwrap();
     assert!(metrics.contains("eureka_instances") && !metrics.contains("znode_count"), "{metrics}");
 }
 
 #[test]
 fn a_super_user_with_only_a_certificate_takes_a_backup() {
-    let server = Paddock::start(&mut command(&format!(
-        "serve --in-memory --port 0 --secure-port 0 {STORES} --admin-port 0 --admin-https \
-         --admin-need-client-auth --peer-tls-key-store server.pem --peer-tls-trust-store ca.crt \
-         --x509-super-user CN=server"
-    )));
+    let (server, _) = serve(&format!(
+        "{STORES} --admin-port 0 --admin-https --admin-need-client-auth \
+         --peer-tls-key-store server.pem --peer-tls-trust-store ca.crt --x509-super-user CN=server"
+    ));
     let admin = crate::admin::admin_address(&server);
     for (key_store, fields, expected) in [
         ("server.pem", "Authorization: x509\r\n", "200 OK"),
         ("server.pem", "", "send `Authorization: x509`"),
         ("ann.pem", "Authorization: x509\r\n", "403 Forbidden"),
     ] {
-        let answer = get_with(secure_as(admin, Some(key_store)), "/commands/snapshot", fields);
+        let answer = get(secure(admin, Some(key_store)), "/commands/snapshot", fields);
         assert_contains(&answer.unwrap(), expected);
     }
 }

@@ -5,7 +5,6 @@ mod client_port;
 mod http;
 #[cfg(feature = "cluster")]
 mod peers;
-mod renewal;
 mod stores;
 
 use std::net::SocketAddr;

@@ -1,4 +1,4 @@
-//! Key stores in each format, and the settings that stop a start.
+//! Key stores in each format, the settings that stop a start, and renewal.
 
 use std::fs;
 
@@ -37,18 +37,15 @@ fn pem_may_be_saved_by_windows_and_in_any_order() {
 }
 
 #[test]
-fn a_key_must_belong_to_its_certificate() {
-    let mut tls = settings("ann.pem", "ca.crt");
-    tls.key_store.key_path = Some(file("old.pem"));
-    assert_contains(&start(tls).unwrap_err().to_string(), "belongs to none of its certificates");
-}
-
-#[test]
-fn a_key_that_paddock_cannot_sign_with_is_named() {
-    for name in ["p-521-key", "rsa-pss-key"] {
-        let mut tls = settings(&format!("verdicts/{name}.pem"), "ca.crt");
-        tls.key_store.key_path = Some(file(&format!("verdicts/{name}.key")));
-        assert_contains(&start(tls).unwrap_err().to_string(), "a P-521 or RSA-PSS key");
+fn a_key_must_belong_to_its_certificate_and_be_one_that_paddock_can_sign_with() {
+    for (certificate, key, why) in [
+        ("ann.pem", "old.pem", "belongs to none of its certificates"),
+        ("verdicts/p-521-key.pem", "verdicts/p-521-key.key", "a P-521 or RSA-PSS key"),
+        ("verdicts/rsa-pss-key.pem", "verdicts/rsa-pss-key.key", "a P-521 or RSA-PSS key"),
+    ] {
+        let mut tls = settings(certificate, "ca.crt");
+        tls.key_store.key_path = Some(file(key));
+        assert_contains(&start(tls).unwrap_err().to_string(), why);
     }
 }
 
@@ -89,4 +86,42 @@ fn check_reads_the_stores_that_a_start_would() {
         assert_start_fails(flags, why);
         assert_start_fails(&format!("--check {flags}"), why);
     }
+}
+
+#[test]
+fn renewed_stores_are_picked_up_and_bad_ones_are_not() {
+    let directory = tempfile::tempdir().unwrap();
+    let [key, trust, staged] = ["key", "trust", "staged"].map(|name| directory.path().join(name));
+    let install = |name, place: &Path| {
+        fs::copy(file(name), &staged).and_then(|_| fs::rename(&staged, place)).unwrap();
+    };
+    install("server.pem", &key);
+    install("ca.crt", &trust);
+    let (server, secure) =
+        serve(&format!("--tls-key-store {} --tls-trust-store {}", key.display(), trust.display()));
+    let earlier = connect(secure, settings("ann.pem", "ca.crt"));
+
+    install("README.md", &key);
+    assert_contains(&server.wait_for_log("keeping the TLS certificates"), "neither PEM");
+    connect(secure, settings("ann.pem", "ca.crt"));
+
+    install("other-ca.crt", &trust);
+    install("stranger.pem", &key);
+    server.wait_for_log("renewed the TLS certificates");
+    connect(secure, settings("stranger.pem", "other-ca.crt"));
+    assert_refused(secure, Some(settings("ann.pem", "other-ca.crt")), "TLS failed");
+    assert!(earlier.exists("/").unwrap().is_some());
+}
+
+#[test]
+fn the_client_picks_up_its_renewed_key() {
+    let (server, secure) = serve(STORES);
+    let directory = tempfile::tempdir().unwrap();
+    let (key, mut tls) = (directory.path().join("key"), settings("", "ca.crt"));
+    fs::copy(file("expired.pem"), &key).unwrap();
+    tls.key_store = Store::at(&key);
+    let client = Client::builder(&secure.to_string()).tls(tls).start().unwrap();
+    server.wait_for_log("its certificate has expired");
+    fs::copy(file("ann.pem"), &key).unwrap();
+    client.wait_until_connected(PATIENCE).unwrap();
 }
