@@ -25,8 +25,9 @@ PROMPT = r"(?:\$|paddock>) "
 CTRL_C = "^C"
 # What is typed: a line after a prompt, with its continuation lines, or Ctrl-C.
 TYPED = re.compile(rf"^(?:{PROMPT}|(?=\^C$))((?:.*\\\n)*.*)\n", re.MULTILINE)
-# Bash reports on background jobs at moments of its own choosing, and the page leaves that out.
-JOB_NOTICE = re.compile(r"^\[\d+\].*\n", re.MULTILINE)
+# Lines that depend on timing, which the page leaves out: bash's reports on background jobs, and the
+# shell's note that it is still trying to connect.
+NOTICE = re.compile(r"^(\[\d+\]|paddock: connect .*; trying for ).*\n", re.MULTILINE)
 
 
 @dataclass
@@ -69,7 +70,7 @@ class Terminal:
             nonlocal printed
             while select.select([self.screen], [], [], 0)[0]:
                 printed += os.read(self.screen, 4096).decode().replace("\r", "")
-            return re.fullmatch(pattern, JOB_NOTICE.sub("", printed))
+            return re.fullmatch(pattern, NOTICE.sub("", printed))
 
         try:
             wait_until(matches, f"the terminal shows {pattern!r}")
