@@ -13,11 +13,16 @@ pub struct Figure {
 }
 
 /// Tools parse some figures as integers, so those must be printed without a fraction.
-#[derive(Clone)]
 pub enum Value {
-    Integer(u64),
+    Integer(i64),
     Real(f64),
     Text(String),
+}
+
+impl Value {
+    pub fn of(count: impl TryInto<i64>) -> Self {
+        Self::Integer(count.try_into().unwrap_or(i64::MAX))
+    }
 }
 
 impl fmt::Display for Value {
@@ -30,8 +35,8 @@ impl fmt::Display for Value {
     }
 }
 
-fn integer(name: &'static str, value: impl TryInto<u64>, help: &'static str) -> Figure {
-    Figure { name, value: Value::Integer(value.try_into().unwrap_or(0)), help }
+fn integer(name: &'static str, value: impl TryInto<i64>, help: &'static str) -> Figure {
+    Figure { name, value: Value::of(value), help }
 }
 
 pub fn of_server(status: &Status) -> Vec<Figure> {
@@ -123,8 +128,8 @@ pub fn monitored(status: &Status, mode: Mode) -> Vec<(String, Value)> {
     for (name, times, _) in summaries(status) {
         pairs.extend([
             (format!("avg_{name}"), Value::Real(times.mean_ms())),
-            (format!("cnt_{name}"), Value::Integer(times.count())),
-            (format!("sum_{name}"), Value::Integer(times.total_us / 1000)),
+            (format!("cnt_{name}"), Value::of(times.count())),
+            (format!("sum_{name}"), Value::of(times.total_us / 1000)),
         ]);
     }
     pairs

@@ -48,7 +48,7 @@ pub fn descriptors() -> (u64, u64) {
     let counted = fs::metadata("/proc/self/fd").map(|list| list.len()).ok().filter(|&n| n > 0);
     let listed = || fs::read_dir("/dev/fd").map_or(0, |entries| entries.count() as u64);
     let limit = rlimit::Resource::NOFILE.get_soft().unwrap_or(0);
-    (counted.unwrap_or_else(listed), limit.min(i64::MAX as u64))
+    (counted.unwrap_or_else(listed), limit)
 }
 
 /// What `envi` shows. It leaves out the environment variables, which may hold secrets.

@@ -35,7 +35,7 @@ fn every_write_and_refusal_is_logged_and_counted() {
     ] {
         assert_contains(&server.wait_for_log(part), detail);
     }
-    assert!(server.log().find("cancelled") < server.log().find(": 404"));
+    assert_contains(server.log().split_once("cancelled").unwrap().1, ": 404");
     let metrics = api.call("GET /metrics");
     for sample in [
         "registrations_total 2",

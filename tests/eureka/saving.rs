@@ -118,15 +118,15 @@ fn what_was_saved_a_week_ago_does_not_come_back() {
 }
 
 #[test]
-fn a_file_that_lacks_a_whole_line_is_damaged() {
-    for lost in [1, 5] {
+fn a_file_that_lacks_a_line_or_holds_only_zeros_is_not_served_even_as_an_empty_list() {
+    let text = fs::read_to_string(file_in(&copy_of_fixture("paddock-eureka-2"))).unwrap();
+    let without = |lost| text.replacen(text.split_inclusive('\n').nth(lost).unwrap(), "", 1);
+    for damaged in [without(1), without(5), "\0".repeat(100)] {
         let directory = copy_of_fixture("paddock-eureka-2");
-        let text = fs::read_to_string(file_in(&directory)).unwrap();
-        let mut lines: Vec<_> = text.split_inclusive('\n').collect();
-        lines.remove(lost);
-        fs::write(file_in(&directory), lines.concat()).unwrap();
+        fs::write(file_in(&directory), damaged).unwrap();
         let node = Node::on_disk(&directory, settings(&[]));
         assert_eq!(node.call("PUT /eureka/apps/SHOP/plain").status, 404);
+        assert!(!node.is_open());
     }
 }
 

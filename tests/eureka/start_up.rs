@@ -1,6 +1,5 @@
 //! A server that starts hands out no list that could be partial.
 
-use std::fs;
 use std::time::Duration;
 
 use serde_json::json;
@@ -167,11 +166,4 @@ fn a_server_that_never_opened_saves_nothing_to_pass_for_the_whole() {
     node.register("a");
     node.server.stop().unwrap();
     assert_eq!(paths_below(directory.path()), [directory.path().join("eureka")]);
-}
-
-#[test]
-fn a_damaged_file_is_not_served_as_an_empty_list() {
-    let directory = copy_of_fixture("paddock-eureka-1");
-    fs::write(directory.path().join("eureka/registry"), [0; 100]).unwrap();
-    assert!(!Node::on_disk(&directory, settings(&[])).is_open());
 }

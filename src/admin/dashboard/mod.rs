@@ -52,7 +52,10 @@ pub fn respond(request: &Request, caller: &Caller, backend: &Backend) -> Respons
         },
         None => asset(request.path),
     };
-    protect(response)
+    response
+        .with("Content-Security-Policy", POLICY)
+        .with("Referrer-Policy", "no-referrer")
+        .with_default("X-Content-Type-Options", "nosniff")
 }
 
 fn answer(name: &str, request: &Request, caller: &Caller, backend: &Backend) -> Answer {
@@ -78,19 +81,6 @@ fn asset(path: &str) -> Response {
         ("/dashboard/", _) => Response::empty(302).with("Location", "../"),
         _ => not_served(),
     }
-}
-
-fn protect(mut response: Response) -> Response {
-    for (name, value) in [
-        ("Content-Security-Policy", POLICY),
-        ("X-Content-Type-Options", "nosniff"),
-        ("Referrer-Policy", "no-referrer"),
-        ("Cache-Control", "no-store"),
-    ] {
-        response.headers.retain(|(other, _)| *other != name);
-        response.headers.push((name, value));
-    }
-    response
 }
 
 /// The page chooses its advice by `reason`.

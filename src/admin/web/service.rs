@@ -31,6 +31,13 @@ pub struct AdminHandle {
     jobs: SyncSender<Option<Job>>,
 }
 
+impl AdminHandle {
+    /// The same routes as `port` serves them.
+    pub fn on(&self, port: Port) -> Self {
+        Self { port, ..self.clone() }
+    }
+}
+
 /// Starts the thread, and returns the routes of the admin port.
 pub fn start(backend: Backend, supervisor: &Supervisor) -> Result<(AdminHandle, Thread)> {
     let (jobs, queue) = mpsc::sync_channel(MAX_QUEUED_REQUESTS);
@@ -99,13 +106,6 @@ fn answer(port: Port, request: &Deferred, backend: &Backend) -> Response {
         Route::find(port, request.path, &backend.config)?.respond(request, &caller, backend)
     });
     response.unwrap_or_else(|refusal| refusal).with_default("Cache-Control", "no-store")
-}
-
-impl AdminHandle {
-    /// The same routes as `port` serves them.
-    pub fn on(&self, port: Port) -> Self {
-        Self { port, ..self.clone() }
-    }
 }
 
 impl Mount for AdminHandle {

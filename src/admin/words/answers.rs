@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::{self, Display, Write};
 use std::time::{Duration, UNIX_EPOCH};
 
-use crate::admin::settings::ShownSettings;
-use crate::admin::{NOT_SERVING, figures, full_version, machine};
+use crate::admin::{NOT_SERVING, figures, full_version, machine, settings};
 use crate::config::Config;
 use crate::protocol::{SessionId, Word};
 use crate::status::Mode;
@@ -174,16 +173,9 @@ fn connections(clients: &[ConnectionStatus], in_full: bool, out: &mut String) ->
 }
 
 pub fn configuration(config: &Config, status: &Status, out: &mut String) -> fmt::Result {
-    let (shown, (data_bytes, log_bytes)) =
-        (ShownSettings::of(config), machine::directory_sizes(config));
-    writeln!(out, "clientPort={}", shown.client_port)?;
-    writeln!(out, "secureClientPort={}", shown.secure_client_port)?;
-    writeln!(out, "dataDir={}\ndataDirSize={data_bytes}", OneLine(shown.data_dir))?;
-    writeln!(out, "dataLogDir={}\ndataLogSize={log_bytes}", OneLine(shown.data_log_dir))?;
-    writeln!(out, "tickTime={}\nmaxClientCnxns={}", shown.tick_ms, shown.max_client_connections)?;
-    writeln!(out, "minSessionTimeout={}", shown.min_session_timeout_ms)?;
-    writeln!(out, "maxSessionTimeout={}", shown.max_session_timeout_ms)?;
-    writeln!(out, "clientPortListenBacklog=-1\nserverId={}", shown.server_id)?;
+    for (name, _, value) in settings::shown(config) {
+        writeln!(out, "{name}={}", OneLine(value))?;
+    }
     let Some(ensemble) = &status.ensemble else { return Ok(()) };
     if let Some(own) = ensemble.membership.members.get(&ensemble.id) {
         writeln!(out, "electionPort={}\nquorumPort={}", own.election_port, own.port)?;

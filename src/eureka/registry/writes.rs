@@ -1,7 +1,7 @@
 //! The writes of Eureka's API, with Eureka's rules for statuses, overrides and timestamps.
 //!
-//! Every write renews the lease. Every write but a heartbeat also stamps the part of the record
-//! that it changes, so that it wins when peers merge their records.
+//! Every write but a cancellation renews the lease. Every write but a heartbeat stamps the part of
+//! the record that it changes, so that it wins when peers merge their records.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

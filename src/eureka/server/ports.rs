@@ -30,7 +30,7 @@ impl Handler for PortHandler<'_> {
 
     fn respond(&mut self, id: ConnectionId, request: &Request) -> Option<Response> {
         let reply = self.reply(request);
-        // A change is logged and counted before its response leaves, or a later request is refused.
+        // This logs a change before its response leaves, and in order with the refusals.
         self.node.consume_feed();
         let response = match reply {
             Ok(Reply::Ready(response)) | Err(response) => response,

@@ -3,23 +3,21 @@
 use serde_json::{Value, json};
 
 use super::{Call, Fields};
-use crate::admin::settings::ShownSettings;
-use crate::admin::{figures, full_version, machine, words};
+use crate::admin::{figures, full_version, machine, settings, words};
 use crate::status::Mode;
 
 pub fn configuration(call: &Call) -> Fields {
-    let shown = ShownSettings::of(&call.backend.config);
-    Ok(json!({
-        "client_port": shown.client_port,
-        "data_dir": shown.data_dir,
-        "data_log_dir": shown.data_log_dir,
-        "tick_time": shown.tick_ms,
-        "max_client_cnxns": shown.max_client_connections,
-        "min_session_timeout": shown.min_session_timeout_ms,
-        "max_session_timeout": shown.max_session_timeout_ms,
-        "server_id": shown.server_id,
-        "client_port_listen_backlog": -1,
-    }))
+    let shown = settings::shown(&call.backend.config).into_iter();
+    let named = shown.filter(|(_, name, _)| !name.is_empty());
+    Ok(named.map(|(_, name, value)| (name, to_json(value))).collect())
+}
+
+fn to_json(value: figures::Value) -> Value {
+    match value {
+        figures::Value::Integer(number) => number.into(),
+        figures::Value::Real(number) => number.into(),
+        figures::Value::Text(text) => text.into(),
+    }
 }
 
 /// Gives what `conf` does. ZooKeeper gives the file as it was written, including its passwords.
@@ -53,11 +51,6 @@ pub fn last_snapshot(call: &Call) -> Fields {
 pub fn monitor(call: &Call) -> Fields {
     let pairs =
         call.status.mode.into_iter().flat_map(|mode| figures::monitored(&call.status, mode));
-    let to_json = |value| match value {
-        figures::Value::Integer(number) => Value::from(number),
-        figures::Value::Real(number) => number.into(),
-        figures::Value::Text(text) => text.into(),
-    };
     Ok(pairs.map(|(name, value)| (name, to_json(value))).collect())
 }
 
