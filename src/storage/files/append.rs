@@ -24,7 +24,8 @@ const MAX_SHORT_APPEND_BYTES: usize = 32 << 10;
 const MAX_GROWTH_BYTES: u64 = 16 << 20;
 
 /// More than this many zeros follow the data, so zeros also follow whatever a power failure leaves
-/// of a next write of up to this length.
+/// of a next write of up to this length. A limit on file size can deny them; recovery may then
+/// refuse a torn write that it could have dropped, but loses nothing.
 pub const MIN_PADDING_BYTES: usize = 1 << 20;
 
 pub struct Appender {
@@ -33,10 +34,15 @@ pub struct Appender {
     path: PathBuf,
     written_bytes: u64,
     file_bytes: u64,
+    /// The end of the step of zeros that the last append reached.
+    step_end: u64,
 }
 
 impl Appender {
     /// Creates `name` in `folder` with a synced header. Errors call the file `final_name`.
+    ///
+    /// It writes no zeros yet. On a disk that is nearly full they would take the space that the
+    /// caller needs in order to list the new file.
     pub fn create(
         folder: &dyn Folder,
         name: &str,
@@ -45,7 +51,7 @@ impl Appender {
     ) -> Result<Self> {
         let path = || folder.path().join(final_name);
         let file = folder.create_afresh(name).during("create", path)?;
-        let mut appender = Self { file, path: path(), written_bytes: 0, file_bytes: 0 };
+        let mut appender = Self { file, path: path(), written_bytes: 0, file_bytes: 0, step_end: 0 };
         let written = appender.write(Vec::new().put(header));
         written.and_then(|()| appender.file.sync()).during("create", path)?;
         Ok(appender)
@@ -60,6 +66,12 @@ impl Appender {
     /// If `sync` is set, returns once `bytes` are durable.
     pub fn append(&mut self, bytes: &[u8], sync: bool) -> Result {
         self.write(bytes).during("write", || self.path.clone())?;
+        if self.written_bytes > self.step_end {
+            self.step_end = self.written_bytes.next_multiple_of(ZEROS_STEP_BYTES);
+            if bytes.len() <= MAX_SHORT_APPEND_BYTES {
+                self.file.preallocate(self.written_bytes..self.step_end);
+            }
+        }
         if sync {
             self.file.sync().during("sync", || self.path.clone())?;
         }
@@ -83,12 +95,6 @@ impl Appender {
         }
         self.file.write_at(start, bytes)?;
         self.written_bytes = end;
-
-        let step_end = end.next_multiple_of(ZEROS_STEP_BYTES);
-        let enters_new_step = start + ZEROS_STEP_BYTES <= step_end;
-        if enters_new_step && bytes.len() <= MAX_SHORT_APPEND_BYTES {
-            self.file.preallocate(end..step_end);
-        }
         Ok(())
     }
 }
@@ -114,21 +120,26 @@ pub fn seal(folder: &dyn Folder, name: &str, last_write: Range<u64>) -> Result {
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
+    use std::os::unix::fs::MetadataExt;
+
     use super::*;
     use crate::storage::files::RealFolder;
 
     #[test]
-    fn the_zeros_ahead_of_appends_overwrite_none_of_them() {
+    fn the_zeros_wait_for_the_first_append_and_overwrite_none() {
         let (directory, mut rng) = (tempfile::tempdir().unwrap(), fastrand::Rng::with_seed(1));
         let folder = RealFolder::open(directory.path()).unwrap();
         let mut log = Appender::create(&folder, "log", "log", FileHeader::LOG).unwrap();
+        let path = directory.path().join("log");
+        assert!(fs::metadata(&path).unwrap().blocks() * 512 < ZEROS_STEP_BYTES);
         let mut appended = Vec::new().put(FileHeader::LOG).clone();
         for fill in 1..=200 {
             let bytes = vec![fill; rng.usize(..2 * MAX_SHORT_APPEND_BYTES)];
             log.append(&bytes, false).unwrap();
             appended.extend(bytes);
         }
-        let read = std::fs::read(directory.path().join("log")).unwrap();
+        let read = fs::read(path).unwrap();
         assert!(read.strip_prefix(&*appended).unwrap().iter().all(|&byte| byte == 0));
     }
 }
