@@ -1,12 +1,13 @@
 //! Load over ZooKeeper's protocol.
 
-use std::io::{self, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
-use std::thread;
+use std::{io, thread};
 
 use paddock::{Config, Server};
 
-use crate::support::wire::ask;
+use crate::support::jute::Record;
+use crate::support::request::opcode;
+use crate::support::wire::{Wire, ask};
 use crate::support::{assert_contains, wait_until};
 use crate::{bench, finish, start, without_figures};
 
@@ -17,32 +18,34 @@ fn node_count(address: SocketAddr) -> u64 {
     status.lines().find_map(|line| line.strip_prefix("Node count: ")).unwrap().parse().unwrap()
 }
 
+/// Loads a new server, and checks that the run leaves no node there, whatever its outcome.
+fn bench_paddock(flags: &str) -> Result<String, String> {
+    let server = Server::start(Config::in_memory()).unwrap();
+    let outcome = bench(server.address(), flags);
+    assert_eq!(node_count(server.address()), BUILT_IN_NODES, "with {flags}");
+    outcome
+}
+
 #[test]
 fn each_workload_makes_its_requests_and_cleans_up() {
-    let server = Server::start(Config::in_memory()).unwrap();
     for workload in ["read", "write", "mixed", "create"] {
-        let flags = format!("--workload {workload} --requests 5000");
-        let report = bench(server.address(), &flags).unwrap();
+        let report = bench_paddock(&format!("--workload {workload} --requests 5000")).unwrap();
         assert_contains(&report, &format!("workload     {workload}"));
         assert_contains(&report, "requests     5000 in ");
-        assert_eq!(node_count(server.address()), BUILT_IN_NODES);
     }
 }
 
 #[test]
-fn a_watch_round_ends_when_every_connection_has_heard() {
-    let server = Server::start(Config::in_memory()).unwrap();
-    let report = bench(server.address(), "--workload watch --connections 40 --requests 7").unwrap();
-    assert_contains(&report, "requests     7 in ");
-    assert_eq!(node_count(server.address()), BUILT_IN_NODES);
-}
-
-#[test]
-fn a_fixed_rate_makes_every_request_that_falls_due() {
-    let server = Server::start(Config::in_memory()).unwrap();
-    for shape in ["--connections 1 --depth 1", "--connections 5"] {
-        let report = bench(server.address(), &format!("{shape} --rate 5000 --duration 100ms"));
-        assert_contains(&report.unwrap(), "requests     500 in ");
+fn watch_rounds_fixed_rates_and_extreme_values_make_every_request() {
+    let mixed = "--workload mixed --read-percent 50 --connections 2 --nodes 3 --requests 80";
+    for (flags, requests) in [
+        ("--workload watch --connections 40 --requests 7", 7),
+        ("--connections 1 --depth 1 --rate 5000 --duration 100ms", 500),
+        ("--connections 5 --rate 5000 --duration 100ms", 500),
+        (&format!("{mixed} --value-size 0"), 80),
+        (&format!("{mixed} --value-size 1000000"), 80),
+    ] {
+        assert_contains(&bench_paddock(flags).unwrap(), &format!("requests     {requests} in "));
     }
 }
 
@@ -64,10 +67,9 @@ fn kept_nodes_serve_later_runs_until_one_does_not_keep_them() {
 
 #[test]
 fn json_is_one_line_with_the_settings_and_the_figures() {
-    let server = Server::start(Config::in_memory()).unwrap();
     let flags = "--workload mixed --read-percent 25 --connections 3 --depth 7 --value-size 2 \
                  --nodes 11 --requests 500 --json";
-    let json = bench(server.address(), flags).unwrap();
+    let json = bench_paddock(flags).unwrap();
     let (settings, figures) = json.split_once(r#""seconds":"#).unwrap();
     let expected = concat!(
         r#"{"workload":"mixed","read_percent":25,"connections":3,"depth":7,"value_bytes":2,"#,
@@ -87,21 +89,9 @@ fn a_timed_run_over_a_list_of_servers_also_deletes_what_its_warm_up_created() {
 }
 
 #[test]
-fn values_may_be_empty_or_a_megabyte() {
-    let server = Server::start(Config::in_memory()).unwrap();
-    for size in [0, 1_000_000] {
-        let flags = "--workload mixed --read-percent 50 --connections 2 --nodes 3 --requests 80";
-        let report = bench(server.address(), &format!("{flags} --value-size {size}")).unwrap();
-        assert_contains(&report, "requests     80 in ");
-    }
-}
-
-#[test]
 fn a_value_that_costs_every_connection_is_explained_and_cleaned_up_after() {
-    let server = Server::start(Config::in_memory()).unwrap();
-    let failure = bench(server.address(), "--connections 1 --value-size 2000000").unwrap_err();
+    let failure = bench_paddock("--connections 1 --value-size 2000000").unwrap_err();
     assert_contains(&failure, "jute.maxbuffer");
-    assert_eq!(node_count(server.address()), BUILT_IN_NODES);
 }
 
 #[test]
@@ -123,52 +113,38 @@ fn mock(tamper: Tamper) -> SocketAddr {
     let address = listener.local_addr().unwrap();
     thread::spawn(move || {
         for socket in listener.incoming() {
-            _ = serve(&socket.unwrap(), tamper);
+            _ = serve(Wire::new(socket.unwrap()).unwrap(), tamper);
         }
     });
     address
 }
 
-fn serve(mut socket: &TcpStream, tamper: Tamper) -> io::Result<()> {
-    const CREATE: u8 = 1;
-    const GET_DATA: u8 = 4;
-    const SYNC: u8 = 9;
-
-    read_buffer(&mut socket)?;
-    let (version, timeout_ms, session) = ([0; 4], 30_000_i32.to_be_bytes(), [1; 8]);
-    socket
-        .write_all(&buffer(&[&version[..], &timeout_ms, &session, &buffer(&[0; 16])].concat()))?;
+fn serve(mut wire: Wire, tamper: Tamper) -> io::Result<()> {
+    wire.receive()?;
+    let (version, timeout_ms, session) = (0, 30_000, 1);
+    wire.send(&Record::new().int(version).int(timeout_ms).long(session).buffer(&[0; 16]).framed())?;
     let mut value = Vec::new();
     loop {
-        let request = read_buffer(&mut socket)?;
-        let (xid, opcode, mut body) = (&request[..4], request[7], &request[8..]);
-        let mut reply = [xid, &[0; 12]].concat();
-        if let CREATE | SYNC = opcode {
-            reply.extend(buffer(&read_buffer(&mut body)?));
+        let mut request = wire.receive()?;
+        let (xid, zxid, error) = (request.int(), 0, 0);
+        let mut reply = Record::new().int(xid).long(zxid).int(error);
+        match request.int() {
+            opcode::SYNC => reply = reply.buffer(request.buffer()),
+            opcode::CREATE => {
+                reply = reply.buffer(request.buffer());
+                value = request.buffer().to_vec();
+            }
+            opcode::GET_DATA => {
+                let stat = Record::new().raw(&[0; 52]).int(value.len() as i32).raw(&[0; 12]);
+                reply = reply.buffer(&value).raw(&stat.0);
+                tamper(&mut reply.0, wire.socket());
+            }
+            _ => {}
         }
-        if opcode == CREATE {
-            value = read_buffer(&mut body)?;
-        }
-        if opcode == GET_DATA {
-            let stat = [&[0; 52][..], &(value.len() as i32).to_be_bytes(), &[0; 12]].concat();
-            reply.extend([buffer(&value), stat].concat());
-            tamper(&mut reply, socket);
-        }
-        if !reply.is_empty() {
-            socket.write_all(&buffer(&reply))?;
+        if !reply.0.is_empty() {
+            wire.send(&reply.framed())?;
         }
     }
-}
-
-fn buffer(bytes: &[u8]) -> Vec<u8> {
-    [&(bytes.len() as i32).to_be_bytes(), bytes].concat()
-}
-
-fn read_buffer(source: &mut impl Read) -> io::Result<Vec<u8>> {
-    let mut length = [0; 4];
-    source.read_exact(&mut length)?;
-    let mut bytes = vec![0; u32::from_be_bytes(length) as usize];
-    source.read_exact(&mut bytes).map(|()| bytes)
 }
 
 const ONE_NODE: &str = "--connections 1 --depth 1 --nodes 1 --requests 3";
@@ -203,6 +179,6 @@ fn a_server_that_stops_answering_fails_the_run() {
 fn a_refused_handshake_points_at_the_connection_limit() {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = listener.local_addr().unwrap();
-    thread::spawn(move || read_buffer(&mut listener.accept()?.0));
+    thread::spawn(move || Wire::new(listener.accept()?.0)?.receive());
     assert_contains(&bench(address, ONE_NODE).unwrap_err(), "maxClientCnxns");
 }

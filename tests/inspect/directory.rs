@@ -131,10 +131,3 @@ pub fn set_acl(path: &str, id: &str) -> Request {
     let acl = acl.int(31).string("digest").string(id);
     Request::new(opcode::SET_ACL, Record::new().string(path).raw(&acl.0).int(-1))
 }
-
-pub fn multi(writes: impl IntoIterator<Item = Request>) -> Request {
-    let body = writes.into_iter().fold(Record::new(), |body, write| {
-        body.int(write.opcode).bool(false).int(-1).raw(&write.body.0)
-    });
-    Request::new(14, body.int(-1).bool(true).int(-1))
-}

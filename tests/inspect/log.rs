@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::directory::{Directory, create_with_null_data, multi, set_acl};
+use crate::directory::{Directory, create_with_null_data, set_acl};
 use crate::support::process::Paddock;
 use crate::support::request::{Request, mode};
 
@@ -13,7 +13,8 @@ fn history() -> (Directory, i64) {
         client.run(Request::create("/app", b"one"));
         client.run(create_with_null_data("/apple"));
         client.run(Request::create_ephemeral("/app/lock"));
-        client.run(multi([Request::delete("/apple"), Request::set_data("/app", b"\xff\n")]));
+        client
+            .run(Request::multi([Request::delete("/apple"), Request::set_data("/app", b"\xff\n")]));
         client.call(Request::delete("/absent")).unwrap_err();
         client.run(Request::create_ttl("/ttl", mode::TTL, 600_000));
         client.run(set_acl("/ttl", "ann:hash"));

@@ -30,11 +30,6 @@ impl Session {
         let start = Record::new().int(version).long(last_zxid_seen).int(self.timeout_ms);
         start.long(self.id).buffer(&self.password).bool(read_only).framed()
     }
-
-    pub fn from_reply(mut reply: Fields) -> Self {
-        let (_version, timeout_ms, id) = (reply.int(), reply.int(), reply.long());
-        Self { id, password: reply.buffer().try_into().unwrap(), timeout_ms }
-    }
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -75,8 +70,10 @@ impl Client {
 
     /// Reads the answer to a handshake that the caller has sent.
     pub fn after_handshake(mut wire: Wire) -> io::Result<Self> {
+        let mut reply = wire.receive()?;
+        let (_version, timeout_ms, id) = (reply.int(), reply.int(), reply.long());
         Ok(Self {
-            session: Session::from_reply(wire.receive()?),
+            session: Session { id, password: reply.buffer().try_into().unwrap(), timeout_ms },
             sender: Sender { socket: wire.socket().try_clone()?, last_xid: 0 },
             receiver: Receiver { wire, last_xid: 0, events: VecDeque::new() },
         })

@@ -11,6 +11,8 @@ pub mod opcode {
     pub const GET_ACL: i32 = 6;
     pub const SET_ACL: i32 = 7;
     pub const GET_CHILDREN: i32 = 8;
+    pub const SYNC: i32 = 9;
+    pub const MULTI: i32 = 14;
     pub const CREATE_CONTAINER: i32 = 19;
     pub const CREATE_TTL: i32 = 21;
     pub const MULTI_READ: i32 = 22;
@@ -89,12 +91,6 @@ impl Request {
         Self::read(opcode::GET_CHILDREN, path, false)
     }
 
-    /// Sets an ACL under which anyone may read the node, and only the super user may do more.
-    pub fn make_read_only(path: &str) -> Self {
-        let acl = Record::new().string(path).int(1).int(1).string("world").string("anyone");
-        Self::new(opcode::SET_ACL, acl.int(ANY_VERSION))
-    }
-
     pub fn close_session() -> Self {
         Self::new(opcode::CLOSE_SESSION, Record::new())
     }
@@ -112,10 +108,14 @@ impl Request {
     }
 
     pub fn multi_read(reads: impl IntoIterator<Item = Self>) -> Self {
-        let body = reads.into_iter().fold(Record::new(), |body, read| {
-            body.int(read.opcode).bool(false).int(-1).raw(&read.body.0)
+        Self { opcode: opcode::MULTI_READ, ..Self::multi(reads) }
+    }
+
+    pub fn multi(parts: impl IntoIterator<Item = Self>) -> Self {
+        let body = parts.into_iter().fold(Record::new(), |body, part| {
+            body.int(part.opcode).bool(false).int(-1).raw(&part.body.0)
         });
-        Self::new(opcode::MULTI_READ, body.int(-1).bool(true).int(-1))
+        Self::new(opcode::MULTI, body.int(-1).bool(true).int(-1))
     }
 
     fn read(opcode: i32, path: &str, watch: bool) -> Self {

@@ -10,7 +10,10 @@ pub struct Wire(BufReader<TcpStream>);
 
 impl Wire {
     pub fn connect(address: SocketAddr) -> io::Result<Self> {
-        let socket = TcpStream::connect(address)?;
+        Self::new(TcpStream::connect(address)?)
+    }
+
+    pub fn new(socket: TcpStream) -> io::Result<Self> {
         socket.set_nodelay(true)?;
         socket.set_read_timeout(Some(PATIENCE))?;
         socket.set_write_timeout(Some(PATIENCE))?;

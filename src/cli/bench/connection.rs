@@ -10,9 +10,8 @@ use mio::event::Event;
 use mio::net::TcpStream;
 use mio::{Interest, Registry, Token};
 
-use super::fault::Fault;
 use super::histogram::Histogram;
-use super::pipeline::{Pipeline, Protocol};
+use super::pipeline::{Fault, Pipeline, Protocol};
 use super::plan::Server;
 
 /// The input buffer starts small, since there may be thousands of connections.

@@ -28,16 +28,12 @@ pub struct Job<I> {
     rate: Option<u32>,
     started_ns: Option<u64>,
     calls_made: u64,
-    has_ended: bool,
+    pub has_ended: bool,
 }
 
 impl<I: Iterator> Job<I> {
     pub fn new(calls: I, depth: usize, limit: Limit, rate: Option<u32>) -> Self {
         Self { calls, depth, limit, rate, started_ns: None, calls_made: 0, has_ended: false }
-    }
-
-    pub fn end(&mut self) {
-        self.has_ended = true;
     }
 
     /// The next call and the time at which it was due, if that time has come.

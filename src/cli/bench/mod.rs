@@ -15,7 +15,6 @@
 mod connection;
 #[cfg(feature = "eureka")]
 mod eureka;
-mod fault;
 mod histogram;
 mod job;
 mod pipeline;

@@ -4,8 +4,10 @@
 //! here touches a socket or a clock.
 
 use std::collections::VecDeque;
+use std::fmt;
+use std::io::{self, ErrorKind};
+use std::time::Duration;
 
-use super::fault::Fault;
 use super::histogram::Histogram;
 
 /// Turns calls into bytes, and checks the bytes that come back. All connections share one value.
@@ -48,6 +50,36 @@ pub struct Received {
     pub length: usize,
     /// Whether the server takes no more requests on this socket.
     pub closes: bool,
+}
+
+/// Why a connection was given up.
+#[derive(Debug)]
+pub enum Fault {
+    Unreachable(io::Error),
+    Lost(ErrorKind),
+    TimedOut(Duration),
+    SessionRefused,
+    /// The reply failed the protocol's checks, for the reason given.
+    WrongReply(String),
+}
+
+impl From<&str> for Fault {
+    fn from(reason: &str) -> Self {
+        Self::WrongReply(reason.into())
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Unreachable(error) => error.fmt(f),
+            Self::Lost(ErrorKind::UnexpectedEof) => write!(f, "the server hung up"),
+            Self::Lost(why) => write!(f, "lost the connection: {why}"),
+            Self::TimedOut(wait) => write!(f, "no reply in {}", humantime::format_duration(*wait)),
+            Self::SessionRefused => write!(f, "the server refused a new session"),
+            Self::WrongReply(reason) => f.write_str(reason),
+        }
+    }
 }
 
 pub struct Pipeline<P: Protocol> {

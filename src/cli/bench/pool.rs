@@ -11,10 +11,9 @@ use mio::{Events, Poll, Token};
 use slab::Slab;
 
 use super::connection::{Clock, Connection};
-use super::fault::Fault;
 use super::histogram::Histogram;
 use super::job::{Job, Limit};
-use super::pipeline::Protocol;
+use super::pipeline::{Fault, Protocol};
 use super::plan::Plan;
 use super::report::Measurement;
 
@@ -192,9 +191,7 @@ impl<'a, P: Protocol> Pool<'a, P> {
     fn take_turns(&mut self, job: &mut Job<impl Calls<P>>) {
         for _ in 0..self.ready.len() {
             let Some(key) = self.ready.pop_front() else { break };
-            if self.failure.is_some() {
-                job.end();
-            }
+            job.has_ended |= self.failure.is_some();
             if let Err(fault) = self.take_turn(key, job) {
                 self.give_up(key, &fault);
             }

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::output::Output;
 use super::source::Source;
-use super::text::{Escaped, Size};
+use super::text::{self, Escaped};
 use super::{Exit, flags, json, walk};
 use crate::cli::flag_value;
 use crate::database::{DataTree, Node};
@@ -47,7 +47,7 @@ pub fn run(matches: &Matches, out: &mut Output) -> Result<(), Exit> {
             let path = path_of(&subtrees, index, &top_path);
             let fields = json!({ "type": "subtree", "by": by, "bytes": bytes, "nodes": nodes });
             out.print(
-                || format!("{:>10} {nodes:>10}  {}", Size(bytes), Escaped(&path)),
+                || format!("{:>10} {nodes:>10}  {}", text::size(bytes), Escaped(&path)),
                 || json::merge(fields, json!({ "path": path })),
             );
         }

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::Exit;
 use super::output::Output;
 use super::source::Source;
-use super::text::{Count, Escaped, Size};
+use super::text::{self, Escaped, plural};
 use super::walk::{self, Walk};
 use crate::database::{Loader, Node, Rules, ZkDatabase};
 use crate::error::FileContext;
@@ -31,12 +31,18 @@ pub fn run(
     database.empty_config();
     let (zxid, nodes) = (database.last_applied(), database.tree().node_count() as u64);
     let directory = DataDirectory::lock(target, None)?;
-    out.progress().show("writing the snapshot");
+    out.progress.show("writing the snapshot");
     let bytes = write_snapshot(&directory, &database.image(), &AtomicBool::new(false))?;
 
     let file = directory.path_of(&DataFile::new(FileKind::Snapshot, zxid)).display().to_string();
     out.print(
-        || format!("Wrote {file}: {} at zxid {zxid}, {}.", Count(nodes, "node"), Size(bytes)),
+        || {
+            format!(
+                "Wrote {file}: {} at zxid {zxid}, {}.",
+                plural(nodes, "node"),
+                text::size(bytes)
+            )
+        },
         || json!({ "type": "export", "file": file, "zxid": zxid.to_string(), "nodes": nodes }),
     );
     Ok(())

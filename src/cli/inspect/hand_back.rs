@@ -51,7 +51,7 @@ pub fn run(matches: &Matches, out: &mut Output) -> Result<(), Exit> {
     }
     let applied = matches.opt_present("apply");
     if applied {
-        out.progress().show("writing the snapshot");
+        out.progress.show("writing the snapshot");
         hand_back.apply(matches.opt_present("keep-sessions"))?;
     }
     let text = if applied {

@@ -23,7 +23,7 @@ pub struct Output {
     is_json: bool,
     buffer: Vec<u8>,
     failure: Option<io::Error>,
-    progress: Arc<Progress>,
+    pub progress: Arc<Progress>,
 }
 
 #[derive(PartialEq)]
@@ -46,10 +46,6 @@ impl Output {
         };
         let progress = Arc::new(Progress::new());
         Ok(Self { stdout, destination, is_json, buffer: Vec::new(), failure: None, progress })
-    }
-
-    pub fn progress(&self) -> &Arc<Progress> {
-        &self.progress
     }
 
     pub fn is_open(&self) -> bool {

@@ -5,7 +5,7 @@ use std::io::{self, IsTerminal, Write};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use super::text::Size;
+use super::text;
 use crate::mutex::lock;
 use crate::storage::files::OnProgress;
 
@@ -32,7 +32,7 @@ impl Progress {
         let progress = self.clone();
         let report = move |name: &str, offset: u64, length: u64| {
             let percent = (offset.saturating_mul(100) / length.max(1)).min(100);
-            progress.show(format_args!("reading {name}: {percent}% of {}", Size(length)));
+            progress.show(format_args!("reading {name}: {percent}% of {}", text::size(length)));
         };
         lock(&self.0).due.is_some().then(|| Arc::new(report) as OnProgress)
     }

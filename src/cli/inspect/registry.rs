@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::json;
 use super::output::Output;
-use super::text::Count;
+use super::text::plural;
 use super::verify::row;
 use crate::error::Result;
 use crate::eureka::check_saved_registry;
@@ -25,9 +25,7 @@ pub fn is_alone_in(data_dir: &Path) -> bool {
 pub fn verify(data_dir: &Path, out: &mut Output) -> Result<bool> {
     let Some(found) = check_saved_registry(data_dir)? else { return Ok(true) };
     let (status, text, fields) = match &found {
-        Ok(count) => {
-            ("ok", Count(*count as u64, "instance").to_string(), json!({ "instances": count }))
-        }
+        Ok(count) => ("ok", plural(*count as u64, "instance"), json!({ "instances": count })),
         Err(problem) => {
             ("damaged", problem.escape_debug().to_string(), json!({ "problem": problem }))
         }

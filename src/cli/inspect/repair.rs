@@ -6,12 +6,12 @@ use serde_json::json;
 
 use super::output::Output;
 use super::source::Source;
-use super::text::Count;
+use super::text::plural;
 use super::{Exit, json, transaction};
 use crate::error::{Error, Result};
 use crate::protocol::Zxid;
 use crate::storage::offline::Repair;
-use crate::storage::zookeeper::{DataDirectory, FileKind, epoch};
+use crate::storage::zookeeper::{FileKind, epoch};
 
 pub const BRIEF: &str = "\
 Usage: paddock inspect repair [DIR] [OPTIONS]
@@ -51,13 +51,13 @@ pub fn run(matches: &Matches, out: &mut Output) -> Result<(), Exit> {
     }
     print_damage(&repair, out);
     print_loss(&repair, matches.opt_present("full"), out)?;
-    print_originals(&repair, &directory, out);
+    print_originals(&repair, out);
 
     let (applied, zxid) = (matches.opt_present("apply"), repair.new_zxid().to_string());
     if applied {
         // The loss is not accepted unless the report of it has been written.
         out.finish()?;
-        out.progress().show("writing the snapshot");
+        out.progress.show("writing the snapshot");
         repair.apply()?;
     }
     let lead = if applied { "Repaired. The" } else { "After the repair the" };
@@ -107,7 +107,7 @@ fn print_loss(repair: &Repair, in_full: bool, out: &mut Output) -> Result {
         FileKind::Log => Zxid(file.zxid.0 - 1),
         FileKind::Snapshot => file.zxid,
     });
-    let mut last = named.chain(repair.closed_at()).fold(kept, Zxid::max);
+    let mut last = named.chain(repair.directory.closed_at()).fold(kept, Zxid::max);
     let mut readable = 0;
     repair.for_each_lost(|txn| {
         last = last.max(txn.header.zxid);
@@ -116,7 +116,7 @@ fn print_loss(repair: &Repair, in_full: bool, out: &mut Output) -> Result {
     // Across epochs, the zxids do not count the transactions.
     let at_least = if epoch(kept) == epoch(last) { last.0.abs_diff(kept.0) } else { readable };
 
-    let (first, count) = (kept.next(), Count(at_least, "transaction"));
+    let (first, count) = (kept.next(), plural(at_least, "transaction"));
     let text = match at_least {
         0 => format!("Lost:   any write from zxid {first} on; none can be read."),
         _ => format!("Lost:   at least {count}, zxid {first} to {last}; {readable} can be read."),
@@ -136,12 +136,12 @@ fn print_loss(repair: &Repair, in_full: bool, out: &mut Output) -> Result {
     repair.for_each_lost(|txn| transaction::print(txn, in_full, || json!({}), out))
 }
 
-fn print_originals(repair: &Repair, directory: &DataDirectory, out: &mut Output) {
+fn print_originals(repair: &Repair, out: &mut Output) {
     if !repair.set_aside.is_empty() {
         out.remark("\nThe repair keeps the originals, under names that no server reads:");
     }
     for file in &repair.set_aside {
-        let [from, to] = [directory.path_of(file), repair.destination(file)]
+        let [from, to] = [repair.directory.path_of(file), repair.destination(file)]
             .map(|path| path.display().to_string());
         out.print(
             || format!("    {} -> {to}", file.name),

@@ -42,14 +42,14 @@ impl Source {
     /// Opens the directory to read it, beside any server.
     pub fn open(&self, out: &Output) -> Result<DataDirectory> {
         let mut directory = DataDirectory::open_to_read(&self.data_dir, self.log_dir.as_deref())?;
-        directory.on_progress = out.progress().callback();
+        directory.on_progress = out.progress.callback();
         Ok(directory)
     }
 
     /// Opens the directory to change it, which fails beside a server.
     pub fn lock(&self, out: &Output) -> Result<DataDirectory> {
         let mut directory = DataDirectory::lock(&self.data_dir, self.log_dir.as_deref())?;
-        directory.on_progress = out.progress().callback();
+        directory.on_progress = out.progress.callback();
         Ok(directory)
     }
 

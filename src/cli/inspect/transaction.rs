@@ -1,70 +1,62 @@
 //! How a transaction, or a flaw in place of one, is printed.
 
-use std::fmt::{self, Display, Formatter};
+use std::fmt::{self, Formatter};
 
 use serde_json::{Value, json};
 
 use super::json;
 use super::output::Output;
-use super::text::{Acl, Count, Data, Escaped, Mode, Time};
+use super::text::{self, Data, Escaped, Time, plural};
 use crate::database::{Body, Change, Txn, TxnHeader};
 use crate::protocol::{AclList, ErrorCode};
 use crate::storage::offline::Flaw;
 
 /// `position` gives the JSON fields that say where the transaction was found.
 pub fn print(txn: &Txn, in_full: bool, position: impl FnOnce() -> Value, out: &mut Output) {
-    out.print(|| Text { txn, in_full }, || json::merge(txn_json(txn), position()));
+    let text = fmt::from_fn(|f| write_txn(txn, in_full, f));
+    out.print(|| text, || json::merge(txn_json(txn), position()));
 }
 
-struct Text<'a> {
-    txn: &'a Txn<'a>,
-    in_full: bool,
-}
-
-impl Display for Text<'_> {
-    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        let TxnHeader { zxid, time_ms, session, .. } = self.txn.header;
-        write!(f, "{zxid} {} {session} ", Time(time_ms))?;
-        match &self.txn.body {
-            Body::OpenSession { timeout_ms } => write!(f, "createSession timeout {timeout_ms} ms"),
-            Body::CloseSession { listed_ephemerals } => {
-                f.write_str("closeSession")?;
-                (listed_ephemerals.iter())
-                    .try_for_each(|path| write!(f, "\n    delete {}", Escaped(path)))
-            }
-            Body::Single(change) => self.change(change, f),
-            Body::Multi(changes) => {
-                let failed = changes.iter().any(Change::is_error);
-                f.write_str(if failed { "multi, failed and not applied" } else { "multi" })?;
-                changes.iter().try_for_each(|change| {
-                    f.write_str("\n    ")?;
-                    self.change(change, f)
-                })
-            }
+fn write_txn(txn: &Txn, in_full: bool, f: &mut Formatter) -> fmt::Result {
+    let TxnHeader { zxid, time_ms, session, .. } = txn.header;
+    write!(f, "{zxid} {} {session} ", Time(time_ms))?;
+    match &txn.body {
+        Body::OpenSession { timeout_ms } => write!(f, "createSession timeout {timeout_ms} ms"),
+        Body::CloseSession { listed_ephemerals } => {
+            f.write_str("closeSession")?;
+            (listed_ephemerals.iter())
+                .try_for_each(|path| write!(f, "\n    delete {}", Escaped(path)))
+        }
+        Body::Single(change) => write_change(change, in_full, f),
+        Body::Multi(changes) => {
+            let failed = changes.iter().any(Change::is_error);
+            f.write_str(if failed { "multi, failed and not applied" } else { "multi" })?;
+            changes.iter().try_for_each(|change| {
+                f.write_str("\n    ")?;
+                write_change(change, in_full, f)
+            })
         }
     }
 }
 
-impl Text<'_> {
-    fn change(&self, change: &Change, f: &mut Formatter) -> fmt::Result {
-        let quoted = |bytes| Data { bytes, in_full: self.in_full };
-        match *change {
-            Change::Create { path, data, acl, lifetime, .. } => {
-                write!(f, "create {} {}{}", Escaped(path), quoted(data), Mode(lifetime))?;
-                if acl == AclList::OPEN { Ok(()) } else { write!(f, " acl {}", Acl(acl)) }
-            }
-            Change::Delete { path } => write!(f, "delete {}", Escaped(path)),
-            Change::SetData { path, data, version } => {
-                write!(f, "setData {} {} version {version}", Escaped(path), quoted(data))
-            }
-            Change::SetAcl { path, acl, version } => {
-                write!(f, "setACL {} {} aversion {version}", Escaped(path), Acl(acl))
-            }
-            Change::Check { path, version } => {
-                write!(f, "check {} version {version}", Escaped(path))
-            }
-            Change::Error(code) => write!(f, "error {} ({code})", error_name(code)),
+fn write_change(change: &Change, in_full: bool, f: &mut Formatter) -> fmt::Result {
+    let quoted = |bytes| Data { bytes, in_full };
+    match *change {
+        Change::Create { path, data, acl, lifetime, .. } => {
+            write!(f, "create {} {}{}", Escaped(path), quoted(data), text::mode(lifetime))?;
+            if acl == AclList::OPEN { Ok(()) } else { write!(f, " acl {}", text::acl(acl)) }
         }
+        Change::Delete { path } => write!(f, "delete {}", Escaped(path)),
+        Change::SetData { path, data, version } => {
+            write!(f, "setData {} {} version {version}", Escaped(path), quoted(data))
+        }
+        Change::SetAcl { path, acl, version } => {
+            write!(f, "setACL {} {} aversion {version}", Escaped(path), text::acl(acl))
+        }
+        Change::Check { path, version } => {
+            write!(f, "check {} version {version}", Escaped(path))
+        }
+        Change::Error(code) => write!(f, "error {} ({code})", error_name(code)),
     }
 }
 
@@ -131,8 +123,8 @@ fn change_json(change: &Change) -> Value {
 
 pub fn flaw_text(offset: u64, flaw: Flaw) -> String {
     let problem = match flaw {
-        Flaw::Broken { bytes, problem } => format!("{problem} ({})", Count(bytes, "byte")),
-        Flaw::Cut { bytes } => format!("the log ends within a record ({})", Count(bytes, "byte")),
+        Flaw::Broken { bytes, problem } => format!("{problem} ({})", plural(bytes, "byte")),
+        Flaw::Cut { bytes } => format!("the log ends within a record ({})", plural(bytes, "byte")),
         Flaw::Gap { first, last } if first == last => format!("zxid {first} is missing"),
         Flaw::Gap { first, last } => format!("zxids {first} to {last} are missing"),
         Flaw::Misnamed { first } => format!("despite its name, the log begins with zxid {first}"),
@@ -146,12 +138,10 @@ pub fn flaw_json(offset: u64, flaw: Flaw) -> Value {
             json!({ "type": "broken", "offset": offset, "bytes": bytes, "problem": problem })
         }
         Flaw::Cut { bytes } => json!({ "type": "cut", "offset": offset, "bytes": bytes }),
-        Flaw::Gap { first, last } => json!({
-            "type": "gap",
-            "offset": offset,
-            "first_zxid": first.to_string(),
-            "last_zxid": last.to_string(),
-        }),
+        Flaw::Gap { first, last } => {
+            let (first, last) = (first.to_string(), last.to_string());
+            json!({ "type": "gap", "offset": offset, "first_zxid": first, "last_zxid": last })
+        }
         Flaw::Misnamed { first } => {
             json!({ "type": "misnamed", "offset": offset, "first_zxid": first.to_string() })
         }

@@ -1,13 +1,13 @@
 //! `paddock inspect tree`.
 
-use std::fmt::{self, Display, Formatter};
+use std::fmt::{self, Formatter};
 
 use getopts::{Matches, Options};
 use serde_json::{Value, json};
 
 use super::output::Output;
 use super::source::Source;
-use super::text::{Acl, Count, Data, Escaped, Mode, Time};
+use super::text::{self, Data, Escaped, Time, plural};
 use super::walk::{self, Walk};
 use super::{Exit, export, flags, json};
 use crate::cli::flag_value;
@@ -54,11 +54,15 @@ pub fn run(matches: &Matches, out: &mut Output) -> Result<(), Exit> {
     let mut walk = Walk::new(tree, &top_path, top, max_depth.unwrap_or(usize::MAX));
     let mut printed = 0;
     while let Some((path, node)) = walk.next().filter(|_| out.is_open()) {
-        let entry = Entry { tree, path, node, is_brief, in_full };
-        out.print(|| &entry, || entry.json());
+        let text = fmt::from_fn(|f| {
+            let data = Data { bytes: node.data(), in_full };
+            write!(f, "{} {data}{}", Escaped(path), text::mode(tree.lifetime(node)))?;
+            if is_brief { Ok(()) } else { write_stat_and_acl(tree, node, f) }
+        });
+        out.print(|| text, || node_json(tree, path, node, is_brief));
         printed += 1;
         if printed % NODES_PER_PROGRESS == 0 {
-            out.progress()
+            out.progress
                 .show(format_args!("printing: {}% of {nodes} nodes", printed * 100 / nodes));
         }
     }
@@ -68,7 +72,7 @@ pub fn run(matches: &Matches, out: &mut Output) -> Result<(), Exit> {
 fn print_heading(database: &ZkDatabase, path: &str, nodes: u64, out: &mut Output) {
     let zxid = database.last_applied();
     out.print(
-        || format!("{} at zxid {zxid}", Count(nodes, "node")),
+        || format!("{} at zxid {zxid}", plural(nodes, "node")),
         || json!({ "type": "tree", "zxid": zxid.to_string(), "nodes": nodes }),
     );
     for (session, timeout_ms) in database.sessions().iter().filter(|_| path == path::ROOT) {
@@ -80,42 +84,23 @@ fn print_heading(database: &ZkDatabase, path: &str, nodes: u64, out: &mut Output
     }
 }
 
-struct Entry<'a> {
-    tree: &'a DataTree,
-    path: &'a str,
-    node: &'a Node,
-    is_brief: bool,
-    in_full: bool,
+fn write_stat_and_acl(tree: &DataTree, node: &Node, f: &mut Formatter) -> fmt::Result {
+    let stat @ Stat { czxid, mzxid, pzxid, version, cversion, aversion, .. } = tree.stat(node);
+    let (ctime, mtime, children) = (Time(stat.ctime), Time(stat.mtime), stat.num_children);
+    write!(f, "\n    created  {czxid} {ctime}")?;
+    write!(f, "\n    modified {mzxid} {mtime}, version {version}")?;
+    write!(f, "\n    children {children}, pzxid {pzxid}, cversion {cversion}")?;
+    write!(f, "\n    acl      {}, aversion {aversion}", text::acl(node.acl.list()))
 }
 
-impl Display for Entry<'_> {
-    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        let Self { tree, path, node, is_brief, in_full } = *self;
-        let data = Data { bytes: node.data(), in_full };
-        write!(f, "{} {data}{}", Escaped(path), Mode(tree.lifetime(node)))?;
-        if is_brief {
-            return Ok(());
-        }
-        let stat @ Stat { czxid, mzxid, pzxid, version, cversion, aversion, .. } = tree.stat(node);
-        let (ctime, mtime, children) = (Time(stat.ctime), Time(stat.mtime), stat.num_children);
-        write!(f, "\n    created  {czxid} {ctime}")?;
-        write!(f, "\n    modified {mzxid} {mtime}, version {version}")?;
-        write!(f, "\n    children {children}, pzxid {pzxid}, cversion {cversion}")?;
-        write!(f, "\n    acl      {}, aversion {aversion}", Acl(node.acl.list()))
+fn node_json(tree: &DataTree, path: &str, node: &Node, is_brief: bool) -> Value {
+    let mut fields = json::mode(tree.lifetime(node));
+    fields["type"] = "node".into();
+    fields["path"] = path.into();
+    fields["data"] = node.data().map(json::bytes).into();
+    if !is_brief {
+        fields["acl"] = json::acl(node.acl.list());
+        fields["stat"] = json::stat(tree.stat(node));
     }
-}
-
-impl Entry<'_> {
-    fn json(&self) -> Value {
-        let Self { tree, path, node, is_brief, .. } = *self;
-        let mut fields = json::mode(tree.lifetime(node));
-        fields["type"] = "node".into();
-        fields["path"] = path.into();
-        fields["data"] = node.data().map(json::bytes).into();
-        if !is_brief {
-            fields["acl"] = json::acl(node.acl.list());
-            fields["stat"] = json::stat(tree.stat(node));
-        }
-        fields
-    }
+    fields
 }

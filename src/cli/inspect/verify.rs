@@ -11,7 +11,7 @@ use super::output::Output;
 #[cfg(feature = "eureka")]
 use super::registry;
 use super::source::Source;
-use super::text::Count;
+use super::text::plural;
 use super::transaction::{flaw_json, flaw_text};
 use super::{Exit, flags, json};
 use crate::database::Rules;
@@ -127,7 +127,7 @@ fn print_snapshot(file: &DataFile, loaded: &io::Result<Snapshot>, out: &mut Outp
         Ok(snapshot) => {
             let nodes = snapshot.database.tree().node_count() as u64;
             let sessions = snapshot.database.sessions().len() as u64;
-            let mut text = format!("{}, {}", Count(nodes, "node"), Count(sessions, "session"));
+            let mut text = format!("{}, {}", plural(nodes, "node"), plural(sessions, "session"));
             if DataFile::parse(&file.name).is_none() {
                 text += &format!(", last changed at zxid {}", snapshot.highest_zxid);
             } else if snapshot.highest_zxid > file.zxid {
@@ -192,7 +192,7 @@ impl LogSummary {
     }
 
     fn text(&self, file: &DataFile) -> String {
-        let mut details = Count(self.txns, "transaction").to_string();
+        let mut details = plural(self.txns, "transaction");
         if let Some((first, last)) = self.zxids {
             details += &format!(", {first} to {last}");
         }
@@ -224,10 +224,10 @@ fn print_start(recovery: &Recovery, out: &mut Output) {
     let (nodes, sessions) = (database.tree().node_count(), database.sessions().len());
     let text = format!(
         "\nPaddock would start at zxid {zxid} with {} and {}, from {} and {}.",
-        Count(nodes as u64, "node"),
-        Count(sessions as u64, "session"),
+        plural(nodes as u64, "node"),
+        plural(sessions as u64, "session"),
         snapshot.map_or("no snapshot", |file| &file.name),
-        Count(*replayed_txns, "transaction"),
+        plural(*replayed_txns, "transaction"),
     );
     let verdict = json!({
         "type": "verdict",

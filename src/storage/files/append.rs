@@ -51,7 +51,8 @@ impl Appender {
     ) -> Result<Self> {
         let path = || folder.path().join(final_name);
         let file = folder.create_afresh(name).during("create", path)?;
-        let mut appender = Self { file, path: path(), written_bytes: 0, file_bytes: 0, step_end: 0 };
+        let mut appender =
+            Self { file, path: path(), written_bytes: 0, file_bytes: 0, step_end: 0 };
         let written = appender.write(Vec::new().put(header));
         written.and_then(|()| appender.file.sync()).during("create", path)?;
         Ok(appender)

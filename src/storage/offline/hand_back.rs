@@ -32,10 +32,8 @@ pub struct HandBack {
 
 impl HandBack {
     pub fn plan(data_dir: &Path, log_dir: Option<&Path>, rules: Rules) -> Result<Self> {
-        Self::new(
-            BaseDirs::open_real(data_dir, log_dir, RealFolder::open, RealFolder::lock)?,
-            rules,
-        )
+        let dirs = BaseDirs::open_real(data_dir, log_dir, RealFolder::open, RealFolder::lock)?;
+        Self::new(dirs, rules)
     }
 
     pub fn new(base_dirs: BaseDirs, rules: Rules) -> Result<Self> {

@@ -31,11 +31,8 @@ impl MemberLog {
         rules: Rules,
         near: Option<Zxid>,
     ) -> Result<Self> {
-        Self::of(
-            &BaseDirs::open_real(data_dir, log_dir, RealFolder::open, |_| Ok(()))?,
-            rules,
-            near,
-        )
+        let base_dirs = BaseDirs::open_real(data_dir, log_dir, RealFolder::open, |_| Ok(()))?;
+        Self::of(&base_dirs, rules, near)
     }
 
     pub fn of(base_dirs: &BaseDirs, rules: Rules, near: Option<Zxid>) -> Result<Self> {

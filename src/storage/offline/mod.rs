@@ -1,4 +1,4 @@
-//! What `paddock inspect` does with a data directory while no server is writing to it.
+//! What `paddock inspect` does with a data directory. Only a change to it needs the server stopped.
 
 #[cfg(feature = "cluster")]
 mod hand_back;

@@ -8,7 +8,7 @@ use std::sync::atomic::AtomicBool;
 
 use super::{LogScan, ScanItem};
 use crate::clock::Now;
-use crate::database::{Image, Txn};
+use crate::database::{Txn, ZkDatabase};
 use crate::error::{Error, FileContext, Result};
 use crate::protocol::Zxid;
 use crate::storage::Options;
@@ -19,7 +19,7 @@ use crate::storage::zookeeper::{
 
 /// A repair, worked out and not yet made.
 pub struct Repair<'a> {
-    directory: &'a DataDirectory,
+    pub directory: &'a DataDirectory,
     /// Why the directory does not start.
     pub damage: Error,
     /// The last transaction that survives.
@@ -29,7 +29,7 @@ pub struct Repair<'a> {
     /// The files to rename.
     pub set_aside: Vec<DataFile>,
     /// What survives, under its new zxid.
-    image: Image,
+    database: ZkDatabase,
 }
 
 impl<'a> Repair<'a> {
@@ -53,29 +53,22 @@ impl<'a> Repair<'a> {
         let first_log = log_holding(&logs, keeps_through);
         let lost_snapshots = snapshots.into_iter().filter(|file| file.zxid > keeps_through);
         let set_aside = logs[first_log..].iter().cloned().chain(lost_snapshots).collect();
-        let image = recovery.database.image();
         let is_exact = recovery.snapshot_highest_zxid <= keeps_through;
-        let mut repair = Self { directory, damage, keeps_through, is_exact, set_aside, image };
-        let (mut database, time_ms) = (recovery.database, Now::read().wall_ms);
-        database.skip_past(repair.unused_epoch()?);
+        let database = recovery.database;
+        let mut repair = Self { directory, damage, keeps_through, is_exact, set_aside, database };
+        repair.database.skip_past(repair.unused_epoch()?);
         if logs.is_empty() {
             // Nothing shows how many epochs followed the snapshot, so it is treated as a backup.
-            database.restore(time_ms);
+            repair.database.restore(Now::read().wall_ms);
         } else {
-            database.close_sessions(time_ms);
+            repair.database.close_sessions(Now::read().wall_ms);
         }
-        repair.image = database.image();
         Ok(Some(repair))
-    }
-
-    /// The last zxid, if the server stopped cleanly.
-    pub fn closed_at(&self) -> Option<Zxid> {
-        self.directory.closed_at()
     }
 
     /// The zxid of the repaired directory.
     pub fn new_zxid(&self) -> Zxid {
-        self.image.zxid
+        self.database.last_applied()
     }
 
     /// Calls `each` with every lost transaction that can still be read. There may be others.
@@ -99,7 +92,7 @@ impl<'a> Repair<'a> {
 
     /// Makes the repair. The snapshot comes first, so a crash part of the way loses nothing more.
     pub fn apply(&self) -> Result {
-        write_snapshot(self.directory, &self.image, &AtomicBool::new(false))?;
+        write_snapshot(self.directory, &self.database.image(), &AtomicBool::new(false))?;
         for file in &self.set_aside {
             let renamed =
                 self.directory.folder(file.kind).rename(&file.name, &self.new_name(&file.name));
@@ -111,7 +104,7 @@ impl<'a> Repair<'a> {
     }
 
     fn prefix(&self) -> String {
-        format!("paddock-before-repair-{:x}", self.image.zxid.0)
+        format!("paddock-before-repair-{:x}", self.new_zxid().0)
     }
 
     fn new_name(&self, name: &str) -> String {
@@ -122,8 +115,8 @@ impl<'a> Repair<'a> {
     /// tokens, and nobody can tell how far those went, so the directory moves on to a new epoch.
     fn unused_epoch(&self) -> Result<Zxid> {
         let named = self.set_aside.iter().cloned().chain(self.directory.newest_own_log());
-        let mut highest =
-            named.map(|file| file.zxid).chain(self.closed_at()).fold(self.keeps_through, Zxid::max);
+        let known = named.map(|file| file.zxid).chain(self.directory.closed_at());
+        let mut highest = known.fold(self.keeps_through, Zxid::max);
         self.for_each_lost(|txn| highest = highest.max(txn.header.zxid))?;
         let epochs = EPOCH_FILES.into_iter().filter_map(|name| self.directory.read_epoch(name));
         let used = epochs.fold(epoch(highest), i64::max);

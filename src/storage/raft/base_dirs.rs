@@ -107,16 +107,6 @@ impl BaseDirs {
         Ok(Origin::Unknown)
     }
 
-    #[cfg(test)]
-    pub fn create_initialize_file(&self) {
-        replace(&*self.data, INITIALIZE, b"").unwrap();
-    }
-
-    #[cfg(test)]
-    pub fn create_version_folder(&self) {
-        create_folder(&*self.data, VERSION_FOLDER).unwrap();
-    }
-
     /// Lets a directory that was handed back found a cluster again.
     #[cfg(feature = "inspect")]
     pub fn remove_markers(&self) -> Result {

@@ -34,6 +34,8 @@ pub struct MemberDirectory {
     inherited: Option<DataDirectory>,
     /// `None` until there is Raft state.
     store: Mutex<Option<Arc<Store>>>,
+    /// Held while a snapshot is written, since all of them use one temporary name.
+    writing_snapshot: Mutex<()>,
     /// The snapshot that is arriving, and its length so far.
     receiving: Mutex<Option<(Box<dyn DiskFile>, u64)>>,
 }
@@ -64,6 +66,7 @@ impl MemberDirectory {
             member,
             inherited,
             store: Mutex::default(),
+            writing_snapshot: Mutex::default(),
             receiving: Mutex::default(),
         })
     }
@@ -76,7 +79,7 @@ impl MemberDirectory {
         kept_log_bytes: usize,
     ) -> Result<(RecoveredStore, RaftLog)> {
         let started = Instant::now();
-        let log = |open| RaftLog::new(self.clone(), options.sync, open);
+        let log = |open| RaftLog { directory: self.clone(), sync: options.sync, open };
         match self.base_dirs.kind()? {
             DirectoryKind::Member => {}
             DirectoryKind::Forming => self.base_dirs.activate_folder()?,
@@ -99,8 +102,8 @@ impl MemberDirectory {
             recovered.last_index(),
         );
         *lock(&self.store) = Some(store.clone());
-        let open = OpenLog::new(store, segment, recovered.state.clone(), recovered.last_index());
-        Ok((recovered, log(Some(open))))
+        let (state, last_index) = (recovered.state.clone(), recovered.last_index());
+        Ok((recovered, log(Some(OpenLog { store, segment, state, last_index }))))
     }
 
     /// Reads what ZooKeeper or a single Paddock left, on which a cluster may be founded.
@@ -137,7 +140,9 @@ impl MemberDirectory {
         state: PersistentState,
     ) -> Result<Arc<Store>> {
         let folder = self.base_dirs.prepare_folder()?;
-        let mut manifest = Manifest::new(self.member, identity, state);
+        let (member, checkpoints, segments) = (self.member, Vec::new(), Vec::new());
+        let mut manifest =
+            Manifest { member, identity, state, log_start: None, checkpoints, segments };
         if let Some((checkpoint, image)) = snapshot {
             write_snapshot(&*folder, checkpoint, image, &AtomicBool::new(false))?;
             manifest.restart_from(checkpoint);
@@ -161,7 +166,10 @@ impl MemberDirectory {
         image: &Image,
         cancelled: &AtomicBool,
     ) -> Result<u64> {
-        self.store()?.add_snapshot(checkpoint, image, cancelled)
+        let (store, _guard) = (self.store()?, lock(&self.writing_snapshot));
+        let bytes = write_snapshot(&*store.snapshots, checkpoint, image, cancelled)?;
+        store.update_manifest(|manifest| manifest.add_checkpoint(checkpoint))?;
+        Ok(bytes)
     }
 
     /// Removes old snapshots and segments, and never an inherited file.

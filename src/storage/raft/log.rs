@@ -19,24 +19,20 @@ const MAX_RECORD_BYTES: usize = 64 << 20;
 /// A write or sync that fails consumes the log: the system may have dropped the data and would
 /// report the next sync as a success.
 pub struct RaftLog {
-    directory: Arc<MemberDirectory>,
-    sync: bool,
+    pub(super) directory: Arc<MemberDirectory>,
+    pub(super) sync: bool,
     /// `None` until the member founds or joins a cluster.
-    open: Option<OpenLog>,
+    pub(super) open: Option<OpenLog>,
 }
 
 pub struct OpenLog {
-    store: Arc<Store>,
-    segment: SegmentWriter,
-    state: PersistentState,
-    last_index: u64,
+    pub store: Arc<Store>,
+    pub segment: SegmentWriter,
+    pub state: PersistentState,
+    pub last_index: u64,
 }
 
 impl RaftLog {
-    pub(super) fn new(directory: Arc<MemberDirectory>, sync: bool, open: Option<OpenLog>) -> Self {
-        Self { directory, sync, open }
-    }
-
     /// Returns once every job is durable.
     pub fn write(mut self, jobs: Vec<LogJob>) -> Result<Self> {
         let sync = self.sync;
@@ -83,29 +79,17 @@ impl RaftLog {
         let segment = store.create_segment()?;
         store.switch_to(&segment, |_| {})?;
         let last_index = snapshot.map_or(0, |(checkpoint, _)| checkpoint.index);
-        self.open = Some(OpenLog::new(store, segment, state, last_index));
+        self.open = Some(OpenLog { store, segment, state, last_index });
         Ok(())
     }
 }
 
 impl OpenLog {
-    pub fn new(
-        store: Arc<Store>,
-        segment: SegmentWriter,
-        state: PersistentState,
-        last_index: u64,
-    ) -> Self {
-        Self { store, segment, state, last_index }
-    }
-
     fn append(&mut self, entries: &[Entry], state: PersistentState, sync: bool) -> Result {
-        for Entry { index, .. } in entries {
-            assert!(
-                *index <= self.last_index.saturating_add(1),
-                "entry {index} follows {}",
-                self.last_index
-            );
-            self.last_index = *index;
+        for &Entry { index, .. } in entries {
+            let last = self.last_index;
+            assert!(index <= last.saturating_add(1), "entry {index} follows {last}");
+            self.last_index = index;
         }
         if !entries.is_empty() || state != self.state {
             self.segment.gather(entries, &state);

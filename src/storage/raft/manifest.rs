@@ -36,7 +36,7 @@ pub struct Segment {
 }
 
 /// What is noted of a segment once it is finished and synced. Any other length is then damage.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Seal {
     pub bytes: u64,
     /// A snapshot at this index makes the segment obsolete.
@@ -50,17 +50,6 @@ impl Segment {
 }
 
 impl Manifest {
-    pub fn new(member: u32, identity: Identity, state: PersistentState) -> Self {
-        Self {
-            member,
-            identity,
-            state,
-            log_start: None,
-            checkpoints: Vec::new(),
-            segments: Vec::new(),
-        }
-    }
-
     pub fn load(folder: &dyn Folder) -> Result<Self> {
         let (path, mut bytes) = (|| folder.path().join(MANIFEST), Vec::new());
         if !files::contains(folder, MANIFEST)? {
@@ -180,8 +169,7 @@ impl Decode<'_> for Checkpoint {
 /// A length of zero stands for a segment without a seal.
 impl Encode for Segment {
     fn encode(&self, out: &mut Vec<u8>) {
-        let Seal { bytes, highest_index } =
-            self.seal.unwrap_or(Seal { bytes: 0, highest_index: 0 });
+        let Seal { bytes, highest_index } = self.seal.unwrap_or_default();
         out.put((self.number, bytes, highest_index));
     }
 }

@@ -133,13 +133,9 @@ impl<'a> Recovery<'a> {
             let fail = |problem: &str| damaged(path(), last_record.end, problem);
             let (entries, state) =
                 decode_record(body).map_err(|_| fail("a record cannot be decoded"))?;
-            for entry in entries {
-                highest_index = highest_index.max(entry.index);
-                replay.add(&mut self.recovered, entry).map_err(|problem| fail(&problem))?;
-            }
-            replay
-                .apply_excess(&mut self.recovered, state.hard.commit)
-                .map_err(|problem| fail(&problem))?;
+            highest_index = entries.iter().map(|entry| entry.index).fold(highest_index, u64::max);
+            let replayed = replay.add_record(&mut self.recovered, entries, state.hard.commit);
+            replayed.map_err(|problem| fail(&problem))?;
             last_record = last_record.end..reader.offset();
             last_state = Some(state);
         }
@@ -147,9 +143,8 @@ impl<'a> Recovery<'a> {
         match seal {
             Some(seal) if seal.bytes == last_record.end => {}
             Some(Seal { bytes, .. }) => {
-                return Err(fail(&format!(
-                    "the valid records end here, and not at offset {bytes}"
-                )));
+                let problem = format!("the valid records end here, and not at offset {bytes}");
+                return Err(fail(&problem));
             }
             None => {
                 let torn_tail = reader.into_torn_tail().during("read", path)?.map_err(fail)?;

@@ -32,8 +32,25 @@ impl Replay {
         Self { max_kept_bytes, kept_bytes: 0, effects: Effects::default() }
     }
 
+    /// Adds a record's entries. Then applies the oldest up to `commit`, while too many are kept.
+    pub fn add_record(
+        &mut self,
+        recovered: &mut RecoveredStore,
+        entries: Vec<Entry>,
+        commit: u64,
+    ) -> Result<(), String> {
+        entries.into_iter().try_for_each(|entry| self.add(recovered, entry))?;
+        while self.kept_bytes > self.max_kept_bytes
+            && let Some(entry) = recovered.entries.pop_front_if(|entry| entry.index <= commit)
+        {
+            self.kept_bytes -= entry_bytes(&entry);
+            self.apply(recovered, entry)?;
+        }
+        Ok(())
+    }
+
     /// Adds an entry as it was written: in place of any from its index on.
-    pub fn add(&mut self, recovered: &mut RecoveredStore, entry: Entry) -> Result<(), String> {
+    fn add(&mut self, recovered: &mut RecoveredStore, entry: Entry) -> Result<(), String> {
         let (index, base, last) = (entry.index, recovered.replayed.index, recovered.last_index());
         if index <= base && base > recovered.checkpoint_index() {
             return Err(format!("entry {index} takes the place of a committed one"));
@@ -52,21 +69,6 @@ impl Replay {
         }
         self.kept_bytes += entry_bytes(&entry);
         recovered.entries.push_back(entry);
-        Ok(())
-    }
-
-    /// Applies the oldest entries up to `commit`, for as long as there are too many to keep.
-    pub fn apply_excess(
-        &mut self,
-        recovered: &mut RecoveredStore,
-        commit: u64,
-    ) -> Result<(), String> {
-        while self.kept_bytes > self.max_kept_bytes
-            && let Some(entry) = recovered.entries.pop_front_if(|entry| entry.index <= commit)
-        {
-            self.kept_bytes -= entry_bytes(&entry);
-            self.apply(recovered, entry)?;
-        }
         Ok(())
     }
 

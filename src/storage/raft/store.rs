@@ -54,8 +54,6 @@ pub struct Store {
     pub snapshots: Arc<dyn Folder>,
     pub logs: Arc<dyn Folder>,
     manifest: Mutex<Manifest>,
-    /// Held while a snapshot is written, since all of them use one temporary name.
-    writing_snapshot: Mutex<()>,
 }
 
 impl Store {
@@ -63,7 +61,7 @@ impl Store {
         let snapshots = open_folder(&*base_dirs.data, RAFT_FOLDER)?;
         let logs = open_folder(&**base_dirs.logs.as_ref().unwrap_or(&base_dirs.data), RAFT_FOLDER)?;
         let manifest = Mutex::new(Manifest::load(&*snapshots)?);
-        Ok(Self { snapshots, logs, manifest, writing_snapshot: Mutex::default() })
+        Ok(Self { snapshots, logs, manifest })
     }
 
     pub fn manifest(&self) -> Manifest {
@@ -133,18 +131,6 @@ impl Store {
             manifest.segments.push(Segment { number: next.number, seal: None });
         })?;
         emptied.map_or(Ok(()), |old| remove(&*self.logs, &Series::Segment.name(old.number)))
-    }
-
-    pub fn add_snapshot(
-        &self,
-        checkpoint: &Checkpoint,
-        image: &Image,
-        cancelled: &AtomicBool,
-    ) -> Result<u64> {
-        let _guard = lock(&self.writing_snapshot);
-        let bytes = write_snapshot(&*self.snapshots, checkpoint, image, cancelled)?;
-        self.update_manifest(|manifest| manifest.add_checkpoint(checkpoint))?;
-        Ok(bytes)
     }
 
     /// What is left when `cancelled` is set goes with the next files to be purged.

@@ -61,7 +61,8 @@ impl SnapshotSchedule {
             || self.max_txns.map_or(is_due_by_size, |max| self.txns >= max)
             || self.max_log_bytes.is_some_and(|max| self.log_bytes >= max);
         if is_due {
-            (self.txns, self.log_bytes) = (0, 0);
+            self.txns = 0;
+            self.log_bytes = 0;
         }
         is_due
     }

@@ -22,14 +22,13 @@ const SET_ASIDE: [&str; 2] = ["paddock-before-", "paddock.torn-"];
 
 /// Fails if `directory`, which has no data, holds a file that begins like a snapshot or a log.
 pub fn refuse_misnamed(directory: &DataDirectory, rules: Rules) -> Result {
+    let unfinished = [FileKind::Snapshot, FileKind::Log].map(FileKind::unfinished_name);
     let mut found = Vec::new();
     for folder in directory.folders() {
         let is_read = folder.path() != directory.path();
         for name in files::list(folder)? {
             let is_known = (is_read && DataFile::parse(&name).is_some())
-                || [FileKind::Snapshot, FileKind::Log]
-                    .iter()
-                    .any(|it| it.unfinished_name() == name)
+                || unfinished.contains(&name.as_str())
                 || SET_ASIDE.iter().any(|prefix| name.starts_with(prefix));
             if !is_known && let Some((kind, proper)) = proper_name(folder, &name, rules) {
                 found.push((folder.path().join(name), directory.folder(kind).path().join(proper)));

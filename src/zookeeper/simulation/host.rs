@@ -102,7 +102,7 @@ impl Host {
 
     /// Makes the file with which an operator allows a new ensemble.
     pub fn initialize(&self) {
-        self.disk.base_dirs().create_initialize_file();
+        crate::storage::files::replace(&*self.disk.base_dirs().data, "initialize", b"").unwrap();
     }
 
     pub fn is_up(&self) -> bool {

@@ -12,14 +12,14 @@ use crate::eureka::wire::decode_listing;
 const MAX_LISTING_BYTES: u64 = 16 << 30;
 
 pub struct Checker {
-    /// What the names of the run's applications start with.
-    app_prefix: String,
+    /// What the names of the run's applications start with, in upper case as Eureka lists them.
+    pub app_prefix: String,
     instances: u32,
     /// The last listing, as it came. Decoding costs far more than serving, so a repeat is only
     /// compared with this.
     listing: Option<Vec<u8>>,
     /// Whether a listing has shown all the instances. From then on, every listing must.
-    has_seen_all: bool,
+    pub has_seen_all: bool,
 }
 
 impl Checker {
@@ -27,16 +27,12 @@ impl Checker {
         Self { app_prefix, instances, listing: None, has_seen_all: false }
     }
 
-    pub fn has_seen_all(&self) -> bool {
-        self.has_seen_all
-    }
-
     pub fn listing_bytes(&self) -> usize {
         self.listing.as_ref().map_or(0, Vec::len)
     }
 
     pub fn check(&mut self, call: Call, reply: &Reply) -> Result<(), String> {
-        match (call, reply.status) {
+        match (call, reply.head.status) {
             (Call::Register(_), 204) | (Call::Heartbeat(_), 200) => Ok(()),
             // After a failure, a registration that was sent may never have happened.
             (Call::Cancel(_), 200 | 404) => Ok(()),
@@ -50,11 +46,11 @@ impl Checker {
 
     fn check_listing(&mut self, call: Call, reply: &Reply) -> Result<(), String> {
         let mut inflated = Vec::new();
-        if reply.is_gzip {
+        if reply.head.is_gzip {
             let mut decoder = GzDecoder::new(reply.body).take(MAX_LISTING_BYTES);
             decoder.read_to_end(&mut inflated).map_err(|error| format!("bad gzip: {error}"))?;
         }
-        let listing = decode_listing(if reply.is_gzip { &inflated } else { reply.body })?;
+        let listing = decode_listing(if reply.head.is_gzip { &inflated } else { reply.body })?;
         let prefix = &self.app_prefix;
         let own = listing.instances.iter().filter(|found| found.app.starts_with(prefix)).count();
         // A delta forgets the instances in time, but its hash goes on counting them.

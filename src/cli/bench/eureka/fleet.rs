@@ -7,8 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use super::check::Checker;
 use super::reply::Parser;
-use crate::cli::bench::fault::Fault;
-use crate::cli::bench::pipeline::{Protocol, Received};
+use crate::cli::bench::pipeline::{Fault, Protocol, Received};
 use crate::cli::bench::plan::Plan;
 use crate::eureka::ServiceUrl;
 
@@ -35,8 +34,6 @@ pub struct Fleet {
     path: String,
     /// The headers that every request has.
     headers: String,
-    /// What the applications' names start with, in upper case as Eureka lists them.
-    app_prefix: String,
     vip_prefix: String,
     lease_secs: u64,
     /// The instances' first `lastDirtyTimestamp`.
@@ -67,7 +64,6 @@ impl Fleet {
             checker: Checker::new(vip_prefix.to_uppercase(), instances),
             path: format!("/{path}apps/"),
             headers,
-            app_prefix: vip_prefix.to_uppercase(),
             vip_prefix,
             lease_secs: load.saturating_add(LEASE_MARGIN).as_secs().min(1_000_000),
             started_ms: SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_millis() as u64),
@@ -76,13 +72,28 @@ impl Fleet {
         }
     }
 
-    pub fn app_prefix(&self) -> &str {
-        &self.app_prefix
+    /// A call's method and path.
+    fn target(&self, call: Call) -> impl Display {
+        let (path, apps) = (&self.path, &self.checker.app_prefix);
+        fmt::from_fn(move |f| {
+            let (method, number) = match call {
+                Call::Full => return write!(f, "GET {path}"),
+                Call::Delta => return write!(f, "GET {path}delta"),
+                Call::Register(number) => ("POST", number),
+                Call::Heartbeat(number) => ("PUT", number),
+                Call::Cancel(number) => ("DELETE", number),
+            };
+            write!(f, "{method} {path}{apps}{}", number / INSTANCES_PER_APP)?;
+            match call {
+                Call::Register(_) => Ok(()),
+                _ => write!(f, "/node-{number}.bench.invalid:8080"),
+            }
+        })
     }
 
     fn encode(&self, call: Call, out: &mut Vec<u8>) -> io::Result<()> {
         let dirty_ms = self.started_ms + if self.keeps_changing { self.requests_sent } else { 0 };
-        write!(out, "{}", Target(self, call))?;
+        write!(out, "{}", self.target(call))?;
         if let Call::Heartbeat(_) = call {
             write!(out, "?status=UP&lastDirtyTimestamp={dirty_ms}")?;
         }
@@ -121,7 +132,7 @@ impl Fleet {
             ),
             number = number,
             app = number / INSTANCES_PER_APP,
-            apps = self.app_prefix,
+            apps = self.checker.app_prefix,
             vips = self.vip_prefix,
             ip = Ipv4Addr::from_bits(FIRST_ADDRESS.to_bits() + number % ADDRESSES),
             lease = self.lease_secs,
@@ -148,31 +159,10 @@ impl Protocol for Fleet {
     ) -> Result<Option<Received>, Fault> {
         let Some(reply) = parser.parse(input, has_ended)? else { return Ok(None) };
         self.checker.check(call, &reply).map_err(Fault::WrongReply)?;
-        Ok(Some(Received { length: reply.length, closes: reply.closes }))
+        Ok(Some(Received { length: reply.length, closes: reply.head.closes }))
     }
 
     fn explain(&self, call: Call, fault: &Fault) -> String {
-        format!("{}: {fault}", Target(self, call))
-    }
-}
-
-/// A call's method and path.
-struct Target<'a>(&'a Fleet, Call);
-
-impl Display for Target<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Fleet { path, app_prefix, .. } = self.0;
-        let (method, number) = match self.1 {
-            Call::Full => return write!(f, "GET {path}"),
-            Call::Delta => return write!(f, "GET {path}delta"),
-            Call::Register(number) => ("POST", number),
-            Call::Heartbeat(number) => ("PUT", number),
-            Call::Cancel(number) => ("DELETE", number),
-        };
-        write!(f, "{method} {path}{app_prefix}{}", number / INSTANCES_PER_APP)?;
-        match self.1 {
-            Call::Register(_) => Ok(()),
-            _ => write!(f, "/node-{number}.bench.invalid:8080"),
-        }
+        format!("{}: {fault}", self.target(call))
     }
 }

@@ -134,7 +134,7 @@ impl Bench for EurekaBench<'_> {
     fn clean_up(&mut self) -> Result<(), String> {
         self.pool.reset(SET_UP_CONNECTIONS);
         let cancelled = self.pool.call_all((0..self.registered).map(Call::Cancel), 1).map(drop);
-        let prefix = self.pool.protocol.app_prefix();
+        let prefix = &self.pool.protocol.checker.app_prefix;
         cancelled.map_err(|why| format!("{prefix}* may be left behind until its leases end: {why}"))
     }
 }
@@ -146,7 +146,7 @@ impl EurekaBench<'_> {
         loop {
             self.interrupt.check()?;
             let fetched = self.pool.call_all(iter::once(fetch), 1)?;
-            if self.pool.protocol.checker.has_seen_all() {
+            if self.pool.protocol.checker.has_seen_all {
                 return Ok(Duration::from_nanos(fetched.latencies.permille(1000)));
             }
             if Instant::now() > deadline {

@@ -10,20 +10,18 @@ const MAX_REPLY_BYTES: usize = 2 << 30;
 const MALFORMED: &str = "the reply is not well-formed HTTP";
 
 pub struct Reply<'a> {
-    pub status: u16,
-    pub is_gzip: bool,
-    /// Whether the server takes no more requests on this connection.
-    pub closes: bool,
+    pub head: Head,
     pub body: &'a [u8],
     /// How many bytes of the input the reply took.
     pub length: usize,
 }
 
 #[derive(Clone, Copy)]
-struct Head {
-    status: u16,
-    is_gzip: bool,
-    closes: bool,
+pub struct Head {
+    pub status: u16,
+    pub is_gzip: bool,
+    /// Whether the server takes no more requests on this connection.
+    pub closes: bool,
     framing: Framing,
 }
 
@@ -57,8 +55,8 @@ impl Parser {
             let Some((head, length)) = parse_head(input)? else { return Ok(None) };
             *self = Self { head: Some(head), body: length..length, scanned: length };
         }
-        let Some(Head { status, is_gzip, closes, framing }) = self.head else { return Ok(None) };
-        let is_complete = match framing {
+        let Some(mut head) = self.head else { return Ok(None) };
+        let is_complete = match head.framing {
             Framing::Length(length) => self.take_body(input, length),
             Framing::UntilClose => has_ended && self.take_body(input, input.len() - self.scanned),
             Framing::Chunked => self.take_chunks(input)?,
@@ -67,7 +65,8 @@ impl Parser {
             return Ok(None);
         }
         let Self { body, scanned: length, .. } = std::mem::take(self);
-        Ok(Some(Reply { status, is_gzip, closes: closes || has_ended, body: &input[body], length }))
+        head.closes |= has_ended;
+        Ok(Some(Reply { head, body: &input[body], length }))
     }
 
     fn take_body(&mut self, input: &[u8], length: usize) -> bool {

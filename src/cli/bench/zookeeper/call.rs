@@ -4,7 +4,7 @@ use std::iter;
 
 use fastrand::Rng;
 
-use crate::cli::bench::fault::Fault;
+use crate::cli::bench::pipeline::Fault;
 use crate::protocol::{
     ANY_VERSION, AclList, ConnectRequest, CreateMode, Encode, ErrorCode, EventType, Malformed,
     OpCode, Put, Reader, ReplyHeader, SessionId, Stat, Zxid,
@@ -40,7 +40,7 @@ pub enum Call {
 /// A value starts with its node's number, so that another node's data does not pass for it.
 /// The rest is random, so that no server gains by compressing it.
 pub struct Nodes {
-    root: String,
+    pub root: String,
     filler: Vec<u8>,
     tag_bytes: usize,
 }
@@ -53,10 +53,6 @@ impl Nodes {
         Self { root: format!("/paddock-bench-{run_id:012x}"), filler, tag_bytes }
     }
 
-    pub fn root(&self) -> &str {
-        &self.root
-    }
-
     pub fn value_bytes(&self) -> usize {
         self.tag_bytes + self.filler.len()
     }
@@ -65,25 +61,19 @@ impl Nodes {
     #[inline]
     pub fn encode(&self, call: Call, xid: i32, out: &mut Vec<u8>) {
         let (path, value) = (|node| Path(self, node), |node| Value(self, node));
-        let (root, open_and_persistent) = (&self.root, (AclList::OPEN, CreateMode::Persistent));
+        let (root, acl_and_mode) = (&self.root, (AclList::OPEN, CreateMode::Persistent));
         match call {
             Call::Read(node) => out.put_frame((xid, OpCode::GetData, path(node), false)),
             Call::Write(node) => {
                 out.put_frame((xid, OpCode::SetData, (path(node), value(node), ANY_VERSION)));
             }
             Call::Create(node) => {
-                out.put_frame((
-                    xid,
-                    OpCode::Create,
-                    (path(node), value(node), open_and_persistent),
-                ));
+                out.put_frame((xid, OpCode::Create, (path(node), value(node), acl_and_mode)));
             }
             Call::Delete(node) => out.put_frame((xid, OpCode::Delete, path(node), ANY_VERSION)),
             Call::Watch => out.put_frame((xid, OpCode::GetData, path(0), true)),
             Call::AwaitNotification => {}
-            Call::CreateRoot => {
-                out.put_frame((xid, OpCode::Create, (root, "", open_and_persistent)))
-            }
+            Call::CreateRoot => out.put_frame((xid, OpCode::Create, (root, "", acl_and_mode))),
             Call::DeleteRoot => out.put_frame((xid, OpCode::Delete, root, ANY_VERSION)),
             Call::Sync => out.put_frame((xid, OpCode::Sync, root)),
             Call::Ping => out.put_frame((xid, OpCode::Ping)),
@@ -265,10 +255,8 @@ mod tests {
         let (call, value) = (Call::Read(7), &Value(&nodes, 7));
         let too_short = "the reply has 2 bytes of data, not 100".into();
         assert_eq!(check(&nodes, call, 0, ("hi", stat(100))), Err(too_short));
-        assert_eq!(
-            check(&nodes, call, 0, (Value(&other_run, 7), stat(100))),
-            Err(OTHER_DATA.into())
-        );
+        let foreign = Value(&other_run, 7);
+        assert_eq!(check(&nodes, call, 0, (foreign, stat(100))), Err(OTHER_DATA.into()));
         assert_eq!(check(&nodes, call, 0, (value, stat(99))), Err(wrong_stat(&stat(99))));
         assert_eq!(check(&nodes, call, 0, value), Err(MALFORMED.into()));
         assert_eq!(check(&nodes, call, 0, (value, stat(100), 0)), Err(MALFORMED.into()));

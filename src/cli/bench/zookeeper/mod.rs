@@ -78,7 +78,7 @@ impl Bench for ZooKeeperBench<'_> {
             return Ok(());
         }
         let deleted = self.delete_nodes();
-        deleted.map_err(|why| format!("{} may be left behind: {why}", self.pool.protocol.root()))
+        deleted.map_err(|why| format!("{} may be left behind: {why}", self.pool.protocol.root))
     }
 }
 

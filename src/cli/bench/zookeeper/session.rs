@@ -1,8 +1,7 @@
 //! ZooKeeper's protocol on one connection: frames, xids and the handshake.
 
 use super::call::{Call, Nodes, require};
-use crate::cli::bench::fault::Fault;
-use crate::cli::bench::pipeline::{Protocol, Received};
+use crate::cli::bench::pipeline::{Fault, Protocol, Received};
 use crate::protocol::{ConnectResponse, Reader, ReplyHeader, Zxid, xid};
 
 /// More than any reply needs beside its data.

@@ -59,9 +59,8 @@ fn files_below(top: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
     for entry in fs::read_dir(top).unwrap().map(Result::unwrap) {
         let (path, name) = (entry.path(), PathBuf::from(entry.file_name()));
         if path.is_dir() {
-            files.extend(
-                files_below(&path).into_iter().map(|(rest, bytes)| (name.join(rest), bytes)),
-            );
+            let below = files_below(&path).into_iter();
+            files.extend(below.map(|(rest, bytes)| (name.join(rest), bytes)));
         } else {
             files.insert(name, fs::read(path).unwrap());
         }

@@ -4,6 +4,16 @@ use super::manifest::checksum;
 use super::*;
 use crate::protocol::{Put, arbitrary};
 
+/// Damages `file` afresh in each round. Some rounds must start, and none may panic.
+fn fuzz(pristine: &SimulatedDisk, file: &str, mut damage: impl FnMut(&mut Vec<u8>)) {
+    let started = (0..arbitrary::rounds(3_000)).filter(|_| {
+        let disk = pristine.copy();
+        disk.edit(file, &mut damage);
+        starts(&disk)
+    });
+    assert!(started.count() > 100, "the damage never got past the decoder");
+}
+
 /// Returns whether it started. Raft and the database must accept whatever it starts with.
 fn starts(disk: &SimulatedDisk) -> bool {
     let mut recovered = match Member::open_keeping(disk.member_directory(ID), 1 << 10) {
@@ -46,19 +56,14 @@ fn a_damaged_record_with_good_checksums_never_panics() {
     let (pristine, mut member) = Member::found();
     let mut rng = Rng::with_seed(2);
     member.append_committing(6, 4);
-    let started = (0..arbitrary::rounds(3_000)).filter(|_| {
-        let disk = pristine.copy();
-        disk.edit(&Series::Segment.name(1), |bytes| {
-            let mut body = bytes[36..bytes.len() - 1].to_vec();
-            arbitrary::damage(&mut rng, &mut body);
-            // The file's header and the record's tag stay.
-            bytes.truncate(24);
-            let of_head = checksum(&bytes.put((body.len() as i32, checksum(&body)))[16..]);
-            bytes.put(of_head).extend(body.iter().chain(b"B"));
-        });
-        starts(&disk)
+    fuzz(&pristine, &Series::Segment.name(1), |bytes| {
+        let mut body = bytes[36..bytes.len() - 1].to_vec();
+        arbitrary::damage(&mut rng, &mut body);
+        // The file's header and the record's tag stay.
+        bytes.truncate(24);
+        let of_head = checksum(&bytes.put((body.len() as i32, checksum(&body)))[16..]);
+        bytes.put(of_head).extend(body.iter().chain(b"B"));
     });
-    assert!(started.count() > 100, "the damage never got past the decoder");
 }
 
 #[test]
@@ -68,16 +73,11 @@ fn a_damaged_manifest_with_a_good_checksum_never_panics() {
     member.append(3);
     member.roll_and_snapshot();
     member.append(3);
-    let started = (0..arbitrary::rounds(3_000)).filter(|_| {
-        let disk = pristine.copy();
-        disk.edit("manifest", |bytes| {
-            bytes.truncate(bytes.len() - 4);
-            arbitrary::damage(&mut rng, bytes);
-            bytes.extend(checksum(bytes).to_be_bytes());
-        });
-        starts(&disk)
+    fuzz(&pristine, "manifest", |bytes| {
+        bytes.truncate(bytes.len() - 4);
+        arbitrary::damage(&mut rng, bytes);
+        bytes.extend(checksum(bytes).to_be_bytes());
     });
-    assert!(started.count() > 100, "the damage never got past the decoder");
 }
 
 #[test]
@@ -92,10 +92,7 @@ fn a_damaged_snapshot_from_a_peer_is_rejected() {
         let mut bytes = pristine.clone();
         arbitrary::damage(&mut rng, &mut bytes);
         directory.receive_snapshot(0, &bytes).unwrap();
-        assert_eq!(
-            directory.load_received(&checkpoint, RULES).is_ok(),
-            bytes == pristine,
-            "{round}"
-        );
+        let is_loaded = directory.load_received(&checkpoint, RULES).is_ok();
+        assert_eq!(is_loaded, bytes == pristine, "{round}");
     }
 }

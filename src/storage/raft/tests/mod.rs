@@ -51,10 +51,8 @@ impl Model {
 
     fn snapshot_at(&self, index: u64) -> (Checkpoint, Image) {
         let (image, term) = (self.database_at(index).image(), self.log[index as usize - 1].term);
-        (
-            Checkpoint { index, term, zxid: image.zxid, membership: format!("at {index}").into() },
-            image,
-        )
+        let membership = format!("at {index}").into();
+        (Checkpoint { index, term, zxid: image.zxid, membership }, image)
     }
 
     fn push(&mut self, data: Vec<u8>) -> &mut Entry {

@@ -17,20 +17,15 @@ const END: i64 = 0x300;
 
 /// The directory of a server that was killed.
 fn killed_server() -> (SimulatedDisk, History) {
-    let (disk, mut rng) = (SimulatedDisk::default(), Rng::with_seed(1));
+    let (disk, rng) = (SimulatedDisk::default(), &mut Rng::with_seed(1));
     let (mut server, mut history) = (Server::open(&disk).unwrap(), History::default());
-    let mut write = |server: &mut Server, txns| {
-        let batch = advance(&mut server.database, &mut rng, txns);
-        server.commit(&batch).unwrap();
-        history.record(&batch);
-    };
-    write(&mut server, 0x100);
+    history.record(&server.write(rng, 0x100));
     server.roll_and_snapshot();
-    write(&mut server, 0xf0);
+    history.record(&server.write(rng, 0xf0));
     server.snapshot().unwrap();
-    write(&mut server, 0x10);
+    history.record(&server.write(rng, 0x10));
     server.with_log(LogWriter::roll).unwrap();
-    write(&mut server, 0x100);
+    history.record(&server.write(rng, 0x100));
     (disk, history)
 }
 

@@ -18,9 +18,7 @@ fn exercise(mut server: Server, disk: &SimulatedDisk, rng: &mut Rng) {
 fn a_damaged_log_gives_a_refusal_or_a_true_prefix() {
     let (pristine, mut rng) = (SimulatedDisk::default(), Rng::with_seed(1));
     let (mut server, mut history) = (Server::open(&pristine).unwrap(), History::default());
-    let batch = advance(&mut server.database, &mut rng, 60);
-    server.commit(&batch).unwrap();
-    history.record(&batch);
+    history.record(&server.write(&mut rng, 60));
     for round in 0..arbitrary::rounds(2_000) {
         let disk = pristine.copy();
         disk.edit("log.1", |bytes| arbitrary::damage(&mut rng, bytes));

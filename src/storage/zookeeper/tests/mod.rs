@@ -45,9 +45,10 @@ impl Server {
         self.with_log(|log| log.commit(std::slice::from_ref(batch)))
     }
 
-    fn write(&mut self, rng: &mut Rng, txns: usize) {
+    fn write(&mut self, rng: &mut Rng, txns: usize) -> TxnBatch {
         let batch = advance(&mut self.database, rng, txns);
         self.commit(&batch).unwrap();
+        batch
     }
 
     fn snapshot(&self) -> Result {

@@ -98,7 +98,7 @@ fn deleting_version_2_as_well_leaves_a_trace_all_the_same() {
     let mut world = World::formed(1, 1);
     world.remove_raft_folder(0);
     world.hosts[0].disk.remove(&["version-2"]);
-    world.hosts[0].disk.base_dirs().create_version_folder();
+    world.hosts[0].disk.base_dirs().data.open_or_create_folder("version-2").unwrap();
     world.start(0);
     world.assert_nobody_serves();
 }
@@ -142,7 +142,7 @@ fn a_former_member_that_is_given_old_data_founds_nothing() {
             world.hosts[0].settings = SettingsState::Original;
             world.remove_raft_folder(0);
             world.hosts[0].disk.remove(&["version-2"]);
-            world.hosts[0].disk.base_dirs().create_version_folder();
+            world.hosts[0].disk.base_dirs().data.open_or_create_folder("version-2").unwrap();
         }
         world.inherit(0, 50);
         world.start(0);
