@@ -103,14 +103,14 @@ fn sessions_outlive_a_hand_back_only_on_request() {
             Paddock::start(serve.current_dir(&home))
         };
         assert!(start("").client().call(Request::create("/a", b"")).is_ok());
-        let as_member = format!("--id 1 --member 1={}", reserve_address());
-        let mut member = start(&as_member);
+        let start_member = || start(&format!("--id 1 --member 1={}", reserve_address()));
+        let mut member = start_member();
         let mut holder = member.client_once_served();
         holder.run(Request::create_ephemeral("/lock"));
         member.crash();
         inspect(&home, &format!("hand-back --apply {flag}")).succeeded();
 
-        let member = start(&format!("--id 1 --member 1={}", reserve_address()));
+        let member = start_member();
         let mut other = member.client_once_served();
         assert_eq!((other.exists("/a"), other.exists("/lock")), (true, is_kept));
         assert_eq!(Client::resume(member.address, holder.session).is_some(), is_kept);

@@ -16,7 +16,7 @@ use crate::config::Config;
 use crate::http::{Number, Request, Response};
 use crate::mutex::lock;
 use crate::protocol::Zxid;
-use crate::storage::snapshot::{read_backup, write_backup};
+use crate::storage::snapshot::{encode, read_backup};
 
 const SNAPSHOT: &str = "snapshot";
 const RESTORE: &str = "restore";
@@ -84,8 +84,10 @@ pub fn snapshot(request: &Request, backend: &Backend) -> Result<Response, Respon
         request.parameter("streaming").is_none_or(|it| it.eq_ignore_ascii_case("true"));
     let (mut response, (zxid, bytes)) = if is_streamed {
         let (image, mut pieces) = (backend.with_database(|database| database.image())?, Vec::new());
-        let collect = |piece: &[u8]| pieces.push(Arc::from(piece));
-        let written = write_backup(&image, &backend.is_stopping, collect);
+        let written = encode(&image, &backend.is_stopping, &mut |piece| {
+            pieces.push(Arc::from(piece));
+            Ok(())
+        });
         let bytes = written.map_err(|error| failure(503, SNAPSHOT, &error.to_string()))?;
         info!("giving {} a snapshot of zxid {}: {bytes} bytes", request.peer, image.zxid);
         (Response::new(200, "application/octet-stream", pieces), (image.zxid, bytes))

@@ -11,7 +11,7 @@ use super::{Exit, json, transaction};
 use crate::error::{Error, Result};
 use crate::protocol::Zxid;
 use crate::storage::offline::Repair;
-use crate::storage::zookeeper::{FileKind, epoch};
+use crate::storage::zookeeper::{DataDirectory, FileKind, epoch};
 
 pub const BRIEF: &str = "\
 Usage: paddock inspect repair [DIR] [OPTIONS]
@@ -37,7 +37,9 @@ pub fn run(matches: &Matches, out: &mut Output) -> Result<(), Exit> {
     if source.belongs_to_member() {
         return Err(Exit::Failed(NOT_FOR_MEMBERS.into()));
     }
-    let directory = source.lock(out).map_err(explain)?;
+    let mut directory =
+        DataDirectory::lock(&source.data_dir, source.log_dir.as_deref()).map_err(explain)?;
+    directory.on_progress = out.progress.callback();
     directory.load_secret().map_err(explain)?;
     let Some(repair) = Repair::plan(&directory, source.options).map_err(explain)? else {
         out.print(

@@ -46,13 +46,6 @@ impl Source {
         Ok(directory)
     }
 
-    /// Opens the directory to change it, which fails beside a server.
-    pub fn lock(&self, out: &Output) -> Result<DataDirectory> {
-        let mut directory = DataDirectory::lock(&self.data_dir, self.log_dir.as_deref())?;
-        directory.on_progress = out.progress.callback();
-        Ok(directory)
-    }
-
     /// The database exactly as it was after `zxid`, or at the end.
     pub fn database(&self, zxid: Option<Zxid>, out: &Output) -> Result<ZkDatabase, Exit> {
         #[cfg(feature = "cluster")]

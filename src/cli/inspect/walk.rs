@@ -1,6 +1,6 @@
 //! Visits a subtree in the order of its names, without recursion, since clients choose the depth.
 
-use std::vec;
+use std::cmp::Reverse;
 
 use super::Exit;
 use super::text::Escaped;
@@ -25,35 +25,29 @@ pub struct Walk<'a> {
     tree: &'a DataTree,
     max_depth: usize,
     path: String,
-    /// For each level, the length of the parent's path and the nodes still to visit.
-    levels: Vec<(usize, vec::IntoIter<&'a Node>)>,
+    /// The nodes still to visit, the next one last, each with its depth and where its parent's path
+    /// ends in `path`.
+    pending: Vec<(&'a Node, usize, usize)>,
 }
 
 impl<'a> Walk<'a> {
     /// `top` is at `path`, and at depth 0.
     pub fn new(tree: &'a DataTree, path: &str, top: &'a Node, max_depth: usize) -> Self {
-        let levels = vec![(path.len(), vec![top].into_iter())];
-        Self { tree, max_depth, path: path.into(), levels }
+        Self { tree, max_depth, path: path.into(), pending: vec![(top, 0, path.len())] }
     }
 
     /// Parents come before their children.
     pub fn next(&mut self) -> Option<(&str, &'a Node)> {
-        let node = loop {
-            let (parent_length, siblings) = self.levels.last_mut()?;
-            self.path.truncate(*parent_length);
-            match siblings.next() {
-                Some(node) => break node,
-                None => self.levels.pop(),
-            };
-        };
-        let depth = self.levels.len() - 1;
+        let (node, depth, parent_end) = self.pending.pop()?;
+        self.path.truncate(parent_end);
         if depth > 0 {
             descend(&mut self.path, node);
         }
         if depth < self.max_depth {
             let mut children: Vec<_> = self.tree.children(node).collect();
-            children.sort_unstable_by_key(|child| child.name());
-            self.levels.push((self.path.len(), children.into_iter()));
+            children.sort_unstable_by_key(|child| Reverse(child.name()));
+            let end = self.path.len();
+            self.pending.extend(children.into_iter().map(|child| (child, depth + 1, end)));
         }
         Some((&self.path, node))
     }

@@ -124,9 +124,7 @@ impl Store {
     pub fn lock(data_dir: &Path) -> Result<Self> {
         let path = data_dir.join(FOLDER);
         let folder = RealFolder::open_or_create(&path).during("open", || path.clone())?;
-        if !folder.try_lock().during("lock", || path.clone())? {
-            return Err(Error::Locked(path));
-        }
+        folder.lock()?;
         Ok(Self(Arc::new(folder)))
     }
 

@@ -6,8 +6,7 @@
 //! zeros, and [`Tail`](super::Tail) relies on that.
 //!
 //! After a failed write or sync the file must not be appended to again: the system may have dropped
-//! the data, and would report the next sync as a success. Both stores' writers are consumed by an
-//! error for that reason.
+//! the data, and would report the next sync as a success.
 
 use std::io::{self, SeekFrom};
 use std::ops::Range;
@@ -59,7 +58,6 @@ impl Appender {
     }
 
     /// The length of the data, header included.
-    #[cfg(feature = "cluster")]
     pub fn written_bytes(&self) -> u64 {
         self.written_bytes
     }

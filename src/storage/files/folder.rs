@@ -25,10 +25,8 @@ pub trait Folder: Send + Sync {
     fn sync(&self) -> io::Result<()>;
     /// Fails with `NotADirectory` if the name is a file's.
     fn open_folder(&self, name: &str) -> io::Result<Arc<dyn Folder>>;
-    #[cfg(feature = "cluster")]
     fn open_or_create_folder(&self, name: &str) -> io::Result<Arc<dyn Folder>>;
     /// Fails unless that folder is empty.
-    #[cfg(feature = "cluster")]
     fn remove_folder(&self, name: &str) -> io::Result<()>;
 
     /// Frees a large file a little at a time, so that the syncs of other files need not wait.

@@ -16,7 +16,6 @@ use super::{DiskFile, Folder};
 use crate::error::{Error, FileContext, Result};
 
 /// The lock file in a member's `dataDir` and `dataLogDir`, and in Eureka's folder.
-#[cfg(any(feature = "cluster", feature = "eureka"))]
 const LOCK_FILE: &str = "paddock.lock";
 
 pub struct RealFolder {
@@ -62,27 +61,20 @@ impl RealFolder {
         }
     }
 
-    /// Returns whether the lock was free. It is held until this value is dropped.
-    #[cfg(feature = "eureka")]
-    pub fn try_lock(&self) -> io::Result<bool> {
-        self.try_lock_with_file(self, LOCK_FILE)
-    }
-
-    /// Takes the lock, or fails with [`Error::Locked`].
-    #[cfg(feature = "cluster")]
+    /// Takes the lock until this value is dropped, or fails with [`Error::Locked`].
     pub fn lock(&self) -> Result {
         self.lock_with_file(self, LOCK_FILE)
     }
 
-    /// Takes the lock, with `name` in `home` as the lock file, or fails with [`Error::Locked`].
+    /// Like `lock`, with `name` in `home` as the lock file.
     pub fn lock_with_file(&self, home: &Self, name: &str) -> Result {
         let is_free =
             self.try_lock_with_file(home, name).during("lock", || home.path.join(name))?;
         if is_free { Ok(()) } else { Err(Error::Locked(self.path.clone())) }
     }
 
-    /// Locks both the directory and a file. The file's lock holds across NFS. The directory's
-    /// holds where the file cannot be made or gets deleted, and is the one that Paddock 0.1 takes.
+    /// Locks both the directory and a file, if they are free. The file's lock holds across NFS. The
+    /// directory's holds where the file cannot be made or gets deleted, and Paddock 0.1 takes it.
     fn try_lock_with_file(&self, home: &Self, name: &str) -> io::Result<bool> {
         let failure = match self.handle.try_lock() {
             Ok(()) => None,
@@ -199,12 +191,10 @@ impl Folder for RealFolder {
         Ok(Arc::new(Self::new(path, handle)))
     }
 
-    #[cfg(feature = "cluster")]
     fn open_or_create_folder(&self, name: &str) -> io::Result<Arc<dyn Folder>> {
         Ok(Arc::new(Self::open_or_create(&self.path.join(name))?))
     }
 
-    #[cfg(feature = "cluster")]
     fn remove_folder(&self, name: &str) -> io::Result<()> {
         fs::remove_dir(self.path.join(name))
     }

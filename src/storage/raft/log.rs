@@ -16,8 +16,7 @@ use crate::storage::files::rename;
 /// A longer run of appends takes more than one write.
 const MAX_RECORD_BYTES: usize = 64 << 20;
 
-/// A write or sync that fails consumes the log: the system may have dropped the data and would
-/// report the next sync as a success.
+/// A write or sync that fails consumes the log, since its appender must not be used again.
 pub struct RaftLog {
     pub(super) directory: Arc<MemberDirectory>,
     pub(super) sync: bool,

@@ -8,19 +8,17 @@
 //! so they may show parts of transactions after the zxid in their name. Replaying the log from that
 //! zxid makes them exact.
 
-#[cfg(feature = "admin")]
-mod backup;
 pub(super) mod compression;
 mod reader;
 mod schedule;
 pub(super) mod writer;
 
-#[cfg(feature = "admin")]
-pub use backup::{read_backup, write_backup};
 #[cfg(feature = "inspect")]
 pub use reader::Snapshot;
 pub use reader::{load_snapshot, verify_snapshot};
 pub use schedule::SnapshotSchedule;
+#[cfg(feature = "admin")]
+pub use {reader::read_backup, writer::encode};
 
 /// Ends the nodes, and each footer.
 pub const END_MARK: &str = "/";

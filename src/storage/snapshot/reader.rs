@@ -73,6 +73,19 @@ fn load(mut input: Input<impl Read>, loader: &mut Loader) -> io::Result<Findings
     })
 }
 
+/// Loads an uploaded backup, which is not compressed, and moves its zxid past all that show in it.
+#[cfg(feature = "admin")]
+pub fn read_backup(bytes: &[u8], rules: Rules) -> io::Result<ZkDatabase> {
+    /// No server will use up the zxids above this.
+    const MAX_ZXID: Zxid = Zxid(i64::MAX / 2);
+    let Snapshot { mut database, highest_zxid, .. } = load_snapshot("", Zxid(0), bytes, rules)?;
+    if highest_zxid > MAX_ZXID {
+        return Err(io::Error::other(format!("its zxid, {highest_zxid}, is too high")));
+    }
+    database.skip_past(highest_zxid);
+    Ok(database)
+}
+
 /// Checks the checksum without building the tree.
 pub fn verify_snapshot(name: &str, source: impl Read + Send) -> io::Result<()> {
     FooterChecker::new(decompress(name, source)?).finish().map(drop)

@@ -399,7 +399,6 @@ impl Folder for SimulatedFolder {
         Ok(Arc::new(Self { disk: self.disk.clone(), inode, path }))
     }
 
-    #[cfg(feature = "cluster")]
     fn open_or_create_folder(&self, name: &str) -> io::Result<Arc<dyn Folder>> {
         self.open_folder(name).or_else(|_| {
             self.add(name, Inode { is_folder: true, ..Inode::default() })?;
@@ -408,7 +407,6 @@ impl Folder for SimulatedFolder {
         })
     }
 
-    #[cfg(feature = "cluster")]
     fn remove_folder(&self, name: &str) -> io::Result<()> {
         if !self.open_folder(name)?.list()?.is_empty() {
             return Err(ErrorKind::DirectoryNotEmpty.into());

@@ -207,7 +207,6 @@ impl DataDirectory {
     }
 
     /// The number in one of the [`EPOCH_FILES`], if that file is there. Anything else reads as 0.
-    #[cfg(any(feature = "cluster", feature = "inspect"))]
     pub fn read_epoch(&self, name: &str) -> Option<i64> {
         let text = io::read_to_string(io::Read::take(self.snapshots.open(name).ok()?, 64));
         Some(text.unwrap_or_default().trim().parse().unwrap_or(0))

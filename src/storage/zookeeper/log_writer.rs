@@ -12,8 +12,7 @@ use crate::protocol::{Put, Zxid};
 use crate::storage::files::{Appender, END_OF_RECORD, FileHeader, adler32};
 use crate::storage::snapshot::writer::write_unfinished;
 
-/// A write or sync that fails consumes the writer: the system may have dropped the data and would
-/// report the next sync as a success.
+/// A write or sync that fails consumes the writer, since its [`Appender`] must not be used again.
 pub struct LogWriter {
     directory: Arc<DataDirectory>,
     file: DataFile,
