@@ -76,7 +76,7 @@ fn advice_on_path(command: &str, error: &client::Error) -> Option<String> {
         }
         (NoNode, "setData") => format!("`create {node}` makes it"),
         (NoNode, _) => format!("`ls {parent}` shows what there is"),
-        (NodeExists, _) => format!("`set {node} DATA` replaces its data"),
+        (NodeExists, _) => format!("`get {node}` shows it, and `set` changes its data"),
         (NotEmpty, _) if command == "delete" => format!("`deleteall {node}` deletes them too"),
         (NoChildrenForEphemerals, _) => format!("create {parent} again without -e"),
         (BadVersion, "setACL") => format!("`stat {node}` shows the current aclVersion"),
