@@ -45,7 +45,18 @@ impl ZkDatabase {
         config: Outcome<String>,
         batch: &mut TxnBatch,
     ) -> bool {
-        self.draft(origin, OpCode::Reconfig, batch, |draft, out| draft.reconfig(config, out))
+        self.draft(origin, OpCode::Reconfig, batch, |draft, out| {
+            require(draft.database.rules.reconfig, ErrorCode::ReconfigDisabled)?;
+            draft.require_session()?;
+            let config = config?;
+            let key = draft.database.tree.key(super::CONFIG_PATH);
+            let node = draft.database.planned(key)?;
+            draft.identities.check(&node.acl, Perms::WRITE)?;
+
+            draft.database.plan(key, Some(NodeState { version: Change::CONFIG_VERSION, ..node }));
+            out.put(Change::config(&config));
+            Ok(())
+        })
     }
 
     /// Forgets what was prepared and has not been applied.
@@ -345,20 +356,6 @@ impl Draft<'_> {
         let shared = self.database.acls.share(acl);
         self.database.plan(key, Some(NodeState { aversion: version, acl: shared, ..node }));
         out.put(Change::SetAcl { path, acl, version });
-        Ok(())
-    }
-
-    #[cfg(feature = "cluster")]
-    fn reconfig(&mut self, config: Outcome<String>, out: &mut Vec<u8>) -> Outcome {
-        require(self.database.rules.reconfig, ErrorCode::ReconfigDisabled)?;
-        self.require_session()?;
-        let config = config?;
-        let key = self.database.tree.key(super::CONFIG_PATH);
-        let node = self.database.planned(key)?;
-        self.identities.check(&node.acl, Perms::WRITE)?;
-
-        self.database.plan(key, Some(NodeState { version: Change::CONFIG_VERSION, ..node }));
-        out.put(Change::config(&config));
         Ok(())
     }
 

@@ -206,11 +206,9 @@ mod tests {
     use fastrand::Rng;
 
     use super::*;
-    use crate::database::testing::{RULES, advance, apply_all, contents, prepare};
+    use crate::database::testing::*;
     use crate::database::{Rules, TxnBatch};
-    use crate::protocol::{AclList, Create, Op, OpCode, SessionId, Write};
-
-    const SESSION: SessionId = SessionId(9);
+    use crate::protocol::{AclList, Create, Op, OpCode, Write};
 
     fn create<'a>(path: &'a str, data: &'a str) -> Op<'a> {
         let (path, data, acl) = (path.into(), Some(data.as_bytes()), AclList::OPEN);
@@ -226,18 +224,11 @@ mod tests {
     }
 
     fn with_quota(top: &str, limits: &str, enforce_quota: bool) -> ZkDatabase {
-        let (mut database, mut batch) =
-            (ZkDatabase::new(Rules { enforce_quota, ..RULES }), TxnBatch::default());
-        database.prepare_open_session(SESSION, 4_000, 0, &mut batch);
-        apply_all(&mut database, &batch);
-        let paths =
-            [format!("{}{top}", quota::ROOT), quota::node(top, LIMITS), quota::node(top, STATS)];
-        let ops = [
-            create(top, "12"),
-            create(&paths[0], ""),
-            create(&paths[1], limits),
-            create(&paths[2], ""),
-        ];
+        let mut database = with_session(Rules { enforce_quota, ..RULES });
+        let folder = format!("{}{top}", quota::ROOT);
+        let [limits_node, stats_node] = [LIMITS, STATS].map(|name| quota::node(top, name));
+        let nodes = [(top, "12"), (&folder, ""), (&limits_node, limits), (&stats_node, "")];
+        let ops = nodes.map(|(path, data)| create(path, data));
         assert_eq!(run(&mut database, ops.map(Write::Single)), [true; 4]);
         database
     }
@@ -266,30 +257,21 @@ mod tests {
     fn pipelined_writes_cannot_pass_a_hard_limit_together() {
         let mut database =
             with_quota("/q", "count=-1,bytes=-1=;byteHardLimit=6;countHardLimit=3", true);
-        let set = |data: &'static str| Op::SetData {
-            path: "/q/a".into(),
-            data: Some(data.as_bytes()),
-            version: -1,
-        };
         let ops = [
             create("/q/a", "34"),
             create("/q/b", ""),
             create("/q/c", ""),
-            set("3456"),
-            set("34567"),
+            set("/q/a", b"3456"),
+            set("/q/a", b"34567"),
             create("/qq", ""),
         ];
-        assert_eq!(
-            run(&mut database, ops.map(Write::Single)),
-            [true, true, false, true, false, true]
-        );
+        let outcomes = run(&mut database, ops.map(Write::Single));
+        assert_eq!(outcomes, [true, true, false, true, false, true]);
         assert_eq!(stats(&database, "/q").to_string(), "count=3,bytes=6");
 
         // A multi that fails gives back what its first parts took, or freed.
-        let delete = || Op::Delete { path: "/q/b".into(), version: -1 };
-        let failing = Write::Multi(vec![delete(), create("/missing/x", "")]);
-        let swap = [create("/q/c", ""), delete(), create("/q/c", "")].map(Write::Single);
-        let [a, b, c] = swap;
+        let failing = Write::Multi(vec![delete("/q/b"), create("/missing/x", "")]);
+        let [a, b, c] = [create("/q/c", ""), delete("/q/b"), create("/q/c", "")].map(Write::Single);
         assert_eq!(run(&mut database, [failing, a, b, c])[1..], [false, true, true]);
     }
 
@@ -297,16 +279,15 @@ mod tests {
     fn a_large_subtree_is_not_walked_again_when_its_quota_comes_back() {
         let (mut database, limits) = (with_quota("/q", "", true), quota::node("/q", LIMITS));
         let names: Vec<_> = (0..COSTLY_NODES).map(|name| format!("/q/{name}")).collect();
-        let delete = |path| Op::Delete { path, version: -1 };
         let mut ops = Vec::from_iter(names.iter().map(|name| create(name, "")));
-        ops.extend([delete(limits.as_str().into()), create("/q/meanwhile", "")]);
+        ops.extend([delete(&limits), create("/q/meanwhile", "")]);
         run(&mut database, [Write::Multi(ops)]);
         assert!(database.quotas.subtrees.contains_key("/q"));
         assert_eq!(stats(&database, "/q").count, Some(COSTLY_NODES + 1));
 
         run(&mut database, [Write::Single(create(&limits, ""))]);
         assert_eq!(stats(&database, "/q").count, Some(COSTLY_NODES + 2));
-        let paths = names.iter().chain([&limits]).rev().map(|path| delete(path.as_str().into()));
+        let paths = names.iter().chain([&limits]).rev().map(|path| delete(path));
         run(&mut database, [Write::Multi(paths.collect())]);
         assert!(database.quotas.subtrees.is_empty());
     }

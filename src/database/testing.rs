@@ -7,7 +7,7 @@ use std::net::Ipv4Addr;
 use fastrand::Rng;
 
 use super::*;
-use crate::protocol::{Write, arbitrary};
+use crate::protocol::{ANY_VERSION, Op, Write, arbitrary};
 
 pub const RULES: Rules = Rules {
     digest_acls: true,
@@ -16,6 +16,24 @@ pub const RULES: Rules = Rules {
     enforce_quota: false,
     max_txn_bytes: 1 << 20,
 };
+
+/// No seeded history uses this session.
+pub const SESSION: SessionId = SessionId(9);
+
+pub fn with_session(rules: Rules) -> ZkDatabase {
+    let (mut database, mut batch) = (ZkDatabase::new(rules), TxnBatch::default());
+    database.prepare_open_session(SESSION, 4_000, 0, &mut batch);
+    apply_all(&mut database, &batch);
+    database
+}
+
+pub fn delete(path: &str) -> Op<'_> {
+    Op::Delete { path: path.into(), version: ANY_VERSION }
+}
+
+pub fn set<'a>(path: &'a str, data: &'a [u8]) -> Op<'a> {
+    Op::SetData { path: path.into(), data: Some(data), version: ANY_VERSION }
+}
 
 /// Everything that a database stores, by path or session.
 pub fn contents(database: &ZkDatabase) -> BTreeMap<String, String> {

@@ -5,18 +5,8 @@ use fastrand::Rng;
 use super::testing::*;
 use super::*;
 use crate::protocol::{
-    ANY_VERSION, AclList, Create, CreateMode, ErrorCode, EventType, Op, OpCode, Put, Write, path,
+    AclList, Create, CreateMode, ErrorCode, EventType, Op, OpCode, Put, Write, path,
 };
-
-const SESSION: SessionId = SessionId(1);
-
-fn database() -> ZkDatabase {
-    let mut database = ZkDatabase::new(RULES);
-    let mut batch = TxnBatch::default();
-    database.prepare_open_session(SESSION, 4_000, 0, &mut batch);
-    apply_all(&mut database, &batch);
-    database
-}
 
 fn create(path: &str, mode: CreateMode) -> Op<'_> {
     let (opcode, ttl_ms) = match mode {
@@ -24,18 +14,12 @@ fn create(path: &str, mode: CreateMode) -> Op<'_> {
         CreateMode::Ttl => (OpCode::CreateTtl, Some(100)),
         _ => (OpCode::Create, None),
     };
-    Op::Create(Create {
-        opcode,
-        path: path.into(),
-        data: None,
-        acl: AclList::OPEN,
-        flags: mode as i32,
-        ttl_ms,
-    })
+    let (path, acl) = (path.into(), AclList::OPEN);
+    Op::Create(Create { opcode, path, data: None, acl, flags: mode as i32, ttl_ms })
 }
 
-fn delete(path: &str) -> Op<'_> {
-    Op::Delete { path: path.into(), version: ANY_VERSION }
+fn plain(path: &str) -> Op<'_> {
+    create(path, CreateMode::Persistent)
 }
 
 /// The error code of each change, or zero.
@@ -133,8 +117,7 @@ fn replay_over_a_fuzzy_snapshot_gives_the_exact_tree() {
 
 #[test]
 fn the_sequence_suffix_counts_creations_and_the_reported_cversion_deletions_too() {
-    let mut database = database();
-    let plain = |path| create(path, CreateMode::Persistent);
+    let mut database = with_session(RULES);
     let sequential = create("/q/", CreateMode::PersistentSequential);
     succeed(&mut database, &[plain("/q"), plain("/q/x"), delete("/q/x"), sequential]);
     let tree = database.tree();
@@ -144,7 +127,7 @@ fn the_sequence_suffix_counts_creations_and_the_reported_cversion_deletions_too(
 
 #[test]
 fn the_sequence_goes_on_after_it_wraps() {
-    let mut database = database();
+    let mut database = with_session(RULES);
     database.tree.node_mut(tree::ROOT).stat.cversion = i32::MAX;
     succeed(&mut database, &vec![create("/n", CreateMode::PersistentSequential); 3]);
     for path in ["/n2147483647", "/n-2147483648", "/n-2147483647"] {
@@ -154,9 +137,8 @@ fn the_sequence_goes_on_after_it_wraps() {
 
 #[test]
 fn the_first_failed_check_names_the_error() {
-    let mut database = database();
+    let mut database = with_session(RULES);
     succeed(&mut database, &[create("/e", CreateMode::Ephemeral)]);
-    let plain = |path| create(path, CreateMode::Persistent);
     for (op, code) in [
         (plain("/"), ErrorCode::NodeExists),
         (plain("/e//x"), ErrorCode::NoNode),
@@ -174,25 +156,21 @@ fn the_first_failed_check_names_the_error() {
 
 #[test]
 fn a_failed_multi_changes_nothing_and_marks_each_part() {
-    let mut database = database();
-    let new = create("/a", CreateMode::Persistent);
-    assert_eq!(
-        run(&mut database, Write::Multi(vec![new.clone(), new.clone(), delete("/a")])),
-        [0, -110, -2]
-    );
-    succeed(&mut database, &[new]);
+    let mut database = with_session(RULES);
+    let multi = Write::Multi(vec![plain("/a"), plain("/a"), delete("/a")]);
+    assert_eq!(run(&mut database, multi), [0, -110, -2]);
+    succeed(&mut database, &[plain("/a")]);
 }
 
 #[test]
 fn a_transaction_too_long_for_zookeeper_is_refused() {
-    let mut database = database();
-    let set = Op::SetData { path: "/".into(), data: Some(&[0; 600_000]), version: ANY_VERSION };
-    assert_eq!(run(&mut database, Write::Multi(vec![set; 2])), [0, -8]);
+    let mut database = with_session(RULES);
+    assert_eq!(run(&mut database, Write::Multi(vec![set("/", &[0; 600_000]); 2])), [0, -8]);
 }
 
 #[test]
 fn closing_a_session_deletes_its_ephemerals_and_ends_its_writes() {
-    let mut database = database();
+    let mut database = with_session(RULES);
     succeed(&mut database, &[create("/e", CreateMode::Ephemeral)]);
     let (mut batch, mut effects) = (TxnBatch::default(), Effects::default());
     database.prepare_expiry(SESSION, 0, &mut batch);
@@ -205,10 +183,9 @@ fn closing_a_session_deletes_its_ephemerals_and_ends_its_writes() {
 
 #[test]
 fn reaping_takes_emptied_containers_and_expired_ttl_nodes() {
-    let mut database = database();
+    let mut database = with_session(RULES);
     let container = |path| create(path, CreateMode::Container);
-    let child = create("/used/x", CreateMode::Persistent);
-    succeed(&mut database, &[container("/unused"), container("/used"), child]);
+    succeed(&mut database, &[container("/unused"), container("/used"), plain("/used/x")]);
     succeed(&mut database, &[create("/ttl", CreateMode::Ttl)]);
     assert_eq!(reap(&mut database, 100), [""; 0]);
     succeed(&mut database, &[delete("/used/x")]);
@@ -217,10 +194,8 @@ fn reaping_takes_emptied_containers_and_expired_ttl_nodes() {
 
 #[test]
 fn reaping_spares_a_node_with_a_write_on_its_way() {
-    let mut database = database();
+    let mut database = with_session(RULES);
     succeed(&mut database, &[create("/ttl", CreateMode::Ttl)]);
-    let touch =
-        Write::Single(Op::SetData { path: "/ttl".into(), data: None, version: ANY_VERSION });
-    prepare(&mut database, SESSION, &touch, &mut TxnBatch::default());
+    prepare(&mut database, SESSION, &Write::Single(set("/ttl", b"")), &mut TxnBatch::default());
     assert_eq!(reap(&mut database, 1_000), [""; 0]);
 }

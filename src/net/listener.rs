@@ -31,7 +31,7 @@ pub struct Service {
 }
 
 pub struct Listener {
-    socket: TcpListener,
+    pub(super) socket: TcpListener,
     address: SocketAddr,
     /// Held while descriptors are plentiful, and let go for files to use when they run out.
     reserve: Vec<OwnedFd>,
@@ -80,10 +80,6 @@ impl Listener {
     /// The address that was bound, with the port that the system chose for port 0.
     pub fn address(&self) -> SocketAddr {
         self.address
-    }
-
-    pub(super) fn socket_mut(&mut self) -> &mut TcpListener {
-        &mut self.socket
     }
 
     pub(super) fn accept(&mut self) -> Accept {

@@ -167,16 +167,11 @@ impl PollLoop {
         for (index_in_service, mut listener) in listeners.into_iter().enumerate() {
             let token = Token(FIRST_LISTENER + self.ports.len());
             let registry = self.poll.registry();
-            registry
-                .register(listener.socket_mut(), token, Interest::READABLE)
-                .map_err(Error::System)?;
-            self.ports.push(Port {
-                listener,
-                service,
-                index_in_service,
-                max_frame_bytes,
-                accept_at: None,
-            });
+            let outcome = registry.register(&mut listener.socket, token, Interest::READABLE);
+            outcome.map_err(Error::System)?;
+            let port =
+                Port { listener, service, index_in_service, max_frame_bytes, accept_at: None };
+            self.ports.push(port);
         }
         Ok(())
     }
