@@ -244,7 +244,8 @@ mod tests {
     /// Passes messages, in their encoding, until neither end has more to say.
     fn exchange(caller: &mut Calls, callee: &mut Calls) {
         loop {
-            let messages = [caller.take_messages(), callee.take_messages()].concat();
+            let mut messages = caller.take_messages();
+            messages.extend(callee.take_messages());
             if messages.is_empty() {
                 return;
             }
@@ -258,7 +259,7 @@ mod tests {
                     Message::FromCallee { number, step } => {
                         caller.handle_callee_step(CALLEE, number, step)
                     }
-                    other => panic!("{other:?}"),
+                    _ => panic!("not a step of a call"),
                 }
             }
         }

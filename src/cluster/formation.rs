@@ -13,14 +13,15 @@
 //!
 //! The founder is the voter with the highest ZooKeeper epoch, then zxid, then id. Every voter works
 //! that out from the same statuses, so only one founds. Its data becomes the cluster's, and the
-//! others join as `consensus::joiners` describes.
+//! others join as `consensus::joiners` describes. Should a restart change a status in mid-decision,
+//! so that two found, neither serves: a founder first waits for every voter to join it.
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
-use super::message::{Stage, Status};
-use crate::config::Ensemble;
+use super::message::{Stage, Status, Unjoined};
+use super::node::Setup;
+use super::peers::Peers;
 use crate::membership::{MemberId, Membership};
 use crate::protocol::Zxid;
 use crate::storage::raft::Origin;
@@ -47,12 +48,8 @@ pub enum SettingsState {
 ///
 /// Having data does not remove every doubt, since an operator may replace a lost disk with a
 /// backup.
-pub fn reason_for_doubt(
-    ensemble: &Ensemble,
-    origin: Origin,
-    settings: SettingsState,
-    has_data: bool,
-) -> Option<&'static str> {
+pub fn reason_for_doubt(setup: &Setup, origin: Origin, has_data: bool) -> Option<&'static str> {
+    let Setup { ensemble, settings, .. } = setup;
     let is_small = ensemble.members.voters().count() <= MAX_WIPED_VOTERS;
     match (origin, settings) {
         (Origin::Initialized, _) => None,
@@ -67,23 +64,8 @@ pub fn reason_for_doubt(
     }
 }
 
-/// What else bears on whether there is a cluster already.
-#[derive(Clone, Copy)]
-pub struct Evidence {
-    pub waited: Duration,
-    pub settings: SettingsState,
-    /// A member of a cluster has dialled lately, whether or not it was let in.
-    pub is_dialled_by_a_cluster: bool,
-}
-
-pub enum Decision {
-    /// This member's data seeds a new cluster of these members.
-    Found(Membership),
-    Wait(WaitReason),
-}
-
 /// Why no cluster is founded yet. Its text is for the log.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(PartialEq)]
 pub enum WaitReason {
     Absent(Vec<MemberId>),
     OtherMembers(MemberId),
@@ -96,86 +78,76 @@ pub enum WaitReason {
     NotAdmitted,
 }
 
-/// Applies the module's rules, for a member that no cluster has admitted.
-pub fn decide(
-    me: MemberId,
-    own: &Status,
-    peers: &BTreeMap<MemberId, &Status>,
-    evidence: Evidence,
-) -> Decision {
-    let joined = peers.values().filter(|status| status.joined().is_some());
-    match joined.map(|status| &status.membership).max_by_key(|membership| membership.version) {
-        Some(newest) if newest.members.contains_key(&me) => {
-            return Decision::Wait(WaitReason::NotAdmitted);
-        }
-        Some(_) => return Decision::Wait(WaitReason::NotAMember),
+/// Applies the module's rules, for a member that no cluster has admitted in `waited`. Returns the
+/// members of the cluster that it is to found.
+pub fn decide(setup: &Setup, peers: &Peers, waited: Duration) -> Result<Membership, WaitReason> {
+    let (me, own) = (setup.ensemble.id, peers.status());
+    match peers.newest_membership() {
+        Some(newest) if newest.members.contains_key(&me) => return Err(WaitReason::NotAdmitted),
+        Some(_) => return Err(WaitReason::NotAMember),
+        None if peers.is_dialled_by_a_cluster() => return Err(WaitReason::DialledByCluster),
         None => {}
     }
-    if evidence.is_dialled_by_a_cluster {
-        return Decision::Wait(WaitReason::DialledByCluster);
+    let (founder, zxid) = choose_founder(&unjoined_voters(me, peers)?)?;
+    if founder != me {
+        return Err(WaitReason::Founder(founder));
     }
     // The first members of an ensemble that has grown look like this after a wipe that left no
     // trace. They wait a little, so that the members added since have time to dial them.
-    let may_have_grown = matches!(own.stage, Stage::Unjoined { zxid: Zxid(0), .. })
-        && (own.membership.voters().count() == 1 || evidence.settings == SettingsState::MayBeStale);
-    match choose_founder(me, own, peers) {
-        Decision::Found(_) if may_have_grown && evidence.waited < DIAL_WAIT => {
-            Decision::Wait(WaitReason::TooSoon)
-        }
-        decision => decision,
+    let may_have_grown = zxid == Zxid(0)
+        && (own.membership.voters().count() == 1 || setup.settings == SettingsState::MayBeStale);
+    if may_have_grown && waited < DIAL_WAIT {
+        return Err(WaitReason::TooSoon);
     }
+    Ok(with_real_hosts(own.membership.clone(), peers))
 }
 
-fn choose_founder(me: MemberId, own: &Status, peers: &BTreeMap<MemberId, &Status>) -> Decision {
-    let status_of = |id| if id == me { Some(own) } else { peers.get(&id).copied() };
-    let absent: Vec<_> = own.membership.voters().filter(|&id| status_of(id).is_none()).collect();
+/// What each voter in the settings says of itself, if the second rule holds.
+fn unjoined_voters(me: MemberId, peers: &Peers) -> Result<Vec<(MemberId, Unjoined)>, WaitReason> {
+    let voters = || peers.status().membership.voters();
+    let status_of = |id| if id == me { Some(peers.status()) } else { peers.status_of(id) };
+    let absent: Vec<_> = voters().filter(|&id| status_of(id).is_none()).collect();
     if !absent.is_empty() {
-        return Decision::Wait(WaitReason::Absent(absent));
+        return Err(WaitReason::Absent(absent));
     }
-    let voters = || own.membership.voters().filter_map(|id| Some((id, status_of(id)?)));
-    if let Some((id, _)) =
-        voters().find(|(_, status)| !status.membership.voters().eq(own.membership.voters()))
-    {
-        return Decision::Wait(WaitReason::OtherMembers(id));
-    }
-    let founder = voters().filter_map(|(id, status)| match status.stage {
-        Stage::Unjoined { epoch, zxid, .. } => Some((epoch, zxid, id)),
-        Stage::Joined(_) => None,
-    });
-    let (_, zxid, founder) = founder.max().unwrap_or((0, Zxid(0), me));
-    let voters_where = |holds: fn(&Stage) -> bool| -> Vec<_> {
-        voters().filter(|(_, status)| holds(&status.stage)).map(|(id, _)| id).collect()
+    let describe = |id| match status_of(id) {
+        Some(Status { membership, stage: Stage::Unjoined(voter) })
+            if membership.voters().eq(voters()) =>
+        {
+            Ok((id, *voter))
+        }
+        _ => Err(WaitReason::OtherMembers(id)),
     };
-    let mut in_doubt =
-        voters_where(|stage| matches!(stage, Stage::Unjoined { may_be_wiped: true, .. }));
-    let without_log =
-        voters_where(|stage| matches!(stage, Stage::Unjoined { lacks_log: true, .. }));
-    let with_data = voters_where(|stage| matches!(stage, Stage::Unjoined { zxid: Zxid(1..), .. }));
+    voters().map(describe).collect()
+}
+
+/// The voter with the newest data and its zxid, if that data can be trusted to be the newest.
+fn choose_founder(voters: &[(MemberId, Unjoined)]) -> Result<(MemberId, Zxid), WaitReason> {
+    let voters_where = |holds: fn(&Unjoined) -> bool| -> Vec<_> {
+        voters.iter().filter(|(_, voter)| holds(voter)).map(|&(id, _)| id).collect()
+    };
     // A voter without its log may hide committed writes. Each of those is in a majority of the
     // logs, so none is lost if at least half of the voters show theirs.
-    if !without_log.is_empty() && 2 * with_data.len() < voters().count() {
-        return Decision::Wait(WaitReason::LacksLog(without_log));
+    let without_log = voters_where(|voter| voter.lacks_log);
+    let with_data = voters_where(|voter| voter.zxid > Zxid(0));
+    if !without_log.is_empty() && 2 * with_data.len() < voters.len() {
+        return Err(WaitReason::LacksLog(without_log));
     }
+    let newest = voters.iter().map(|&(id, voter)| (voter.epoch, voter.zxid, id)).max();
+    let (_, zxid, founder) = newest.expect("the settings have been checked to list a voter");
+    let mut in_doubt = voters_where(|voter| voter.may_be_wiped);
     // A founder with data was given it by its operator, who has wiped the others on purpose. Only
     // the founder's own doubt counts then.
     if zxid > Zxid(0) {
         in_doubt.retain(|&id| id == founder);
     }
-    if !in_doubt.is_empty() {
-        Decision::Wait(WaitReason::MayBeWiped(in_doubt))
-    } else if founder != me {
-        Decision::Wait(WaitReason::Founder(founder))
-    } else {
-        Decision::Found(with_real_hosts(own.membership.clone(), peers))
-    }
+    if in_doubt.is_empty() { Ok((founder, zxid)) } else { Err(WaitReason::MayBeWiped(in_doubt)) }
 }
 
 /// A config file often gives its own member's host as 0.0.0.0. Takes the real one from a peer's.
-fn with_real_hosts(mut membership: Membership, peers: &BTreeMap<MemberId, &Status>) -> Membership {
-    for (id, member) in
-        membership.members.iter_mut().filter(|(_, member)| member.has_wildcard_host())
-    {
-        let mut views = peers.values().filter_map(|status| status.membership.members.get(id));
+fn with_real_hosts(mut membership: Membership, peers: &Peers) -> Membership {
+    for (id, member) in membership.members.iter_mut().filter(|(_, it)| it.has_wildcard_host()) {
+        let mut views = peers.statuses().filter_map(|status| status.membership.members.get(id));
         if let Some(view) = views.find(|view| !view.has_wildcard_host()) {
             member.host.clone_from(&view.host);
         }
@@ -183,28 +155,32 @@ fn with_real_hosts(mut membership: Membership, peers: &BTreeMap<MemberId, &Statu
     membership
 }
 
+/// "member 1", or "members 1 and 2".
+fn name_all(ids: &[MemberId]) -> String {
+    let list = ids.iter().map(MemberId::to_string).collect::<Vec<_>>().join(" and ");
+    format!("{} {list}", if ids.len() == 1 { "member" } else { "members" })
+}
+
 impl fmt::Display for WaitReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let list = |ids: &[MemberId]| {
-            ids.iter().map(MemberId::to_string).collect::<Vec<_>>().join(" and ")
-        };
         match self {
             Self::Absent(ids) => {
-                write!(f, "waiting for member {}: a cluster forms only with every voter", list(ids))
+                write!(f, "waiting for {}: a cluster forms only with every voter", name_all(ids))
             }
             Self::MayBeWiped(ids) => write!(
                 f,
-                "founding no cluster, since member {0} may have had one before. To join that one, \
-                 list its present members in the settings. To begin a new one, create a file \
-                 named initialize in the data directory of member {0}, and restart it",
-                list(ids)
+                "founding no cluster, since {} may have had one before. To join that one, list \
+                 its present members in the settings. To begin a new one, create a file named \
+                 initialize in the data directory of each member named here, and restart it",
+                name_all(ids)
             ),
             Self::LacksLog(ids) => write!(
                 f,
-                "founding no cluster, since member {} has snapshots and no log, and the others may \
-                 lack writes that it had. Set its dataLogDir as it was. If it never had a log, \
-                 move its version-2 away. Then restart it",
-                list(ids)
+                "founding no cluster, since {} {} snapshots and no log, and the others may lack \
+                 some writes. On each member named here, set dataLogDir as it was or, if it never \
+                 had a log, move its version-2 away. Then restart it",
+                name_all(ids),
+                if ids.len() == 1 { "has" } else { "have" }
             ),
             Self::OtherMembers(id) => {
                 write!(f, "waiting for member {id} to be given the same list of voters")

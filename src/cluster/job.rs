@@ -4,6 +4,7 @@ use std::net::IpAddr;
 
 use log::warn;
 
+use super::message::SnapshotPiece;
 use crate::database::{Rules, ZkDatabase};
 use crate::membership::{MemberId, Membership};
 use crate::storage::raft::{Checkpoint, LogJob, MemberDirectory};
@@ -28,43 +29,40 @@ pub enum Transfer {
     Load(Checkpoint),
 }
 
-/// The result of a [`Job`]. `None` stands for a failure, which has been logged.
+/// The result of a [`Job`]. A failure has been logged already.
 pub enum Done {
     /// This many more of the log's jobs are durable.
     Written(usize),
-    Snapshot {
-        bytes: Option<u64>,
-    },
-    Read {
-        to: MemberId,
-        index: u64,
-        offset: u64,
-        bytes: Option<Vec<u8>>,
-    },
-    Received(Option<()>),
+    /// The size of the snapshot that was written, or `None` if that failed.
+    Snapshot { bytes: Option<u64> },
+    /// The piece that member `to` asked for.
+    Read { to: MemberId, piece: SnapshotPiece },
+    /// Whether the piece that came is on disk.
+    Received { is_stored: bool },
+    /// The snapshot that came, or `None` if it cannot be loaded.
     Loaded(Option<Box<ZkDatabase>>),
-    LookedUp {
-        host: String,
-        addresses: Vec<IpAddr>,
-    },
+    /// The host's addresses, of which an unknown one has none.
+    LookedUp { host: String, addresses: Vec<IpAddr> },
 }
 
 impl Transfer {
     /// A failure costs only this attempt, and the leader makes another.
     pub fn run(self, directory: &MemberDirectory, rules: Rules) -> Done {
-        let warn_once = |error| warn!("a snapshot was not transferred: {error}");
+        let log = |error: &_| warn!("a snapshot was not transferred: {error}");
         match self {
             Self::Read { to, checkpoint, offset, max_bytes } => {
                 let bytes =
-                    directory.read_snapshot(&checkpoint, offset, max_bytes).map_err(warn_once).ok();
-                Done::Read { to, index: checkpoint.index, offset, bytes }
+                    directory.read_snapshot(&checkpoint, offset, max_bytes).inspect_err(log).ok();
+                Done::Read { to, piece: SnapshotPiece { index: checkpoint.index, offset, bytes } }
             }
             Self::Receive { offset, bytes } => {
-                Done::Received(directory.receive_snapshot(offset, &bytes).map_err(warn_once).ok())
+                let outcome = directory.receive_snapshot(offset, &bytes).inspect_err(log);
+                Done::Received { is_stored: outcome.is_ok() }
             }
-            Self::Load(checkpoint) => Done::Loaded(
-                directory.load_received(&checkpoint, rules).map(Box::new).map_err(warn_once).ok(),
-            ),
+            Self::Load(checkpoint) => {
+                let outcome = directory.load_received(&checkpoint, rules).inspect_err(log);
+                Done::Loaded(outcome.ok().map(Box::new))
+            }
         }
     }
 }

@@ -8,55 +8,39 @@ use crate::cluster::replica::Submissions;
 use crate::membership::{MemberId, Membership};
 use crate::protocol::{Decode, Encode, Malformed, Put, Reader, Zxid, record};
 
-#[derive(Clone, PartialEq)]
-#[cfg_attr(test, derive(Debug))]
 pub enum Message {
     /// Keeps a quiet link open.
     Ping,
     /// The first message on a link. It is sent again whenever the status changes.
     Status(Status),
+    /// One of raft-rs's own messages, which the receiver has yet to validate.
     Raft(Box<eraftpb::Message>),
     /// A member's writes and heartbeat round, for the leader of `term` and no other.
-    Submit {
-        term: u64,
-        submissions: Submissions,
-    },
+    Submit { term: u64, submissions: Submissions },
     /// The leader's answer to a heartbeat round.
-    Confirm {
-        term: u64,
-        answer: Answer,
-    },
+    Confirm { term: u64, answer: Answer },
     /// Asks for the next piece of the snapshot at `index`.
-    Fetch {
-        index: u64,
-        offset: u64,
-    },
-    /// Answers a `Fetch`. `bytes` is empty at the snapshot's end, and `None` if the upload failed.
-    Piece {
-        index: u64,
-        offset: u64,
-        bytes: Option<Vec<u8>>,
-    },
+    Fetch { index: u64, offset: u64 },
+    /// Answers a `Fetch`.
+    Piece(SnapshotPiece),
     /// The receiver has finished with the snapshot that it was offered.
-    Fetched {
-        index: u64,
-        is_installed: bool,
-    },
+    Fetched { index: u64, is_installed: bool },
+    /// Lets a member without Raft state join.
     Admit(Admission),
     /// A step of the call that the sender makes under this number.
-    FromCaller {
-        number: u64,
-        step: CallStep,
-    },
+    FromCaller { number: u64, step: CallStep },
     /// A step of the call that the receiver makes under this number.
-    FromCallee {
-        number: u64,
-        step: CallStep,
-    },
+    FromCallee { number: u64, step: CallStep },
 }
 
-#[derive(Clone, PartialEq)]
-#[cfg_attr(test, derive(Debug))]
+/// Part of the snapshot at `index`.
+pub struct SnapshotPiece {
+    pub index: u64,
+    pub offset: u64,
+    /// Empty at the snapshot's end, and `None` if the upload has failed.
+    pub bytes: Option<Vec<u8>>,
+}
+
 pub enum CallStep {
     /// Part of the request, or of the answer.
     Piece { bytes: Vec<u8>, is_last: bool },
@@ -70,16 +54,19 @@ pub enum CallStep {
 
 /// What a member tells its peers of itself.
 #[derive(Clone, PartialEq)]
-#[cfg_attr(test, derive(Debug))]
 pub struct Status {
     pub membership: Membership,
     pub stage: Stage,
 }
 
 #[derive(Clone, PartialEq)]
-#[cfg_attr(test, derive(Debug))]
 pub enum Stage {
-    /// The member has no Raft state. Any data that it has is from ZooKeeper or a single Paddock.
+    Unjoined(Unjoined),
+    Joined(Joined),
+}
+
+record! {
+    /// A member without Raft state. Any data that it has is from ZooKeeper or a single Paddock.
     Unjoined {
         epoch: i64,
         zxid: Zxid,
@@ -87,12 +74,10 @@ pub enum Stage {
         may_be_wiped: bool,
         /// It has ZooKeeper's snapshots and no log, so it may have held writes that it cannot show.
         lacks_log: bool,
-    },
-    Joined(Joined),
+    }
 }
 
 #[derive(Clone, PartialEq)]
-#[cfg_attr(test, derive(Debug))]
 pub struct Joined {
     pub cluster: i64,
     /// The voters in Raft's configuration, in order. During a change, both the old and the new.
@@ -101,9 +86,7 @@ pub struct Joined {
     pub change: ChangeStage,
 }
 
-/// Lets a member without Raft state join, and tells it what it joins.
-#[derive(Clone, PartialEq)]
-#[cfg_attr(test, derive(Debug))]
+/// The cluster that a member is admitted to, and the term that it starts in.
 pub struct Admission {
     pub cluster: i64,
     /// The key behind session passwords.
@@ -140,7 +123,7 @@ impl Status {
     pub fn joined(&self) -> Option<&Joined> {
         match &self.stage {
             Stage::Joined(joined) => Some(joined),
-            Stage::Unjoined { .. } => None,
+            Stage::Unjoined(_) => None,
         }
     }
 
@@ -172,7 +155,9 @@ impl Encode for Message {
             }
             Self::Confirm { term, answer } => out.put((4, term, answer)),
             Self::Fetch { index, offset } => out.put((5, index, offset)),
-            Self::Piece { index, offset, bytes } => out.put((6, index, offset, bytes.as_deref())),
+            Self::Piece(SnapshotPiece { index, offset, bytes }) => {
+                out.put((6, index, offset, bytes.as_deref()))
+            }
             Self::Fetched { index, is_installed } => out.put((7, index, is_installed)),
             Self::FromCaller { number, step } => out.put((8, number, step)),
             Self::FromCallee { number, step } => out.put((9, number, step)),
@@ -198,7 +183,7 @@ impl Decode<'_> for Message {
             5 => Self::Fetch { index: reader.get()?, offset: reader.get()? },
             6 => {
                 let (index, offset, bytes): (_, _, Option<&[u8]>) = reader.get()?;
-                Self::Piece { index, offset, bytes: bytes.map(<[u8]>::to_vec) }
+                Self::Piece(SnapshotPiece { index, offset, bytes: bytes.map(<[u8]>::to_vec) })
             }
             7 => Self::Fetched { index: reader.get()?, is_installed: reader.get()? },
             8 => Self::FromCaller { number: reader.get()?, step: reader.get()? },
@@ -249,9 +234,7 @@ impl Decode<'_> for CallStep {
 impl Encode for Stage {
     fn encode(&self, out: &mut Vec<u8>) {
         match self {
-            Self::Unjoined { epoch, zxid, may_be_wiped, lacks_log } => {
-                out.put(false).put((epoch, zxid, may_be_wiped, lacks_log))
-            }
+            Self::Unjoined(unjoined) => out.put((false, unjoined)),
             Self::Joined(Joined { cluster, voters, is_catching_up, change }) => {
                 out.put(true).put((cluster, voters, is_catching_up, *change as i32))
             }
@@ -262,8 +245,7 @@ impl Encode for Stage {
 impl Decode<'_> for Stage {
     fn decode(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
         if !reader.get::<bool>()? {
-            let (epoch, zxid, may_be_wiped, lacks_log) = reader.get()?;
-            return Ok(Self::Unjoined { epoch, zxid, may_be_wiped, lacks_log });
+            return reader.get().map(Self::Unjoined);
         }
         let (cluster, voters, is_catching_up, change) = reader.get()?;
         let joined = Joined { cluster, voters, is_catching_up, change };

@@ -20,7 +20,8 @@ mod peers;
 pub mod replica;
 
 pub use calls::{CallEvent, CallId};
+pub use consensus::StoredState;
 pub use formation::SettingsState;
 pub use job::{Done, Job, Transfer};
-pub use node::{Limits, Node, Setup, StoredState};
+pub use node::{Limits, Node, Setup};
 pub use peers::GREETING_BYTES;

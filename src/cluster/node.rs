@@ -5,26 +5,26 @@
 
 use std::mem;
 use std::net::IpAddr;
+use std::sync::Arc;
 use std::time::Instant;
 
-use log::{info, warn};
+use log::{Level, info, log};
 
 use super::calls::{CallEvent, Calls};
-use super::consensus::{Consensus, InitialState};
+use super::consensus::{Consensus, InitialState, StoredState};
 use super::entropy::Entropy;
-use super::formation::{self, Decision, Evidence, SettingsState, WaitReason};
+use super::formation::{self, SettingsState, WaitReason};
 use super::job::{Done, Job};
-use super::message::{Admission, Message, Stage, Status};
+use super::message::{Message, Stage, Status, Unjoined};
 use super::peers::{PeerEvent, Peers};
-use crate::cluster::replica::Replica;
+use super::replica::Replica;
 use crate::config::Ensemble;
-use crate::database::ZkDatabase;
 use crate::error::Result;
-use crate::membership::{MemberId, Membership};
+use crate::membership::MemberId;
 use crate::net::{Commands, ConnectionId, Event};
 use crate::protocol::Zxid;
 use crate::status::EnsembleStatus;
-use crate::storage::raft::{Identity, LogJob, Origin, RecoveredStore};
+use crate::storage::raft::{Identity, LogJob, Origin};
 use crate::storage::{Secret, SnapshotSchedule};
 
 pub struct Setup {
@@ -60,20 +60,15 @@ impl Default for Limits {
 
 enum Phase {
     /// The member has no Raft state, and waits to found a cluster or be admitted to one.
-    Unjoined {
-        epoch: i64,
-        secret: Secret,
-        since: Instant,
-        /// The last reason for waiting that was logged.
-        reason: Option<WaitReason>,
-    },
+    Unjoined { epoch: i64, secret: Secret, since: Instant, last_logged: Option<WaitReason> },
     /// The member's first Raft state is being written. It takes no part in Raft until then.
     Joining(Box<InitialState>),
+    /// The member takes part in Raft, and never leaves this phase.
     Joined(Box<Consensus>),
 }
 
 pub struct Node {
-    setup: Setup,
+    setup: Arc<Setup>,
     phase: Phase,
     peers: Peers,
     pub calls: Calls,
@@ -89,25 +84,19 @@ impl Node {
         replica: &impl Replica,
         now: Instant,
     ) -> Result<Self> {
+        let setup = Arc::new(setup);
         let mut entropy = Entropy::new(setup.seed);
         let (phase, status) = match stored {
             StoredState::Unjoined { epoch, secret, origin } => {
                 let zxid = replica.last_applied();
-                let doubt = formation::reason_for_doubt(
-                    &setup.ensemble,
-                    origin,
-                    setup.settings,
-                    zxid > Zxid(0),
-                );
+                let doubt = formation::reason_for_doubt(&setup, origin, zxid > Zxid(0));
                 if let Some(reason) = doubt {
                     info!("this member may have had a cluster before: {reason}");
                 }
                 let (may_be_wiped, lacks_log) = (doubt.is_some(), origin == Origin::LacksLog);
-                let stage = Stage::Unjoined { epoch, zxid, may_be_wiped, lacks_log };
-                (
-                    Phase::Unjoined { epoch, secret, since: now, reason: None },
-                    Status { membership: setup.ensemble.members.clone(), stage },
-                )
+                let stage = Stage::Unjoined(Unjoined { epoch, zxid, may_be_wiped, lacks_log });
+                let status = Status { membership: setup.ensemble.members.clone(), stage };
+                (Phase::Unjoined { epoch, secret, since: now, last_logged: None }, status)
             }
             StoredState::Joined(initial) => {
                 let consensus = Consensus::new(&setup, *initial, now)?;
@@ -161,12 +150,11 @@ impl Node {
     pub fn begin_turn(&mut self, replica: &mut impl Replica) -> Result {
         self.peers.meet_deadlines();
         let events = self.take_events();
-        match &mut self.phase {
-            Phase::Joined(consensus) => {
-                return consensus.begin_turn(events, &mut self.peers, replica);
-            }
-            Phase::Unjoined { .. } => self.form(events, replica),
-            Phase::Joining(_) => {}
+        if let Phase::Joined(consensus) = &mut self.phase {
+            consensus.begin_turn(events, &mut self.peers, replica)?;
+        } else if let Some((initial, job)) = self.form(events, replica) {
+            self.phase = Phase::Joining(Box::new(initial));
+            self.jobs.push(Job::Log(job));
         }
         Ok(())
     }
@@ -186,14 +174,13 @@ impl Node {
     /// the configured voters must be in touch: a cluster ignores a server that it has yet to add,
     /// so silence proves nothing.
     pub fn is_member(&self) -> bool {
-        let (own, peers) = (self.peers.status(), self.peers.statuses());
-        let joined = peers.values().copied().chain([own]).filter(|it| it.joined().is_some());
         let me = self.setup.ensemble.id;
-        if let Some(newest) = joined.max_by_key(|status| status.membership.version) {
-            return newest.membership.members.contains_key(&me);
+        if let Some(newest) = self.peers.newest_membership() {
+            return newest.members.contains_key(&me);
         }
-        let in_touch = own.membership.voters().filter(|id| *id == me || peers.contains_key(id));
-        2 * in_touch.count() > own.membership.voters().count()
+        let voters = || self.setup.ensemble.members.voters();
+        let in_touch = voters().filter(|&id| id == me || self.peers.link_to(id).is_some());
+        2 * in_touch.count() > voters().count()
     }
 
     /// The other members, as far as this one knows.
@@ -270,94 +257,33 @@ impl Node {
     }
 
     /// Joins a cluster that has admitted this member, or founds one if the rules allow.
-    fn form(&mut self, events: Vec<(MemberId, PeerEvent)>, replica: &mut impl Replica) {
+    fn form(
+        &mut self,
+        events: Vec<(MemberId, PeerEvent)>,
+        replica: &mut impl Replica,
+    ) -> Option<(InitialState, LogJob)> {
+        let Phase::Unjoined { epoch, secret, since, last_logged } = &mut self.phase else {
+            return None;
+        };
         for (_, event) in events {
             if let PeerEvent::Message(Message::Admit(admission)) = event {
-                self.phase = Phase::Joining(Box::new(self.join(admission, replica)));
-                return;
+                return Some(InitialState::join(admission, replica));
             }
         }
-        let Phase::Unjoined { epoch, secret, since, reason: logged } = &mut self.phase else {
-            return;
-        };
-        let evidence = Evidence {
-            waited: self.now - *since,
-            settings: self.setup.settings,
-            is_dialled_by_a_cluster: self.peers.is_dialled_by_a_cluster(),
-        };
-        let (me, statuses) = (self.setup.ensemble.id, self.peers.statuses());
-        match formation::decide(me, self.peers.status(), &statuses, evidence) {
-            Decision::Wait(reason) if logged.as_ref() == Some(&reason) => {}
-            Decision::Wait(reason @ (WaitReason::MayBeWiped(_) | WaitReason::LacksLog(_))) => {
-                warn!("{}", logged.insert(reason))
-            }
-            Decision::Wait(reason) => info!("{}", logged.insert(reason)),
-            Decision::Found(membership) => {
+        match formation::decide(&self.setup, &self.peers, self.now - *since) {
+            Ok(membership) => {
                 let identity = Identity { cluster: self.entropy.id(), secret: secret.clone() };
-                // A ZooKeeper leader shows clients its new epoch before anything is written in it,
-                // and they refuse a server whose zxid is behind what they have seen.
-                let last_shown = replica.last_applied().max(Zxid(*epoch << 32));
-                let initial = self.found(identity, &membership, last_shown.next(), replica);
-                self.phase = Phase::Joining(Box::new(initial));
+                let me = self.setup.ensemble.id;
+                return Some(InitialState::found(identity, me, membership, *epoch, replica));
+            }
+            Err(reason) if last_logged.as_ref() == Some(&reason) => {}
+            Err(reason) => {
+                let is_refusal =
+                    matches!(reason, WaitReason::MayBeWiped(_) | WaitReason::LacksLog(_));
+                log!(if is_refusal { Level::Warn } else { Level::Info }, "{reason}");
+                *last_logged = Some(reason);
             }
         }
-    }
-
-    fn found(
-        &mut self,
-        identity: Identity,
-        membership: &Membership,
-        zxid: Zxid,
-        replica: &mut impl Replica,
-    ) -> InitialState {
-        info!(
-            "founding cluster {:#x} on the data at zxid {}",
-            identity.cluster,
-            replica.last_applied()
-        );
-        replica.bootstrap(membership, zxid);
-        let (me, zxid) = (self.setup.ensemble.id, replica.last_applied());
-        let (initial, checkpoint) =
-            InitialState::for_founder(identity.clone(), me, membership, zxid);
-        let (image, state) = (replica.image(), initial.state.clone());
-        self.jobs.push(Job::Log(LogJob::Found { identity, checkpoint, image, state }));
-        initial
-    }
-
-    fn join(&mut self, admission: Admission, replica: &mut impl Replica) -> InitialState {
-        let identity = Identity { cluster: admission.cluster, secret: Secret(admission.secret) };
-        let initial =
-            InitialState::for_joiner(identity.clone(), admission.term, admission.membership);
-        let state = initial.state.clone();
-        info!("joining cluster {:#x}", identity.cluster);
-        if replica.last_applied().0 > 0 {
-            warn!(
-                "setting this member's data, at zxid {}, aside for the cluster's",
-                replica.last_applied()
-            );
-        }
-        replica.set_secret(identity.secret.clone());
-        self.jobs.push(Job::Log(LogJob::Join { identity, state }));
-        initial
-    }
-}
-
-/// What a member found in its directory, apart from the database.
-pub enum StoredState {
-    Unjoined { epoch: i64, secret: Secret, origin: Origin },
-    Joined(Box<InitialState>),
-}
-
-impl StoredState {
-    /// Splits what was recovered into the node's part, and the replica's database and secret.
-    pub fn split(recovered: RecoveredStore) -> Result<(Self, ZkDatabase, Secret)> {
-        let RecoveredStore { identity, database, secret, epoch, origin, .. } = recovered;
-        let Some(identity) = identity else {
-            let stored = Self::Unjoined { epoch, secret: secret.clone(), origin };
-            return Ok((stored, database, secret));
-        };
-        let RecoveredStore { state, checkpoint, replayed, entries, .. } = recovered;
-        let initial = InitialState::recovered(identity, state, checkpoint, replayed, entries)?;
-        Ok((Self::Joined(Box::new(initial)), database, secret))
+        None
     }
 }

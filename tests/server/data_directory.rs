@@ -262,7 +262,7 @@ fn zookeeper_members_without_a_log_take_the_others_data_only_if_it_must_be_compl
             members[1].wait_for_log("on the data at zxid 0x200000057");
             members[2].client_once_served();
         } else {
-            members[0].wait_for_log("founding no cluster, since member 1 and 2 has snapshots");
+            members[0].wait_for_log("founding no cluster, since members 1 and 2 have snapshots");
         }
     }
 }

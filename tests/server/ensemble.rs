@@ -72,7 +72,7 @@ fn a_watch_on_one_member_sees_a_write_through_another() {
 fn a_member_without_a_quorum_says_so_and_takes_no_client() {
     let ensemble = Ensemble::at("127.0.0.1");
     let lone = ensemble.start(0, "--four-letter-words ruok,isro");
-    lone.wait_for_log("waiting for member 1 and 2");
+    lone.wait_for_log("waiting for members 1 and 2");
     let answers = ["srvr", "ruok", "isro"].map(|word| ask(lone.address, word));
     assert_eq!(
         answers,

@@ -106,7 +106,7 @@ fn the_first_member_of_an_ensemble_that_grew_is_wiped_and_waits_for_the_others()
 
     fs::remove_dir_all(machines.path(1, "data")).unwrap();
     let first = machines.start(1);
-    first.wait_for_log("waiting for member 2 and 3");
+    first.wait_for_log("waiting for members 2 and 3");
     let _others = [2, 3].map(|id| machines.start(id));
     assert!(first.client_once_served().exists("/kept"));
 }

@@ -16,10 +16,9 @@ use raft::{
     INVALID_ID, Progress, ProgressState, RawNode, ReadOnlyOption, ReadState, SnapshotStatus,
     StateRole,
 };
+use slog::{Drain, Level, Logger, Never, OwnedKVList, Record};
 
-use super::ids::{member_id, raft_id};
 use super::log::Log;
-use super::logger::logger;
 use crate::error::{Error, Result};
 use crate::membership::MemberId;
 
@@ -31,6 +30,15 @@ const MAX_MESSAGES_IN_FLIGHT: usize = 64;
 const MAX_UNCOMMITTED_BYTES: u64 = 64 << 20;
 /// Bounds a turn, so that a member with a long log to apply still serves its links.
 const MAX_APPLIED_BYTES_PER_TURN: u64 = 1 << 20;
+
+/// Raft keeps the id 0 for "nobody", and ZooKeeper allows `server.0`.
+pub fn raft_id(member: MemberId) -> u64 {
+    u64::from(member.0) + 1
+}
+
+pub fn member_id(raft_id: u64) -> Option<MemberId> {
+    raft_id.checked_sub(1).and_then(|id| id.try_into().ok()).map(MemberId)
+}
 
 pub struct RaftNode {
     raw: RawNode<Log>,
@@ -92,8 +100,8 @@ impl RaftNode {
     }
 
     /// The term of the entry at `index`. It is zero for an index outside the log.
-    pub fn term_at(&self, index: u64) -> Option<u64> {
-        self.raw.raft.raft_log.term(index).ok()
+    pub fn term_at(&self, index: u64) -> u64 {
+        self.raw.raft.raft_log.term(index).unwrap_or(0)
     }
 
     pub fn conf_state(&self) -> ConfState {
@@ -170,7 +178,7 @@ impl RaftNode {
             max_committed_size_per_ready: MAX_APPLIED_BYTES_PER_TURN,
             ..raft::Config::default()
         };
-        let raw = RawNode::new(&config, log, &logger());
+        let raw = RawNode::new(&config, log, &Logger::root(ForwardToLog, slog::o!()));
         Ok(Self { raw: raw.map_err(|error| Error::System(io::Error::other(error)))? })
     }
 
@@ -261,6 +269,7 @@ impl RaftNode {
         self.raw.read_index(context);
     }
 
+    /// Only a voter may call this. Raft does not check here, as it does in `tick`.
     pub fn campaign(&mut self) {
         // Raft reports no failure for this.
         _ = self.raw.campaign();
@@ -355,5 +364,24 @@ impl RaftNode {
         if self.raw.propose_conf_change(Vec::new(), change).is_err() {
             self.raw.raft.pending_conf_index = pending_index;
         }
+    }
+}
+
+/// Forwards raft-rs's `slog` lines to the `log` crate. They are many and use Raft's ids rather than
+/// the members', so all but errors are lowered to the debugging levels.
+struct ForwardToLog;
+
+impl Drain for ForwardToLog {
+    type Ok = ();
+    type Err = Never;
+
+    fn log(&self, record: &Record, _: &OwnedKVList) -> Result<(), Never> {
+        let level = match record.level() {
+            Level::Critical | Level::Error => log::Level::Error,
+            Level::Warning | Level::Info => log::Level::Debug,
+            Level::Debug | Level::Trace => log::Level::Trace,
+        };
+        log::log!(target: "raft", level, "{}", record.msg());
+        Ok(())
     }
 }

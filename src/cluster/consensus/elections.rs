@@ -58,9 +58,9 @@ impl Elections {
 }
 
 impl Consensus {
-    /// A member that is catching up may lack committed entries that it once held, so its vote could
-    /// elect a candidate that lacks them too. The exception is a cluster of two voters. There the
-    /// candidate has every committed entry, and no leader could ever be elected without this vote.
+    /// A member that is catching up may have forgotten entries and a vote, so it must not vote (see
+    /// [`joiners`](super::joiners)). The exception is a cluster of two voters. There the candidate
+    /// has every committed entry, and no leader could ever be elected without this vote.
     pub(super) fn may_vote_for(&self, candidate: MemberId, peers: &Peers) -> bool {
         let is_pair = |status: &Status| status.is_of_pair(candidate, self.me);
         !self.is_catching_up || peers.status_of(candidate).is_some_and(is_pair)

@@ -7,17 +7,19 @@
 //!
 //! Instead the forgotten vote is made worthless. When a member without state is in touch, the
 //! leader appends an empty entry, the *fence*, and admits the member only once that is committed.
-//! The member takes no part in Raft until then, so a majority of the others has the fence.
+//! The member takes no part in Raft until then, so a majority that excludes it has the fence.
 //!
-//! Why that is safe. Take any candidate that the member voted for before the wipe.
+//! Why that is safe. Any committed entry that the member has lost comes before the fence, so that
+//! majority holds it again, and every other majority includes one of them. As for the vote, take
+//! any candidate that the member voted for before the wipe.
 //!
-//! - If it ran in a later term than the leader's, it cannot win. It asked for votes before the
-//!   fence was made, so those requests show a log without the fence. Every majority has a voter
-//!   that holds the fence. That voter had not yet voted in the later term, or it would have refused
-//!   the leader's entry. And now it refuses the candidate, whose log is behind its own.
+//! - If it ran in a later term than the leader's, it cannot win. Each voter with the fence took it
+//!   before voting in any later term, or it would have refused the leader's entry. So no later
+//!   term had a leader when the fence was made. The candidate asked for votes before that, so its
+//!   requests show a log that is behind the fence, and each of those voters now refuses it.
 //! - If it ran in the leader's term or an earlier one, its election no longer matters. The member
-//!   joins at the leader's term, and votes only once it has caught up. Its log is then ahead of
-//!   that of anyone who still campaigns in that term.
+//!   joins at the leader's term, and votes only once it has caught up. It then has an entry of
+//!   that term or a later one, and so a log ahead of that of anyone who still campaigns in it.
 //!
 //! Of two voters, one alone can commit no fence. Nor is one needed: every majority includes the
 //! survivor, which remembers every vote and every committed entry.

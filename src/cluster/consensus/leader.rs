@@ -26,14 +26,8 @@ pub struct Leadership {
     submitted: Vec<(MemberId, Submissions)>,
     /// Prepared entries that Raft has refused for now, because too much is uncommitted or
     /// leadership is being transferred.
-    held: VecDeque<Entry>,
+    pub held: VecDeque<Entry>,
     pub pending: PendingRounds,
-}
-
-impl Leadership {
-    pub fn is_backed_up(&self) -> bool {
-        !self.held.is_empty()
-    }
 }
 
 impl Consensus {
@@ -76,7 +70,7 @@ impl Consensus {
         for (member, Submissions { bytes, round }) in mem::take(submitted) {
             let context = ReconfigContext {
                 membership: &self.membership,
-                min_voters: self.min_voters,
+                min_voters: self.setup.ensemble.min_voters,
                 is_synced: &|id| self.is_synced(id, peers),
             };
             if replica.prepare(&bytes, &context).is_err() {

@@ -7,17 +7,15 @@
 //!
 //! One departure from textbook Raft runs through them all. Raft assumes that a member never loses
 //! its disk, but operators do wipe members. A member that joins without state is therefore
-//! *catching up*: it neither votes nor campaigns until it has applied everything that a confirmed
-//! leader had. [`joiners`] says why that is enough.
+//! *catching up*: it neither votes nor campaigns until it has applied the log as far as a
+//! confirmed leader had it. [`joiners`] says why that is enough.
 
 mod adapter;
 mod elections;
-mod ids;
 mod initial_state;
 mod joiners;
 mod leader;
 mod log;
-mod logger;
 mod ready;
 mod reconfig;
 mod rounds;
@@ -27,15 +25,16 @@ mod status;
 mod validation;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Instant;
 
 use raft::eraftpb::{self, MessageType};
 
-pub use initial_state::InitialState;
+pub use initial_state::{InitialState, StoredState};
 
 use super::job::{Done, Job};
 use super::message::Message;
-use super::node::{Limits, Setup};
+use super::node::Setup;
 use super::peers::{PeerEvent, Peers};
 use super::replica::{MemberState, Replica};
 use crate::error::Result;
@@ -53,15 +52,11 @@ use snapshots::Snapshots;
 
 pub struct Consensus {
     raft: RaftNode,
+    setup: Arc<Setup>,
     me: MemberId,
     identity: Identity,
     /// The members as of `applied`. Raft's own configuration follows them.
     membership: Membership,
-    /// The members in this member's settings, which are only compared with the real ones.
-    configured: Membership,
-    has_config_file: bool,
-    min_voters: usize,
-    limits: Limits,
     /// The index of the last entry that the replica has applied.
     applied: u64,
     /// This member may have lost entries that it once acknowledged, and so must not vote.
@@ -83,22 +78,18 @@ pub struct Consensus {
 }
 
 impl Consensus {
-    pub fn new(setup: &Setup, initial: InitialState, now: Instant) -> Result<Self> {
+    pub fn new(setup: &Arc<Setup>, initial: InitialState, now: Instant) -> Result<Self> {
         let InitialState { identity, state, snapshot, replayed, entries, membership } = initial;
         let me = setup.ensemble.id;
-        let configured = setup.ensemble.members.clone();
         let applied = replayed.index;
         let membership = snapshot.as_ref().map(|meta| meta.membership.clone()).or(membership);
         let log = Log::new(snapshot, (applied, replayed.term), entries, state.hard.clone());
         let mut consensus = Self {
             raft: RaftNode::new(me, applied, log)?,
+            setup: setup.clone(),
             me,
             identity,
-            membership: membership.unwrap_or_else(|| configured.clone()),
-            configured,
-            has_config_file: setup.ensemble.config_file.is_some(),
-            min_voters: setup.ensemble.min_voters,
-            limits: setup.limits,
+            membership: membership.unwrap_or_else(|| setup.ensemble.members.clone()),
             applied,
             is_catching_up: state.is_catching_up,
             has_new_status: false,
@@ -133,10 +124,8 @@ impl Consensus {
         match done {
             Done::Written(count) => self.handle_written(count, peers),
             Done::Snapshot { bytes } => self.handle_snapshot_written(bytes),
-            Done::Read { to, index, offset, bytes } => {
-                self.send_piece(to, index, offset, bytes, peers)
-            }
-            Done::Received(outcome) => self.handle_piece_stored(outcome.is_some(), peers),
+            Done::Read { to, piece } => self.send_piece(to, piece, peers),
+            Done::Received { is_stored } => self.handle_piece_stored(is_stored, peers),
             Done::Loaded(database) => self.handle_loaded(database, peers),
             Done::LookedUp { .. } => unreachable!("the node gives lookups to the peers"),
         }
@@ -192,9 +181,7 @@ impl Consensus {
             }
             Message::Confirm { term, answer } => self.handle_answer(from, term, answer),
             Message::Fetch { index, offset } => self.handle_fetch(from, index, offset, peers),
-            Message::Piece { index, offset, bytes } => {
-                self.handle_piece(from, index, offset, bytes, peers)
-            }
+            Message::Piece(piece) => self.handle_piece(from, piece, peers),
             Message::Fetched { index, is_installed } => self.end_upload(from, index, is_installed),
             // This member has already joined, through an earlier admission.
             Message::Admit(_) => {}
@@ -235,7 +222,7 @@ impl Consensus {
     /// its leader would gather them without end. It refuses more only while it has committed
     /// entries to apply, and so always gets room again.
     fn is_log_full(&self) -> bool {
-        self.raft.log().bytes() > self.limits.max_log_bytes
+        self.raft.log().bytes() > self.setup.limits.max_log_bytes
             && self.applied < self.raft.commit_index()
     }
 

@@ -21,8 +21,7 @@ use std::time::Instant;
 use raft::eraftpb::{self, Entry, EntryType, MessageType};
 
 use super::Consensus;
-use super::adapter::Ready;
-use super::ids::member_id;
+use super::adapter::{Ready, member_id};
 use crate::cluster::job::Job;
 use crate::cluster::message::Message;
 use crate::cluster::peers::Peers;
@@ -145,16 +144,10 @@ impl Consensus {
 
     pub(super) fn write(&mut self, job: LogJob, bytes: usize) {
         let state = match &job {
-            LogJob::Append { state, .. } | LogJob::Install { state, .. } => state,
-            _ => self.writes.latest(),
+            LogJob::Append { state, .. } | LogJob::Install { state, .. } => state.clone(),
+            _ => self.writes.latest().clone(),
         };
-        let write = Write {
-            state: state.clone(),
-            bytes,
-            since: self.now,
-            ready: None,
-            messages: Vec::new(),
-        };
+        let write = Write { state, bytes, since: self.now, ready: None, messages: Vec::new() };
         self.writes.pending.push_back(write);
         self.writes.pending_bytes += bytes;
         self.jobs.push(Job::Log(job));

@@ -22,7 +22,7 @@ use raft::eraftpb::{
 };
 
 use super::Consensus;
-use super::ids::{member_id, raft_id};
+use super::adapter::{member_id, raft_id};
 use crate::cluster::job::Job;
 use crate::cluster::message::{self, ChangeStage};
 use crate::cluster::peers::Peers;
@@ -68,12 +68,10 @@ impl Consensus {
 
     /// Starts the stages afresh, after the membership or Raft's configuration has changed.
     pub(super) fn note_new_members(&mut self) {
-        self.change.stage = ChangeStage::Pending;
+        let is_applied = !self.raft.is_joint() && self.changes_wanted().is_empty();
+        self.change.stage = if is_applied { ChangeStage::Applied } else { ChangeStage::Pending };
         self.change.index = self.applied;
         self.has_new_status = true;
-        if !self.raft.is_joint() && self.changes_wanted().is_empty() {
-            self.change.stage = ChangeStage::Applied;
-        }
     }
 
     /// Takes the change as far as this member's disk and the others' statuses allow.
@@ -127,11 +125,12 @@ impl Consensus {
             };
             membership.members.iter().map(role).collect::<Vec<_>>().join(", ")
         };
-        let (actual, configured) = (roles(&self.membership), roles(&self.configured));
+        let settings = &self.setup.ensemble;
+        let (actual, configured) = (roles(&self.membership), roles(&settings.members));
         match self.membership.version {
             _ if actual == configured => info!("the members are {actual}"),
             0 => warn!("the members are {actual}, not {configured}: only a reconfig changes them"),
-            _ if self.has_config_file => info!("the members are {actual}"),
+            _ if settings.config_file.is_some() => info!("the members are {actual}"),
             _ => warn!(
                 "the members are {actual}: bring this one's settings up to date, in case it is wiped"
             ),

@@ -13,7 +13,11 @@
 //!    the second step, so that a backlog of writes cannot cost a healthy session its connection.
 //! 2. At the noted index, it completes the round's `sync` requests.
 //!
-//! A round whose leader is deposed, or whose link breaks, is never answered.
+//! Earlier leaders' expiries need no wait, since a member takes answers only once it has applied an
+//! entry of this leader's term.
+//!
+//! A round may never be answered, as when its leader is deposed. Or its answer may come late, on a
+//! new link and even to a later run of the member, so the replica must never reuse a number.
 
 use std::collections::VecDeque;
 use std::mem;
@@ -92,8 +96,8 @@ impl Consensus {
             for_syncs.push_back(answer);
         }
         while let Some(answer) = self.answers.for_syncs.pop_front_if(|it| it.index <= applied) {
-            // This member now has all that a confirmed leader had, and so every committed entry
-            // that it acknowledged before it was wiped.
+            // This member has applied an entry of a confirmed leader's term, as `joiners` requires.
+            // That holds even if the answer is to a round from before it was wiped.
             if mem::take(&mut self.is_catching_up) {
                 self.save_state();
             }

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use protobuf::Message as _;
 use raft::eraftpb::{ConfState, Snapshot};
 
-use super::ids::member_id;
+use super::adapter::member_id;
 use crate::cluster::message::{self, MAX_TERM_OR_INDEX};
 use crate::membership::Membership;
 use crate::protocol::{Malformed, Put, Reader, Zxid};
@@ -30,10 +30,9 @@ impl SnapshotMeta {
         Checkpoint { index: self.index, term: self.term, zxid: self.zxid, membership: encoded }
     }
 
-    pub fn from_checkpoint(
-        &Checkpoint { index, term, zxid, membership: ref encoded }: &Checkpoint,
-    ) -> Result<Self, Malformed> {
-        let (conf, membership) = Reader::new(encoded).get()?;
+    pub fn from_checkpoint(checkpoint: &Checkpoint) -> Result<Self, Malformed> {
+        let Checkpoint { index, term, zxid, .. } = *checkpoint;
+        let (conf, membership) = Reader::new(&checkpoint.membership).get()?;
         let conf = message::parse(conf)?;
         let are_in_range = [index, term].iter().all(|it| (1..MAX_TERM_OR_INDEX).contains(it));
         let is_valid = are_in_range && (0..i64::MAX / 2).contains(&zxid.0) && is_restorable(&conf);
@@ -42,11 +41,12 @@ impl SnapshotMeta {
 
     /// What Raft sends in place of the snapshot itself.
     pub fn descriptor(&self) -> Snapshot {
-        let (mut snapshot, mut data) = (Snapshot::default(), Vec::new());
+        let mut data = Vec::new();
         data.put((self.zxid, self.checkpoint().membership.as_slice()));
-        snapshot.data = data.into();
+        let mut snapshot = Snapshot { data: data.into(), ..Snapshot::default() };
         let metadata = snapshot.mut_metadata();
-        (metadata.index, metadata.term) = (self.index, self.term);
+        metadata.index = self.index;
+        metadata.term = self.term;
         metadata.set_conf_state(self.conf.clone());
         snapshot
     }

@@ -15,7 +15,7 @@ use super::Consensus;
 use super::log::Log;
 use super::snapshot_meta::SnapshotMeta;
 use crate::cluster::job::{Job, Transfer};
-use crate::cluster::message::Message;
+use crate::cluster::message::{Message, SnapshotPiece};
 use crate::cluster::peers::Peers;
 use crate::cluster::replica::Replica;
 use crate::database::ZkDatabase;
@@ -82,15 +82,15 @@ impl Consensus {
     /// Drops applied entries from memory. A leader keeps those that a linked member still needs, up
     /// to a larger limit, beyond which that member gets a snapshot instead.
     pub(super) fn trim_log(&mut self, peers: &Peers) {
-        if self.raft.log().bytes() <= self.limits.kept_log_bytes {
+        if self.raft.log().bytes() <= self.setup.limits.kept_log_bytes {
             return;
         }
         let applied = self.raft.applied_index();
         let is_waiting = |id| self.leadership.is_some() && peers.link_to(id).is_some();
         let waiting = self.raft.replication_points().filter(|&(id, _)| is_waiting(id));
         let unneeded = waiting.map(|(_, index)| index).fold(applied, u64::min);
-        self.raft.log_mut().trim(unneeded, self.limits.kept_log_bytes);
-        self.raft.log_mut().trim(applied, self.limits.max_log_bytes);
+        self.raft.log_mut().trim(unneeded, self.setup.limits.kept_log_bytes);
+        self.raft.log_mut().trim(applied, self.setup.limits.max_log_bytes);
     }
 
     pub(super) fn take_snapshot_if_due(&mut self, replica: &impl Replica) {
@@ -106,7 +106,7 @@ impl Consensus {
         }
         let meta = SnapshotMeta {
             index: self.applied,
-            term: self.raft.term_at(self.applied).expect("the log keeps the last applied term"),
+            term: self.raft.term_at(self.applied),
             zxid: replica.last_applied(),
             conf: self.raft.conf_state(),
             membership: self.membership.clone(),
@@ -137,12 +137,8 @@ impl Consensus {
     pub(super) fn begin_upload(&mut self, to: MemberId, descriptor: &Snapshot) -> u64 {
         let meta = SnapshotMeta::from_descriptor(descriptor).expect("this member made it");
         info!("offering member {to} the snapshot of zxid {}", meta.zxid);
-        let upload = Upload {
-            checkpoint: meta.checkpoint(),
-            is_reading: false,
-            deadline: self.now + UPLOAD_TIMEOUT,
-        };
-        self.snapshots.uploads.insert(to, upload);
+        let (checkpoint, deadline) = (meta.checkpoint(), self.now + UPLOAD_TIMEOUT);
+        self.snapshots.uploads.insert(to, Upload { checkpoint, is_reading: false, deadline });
         meta.index
     }
 
@@ -156,38 +152,29 @@ impl Consensus {
         let upload = self.snapshots.uploads.get_mut(&to);
         let Some(upload) = upload.filter(|it| it.checkpoint.index == index && !it.is_reading)
         else {
-            peers.send(to, &Message::Piece { index, offset, bytes: None });
+            peers.send(to, &Message::Piece(SnapshotPiece { index, offset, bytes: None }));
             return;
         };
         upload.is_reading = true;
         upload.deadline = self.now + UPLOAD_TIMEOUT;
         let checkpoint = upload.checkpoint.clone();
-        let max_bytes = self.limits.snapshot_piece_bytes;
+        let max_bytes = self.setup.limits.snapshot_piece_bytes;
         self.jobs.push(Job::Transfer(Transfer::Read { to, checkpoint, offset, max_bytes }));
     }
 
-    pub(super) fn send_piece(
-        &mut self,
-        to: MemberId,
-        index: u64,
-        offset: u64,
-        bytes: Option<Vec<u8>>,
-        peers: &mut Peers,
-    ) {
+    pub(super) fn send_piece(&mut self, to: MemberId, piece: SnapshotPiece, peers: &mut Peers) {
         // A snapshot that cannot be read is forgotten, so that Raft asks for a new one.
-        if bytes.is_none() {
-            self.raft.log_mut().snapshot.take_if(|meta| meta.index == index);
+        if piece.bytes.is_none() {
+            self.raft.log_mut().snapshot.take_if(|meta| meta.index == piece.index);
         }
-        if let Some(upload) =
-            self.snapshots.uploads.get_mut(&to).filter(|upload| upload.checkpoint.index == index)
-        {
+        let upload = self.snapshots.uploads.get_mut(&to);
+        if let Some(upload) = upload.filter(|upload| upload.checkpoint.index == piece.index) {
             upload.is_reading = false;
-            peers.send(to, &Message::Piece { index, offset, bytes });
+            peers.send(to, &Message::Piece(piece));
         }
     }
 
-    /// Every upload must end here, since Raft sends the member no entries until it hears the
-    /// result.
+    /// Every upload must end here: Raft sends the member no entries until it hears the result.
     pub(super) fn end_upload(&mut self, to: MemberId, index: u64, is_installed: bool) {
         if self.snapshots.uploads.get(&to).is_some_and(|upload| upload.checkpoint.index == index) {
             self.snapshots.uploads.remove(&to);
@@ -224,7 +211,7 @@ impl Consensus {
         let is_free = !self.snapshots.is_receiving
             && self.is_applied_durable()
             && self.now >= self.snapshots.not_before;
-        if index < self.raft.commit_index() || self.raft.term_at(index) == Some(meta.term) {
+        if index < self.raft.commit_index() || self.raft.term_at(index) == meta.term {
             // This member's log already covers the snapshot, and Raft tells the leader so.
             self.raft.step(offer);
             peers.send(from, &Message::Fetched { index, is_installed: true });
@@ -239,14 +226,8 @@ impl Consensus {
         }
     }
 
-    pub(super) fn handle_piece(
-        &mut self,
-        from: MemberId,
-        index: u64,
-        offset: u64,
-        bytes: Option<Vec<u8>>,
-        peers: &mut Peers,
-    ) {
+    pub(super) fn handle_piece(&mut self, from: MemberId, piece: SnapshotPiece, peers: &mut Peers) {
+        let SnapshotPiece { index, offset, bytes } = piece;
         let Snapshots { download, is_receiving, .. } = &mut self.snapshots;
         let is_due = |d: &&mut Download| {
             (d.from, d.meta.index, d.offset) == (from, index, offset) && !*is_receiving

@@ -3,7 +3,6 @@
 use log::info;
 
 use super::Consensus;
-use super::leader::Leadership;
 use crate::cluster::message::{ChangeStage, Joined, Stage, Status};
 use crate::cluster::peers::Peers;
 use crate::cluster::replica::{MemberState, Route};
@@ -19,14 +18,13 @@ impl Consensus {
     /// leader's term, and so knows the fate of every write that was sent to an earlier leader.
     pub(super) fn current_member_state(&self, peers: &Peers) -> MemberState {
         let term = self.raft.term();
-        let is_current =
-            self.raft.term_at(self.applied) == Some(term) && self.raft.has_member(self.me);
+        let is_current = self.raft.term_at(self.applied) == term && self.raft.has_member(self.me);
         let leader = self.raft.leader().filter(|_| is_current);
         let link = leader.and_then(|leader| peers.link_to(leader));
         let is_founding = self.membership.version == 0 && self.change.stage < ChangeStage::Stored;
         MemberState {
             route: (leader == Some(self.me) || link.is_some()).then_some(Route { term, link }),
-            is_congested: self.leadership.as_ref().is_some_and(Leadership::is_backed_up)
+            is_congested: self.leadership.as_ref().is_some_and(|it| !it.held.is_empty())
                 || leader.is_some_and(|leader| peers.backlog_bytes(leader) > CONGESTED_BYTES),
             is_ready: !self.writes.durable.is_catching_up && !is_founding,
             is_membership_stable: self.change.stage == ChangeStage::Settled,

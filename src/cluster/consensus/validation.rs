@@ -5,7 +5,7 @@
 
 use raft::eraftpb::{ConfChangeTransition, ConfChangeV2, Entry, EntryType, Message, MessageType};
 
-use super::ids::{member_id, raft_id};
+use super::adapter::{member_id, raft_id};
 use super::snapshot_meta::SnapshotMeta;
 use crate::cluster::message::{self, MAX_TERM_OR_INDEX, is_all_known};
 use crate::database::TxnBatch;

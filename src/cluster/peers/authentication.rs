@@ -48,14 +48,6 @@ impl Peers {
         self.links.insert(id, Link::new(Some(source), None, self.now));
     }
 
-    pub(super) fn greet_dialled(&mut self, id: ConnectionId, member: MemberId) {
-        if let Some(redial) = self.redials.get_mut(&member) {
-            redial.note_dialled();
-        }
-        self.links.insert(id, Link::new(None, Some(member), self.now));
-        self.say_hello(id);
-    }
-
     pub(super) fn handle_frame(&mut self, id: ConnectionId, frame: &[u8]) -> Checked {
         match self.links.get(&id).map(|link| link.awaiting) {
             Some(Awaiting::Hello) => self.handle_hello(id, frame),
@@ -92,14 +84,14 @@ impl Peers {
         };
         let source = source.to_string();
         let host = self.address_of(member).map_or(&source, |member| &member.host);
-        if self.checks_certified_hosts && !names.includes(host) && !names.includes(&source) {
+        if self.setup.checks_certified_hosts && !names.includes(host) && !names.includes(&source) {
             return Err(names.mismatch(host));
         }
         Ok(())
     }
 
-    fn say_hello(&mut self, id: ConnectionId) {
-        let from = self.ensemble.id;
+    pub(super) fn say_hello(&mut self, id: ConnectionId) {
+        let from = self.setup.ensemble.id;
         let to = self.link(id).member.unwrap_or(from);
         let nonce = &self.entropy.bytes();
         let (cluster, incarnation) = (self.cluster(), self.incarnation);
@@ -111,11 +103,9 @@ impl Peers {
 
     fn handle_hello(&mut self, id: ConnectionId, frame: &[u8]) -> Checked {
         let hello = Hello::parse(frame)?;
-        let me = self.ensemble.id;
-        if hello.to != me
-            || hello.from == me
-            || self.link(id).member.is_some_and(|id| id != hello.from)
-        {
+        let me = self.setup.ensemble.id;
+        let is_expected = self.link(id).member.is_none_or(|dialled| dialled == hello.from);
+        if hello.to != me || hello.from == me || !is_expected {
             return Err(format!("it is member {} and expects member {}", hello.from, hello.to));
         }
         self.check_certificate(id, hello.from)?;
@@ -130,7 +120,7 @@ impl Peers {
         link.transcript.theirs = frame.to_vec();
         if link.is_dialled() {
             self.prove(id);
-        } else if self.ensemble.secret.is_some() {
+        } else if self.setup.ensemble.secret.is_some() {
             self.say_hello(id);
         } else {
             let host = self.address_of(hello.from).ok_or(UNKNOWN_MEMBER)?.host.clone();
@@ -152,23 +142,21 @@ impl Peers {
                 link.awaiting = Awaiting::Proof;
                 self.say_hello(id);
             } else {
-                self.refuse(
-                    id,
-                    format_args!("that is not an address of {host}, and no peer secret is set"),
-                );
+                let why = format!("that is not an address of {host}, and no peer secret is set");
+                self.refuse(id, why);
             }
         }
     }
 
     fn prove(&mut self, id: ConnectionId) {
-        let secret = self.ensemble.secret.clone().unwrap_or_default();
+        let secret = self.setup.ensemble.secret.clone().unwrap_or_default();
         let link = self.link(id);
         link.output.put(link.transcript.our_proof(&secret, link.is_dialled()).as_slice());
     }
 
     fn handle_proof(&mut self, id: ConnectionId, frame: &[u8]) -> Checked {
         let link = &self.links[&id];
-        let secret = self.ensemble.secret.as_deref().unwrap_or_default();
+        let secret = self.setup.ensemble.secret.as_deref().unwrap_or_default();
         if !link.transcript.is_their_proof(frame, secret, link.is_dialled()) {
             return Err("its peer secret is not the same as this member's".into());
         }

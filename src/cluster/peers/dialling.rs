@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::Peers;
 use super::link::Link;
+use crate::cluster::node::Setup;
 use crate::membership::{Member, MemberId};
 use crate::net::{Command, ConnectionId, Dial};
 
@@ -26,35 +27,24 @@ enum Step {
     Dialling,
 }
 
-impl Redial {
-    pub fn note_dialled(&mut self) {
-        self.step = Step::Idle;
-    }
-}
-
 impl Peers {
     /// Where to reach member `id`. The newest `reconfig` that any peer knows of decides. Until
     /// there has been one, this member's settings do, so that an address can be changed by editing
     /// them.
     pub(super) fn address_of(&self, id: MemberId) -> Option<&Member> {
         let statuses = self.links.values().filter_map(|link| link.status.as_ref());
-        let newest = statuses
-            .chain([&self.status])
-            .map(|status| &status.membership)
-            .max_by_key(|m| m.version)?;
-        let own = &self.ensemble.members;
+        let memberships = statuses.chain([&self.status]).map(|status| &status.membership);
+        let newest = memberships.max_by_key(|membership| membership.version)?;
+        let own = &self.setup.ensemble.members;
         let sources = if newest.version > 0 { [newest, own] } else { [own, newest] };
-        sources
-            .into_iter()
-            .filter_map(|source| source.members.get(&id))
-            .find(|member| !member.has_wildcard_host())
+        let mut lines = sources.into_iter().filter_map(|source| source.members.get(&id));
+        lines.find(|member| !member.has_wildcard_host())
     }
 
     pub(super) fn dial_unlinked(&mut self) {
-        let others = self.status.membership.members.keys().filter(|&&id| id != self.ensemble.id);
-        for id in others.copied().collect::<Vec<_>>() {
-            // Only a link that has lasted resets the pause, or a flapping one would be dialled
-            // hard.
+        let members = self.status.membership.members.keys().copied();
+        for id in members.filter(|&id| id != self.setup.ensemble.id).collect::<Vec<_>>() {
+            // Only a link that has lasted resets the pause, so that a flapping one is not hurried.
             if self.primary(id).is_some_and(|link| self.now >= link.opened + MAX_PAUSE) {
                 self.redials.remove(&id);
             }
@@ -66,11 +56,8 @@ impl Peers {
             let Some(host) = self.address_of(id).map(|member| member.host.clone()) else {
                 continue;
             };
-            let redial = self.redials.entry(id).or_insert(Redial {
-                attempts: 0,
-                not_before: self.now,
-                step: Step::Idle,
-            });
+            let first = Redial { attempts: 0, not_before: self.now, step: Step::Idle };
+            let redial = self.redials.entry(id).or_insert(first);
             if redial.step == Step::Idle && self.now >= redial.not_before {
                 redial.step = Step::LookingUp;
                 redial.not_before =
@@ -122,10 +109,18 @@ impl Peers {
         redial.step = if address.is_some() { Step::Dialling } else { Step::Idle };
         self.next_sweep = self.next_sweep.min(redial.not_before);
         if let Some(&address) = address {
-            let (to, host) = (SocketAddr::new(address, port), host.to_owned());
-            let dial =
-                Dial { service: self.service, tag: id.0.into(), from: self.address, to, host };
+            let Setup { service, address: from, .. } = *self.setup;
+            let to = SocketAddr::new(address, port);
+            let dial = Dial { service, tag: id.0.into(), from, to, host: host.to_owned() };
             self.commands.push((ConnectionId::NONE, Command::Dial(Box::new(dial))));
         }
+    }
+
+    pub(super) fn greet_dialled(&mut self, id: ConnectionId, member: MemberId) {
+        if let Some(redial) = self.redials.get_mut(&member) {
+            redial.step = Step::Idle;
+        }
+        self.links.insert(id, Link::new(None, Some(member), self.now));
+        self.say_hello(id);
     }
 }

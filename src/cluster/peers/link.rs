@@ -69,10 +69,9 @@ impl Link {
     }
 
     pub fn has_timed_out(&self, now: Instant) -> bool {
-        now >= if self.is_up() {
-            self.last_heard + SILENCE_TIMEOUT
-        } else {
-            self.opened + GREETING_TIMEOUT
+        match self.status {
+            Some(_) => now >= self.last_heard + SILENCE_TIMEOUT,
+            None => now >= self.opened + GREETING_TIMEOUT,
         }
     }
 

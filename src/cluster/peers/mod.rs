@@ -12,7 +12,7 @@ mod link;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::mem;
-use std::net::IpAddr;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use log::{info, warn};
@@ -20,8 +20,7 @@ use log::{info, warn};
 use super::entropy::Entropy;
 use super::message::{Message, Status};
 use super::node::Setup;
-use crate::config::Ensemble;
-use crate::membership::MemberId;
+use crate::membership::{MemberId, Membership};
 use crate::net::{Command, Commands, ConnectionId, Event, split_frame};
 use crate::protocol::Put;
 use dialling::Redial;
@@ -53,10 +52,7 @@ pub enum PeerEvent {
 }
 
 pub struct Peers {
-    ensemble: Ensemble,
-    service: usize,
-    address: IpAddr,
-    checks_certified_hosts: bool,
+    setup: Arc<Setup>,
     /// This member's own status.
     status: Status,
     /// A random number for this start of this member, by which peers notice a restart.
@@ -81,12 +77,9 @@ pub struct Peers {
 }
 
 impl Peers {
-    pub fn new(setup: &Setup, status: Status, mut entropy: Entropy, now: Instant) -> Self {
+    pub fn new(setup: &Arc<Setup>, status: Status, mut entropy: Entropy, now: Instant) -> Self {
         Self {
-            ensemble: setup.ensemble.clone(),
-            service: setup.service,
-            address: setup.address,
-            checks_certified_hosts: setup.checks_certified_hosts,
+            setup: setup.clone(),
             status,
             incarnation: entropy.id(),
             entropy,
@@ -178,12 +171,15 @@ impl Peers {
         self.cluster_seen.is_some_and(|at| self.now < at + CLUSTER_MEMORY)
     }
 
-    /// The statuses of the peers that are up.
-    pub fn statuses(&self) -> BTreeMap<MemberId, &Status> {
-        self.primaries
-            .keys()
-            .filter_map(|&member| Some((member, self.status_of(member)?)))
-            .collect()
+    /// The statuses of the peers that are up, and then this member's.
+    pub fn statuses(&self) -> impl Iterator<Item = &Status> {
+        self.primaries.keys().filter_map(|&member| self.status_of(member)).chain([&self.status])
+    }
+
+    /// The cluster's newest known membership, if this member or a peer that is up has joined one.
+    pub fn newest_membership(&self) -> Option<&Membership> {
+        let joined = self.statuses().filter(|status| status.joined().is_some());
+        joined.map(|status| &status.membership).max_by_key(|membership| membership.version)
     }
 
     /// The peers that are up and have joined no cluster, each with its link.
@@ -217,7 +213,7 @@ impl Peers {
         if self.backlog_bytes(member) > MAX_BACKLOG_BYTES {
             self.disconnect(member, "it is not reading");
         }
-        let link = self.primaries.get(&member).and_then(|id| self.links.get_mut(id));
+        let link = self.link_to(member).and_then(|id| self.links.get_mut(&id));
         let Some(link) = link else { return false };
         link.output.put_frame(message);
         true
@@ -230,7 +226,7 @@ impl Peers {
     }
 
     /// Logs a warning that every redial is likely to repeat.
-    pub fn warn_once(&mut self, warning: String) {
+    fn warn_once(&mut self, warning: String) {
         let (since, logged) = &mut self.warnings;
         if self.now >= *since + WARNING_INTERVAL {
             *since = self.now;
