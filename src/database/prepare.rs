@@ -8,8 +8,8 @@
 
 use std::borrow::Cow;
 
-use super::image::BUILT_INS;
-use super::overlay::NodeState;
+use super::image::{BUILT_INS, CONFIG_PATH};
+use super::overlay::{NodeState, Overlay};
 use super::path_index::PathKey;
 use super::quota::Usage;
 use super::{Change, Identities, Lifetime, TxnBatch, TxnHeader, ZkDatabase};
@@ -38,7 +38,6 @@ impl ZkDatabase {
 
     /// A `reconfig` in an ensemble, whose leader has worked out the new `config` or the error.
     /// Returns whether it succeeds.
-    #[cfg(feature = "cluster")]
     pub fn prepare_reconfig(
         &mut self,
         origin: Origin,
@@ -49,7 +48,7 @@ impl ZkDatabase {
             require(draft.database.rules.reconfig, ErrorCode::ReconfigDisabled)?;
             draft.require_session()?;
             let config = config?;
-            let key = draft.database.tree.key(super::CONFIG_PATH);
+            let key = draft.database.tree.key(CONFIG_PATH);
             let node = draft.database.planned(key)?;
             draft.identities.check(&node.acl, Perms::WRITE)?;
 
@@ -60,9 +59,8 @@ impl ZkDatabase {
     }
 
     /// Forgets what was prepared and has not been applied.
-    #[cfg(feature = "cluster")]
     pub fn discard_prepared(&mut self) {
-        self.overlay = super::Overlay::default();
+        self.overlay = Overlay::default();
         self.last_prepared = self.last_applied;
     }
 

@@ -1,6 +1,6 @@
 //! Transactions, in the encoding of ZooKeeper's log.
 
-use super::Lifetime;
+use super::{CONFIG_PATH, Lifetime};
 use crate::protocol::{
     AclList, Decode, Encode, Malformed, OpCode, Put, Reader, SessionId, Zxid, record,
 };
@@ -114,14 +114,12 @@ fn is_empty_or_digest(bytes: &[u8]) -> bool {
 
 impl<'a> Change<'a> {
     /// ZooKeeper leaves this on the config node, whose real version is in its text.
-    #[cfg(feature = "cluster")]
     pub const CONFIG_VERSION: i32 = -1;
 
     /// Sets the text that lists an ensemble's members.
-    #[cfg(feature = "cluster")]
     pub fn config(text: &'a str) -> Self {
         Self::SetData {
-            path: super::CONFIG_PATH,
+            path: CONFIG_PATH,
             data: Some(text.as_bytes()),
             version: Self::CONFIG_VERSION,
         }
@@ -202,7 +200,6 @@ pub struct TxnBatch(Vec<u8>);
 
 impl TxnBatch {
     /// Whether `bytes` are whole transactions, as those from a peer or a file must be shown to be.
-    #[cfg(feature = "cluster")]
     pub fn is_well_formed(bytes: &[u8]) -> bool {
         let mut reader = Reader::new(bytes);
         while !reader.remaining().is_empty() {
@@ -214,12 +211,10 @@ impl TxnBatch {
     }
 
     /// `bytes` must be [well formed](Self::is_well_formed).
-    #[cfg(feature = "cluster")]
     pub fn from_bytes(bytes: Vec<u8>) -> Self {
         Self(bytes)
     }
 
-    #[cfg(feature = "cluster")]
     pub fn into_bytes(self) -> Vec<u8> {
         self.0
     }

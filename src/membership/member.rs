@@ -55,7 +55,6 @@ impl Member {
     }
 
     /// Parses a line as strictly as ZooKeeper does: the election port must be there.
-    #[cfg(any(test, feature = "cluster"))]
     pub(crate) fn from_full_form(text: &str) -> Result<Self, String> {
         Self::parse(text, |_| None)
     }

@@ -9,9 +9,7 @@ mod member;
 use std::collections::BTreeMap;
 use std::fmt;
 
-#[cfg(feature = "cluster")]
-pub(crate) use member::is_wildcard;
-pub use member::{Member, MemberId, is_observer};
+pub use member::{Member, MemberId, is_observer, is_wildcard};
 
 const MAX_MEMBERS: usize = 255;
 /// The limit on a membership's text, which has to fit in one message between members.

@@ -53,8 +53,8 @@ pub struct InitialState {
 }
 
 impl InitialState {
-    /// Makes the replica's data the first snapshot of a new cluster, and returns the job that stores
-    /// it. `epoch` is the last ZooKeeper epoch that the data directory has seen.
+    /// Makes the replica's data the first snapshot of a new cluster, and returns the job that
+    /// stores it. `epoch` is the last ZooKeeper epoch that the data directory has seen.
     ///
     /// The founder begins as the only voter, since the others must not vote until they have its
     /// data. It makes them voters before any client is served.
