@@ -27,41 +27,34 @@ fn assert_cut_off(server: &Paddock, wire: &mut Wire, bytes: &[u8], reason: &str)
     assert_contains(&server.wait_for_log(&name), reason);
 }
 
-/// Checks that `bytes` cost a client its connection, but not its session.
-fn assert_closes_a_connection(bytes: &[u8], reason: &str) {
-    beside_a_bystander("", |server| {
-        let mut client = server.client();
-        assert_cut_off(server, client.wire(), bytes, reason);
-        assert_served(&mut Client::resume(server.address, client.session).unwrap());
-    });
-}
-
-fn assert_is_no_handshake(bytes: &[u8], reason: &str) {
-    beside_a_bystander("", |server| {
-        assert_cut_off(server, &mut Wire::connect(server.address).unwrap(), bytes, reason);
-    });
-}
-
-/// Checks that the request is refused, and that its connection is still served.
-fn assert_undecodable(opcode: i32, body: Record) {
-    beside_a_bystander("", |server| {
-        let mut client = server.client();
-        assert_eq!(client.call(Request::new(opcode, body)).err(), Some(error::MARSHALLING));
-        assert_contains(&server.wait_for_log(&client.wire().name()), "cannot be decoded");
-        assert_served(&mut client);
-    });
+#[test]
+fn a_frame_of_an_impossible_length_costs_a_connection_and_not_its_session() {
+    for (bytes, reason) in [
+        (Record::new().int(-1).0, "claims -1 bytes"),
+        (Record::new().int(MAX_FRAME_BYTES as i32 + 1).0, "jute.maxbuffer"),
+        (Record::new().framed(), "0 bytes is no request"),
+        (Record::new().raw(&[0; 7]).framed(), "7 bytes is no request"),
+    ] {
+        beside_a_bystander("", |server| {
+            let mut client = server.client();
+            assert_cut_off(server, client.wire(), &bytes, reason);
+            assert_served(&mut Client::resume(server.address, client.session).unwrap());
+        });
+    }
 }
 
 #[test]
-fn a_negative_length_closes_the_connection() {
-    assert_closes_a_connection(&(-1_i32).to_be_bytes(), "claims -1 bytes");
-    assert_is_no_handshake(&i32::MIN.to_be_bytes(), "claims -2147483648 bytes");
-}
-
-#[test]
-fn an_oversized_length_closes_the_connection() {
-    assert_closes_a_connection(&(MAX_FRAME_BYTES as i32 + 1).to_be_bytes(), "jute.maxbuffer");
-    assert_is_no_handshake(&i32::MAX.to_be_bytes(), "jute.maxbuffer");
+fn garbage_for_a_handshake_closes_the_connection() {
+    for (bytes, reason) in [
+        (Record::new().int(i32::MIN).0, "claims -2147483648 bytes"),
+        (Record::new().int(i32::MAX).0, "jute.maxbuffer"),
+        (Record::new().raw(b"hello").framed(), "not a handshake"),
+        (b"GET / HTTP/1.1\r\n\r\n".to_vec(), "a frame claims"),
+    ] {
+        beside_a_bystander("", |server| {
+            assert_cut_off(server, &mut Wire::connect(server.address).unwrap(), &bytes, reason);
+        });
+    }
 }
 
 #[test]
@@ -72,12 +65,6 @@ fn a_frame_of_exactly_the_limit_is_served() {
     let data = vec![7; MAX_FRAME_BYTES - header_bytes - field_bytes];
     client.run(Request::create("/a", &data));
     assert!(client.data("/a") == data);
-}
-
-#[test]
-fn a_frame_too_short_for_a_header_closes_the_connection() {
-    assert_closes_a_connection(&Record::new().framed(), "0 bytes is no request");
-    assert_closes_a_connection(&Record::new().raw(&[0; 7]).framed(), "7 bytes is no request");
 }
 
 #[test]
@@ -92,23 +79,22 @@ fn an_unknown_opcode_is_refused_and_closes_the_connection() {
 }
 
 #[test]
-fn a_body_cut_short_is_refused() {
-    assert_undecodable(opcode::CREATE, Record::new().string("/a"));
-    assert_undecodable(opcode::GET_DATA, Record::new().int(10).raw(b"/a"));
-}
-
-#[test]
-fn a_huge_count_is_refused_without_being_allocated() {
+fn a_body_cut_short_or_a_huge_count_is_refused_and_its_connection_is_still_served() {
     let path = || Record::new().string("/a");
-    assert_undecodable(opcode::SET_DATA, path().int(i32::MAX));
-    assert_undecodable(opcode::CREATE, path().buffer(b"").int(i32::MAX));
-    assert_undecodable(opcode::SET_WATCHES, Record::new().long(0).int(i32::MAX));
-}
-
-#[test]
-fn garbage_for_a_handshake_closes_the_connection() {
-    assert_is_no_handshake(&Record::new().raw(b"hello").framed(), "not a handshake");
-    assert_is_no_handshake(b"GET / HTTP/1.1\r\n\r\n", "a frame claims");
+    for (opcode, body) in [
+        (opcode::CREATE, path()),
+        (opcode::GET_DATA, Record::new().int(10).raw(b"/a")),
+        (opcode::SET_DATA, path().int(i32::MAX)),
+        (opcode::CREATE, path().buffer(b"").int(i32::MAX)),
+        (opcode::SET_WATCHES, Record::new().long(0).int(i32::MAX)),
+    ] {
+        beside_a_bystander("", |server| {
+            let mut client = server.client();
+            assert_eq!(client.call(Request::new(opcode, body)).err(), Some(error::MARSHALLING));
+            assert_contains(&server.wait_for_log(&client.wire().name()), "cannot be decoded");
+            assert_served(&mut client);
+        });
+    }
 }
 
 #[test]

@@ -46,12 +46,13 @@ fn backdate_by_an_hour(directory: &Path) {
 
 /// What a server says as it refuses to start in `home`, where it must change no file.
 #[track_caller]
-fn refusal(home: &Path, flags: &str) -> String {
+pub fn refusal(home: &Path, flags: &str) -> String {
     let before = contents_of(home);
     let port = if flags.contains("--no-zookeeper") { "--http-port" } else { "--port" };
     let mut process = Process::spawn(paddock(&format!("serve {port} 0 {flags}")).current_dir(home));
     assert_eq!(process.wait().code(), Some(1));
     assert!(contents_of(home) == before, "the directory has changed");
+    assert_eq!(process.stdout(), "");
     process.stderr()
 }
 
@@ -230,14 +231,10 @@ fn a_damaged_log_is_refused_with_a_way_out_and_left_alone() {
     let mut bytes = fs::read(&log).unwrap();
     bytes[HEADER_BYTES + CHECKSUM_AND_LENGTH_BYTES] ^= 1;
     fs::write(&log, bytes).unwrap();
-    let before = contents_of(&data);
 
-    let mut process = Process::spawn(paddock("serve --port 0 --data-dir").arg(&data));
-    assert_eq!(process.wait().code(), Some(1));
-    assert_contains(&process.stderr(), &format!("{}, offset {HEADER_BYTES}: ", log.display()));
-    assert_contains(&process.stderr(), "paddock inspect repair");
-    assert_eq!(process.stdout(), "");
-    assert!(contents_of(&data) == before, "the directory has changed");
+    let message = refusal(&data, &format!("--data-dir {}", data.display()));
+    assert_contains(&message, &format!("{}, offset {HEADER_BYTES}: ", log.display()));
+    assert_contains(&message, "paddock inspect repair");
 }
 
 #[test]

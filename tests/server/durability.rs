@@ -11,7 +11,7 @@ use tempfile::tempdir;
 use crate::support::client::Client;
 use crate::support::files::zxids_of;
 use crate::support::jute::Record;
-use crate::support::process::{Paddock, paddock};
+use crate::support::process::Paddock;
 use crate::support::request::Request;
 use crate::support::wait_until;
 
@@ -78,10 +78,7 @@ fn repeated_crashes_under_load_lose_no_acknowledged_write() {
 fn a_separate_log_directory_holds_the_logs_and_is_recovered_from() {
     let directory = tempdir().unwrap();
     let [data, logs] = ["data", "logs"].map(|name| directory.path().join(name));
-    let start = || {
-        let mut command = paddock("serve --port 0");
-        Paddock::start(command.arg("--data-dir").arg(&data).arg("--data-log-dir").arg(&logs))
-    };
+    let start = || Paddock::on_disk(&data, &format!("--data-log-dir {}", logs.display()));
     let mut server = start();
     server.client().run(Request::create("/a", b"data"));
     server.crash();

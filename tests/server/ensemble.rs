@@ -7,12 +7,15 @@ use std::path::PathBuf;
 use tempfile::{TempDir, tempdir};
 
 use crate::assert_served;
+use crate::data_directory::refusal;
 use crate::support::client::{Client, Event, Session};
 use crate::support::port::{reserve_address, wait_until_free};
-use crate::support::process::{Paddock, Process, paddock};
+use crate::support::process::Paddock;
 use crate::support::request::Request;
 use crate::support::wire::{Wire, ask};
 use crate::support::{assert_contains, wait_for, wait_until};
+
+const NOT_SERVING: &str = "This ZooKeeper instance is not currently serving requests\n";
 
 /// The directories and addresses of members 0 to 2.
 struct Ensemble {
@@ -35,8 +38,7 @@ impl Ensemble {
 
     fn start(&self, id: usize, flags: &str) -> Paddock {
         wait_until_free(self.peer_ports[id]);
-        let mut command = paddock(&format!("serve --port 0 --id {id} {} {flags}", self.flags));
-        Paddock::start(command.arg("--data-dir").arg(self.data_dir(id)))
+        Paddock::on_disk(self.data_dir(id), &format!("--id {id} {} {flags}", self.flags))
     }
 
     fn start_all(&self, flags: &str) -> [Paddock; 3] {
@@ -74,10 +76,7 @@ fn a_member_without_a_quorum_says_so_and_takes_no_client() {
     let lone = ensemble.start(0, "--four-letter-words ruok,isro");
     lone.wait_for_log("waiting for members 1 and 2");
     let answers = ["srvr", "ruok", "isro"].map(|word| ask(lone.address, word));
-    assert_eq!(
-        answers,
-        ["This ZooKeeper instance is not currently serving requests\n", "imok", "null"]
-    );
+    assert_eq!(answers, [NOT_SERVING, "imok", "null"]);
     assert!(Client::shake_hands(lone.address, Session::NEW).is_err());
 }
 
@@ -109,10 +108,7 @@ fn a_single_server_grows_into_an_ensemble_and_then_refuses_to_run_alone() {
     assert_eq!(resumed.ephemeral_owner("/lock"), owner.session.id);
 
     members[0].crash();
-    let mut alone =
-        Process::spawn(paddock("serve --port 0 --no-http --data-dir").arg(ensemble.data_dir(0)));
-    assert_eq!(alone.wait().code(), Some(1));
-    assert_contains(&alone.stderr(), "ensemble");
+    assert_contains(&refusal(&ensemble.data_dir(0), "--no-http --data-dir ."), "ensemble");
 }
 
 #[test]
@@ -177,10 +173,8 @@ fn operators_see_who_leads_and_who_keeps_up() {
     let (other, last) = ((lead + 1) % 3, (lead + 2) % 3);
     let admin = admin_address(&members[other]);
     let view = run(admin, "voting_view");
-    assert_eq!(
-        view["current_config"]["0"]["server_addresses"][0],
-        ensemble.peer_ports[0].to_string()
-    );
+    let first = &view["current_config"]["0"];
+    assert_eq!(first["server_addresses"][0], ensemble.peer_ports[0].to_string());
     wait_until("it to name the leader", || {
         get(admin, "/commands/leader").json()["leader_id"] == leader(&members)
     });
@@ -199,9 +193,8 @@ fn operators_see_who_leads_and_who_keeps_up() {
         [lead, other].iter().any(|&id| has(&members[id], "\nzk_synced_followers\t1\n"))
     });
     members[lead].crash();
-    let not_serving = "This ZooKeeper instance is not currently serving requests";
-    wait_until("it to stop serving", || has(&members[other], not_serving));
-    assert_eq!(get(admin, "/commands/ruok").json()["error"], not_serving);
+    wait_until("it to stop serving", || has(&members[other], NOT_SERVING));
+    assert_eq!(get(admin, "/commands/ruok").json()["error"], NOT_SERVING.trim_end());
     assert_eq!(ask(members[other].address, "ruok"), "imok");
 }
 

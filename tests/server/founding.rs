@@ -62,8 +62,7 @@ impl Machines {
     fn start_with_flags(&self, flags: &str) -> Paddock {
         let peer = self.ports[0][0];
         wait_until_free(peer);
-        let mut command = paddock(&format!("serve --port 0 --id 1 --member 1={peer} {flags}"));
-        Paddock::start(command.arg("--data-dir").arg(self.path(1, "data")))
+        Paddock::on_disk(self.path(1, "data"), &format!("--id 1 --member 1={peer} {flags}"))
     }
 
     fn initialize(&self) {

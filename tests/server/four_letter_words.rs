@@ -7,8 +7,12 @@ use crate::support::process::Paddock;
 use crate::support::request::Request;
 use crate::support::wire::{Wire, ask};
 
-fn refusal(word: &str) -> String {
-    format!("{word} is not executed because it is not in the whitelist.\n")
+/// Sends `bytes`, ends the output, and reads the answer.
+fn ask_and_half_close(server: &Paddock, bytes: &[u8]) -> Vec<u8> {
+    let mut wire = Wire::connect(server.address).unwrap();
+    wire.send(bytes).unwrap();
+    wire.socket().shutdown(Shutdown::Write).unwrap();
+    wire.read_until_closed()
 }
 
 #[test]
@@ -24,10 +28,7 @@ fn ruok_is_answered_after_a_half_close() {
     let server = Paddock::in_memory("");
     // The end of input sometimes arrives with the word, and sometimes after it.
     for _ in 0..50 {
-        let mut wire = Wire::connect(server.address).unwrap();
-        wire.send(b"ruok\n").unwrap();
-        wire.socket().shutdown(Shutdown::Write).unwrap();
-        assert_eq!(wire.read_until_closed(), b"imok");
+        assert_eq!(ask_and_half_close(&server, b"ruok\n"), b"imok");
     }
 }
 
@@ -59,26 +60,18 @@ fn envi_lists_keys_and_values() {
 }
 
 #[test]
-fn by_default_other_words_are_refused() {
-    let server = Paddock::in_memory("");
-    for word in ["envi", "stat", "mntr", "dump"] {
-        assert_eq!(ask(server.address, word), refusal(word));
+fn a_whitelist_replaces_the_default_but_keeps_srvr_and_a_star_allows_every_word() {
+    let listed = "-Dzookeeper.4lw.commands.whitelist=isro,envi";
+    let [default, listed, all] = ["", listed, "--four-letter-words *"].map(Paddock::in_memory);
+    let refused = ["envi", "stat", "mntr", "dump"].map(|word| (&default, word));
+    for (server, word) in refused.into_iter().chain([(&listed, "ruok")]) {
+        let refusal = format!("{word} is not executed because it is not in the whitelist.\n");
+        assert_eq!(ask(server.address, word), refusal);
     }
-}
-
-#[test]
-fn a_whitelist_replaces_the_default_but_keeps_srvr() {
-    let server = Paddock::in_memory("-Dzookeeper.4lw.commands.whitelist=isro,envi");
-    assert_eq!(ask(server.address, "ruok"), refusal("ruok"));
-    assert_eq!(ask(server.address, "isro"), "rw");
-    assert_contains(&ask(server.address, "srvr"), "Mode: standalone\n");
-}
-
-#[test]
-fn a_star_allows_every_word() {
-    let server = Paddock::in_memory("--four-letter-words *");
-    assert_eq!(ask(server.address, "ruok"), "imok");
-    assert_contains(&ask(server.address, "envi"), "Environment:\n");
+    assert_eq!(ask(listed.address, "isro"), "rw");
+    assert_contains(&ask(listed.address, "srvr"), "Mode: standalone\n");
+    assert_eq!(ask(all.address, "ruok"), "imok");
+    assert_contains(&ask(all.address, "envi"), "Environment:\n");
 }
 
 fn figure(server: &Paddock, name: &str) -> u64 {
@@ -133,14 +126,10 @@ fn a_long_listing_is_cut_and_arrives_intact_after_a_half_close() {
     let server = Paddock::in_memory("--four-letter-words wchc");
     let mut client = server.client();
     for number in 0..20 {
-        client
-            .call(Request::watch_node(&format!("/{number:02}{}", "x".repeat(999_997))))
-            .unwrap_err();
+        let path = format!("/{number:02}{}", "x".repeat(999_997));
+        client.call(Request::watch_node(&path)).unwrap_err();
     }
-    let mut wire = Wire::connect(server.address).unwrap();
-    wire.send(b"wchc\n").unwrap();
-    wire.socket().shutdown(Shutdown::Write).unwrap();
-    let answer = wire.read_until_closed();
+    let answer = ask_and_half_close(&server, b"wchc\n");
     assert_eq!(answer.len() / 1_000_000, 16);
     assert!(answer.ends_with(b"x\n(the rest is left out, since the list is too long)\n\n"));
 }
@@ -149,10 +138,8 @@ fn a_long_listing_is_cut_and_arrives_intact_after_a_half_close() {
 fn no_word_shows_the_super_users_digest() {
     let hash = "D/InIHSb7yEEbrWz8b9l71RjZJU=";
     let server = Paddock::in_memory(&format!("--four-letter-words * --super-digest super:{hash}"));
-    assert_contains(
-        &ask(server.address, "conf"),
-        &format!("clientPort={}\n", server.address.port()),
-    );
+    let port = server.address.port();
+    assert_contains(&ask(server.address, "conf"), &format!("clientPort={port}\n"));
     for word in ["conf", "envi", "mntr", "stat", "dump"] {
         assert!(!ask(server.address, word).contains(hash), "{word}");
     }

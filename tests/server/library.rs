@@ -22,24 +22,6 @@ fn assert_nothing_is_left_by(work: impl FnOnce()) {
     });
 }
 
-/// Ends a server of each kind while a client is connected to it.
-fn assert_nothing_is_left_after(end: fn(Server)) {
-    if !is_alone() {
-        return rerun_alone(&[]);
-    }
-    let directory = tempdir().unwrap();
-    for mut config in [Config::in_memory(), Config::with_data_dir(directory.path())] {
-        config.snapshot_every_txns = Some(1);
-        assert_nothing_is_left_by(|| {
-            let server = Server::start(config).unwrap();
-            let mut client = Client::connect(server.address());
-            assert_served(&mut client);
-            end(server);
-            assert_eq!(client.wire().read_until_closed(), b"");
-        });
-    }
-}
-
 #[test]
 fn several_servers_share_a_process_and_nothing_else() {
     let directory = tempdir().unwrap();
@@ -81,13 +63,23 @@ fn a_stopper_ends_a_wait_on_another_thread() {
 }
 
 #[test]
-fn stop_leaves_no_thread_or_descriptor() {
-    assert_nothing_is_left_after(|server| server.stop().unwrap());
-}
-
-#[test]
-fn drop_leaves_no_thread_or_descriptor() {
-    assert_nothing_is_left_after(drop);
+fn a_stop_or_a_drop_leaves_no_thread_or_descriptor() {
+    if !is_alone() {
+        return rerun_alone(&[]);
+    }
+    for end in [|server: Server| server.stop().unwrap(), drop] {
+        let directory = tempdir().unwrap();
+        for mut config in [Config::in_memory(), Config::with_data_dir(directory.path())] {
+            config.snapshot_every_txns = Some(1);
+            assert_nothing_is_left_by(|| {
+                let server = Server::start(config).unwrap();
+                let mut client = Client::connect(server.address());
+                assert_served(&mut client);
+                end(server);
+                assert_eq!(client.wire().read_until_closed(), b"");
+            });
+        }
+    }
 }
 
 #[test]

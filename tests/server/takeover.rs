@@ -94,43 +94,21 @@ fn assert_taken_over(name: &str, flags: &str) {
 }
 
 #[test]
-fn the_oldest_release_with_logs_alone() {
-    assert_taken_over("zookeeper-3.4", "--trust-empty-snapshot");
-}
-
-#[test]
-fn the_newest_release() {
-    assert_taken_over("zookeeper-3.9", "");
-}
-
-#[test]
-fn a_fuzzy_snapshot() {
-    assert_taken_over("fuzzy", "");
-}
-
-#[test]
-#[cfg(feature = "compression")]
-fn a_gzip_snapshot() {
-    assert_taken_over("gzip", "");
-}
-
-#[test]
-#[cfg(feature = "compression")]
-fn a_snappy_snapshot() {
-    assert_taken_over("snappy", "");
-}
-
-#[test]
-fn a_separate_log_directory() {
-    assert_taken_over("separate-logs", "--data-log-dir logs");
-}
-
-#[test]
-fn an_ensemble_member() {
-    assert_taken_over("follower", "");
-}
-
-#[test]
-fn the_first_version_of_paddock() {
-    assert_taken_over("paddock-0.1", "");
+fn each_directory_is_served_as_it_was_left() {
+    for (name, flags) in [
+        // This release may have logs alone.
+        ("zookeeper-3.4", "--trust-empty-snapshot"),
+        ("zookeeper-3.9", ""),
+        ("fuzzy", ""),
+        #[cfg(feature = "compression")]
+        ("gzip", ""),
+        #[cfg(feature = "compression")]
+        ("snappy", ""),
+        ("separate-logs", "--data-log-dir logs"),
+        ("follower", ""),
+        ("paddock-0.1", ""),
+    ] {
+        println!("taking over {name}");
+        assert_taken_over(name, flags);
+    }
 }

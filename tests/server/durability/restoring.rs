@@ -8,10 +8,11 @@ use tempfile::tempdir;
 
 use crate::admin::{admin_address, send};
 use crate::assert_served;
+use crate::data_directory::refusal;
 use crate::support::assert_contains;
 use crate::support::client::{Client, Session};
 use crate::support::files::{contents_of, copy_of_fixture};
-use crate::support::process::{Paddock, Process, paddock};
+use crate::support::process::Paddock;
 use crate::support::request::Request;
 use crate::support::wire::Wire;
 
@@ -120,23 +121,17 @@ fn an_ensemble_that_is_founded_on_a_backup_lists_its_own_members() {
     }
 }
 
-#[track_caller]
-fn refusal(directory: &Path) -> String {
-    let mut process = Process::spawn(paddock("--port 0 --no-http --data-dir").arg(directory));
-    assert!(!process.wait().success());
-    process.stderr()
-}
-
 #[test]
 fn a_backup_under_a_wrong_name_is_refused_with_a_name_that_works() {
     let directory = tempdir().unwrap();
     let session = place_backup(directory.path());
+    let flags = format!("--no-http --data-dir {}", directory.path().display());
     let proper = directory.path().join("version-2/snapshot.2");
     for name in ["version-2/backup", "version-2/snapshot.0x2", "paddock-backup", "snapshot.2"] {
         let wrong = directory.path().join(name);
         fs::rename(&proper, &wrong).unwrap();
         let remedy = format!("Rename {} to {}. ", wrong.display(), proper.display());
-        assert_contains(&refusal(directory.path()), &remedy);
+        assert_contains(&refusal(directory.path(), &flags), &remedy);
         fs::rename(&wrong, &proper).unwrap();
     }
     // Beside usable data, a spare copy does no harm.
@@ -152,7 +147,7 @@ fn misnamed_files_are_refused_beside_an_empty_servers_and_other_files_are_not() 
     let (from, to) = (fixture.path().join("data/version-2"), directory.path().join("version-2"));
     fs::copy(from.join("snapshot.28"), to.join("old-snapshot")).unwrap();
     fs::copy(from.join("log.1"), to.join("old-log")).unwrap();
-    let message = refusal(directory.path());
+    let message = refusal(directory.path(), "--no-http --data-dir .");
     for part in ["/log.1, and ", "/snapshot.ZXID (", "delete the empty server's"] {
         assert_contains(&message, part);
     }
@@ -162,11 +157,7 @@ fn misnamed_files_are_refused_beside_an_empty_servers_and_other_files_are_not() 
 /// copy back. A client that proves its session and has seen the lost writes must hear of an expiry,
 /// and the idle one must keep its session.
 fn check_a_rollback_expires_its_clients(directory: &Path, start: impl Fn() -> Vec<Paddock>) {
-    let crash = |servers: Vec<Paddock>| {
-        for mut server in servers {
-            server.crash();
-        }
-    };
+    let crash = |mut servers: Vec<Paddock>| servers.iter_mut().for_each(Paddock::crash);
     let servers = start();
     let [mut holder, idle] = [(); 2].map(|()| servers[0].client_once_served());
     holder.run(Request::create_ephemeral("/lock"));
