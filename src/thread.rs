@@ -84,7 +84,7 @@ impl Supervisor {
         let jobs = Jobs { queue, is_closed: is_closed.clone() };
         let thread = self.spawn(name, || work(jobs))?;
         let thread = thread.stopped_by(move || is_closed.store(true, Ordering::Relaxed));
-        Ok(Helper { sender: Some(sender), _thread: thread })
+        Ok(Helper { sender, _thread: thread })
     }
 
     /// Starts a thread that calls `work` once in every `interval`.
@@ -164,22 +164,15 @@ impl<T> Drop for Thread<T> {
 
 /// A thread with a queue of jobs. Dropping it closes the queue and joins the thread.
 pub struct Helper<J> {
-    sender: Option<Sender<J>>,
+    /// Comes first, so that the queue is closed before the thread is joined.
+    sender: Sender<J>,
     _thread: Thread,
 }
 
 impl<J> Helper<J> {
     /// A helper that has failed drops the job, and its supervisor is already stopping the server.
     pub fn send(&self, job: J) {
-        if let Some(sender) = &self.sender {
-            _ = sender.send(job);
-        }
-    }
-}
-
-impl<J> Drop for Helper<J> {
-    fn drop(&mut self) {
-        self.sender = None;
+        _ = self.sender.send(job);
     }
 }
 

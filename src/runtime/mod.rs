@@ -225,3 +225,21 @@ fn supervise(mut services: Services, signals: Receiver<Signal>) -> Result<Stoppe
     }
     Ok(Stopped { signals, data })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Otherwise a worker that stalls would judge a later ping by a lease that has since run out.
+    #[test]
+    fn a_message_is_never_handled_with_a_time_from_before_it_came() {
+        let server = Server::start(Config::in_memory()).unwrap();
+        let handle = server.handles.zookeeper.clone().unwrap();
+        let (sender, has_time_passed) = std::sync::mpsc::channel();
+        handle.clone().send(Box::new(move |state| {
+            let then = state.status().uptime;
+            handle.send(Box::new(move |state| _ = sender.send(state.status().uptime > then)));
+        }));
+        assert!(has_time_passed.recv().unwrap());
+    }
+}

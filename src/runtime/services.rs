@@ -38,24 +38,14 @@ pub struct Services {
 }
 
 impl Services {
-    /// If any step fails, stops what has been started.
+    /// If any step fails, stops what has been started. The poll thread comes last, so connections
+    /// wait in the backlog until all data is loaded.
     pub fn start(
         config: Config,
         data: Option<InMemoryData>,
         supervisor: &Supervisor,
     ) -> Result<(Self, Handles)> {
         let mut services = Self::default();
-        let handles = services.start_each(config, data, supervisor)?;
-        Ok((services, handles))
-    }
-
-    /// The poll thread comes last, so connections wait in the backlog until all data is loaded.
-    fn start_each(
-        &mut self,
-        config: Config,
-        data: Option<InMemoryData>,
-        supervisor: &Supervisor,
-    ) -> Result<Handles> {
         let mut ports = Ports::bind(&config)?;
         let config = ports.effective_config(config);
         let mut poll = PollLoop::new().map_err(Error::System)?;
@@ -65,24 +55,24 @@ impl Services {
         let contexts = ports.tls_contexts();
         if !contexts.is_empty() {
             let renew = move || contexts.iter().for_each(Context::renew);
-            self.others.push(supervisor.repeat("paddock-tls", RENEWAL_INTERVAL, renew)?);
+            services.others.push(supervisor.repeat("paddock-tls", RENEWAL_INTERVAL, renew)?);
         }
         if config.zookeeper {
-            self.start_zookeeper(&config, data, &mut ports, &mut poll, supervisor)?;
+            services.start_zookeeper(&config, data, &mut ports, &mut poll, supervisor)?;
         }
         let handles = Handles {
             config,
-            zookeeper: self.zookeeper.as_ref().map(|(handle, _)| handle.clone()),
+            zookeeper: services.zookeeper.as_ref().map(|(handle, _)| handle.clone()),
             #[cfg(feature = "admin")]
             dashboard_key: admin::web::new_dashboard_key()?,
         };
         #[cfg(feature = "admin")]
-        self.start_http(&handles, ports, &mut poll, supervisor)?;
+        services.start_http(&handles, ports, &mut poll, supervisor)?;
         // The loop runs until every handle is dropped, so this one keeps it up until `stop`.
         let handle = poll.handle();
         let thread = supervisor.spawn("paddock-poll", || poll.run().map_err(Error::System))?;
-        self.poll = Some(thread.stopped_by(|| drop(handle)));
-        Ok(handles)
+        services.poll = Some(thread.stopped_by(|| drop(handle)));
+        Ok((services, handles))
     }
 
     fn start_zookeeper(

@@ -1,10 +1,10 @@
 //! Modes and counters: the plain values in which every part of the server reports on itself.
 
-mod ensemble;
 mod timing;
 
-pub use ensemble::{EnsembleStatus, PeerStatus};
 pub use timing::{Histogram, Latency};
+
+use crate::membership::{MemberId, Membership};
 
 /// The role in which a server serves ZooKeeper's clients.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,4 +26,56 @@ impl Mode {
             Self::ReadOnly => "read-only",
         }
     }
+}
+
+/// An ensemble as one of its members sees it.
+#[derive(Clone, Debug)]
+pub struct EnsembleStatus {
+    pub id: MemberId,
+    pub leader: Option<MemberId>,
+    pub term: u64,
+    pub last_index: u64,
+    pub commit_index: u64,
+    pub applied_index: u64,
+    pub membership: Membership,
+    /// The other members.
+    pub peers: Vec<PeerStatus>,
+}
+
+impl EnsembleStatus {
+    /// For a member that has yet to found or join a cluster.
+    pub fn unformed(
+        id: MemberId,
+        members: &Membership,
+        is_linked: impl Fn(MemberId) -> bool,
+    ) -> Self {
+        let others = members.members.iter().filter(|(peer, _)| **peer != id);
+        let peers = others.map(|(&id, member)| PeerStatus {
+            id,
+            is_observer: member.is_observer,
+            is_linked: is_linked(id),
+            matched_index: None,
+            is_synced: false,
+        });
+        Self {
+            id,
+            leader: None,
+            term: 0,
+            last_index: 0,
+            commit_index: 0,
+            applied_index: 0,
+            membership: members.clone(),
+            peers: peers.collect(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct PeerStatus {
+    pub id: MemberId,
+    pub is_observer: bool,
+    pub is_linked: bool,
+    /// Only the leader knows how much of the log a peer holds, and whether it keeps up.
+    pub matched_index: Option<u64>,
+    pub is_synced: bool,
 }

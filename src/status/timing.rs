@@ -1,7 +1,5 @@
 //! Summaries of how long things take, cheap enough to update for every request.
 
-use std::time::Duration;
-
 const BUCKET_BOUNDS_US: [u64; 16] = [
     100, 250, 500, 1_000, 2_500, 5_000, 10_000, 25_000, 50_000, 100_000, 250_000, 500_000,
     1_000_000, 2_500_000, 5_000_000, 10_000_000,
@@ -44,10 +42,6 @@ impl Histogram {
     pub fn record(&mut self, time_us: u64) {
         self.counts[BUCKET_BOUNDS_US.iter().take_while(|&&bound| time_us > bound).count()] += 1;
         self.total_us = self.total_us.saturating_add(time_us);
-    }
-
-    pub fn record_duration(&mut self, time: Duration) {
-        self.record(time.as_micros() as u64);
     }
 
     pub fn count(&self) -> u64 {

@@ -1,7 +1,6 @@
 //! The worker's thread. It gives the [`Worker`] events and the time, and carries out what the
 //! worker and its [commit stage](super::commit) ask for.
 
-use std::mem;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::Duration;
@@ -15,11 +14,12 @@ use crate::clock::Now;
 use crate::config::Config;
 use crate::error::Result;
 use crate::membership::calls::Caller;
-use crate::net::{self, Commands, ConnectionId, Events, Listener, PollHandle, PollLoop};
+use crate::net::{self, ConnectionId, Events, Listener, PollHandle, PollLoop};
 use crate::protocol::{Word, Zxid};
 use crate::thread::{Supervisor, Thread, receive_batch};
 
-/// The longest that a stop waits for a member's writes to commit, and for another member to lead.
+/// The longest that a member's stop waits: for its writes to commit, for Eureka's to reach the other
+/// members, and for another member to lead.
 pub const STOP_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// The same as ZooKeeper's.
@@ -28,7 +28,7 @@ const DEFAULT_TRACE_MASK: i64 = 306;
 /// Work that another thread wants done on the worker's. Clients wait while it runs.
 pub type Task = Box<dyn FnOnce(&mut State) + Send>;
 
-/// Gives the answer to a four-letter word, or `None` if [`State::answer_word`] will follow.
+/// Gives the answer to a four-letter word, or `None` if [`Worker::answer_word`] will follow.
 pub type WordHandler = Box<dyn FnMut(ConnectionId, Word, &mut State) -> Option<String> + Send>;
 
 /// The worker's queue needs no bound of its own, since each connection has flow control.
@@ -156,30 +156,17 @@ pub struct State {
     pub commit: Box<dyn Commit>,
     /// Kept only for the tools that set and read it. `RUST_LOG` decides what is logged.
     pub trace_mask: i64,
-    /// For the poll thread, at the end of this turn.
-    commands: Commands,
     /// Threads that wait until a zxid is applied.
     awaited: Vec<(Zxid, Sender<()>)>,
 }
 
 impl State {
     pub fn new(worker: Worker, commit: Box<dyn Commit>) -> Self {
-        Self {
-            worker,
-            commit,
-            trace_mask: DEFAULT_TRACE_MASK,
-            commands: Vec::new(),
-            awaited: Vec::new(),
-        }
+        Self { worker, commit, trace_mask: DEFAULT_TRACE_MASK, awaited: Vec::new() }
     }
 
     pub fn status(&self) -> Status {
         self.commit.complete_status(self.worker.status())
-    }
-
-    /// Sends the answer to a four-letter word, and ends its connection.
-    pub fn answer_word(&mut self, id: ConnectionId, answer: String) {
-        self.commands.extend(self.worker.answer_word(id, answer));
     }
 
     fn drain(&mut self) {
@@ -193,16 +180,15 @@ impl State {
         mut words: WordHandler,
         poll: &PollHandle,
     ) -> Result<Option<InMemoryData>> {
-        let mut is_stopping = false;
+        let (mut messages, mut is_stopping) = (Vec::new(), false);
         while !is_stopping || self.commit.delays_stop(&self.worker) {
             let deadline = self.worker.deadline();
             let deadline = self.commit.deadline().map_or(deadline, |other| other.min(deadline));
-            let messages = receive_batch(&inbox, Some(deadline));
-            let now = Now::read();
-            self.worker.set_time(now);
-            self.commit.set_time(now.instant);
             // The whole queue comes first, so that no session expires while its ping lies in it.
-            for message in messages {
+            // The clock is read after that, so that no request is judged by an earlier time.
+            messages.extend(receive_batch(&inbox, Some(deadline)));
+            self.worker.set_time(Now::read());
+            for message in messages.drain(..) {
                 match message {
                     Message::Net(events) => {
                         for (id, event) in events {
@@ -219,23 +205,21 @@ impl State {
             }
             self.take_turn(&mut words, poll)?;
         }
-        let Self { mut worker, commit, .. } = self;
-        let is_in_memory = commit.is_in_memory();
-        commit.finish(&mut worker);
-        poll.send(worker.take_turn());
-        Ok(is_in_memory.then(|| worker.into_data()))
+        self.commit.finish(&mut self.worker);
+        poll.send(self.worker.take_turn());
+        Ok(self.worker.into_data())
     }
 
     fn take_turn(&mut self, words: &mut WordHandler, poll: &PollHandle) -> Result {
-        // Before the turn's own commands, which may close the same connections.
-        self.send_commands(poll);
-        self.commands = self.commit.take_turn(&mut self.worker)?;
+        let commands = self.commit.take_turn(&mut self.worker)?;
+        if !commands.is_empty() {
+            poll.send(commands);
+        }
         for (id, word) in self.worker.take_words() {
             if let Some(answer) = words(id, word, self) {
-                self.answer_word(id, answer);
+                self.worker.answer_word(id, answer);
             }
         }
-        self.send_commands(poll);
         let database = self.worker.database();
         self.awaited.retain(|(zxid, applied)| {
             if *zxid <= database.last_applied() {
@@ -246,11 +230,5 @@ impl State {
             *zxid <= database.last_prepared()
         });
         Ok(())
-    }
-
-    fn send_commands(&mut self, poll: &PollHandle) {
-        if !self.commands.is_empty() {
-            poll.send(mem::take(&mut self.commands));
-        }
     }
 }

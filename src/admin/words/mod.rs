@@ -49,7 +49,7 @@ pub fn start_words(
             });
             if let Some(draft) = draft.flatten() {
                 let answer = draft.finish(&own_config);
-                worker.send(Box::new(move |server| server.answer_word(id, answer)));
+                worker.send(Box::new(move |server| server.worker.answer_word(id, answer)));
             }
         }
         Ok(())

@@ -2,7 +2,7 @@
 //!
 //! | Stage | A transaction is committed |
 //! |---|---|
-//! | [`memory`] | at once |
+//! | [`Memory`] | at once |
 //! | [`disk`] | when it is synced to this server's log |
 //! | `quorum` | when a majority of the ensemble has synced it |
 //!
@@ -10,7 +10,6 @@
 //! only as a [`Commit`], and calls it once a turn, never once a request.
 
 mod disk;
-mod memory;
 #[cfg(feature = "cluster")]
 mod quorum;
 mod threads;
@@ -45,9 +44,6 @@ pub trait Commit {
     /// the worker has prepared. Returns the commands for the poll thread.
     fn take_turn(&mut self, worker: &mut Worker) -> Result<Commands>;
 
-    /// Gives the time of the turn that is beginning.
-    fn set_time(&mut self, _now: Instant) {}
-
     /// When the stage needs a turn even if nothing happens.
     fn deadline(&self) -> Option<Instant> {
         None
@@ -56,10 +52,6 @@ pub trait Commit {
     /// Adds what only this stage knows to the worker's status.
     fn complete_status(&self, status: Status) -> Status {
         status
-    }
-
-    fn is_in_memory(&self) -> bool {
-        false
     }
 
     /// Has a snapshot written to the data directory soon.
@@ -80,6 +72,30 @@ pub trait Commit {
 
     /// Ends the stage's threads. The worker gets whatever they commit meanwhile.
     fn finish(self: Box<Self>, _worker: &mut Worker) {}
+}
+
+/// The stage of a server without a data directory.
+struct Memory;
+
+impl Commit for Memory {
+    fn take_turn(&mut self, worker: &mut Worker) -> Result<Commands> {
+        let commands = worker.take_turn();
+        commit_prepared(worker);
+        Ok(commands)
+    }
+
+    fn restore(&mut self, worker: &mut Worker, database: ZkDatabase, outcome: RestoreOutcome) {
+        worker.pause();
+        commit_prepared(worker);
+        _ = outcome.send(Ok(database.last_applied()));
+        worker.resume(Some(database));
+    }
+}
+
+fn commit_prepared(worker: &mut Worker) {
+    if let Some(batch) = worker.take_prepared() {
+        worker.handle_committed(batch);
+    }
 }
 
 /// What a stage needs in order to start.
@@ -113,7 +129,7 @@ pub fn open(
             Some(data) => data,
             None => (ZkDatabase::new(config.rules()), Secret::random()?),
         };
-        return Ok((context.new_worker(database, secret)?, Box::new(memory::Memory), None));
+        return Ok((context.new_worker(database, secret)?, Box::new(Memory), None));
     };
     if !config.force_sync {
         warn!("forceSync is off, so a power failure can lose acknowledged writes");

@@ -25,7 +25,7 @@ impl SyncTimes {
     pub fn measure<T>(&self, append: impl FnOnce() -> T) -> T {
         let started = Instant::now();
         let outcome = append();
-        lock(&self.0).record_duration(started.elapsed());
+        lock(&self.0).record(started.elapsed().as_micros() as u64);
         outcome
     }
 
@@ -85,8 +85,8 @@ pub fn start_snapshot_thread<L: Send + 'static>(
         };
         purge();
         loop {
-            let SnapshotJob { image, label, pause } = match queue.recv_timeout(IDLE_PURGE_INTERVAL)
-            {
+            let job = queue.recv_timeout(IDLE_PURGE_INTERVAL);
+            let SnapshotJob { image, label, pause } = match job {
                 Ok(job) => job,
                 Err(RecvTimeoutError::Timeout) => {
                     purge();

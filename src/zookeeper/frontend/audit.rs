@@ -4,7 +4,6 @@
 //! is applied. It is logged then, with its outcome, even if the client has gone.
 
 use std::collections::{HashMap, VecDeque};
-use std::fmt::Write as _;
 
 use log::info;
 
@@ -100,11 +99,8 @@ impl Audit {
             Body::Single(change) => std::slice::from_ref(change),
             Body::OpenSession { .. } | Body::CloseSession { .. } => &[],
         };
-        for (mut operation, change) in operations
-            .into_iter()
-            .zip(changes)
-            .filter_map(|(operation, change)| Some((operation?, change)))
-        {
+        for (operation, change) in operations.into_iter().zip(changes) {
+            let Some(mut operation) = operation else { continue };
             if let Change::Create { path, .. } = change {
                 operation.path = escape(path);
             }
@@ -146,14 +142,11 @@ impl Operation {
     fn of(op: &Op) -> Option<Self> {
         Some(match op {
             Op::Create(create) => {
-                let is_container = create.opcode == OpCode::CreateContainer;
-                let mode = if is_container {
-                    Some(CreateMode::Container)
-                } else {
-                    CreateMode::from_int(create.flags)
+                let mode = match create.opcode {
+                    OpCode::CreateContainer => Some(CreateMode::Container),
+                    _ => CreateMode::from_int(create.flags),
                 };
-                let details =
-                    mode.map(|mode| format!("\tznode_type={}", snake_case(&format!("{mode:?}"))));
+                let details = mode.map(|mode| format!("\tznode_type={}", snake_case(mode)));
                 Self::new("create", &create.path, details.unwrap_or_default())
             }
             Op::Delete { path, .. } => Self::new("delete", path, String::new()),
@@ -176,9 +169,9 @@ fn escape(text: &str) -> String {
     text.escape_debug().to_string()
 }
 
-fn snake_case(name: &str) -> String {
+fn snake_case(mode: CreateMode) -> String {
     let mut words = String::new();
-    for letter in name.chars() {
+    for letter in format!("{mode:?}").chars() {
         if letter.is_uppercase() && !words.is_empty() {
             words.push('_');
         }
@@ -189,33 +182,16 @@ fn snake_case(name: &str) -> String {
 
 /// A digest's hash is left out, since passwords can be guessed against it.
 fn acl_text(acl: AclList) -> String {
-    let letters = [
-        (Perms::CREATE, 'c'),
-        (Perms::DELETE, 'd'),
-        (Perms::READ, 'r'),
-        (Perms::WRITE, 'w'),
-        (Perms::ADMIN, 'a'),
-    ];
-    let mut text = String::new();
-    for entry in acl.entries() {
-        let id = String::from_utf8_lossy(entry.id);
-        let id = if entry.scheme == "digest" {
-            format!("{}:x", user_name(&id))
-        } else {
-            id.into_owned()
-        };
-        let perms = letters
-            .iter()
-            .filter(|(perm, _)| entry.perms.intersects(*perm))
-            .map(|(_, letter)| letter);
-        let comma = if text.is_empty() { "" } else { "," };
-        _ = write!(
-            text,
-            "{comma}{}:{}:{}",
-            escape(entry.scheme),
-            escape(&id),
-            String::from_iter(perms)
-        );
-    }
-    text
+    let all_perms = [Perms::CREATE, Perms::DELETE, Perms::READ, Perms::WRITE, Perms::ADMIN];
+    let entries = acl.entries().map(|entry| {
+        let mut id = String::from_utf8_lossy(entry.id);
+        if entry.scheme == "digest" {
+            id = format!("{}:x", user_name(&id)).into();
+        }
+        let letters = all_perms.into_iter().zip("cdrwa".chars());
+        let granted = letters.filter(|&(perm, _)| entry.perms.intersects(perm));
+        let perms: String = granted.map(|(_, letter)| letter).collect();
+        format!("{}:{}:{perms}", escape(entry.scheme), escape(&id))
+    });
+    entries.collect::<Vec<_>>().join(",")
 }

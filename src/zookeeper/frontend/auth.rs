@@ -1,10 +1,15 @@
-//! Turns a client's credentials into the identities that ACLs are checked against.
+//! Answers `auth` and SASL requests, which turn a client's credentials into the identities that ACLs
+//! are checked against, and refuses clients that must log in and have not.
 
 use std::mem;
 
+use log::info;
+
+use super::dispatch::Step;
+use super::{Connection, Frontend};
 use crate::config::{Auth, Config};
 use crate::database::{Identities, Identity};
-use crate::protocol::digest_id;
+use crate::protocol::{ErrorCode, OpCode, Put, ReplyHeader, Zxid, digest_id};
 use crate::sasl;
 use crate::secrecy::is_same_secret;
 
@@ -12,9 +17,86 @@ use crate::secrecy::is_same_secret;
 /// lookup in every ACL check.
 const MAX_IDENTITY_BYTES: usize = 16 << 10;
 
-/// Handles an `auth` request. A wrong digest password is no failure, as in ZooKeeper: it
-/// proves an identity that no ACL names.
-pub fn authenticate(
+const NO_TOKEN: Option<&[u8]> = None;
+
+impl Frontend {
+    pub(super) fn authenticate(
+        &self,
+        connection: &mut Connection,
+        xid: i32,
+        scheme: &str,
+        credentials: &[u8],
+    ) -> Step {
+        // With no reply, the client tries its next host.
+        if is_for_another_ensemble(scheme, credentials, &self.config) {
+            connection.log_closing("it is looking for an ensemble of another name");
+            return Step::Close;
+        }
+        match add_identity(&mut connection.identities, scheme, credentials, &self.config) {
+            Ok(()) => {
+                connection.output.put_frame(ReplyHeader::ok(xid, Zxid(0)));
+                Step::Done
+            }
+            Err(why) => {
+                connection.log_closing(why);
+                connection.output.put_frame(refusal(xid, ErrorCode::AuthFailed));
+                Step::Close
+            }
+        }
+    }
+
+    pub(super) fn log_in(&self, connection: &mut Connection, xid: i32, token: &[u8]) -> Step {
+        let (auth, ok) = (&self.config.auth, ReplyHeader::ok(xid, Zxid(0)));
+        let is_required = auth.requires("sasl");
+        if auth.sasl_users.is_empty() {
+            // A ZooKeeper without SASL answers in the same way.
+            connection.output.put_frame((ok, NO_TOKEN));
+            return Step::Done;
+        }
+        match connection.login.advance(token, &mut connection.identities, auth) {
+            Ok((token, user)) => {
+                if let Some(user) = user {
+                    info!("{connection} has logged in as {user:?}");
+                }
+                connection.output.put_frame((ok, token.as_bytes()));
+            }
+            Err(why) if auth.allow_failed_sasl && !is_required => {
+                connection.warn_once(format_args!("stays, though its SASL login failed: {why}"));
+                connection.output.put_frame((ok, NO_TOKEN));
+            }
+            Err(why) => {
+                connection.log_closing(format_args!("its SASL login failed: {why}"));
+                let code =
+                    if is_required { ErrorCode::AuthRequired } else { ErrorCode::AuthFailed };
+                connection.output.put_frame((refusal(xid, code), NO_TOKEN));
+                return Step::Close;
+            }
+        }
+        Step::Done
+    }
+
+    #[inline]
+    pub(super) fn must_log_in_first(&self, connection: &Connection, opcode: i32) -> bool {
+        !is_admitted(&connection.identities, &self.config)
+            && !matches!(OpCode::from_int(opcode), Some(OpCode::Auth | OpCode::Sasl))
+    }
+
+    /// No earlier request can be waiting, since each would have been refused in the same way.
+    #[cold]
+    pub(super) fn refuse_unauthenticated(&self, connection: &mut Connection, xid: i32) -> Step {
+        let schemes = self.config.auth.required_schemes.join(" or ");
+        connection.log_closing(format_args!("it has not authenticated with {schemes}"));
+        connection.output.put_frame(refusal(xid, ErrorCode::AuthRequired));
+        Step::Close
+    }
+}
+
+fn refusal(xid: i32, code: ErrorCode) -> ReplyHeader {
+    ReplyHeader::failed(xid, Zxid(0), code)
+}
+
+/// A wrong digest password is no failure, as in ZooKeeper: it proves an identity that no ACL names.
+fn add_identity(
     identities: &mut Identities,
     scheme: &str,
     credentials: &[u8],
@@ -49,7 +131,7 @@ pub fn add_certificate(identities: &mut Identities, subject: String, config: &Co
 }
 
 /// A client may name the ensemble that it wants, as a guard against a wrong address.
-pub fn is_for_another_ensemble(scheme: &str, name: &[u8], config: &Config) -> bool {
+fn is_for_another_ensemble(scheme: &str, name: &[u8], config: &Config) -> bool {
     let ours = config.auth.ensemble_names.as_deref().unwrap_or_default();
     let is_checked = scheme == "ensemble" && !name.is_empty() && !ours.is_empty();
     is_checked && ours.iter().all(|ours| ours.as_bytes() != name)
@@ -57,7 +139,7 @@ pub fn is_for_another_ensemble(scheme: &str, name: &[u8], config: &Config) -> bo
 
 /// Whether the client has logged in with one of the schemes that the server requires, if any.
 #[inline]
-pub fn is_admitted(identities: &Identities, config: &Config) -> bool {
+fn is_admitted(identities: &Identities, config: &Config) -> bool {
     let auth = &config.auth;
     auth.required_schemes.is_empty()
         || identities.proven.iter().any(|identity| auth.requires(identity.scheme))
@@ -77,7 +159,7 @@ pub enum Login {
 
 impl Login {
     /// Returns the token to answer with and, once the login has succeeded, the user.
-    pub fn advance(
+    fn advance(
         &mut self,
         token: &[u8],
         identities: &mut Identities,
@@ -115,9 +197,9 @@ mod tests {
         let mut config = Config::in_memory();
         config.super_digest = Some("super:D/InIHSb7yEEbrWz8b9l71RjZJU=".into());
         let mut caller = anonymous();
-        authenticate(&mut caller, "digest", b"super:guess", &config).unwrap();
+        add_identity(&mut caller, "digest", b"super:guess", &config).unwrap();
         assert!(!caller.is_super_user);
-        authenticate(&mut caller, "digest", b"super:test", &config).unwrap();
+        add_identity(&mut caller, "digest", b"super:test", &config).unwrap();
         assert!(caller.is_super_user);
     }
 
@@ -126,10 +208,10 @@ mod tests {
         let (mut caller, mut config) = (anonymous(), Config::in_memory());
         config.auth.x509_super_user = Some("CN=root".into());
         config.auth.required_schemes = vec!["x509".into()];
-        assert!(authenticate(&mut caller, "x509", b"CN=root", &config).is_err());
+        assert!(add_identity(&mut caller, "x509", b"CN=root", &config).is_err());
         assert!(!is_admitted(&caller, &config));
         add_certificate(&mut caller, "CN=ann".into(), &config);
-        authenticate(&mut caller, "x509", b"CN=root", &config).unwrap();
+        add_identity(&mut caller, "x509", b"CN=root", &config).unwrap();
         assert!(is_admitted(&caller, &config) && !caller.is_super_user);
         add_certificate(&mut caller, "CN=root".into(), &config);
         assert!(caller.is_super_user);
@@ -138,7 +220,7 @@ mod tests {
     #[test]
     fn identities_are_bounded_and_repeats_are_free() {
         let (mut caller, config) = (anonymous(), Config::in_memory());
-        let mut add = |user: u32| authenticate(&mut caller, "digest", &user.to_be_bytes(), &config);
+        let mut add = |user: u32| add_identity(&mut caller, "digest", &user.to_be_bytes(), &config);
         assert!((0..10_000).all(|_| add(1).is_ok()));
         assert!((0..10_000).any(|user| add(user << 8).is_err()));
     }

@@ -75,6 +75,8 @@ pub struct Connection {
     pub session: SessionId,
     /// The negotiated timeout of its session.
     pub timeout: Duration,
+    /// On a member, the timeout that its session began with. `timeout` stands in until the grant.
+    pub first_timeout: Duration,
     /// On a member, the start of its lease: the leader has renewed its session at this time or later.
     pub renewed_at: Instant,
     /// Served without a quorum, under a session that no other server hears of.
@@ -160,19 +162,14 @@ impl Connection {
             phase: Phase::AwaitingHandshake,
             session: SessionId::NONE,
             timeout: Duration::ZERO,
+            first_timeout: Duration::ZERO,
             renewed_at: now,
             is_read_only: false,
             last_heard: now,
             established: now,
             activity: Activity::default(),
             has_logged_warning: false,
-            input: Input {
-                frames: Vec::new(),
-                start: 0,
-                received: now,
-                end: None,
-                partial_bytes: 0,
-            },
+            input: Input { frames: vec![], start: 0, received: now, end: None, partial_bytes: 0 },
             waiting: VecDeque::new(),
             waiting_bytes: 0,
             output: Vec::new(),
@@ -203,6 +200,10 @@ impl Connection {
 
     pub fn waiting(&self) -> &VecDeque<Waiting> {
         &self.waiting
+    }
+
+    pub fn is_in_handshake(&self) -> bool {
+        matches!(self.first_waiting(), Some(Pending::Handshake { .. }))
     }
 
     /// What must be answered next.
@@ -312,10 +313,7 @@ impl Connections {
     }
 
     pub fn get_mut(&mut self, id: ConnectionId) -> Option<&mut Connection> {
-        self.slots
-            .get_mut(id.slot as usize)?
-            .as_deref_mut()
-            .filter(|connection| connection.id == id)
+        self.slots.get_mut(id.slot as usize)?.as_deref_mut().filter(|found| found.id == id)
     }
 
     pub fn add(&mut self, connection: Connection) {
@@ -357,10 +355,7 @@ impl Connections {
     }
 
     pub fn ids_where(&self, is_wanted: impl Fn(&Connection) -> bool) -> Vec<ConnectionId> {
-        self.iter()
-            .filter(|connection| is_wanted(connection))
-            .map(|connection| connection.id)
-            .collect()
+        self.iter().filter_map(|found| is_wanted(found).then_some(found.id)).collect()
     }
 
     pub fn has_scheduled(&self) -> bool {

@@ -52,25 +52,8 @@ impl Frontend {
             connection.last_heard = self.now;
         }
         let is_over = matches!(step, Step::Close) || self.is_over(&mut connection);
-        self.end_turn(connection, consumed_bytes, is_over);
-        if let Step::DoneAndYield = step {
-            self.connections.schedule(id);
-        }
-    }
-
-    /// Sends the answer to a four-letter word, and ends its connection.
-    pub fn answer_word(&mut self, id: ConnectionId, answer: Vec<u8>) {
-        if let Some(mut connection) = self.connections.take(id) {
-            connection.output = answer;
-            self.end_turn(connection, 0, true);
-            self.enforce_limits();
-        }
-    }
-
-    #[inline]
-    fn end_turn(&mut self, mut connection: Box<Connection>, consumed_bytes: usize, is_over: bool) {
         let output = connection.end_turn(consumed_bytes, &mut self.connections.pool);
-        self.commands.extend(output.map(|command| (connection.id, command)));
+        self.commands.extend(output.map(|command| (id, command)));
         self.connections.recount(&mut connection);
         if is_over && connection.counted.load_bytes == 0 {
             return self.remove(*connection, Command::Close);
@@ -78,9 +61,19 @@ impl Frontend {
         // It stays until its replies have left, so that the limits go on counting them.
         if is_over {
             connection.phase = Phase::Ended;
-            self.watches.remove_all(connection.id);
+            self.watches.remove_all(id);
         }
         self.connections.give_back(connection);
+        if let Step::DoneAndYield = step {
+            self.connections.schedule(id);
+        }
+    }
+
+    pub fn answer_word(&mut self, id: ConnectionId, answer: Vec<u8>) {
+        if let Some(connection) = self.connections.schedule(id) {
+            connection.output = answer;
+            connection.phase = Phase::Ended;
+        }
     }
 
     /// Returns the step that ended the connection's turn.
@@ -180,9 +173,8 @@ impl Frontend {
         read: &Read,
         database: &ZkDatabase,
     ) -> Step {
-        let max_multi_read_bytes =
-            (self.config.max_request_bytes.saturating_mul(MULTI_READ_REPLY_FACTOR))
-                .min(MAX_MULTI_READ_BYTES);
+        let limit = self.config.max_request_bytes.saturating_mul(MULTI_READ_REPLY_FACTOR);
+        let limit = limit.min(MAX_MULTI_READ_BYTES);
         let mut view = View {
             tree: database.tree(),
             zxid: database.last_applied(),
@@ -190,12 +182,11 @@ impl Frontend {
             connection: connection.id,
             session: connection.session,
             identities: &connection.identities,
-            max_multi_read_bytes,
+            max_multi_read_bytes: limit,
         };
         match (read, view.answer(xid, read, &mut connection.output)) {
             (Read::GetEphemerals { .. }, _) => Step::DoneAndYield,
             (Read::Multi(_), Err(_)) => {
-                let limit = max_multi_read_bytes;
                 connection
                     .warn_once(format_args!("the reply to a multiRead exceeds {limit} bytes"));
                 Step::DoneAndYield

@@ -9,6 +9,7 @@ use super::{Connection, Frontend, Pending};
 use crate::database::ZkDatabase;
 use crate::net::ConnectionId;
 use crate::protocol::SessionId;
+use crate::zookeeper::sequencer;
 
 impl Frontend {
     /// Takes `session` from whichever connection holds it here, and completes the handshake of
@@ -30,10 +31,12 @@ impl Frontend {
         if let Some(audit) = &mut self.audit {
             audit.forget(session);
         }
-        let Some(id) = claimant else { return };
-        if database.sessions().contains_key(&session) {
+        let Some(connection) = claimant.and_then(|id| self.connections.get_mut(id)) else { return };
+        let id = connection.id;
+        if let Some(&timeout_ms) = database.sessions().get(&session) {
+            connection.first_timeout = sequencer::timeout(timeout_ms);
             self.holders.insert(session, id);
-        } else if let Some(connection) = self.connections.get_mut(id) {
+        } else {
             info!("{connection}: the session has ended");
             connection.session = SessionId::NONE;
         }
@@ -67,11 +70,5 @@ impl Frontend {
         if let Some(audit) = &mut self.audit {
             audit.forget_all();
         }
-    }
-}
-
-impl Connection {
-    pub fn is_in_handshake(&self) -> bool {
-        matches!(self.first_waiting(), Some(Pending::Handshake { .. }))
     }
 }

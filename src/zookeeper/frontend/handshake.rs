@@ -23,7 +23,7 @@ use crate::protocol::{
 use crate::status::Mode;
 use crate::zookeeper::sequencer::{self, SessionRequest, Verdict};
 
-/// Clients that connect and leave while the disk is stalled must not queue without end.
+/// Clients that connect and leave while commits are stalled must not queue without end.
 const MAX_UNCOMMITTED_TXNS_FOR_NEW_SESSION: i64 = 1 << 20;
 
 impl Frontend {

@@ -32,16 +32,14 @@ impl Frontend {
         self.backpressure.since = None;
         let others = self.connections.totals.requests - connection.counted.requests;
         // At least one, so that a connection only ever waits for its own reply, which schedules it.
-        self.config
-            .max_outstanding_requests
-            .map_or(usize::MAX, |max| max.saturating_sub(others).max(1))
+        let max = self.config.max_outstanding_requests;
+        max.map_or(usize::MAX, |max| max.saturating_sub(others).max(1))
     }
 
     /// Half of the limit is left for input, which comes whether or not it is processed.
     fn is_out_of_room(&self) -> bool {
-        self.config
-            .max_buffered_bytes
-            .is_some_and(|max| self.connections.totals.load_bytes > max / 2)
+        let load_bytes = self.connections.totals.load_bytes;
+        self.config.max_buffered_bytes.is_some_and(|max| load_bytes > max / 2)
     }
 
     #[inline]
@@ -92,10 +90,9 @@ impl Frontend {
             if excess == 0 || share == 0 {
                 return;
             }
-            self.evict(
-                id,
-                format_args!("{limit} is reached, and its share is among the largest: {share}"),
-            );
+            let why =
+                format_args!("{limit} is reached, and its share is among the largest: {share}");
+            self.evict(id, why);
             excess = excess.saturating_sub(share);
         }
     }

@@ -16,7 +16,6 @@ mod dispatch;
 mod ensemble;
 mod handshake;
 mod limits;
-mod login;
 mod reads;
 mod replies;
 mod upstream;
@@ -186,7 +185,6 @@ impl Frontend {
         mem::replace(&mut self.commands, Vec::with_capacity(capacity))
     }
 
-    /// The four-letter words that have come. Each connection waits for [`Self::answer_word`].
     pub fn take_words(&mut self) -> Vec<(ConnectionId, Word)> {
         mem::take(&mut self.words)
     }
@@ -224,7 +222,9 @@ impl Frontend {
     /// Aborts the connections that match, and returns how many there were.
     pub fn abort_where(&mut self, matches: impl Fn(&Connection) -> bool) -> usize {
         let ids = self.connections.ids_where(matches);
-        ids.iter().for_each(|&id| self.abort(id));
+        for &id in &ids {
+            self.abort(id);
+        }
         ids.len()
     }
 

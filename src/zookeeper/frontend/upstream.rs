@@ -37,6 +37,7 @@ pub trait Upstream {
     /// The connection's session was alive at `last_heard`.
     fn report_alive(&mut self, connection: &Connection, last_heard: Instant);
 
-    /// The connection has gone. Its session lives on for a timeout from when it was last heard.
+    /// The connection has gone. Its session lives on for a timeout from when it was last heard, or
+    /// last reported alive if that is later.
     fn report_departure(&mut self, connection: &Connection);
 }

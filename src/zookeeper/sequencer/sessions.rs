@@ -133,12 +133,14 @@ impl Sequencer {
         }
     }
 
-    /// Goes back to the committed sessions, and gives each a full timeout in which to be heard. The
-    /// database has only the timeout that a session began with, so a later one is kept.
+    /// Goes back to the committed sessions, and gives each a full timeout in which to be heard.
+    ///
+    /// The database has only the timeout that a session began with, so a longer one is kept. A
+    /// shorter one is not, since it may be out of date, and the members' leases count on the first.
     pub fn reload_sessions(&mut self, database: &ZkDatabase) {
-        let reloaded = database.sessions().iter().map(|(&id, &timeout_ms)| {
-            let timeout = self.sessions.get(&id).map_or(timeout(timeout_ms), |known| known.timeout);
-            (id, Session::new(timeout, self.now.instant))
+        let reloaded = database.sessions().iter().map(|(&id, &first_ms)| {
+            let known = self.sessions.get(&id).map_or(Duration::ZERO, |known| known.timeout);
+            (id, Session::new(known.max(timeout(first_ms)), self.now.instant))
         });
         self.sessions = reloaded.collect();
     }
@@ -158,7 +160,7 @@ pub fn timeout(milliseconds: i32) -> Duration {
 mod tests {
     use super::*;
     use crate::clock::Now;
-    use crate::database::testing::RULES;
+    use crate::database::testing::{RULES, apply_all};
     use Verdict::*;
 
     #[test]
@@ -185,5 +187,19 @@ mod tests {
             assert_eq!(sequencer.claim(&mut database, request, Zxid(100)), verdict, "step {step}");
         }
         assert_eq!(sequencer.take_prepared().unwrap().txns().count(), 3);
+    }
+
+    /// The claim that lengthened the timeout again may be among those that a snapshot skips.
+    #[test]
+    fn no_reloaded_session_has_less_than_its_first_timeout() {
+        let (mut database, mut batch) = (ZkDatabase::new(RULES), Default::default());
+        database.prepare_open_session(SessionId(1), 4_000, 0, &mut batch);
+        apply_all(&mut database, &batch);
+        let mut sequencer = Sequencer::new(&database, Now::read());
+        for (known_ms, reloaded_ms) in [(9_000, 9_000), (1_000, 4_000)] {
+            sequencer.sessions.get_mut(&SessionId(1)).unwrap().timeout = timeout(known_ms);
+            sequencer.reload_sessions(&database);
+            assert_eq!(sequencer.sessions[&SessionId(1)].timeout, timeout(reloaded_ms));
+        }
     }
 }

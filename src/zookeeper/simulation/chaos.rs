@@ -17,21 +17,20 @@ use crate::protocol::{Request, arbitrary};
 use crate::zookeeper::worker::requests::{CLOSE, SYNC, get};
 
 const CLIENTS: usize = 4;
+const TIMEOUTS_MS: [i32; 3] = [1_000, 4_000, 10_000];
 const FAULTY_TIME: Time = 10_000;
 
 impl World {
     pub(super) fn random(seed: u64) -> Self {
-        let mut world =
-            Self::new(seed, [3, 3, 5][seed as usize % 3], usize::from(seed.is_multiple_of(4)));
+        let observers = usize::from(seed.is_multiple_of(4));
+        let mut world = Self::new(seed, [3, 3, 5][seed as usize % 3], observers);
         let rng = &mut world.env.rng;
         let (has_secret, read_only_mode) = (rng.bool(), rng.u8(..4) == 0);
         world.env.network.max_delay = [0, 2, 15][rng.usize(..3)];
-        world.configure(|host| {
-            host.ensemble().secret = has_secret.then(|| b"a shared secret".to_vec())
-        });
         world.add_spare();
         let rng = &mut world.env.rng;
         for host in &mut world.hosts {
+            host.ensemble().secret = has_secret.then(|| b"a shared secret".to_vec());
             host.ensemble().read_only_mode = read_only_mode;
             host.ensemble().min_voters = 3;
             host.config.snapshot_every_txns = Some(rng.u64(20..300));
@@ -45,7 +44,7 @@ impl World {
             };
         }
         for _ in 0..CLIENTS {
-            let timeout_ms = [1_000, 4_000, 10_000][world.env.rng.usize(..3)];
+            let timeout_ms = TIMEOUTS_MS[world.env.rng.usize(..3)];
             let client = world.add_client(timeout_ms);
             world.clients[client].allows_read_only = world.env.rng.bool();
         }
@@ -58,7 +57,7 @@ impl World {
         for client in &mut self.clients {
             let env = &mut self.env;
             client.replies.clear();
-            if env.now < client.paused_until || client.is_connecting() {
+            if env.now < client.paused_until || client.is_connecting {
                 continue;
             }
             match env.rng.u32(..10_000) {
@@ -75,7 +74,10 @@ impl World {
                         client.send(request, env);
                     }
                 }
-                500..505 => client.dial(env.rng.usize(..self.hosts.len()), env),
+                500..505 => {
+                    client.timeout_ms = TIMEOUTS_MS[env.rng.usize(..3)];
+                    client.dial(env.rng.usize(..self.hosts.len()), env);
+                }
                 505 => client.send(CLOSE, env),
                 _ => {}
             }
@@ -92,10 +94,7 @@ impl World {
         match fault {
             0 | 1 => self.kill(id),
             2 => self.hosts[id].stop(&self.env),
-            3 => {
-                self.kill(id);
-                self.start(id);
-            }
+            3 => self.restart(id),
             4 if rng.u8(..3) == 0 => self.kill_all(),
             5 => self.hosts[id].paused_until = until,
             6 => self.hosts[id].stalled_until = until,
@@ -108,17 +107,14 @@ impl World {
                 }
             }
             11 if self.can_lose_a_disk() && self.reserve_membership_change() => {
-                self.wipe(id);
-                self.start(id);
+                self.restart_wiped(id)
             }
             12 | 13 if self.reserve_membership_change() => {
                 let role = ["participant", "observer"][rng.usize(..2)];
                 let joining = line(any, role);
                 let (leaving, is_leaving) = (id.to_string(), rng.bool());
-                let request = reconfig(
-                    if rng.bool() && is_leaving { "" } else { &joining },
-                    if is_leaving { &leaving } else { "" },
-                );
+                let joining = if rng.bool() && is_leaving { "" } else { &joining };
+                let request = reconfig(joining, if is_leaving { &leaving } else { "" });
                 self.send(rng.usize(..CLIENTS), request);
             }
             14 => self.clients[rng.usize(..CLIENTS)].paused_until = until,
@@ -154,7 +150,7 @@ impl World {
             // Long enough for pauses, stalls and stops to end.
             self.pass(1_800);
         }
-        self.clients.iter_mut().for_each(|client| client.hang_up(&mut self.env));
+        self.hang_up_all();
         let members = |world: &mut Self| {
             world.membership().members.keys().map(|id| id.0 as usize).collect::<Vec<_>>()
         };
@@ -202,11 +198,7 @@ fn run(seed: u64, bug: Option<Bug>) -> Outcome {
         acknowledged_writes: world.clients.iter().map(|client| client.acknowledged_writes).sum(),
         expiries: world.env.history.closed.len(),
         terms: world.hosts.iter().filter_map(Host::term).max().unwrap() as usize,
-        snapshots_installed: world
-            .hosts
-            .iter()
-            .map(|host| host.record.snapshots_installed as usize)
-            .sum(),
+        snapshots_installed: world.hosts.iter().map(|host| host.record.snapshots_installed).sum(),
         reconfigured: world.env.history.reconfigured.is_some(),
     }
 }
@@ -240,10 +232,8 @@ fn the_guarantees_hold_under_random_faults() {
         (mean(|outcome| outcome.snapshots_installed), 1.0),
         (mean(|outcome| outcome.reconfigured.into()), 0.1),
     ];
-    assert!(
-        outcomes.len() == 1 || means.iter().all(|(mean, least)| mean > least),
-        "too little happens: {means:?}"
-    );
+    let is_enough = means.iter().all(|(mean, least)| mean > least);
+    assert!(is_enough || outcomes.len() == 1, "too little happens: {means:?}");
 }
 
 #[test]
@@ -251,23 +241,15 @@ fn a_seed_repeats() {
     (0..3).for_each(|seed| assert_eq!(run(seed, None), run(seed, None)));
 }
 
-fn is_caught(bug: Bug, complaint: &str) -> bool {
-    (0..100).filter_map(|seed| panic::catch_unwind(|| run(seed, Some(bug))).err()).any(|payload| {
-        payload.downcast_ref::<String>().is_some_and(|message| message.contains(complaint))
-    })
-}
-
 #[test]
-fn a_disk_that_lies_about_syncing_is_caught() {
-    assert!(is_caught(Bug::LyingDisk, "replicas disagree"));
-}
-
-#[test]
-fn a_sync_that_asks_no_quorum_is_caught() {
-    assert!(is_caught(Bug::UnconfirmedRounds, "a sync is stale"));
-}
-
-#[test]
-fn a_hole_in_a_sessions_writes_is_caught() {
-    assert!(is_caught(Bug::LostSubmissions, "out of order"));
+fn each_planted_bug_is_caught() {
+    for (bug, complaint) in [
+        (Bug::LyingDisk, "replicas disagree"),
+        (Bug::UnconfirmedRounds, "a sync is stale"),
+        (Bug::LostSubmissions, "out of order"),
+    ] {
+        let panics = (0..100).filter_map(|seed| panic::catch_unwind(|| run(seed, Some(bug))).err());
+        let mut messages = panics.filter_map(|payload| payload.downcast::<String>().ok());
+        assert!(messages.any(|message| message.contains(complaint)), "never: {complaint}");
+    }
 }

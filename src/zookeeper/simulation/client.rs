@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use super::network::{Packet, Place};
 use super::{Environment, Time};
-use crate::net::{ConnectionId, split_frame};
+use crate::net::ConnectionId;
 use crate::protocol::{
     ConnectRequest, ConnectResponse, Encode, ErrorCode, Put, Read, Reader, ReplyHeader, Request,
     SessionId, Write, Zxid, xid,
@@ -48,7 +48,7 @@ pub struct Client {
     password: Vec<u8>,
     pub last_zxid: Zxid,
     connection: Option<ConnectionId>,
-    is_connecting: bool,
+    pub is_connecting: bool,
     last_write: Xid,
     sent: VecDeque<Sent>,
     last_sent: Time,
@@ -87,10 +87,6 @@ impl Client {
         }
     }
 
-    pub fn is_connecting(&self) -> bool {
-        self.is_connecting
-    }
-
     pub fn is_connected(&self) -> bool {
         self.connection.is_some() && !self.is_connecting
     }
@@ -101,9 +97,8 @@ impl Client {
 
     /// Another client with the same session, as if this one had moved and left its socket open.
     pub fn with_same_session(&self, id: usize) -> Self {
-        let (session, password, last_write) =
-            (self.session, self.password.clone(), self.last_write);
-        Self { session, password, last_write, ..Self::new(id, self.timeout_ms) }
+        let Self { session, last_write, timeout_ms, .. } = *self;
+        Self { session, password: self.password.clone(), last_write, ..Self::new(id, timeout_ms) }
     }
 
     pub fn dial(&mut self, host: usize, env: &mut Environment) {
@@ -155,19 +150,16 @@ impl Client {
         if self.connection.is_none() || env.now < self.paused_until {
             return;
         }
-        for (_, _, packet) in env.network.receive(|place| place == Place::Client(self.id), env.now)
-        {
+        let packets = env.network.receive(|place| place == Place::Client(self.id), env.now);
+        for (_, _, packet) in packets {
             let Packet::Frames(frames) = packet else { return self.hang_up(env) };
-            let mut rest = frames.as_slice();
-            while let Some((frame, after)) = split_frame(rest).filter(|_| self.connection.is_some())
-            {
-                if self.is_connecting {
-                    self.handle_connect_response(frame, env);
-                } else {
-                    self.handle_reply(frame, env);
+            for frame in Reader::new(&frames).items() {
+                match self.connection {
+                    None => return,
+                    Some(_) if self.is_connecting => self.handle_connect_response(frame, env),
+                    Some(_) => self.handle_reply(frame, env),
                 }
                 self.last_heard = env.now;
-                rest = after;
             }
         }
         // ZooKeeper's clients ping after a third of the timeout, and give up after two thirds.
@@ -182,12 +174,9 @@ impl Client {
     fn handle_connect_response(&mut self, frame: &[u8], env: &mut Environment) {
         let response: ConnectResponse = Reader::new(frame).get().unwrap();
         if response.timeout_ms <= 0 {
-            let has_ended = env.history.closed.contains_key(&self.session) || self.is_read_only;
-            assert!(
-                has_ended || !env.history.is_checked,
-                "session {} is said to have expired",
-                self.session
-            );
+            let session = self.session;
+            let has_ended = env.history.closed.contains_key(&session) || self.is_read_only;
+            assert!(has_ended || !env.history.is_checked, "{session} is said to have expired");
             self.has_expired = true;
             self.hang_up(env);
         }
@@ -198,8 +187,7 @@ impl Client {
     }
 
     fn handle_reply(&mut self, frame: &[u8], env: &Environment) {
-        let (header, body): (ReplyHeader, _) =
-            (Reader::new(frame).get().unwrap(), frame[16..].to_vec());
+        let header: ReplyHeader = Reader::new(frame).get().unwrap();
         if header.xid == xid::NOTIFICATION {
             self.notifications += 1;
             return;
@@ -211,40 +199,25 @@ impl Client {
         self.last_zxid = header.zxid;
         self.acknowledged_writes += usize::from(sent.xid > OTHER_XID);
         if sent.xid != xid::PING {
-            self.replies.push_back(Reply { header, body });
+            self.replies.push_back(Reply { header, body: frame[16..].to_vec() });
         }
     }
 
     fn check(&self, sent: &Sent, header: ReplyHeader, env: &Environment) {
         let ReplyHeader { xid, zxid, error } = header;
+        let (seen, floor) = (self.last_zxid, sent.floor);
         assert_eq!(xid, sent.xid, "replies are out of order");
-        assert!(
-            zxid >= self.last_zxid,
-            "a client has gone back in time, from {} to {zxid}",
-            self.last_zxid
-        );
-        assert!(
-            zxid >= sent.floor,
-            "a sync is stale: it shows {zxid}, and {} was committed",
-            sent.floor
-        );
+        assert!(zxid >= seen, "a client has gone back in time, from {seen} to {zxid}");
+        assert!(zxid >= floor, "a sync is stale: it shows {zxid}, and {floor} was committed");
         if self.is_read_only {
-            return assert!(
-                xid <= OTHER_XID || error == ErrorCode::NotReadOnly as i32 || error == 0
-            );
+            assert!(xid <= OTHER_XID || error == ErrorCode::NotReadOnly as i32 || error == 0);
+            return;
         }
-        let ended = env.history.closed.get(&self.session);
-        assert!(
-            ended.is_none_or(|&ended| sent.at <= ended),
-            "a client believes in a session that has ended"
-        );
+        let had_ended = env.history.closed.get(&self.session).is_some_and(|&end| end < sent.at);
+        assert!(!had_ended, "a client believes in a session that has ended");
         if xid > OTHER_XID {
-            let committed = env.history.header(zxid).map(|header| (header.session, header.xid));
-            assert_eq!(
-                committed,
-                Some((self.session, xid)),
-                "an acknowledged write is not at its zxid"
-            );
+            let found = env.history.header(zxid).map(|header| (header.session, header.xid));
+            assert_eq!(found, Some((self.session, xid)), "an acknowledged write is not in the log");
         }
     }
 }

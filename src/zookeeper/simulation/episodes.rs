@@ -11,6 +11,7 @@ use raft::eraftpb::{Message, MessageType};
 
 use super::chaos::for_seeds;
 use super::client::reconfig;
+use super::host::Host;
 use super::scenarios::{OK, line};
 use super::{FOREVER, Time, World};
 use crate::cluster::SettingsState;
@@ -83,16 +84,13 @@ impl Run {
     fn recover(&mut self) {
         let voters = self.voters();
         self.world.env.network.heal();
-        self.world.clients.iter_mut().for_each(|client| client.hang_up(&mut self.world.env));
+        self.world.hang_up_all();
         voters.iter().for_each(|&id| self.world.start(id));
-        self.world.until("every voter serves", 15_000, |world| {
-            let hosts = || voters.iter().map(|&id| &world.hosts[id]);
-            hosts().all(|host| {
-                host.mode().is_some()
-                    && host.term().is_some()
-                    && host.record.state.is_membership_stable
-            })
-        });
+        let is_in_step = |host: &Host| {
+            host.is_serving() && host.term().is_some() && host.record.state.is_membership_stable
+        };
+        let all_serve = |world: &World| voters.iter().all(|&id| is_in_step(&world.hosts[id]));
+        self.world.until("every voter serves", 15_000, all_serve);
     }
 
     /// Kills every member with no further write, which would bring commit indexes to the disk.
@@ -255,8 +253,6 @@ fn there_is_one_cluster_and_any_majority_of_it_serves() {
     let kinds: [fn(&Counts) -> usize; 4] =
         [|it| it.restarts, |it| it.changes, |it| it.early_starts, |it| it.wiped_votes];
     let totals = kinds.map(|kind| counts.iter().map(kind).sum::<usize>());
-    assert!(
-        counts.len() == 1 || totals.iter().all(|&total| total > counts.len() / 5),
-        "too little happens: {totals:?}"
-    );
+    let is_enough = totals.iter().all(|&total| total > counts.len() / 5);
+    assert!(is_enough || counts.len() == 1, "too little happens: {totals:?}");
 }

@@ -16,7 +16,7 @@ pub const UNLOGGED: &str = CONFIG_PATH;
 pub struct History {
     txns: BTreeMap<Zxid, Vec<u8>>,
     /// What every member's data must equal. It has applied each transaction, and loaded no snapshot.
-    reference: ZkDatabase,
+    pub reference: ZkDatabase,
     last_writes: BTreeMap<SessionId, Xid>,
     /// When each session's close was first applied.
     pub closed: BTreeMap<SessionId, Time>,
@@ -57,11 +57,6 @@ impl History {
         contents
     }
 
-    /// For a cluster that is founded on data.
-    pub fn begin_with(&mut self, reference: ZkDatabase) {
-        self.reference = reference;
-    }
-
     pub fn record(&mut self, batch: &TxnBatch, now: Time) {
         if !self.is_checked {
             return;
@@ -71,10 +66,8 @@ impl History {
             match self.txns.get(&zxid) {
                 Some(known) => assert!(known == bytes, "replicas disagree at zxid {zxid}"),
                 None => {
-                    assert!(
-                        self.txns.is_empty() || zxid == self.last_zxid().next(),
-                        "zxid {zxid} is out of turn"
-                    );
+                    let is_next = self.txns.is_empty() || zxid == self.last_zxid().next();
+                    assert!(is_next, "zxid {zxid} is out of turn");
                     self.check_session_order(&txn, now);
                     self.reference.apply(&txn, &mut Effects::default());
                     self.txns.insert(zxid, bytes.to_vec());
@@ -94,10 +87,7 @@ impl History {
         }
         if xid != 0 {
             let (xid, last) = (Xid(xid), self.last_writes.insert(session, Xid(xid)));
-            assert!(
-                xid.may_follow(last),
-                "session {session} has {xid:?} out of order, after {last:?}"
-            );
+            assert!(xid.may_follow(last), "{session} has {xid:?} out of order, after {last:?}");
         }
     }
 }

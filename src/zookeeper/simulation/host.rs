@@ -113,6 +113,10 @@ impl Host {
         self.process.as_ref()?.worker.mode()
     }
 
+    pub fn is_serving(&self) -> bool {
+        self.mode().is_some()
+    }
+
     pub fn database(&self) -> Option<&ZkDatabase> {
         Some(self.process.as_ref()?.worker.database())
     }
@@ -138,15 +142,14 @@ impl Host {
     }
 
     pub fn start(&mut self, env: &mut Environment) {
-        if !self.is_up() {
-            trace::set_context(env.now, self.id);
-            info!("starting");
-            match self.open(env) {
-                Ok(process) => self.process = Some(process),
-                Err(error) => {
-                    assert!(!env.history.is_checked, "member {} does not start: {error}", self.id)
-                }
-            }
+        if self.is_up() {
+            return;
+        }
+        trace::set_context(env.now, self.id);
+        info!("starting");
+        match self.open(env) {
+            Ok(process) => self.process = Some(process),
+            Err(error) => assert!(!env.history.is_checked, "member {}: {error}", self.id),
         }
     }
 
@@ -163,15 +166,13 @@ impl Host {
         let (now, mut seed) = (env.clock(), [0; 32]);
         env.rng.fill(&mut seed);
         let worker = Worker::new(self.config.clone(), database, secret, env.rng.u64(..), now);
-        let (ensemble, address) = (self.ensemble().clone(), host_address(self.id));
-        let schedule = self.config.schedule(SnapshotSchedule::default());
         let setup = Setup {
-            ensemble,
+            ensemble: self.ensemble().clone(),
             service: 0,
-            address,
+            address: host_address(self.id),
             checks_certified_hosts: false,
             settings: self.settings,
-            schedule,
+            schedule: self.config.schedule(SnapshotSchedule::default()),
             limits: self.limits,
             seed,
         };
@@ -245,11 +246,9 @@ impl Host {
             assert!(!env.history.is_checked, "member {} fails: {error}", self.id);
             return self.kill(env);
         }
-        let process = self.process.as_ref().unwrap();
-        if process.stop_by.is_some_and(|time| {
-            time <= env.now
-                || !(process.node.is_transferring_leadership() || process.worker.owes_replies())
-        }) {
+        let Process { node, worker, stop_by, .. } = self.process.as_ref().unwrap();
+        let is_needed = || node.is_transferring_leadership() || worker.owes_replies();
+        if stop_by.is_some_and(|time| time <= env.now || !is_needed()) {
             self.kill(env);
         }
     }
@@ -266,11 +265,8 @@ impl Host {
             process.finish_jobs(&self.config, self.disk_delay.clone(), env)?
         };
         let now = env.clock();
-        if packets.is_empty()
-            && finished.is_empty()
-            && process.jobs.lookups.is_empty()
-            && now.instant < process.deadline
-        {
+        let is_idle = packets.is_empty() && finished.is_empty() && process.jobs.lookups.is_empty();
+        if is_idle && now.instant < process.deadline {
             return Ok(());
         }
         process.worker.set_time(now);
@@ -360,30 +356,25 @@ impl Process {
         env: &mut Environment,
     ) -> Result<Vec<Done>> {
         let mut finished = Vec::new();
-        if !self.jobs.writing.is_empty() && self.jobs.written_at <= env.now {
-            finished.push(Done::Written(self.jobs.writing.len()));
-            self.jobs.unsynced.append(&mut self.jobs.writing);
-            let are_appends =
-                self.jobs.unsynced.iter().all(|job| matches!(job, LogJob::Append { .. }));
-            if env.bug != Some(Bug::LyingDisk) || !are_appends || self.jobs.unsynced.len() > 20 {
-                self.log =
-                    Some(self.log.take().unwrap().write(mem::take(&mut self.jobs.unsynced))?);
+        let Jobs { writing, written_at, unwritten, unsynced, snapshot, .. } = &mut self.jobs;
+        if !writing.is_empty() && *written_at <= env.now {
+            finished.push(Done::Written(writing.len()));
+            unsynced.append(writing);
+            let are_appends = unsynced.iter().all(|job| matches!(job, LogJob::Append { .. }));
+            if env.bug != Some(Bug::LyingDisk) || !are_appends || unsynced.len() > 20 {
+                self.log = Some(self.log.take().unwrap().write(mem::take(unsynced))?);
             }
         }
-        if self.jobs.writing.is_empty() && !self.jobs.unwritten.is_empty() {
-            self.jobs.writing = mem::take(&mut self.jobs.unwritten);
-            self.jobs.written_at = env.now + env.rng.u64(delay);
+        if writing.is_empty() && !unwritten.is_empty() {
+            *writing = mem::take(unwritten);
+            *written_at = env.now + env.rng.u64(delay);
         }
-        if let Some((_, checkpoint, image)) =
-            self.jobs.snapshot.take_if(|(due, ..)| *due <= env.now)
-        {
-            finished.push(Done::Snapshot {
-                bytes: Some(self.write_snapshot(&checkpoint, &image, config)?),
-            });
+        if let Some((_, checkpoint, image)) = snapshot.take_if(|(due, ..)| *due <= env.now) {
+            let bytes = Some(self.write_snapshot(&checkpoint, &image, config)?);
+            finished.push(Done::Snapshot { bytes });
         }
-        while let Some((_, transfer)) = self.jobs.transfers.pop_front_if(|(due, _)| *due <= env.now)
-        {
-            finished.push(transfer.run(&self.directory, config.rules()));
+        while let Some((_, job)) = self.jobs.transfers.pop_front_if(|(due, _)| *due <= env.now) {
+            finished.push(job.run(&self.directory, config.rules()));
         }
         Ok(finished)
     }

@@ -22,11 +22,12 @@ mod trace;
 use std::time::Instant;
 
 use fastrand::Rng;
+use raft::eraftpb::Message;
 
 use crate::config::{Config, Ensemble};
 use crate::database::testing::contents;
 use crate::membership::{Member, MemberId, Membership};
-use crate::protocol::{Request, Zxid};
+use crate::protocol::{Reader, Request, Zxid};
 use crate::status::Mode;
 use client::{Client, Reply};
 use history::History;
@@ -97,7 +98,12 @@ impl World {
 
     /// A cluster of voters that are all serving.
     fn formed(seed: u64, voters: usize) -> Self {
+        Self::formed_with(seed, voters, |_| {})
+    }
+
+    fn formed_with(seed: u64, voters: usize, change: impl FnMut(&mut Host)) -> Self {
         let mut world = Self::new(seed, voters, 0);
+        world.configure(change);
         world.form();
         world
     }
@@ -125,9 +131,7 @@ impl World {
 
     fn form(&mut self) {
         self.start_all();
-        self.until("all serve", 5_000, |world| {
-            world.hosts.iter().all(|host| host.mode().is_some())
-        });
+        self.until("all serve", 5_000, |world| world.hosts.iter().all(Host::is_serving));
     }
 
     fn start(&mut self, id: usize) {
@@ -136,6 +140,11 @@ impl World {
 
     fn kill(&mut self, id: usize) {
         self.hosts[id].kill(&mut self.env);
+    }
+
+    fn restart(&mut self, id: usize) {
+        self.kill(id);
+        self.start(id);
     }
 
     fn start_all(&mut self) {
@@ -151,12 +160,17 @@ impl World {
     }
 
     fn is_serving(&self, id: usize) -> bool {
-        self.hosts[id].mode().is_some()
+        self.hosts[id].is_serving()
     }
 
     fn wipe(&mut self, id: usize) {
         self.kill(id);
         self.hosts[id].disk = Default::default();
+    }
+
+    fn restart_wiped(&mut self, id: usize) {
+        self.wipe(id);
+        self.start(id);
     }
 
     /// The wipe that the manual describes, which leaves the rest of the directory.
@@ -178,8 +192,8 @@ impl World {
         ensemble.members.members.extend(members);
     }
 
-    fn raft_messages(&mut self) -> Vec<raft::eraftpb::Message> {
-        let frames = self.env.network.in_flight().flat_map(|bytes| tampering::frames(bytes));
+    fn raft_messages(&mut self) -> Vec<Message> {
+        let frames = self.env.network.in_flight().flat_map(|bytes| Reader::new(bytes).items());
         frames.filter_map(tampering::raft_message).collect()
     }
 
@@ -215,6 +229,21 @@ impl World {
             self.step();
         }
         self.env.now - began
+    }
+
+    /// Steps until such a message is on its way.
+    #[track_caller]
+    fn until_sent(&mut self, limit: Time, is_wanted: impl Fn(&Message) -> bool) {
+        let is_sent = |_| {
+            self.step();
+            self.raft_messages().iter().any(&is_wanted)
+        };
+        assert!((0..limit).any(is_sent), "no such message within {limit} ms");
+    }
+
+    #[track_caller]
+    fn until_dropped(&mut self, client: usize, limit: Time) -> Time {
+        self.until("the client is dropped", limit, |world| !world.clients[client].is_connected())
     }
 
     #[track_caller]
@@ -257,8 +286,14 @@ impl World {
     #[track_caller]
     fn reconnect(&mut self, client: usize, host: usize) -> bool {
         self.clients[client].dial(host, &mut self.env);
-        self.until("the handshake ends", 5_000, |world| !world.clients[client].is_connecting());
+        self.until("the handshake ends", 5_000, |world| !world.clients[client].is_connecting);
         self.clients[client].is_connected()
+    }
+
+    fn hang_up_all(&mut self) {
+        for client in &mut self.clients {
+            client.hang_up(&mut self.env);
+        }
     }
 
     fn send(&mut self, client: usize, request: Request) {

@@ -24,10 +24,8 @@ fn no_read_context_is_used_twice_even_across_restarts() {
         world.start_all();
         for _ in 0..3_000 {
             world.step();
-            let heartbeats = world
-                .raft_messages()
-                .into_iter()
-                .filter(|m| m.msg_type == MessageType::MsgHeartbeat);
+            let messages = world.raft_messages().into_iter();
+            let heartbeats = messages.filter(|m| m.msg_type == MessageType::MsgHeartbeat);
             contexts.extend(heartbeats.filter(|m| !m.context.is_empty()).map(|m| m.context));
         }
     }
@@ -52,8 +50,7 @@ fn a_wiped_member_catches_up_under_the_leader_that_remembers_it() {
     let (client, term) = (world.connect(leader, 10_000), world.hosts[leader].term());
     assert_eq!(world.call(client, create("/a", 0)), OK);
     world.pass(100);
-    world.wipe(wiped);
-    world.start(wiped);
+    world.restart_wiped(wiped);
     world.converge(&[0, 1, 2]);
     assert_eq!(world.hosts[leader].term(), term);
 }
@@ -95,8 +92,7 @@ fn a_wiped_member_does_not_revive_a_leader_that_it_helped_to_replace() {
 
     world.isolate(new);
     world.break_links(old);
-    world.wipe(wiped);
-    world.start(wiped);
+    world.restart_wiped(wiped);
     world.hosts[old].paused_until = 0;
     assert_eq!(world.call(stale, create("/b", 0)), LOST);
     world.env.network.heal();
@@ -109,29 +105,21 @@ fn a_vote_that_a_wiped_member_forgot_elects_nobody() {
     let mut world = World::formed(1, 5);
     let [leader, candidate, wiped, straggler, last] = world.roles();
     let term = world.hosts[leader].term().unwrap();
-    let step_until_sent = |world: &mut World, msg_type| {
-        assert!((0..3_000).any(|_| {
-            world.step();
-            world.raft_messages().iter().any(|message| message.msg_type == msg_type)
-        }));
-    };
     world.hosts[leader].paused_until = FOREVER;
-    step_until_sent(&mut world, MessageType::MsgRequestVote);
+    world.until_sent(3_000, |message| message.msg_type == MessageType::MsgRequestVote);
     [leader, straggler, last].into_iter().for_each(|id| world.env.network.cut(candidate, id));
-    step_until_sent(&mut world, MessageType::MsgRequestVoteResponse);
+    world.until_sent(3_000, |message| message.msg_type == MessageType::MsgRequestVoteResponse);
     assert_eq!(world.hosts[wiped].status().term, term + 1);
     // The candidate counts the vote.
     world.step();
     world.hosts[leader].paused_until = 0;
     world.hosts[candidate].paused_until = FOREVER;
-    world.wipe(wiped);
-    world.start(wiped);
+    world.restart_wiped(wiped);
     world.until_serving(wiped, 1_000);
 
     // The leader commits with the wiped member's help, while the straggler's election timer runs out.
     world.isolate(straggler);
-    let client = world.connect(leader, 10_000);
-    assert_eq!(world.call(client, create("/a", 0)), OK);
+    world.connect_and_create(leader, "/a");
     world.pass(1_500);
     world.hosts[candidate].paused_until = 0;
     world.env.network.heal_cut(candidate, straggler);
@@ -165,11 +153,7 @@ fn a_leader_that_commits_its_own_removal_steps_down() {
     world.send(client, reconfig("", &removed.to_string()));
     let leaves_joint =
         |entry: &Entry| entry.entry_type == EntryType::EntryConfChangeV2 && entry.data.is_empty();
-    let is_last_step_sent = (0..100).any(|_| {
-        world.step();
-        world.raft_messages().iter().any(|message| message.entries.iter().any(leaves_joint))
-    });
-    assert!(is_last_step_sent);
+    world.until_sent(100, |message| message.entries.iter().any(leaves_joint));
     // It arrives, and no answer gets back.
     world.step();
     world.kill(leader);
@@ -259,7 +243,7 @@ fn a_member_that_returns_disturbs_nobody_and_a_lone_leader_steps_down() {
     world.isolate(follower);
     world.pass(10_000);
     world.env.network.heal();
-    world.until("it is back", 5_000, |world| world.is_serving(follower));
+    world.until_serving(follower, 5_000);
     assert_eq!(world.hosts[follower].term(), term);
 
     world.isolate(leader);
@@ -329,8 +313,7 @@ fn what_a_deposed_leader_had_prepared_is_never_proposed() {
     world.kill(other);
     world.pass(200);
     assert_eq!(world.roles(), [leader]);
-    let client = world.connect(leader, 10_000);
-    assert_eq!(world.call(client, create("/a", 0)), OK);
+    world.connect_and_create(leader, "/a");
 }
 
 #[test]
@@ -349,11 +332,9 @@ fn a_follower_acknowledges_only_what_is_on_its_disk() {
 #[test]
 fn members_restart_with_a_snapshot_ahead_of_their_stored_commit_index() {
     for seed in 0..10 {
-        let mut world = World::new(seed, 3, 0);
-        world.configure(|host| host.config.snapshot_every_txns = Some(1));
-        world.form();
-        let client = world.connect(0, 10_000);
-        assert_eq!(world.call(client, create("/a", 0)), OK);
+        let mut world =
+            World::formed_with(seed, 3, |host| host.config.snapshot_every_txns = Some(1));
+        world.connect_and_create(0, "/a");
         world.pass(100);
         world.kill_all();
         world.start_all();
@@ -367,14 +348,13 @@ fn members_restart_with_a_snapshot_ahead_of_their_stored_commit_index() {
 #[test]
 fn a_snapshot_whose_transfer_breaks_is_offered_again() {
     for delay in (0..300).step_by(20) {
-        let mut world = World::new(delay, 3, 0);
-        world.configure(|host| host.limits.snapshot_piece_bytes = 64);
-        world.configure(|host| host.limits.kept_log_bytes = 0);
-        world.form();
+        let mut world = World::formed_with(delay, 3, |host| {
+            host.limits.snapshot_piece_bytes = 64;
+            host.limits.kept_log_bytes = 0;
+        });
         let [leader, wiped] = world.roles();
         world.connect(leader, 10_000);
-        world.wipe(wiped);
-        world.start(wiped);
+        world.restart_wiped(wiped);
         world.pass(delay);
         world.break_links(wiped);
         world.converge(&[0, 1, 2]);
@@ -385,8 +365,7 @@ fn a_snapshot_whose_transfer_breaks_is_offered_again() {
 fn a_snapshot_that_the_receiver_cannot_store_is_offered_again() {
     let mut world = World::formed(1, 3);
     let [_, wiped] = world.roles();
-    world.wipe(wiped);
-    world.start(wiped);
+    world.restart_wiped(wiped);
     world.until("it has joined", 1_000, |world| world.hosts[wiped].is_receiving());
     world.hosts[wiped].disk.fail_at(1, DiskFault::Error);
     assert!(world.until_serving(wiped, 5_000) >= 1_000);

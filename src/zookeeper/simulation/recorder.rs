@@ -14,7 +14,7 @@ use crate::zookeeper::worker::Worker;
 #[derive(Clone, Copy, Default)]
 pub struct Record {
     pub state: MemberState,
-    pub snapshots_installed: u32,
+    pub snapshots_installed: usize,
 }
 
 pub struct Recorder<'a> {

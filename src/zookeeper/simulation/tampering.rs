@@ -9,8 +9,7 @@ use raft::eraftpb::{
 use super::World;
 use super::chaos::for_seeds;
 use super::network::{Packet, Place};
-use crate::net::split_frame;
-use crate::protocol::Put;
+use crate::protocol::{Put, Reader};
 
 const RAFT_TAG: [u8; 4] = 2_i32.to_be_bytes();
 
@@ -20,14 +19,6 @@ fn raft_frame(message: &Message) -> Vec<u8> {
 
 pub fn raft_message(frame: &[u8]) -> Option<Message> {
     Message::parse_from_bytes(frame.strip_prefix(&RAFT_TAG)?).ok()
-}
-
-pub fn frames(mut bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
-    std::iter::from_fn(move || {
-        let (frame, rest) = split_frame(bytes)?;
-        bytes = rest;
-        Some(frame)
-    })
 }
 
 impl World {
@@ -73,18 +64,9 @@ fn any_conf_change(rng: &mut Rng) -> Vec<u8> {
 
 fn mutate(message: &mut Message, rng: &mut Rng) {
     let has_snapshot = message.has_snapshot();
-    let Message {
-        term,
-        log_term,
-        index,
-        commit,
-        commit_term,
-        reject_hint,
-        request_snapshot,
-        from,
-        ..
-    } = message;
-    let numbers = [term, log_term, index, commit, commit_term, reject_hint, request_snapshot, from];
+    let Message { term, log_term, index, commit, commit_term, reject_hint, from, .. } = message;
+    let requested = &mut message.request_snapshot;
+    let numbers = [term, log_term, index, commit, commit_term, reject_hint, requested, from];
     match (rng.usize(..18), message.entries.last_mut()) {
         (field @ ..8, _) => nudge(numbers.into_iter().nth(field).unwrap(), rng),
         (8..11, _) => message.msg_type = *rng.choice(MessageType::values()).unwrap(),
@@ -116,7 +98,7 @@ fn mutate(message: &mut Message, rng: &mut Rng) {
 
 fn tamper(bytes: &[u8], rng: &mut Rng) -> Vec<u8> {
     let mut tampered = Vec::new();
-    for frame in frames(bytes) {
+    for frame in Reader::new(bytes).items() {
         let changed = match raft_message(frame).filter(|_| rng.u8(..8) > 0) {
             Some(mut message) => {
                 (0..rng.usize(1..4)).for_each(|_| mutate(&mut message, rng));

@@ -59,7 +59,7 @@ enum Role {
 }
 
 impl Worker {
-    /// `secret` is the key for session passwords, and `random` seeds the session ids.
+    /// `secret` is the key for session passwords, and `random` sets this run apart from every other.
     pub fn new(
         config: Config,
         database: ZkDatabase,
@@ -68,14 +68,11 @@ impl Worker {
         now: Now,
     ) -> Self {
         let server_number = config.ensemble.as_ref().map_or(1, |ensemble| ensemble.id.0);
-        #[cfg_attr(not(feature = "cluster"), allow(unused_mut))]
-        let mut keys = SessionKeys::new(secret, server_number, random);
+        let keys = SessionKeys::new(secret, server_number, random);
         let role = match &config.ensemble {
             #[cfg(feature = "cluster")]
             Some(ensemble) => {
-                // A session id is random, and no other member's.
-                let issuer = keys.new_id(&database).0;
-                Role::Member(Box::new(member::Member::new(&config, ensemble, issuer, now.instant)))
+                Role::Member(Box::new(member::Member::new(&config, ensemble, random, now.instant)))
             }
             _ => Role::Standalone(Barriers::default()),
         };
@@ -96,8 +93,13 @@ impl Worker {
         &self.database
     }
 
-    pub fn into_data(self) -> (ZkDatabase, Secret) {
-        (self.database, self.frontend.keys.secret)
+    /// The data, unless a data directory has it.
+    pub fn into_data(self) -> Option<(ZkDatabase, Secret)> {
+        self.frontend
+            .config
+            .data_dir
+            .is_none()
+            .then_some((self.database, self.frontend.keys.secret))
     }
 
     /// `None` for a member that is not serving.
@@ -192,10 +194,9 @@ impl Worker {
         self.frontend.take_words()
     }
 
-    /// Sends the answer to a four-letter word, and ends its connection.
-    pub fn answer_word(&mut self, id: ConnectionId, answer: String) -> Commands {
+    /// Has the next turn send the answer to a four-letter word, and end its connection.
+    pub fn answer_word(&mut self, id: ConnectionId, answer: String) {
         self.frontend.answer_word(id, answer.into());
-        self.frontend.take_commands()
     }
 
     /// Returns whether the session was open, and this server may expire it.
@@ -227,9 +228,10 @@ impl Worker {
     /// Everything that was prepared before the pause must have been applied.
     pub fn resume(&mut self, restored: Option<ZkDatabase>) {
         if let Some(database) = restored {
-            self.sequencer.reload_sessions(&database);
             self.database = database;
         }
+        // No client could be heard during the pause.
+        self.sequencer.reload_sessions(&self.database);
         self.frontend.resume();
     }
 

@@ -7,7 +7,7 @@ use fastrand::Rng;
 
 use super::requests::*;
 use super::*;
-use crate::net::{Command, split_frame};
+use crate::net::Command;
 use crate::protocol::{
     AddWatchMode, ConnectRequest, ConnectResponse, Encode, ErrorCode, Put, Read, Reader,
     ReplyHeader, Request, Zxid, arbitrary, xid,
@@ -46,11 +46,8 @@ impl Rig {
                 self.closed.push(id);
                 continue;
             };
-            let mut rest = bytes.as_slice();
-            while let Some((frame, after)) = split_frame(rest) {
-                self.sent.entry(id).or_default().push_back(frame.to_vec());
-                rest = after;
-            }
+            let frames = Reader::new(&bytes).items().map(<[u8]>::to_vec);
+            self.sent.entry(id).or_default().extend(frames);
             if !self.not_reading.contains(&id) {
                 self.worker.handle_event(id, Event::Flushed(bytes.len()));
             }
@@ -90,8 +87,8 @@ impl Rig {
     fn accept(&mut self) -> ConnectionId {
         let id = ConnectionId { slot: self.sent.len() as u32, generation: 0 };
         self.sent.insert(id, VecDeque::new());
-        self.worker
-            .handle_event(id, Event::Accepted { peer: ([127, 0, 0, 1], 1).into(), listener: 0 });
+        let peer = ([127, 0, 0, 1], 1).into();
+        self.worker.handle_event(id, Event::Accepted { peer, listener: 0 });
         id
     }
 
@@ -105,13 +102,16 @@ impl Rig {
         (1..).zip(requests).for_each(|request: (i32, _)| self.send_frame(id, request));
     }
 
+    fn run<'a>(&mut self, id: ConnectionId, requests: impl IntoIterator<Item = Request<'a>>) {
+        self.send(id, requests);
+        self.settle();
+    }
+
     fn handshake(&mut self, session: SessionId, password: &[u8]) -> ConnectionId {
-        let (id, timeout_ms) = (self.accept(), TIMEOUT.as_millis() as i32);
-        let last_zxid_seen = Zxid(0);
-        self.send_frame(
-            id,
-            ConnectRequest { last_zxid_seen, timeout_ms, session, password, read_only: None },
-        );
+        let (last_zxid_seen, timeout_ms, read_only) = (Zxid(0), TIMEOUT.as_millis() as i32, None);
+        let request = ConnectRequest { last_zxid_seen, timeout_ms, session, password, read_only };
+        let id = self.accept();
+        self.send_frame(id, request);
         id
     }
 
@@ -134,8 +134,7 @@ impl Rig {
 
     fn connect_and_fill_root(&mut self, bytes: usize) -> ConnectionId {
         let id = self.connect();
-        self.send(id, [set("/", &vec![0; bytes])]);
-        self.settle();
+        self.run(id, [set("/", &vec![0; bytes])]);
         id
     }
 
@@ -210,8 +209,7 @@ fn pipelining_changes_no_reply_and_no_notification() {
 fn a_notification_precedes_the_reply_that_shows_the_change() {
     let mut rig = Rig::new();
     let id = rig.connect();
-    rig.send(id, [get("/", true), set("/", b"1"), set("/", b"2")]);
-    rig.settle();
+    rig.run(id, [get("/", true), set("/", b"1"), set("/", b"2")]);
     assert_eq!(rig.outcomes(id), [(1, 0), (xid::NOTIFICATION, 0), (2, 0), (3, 0)]);
 }
 
@@ -234,8 +232,7 @@ fn a_resumed_session_sees_the_writes_of_its_old_connection() {
 fn a_session_expires_after_its_timeout_and_not_before() {
     let mut rig = Rig::new();
     let (id, session, password) = rig.open_session();
-    rig.send(id, [create("/e", EPHEMERAL)]);
-    rig.settle();
+    rig.run(id, [create("/e", EPHEMERAL)]);
     for _ in 0..3 {
         rig.pass(TIMEOUT - Duration::from_millis(1));
         rig.send(id, [PING]);
@@ -256,8 +253,7 @@ fn a_session_expires_after_its_timeout_and_not_before() {
 fn a_session_outlives_its_connection_by_a_timeout_from_its_last_ping() {
     let mut rig = Rig::new();
     let id = rig.connect();
-    rig.send(id, [create("/e", EPHEMERAL)]);
-    rig.settle();
+    rig.run(id, [create("/e", EPHEMERAL)]);
     rig.pass(TIMEOUT / 2);
     rig.send(id, [PING]);
     rig.worker.handle_event(id, Event::Lost);
@@ -281,6 +277,17 @@ fn a_stalled_disk_expires_no_session_that_waits_for_it() {
     rig.pass(TIMEOUT / 2);
     rig.settle();
     assert!(rig.has_node("/e") && rig.closed.is_empty());
+}
+
+#[test]
+fn a_restore_that_fails_late_expires_no_session() {
+    let mut rig = Rig::new();
+    rig.connect();
+    rig.worker.pause();
+    rig.pass(TIMEOUT * 2);
+    rig.worker.resume(None);
+    rig.pass(TIMEOUT / 2);
+    assert!(rig.uncommitted.is_empty());
 }
 
 #[test]
@@ -322,8 +329,7 @@ fn a_close_that_comes_with_a_reset_still_ends_the_session() {
 fn a_close_is_the_last_request_of_its_session() {
     let mut rig = Rig::new();
     let id = rig.connect();
-    rig.send(id, [create("/e", EPHEMERAL), CLOSE, create("/late", 0)]);
-    rig.settle();
+    rig.run(id, [create("/e", EPHEMERAL), CLOSE, create("/late", 0)]);
     assert_eq!(rig.outcomes(id), [(1, 0), (2, 0)]);
     assert!(!rig.has_node("/e") && !rig.has_node("/late") && rig.closed == [id]);
 }
@@ -333,8 +339,7 @@ fn a_client_that_reads_nothing_gets_one_reply_past_the_bound() {
     let mut rig = Rig::new();
     let id = rig.connect_and_fill_root(100_000);
     rig.not_reading.push(id);
-    rig.send(id, (0..100).flat_map(|_| [set("/zookeeper", b""), get("/", false)]));
-    rig.settle();
+    rig.run(id, (0..100).flat_map(|_| [set("/zookeeper", b""), get("/", false)]));
     let sent_bytes: usize = rig.sent[&id].iter().map(Vec::len).sum();
     assert!((MAX_LOAD_BYTES..MAX_LOAD_BYTES + 101_000).contains(&sent_bytes), "{sent_bytes}");
 }
@@ -345,11 +350,9 @@ fn a_watcher_that_reads_nothing_is_closed_and_others_go_on() {
     let (watcher, writer) = (rig.connect(), rig.connect());
     let path = &format!("/{}", "x".repeat(1_000_000));
     let watch = Read::AddWatch { path: "/".into(), mode: AddWatchMode::Recursive };
-    rig.send(watcher, [Request::Read(watch), create(path, 0)]);
-    rig.settle();
+    rig.run(watcher, [Request::Read(watch), create(path, 0)]);
     rig.not_reading.push(watcher);
-    rig.send(writer, (0..70).map(|_| set(path, b"")));
-    rig.settle();
+    rig.run(writer, (0..70).map(|_| set(path, b"")));
     assert_eq!((rig.outcomes(writer).len(), rig.closed), (70, vec![watcher]));
 }
 
@@ -409,10 +412,8 @@ fn requests_in_flight_are_bounded_in_all_and_everyone_gets_one() {
     let ids = [(); 3].map(|()| rig.connect());
     ids.into_iter().for_each(|id| rig.send(id, (0..50).map(|_| set("/", b""))));
     rig.idle();
-    assert_eq!(
-        ids.map(|id| rig.worker.frontend.connections().get(id).unwrap().waiting().len()),
-        [10, 1, 1]
-    );
+    let connections = rig.worker.frontend.connections();
+    assert_eq!(ids.map(|id| connections.get(id).unwrap().waiting().len()), [10, 1, 1]);
     rig.settle();
     assert_eq!(ids.map(|id| rig.outcomes(id).len()), [50; 3]);
     assert_eq!(rig.worker.frontend.connections().totals.requests, 0);

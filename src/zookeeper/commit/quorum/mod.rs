@@ -15,6 +15,7 @@ use log::info;
 
 use super::threads::{SnapshotJob, SyncTimes, start_log_thread, start_snapshot_thread};
 use super::{Commit, Context, PeerPort, Peers, Reporter};
+use crate::clock::Now;
 use crate::cluster::{
     Done, GREETING_BYTES, Job, Limits, Node, SettingsState, Setup, StoredState, Transfer,
 };
@@ -132,7 +133,13 @@ impl Quorum {
 
 impl Commit for Quorum {
     fn take_turn(&mut self, worker: &mut Worker) -> Result<Commands> {
-        for report in self.reports.try_iter() {
+        // The clock is read last, since a lease counts from when its report was sent, and the
+        // leader must renew the session at no earlier time.
+        let reports: Vec<_> = self.reports.try_iter().collect();
+        let now = Now::read();
+        worker.set_time(now);
+        self.node.set_time(now.instant);
+        for report in reports {
             match report {
                 Report::Peers(events) => {
                     for (id, event) in events {
@@ -159,10 +166,6 @@ impl Commit for Quorum {
         }
         commands.extend(for_clients);
         Ok(commands)
-    }
-
-    fn set_time(&mut self, now: Instant) {
-        self.node.set_time(now);
     }
 
     fn deadline(&self) -> Option<Instant> {

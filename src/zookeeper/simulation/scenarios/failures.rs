@@ -56,9 +56,8 @@ fn a_leader_whose_disk_hangs_hands_over() {
 #[test]
 fn a_member_catches_up_by_log_if_it_can_and_by_snapshot_if_not() {
     for (kept_log_bytes, snapshots) in [(1 << 20, 0), (1 << 10, 1)] {
-        let mut world = World::new(1, 3, 0);
-        world.configure(|host| host.limits.kept_log_bytes = kept_log_bytes);
-        world.form();
+        let mut world =
+            World::formed_with(1, 3, |host| host.limits.kept_log_bytes = kept_log_bytes);
         let [leader, absent] = world.roles();
         let client = world.connect(leader, 10_000);
         world.kill(absent);
@@ -93,9 +92,7 @@ fn a_slow_sync_costs_no_idle_client_and_a_hung_disk_does() {
     world.pass(100);
     world.hosts[follower].stalled_until = FOREVER;
     assert_eq!(world.call(writer, create("/a", 0)), OK);
-    assert!(
-        world.until("it is dropped", 11_000, |world| !world.clients[idle].is_connected()) > 9_000
-    );
+    assert!(world.until_dropped(idle, 11_000) > 9_000);
 }
 
 #[test]
@@ -123,10 +120,10 @@ fn a_stopping_follower_answers_its_writes() {
 
 #[test]
 fn a_follower_that_cannot_apply_takes_only_so_many_entries() {
-    let mut world = World::new(1, 3, 0);
-    world.configure(|host| host.limits.kept_log_bytes = 0);
-    world.configure(|host| host.limits.max_log_bytes = 10_000);
-    world.form();
+    let mut world = World::formed_with(1, 3, |host| {
+        host.limits.kept_log_bytes = 0;
+        host.limits.max_log_bytes = 10_000;
+    });
     let [leader, slow] = world.roles();
     let client = world.connect(leader, 10_000);
     world.pass(100);

@@ -25,13 +25,11 @@ fn the_wiped_first_member_of_an_ensemble_that_grew_waits_for_the_others() {
 
 /// Five voters, of which the first few have settings that list only one another.
 fn grown_to_five_on_flags(first: usize) -> World {
-    let mut world = World::new(1, first, 0);
-    for host in &mut world.hosts {
+    let mut world = World::formed_with(1, first, |host| {
         host.settings = SettingsState::MayBeStale;
         host.initialize();
         host.ensemble().secret = Some(b"a shared secret".to_vec());
-    }
-    world.form();
+    });
     let client = world.connect(0, 10_000);
     for _ in first..5 {
         let spare = world.add_spare();
@@ -66,8 +64,7 @@ fn the_wiped_first_three_of_five_give_the_others_time_to_dial() {
 #[test]
 fn a_wiped_member_keeps_its_settings_while_it_replays_older_members() {
     let mut world = grown_from_one(SettingsState::Original);
-    world.wipe(0);
-    world.start(0);
+    world.restart_wiped(0);
     world.until("it serves", 5_000, |world| {
         assert_eq!(world.hosts[0].config.ensemble.as_ref().unwrap().members.voters().count(), 3);
         world.is_serving(0)
@@ -123,8 +120,7 @@ fn a_member_that_is_given_data_founds_a_cluster_with_former_members() {
     world.wipe(0);
     [1, 2].into_iter().for_each(|id| world.remove_raft_folder(id));
     world.env.history = Default::default();
-    let data = world.inherit(0, 50);
-    world.env.history.begin_with(data);
+    world.env.history.reference = world.inherit(0, 50);
     world.form();
     world.connect(2, 4_000);
     world.converge(&[0, 1, 2]);

@@ -7,7 +7,7 @@ fn a_cluster_forms_only_with_every_voter_and_on_the_newest_data() {
     let mut world = World::new(1, 3, 0);
     let newest = world.inherit(0, 200);
     world.inherit(1, 150);
-    world.env.history.begin_with(newest);
+    world.env.history.reference = newest;
     [1, 2].into_iter().for_each(|id| world.start(id));
     world.assert_nobody_serves();
     world.form();
@@ -25,12 +25,10 @@ fn voters_that_disagree_on_who_votes_form_nothing() {
 
 #[test]
 fn a_member_that_calls_itself_any_address_is_published_by_its_name() {
-    let mut world = World::new(1, 3, 0);
-    for host in &mut world.hosts {
+    let world = World::formed_with(1, 3, |host| {
         let ensemble = host.ensemble();
         ensemble.members.members.get_mut(&ensemble.id).unwrap().host = "0.0.0.0".into();
-    }
-    world.form();
+    });
     let node = world.hosts[0].database().unwrap().tree().get("/zookeeper/config").unwrap();
     let published: Membership = str::from_utf8(node.data().unwrap()).unwrap().parse().unwrap();
     assert!(published.members.values().map(|member| member.host.clone()).eq((0..3).map(host_name)));
@@ -38,9 +36,8 @@ fn a_member_that_calls_itself_any_address_is_published_by_its_name() {
 
 #[test]
 fn a_peer_needs_the_secret_or_without_one_its_address() {
-    let mut world = World::new(1, 3, 0);
-    world.configure(|host| host.ensemble().secret = Some(b"right".to_vec()));
-    world.form();
+    let mut world =
+        World::formed_with(1, 3, |host| host.ensemble().secret = Some(b"right".to_vec()));
     for (secret, is_let_in) in
         [(Some(b"wrong".to_vec()), false), (None, false), (Some(b"right".to_vec()), true)]
     {
@@ -79,18 +76,17 @@ fn an_observer_serves_and_does_not_vote() {
     let mut world = World::new(1, 2, 1);
     world.form();
     assert_eq!(world.hosts[2].mode(), Some(Mode::Observer));
-    let client = world.connect(2, 10_000);
-    assert_eq!(world.call(client, create("/a", 0)), OK);
+    let client = world.connect_and_create(2, "/a");
     let [_, follower] = world.roles();
     world.kill(follower);
     assert_eq!(world.call(client, create("/b", 0)), LOST);
 }
 
 pub fn grown_from_one(settings: SettingsState) -> World {
-    let mut world = World::new(1, 1, 0);
-    world.hosts[0].settings = settings;
-    world.hosts[0].initialize();
-    world.form();
+    let mut world = World::formed_with(1, 1, |host| {
+        host.settings = settings;
+        host.initialize();
+    });
     let client = world.connect(0, 10_000);
     let no_quorum = failed(ErrorCode::NewConfigNoQuorum);
     assert_eq!(world.call(client, reconfig(&line(1, "participant"), "")), no_quorum);
@@ -109,8 +105,7 @@ pub fn grown_from_one(settings: SettingsState) -> World {
 fn one_member_grows_into_three_by_reconfig() {
     let mut world = grown_from_one(SettingsState::Original);
     world.kill(0);
-    let client = world.connect(1, 10_000);
-    assert_eq!(world.call(client, create("/a", 0)), OK);
+    world.connect_and_create(1, "/a");
 }
 
 #[test]
@@ -136,10 +131,10 @@ fn reconfig_is_answered_when_it_counts_and_has_zookeepers_errors() {
 #[test]
 fn reconfig_needs_enabling_and_write_permission() {
     for (is_enabled, code) in [(false, ErrorCode::ReconfigDisabled), (true, ErrorCode::NoAuth)] {
-        let mut world = World::new(1, 3, 0);
-        world.configure(|host| host.config.reconfig_enabled = is_enabled);
-        world.configure(|host| host.config.skip_acl = false);
-        world.form();
+        let mut world = World::formed_with(1, 3, |host| {
+            host.config.reconfig_enabled = is_enabled;
+            host.config.skip_acl = false;
+        });
         let client = world.connect(0, 10_000);
         assert_eq!(world.call(client, reconfig("", "1")), failed(code));
     }
@@ -171,9 +166,8 @@ fn members_that_apply_their_log_as_they_read_it_keep_the_changes_of_membership()
         assert!(world.has_node(id, "/a"));
         assert_eq!(world.hosts[id].status().membership.members.len(), 3);
     }
-    world.until("they serve", 5_000, |world| world.is_serving(a));
-    let client = world.connect(a, 10_000);
-    assert_eq!(world.call(client, create("/c", 0)), OK);
+    world.until_serving(a, 5_000);
+    world.connect_and_create(a, "/c");
     world.converge(&[a, b]);
 }
 

@@ -38,7 +38,15 @@ pub fn line(id: usize, role: &str) -> String {
 impl World {
     fn assert_nobody_serves(&mut self) {
         self.pass(10_000);
-        assert!(self.hosts.iter().all(|host| host.mode().is_none()));
+        assert!(self.hosts.iter().all(|host| !host.is_serving()));
+    }
+
+    /// Returns the new client, whose write has succeeded.
+    #[track_caller]
+    pub fn connect_and_create(&mut self, host: usize, path: &str) -> usize {
+        let client = self.connect(host, 10_000);
+        assert_eq!(self.call(client, create(path, 0)), OK);
+        client
     }
 
     pub fn has_node(&self, host: usize, path: &str) -> bool {

@@ -46,10 +46,7 @@ fn a_member_that_is_cut_off_drops_a_client_after_a_third_of_its_timeout() {
         let host = world.roles::<2>()[role];
         let client = world.connect(host, 3_000);
         world.isolate(host);
-        assert!(
-            world.until("it is dropped", 1_010, |world| !world.clients[client].is_connected())
-                > 800
-        );
+        assert!(world.until_dropped(client, 1_010) > 800);
         world.until("it stops serving", 2_000, |world| !world.is_serving(host));
         assert!(!world.reconnect(client, host) && !world.clients[client].has_expired);
     }
@@ -60,8 +57,7 @@ fn a_lagging_member_does_not_call_a_session_expired() {
     let mut world = World::formed(1, 3);
     let [leader, lagging] = world.roles();
     world.hosts[lagging].stalled_until = world.env.now + 1_000;
-    let client = world.connect(leader, 10_000);
-    assert_eq!(world.call(client, create("/a", 0)), OK);
+    let client = world.connect_and_create(leader, "/a");
     assert!(world.reconnect(client, lagging));
     assert_eq!(world.call(client, get("/a", false)), OK);
 }
@@ -93,18 +89,15 @@ fn read_only_mode_serves_those_that_allow_it_and_hold_no_lock() {
     world.isolate(0);
     world.until("it is read-only", 3_000, |world| world.hosts[0].mode() == Some(Mode::ReadOnly));
     [reader, holder].into_iter().for_each(|client| world.clients[client].allows_read_only = true);
-    assert_eq!(
-        [plain, reader, holder].map(|client| world.reconnect(client, 0)),
-        [false, true, false]
-    );
+    let are_served = [plain, reader, holder].map(|client| world.reconnect(client, 0));
+    assert_eq!(are_served, [false, true, false]);
     assert_eq!(world.call(reader, get("/lock", false)), OK);
-    assert_eq!(
-        [world.call(reader, set("/", b"")), world.call(reader, SYNC)],
-        [failed(ErrorCode::NotReadOnly); 2]
-    );
+    for request in [set("/", b""), SYNC] {
+        assert_eq!(world.call(reader, request), failed(ErrorCode::NotReadOnly));
+    }
 
     world.env.network.heal();
-    world.until("it has a quorum", 5_000, |world| !world.clients[reader].is_connected());
+    world.until_dropped(reader, 5_000);
     assert!(world.reconnect(reader, 0) && !world.clients[reader].is_read_only);
 }
 
@@ -118,24 +111,39 @@ fn a_client_that_has_seen_lost_writes_hears_of_its_expiry_and_does_not_keep_its_
     assert!(!world.has_node(0, "/lock"));
 }
 
-#[test]
-fn a_session_resumed_with_a_longer_timeout_keeps_it_under_a_leader_that_never_saw_that() {
-    let mut world = World::new(1, 3, 0);
-    world.configure(|host| host.config.snapshot_every_txns = Some(1));
-    world.form();
-    let [leader, successor, home] = world.roles();
+/// A client on member 1 resumes its session with a longer timeout. The other followers then
+/// restart from snapshots, which have only the first. Returns the leader and the client too.
+fn with_a_forgotten_timeout(voters: usize) -> (World, usize, usize) {
+    let mut world = World::formed_with(1, voters, |host| host.config.snapshot_every_txns = Some(1));
+    let ([leader], home) = (world.roles(), 1);
     let client = world.connect(home, 1_000);
     world.clients[client].timeout_ms = 10_000;
-    assert!(world.reconnect(client, home));
+    assert!(leader != home && world.reconnect(client, home));
     assert_eq!(world.call(client, create("/lock", EPHEMERAL)), OK);
     world.pass(100);
-    world.kill(successor);
-    world.start(successor);
-    world.pass(400);
+    for id in (0..voters).filter(|&id| id != leader && id != home) {
+        world.restart(id);
+        world.pass(400);
+    }
+    (world, leader, client)
+}
+
+#[test]
+fn a_session_resumed_with_a_longer_timeout_keeps_it_under_a_leader_that_never_saw_that() {
+    let (mut world, leader, _) = with_a_forgotten_timeout(3);
     world.kill(leader);
     world.pass(5_000);
-    assert_eq!(world.roles(), [successor]);
-    assert!(world.has_node(home, "/lock"));
+    assert_eq!(world.roles(), [0]);
+    assert!(world.has_node(1, "/lock"));
+}
+
+#[test]
+fn a_lease_ends_before_a_leader_that_knows_only_the_first_timeout_expires_the_session() {
+    let (mut world, leader, client) = with_a_forgotten_timeout(5);
+    world.isolate(1);
+    world.kill(leader);
+    world.until("it expires", 2_000, |world| !world.env.history.closed.is_empty());
+    assert!(!world.clients[client].is_connected());
 }
 
 #[test]

@@ -3,22 +3,24 @@
 //! Only the leader expires sessions, and a member that is cut off from it hears of no expiry. If it
 //! went on answering pings, its client could believe in a lock that has passed to another. So each
 //! connection holds a lease, which answered heartbeat rounds extend, and is closed when that runs
-//! out. A lease ends at the earlier of two deadlines:
+//! out. A lease ends at the earliest of three deadlines:
 //!
 //! - **The expiry deadline** is one session timeout after the member sent the last report of that
 //!   session to be confirmed. The leader renewed the session on getting the report, which was later,
-//!   and any later leader starts by giving every session a full timeout. So the session cannot
-//!   expire before this deadline. Safety rests on that, and on the members' clocks running at
-//!   nearly the same rate. They need not agree on the time.
-//! - **The quorum deadline** is a third of the session timeout after the member sent the last round
-//!   to be confirmed. Closing only at the expiry deadline would leave a healthy client no time to
-//!   save its session. ZooKeeper's clients ping after a third of the timeout, so the leader's news
-//!   of one may be that old when the member is cut off. Waiting another third lets a short election
-//!   pass unnoticed, and leaves the client the last third in which to reach another member.
+//!   so it cannot expire the session before this deadline.
+//! - **The successor deadline** is the session's *first* timeout after the member sent the last round
+//!   to be confirmed. Any leader but the one that confirmed it is elected later, and starts by giving
+//!   every session a full timeout. But a snapshot has only the timeout that a session began with, so
+//!   the new leader may not know that it was resumed with a longer one. The first round to each
+//!   leader reports every session with its timeout, so one that has confirmed a round does know.
+//! - **The quorum deadline** is a third of the session timeout after that same round. Closing only
+//!   at the expiry deadline would leave a healthy client no time to save its session. ZooKeeper's
+//!   clients ping after a third of the timeout, so the leader's news of one may be that old when the
+//!   member is cut off. Waiting another third lets a short election pass unnoticed, and leaves the
+//!   client the last third in which to reach another member.
 //!
-//! The expiry deadline assumes that a new leader knows the session's timeout. One that has loaded a
-//! snapshot since the session last moved knows only its first timeout, until a report corrects that.
-//! This matters only if the session was resumed with a longer one.
+//! Safety rests on these deadlines, and on the members' clocks running at nearly the same rate.
+//! They need not agree on the time.
 
 use std::mem;
 use std::time::{Duration, Instant};
@@ -117,8 +119,9 @@ impl Member {
             _ if session == SessionId::NONE => None,
             Some(confirmed_at) if !is_read_only => {
                 let expiry_deadline = renewed_at + timeout;
+                let successor_deadline = confirmed_at + connection.first_timeout;
                 let quorum_deadline = confirmed_at + timeout / 3;
-                Some(expiry_deadline.min(quorum_deadline))
+                Some(expiry_deadline.min(successor_deadline).min(quorum_deadline))
             }
             // No leader knows of a read-only session, so this member times it out itself.
             _ => Some(last_heard + timeout),

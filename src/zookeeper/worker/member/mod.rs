@@ -30,7 +30,7 @@ const TXN_OVERHEAD_BYTES: usize = 32;
 const MAX_SUBMISSION_BYTES: usize = 16 << 20;
 
 pub struct Member {
-    /// Marks the tickets of this run of this member.
+    /// Random, to mark the tickets of this run of this member.
     issuer: i64,
     state: MemberState,
     /// `None` while no client is served.
@@ -51,12 +51,12 @@ pub struct Member {
 }
 
 impl Member {
-    pub fn new(config: &Config, ensemble: &Ensemble, issuer: i64, now: Instant) -> Self {
+    pub fn new(config: &Config, ensemble: &Ensemble, random: u64, now: Instant) -> Self {
         Self {
-            issuer,
+            issuer: random as i64,
             state: MemberState::default(),
             mode: None,
-            rounds: Rounds::new(issuer as u64),
+            rounds: Rounds::new(random),
             submissions: Vec::new(),
             author: None,
             has_applied_reconfig: false,
@@ -146,6 +146,7 @@ impl Upstream for Forwarding<'_> {
     fn claim(&mut self, connection: &mut Connection, request: SessionRequest) -> Option<Verdict> {
         // The leader renews the session when it grants the claim, which is later than now.
         connection.renewed_at = self.now;
+        connection.first_timeout = connection.timeout;
         let claim = self.member.claim_for(connection, request.session);
         let submission = if request.is_new { Submission::Open } else { Submission::Resume };
         self.member.submit(submission(claim, request.last_zxid_seen));

@@ -74,8 +74,7 @@ impl Replica for Worker {
             applied.txns += 1;
         }
         self.sequencer.recycle(txns);
-        let mut claims = Reader::new(&claims);
-        while let Ok(claim) = claims.get() {
+        for claim in Reader::new(&claims).items() {
             self.sequencer.apply_claim(claim);
             let claimant = self.role.member().claimant(claim);
             self.frontend.apply_claim(claim.session, claimant, &self.database);
@@ -149,6 +148,7 @@ impl Worker {
         member.submissions.clear();
         member.author = None;
         member.rounds.abandon();
+        // The leases rely on a new leader's first round being a report.
         member.next_review = self.now.instant;
         member.next_report = self.now.instant;
         if before.is_leader() {

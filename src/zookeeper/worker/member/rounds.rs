@@ -54,8 +54,9 @@ struct Round {
 
 impl Rounds {
     /// Numbers start at `random`, so that an answer to an earlier run of this member matches none.
+    /// It is halved, so that they never overflow.
     pub fn new(random: u64) -> Self {
-        Self { last_number: random, ..Self::default() }
+        Self { last_number: random / 2, ..Self::default() }
     }
 
     pub fn is_backed_up(&self) -> bool {
