@@ -42,6 +42,8 @@ pub struct FramedStream {
     /// The bytes from `unsent_start` on wait for room in the socket.
     unsent: Vec<u8>,
     unsent_start: usize,
+    /// Whether `unsent` has held more than one frame.
+    has_several_frames: bool,
     /// Readiness is edge-triggered, so it is remembered until a read or a write would block.
     readable: bool,
     writable: bool,
@@ -59,6 +61,7 @@ impl FramedStream {
                 .map(|max_frame_bytes| Framer { max_frame_bytes, partial: Vec::new() }),
             unsent: Vec::new(),
             unsent_start: 0,
+            has_several_frames: false,
             readable: false,
             writable: false,
             peer_has_closed: false,
@@ -192,6 +195,9 @@ impl FramedStream {
     }
 
     pub fn queue(&mut self, bytes: Vec<u8>, pool: &mut BufferPool) {
+        let is_several = || split_frame(&bytes).is_some_and(|(_, rest)| !rest.is_empty());
+        self.has_several_frames =
+            self.framer.is_some() && (!self.unsent.is_empty() || is_several());
         if self.unsent.is_empty() {
             self.unsent = bytes;
             return;
@@ -212,6 +218,7 @@ impl FramedStream {
                 Some(tls) if tls.has_output() => tls.send(&mut self.socket).map(|_| 0),
                 _ if rest.is_empty() => break,
                 Some(tls) if tls.is_handshaking() => break,
+                Some(tls) if self.has_several_frames => encrypt_with_last_byte_apart(tls, rest),
                 Some(tls) => tls.encrypt(rest),
                 None => self.socket.write(rest),
             };
@@ -229,6 +236,18 @@ impl FramedStream {
         }
         Ok(sent)
     }
+}
+
+/// Gives the last byte a TLS record of its own.
+///
+/// kazoo reads one frame each time that its socket is readable, and overlooks frames that OpenSSL has
+/// already decrypted. The last record stays in the socket until the last frame is read, so the
+/// socket stays readable. A record for each frame would do too, at a far higher cost.
+fn encrypt_with_last_byte_apart(tls: &mut Session, bytes: &[u8]) -> io::Result<usize> {
+    let (head, last) = bytes.split_at((bytes.len() - 1).max(1));
+    let taken = tls.encrypt(head)?;
+    // If there is no room for the last byte, the next call takes it.
+    Ok(if taken == head.len() { taken + tls.encrypt(last).unwrap_or(0) } else { taken })
 }
 
 /// Cuts a stream of bytes at frame boundaries.

@@ -22,7 +22,7 @@ VERDICTS = CERTIFICATES / "verdicts"
 def start_secure(start_server):
     """Returns the server, and the address of its secure port."""
 
-    def start(product, trust_store=CERTIFICATES / "trust.p12"):
+    def start(product, trust_store=CERTIFICATES / "trust.p12", **more_settings):
         port = free_port()
         settings = {
             "secureClientPort": str(port),
@@ -33,7 +33,7 @@ def start_secure(start_server):
             "ssl.trustStore.location": str(trust_store),
             "ssl.trustStore.password": "secret",
         }
-        return start_server(product, settings=settings), f"{HOST}:{port}"
+        return start_server(product, settings=settings | more_settings), f"{HOST}:{port}"
 
     return start
 
@@ -58,6 +58,23 @@ def test_kazoo_owns_a_node_by_a_certificate_of_version_1(product, start_secure, 
         client.close()
     with pytest.raises(NoAuthError):
         connect(server).get("/own")
+
+
+def test_kazoo_gets_messages_that_leave_together_without_waiting_for_a_ping(product, start_secure):
+    """It reads one message each time its socket is readable, and overlooks decrypted ones."""
+    # The first ping is due after twenty minutes.
+    _, address = start_secure(product, maxSessionTimeout="3600000")
+    key, authority = str(CERTIFICATES / "old.pem"), str(CERTIFICATES / "ca.crt")
+    client = KazooClient(address, 3600, use_ssl=True, keyfile=key, certfile=key, ca=authority)
+    client.start(PATIENCE_SECONDS)
+    try:
+        client.create("/watched")
+        client.get("/watched", watch=lambda event: None)
+        for result in [client.set_async("/watched", b"") for _ in range(200)]:
+            result.get(timeout=PATIENCE_SECONDS)
+    finally:
+        client.stop()
+        client.close()
 
 
 def test_the_shell_has_the_same_identity_on_both_servers(start_secure):

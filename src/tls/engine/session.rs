@@ -77,7 +77,7 @@ impl Session {
         Ok(Decrypted::Bytes { length, is_drained: false })
     }
 
-    /// Takes as much of `bytes` as its bounded buffer holds. The buffer must be empty.
+    /// Takes as much of `bytes` as its bounded buffer holds, in new records. Fails if that is none.
     pub fn encrypt(&mut self, bytes: &[u8]) -> io::Result<usize> {
         match self.0.writer().write(bytes)? {
             0 => Err(ErrorKind::WriteZero.into()),
