@@ -43,6 +43,16 @@ pub enum Error {
     System(io::Error),
 }
 
+impl Error {
+    /// The address, and why it was refused, if listening on another one might work.
+    pub(crate) fn unavailable_address(&self) -> Option<(&SocketAddr, io::ErrorKind)> {
+        use io::ErrorKind::{AddrInUse, AddrNotAvailable, PermissionDenied};
+        let Self::Listen { address, cause } = self else { return None };
+        let kind = cause.kind();
+        matches!(kind, AddrInUse | AddrNotAvailable | PermissionDenied).then_some((address, kind))
+    }
+}
+
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

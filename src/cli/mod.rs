@@ -117,7 +117,14 @@ fn run(args: &[String]) -> Result<(), Exit> {
         [flag, ..] if flag == "-h" || flag == "--help" => Err(Exit::Answer(help::main_page())),
         [name, rest @ ..] if !name.starts_with('-') => {
             let command = Command::named(name).ok_or_else(|| {
-                let suggestion = did_you_mean(name, COMMANDS.iter().map(|command| command.name));
+                let suggestion = match name.as_str() {
+                    // Words from zkServer.sh and zkCli.sh.
+                    "start" | "start-foreground" => "; did you mean serve?".into(),
+                    "ls" | "get" | "set" | "create" | "delete" => {
+                        format!("; did you mean shell {name}?")
+                    }
+                    _ => did_you_mean(name, COMMANDS.iter().map(|command| command.name)),
+                };
                 Exit::Usage(format!("there is no command {name:?}{suggestion}"))
             })?;
             (command.run)(rest)

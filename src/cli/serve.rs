@@ -10,7 +10,6 @@ use signal_hook::iterator::Signals;
 
 use super::{Exit, help, parse_flags_with, serve_flags, topics};
 use crate::config::Config;
-use crate::error::Error;
 use crate::runtime::Server;
 
 pub fn run(args: &[String]) -> Result<(), Exit> {
@@ -83,10 +82,10 @@ fn start(config: Config) -> Result<Server, Exit> {
     let secure = config.tls.address();
     let is_member = config.ensemble.is_some();
     Server::start(config).map_err(|error| {
-        let Error::Listen { address, cause } = &error else { return error.into() };
+        let Some((address, kind)) = error.unavailable_address() else { return error.into() };
         let is_for_clients = zookeeper == Some(*address);
         let is_for_peers = is_member && http != Some(*address);
-        let remedy = match cause.kind() {
+        let remedy = match kind {
             ErrorKind::AddrNotAvailable if secure == Some(*address) => "--secure-bind moves it",
             _ if secure == Some(*address) => "--secure-port moves it",
             ErrorKind::AddrNotAvailable if is_for_clients => "--bind moves it",

@@ -50,6 +50,9 @@ fn refuse_stray_word(matches: &Matches) -> Result<(), Exit> {
     // The word may be the rest of a password that has a space in it, and is then not shown.
     let may_be_secret = matches.opt_present("D")
         || topics::key_flags().any(|flag| is_secret(flag.key) && matches.opt_present(flag.name));
+    if !may_be_secret && word.ends_with(".cfg") {
+        return Err(Exit::Usage(format!("{word:?} is not a flag; did you mean --config {word}?")));
+    }
     let word = if may_be_secret { "a word".into() } else { format!("{word:?}") };
     Err(Exit::Usage(format!("{word} is not a flag, and a command must come first")))
 }

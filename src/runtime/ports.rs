@@ -155,7 +155,9 @@ fn listen(address: SocketAddr, tls: Option<&Usage>) -> Result<Listener> {
 /// Adds to a failure to listen the setting that moves the port.
 fn name_setting(outcome: Result<Listener>, setting: &str) -> Result<Listener> {
     outcome.map_err(|error| match error {
-        Error::Listen { .. } => Error::Config(format!("{error}; {setting} moves it")),
+        _ if error.unavailable_address().is_some() => {
+            Error::Config(format!("{error}; {setting} moves it"))
+        }
         other => other,
     })
 }

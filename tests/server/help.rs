@@ -60,6 +60,9 @@ fn version_is_the_crates() {
 fn a_typo_gets_a_suggestion() {
     for (args, meant) in [
         ("sevre", "serve"),
+        ("start", "serve"),
+        ("ls /", "shell ls"),
+        ("serve zoo.cfg", "--config zoo.cfg"),
         ("--prot 0", "--port"),
         ("serve --datadir=x", "--data-dir"),
         ("--peer-secretfile x", "--peer-secret-file"),

@@ -118,7 +118,7 @@ fn advice(error: &client::Error) -> Option<&'static str> {
         (NewConfigNoQuorum, _) => "start the new members first",
         (NotReadOnly, _) => "it has no quorum until most of the ensemble is running",
         (AuthFailed, _) => {
-            "check the login: --auth digest:USER:PASSWORD, or for SASL --sasl-user or --jaas"
+            "check the login: --sasl-user or --jaas for SASL, or else --auth digest:USER:PASSWORD"
         }
         (SessionExpired, _) => "at the prompt, `connect` opens a new one",
         (ConnectionLoss, "connect") => {

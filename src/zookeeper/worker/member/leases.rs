@@ -85,6 +85,8 @@ impl Member {
             return;
         }
         match mode {
+            // A member that is stopping changes mode as it hands over, but serves nobody.
+            _ if frontend.is_paused() => {}
             Some(mode) => info!("serving clients, in {} mode", mode.name()),
             None => info!("serving no clients until there is a quorum"),
         }
