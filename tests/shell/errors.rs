@@ -18,7 +18,7 @@ fn a_refused_request_is_explained() {
         ("stat /app/b", "stat /app/b: no such node; `ls /app` shows"),
         ("set /x y", "`create /x` makes it"),
         ("create /x/y", "its parent /x is missing, which `create -p` would add"),
-        ("create /app", "the node exists; `set /app DATA`"),
+        ("create /app", "the node exists; `get /app` shows it"),
         ("create -t 1000 /x", "--extended-types"),
         ("delete /app", "the node has children; `deleteall /app`"),
         ("delete /zookeeper", "the server's own nodes cannot be deleted"),
