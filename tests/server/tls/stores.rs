@@ -74,7 +74,7 @@ fn a_mistake_stops_the_start_and_is_named() {
 
 #[test]
 fn check_reads_the_stores_that_a_start_would() {
-    for (flags, why) in [
+    let cases = [
         ("--secure-port 0 --tls-key-store absent", "TLS for clients"),
         #[cfg(feature = "admin")]
         ("--admin-port 0 --admin-https", "TLS on the admin port"),
@@ -82,7 +82,8 @@ fn check_reads_the_stores_that_a_start_would() {
         ("--http-tls-key-store absent", "TLS on the HTTP port"),
         #[cfg(feature = "eureka")]
         ("--eureka-peer https://127.0.0.1:1/ --eureka-tls-trust-store absent", "Eureka's peers"),
-    ] {
+    ];
+    for (flags, why) in cases {
         assert_start_fails(flags, why);
         assert_start_fails(&format!("--check {flags}"), why);
     }
