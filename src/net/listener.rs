@@ -2,20 +2,16 @@
 
 use std::io::{self, ErrorKind};
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::os::fd::{AsFd, OwnedFd};
 
 use mio::net::{TcpListener, TcpStream};
 use socket2::{Domain, Socket, Type};
 
-use super::{Encryption, Events};
+use super::{Encryption, Events, descriptors};
 use crate::tls::Context;
 
 /// The kernel lowers this to its own limit. The standard 128 drops connections when every client
 /// comes back at once.
 const BACKLOG: i32 = 65_535;
-
-/// The descriptors kept back from connections: enough to start a log and write a snapshot.
-const RESERVED_DESCRIPTORS: usize = 8;
 
 /// A worker, and every listener whose connections belong to it.
 ///
@@ -33,8 +29,8 @@ pub struct Service {
 pub struct Listener {
     pub(super) socket: TcpListener,
     address: SocketAddr,
-    /// Held while descriptors are plentiful, and let go for files to use when they run out.
-    reserve: Vec<OwnedFd>,
+    /// How many of the process's highest descriptors its connections may not have.
+    reserved_descriptors: u64,
     pub(super) encryption: Option<Encryption>,
 }
 
@@ -65,7 +61,13 @@ impl Listener {
         socket.bind(&address.into())?;
         socket.listen(BACKLOG)?;
         let socket = TcpListener::from_std(socket.into());
-        Ok(Self { address: socket.local_addr()?, socket, reserve: Vec::new(), encryption: None })
+        let address = socket.local_addr()?;
+        Ok(Self { address, socket, reserved_descriptors: 0, encryption: None })
+    }
+
+    /// Makes the port refuse connections that would take one of the last `count` descriptors.
+    pub fn reserve_descriptors(&mut self, count: u64) {
+        self.reserved_descriptors = count;
     }
 
     /// Puts the port on TLS. Its service sees no difference but [`Certified`](super::Event).
@@ -87,7 +89,7 @@ impl Listener {
             match self.socket.accept() {
                 Ok((stream, peer)) => {
                     let peer = SocketAddr::new(peer.ip().to_canonical(), peer.port());
-                    return match self.fill_reserve() {
+                    return match descriptors::check(&stream, self.reserved_descriptors) {
                         Ok(()) => Accept::Connection(stream, peer),
                         Err(error) => Accept::Refused(peer, error),
                     };
@@ -95,19 +97,9 @@ impl Listener {
                 Err(error) => match error.kind() {
                     ErrorKind::WouldBlock => return Accept::Drained,
                     ErrorKind::Interrupted | ErrorKind::ConnectionAborted => {}
-                    _ if self.reserve.is_empty() => return Accept::Stalled(error),
-                    _ => self.reserve.clear(),
+                    _ => return Accept::Stalled(error),
                 },
             }
         }
-    }
-
-    fn fill_reserve(&mut self) -> io::Result<()> {
-        if self.reserve.is_empty() {
-            let copies =
-                (0..RESERVED_DESCRIPTORS).map(|_| self.socket.as_fd().try_clone_to_owned());
-            self.reserve = copies.collect::<io::Result<_>>()?;
-        }
-        Ok(())
     }
 }

@@ -6,6 +6,7 @@
 //! is told how much output has been sent, so that it can stop producing more.
 
 mod buffer_pool;
+mod descriptors;
 mod dial;
 mod encryption;
 mod framed_stream;
@@ -18,6 +19,7 @@ use std::net::SocketAddr;
 use crate::tls::Names;
 
 pub use buffer_pool::BufferPool;
+pub use descriptors::DescriptorReserve;
 pub use dial::Dial;
 pub use encryption::Encryption;
 pub use framed_stream::{FramedStream, Received, split_frame};

@@ -9,7 +9,7 @@ use log::{info, warn};
 
 use crate::config::{Config, Ensemble};
 use crate::error::{Error, Result};
-use crate::net::{Encryption, Listener};
+use crate::net::{DescriptorReserve, Encryption, Listener};
 use crate::resolver::look_up;
 use crate::tls::{Context, Usage};
 
@@ -46,7 +46,24 @@ impl Ports {
         if let Some(ensemble) = &config.ensemble {
             ports.peers = Some(bind_peers(ensemble, config)?);
         }
+        ports.reserve_descriptors(config);
         Ok(ports)
+    }
+
+    fn reserve_descriptors(&mut self, config: &Config) {
+        let peer_count = config.ensemble.as_ref().map_or(0, |it| it.members.members.len() - 1);
+        #[cfg(feature = "eureka")]
+        let peer_count = peer_count + config.eureka.as_ref().map_or(0, |it| it.peers.len());
+        let Self { clients, secure_clients, peers, eureka, eureka_management, admin, metrics } =
+            self;
+        let reserve = DescriptorReserve::new(peer_count, peers.is_some());
+        let others = [clients, secure_clients, eureka, eureka_management, admin, metrics];
+        for listener in others.into_iter().flatten() {
+            listener.reserve_descriptors(reserve.from_clients);
+        }
+        if let Some(listener) = peers {
+            listener.reserve_descriptors(reserve.from_peers);
+        }
     }
 
     /// `config` with the ports that were really bound, where it left the choice to the system.

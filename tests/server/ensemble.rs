@@ -1,7 +1,7 @@
 //! Members as real processes, for what the simulation leaves out: sockets, names, signals and files.
 
 use std::fs;
-use std::net::SocketAddr;
+use std::net::{SocketAddr, TcpStream};
 use std::path::PathBuf;
 
 use tempfile::{TempDir, tempdir};
@@ -10,7 +10,7 @@ use crate::assert_served;
 use crate::data_directory::refusal;
 use crate::support::client::{Client, Event, Session};
 use crate::support::port::{reserve_address, wait_until_free};
-use crate::support::process::Paddock;
+use crate::support::process::{Paddock, paddock_after};
 use crate::support::request::Request;
 use crate::support::wire::{Wire, ask};
 use crate::support::{assert_contains, wait_for, wait_until};
@@ -143,6 +143,43 @@ fn strangers_on_the_peer_port_are_turned_away_and_learn_nothing() {
     }
     assert_served(&mut members[0].client_once_served());
     assert!(members.iter().all(|member| !member.log().contains("abcdef-secret")));
+}
+
+#[test]
+fn crowds_on_its_ports_leave_a_member_the_descriptors_for_its_files_and_links() {
+    const LIMIT: usize = 80;
+    let ensemble = Ensemble::at("127.0.0.1");
+    let flags = format!("serve --port 0 --id 0 {} --snap-count 2 --data-dir", ensemble.flags);
+    let mut command = paddock_after(&format!("ulimit -n {LIMIT}"), &flags);
+    let crowded = Paddock::start(command.arg(ensemble.data_dir(0)));
+    let mut others = [1, 2].map(|id| ensemble.start(id, ""));
+    let mut writer = crowded.client_once_served();
+    let snapshots = || crowded.log().matches("wrote a snapshot").count();
+    let mut roll_the_log = || {
+        let before = snapshots();
+        wait_until("a snapshot", || {
+            writer.run(Request::set_data("/", b"data"));
+            snapshots() > before
+        });
+    };
+
+    // The log rolls at each number of free descriptors.
+    let mut crowd = Vec::new();
+    while let Ok(client) = Client::shake_hands(crowded.address, Session::NEW) {
+        crowd.push(client);
+        roll_the_log();
+    }
+    crowded.wait_for_log("Too many open files");
+    let join = |_| TcpStream::connect(ensemble.peer_ports[0]).unwrap();
+    let _strangers: Vec<_> = (0..LIMIT).map(join).collect();
+    roll_the_log();
+
+    let links = || crowded.log().matches("in touch with member 1").count();
+    let before = links();
+    others[0].crash();
+    others[0] = ensemble.start(1, "");
+    wait_until("a new link", || links() > before);
+    assert!(!crowded.log().contains("os error 24"), "a file could not be opened");
 }
 
 #[test]
