@@ -2,12 +2,13 @@
 
 use std::net::IpAddr;
 
-use log::warn;
+use raft::eraftpb::Entry;
 
-use super::message::SnapshotPiece;
-use crate::database::{Rules, ZkDatabase};
+use super::message::{FetchOutcome, SnapshotPiece};
+use super::transfer::Transfer;
+use crate::database::ZkDatabase;
 use crate::membership::{MemberId, Membership};
-use crate::storage::raft::{Checkpoint, LogJob, MemberDirectory};
+use crate::storage::raft::{Checkpoint, EntryRange, LogJob};
 
 /// Jobs of one kind are done in order, except lookups. No kind waits for another.
 pub enum Job {
@@ -17,16 +18,11 @@ pub enum Job {
     RecordMembers(Membership),
     /// Writes a snapshot of the replica as it is when the turn ends.
     Snapshot(Checkpoint),
+    /// Removes old files, as is also done after each snapshot that is written.
+    Purge,
     Transfer(Transfer),
     /// Finds a host's addresses.
     LookUp(String),
-}
-
-/// The file work of sending a snapshot to another member: read a piece, store one, load the whole.
-pub enum Transfer {
-    Read { to: MemberId, checkpoint: Checkpoint, offset: u64, max_bytes: usize },
-    Receive { offset: u64, bytes: Vec<u8> },
-    Load(Checkpoint),
 }
 
 /// The result of a [`Job`]. A failure has been logged already.
@@ -35,34 +31,14 @@ pub enum Done {
     Written(usize),
     /// The size of the snapshot that was written, or `None` if that failed.
     Snapshot { bytes: Option<u64> },
-    /// The piece that member `to` asked for.
+    /// A piece of the snapshot for member `to`.
     Read { to: MemberId, piece: SnapshotPiece },
-    /// Whether the piece that came is on disk.
-    Received { is_stored: bool },
-    /// The snapshot that came, or `None` if it cannot be loaded.
-    Loaded(Option<Box<ZkDatabase>>),
+    /// The entries for member `to`, or `None` if they cannot be read.
+    LogRead { to: MemberId, range: EntryRange, entries: Option<Vec<Entry>> },
+    /// How much of the arriving snapshot is on disk, or `None` if a piece could not be stored.
+    Received { length: Option<u64> },
+    /// The snapshot that came, or what to tell its sender if it cannot be loaded.
+    Loaded(Result<Box<ZkDatabase>, FetchOutcome>),
     /// The host's addresses, of which an unknown one has none.
     LookedUp { host: String, addresses: Vec<IpAddr> },
-}
-
-impl Transfer {
-    /// A failure costs only this attempt, and the leader makes another.
-    pub fn run(self, directory: &MemberDirectory, rules: Rules) -> Done {
-        let log = |error: &_| warn!("a snapshot was not transferred: {error}");
-        match self {
-            Self::Read { to, checkpoint, offset, max_bytes } => {
-                let bytes =
-                    directory.read_snapshot(&checkpoint, offset, max_bytes).inspect_err(log).ok();
-                Done::Read { to, piece: SnapshotPiece { index: checkpoint.index, offset, bytes } }
-            }
-            Self::Receive { offset, bytes } => {
-                let outcome = directory.receive_snapshot(offset, &bytes).inspect_err(log);
-                Done::Received { is_stored: outcome.is_ok() }
-            }
-            Self::Load(checkpoint) => {
-                let outcome = directory.load_received(&checkpoint, rules).inspect_err(log);
-                Done::Loaded(outcome.ok().map(Box::new))
-            }
-        }
-    }
 }

@@ -19,12 +19,12 @@ pub enum Message {
     Submit { term: u64, submissions: Submissions },
     /// The leader's answer to a heartbeat round.
     Confirm { term: u64, answer: Answer },
-    /// Asks for the next piece of the snapshot at `index`.
+    /// The sender has stored the snapshot at `index` up to `offset`, and asks for the rest.
     Fetch { index: u64, offset: u64 },
-    /// Answers a `Fetch`.
+    /// The pieces follow the first `Fetch` in order, at the pace of the later ones.
     Piece(SnapshotPiece),
     /// The receiver has finished with the snapshot that it was offered.
-    Fetched { index: u64, is_installed: bool },
+    Fetched { index: u64, outcome: FetchOutcome },
     /// Lets a member without Raft state join.
     Admit(Admission),
     /// A step of the call that the sender makes under this number.
@@ -39,6 +39,15 @@ pub struct SnapshotPiece {
     pub offset: u64,
     /// Empty at the snapshot's end, and `None` if the upload has failed.
     pub bytes: Option<Vec<u8>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum FetchOutcome {
+    Installed,
+    /// The same snapshot may be offered again.
+    Failed,
+    /// All of it arrived, and it is not a valid snapshot.
+    Damaged,
 }
 
 pub enum CallStep {
@@ -158,7 +167,7 @@ impl Encode for Message {
             Self::Piece(SnapshotPiece { index, offset, bytes }) => {
                 out.put((6, index, offset, bytes.as_deref()))
             }
-            Self::Fetched { index, is_installed } => out.put((7, index, is_installed)),
+            Self::Fetched { index, outcome } => out.put((7, index, *outcome as i32)),
             Self::FromCaller { number, step } => out.put((8, number, step)),
             Self::FromCallee { number, step } => out.put((9, number, step)),
             Self::Admit(Admission { cluster, secret, term, membership }) => {
@@ -185,7 +194,7 @@ impl Decode<'_> for Message {
                 let (index, offset, bytes): (_, _, Option<&[u8]>) = reader.get()?;
                 Self::Piece(SnapshotPiece { index, offset, bytes: bytes.map(<[u8]>::to_vec) })
             }
-            7 => Self::Fetched { index: reader.get()?, is_installed: reader.get()? },
+            7 => Self::Fetched { index: reader.get()?, outcome: reader.get()? },
             8 => Self::FromCaller { number: reader.get()?, step: reader.get()? },
             9 => Self::FromCallee { number: reader.get()?, step: reader.get()? },
             10 => match reader.get()? {
@@ -206,6 +215,14 @@ pub fn parse<M: protobuf::Message>(bytes: &[u8]) -> Result<M, Malformed> {
 
 pub fn is_all_known(message: &impl protobuf::Message) -> bool {
     message.get_unknown_fields().iter().next().is_none()
+}
+
+impl Decode<'_> for FetchOutcome {
+    fn decode(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
+        let number: i32 = reader.get()?;
+        let mut outcomes = [Self::Installed, Self::Failed, Self::Damaged].into_iter();
+        outcomes.find(|outcome| *outcome as i32 == number).ok_or(Malformed)
+    }
 }
 
 impl Encode for CallStep {

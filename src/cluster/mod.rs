@@ -18,10 +18,12 @@ mod message;
 mod node;
 mod peers;
 pub mod replica;
+mod transfer;
 
 pub use calls::{CallEvent, CallId};
 pub use consensus::StoredState;
 pub use formation::SettingsState;
-pub use job::{Done, Job, Transfer};
+pub use job::{Done, Job};
 pub use node::{Limits, Node, Setup};
 pub use peers::GREETING_BYTES;
+pub use transfer::{Transfer, Transfers};

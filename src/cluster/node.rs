@@ -47,14 +47,15 @@ pub struct Setup {
 pub struct Limits {
     /// How much of the applied log stays in memory, for a member that was briefly away.
     pub kept_log_bytes: usize,
-    /// How much a leader keeps for members that are catching up, and a follower takes unapplied.
+    /// How much a leader holds for members that are catching up, and a follower takes unapplied.
     pub max_log_bytes: usize,
-    pub snapshot_piece_bytes: usize,
+    /// How much of a snapshot, or of the log on disk, goes into one message.
+    pub piece_bytes: usize,
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { kept_log_bytes: 16 << 20, max_log_bytes: 256 << 20, snapshot_piece_bytes: 1 << 20 }
+        Self { kept_log_bytes: 16 << 20, max_log_bytes: 256 << 20, piece_bytes: 256 << 10 }
     }
 }
 

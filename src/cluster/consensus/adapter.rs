@@ -156,6 +156,28 @@ impl RaftNode {
         })
     }
 
+    /// On the leader, the index of the next entry to send to `member`.
+    pub fn next_index(&self, member: MemberId) -> u64 {
+        self.progress(member).map_or(0, |progress| progress.next_idx)
+    }
+
+    /// On the leader, the members whose next entry is only on disk. Those whose logs Raft is still
+    /// probing are left out, since it needs no entries for that.
+    pub fn members_behind_memory(&self) -> Vec<MemberId> {
+        let is_behind = |progress: &Progress| {
+            let is_next_known = match progress.state {
+                ProgressState::Replicate => true,
+                ProgressState::Probe => progress.next_idx == progress.matched + 1,
+                ProgressState::Snapshot => false,
+            };
+            is_next_known && self.log().trimmed_range(progress.next_idx).is_some()
+        };
+        let behind = self.raw.raft.prs().iter().filter(|(_, progress)| is_behind(progress));
+        let mut members: Vec<_> = behind.filter_map(|(&id, _)| member_id(id)).collect();
+        members.sort();
+        members
+    }
+
     fn progress(&self, member: MemberId) -> Option<&Progress> {
         self.raw.raft.prs().get(raft_id(member))
     }
@@ -305,6 +327,21 @@ impl RaftNode {
             *progress = Progress { recent_active: true, ..fresh };
             self.raw.raft.send_append(raft_id(member));
         }
+    }
+
+    /// Has the leader send `member` its next entries, which have been read from the disk. Returns
+    /// false if Raft is waiting for that member's answer first.
+    ///
+    /// Safe because Raft makes the same call when its storage reports an asynchronous read, and
+    /// builds the message itself, from the member's progress and what the [`Log`] gives it.
+    pub fn send_trimmed(&mut self, member: MemberId, entries: Vec<Entry>) -> bool {
+        let may_send = self.is_leader() && self.progress(member).is_some_and(|it| !it.is_paused());
+        if may_send {
+            self.log().lent.set(entries);
+            self.raw.raft.send_append(raft_id(member));
+            self.log().lent.take();
+        }
+        may_send
     }
 
     /// Makes this member a follower without a leader, in the same term. A leader steps down by it,

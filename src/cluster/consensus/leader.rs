@@ -6,12 +6,13 @@
 //! everything later waits behind it. If leadership ends first, all that is held is dropped
 //! together, and the members learn from the next term which of their writes were lost.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::mem;
 
 use raft::eraftpb::Entry;
 
 use super::Consensus;
+use super::backlog::Feed;
 use super::rounds::PendingRounds;
 use crate::cluster::peers::Peers;
 use crate::cluster::replica::{Proposal, ReconfigContext, Replica, Submissions};
@@ -28,6 +29,8 @@ pub struct Leadership {
     /// leadership is being transferred.
     pub held: VecDeque<Entry>,
     pub pending: PendingRounds,
+    /// The members that are being sent entries from the disk.
+    pub feeds: BTreeMap<MemberId, Feed>,
 }
 
 impl Consensus {

@@ -1,4 +1,5 @@
-//! The recent entries, which Raft reads. The disk has them too, but is read only at the start.
+//! The log as Raft reads it: the recent entries, and before them the terms of *trimmed* ones, whose
+//! contents are only on disk. [`backlog`](super::backlog) sends those.
 
 use std::cell::Cell;
 use std::collections::VecDeque;
@@ -7,10 +8,17 @@ use raft::eraftpb::{Entry, HardState, Snapshot};
 use raft::{GetEntriesContext, RaftState, StorageError};
 
 use super::snapshot_meta::SnapshotMeta;
-use crate::storage::raft::entry_bytes;
+use crate::storage::raft::{EntryRange, entry_bytes};
 
 pub struct Log {
-    /// The index and term of the entry before the first.
+    /// The index and term of the entry before the first trimmed one.
+    start: (u64, u64),
+    /// The entries after `start`, up to and including `base`.
+    trimmed: VecDeque<Run>,
+    trimmed_bytes: u64,
+    /// Trimmed entries that Raft is about to ask for.
+    pub lent: Cell<Vec<Entry>>,
+    /// The index and term of the entry before the first in memory.
     base: (u64, u64),
     entries: VecDeque<Entry>,
     bytes: usize,
@@ -22,6 +30,13 @@ pub struct Log {
     hard_state: HardState,
 }
 
+/// Trimmed entries of one term, which are read and sent together.
+struct Run {
+    last: u64,
+    term: u64,
+    bytes: usize,
+}
+
 impl Log {
     pub fn new(
         snapshot: Option<SnapshotMeta>,
@@ -30,6 +45,10 @@ impl Log {
         hard_state: HardState,
     ) -> Self {
         Self {
+            start: base,
+            trimmed: VecDeque::new(),
+            trimmed_bytes: 0,
+            lent: Cell::default(),
             base,
             bytes: entries.iter().map(entry_bytes).sum(),
             entries,
@@ -39,8 +58,33 @@ impl Log {
         }
     }
 
+    /// The size of the entries in memory.
     pub fn bytes(&self) -> usize {
         self.bytes
+    }
+
+    /// The size of all the entries, with the trimmed ones.
+    pub fn total_bytes(&self) -> u64 {
+        self.trimmed_bytes + self.bytes as u64
+    }
+
+    /// The index before the first entry, trimmed or not.
+    pub fn start(&self) -> u64 {
+        self.start.0
+    }
+
+    /// Whether the entry at `index` has left memory.
+    pub fn is_trimmed(&self, index: u64) -> bool {
+        index <= self.base.0
+    }
+
+    /// What to read from the disk to send the entry at `first`, if that is a trimmed one.
+    pub fn trimmed_range(&self, first: u64) -> Option<EntryRange> {
+        if first <= self.start.0 || first > self.base.0 {
+            return None;
+        }
+        let run = &self.trimmed[self.trimmed.partition_point(|run| run.last < first)];
+        Some(EntryRange { first, last: run.last, term: run.term })
     }
 
     /// Appends `entries`, in place of any that the log has from their first index on.
@@ -53,16 +97,35 @@ impl Log {
         self.entries.extend(entries.iter().cloned());
     }
 
-    /// Drops entries up to `index`, but only while there are more than `kept_bytes`.
-    pub fn trim(&mut self, index: u64, kept_bytes: usize) {
+    /// Drops entries up to `index` from memory, but only while it has more than `kept_bytes`.
+    pub fn trim(&mut self, index: u64, kept_bytes: usize, run_bytes: usize) {
         while self.bytes > kept_bytes
             && let Some(entry) = self.entries.pop_front_if(|entry| entry.index <= index)
         {
-            self.bytes -= entry_bytes(&entry);
-            self.base = (entry.index, entry.term);
+            let (last, term, bytes) = (entry.index, entry.term, entry_bytes(&entry));
+            self.bytes -= bytes;
+            self.trimmed_bytes += bytes as u64;
+            self.base = (last, term);
+            match self.trimmed.back_mut() {
+                Some(run) if run.term == term && run.bytes + bytes <= run_bytes => {
+                    run.last = last;
+                    run.bytes += bytes;
+                }
+                _ => self.trimmed.push_back(Run { last, term, bytes }),
+            }
         }
         if self.entries.capacity() / 4 > self.entries.len() {
             self.entries.shrink_to(2 * self.entries.len());
+        }
+    }
+
+    /// Forgets trimmed entries up to `index`, but only while the log has more than `kept_bytes`.
+    pub fn forget(&mut self, index: u64, kept_bytes: u64) {
+        while self.total_bytes() > kept_bytes
+            && let Some(run) = self.trimmed.pop_front_if(|run| run.last <= index)
+        {
+            self.trimmed_bytes -= run.bytes as u64;
+            self.start = (run.last, run.term);
         }
     }
 
@@ -84,8 +147,15 @@ impl raft::Storage for Log {
         max_bytes: impl Into<Option<u64>>,
         _: GetEntriesContext,
     ) -> raft::Result<Vec<Entry>> {
-        if low <= self.base.0 {
+        if low <= self.start.0 {
             return Err(StorageError::Compacted.into());
+        }
+        if low <= self.base.0 {
+            // Raft asks for applied entries only to send them. Given none, it sends an empty
+            // message, which still shows whether the receiver has all that came before.
+            let lent = self.lent.take();
+            let are_wanted = lent.first().is_some_and(|entry| entry.index == low);
+            return Ok(if are_wanted { lent } else { Vec::new() });
         }
         let (max_bytes, mut bytes) = (max_bytes.into().unwrap_or(u64::MAX), 0);
         let fitting =
@@ -97,15 +167,17 @@ impl raft::Storage for Log {
     }
 
     fn term(&self, index: u64) -> raft::Result<u64> {
-        match self.base {
-            (base, _) if index < base => Err(StorageError::Compacted.into()),
-            (base, term) if index == base => Ok(term),
-            _ => Ok(self.entries.get(self.position(index)).ok_or(StorageError::Unavailable)?.term),
+        if index > self.base.0 {
+            Ok(self.entries.get(self.position(index)).ok_or(StorageError::Unavailable)?.term)
+        } else if index == self.start.0 {
+            Ok(self.start.1)
+        } else {
+            Ok(self.trimmed_range(index).ok_or(StorageError::Compacted)?.term)
         }
     }
 
     fn first_index(&self) -> raft::Result<u64> {
-        Ok(self.base.0 + 1)
+        Ok(self.start.0 + 1)
     }
 
     fn last_index(&self) -> raft::Result<u64> {
@@ -116,7 +188,7 @@ impl raft::Storage for Log {
     /// lists the receiver. Otherwise a new one is taken, and Raft tries again later.
     fn snapshot(&self, _: u64, to: u64) -> raft::Result<Snapshot> {
         let usable =
-            self.snapshot.as_ref().filter(|meta| meta.index >= self.base.0 && meta.includes(to));
+            self.snapshot.as_ref().filter(|meta| meta.index >= self.start.0 && meta.includes(to));
         self.wants_snapshot.update(|wants| wants || usable.is_none());
         Ok(usable.ok_or(StorageError::SnapshotTemporarilyUnavailable)?.descriptor())
     }
@@ -130,7 +202,7 @@ mod tests {
     fn the_memory_of_a_long_log_is_given_back() {
         let entries = (1..=10_000).map(|index| Entry { index, ..Entry::default() }).collect();
         let mut log = Log::new(None, (0, 0), entries, HardState::default());
-        log.trim(u64::MAX, 100 * size_of::<Entry>());
+        log.trim(u64::MAX, 100 * size_of::<Entry>(), 1 << 20);
         assert_eq!((log.base.0, log.entries.len()), (9_900, 100));
         assert!(log.entries.capacity() < 400);
     }

@@ -11,6 +11,7 @@
 //! confirmed leader had it. [`joiners`] says why that is enough.
 
 mod adapter;
+mod backlog;
 mod elections;
 mod initial_state;
 mod joiners;
@@ -23,6 +24,7 @@ mod snapshot_meta;
 mod snapshots;
 mod status;
 mod validation;
+mod window;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -73,6 +75,8 @@ pub struct Consensus {
     elections: Elections,
     writes: Writes,
     snapshots: Snapshots,
+    /// The index after which purges have been told to keep the log.
+    kept_on_disk: Option<u64>,
     pub jobs: Vec<Job>,
     now: Instant,
 }
@@ -101,6 +105,7 @@ impl Consensus {
             elections: Elections::new(state.hard.term, now),
             writes: Writes::new(state),
             snapshots: Snapshots::new(setup.schedule, now),
+            kept_on_disk: None,
             jobs: Vec::new(),
             now,
         };
@@ -125,8 +130,9 @@ impl Consensus {
             Done::Written(count) => self.handle_written(count, peers),
             Done::Snapshot { bytes } => self.handle_snapshot_written(bytes),
             Done::Read { to, piece } => self.send_piece(to, piece, peers),
-            Done::Received { is_stored } => self.handle_piece_stored(is_stored, peers),
-            Done::Loaded(database) => self.handle_loaded(database, peers),
+            Done::LogRead { to, range, entries } => self.handle_log_read(to, range, entries),
+            Done::Received { length } => self.handle_piece_stored(length, peers),
+            Done::Loaded(loaded) => self.handle_loaded(loaded, peers),
             Done::LookedUp { .. } => unreachable!("the node gives lookups to the peers"),
         }
     }
@@ -163,6 +169,7 @@ impl Consensus {
                 peers.send(leader, &Message::Submit { term: route.term, submissions });
             }
         }
+        self.feed_members(peers);
         self.advance(peers, replica)?;
         self.take_snapshot_if_due(replica);
         self.expire_upload();
@@ -182,7 +189,7 @@ impl Consensus {
             Message::Confirm { term, answer } => self.handle_answer(from, term, answer),
             Message::Fetch { index, offset } => self.handle_fetch(from, index, offset, peers),
             Message::Piece(piece) => self.handle_piece(from, piece, peers),
-            Message::Fetched { index, is_installed } => self.end_upload(from, index, is_installed),
+            Message::Fetched { index, outcome } => self.handle_fetched(from, index, outcome),
             // This member has already joined, through an earlier admission.
             Message::Admit(_) => {}
             Message::Ping

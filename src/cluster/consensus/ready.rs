@@ -50,6 +50,8 @@ struct Write {
     ready: Option<u64>,
     /// The messages that wait for this write.
     messages: Vec<eraftpb::Message>,
+    /// It installs a snapshot, and so makes older files obsolete.
+    is_install: bool,
 }
 
 impl Writes {
@@ -125,6 +127,9 @@ impl Consensus {
             if let Some(number) = write.ready {
                 self.raft.on_persisted(number);
             }
+            if write.is_install {
+                self.jobs.push(Job::Purge);
+            }
             for message in write.messages {
                 self.send(message, peers);
             }
@@ -147,7 +152,9 @@ impl Consensus {
             LogJob::Append { state, .. } | LogJob::Install { state, .. } => state.clone(),
             _ => self.writes.latest().clone(),
         };
-        let write = Write { state, bytes, since: self.now, ready: None, messages: Vec::new() };
+        let is_install = matches!(job, LogJob::Install { .. });
+        let write =
+            Write { state, bytes, since: self.now, ready: None, messages: Vec::new(), is_install };
         self.writes.pending.push_back(write);
         self.writes.pending_bytes += bytes;
         self.jobs.push(Job::Log(job));

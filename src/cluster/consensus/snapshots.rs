@@ -1,28 +1,34 @@
 //! Takes snapshots, and gets one to a member that the log no longer reaches.
 //!
 //! Raft's own message carries only a descriptor, the *offer*. The receiver holds the offer back,
-//! fetches the file a piece at a time, and loads it on a helper thread. Only then does it give Raft
-//! the offer, so Raft never acknowledges a snapshot that the member could not load. The member's
-//! state may have moved on meanwhile, and Raft decides then whether the snapshot is still wanted.
+//! fetches the file, and loads it on a helper thread. Only then does it give Raft the offer, so Raft
+//! never acknowledges a snapshot that the member could not load. The member's state may have moved
+//! on meanwhile, and Raft decides then whether the snapshot is still wanted.
+//!
+//! The sender streams the file within a [`Window`], and holds it open, so a purge does not end the
+//! transfer. It does not check the file: the receiver does, and if it finds damage the sender writes
+//! a new snapshot from its tree.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant};
 
-use log::info;
+use log::{info, warn};
 use raft::eraftpb::{self, Snapshot};
 
 use super::Consensus;
 use super::log::Log;
 use super::snapshot_meta::SnapshotMeta;
-use crate::cluster::job::{Job, Transfer};
-use crate::cluster::message::{Message, SnapshotPiece};
+use super::window::Window;
+use crate::cluster::job::Job;
+use crate::cluster::message::{FetchOutcome, Message, SnapshotPiece};
 use crate::cluster::peers::Peers;
 use crate::cluster::replica::Replica;
+use crate::cluster::transfer::Transfer;
 use crate::database::ZkDatabase;
 use crate::error::Result;
 use crate::membership::MemberId;
 use crate::storage::SnapshotSchedule;
-use crate::storage::raft::{Checkpoint, LogJob};
+use crate::storage::raft::LogJob;
 
 /// The wait after a snapshot could not be written or received.
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
@@ -37,14 +43,19 @@ pub struct Snapshots {
     not_before: Instant,
     uploads: BTreeMap<MemberId, Upload>,
     download: Option<Download>,
-    /// A helper is storing a piece or loading the file, perhaps for a download since abandoned. No
-    /// other download begins meanwhile, so that the helper's result cannot be taken for its own.
-    is_receiving: bool,
+    /// How many jobs to store a piece or load the file are unfinished, perhaps for a download since
+    /// abandoned. No other download begins meanwhile, so that their results cannot be taken for its
+    /// own.
+    receiving_jobs: usize,
 }
 
 struct Upload {
-    checkpoint: Checkpoint,
-    is_reading: bool,
+    index: u64,
+    /// How far the file has been asked of the helper, and how far it has been sent.
+    read_offset: u64,
+    sent_offset: u64,
+    is_all_sent: bool,
+    window: Window,
     deadline: Instant,
 }
 
@@ -53,6 +64,7 @@ struct Download {
     offer: eraftpb::Message,
     meta: SnapshotMeta,
     offset: u64,
+    is_all_received: bool,
     database: Option<Box<ZkDatabase>>,
 }
 
@@ -64,12 +76,16 @@ impl Snapshots {
             not_before: now,
             uploads: BTreeMap::new(),
             download: None,
-            is_receiving: false,
+            receiving_jobs: 0,
         }
+    }
+
+    pub fn is_uploading(&self) -> bool {
+        !self.uploads.is_empty()
     }
 }
 
-/// Taking snapshots, and dropping old entries from memory.
+/// Taking snapshots.
 impl Consensus {
     /// Asks for a snapshot, unless the newest one already has all that is applied.
     pub fn want_snapshot(&mut self) {
@@ -77,20 +93,6 @@ impl Consensus {
         if log.snapshot.as_ref().is_none_or(|newest| newest.index < self.applied) {
             log.wants_snapshot.set(true);
         }
-    }
-
-    /// Drops applied entries from memory. A leader keeps those that a linked member still needs, up
-    /// to a larger limit, beyond which that member gets a snapshot instead.
-    pub(super) fn trim_log(&mut self, peers: &Peers) {
-        if self.raft.log().bytes() <= self.setup.limits.kept_log_bytes {
-            return;
-        }
-        let applied = self.raft.applied_index();
-        let is_waiting = |id| self.leadership.is_some() && peers.link_to(id).is_some();
-        let waiting = self.raft.replication_points().filter(|&(id, _)| is_waiting(id));
-        let unneeded = waiting.map(|(_, index)| index).fold(applied, u64::min);
-        self.raft.log_mut().trim(unneeded, self.setup.limits.kept_log_bytes);
-        self.raft.log_mut().trim(applied, self.setup.limits.max_log_bytes);
     }
 
     pub(super) fn take_snapshot_if_due(&mut self, replica: &impl Replica) {
@@ -137,8 +139,16 @@ impl Consensus {
     pub(super) fn begin_upload(&mut self, to: MemberId, descriptor: &Snapshot) -> u64 {
         let meta = SnapshotMeta::from_descriptor(descriptor).expect("this member made it");
         info!("offering member {to} the snapshot of zxid {}", meta.zxid);
-        let (checkpoint, deadline) = (meta.checkpoint(), self.now + UPLOAD_TIMEOUT);
-        self.snapshots.uploads.insert(to, Upload { checkpoint, is_reading: false, deadline });
+        let upload = Upload {
+            index: meta.index,
+            read_offset: 0,
+            sent_offset: 0,
+            is_all_sent: false,
+            window: Window::default(),
+            deadline: self.now + UPLOAD_TIMEOUT,
+        };
+        self.snapshots.uploads.insert(to, upload);
+        self.jobs.push(Job::Transfer(Transfer::Open { to, index: meta.index }));
         meta.index
     }
 
@@ -149,35 +159,65 @@ impl Consensus {
         offset: u64,
         peers: &mut Peers,
     ) {
-        let upload = self.snapshots.uploads.get_mut(&to);
-        let Some(upload) = upload.filter(|it| it.checkpoint.index == index && !it.is_reading)
+        let Some(upload) = self.snapshots.uploads.get_mut(&to).filter(|it| it.index == index)
         else {
             peers.send(to, &Message::Piece(SnapshotPiece { index, offset, bytes: None }));
             return;
         };
-        upload.is_reading = true;
+        if offset > upload.sent_offset {
+            // It belongs to an earlier attempt.
+            return;
+        }
         upload.deadline = self.now + UPLOAD_TIMEOUT;
-        let checkpoint = upload.checkpoint.clone();
-        let max_bytes = self.setup.limits.snapshot_piece_bytes;
-        self.jobs.push(Job::Transfer(Transfer::Read { to, checkpoint, offset, max_bytes }));
+        upload.window.acknowledge(offset, self.now);
+        let max_bytes = self.setup.limits.piece_bytes;
+        while !upload.is_all_sent && upload.window.has_room(max_bytes) {
+            let offset = upload.read_offset;
+            upload.read_offset += max_bytes as u64;
+            upload.window.note_sent(upload.read_offset, max_bytes, self.now);
+            self.jobs.push(Job::Transfer(Transfer::Read { to, index, offset, max_bytes }));
+        }
     }
 
     pub(super) fn send_piece(&mut self, to: MemberId, piece: SnapshotPiece, peers: &mut Peers) {
-        // A snapshot that cannot be read is forgotten, so that Raft asks for a new one.
-        if piece.bytes.is_none() {
-            self.raft.log_mut().snapshot.take_if(|meta| meta.index == piece.index);
+        let (index, length) = (piece.index, piece.bytes.as_ref().map(Vec::len));
+        if length.is_none() {
+            self.replace_snapshot(index, "it cannot be read");
         }
-        let upload = self.snapshots.uploads.get_mut(&to);
-        if let Some(upload) = upload.filter(|upload| upload.checkpoint.index == piece.index) {
-            upload.is_reading = false;
-            peers.send(to, &Message::Piece(piece));
+        let is_due = |it: &&mut Upload| {
+            (it.index, it.sent_offset) == (index, piece.offset) && !it.is_all_sent
+        };
+        let Some(upload) = self.snapshots.uploads.get_mut(&to).filter(is_due) else { return };
+        upload.sent_offset += length.unwrap_or(0) as u64;
+        upload.is_all_sent = length != Some(self.setup.limits.piece_bytes);
+        peers.send(to, &Message::Piece(piece));
+        if upload.is_all_sent && length > Some(0) {
+            let end = SnapshotPiece { index, offset: upload.sent_offset, bytes: Some(Vec::new()) };
+            peers.send(to, &Message::Piece(end));
+        }
+    }
+
+    pub(super) fn handle_fetched(&mut self, from: MemberId, index: u64, outcome: FetchOutcome) {
+        if outcome == FetchOutcome::Damaged {
+            self.replace_snapshot(index, &format!("member {from} has found it damaged"));
+        }
+        self.end_upload(from, index, outcome == FetchOutcome::Installed);
+    }
+
+    /// Offers the snapshot at `index` no more, and has a new one written if it is the newest.
+    fn replace_snapshot(&mut self, index: u64, why: &str) {
+        let log = self.raft.log_mut();
+        if let Some(meta) = log.snapshot.take_if(|meta| meta.index == index) {
+            warn!("writing a new snapshot in place of that of zxid {}: {why}", meta.zxid);
+            log.wants_snapshot.set(true);
         }
     }
 
     /// Every upload must end here: Raft sends the member no entries until it hears the result.
     pub(super) fn end_upload(&mut self, to: MemberId, index: u64, is_installed: bool) {
-        if self.snapshots.uploads.get(&to).is_some_and(|upload| upload.checkpoint.index == index) {
+        if self.snapshots.uploads.get(&to).is_some_and(|upload| upload.index == index) {
             self.snapshots.uploads.remove(&to);
+            self.jobs.push(Job::Transfer(Transfer::Close { to }));
             self.raft.report_snapshot(to, is_installed);
         }
     }
@@ -185,14 +225,14 @@ impl Consensus {
     pub(super) fn expire_upload(&mut self) {
         let overdue = self.snapshots.uploads.iter().find(|(_, upload)| upload.deadline <= self.now);
         if let Some((&to, upload)) = overdue {
-            self.end_upload(to, upload.checkpoint.index, false);
+            self.end_upload(to, upload.index, false);
         }
     }
 
     pub(super) fn abandon_transfers(&mut self, member: MemberId) {
         self.snapshots.download.take_if(|download| download.from == member);
         if let Some(upload) = self.snapshots.uploads.get(&member) {
-            self.end_upload(member, upload.checkpoint.index, false);
+            self.end_upload(member, upload.index, false);
         }
     }
 }
@@ -208,34 +248,46 @@ impl Consensus {
         let meta =
             SnapshotMeta::from_descriptor(offer.get_snapshot()).expect("it has been validated");
         let index = meta.index;
-        let is_free = !self.snapshots.is_receiving
+        let is_free = self.snapshots.receiving_jobs == 0
             && self.is_applied_durable()
             && self.now >= self.snapshots.not_before;
         if index < self.raft.commit_index() || self.raft.term_at(index) == meta.term {
             // This member's log already covers the snapshot, and Raft tells the leader so.
             self.raft.step(offer);
-            peers.send(from, &Message::Fetched { index, is_installed: true });
+            peers.send(from, &Message::Fetched { index, outcome: FetchOutcome::Installed });
         } else if is_free && offer.term == self.raft.term() && self.raft.leader() == Some(from) {
-            self.fail_download(peers);
+            self.fail_download(FetchOutcome::Failed, peers);
             info!("fetching the snapshot of zxid {} from member {from}", meta.zxid);
-            self.snapshots.download =
-                Some(Download { from, offer, meta, offset: 0, database: None });
+            self.snapshots.download = Some(Download {
+                from,
+                offer,
+                meta,
+                offset: 0,
+                is_all_received: false,
+                database: None,
+            });
             peers.send(from, &Message::Fetch { index, offset: 0 });
         } else {
-            peers.send(from, &Message::Fetched { index, is_installed: false });
+            peers.send(from, &Message::Fetched { index, outcome: FetchOutcome::Failed });
         }
     }
 
     pub(super) fn handle_piece(&mut self, from: MemberId, piece: SnapshotPiece, peers: &mut Peers) {
         let SnapshotPiece { index, offset, bytes } = piece;
-        let Snapshots { download, is_receiving, .. } = &mut self.snapshots;
-        let is_due = |d: &&mut Download| {
-            (d.from, d.meta.index, d.offset) == (from, index, offset) && !*is_receiving
+        let is_due =
+            |it: &&mut Download| (it.from, it.meta.index) == (from, index) && !it.is_all_received;
+        let Some(download) = self.snapshots.download.as_mut().filter(is_due) else { return };
+        let Some(bytes) = bytes.filter(|_| offset == download.offset) else {
+            return self.fail_download(FetchOutcome::Failed, peers);
         };
-        let Some(download) = download.as_mut().filter(is_due) else { return };
-        let Some(bytes) = bytes else { return self.fail_download(peers) };
-        *is_receiving = true;
         download.offset += bytes.len() as u64;
+        download.is_all_received = bytes.is_empty();
+        self.snapshots.receiving_jobs += 1;
+        // An empty file is stored too, so that it is found damaged like any other that is cut short.
+        if offset == 0 && bytes.is_empty() {
+            self.snapshots.receiving_jobs += 1;
+            self.jobs.push(Job::Transfer(Transfer::Receive { offset, bytes: Vec::new() }));
+        }
         self.jobs.push(Job::Transfer(if bytes.is_empty() {
             Transfer::Load(download.meta.checkpoint())
         } else {
@@ -243,21 +295,26 @@ impl Consensus {
         }));
     }
 
-    pub(super) fn handle_piece_stored(&mut self, is_stored: bool, peers: &mut Peers) {
-        self.snapshots.is_receiving = false;
-        match &self.snapshots.download {
-            Some(Download { from, meta, offset, .. }) if is_stored => {
-                peers.send(*from, &Message::Fetch { index: meta.index, offset: *offset });
+    pub(super) fn handle_piece_stored(&mut self, length: Option<u64>, peers: &mut Peers) {
+        self.snapshots.receiving_jobs -= 1;
+        match (&self.snapshots.download, length) {
+            (Some(Download { from, meta, .. }), Some(offset)) => {
+                peers.send(*from, &Message::Fetch { index: meta.index, offset });
             }
-            _ => self.pause_downloads(peers),
+            _ => self.pause_downloads(FetchOutcome::Failed, peers),
         }
     }
 
-    pub(super) fn handle_loaded(&mut self, database: Option<Box<ZkDatabase>>, peers: &mut Peers) {
-        self.snapshots.is_receiving = false;
-        match &mut self.snapshots.download {
-            Some(download) if database.is_some() => download.database = database,
-            _ => self.pause_downloads(peers),
+    pub(super) fn handle_loaded(
+        &mut self,
+        loaded: Result<Box<ZkDatabase>, FetchOutcome>,
+        peers: &mut Peers,
+    ) {
+        self.snapshots.receiving_jobs -= 1;
+        match (&mut self.snapshots.download, loaded) {
+            (Some(download), Ok(database)) => download.database = Some(database),
+            (None, Ok(_)) => {}
+            (_, Err(outcome)) => self.pause_downloads(outcome, peers),
         }
     }
 
@@ -269,7 +326,8 @@ impl Consensus {
         replica: &mut impl Replica,
     ) -> Result {
         let loaded = self.snapshots.download.take_if(|download| download.database.is_some());
-        let Some(Download { from, offer, meta, offset, database: Some(database) }) = loaded else {
+        let Some(Download { from, offer, meta, offset, database: Some(database), .. }) = loaded
+        else {
             return Ok(());
         };
         let index = meta.index;
@@ -289,21 +347,22 @@ impl Consensus {
                 Log::new(Some(meta), base, VecDeque::new(), self.raft.hard_state());
             self.note_new_members();
         }
-        peers.send(from, &Message::Fetched { index, is_installed });
+        let outcome = if is_installed { FetchOutcome::Installed } else { FetchOutcome::Failed };
+        peers.send(from, &Message::Fetched { index, outcome });
         // Raft must hand the snapshot over before any message can append entries after it.
         self.handle_ready(peers, replica)
     }
 
-    fn pause_downloads(&mut self, peers: &mut Peers) {
+    fn pause_downloads(&mut self, outcome: FetchOutcome, peers: &mut Peers) {
         if self.snapshots.download.is_some() {
             self.snapshots.not_before = self.now + RETRY_PAUSE;
-            self.fail_download(peers);
+            self.fail_download(outcome, peers);
         }
     }
 
-    fn fail_download(&mut self, peers: &mut Peers) {
+    fn fail_download(&mut self, outcome: FetchOutcome, peers: &mut Peers) {
         if let Some(Download { from, meta, .. }) = self.snapshots.download.take() {
-            peers.send(from, &Message::Fetched { index: meta.index, is_installed: false });
+            peers.send(from, &Message::Fetched { index: meta.index, outcome });
         }
     }
 }

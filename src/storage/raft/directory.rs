@@ -1,17 +1,19 @@
 //! A member's directory, as the server's threads share it: recovery, and the writing, sending and
 //! receiving of snapshots.
 
-use std::io::{self, Read, SeekFrom};
+use std::io;
 use std::path::Path;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use log::{info, warn};
+use raft::eraftpb::Entry;
 
 use super::base_dirs::{BaseDirs, open_folder};
 use super::log::OpenLog;
 use super::manifest::Manifest;
+use super::readers::{EntryRange, LogReader, SnapshotReader};
 use super::recovery::Recovery;
 use super::store::{RECEIVING, Series, Store, write_snapshot};
 use super::{Checkpoint, Identity, Origin, PersistentState, RaftLog, RecoveredStore};
@@ -178,19 +180,24 @@ impl MemberDirectory {
         store.map_or(Ok(()), |store| store.purge(retention, cancelled))
     }
 
-    /// A piece of a snapshot's file, for another member. It is empty at the end of the file.
-    pub fn read_snapshot(
+    pub fn open_snapshot(&self, index: u64) -> Result<SnapshotReader> {
+        SnapshotReader::open(&*self.store()?, index)
+    }
+
+    /// Has later purges keep the entries after this index, or with `None` no longer.
+    pub fn keep_log(&self, after: Option<u64>) {
+        if let Ok(store) = self.store() {
+            *lock(&store.kept_log) = after;
+        }
+    }
+
+    /// `None` if the entries have been purged.
+    pub fn read_log(
         &self,
-        checkpoint: &Checkpoint,
-        offset: u64,
-        max_bytes: usize,
-    ) -> Result<Vec<u8>> {
-        let (store, mut bytes) = (self.store()?, Vec::new());
-        let mut file = store.open_file(Series::Snapshot, checkpoint.index)?;
-        file.seek(SeekFrom::Start(offset))
-            .and_then(|_| file.take(max_bytes as u64).read_to_end(&mut bytes))
-            .during("read", || store.path_of(Series::Snapshot, checkpoint.index))?;
-        Ok(bytes)
+        reader: &mut LogReader,
+        range: EntryRange,
+    ) -> Result<Option<Vec<Entry>>> {
+        reader.read(&*self.store()?, range)
     }
 
     /// Takes the next piece of the leader's snapshot. Offset 0 starts afresh.

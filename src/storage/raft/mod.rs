@@ -13,6 +13,7 @@ pub(super) mod base_dirs;
 mod directory;
 mod log;
 pub(super) mod manifest;
+mod readers;
 pub(super) mod recovery;
 mod replay;
 mod segment;
@@ -26,6 +27,7 @@ use raft::eraftpb::{Entry, HardState};
 
 pub use self::log::RaftLog;
 pub use directory::MemberDirectory;
+pub use readers::{EntryRange, LogReader, SnapshotReader};
 pub use replay::Replayed;
 
 use super::Secret;

@@ -151,6 +151,11 @@ impl<R: Read> SegmentReader<R> {
         Ok(Some(Self { buffer, salt }))
     }
 
+    /// For a source that is positioned at `offset`, where a record begins.
+    pub fn at(offset: u64, source: R, salt: Salt) -> Self {
+        Self { buffer: ReadBuffer::at(offset, source), salt }
+    }
+
     /// Where the next record begins.
     pub fn offset(&self) -> u64 {
         self.buffer.offset()

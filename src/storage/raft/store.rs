@@ -54,6 +54,8 @@ pub struct Store {
     pub snapshots: Arc<dyn Folder>,
     pub logs: Arc<dyn Folder>,
     manifest: Mutex<Manifest>,
+    /// A purge keeps the entries after this index, for a member that is catching up.
+    pub kept_log: Mutex<Option<u64>>,
 }
 
 impl Store {
@@ -61,7 +63,7 @@ impl Store {
         let snapshots = open_folder(&*base_dirs.data, RAFT_FOLDER)?;
         let logs = open_folder(&**base_dirs.logs.as_ref().unwrap_or(&base_dirs.data), RAFT_FOLDER)?;
         let manifest = Mutex::new(Manifest::load(&*snapshots)?);
-        Ok(Self { snapshots, logs, manifest })
+        Ok(Self { snapshots, logs, manifest, kept_log: Mutex::default() })
     }
 
     pub fn manifest(&self) -> Manifest {
@@ -142,10 +144,11 @@ impl Store {
         let oldest_kept =
             retention.oldest_kept(&*self.snapshots, &Vec::from_iter(names), frees_files);
         let Some(log_start) = oldest_kept.map(index_at) else { return Ok(()) };
+        let kept_log = lock(&self.kept_log).map_or(log_start, |index| index.min(log_start));
         let mut first_segment = 0;
         self.update_manifest(|manifest| {
             manifest.checkpoints.retain(|checkpoint| checkpoint.index >= log_start);
-            manifest.segments.drain(..manifest.obsolete_segments(log_start));
+            manifest.segments.drain(..manifest.obsolete_segments(kept_log));
             manifest.log_start = manifest.log_start.max(Some(log_start));
             first_segment = manifest.segments.first().map_or(0, |segment| segment.number);
         })?;

@@ -9,7 +9,9 @@ use std::sync::mpsc::Receiver;
 
 use log::warn;
 
-use super::threads::{SnapshotJob, SyncTimes, start_log_thread, start_snapshot_thread};
+use super::threads::{
+    SnapshotJob, SnapshotTask, SyncTimes, start_log_thread, start_snapshot_thread,
+};
 use super::{Commit, Context, Reporter, RestoreOutcome};
 use crate::database::{Image, TxnBatch, ZkDatabase};
 use crate::error::Result;
@@ -56,7 +58,7 @@ struct Restore {
 
 pub struct Disk {
     log: Helper<LogJob>,
-    snapshots: Helper<SnapshotJob<()>>,
+    snapshots: Helper<SnapshotTask<()>>,
     reports: Receiver<Report>,
     sync_times: SyncTimes,
     schedule: SnapshotSchedule,
@@ -113,7 +115,7 @@ impl Disk {
             Report::Rolled => {
                 let job = SnapshotJob::of(worker.database(), ());
                 self.snapshot = Snapshot::Writing(job.image.zxid);
-                self.snapshots.send(job);
+                self.snapshots.send(SnapshotTask::Write(job));
             }
             Report::SnapshotEnded(bytes) => {
                 if let (Snapshot::Writing(zxid), Some(bytes)) = (&self.snapshot, bytes) {

@@ -53,6 +53,14 @@ pub fn start_log_thread<L: Send + 'static, J: Send + 'static>(
     })
 }
 
+/// Work for the snapshot thread.
+pub enum SnapshotTask<L> {
+    /// Writes a snapshot, and then purges.
+    Write(SnapshotJob<L>),
+    #[cfg(feature = "cluster")]
+    Purge,
+}
+
 /// A snapshot to write, with a label of type `L` to store beside it.
 pub struct SnapshotJob<L> {
     pub image: Image,
@@ -78,7 +86,7 @@ pub fn start_snapshot_thread<L: Send + 'static>(
     write: impl Fn(&Image, &L, &AtomicBool) -> Result<u64> + Send + 'static,
     purge: impl Fn(&AtomicBool) -> Result + Send + 'static,
     report: impl Fn(Option<u64>) + Send + 'static,
-) -> Result<Helper<SnapshotJob<L>>> {
+) -> Result<Helper<SnapshotTask<L>>> {
     supervisor.spawn_helper("paddock-snapshot", move |Jobs { queue, is_closed }| {
         let purge = || {
             purge(&is_closed).unwrap_or_else(|error| warn!("old files were not purged: {error}"))
@@ -87,7 +95,12 @@ pub fn start_snapshot_thread<L: Send + 'static>(
         loop {
             let job = queue.recv_timeout(IDLE_PURGE_INTERVAL);
             let SnapshotJob { image, label, pause } = match job {
-                Ok(job) => job,
+                Ok(SnapshotTask::Write(job)) => job,
+                #[cfg(feature = "cluster")]
+                Ok(SnapshotTask::Purge) => {
+                    purge();
+                    continue;
+                }
                 Err(RecvTimeoutError::Timeout) => {
                     purge();
                     continue;

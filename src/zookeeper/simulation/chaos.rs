@@ -40,7 +40,7 @@ impl World {
             host.limits = Limits {
                 kept_log_bytes,
                 max_log_bytes: kept_log_bytes + (16 << 10),
-                snapshot_piece_bytes: 700,
+                piece_bytes: 700,
             };
         }
         for _ in 0..CLIENTS {

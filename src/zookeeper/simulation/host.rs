@@ -16,7 +16,9 @@ use super::network::{Packet, Place, host_address, host_name};
 use super::recorder::{Record, Recorder};
 use super::{Bug, Environment, Time, trace};
 use crate::clock::Now;
-use crate::cluster::{Done, Job, Limits, Node, SettingsState, Setup, StoredState, Transfer};
+use crate::cluster::{
+    Done, Job, Limits, Node, SettingsState, Setup, StoredState, Transfer, Transfers,
+};
 use crate::config::{Config, Ensemble};
 use crate::database::{Image, TxnBatch, ZkDatabase};
 use crate::error::Result;
@@ -49,6 +51,7 @@ struct Process {
     worker: Worker,
     node: Node,
     directory: Arc<MemberDirectory>,
+    transfers: Transfers,
     /// `None` after a failure.
     log: Option<RaftLog>,
     jobs: Jobs,
@@ -67,6 +70,7 @@ struct Jobs {
     unsynced: Vec<LogJob>,
     snapshot: Option<(Time, Checkpoint, Image)>,
     transfers: VecDeque<(Time, Transfer)>,
+    wants_purge: bool,
     lookups: Vec<String>,
 }
 
@@ -162,6 +166,7 @@ impl Host {
         {
             self.record_replayed(recovered.replayed.index, env)?;
         }
+        let schedule = SnapshotSchedule::after_snapshot(recovered.snapshot_bytes);
         let (stored, database, secret) = StoredState::split(recovered)?;
         let (now, mut seed) = (env.clock(), [0; 32]);
         env.rng.fill(&mut seed);
@@ -172,13 +177,23 @@ impl Host {
             address: host_address(self.id),
             checks_certified_hosts: false,
             settings: self.settings,
-            schedule: self.config.schedule(SnapshotSchedule::default()),
+            schedule: self.config.schedule(schedule),
             limits: self.limits,
             seed,
         };
         let node = Node::new(setup, stored, &worker, now.instant)?;
         let (log, jobs) = (Some(log), Jobs::default());
-        Ok(Process { worker, node, directory, log, jobs, stop_by: None, deadline: now.instant })
+        let transfers = Transfers::new(directory.clone(), self.config.rules());
+        Ok(Process {
+            worker,
+            node,
+            directory,
+            transfers,
+            log,
+            jobs,
+            stop_by: None,
+            deadline: now.instant,
+        })
     }
 
     /// A recovery can be the first to apply an entry, and then the history has yet to see it.
@@ -301,6 +316,7 @@ impl Host {
                     process.jobs.snapshot =
                         Some((due, checkpoint, process.worker.database().image()))
                 }
+                Job::Purge => process.jobs.wants_purge = true,
                 Job::Transfer(transfer) => process.jobs.transfers.push_back((due, transfer)),
                 Job::LookUp(host) => process.jobs.lookups.push(host),
             }
@@ -373,8 +389,11 @@ impl Process {
             let bytes = Some(self.write_snapshot(&checkpoint, &image, config)?);
             finished.push(Done::Snapshot { bytes });
         }
+        if mem::take(&mut self.jobs.wants_purge) {
+            self.directory.purge(config.retention().unwrap(), &AtomicBool::new(false))?;
+        }
         while let Some((_, job)) = self.jobs.transfers.pop_front_if(|(due, _)| *due <= env.now) {
-            finished.push(job.run(&self.directory, config.rules()));
+            finished.extend(self.transfers.run(job));
         }
         Ok(finished)
     }

@@ -36,6 +36,8 @@ struct End {
     place: Place,
     is_open: bool,
     incoming: VecDeque<(Time, Packet)>,
+    /// When a narrow link will have carried all that this end has sent, in microseconds.
+    busy_until_us: u64,
 }
 
 #[derive(Default)]
@@ -45,6 +47,16 @@ pub struct Network {
     /// Pairs of hosts between which nothing moves until it heals.
     cuts: BTreeSet<(usize, usize)>,
     pub max_delay: Time,
+    pub distant: Option<DistantHost>,
+}
+
+/// A host whose links to the other members are long and narrow.
+#[derive(Clone, Copy)]
+pub struct DistantHost {
+    pub id: usize,
+    /// Each way.
+    pub delay: Time,
+    pub bytes_per_ms: u64,
 }
 
 /// The id of the connection at one end of a wire.
@@ -54,7 +66,8 @@ fn id(index: usize, side: usize, generation: u32) -> ConnectionId {
 
 impl Network {
     pub fn dial(&mut self, from: Place, to: Place, now: Time, rng: &mut Rng) -> ConnectionId {
-        let end = |place, is_open| End { place, is_open, incoming: VecDeque::new() };
+        let end =
+            |place, is_open| End { place, is_open, incoming: VecDeque::new(), busy_until_us: 0 };
         let is_unused = |end: &End| {
             !end.is_open && end.incoming.iter().all(|(_, p)| !matches!(p, Packet::Open(_)))
         };
@@ -77,7 +90,17 @@ impl Network {
         let side = from.slot as usize % 2;
         if *generation == from.generation && ends[side].is_open {
             ends[side].is_open = !matches!(packet, Packet::Reset);
-            ends[1 - side].incoming.push_back((now + 1 + delay, packet));
+            let is_on_link =
+                |it: &DistantHost| ends.iter().any(|end| end.place == Place::PeerPort(it.id));
+            let mut due = now + 1 + delay;
+            if let (Some(link), Packet::Frames(bytes)) = (self.distant.filter(is_on_link), &packet)
+            {
+                let busy_until_us = &mut ends[side].busy_until_us;
+                *busy_until_us = (*busy_until_us).max(now * 1_000)
+                    + bytes.len() as u64 * 1_000 / link.bytes_per_ms;
+                due = due.max(*busy_until_us / 1_000 + link.delay);
+            }
+            ends[1 - side].incoming.push_back((due, packet));
         }
     }
 
@@ -134,6 +157,12 @@ impl Network {
             Packet::Frames(frames) => Some(frames),
             _ => None,
         })
+    }
+
+    /// How long a packet that is sent now would queue on the busiest narrow link.
+    pub fn longest_wait(&self, now: Time) -> Time {
+        let ends = self.wires.iter().flat_map(|(_, ends)| ends);
+        ends.map(|end| (end.busy_until_us / 1_000).saturating_sub(now)).max().unwrap_or(0)
     }
 
     pub fn cut(&mut self, a: usize, b: usize) {

@@ -349,7 +349,7 @@ fn members_restart_with_a_snapshot_ahead_of_their_stored_commit_index() {
 fn a_snapshot_whose_transfer_breaks_is_offered_again() {
     for delay in (0..300).step_by(20) {
         let mut world = World::formed_with(delay, 3, |host| {
-            host.limits.snapshot_piece_bytes = 64;
+            host.limits.piece_bytes = 64;
             host.limits.kept_log_bytes = 0;
         });
         let [leader, wiped] = world.roles();

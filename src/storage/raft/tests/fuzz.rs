@@ -87,7 +87,7 @@ fn a_damaged_snapshot_from_a_peer_is_rejected() {
     member.append(30);
     member.roll_and_snapshot();
     let (checkpoint, directory) = (member.model.snapshot_at(31).0, member.directory);
-    let pristine = directory.read_snapshot(&checkpoint, 0, usize::MAX).unwrap();
+    let pristine = directory.open_snapshot(checkpoint.index).unwrap().read(0, usize::MAX).unwrap();
     for round in 0..arbitrary::rounds(1_000) {
         let mut bytes = pristine.clone();
         arbitrary::damage(&mut rng, &mut bytes);

@@ -182,7 +182,12 @@ impl Member {
         sender.snapshot(leader.last_index()).unwrap();
         let (checkpoint, mut offset) = (leader.snapshot_at(leader.last_index()).0, 0);
         loop {
-            let piece = sender.directory.read_snapshot(&checkpoint, offset, 700).unwrap();
+            let piece = sender
+                .directory
+                .open_snapshot(checkpoint.index)
+                .unwrap()
+                .read(offset, 700)
+                .unwrap();
             if piece.is_empty() {
                 break;
             }

@@ -42,6 +42,29 @@ fn entries_that_were_replaced_from_below_the_snapshot_stay_gone() {
 }
 
 #[test]
+fn the_log_is_read_without_its_replaced_entries() {
+    let (_, mut member) = Member::found();
+    member.append_committing(5, 1);
+    member.write(vec![LogJob::Roll]).unwrap();
+    member.append_committing(4, 1);
+    member.model.elect(2);
+    let entries = Vec::from_iter((5..=8).map(|index| Entry { index, term: 9, ..Entry::default() }));
+    member
+        .write(vec![LogJob::Append { entries: entries.clone(), state: member.model.state.clone() }])
+        .unwrap();
+    let (directory, mut reader) = (member.directory.clone(), LogReader::default());
+    let mut read =
+        |first, last| directory.read_log(&mut reader, EntryRange { first, last, term: 9 });
+    for (first, last) in [(5, 6), (7, 8), (6, 8)] {
+        assert_eq!(
+            read(first, last).unwrap().unwrap(),
+            entries[first as usize - 5..=last as usize - 5]
+        );
+    }
+    assert_refused(read(9, 9), &["entry 9"]);
+}
+
+#[test]
 fn a_slow_snapshot_that_ends_after_an_install_is_not_loaded() {
     let (disk, mut member) = Member::found();
     member.append(9);
@@ -60,7 +83,7 @@ fn a_slow_snapshot_that_ends_after_an_install_is_not_loaded() {
 fn a_transfer_that_is_out_of_order_cut_or_absent_fails_and_leaves_nothing() {
     let (disk, Member { directory, model, .. }) = Member::found();
     let (checkpoint, before) = (model.snapshot_at(1).0, disk.names());
-    let bytes = directory.read_snapshot(&checkpoint, 0, usize::MAX).unwrap();
+    let bytes = directory.open_snapshot(checkpoint.index).unwrap().read(0, usize::MAX).unwrap();
     assert_refused(directory.load_received(&checkpoint, RULES), &["nothing was received"]);
     directory.receive_snapshot(0, &bytes[..10]).unwrap();
     assert_refused(directory.receive_snapshot(11, &bytes[11..]), &["out of order"]);

@@ -13,11 +13,13 @@ use std::time::Instant;
 
 use log::info;
 
-use super::threads::{SnapshotJob, SyncTimes, start_log_thread, start_snapshot_thread};
+use super::threads::{
+    SnapshotJob, SnapshotTask, SyncTimes, start_log_thread, start_snapshot_thread,
+};
 use super::{Commit, Context, PeerPort, Peers, Reporter};
 use crate::clock::Now;
 use crate::cluster::{
-    Done, GREETING_BYTES, Job, Limits, Node, SettingsState, Setup, StoredState, Transfer,
+    Done, GREETING_BYTES, Job, Limits, Node, SettingsState, Setup, StoredState, Transfer, Transfers,
 };
 use crate::config::Ensemble;
 use crate::error::Result;
@@ -47,7 +49,7 @@ enum Write {
 pub struct Quorum {
     node: Node,
     calls: Calls,
-    snapshots: Helper<SnapshotJob<Checkpoint>>,
+    snapshots: Helper<SnapshotTask<Checkpoint>>,
     transfers: Helper<Transfer>,
     log: Helper<Write>,
     /// A thread for each name, so that a lookup that hangs holds up no other.
@@ -158,8 +160,10 @@ impl Commit for Quorum {
                 Job::Log(job) => self.log.send(Write::Log(job)),
                 Job::RecordMembers(members) => self.log.send(Write::MemberList(members)),
                 Job::Snapshot(checkpoint) => {
-                    self.snapshots.send(SnapshotJob::of(worker.database(), checkpoint));
+                    let job = SnapshotJob::of(worker.database(), checkpoint);
+                    self.snapshots.send(SnapshotTask::Write(job));
                 }
+                Job::Purge => self.snapshots.send(SnapshotTask::Purge),
                 Job::Transfer(transfer) => self.transfers.send(transfer),
                 Job::LookUp(host) => self.look_up(host),
             }
@@ -225,7 +229,7 @@ fn start_snapshots(
     context: &Context,
     directory: Arc<MemberDirectory>,
     reporter: Reporter<Report>,
-) -> Result<Helper<SnapshotJob<Checkpoint>>> {
+) -> Result<Helper<SnapshotTask<Checkpoint>>> {
     let (purged, retention) = (directory.clone(), context.config.retention());
     start_snapshot_thread(
         &context.supervisor,
@@ -235,16 +239,16 @@ fn start_snapshots(
     )
 }
 
-/// The thread that reads and installs the snapshots that members send each other.
+/// The thread that reads and stores what members send each other to catch up.
 fn start_transfers(
     context: &Context,
     directory: Arc<MemberDirectory>,
     reporter: Reporter<Report>,
 ) -> Result<Helper<Transfer>> {
-    let rules = context.config.rules();
+    let mut transfers = Transfers::new(directory, context.config.rules());
     context.supervisor.spawn_helper("paddock-transfer", move |jobs: Jobs<Transfer>| {
-        for transfer in jobs.queue {
-            reporter.send(Report::Done(transfer.run(&directory, rules)));
+        for done in jobs.queue.into_iter().filter_map(|transfer| transfers.run(transfer)) {
+            reporter.send(Report::Done(done));
         }
         Ok(())
     })

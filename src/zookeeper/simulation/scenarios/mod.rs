@@ -1,5 +1,6 @@
 //! What users are promised, with one test for each promise.
 
+mod catching_up;
 mod failures;
 mod founding;
 mod membership;

@@ -1,0 +1,177 @@
+//! Members that are far behind, and the snapshots and old entries that they are sent.
+
+use super::*;
+use crate::zookeeper::simulation::Time;
+use crate::zookeeper::simulation::network::DistantHost;
+
+/// Three members with a snapshot of some 200 pieces, of which `behind` is down.
+struct Scene {
+    world: World,
+    leader: usize,
+    behind: usize,
+    client: usize,
+}
+
+impl Scene {
+    fn new(snapshot_every_txns: u64) -> Self {
+        let mut world = World::formed_with(1, 3, |host| {
+            host.config.snapshot_every_txns = Some(snapshot_every_txns);
+            host.limits.piece_bytes = 1_000;
+            host.limits.kept_log_bytes = 1_000;
+        });
+        let [leader, behind] = world.roles();
+        let client = world.connect_and_create(leader, "/large");
+        assert_eq!(world.call(client, set("/large", &[7; 200_000])), OK);
+        let mut scene = Self { world, leader, behind, client };
+        scene.write(snapshot_every_txns);
+        scene.world.pass(100);
+        scene.world.kill(behind);
+        scene
+    }
+
+    /// Each write takes about 400 bytes of the log.
+    fn write(&mut self, count: u64) {
+        for _ in 0..count {
+            assert_eq!(self.world.call(self.client, set("/", &[7; 250])), OK);
+        }
+    }
+
+    /// Brings the member back empty, at a round trip of 100 ms.
+    fn rejoin_from_afar(&mut self, bytes_per_ms: u64) {
+        self.world.env.network.distant =
+            Some(DistantHost { id: self.behind, delay: 50, bytes_per_ms });
+        self.world.restart_wiped(self.behind);
+    }
+
+    /// Writes, with this pause after each write, until the member serves.
+    #[track_caller]
+    fn write_until_it_serves(&mut self, pause: Time, limit: Time) {
+        let began = self.world.env.now;
+        while !self.world.is_serving(self.behind) {
+            assert!(self.world.env.now < began + limit, "the member has not caught up");
+            self.write(1);
+            self.world.pass(pause);
+        }
+        self.world.converge(&[0, 1, 2]);
+    }
+
+    fn snapshots_installed(&self) -> usize {
+        self.world.hosts[self.behind].record.snapshots_installed
+    }
+
+    fn files(&self, host: usize, prefix: &str) -> Vec<String> {
+        let mut names = self.world.hosts[host].disk.names();
+        names.retain(|name| name.starts_with(prefix));
+        names
+    }
+
+    fn flip_a_bit(&self, name: &str, offset: usize) {
+        self.world.hosts[self.leader].disk.edit(name, |bytes| bytes[offset] ^= 1);
+    }
+}
+
+#[test]
+fn a_transfer_outlives_the_purge_of_its_snapshot() {
+    let mut scene = Scene::new(10);
+    scene.rejoin_from_afar(100);
+    scene.write_until_it_serves(20, 8_000);
+    assert_eq!(scene.snapshots_installed(), 1);
+}
+
+#[test]
+fn installed_snapshots_are_purged() {
+    let mut scene = Scene::new(10);
+    scene.world.hosts[scene.behind].config.snapshot_every_txns = None;
+    for _ in 0..5 {
+        scene.world.kill(scene.behind);
+        scene.write(50);
+        scene.world.start(scene.behind);
+        scene.world.converge(&[0, 1, 2]);
+        assert_eq!(scene.snapshots_installed(), 1);
+        scene.world.pass(100);
+    }
+    assert_eq!(scene.files(scene.behind, "snapshot-").len(), 3);
+}
+
+#[test]
+fn a_leader_replaces_a_snapshot_that_is_damaged_or_missing() {
+    for is_missing in [false, true] {
+        let mut world = World::formed(1, 3);
+        let [leader, behind] = world.roles();
+        let client = world.connect_and_create(leader, "/a");
+        let mut scene = Scene { world, leader, behind, client };
+        let name = scene.files(leader, "snapshot-").pop().unwrap();
+        if is_missing {
+            scene.world.hosts[leader].disk.remove(&[&name]);
+        } else {
+            scene.flip_a_bit(&name, 100);
+        }
+        scene.world.restart_wiped(behind);
+        scene.world.until_serving(behind, 3_000);
+        scene.world.converge(&[0, 1, 2]);
+    }
+}
+
+#[test]
+fn a_transfer_fills_a_long_link_and_leaves_room_for_heartbeats_on_a_narrow_one() {
+    // One piece in each round trip would take 20 s. The narrow link needs 11 s for the bytes alone.
+    for (bytes_per_ms, limit) in [(10_000, 2_500), (20, 14_000)] {
+        let mut scene = Scene::new(10);
+        scene.rejoin_from_afar(bytes_per_ms);
+        let Scene { mut world, behind, .. } = scene;
+        world.until("it serves", limit, |world| {
+            let wait = world.env.network.longest_wait(world.env.now);
+            assert!(wait < 500, "a heartbeat would take {wait} ms");
+            world.is_serving(behind)
+        });
+    }
+}
+
+#[test]
+fn writes_that_outgrow_the_leaders_memory_during_a_transfer_are_sent_from_its_disk() {
+    let mut scene = Scene::new(10);
+    scene.world.kill_all();
+    scene.world.configure(|host| host.limits.max_log_bytes = 20_000);
+    scene.world.hosts[scene.behind].limits.max_log_bytes = 1 << 20;
+    (0..3).filter(|&id| id != scene.behind).for_each(|id| scene.world.start(id));
+    [scene.leader] = scene.world.roles();
+    scene.client = scene.world.connect(scene.leader, 10_000);
+    scene.write(20);
+    scene.rejoin_from_afar(100);
+    scene.write_until_it_serves(10, 10_000);
+    assert_eq!(scene.snapshots_installed(), 1);
+    scene.write(50);
+    assert!(scene.files(scene.leader, "segment-").len() <= 5);
+}
+
+#[test]
+fn a_member_whose_transfer_hangs_keeps_only_so_much_log_on_the_leaders_disk() {
+    let mut scene = Scene::new(10);
+    let Scene { leader, behind, client, .. } = scene;
+    scene.rejoin_from_afar(100);
+    scene.world.until("it receives", 2_000, |world| world.hosts[behind].is_receiving());
+    scene.world.hosts[behind].stalled_until = FOREVER;
+    let mut most = 0;
+    for _ in 0..200 {
+        assert_eq!(scene.world.call(client, set("/", &[7; 10_000])), OK);
+        most = most.max(scene.files(leader, "segment-").len());
+    }
+    // A segment holds half as much as the snapshot.
+    assert!((7..=11).contains(&most), "{most} segments");
+    scene.world.hosts[behind].stalled_until = 0;
+    scene.world.converge(&[0, 1, 2]);
+}
+
+#[test]
+fn a_member_that_missed_less_than_a_snapshot_is_sent_the_log_unless_that_is_damaged() {
+    for is_damaged in [false, true] {
+        let mut scene = Scene::new(100);
+        scene.write(50);
+        if is_damaged {
+            scene.flip_a_bit(&scene.files(scene.leader, "segment-").pop().unwrap(), 5_000);
+        }
+        scene.world.start(scene.behind);
+        scene.world.converge(&[0, 1, 2]);
+        assert_eq!(scene.snapshots_installed(), usize::from(is_damaged));
+    }
+}
