@@ -26,6 +26,7 @@ use super::{
     INPUT_WINDOW_BYTES, PARTIAL_FRAME_REPORT_BYTES,
 };
 use crate::error::{Error, Result};
+use crate::status::TurnTimes;
 
 const WAKER: Token = Token(usize::MAX);
 /// A listener's token is this plus its index, and a connection's is its slot.
@@ -131,6 +132,7 @@ pub struct PollLoop {
     close_deadlines: VecDeque<(Instant, ConnectionId, usize)>,
     pool: BufferPool,
     scratch: Box<[u8]>,
+    pub turn_times: TurnTimes,
 }
 
 impl PollLoop {
@@ -149,6 +151,7 @@ impl PollLoop {
             close_deadlines: VecDeque::new(),
             pool: BufferPool::default(),
             scratch: vec![0; READ_BYTES_PER_TURN].into(),
+            turn_times: TurnTimes::new(Instant::now()),
         })
     }
 
@@ -179,12 +182,15 @@ impl PollLoop {
     pub fn run(mut self) -> io::Result<()> {
         self.handle = None;
         let mut readiness = mio::Events::with_capacity(1024);
+        let mut woken = Instant::now();
         loop {
             self.commands.prepare_to_sleep();
             if !self.execute_commands() {
                 return self.close_all(&mut readiness);
             }
+            self.turn_times.record(woken, Instant::now());
             self.wait(&mut readiness, self.timeout())?;
+            woken = Instant::now();
             self.execute_commands();
             self.serve_active();
             self.meet_deadlines();

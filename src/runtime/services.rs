@@ -117,25 +117,31 @@ impl Services {
             return Ok(());
         }
         let mut backend = Backend::new(config.clone(), handles.dashboard_key.clone());
-        if let Some(handle) = handles.zookeeper.clone() {
+        backend.loops.push(("poll", poll.turn_times.clone()));
+        if let Some((handle, service)) = &self.zookeeper {
+            let handle = handle.clone();
+            backend.loops.push(("zookeeper", service.turn_times.clone()));
             backend.zookeeper = Some(Box::new(move |task| handle.send(task)));
         }
         #[cfg(feature = "eureka")]
         let eureka = config.eureka.clone().map(|settings| {
             let (handle, inbox) = eureka::server::Handle::new();
             backend.eureka = Some(handle);
-            (settings, inbox)
+            let turn_times = crate::status::TurnTimes::new(std::time::Instant::now());
+            backend.loops.push(("eureka", turn_times.clone()));
+            (settings, inbox, turn_times)
         });
         let (routes, thread) = admin::web::start(backend, supervisor)?;
         self.others.push(thread);
         #[cfg(feature = "eureka")]
-        if let Some((settings, inbox)) = eureka {
+        if let Some((settings, inbox, turn_times)) = eureka {
             let setup = eureka::server::Setup {
                 inbox,
                 listeners: ports.eureka.into_iter().chain(ports.eureka_management).collect(),
                 data_dir: config.data_dir.clone(),
                 caller: self.zookeeper.as_ref().and_then(|(_, service)| service.caller.clone()),
                 other_routes: Some(Box::new(routes.on(Port::Shared))),
+                turn_times,
             };
             self.eureka = Some(eureka::server::start(settings, setup, poll, supervisor)?);
         }

@@ -1,8 +1,10 @@
 //! Modes and counters: the plain values in which every part of the server reports on itself.
 
 mod timing;
+mod turns;
 
 pub use timing::{Histogram, Latency};
+pub use turns::TurnTimes;
 
 use crate::membership::{MemberId, Membership};
 

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use log::warn;
 
@@ -16,6 +16,7 @@ use crate::error::Result;
 use crate::membership::calls::Caller;
 use crate::net::{self, ConnectionId, Events, Listener, PollHandle, PollLoop};
 use crate::protocol::{Word, Zxid};
+use crate::status::TurnTimes;
 use crate::thread::{Supervisor, Thread, receive_batch};
 
 /// The longest that a member's stop waits: for its writes to commit, for Eureka's to reach the other
@@ -109,6 +110,7 @@ pub struct Service {
     pub thread: Thread<Option<InMemoryData>>,
     /// On a member, the way in which other services call the other members.
     pub caller: Option<Arc<dyn Caller>>,
+    pub turn_times: TurnTimes,
 }
 
 /// Recovers the data and starts the worker.
@@ -134,20 +136,22 @@ pub fn start(
     let peer_port = peer_port.map(|listener| PeerPort { listener, service: poll.next_service() });
     let context = Context { config, supervisor: supervisor.clone(), handle: handle.clone() };
     let output = poll.handle();
+    let turn_times = TurnTimes::new(Instant::now());
+    let recorded_times = turn_times.clone();
     let (thread, peers) = supervisor.spawn_with_setup(
         "paddock-worker",
         move || {
             let (worker, commit, peers) = commit::open(&context, peer_port, data)?;
             Ok((State::new(worker, commit), peers))
         },
-        move |state| state.run(inbox, words, &output),
+        move |state| state.run(inbox, words, &output, &recorded_times),
     )?;
     let thread = thread.stopped_by(move || _ = handle.0.send(Message::Stop));
     let (service, caller) = peers.map(|peers| (peers.service, peers.caller)).unzip();
     if let Some(service) = service {
         poll.add(service)?;
     }
-    Ok(Service { thread, caller })
+    Ok(Service { thread, caller, turn_times })
 }
 
 /// All that the worker's thread owns.
@@ -179,6 +183,7 @@ impl State {
         inbox: Receiver<Message>,
         mut words: WordHandler,
         poll: &PollHandle,
+        turn_times: &TurnTimes,
     ) -> Result<Option<InMemoryData>> {
         let (mut messages, mut is_stopping) = (Vec::new(), false);
         while !is_stopping || self.commit.delays_stop(&self.worker) {
@@ -187,7 +192,8 @@ impl State {
             // The whole queue comes first, so that no session expires while its ping lies in it.
             // The clock is read after that, so that no request is judged by an earlier time.
             messages.extend(receive_batch(&inbox, Some(deadline)));
-            self.worker.set_time(Now::read());
+            let now = Now::read();
+            self.worker.set_time(now);
             for message in messages.drain(..) {
                 match message {
                     Message::Net(events) => {
@@ -204,6 +210,7 @@ impl State {
                 }
             }
             self.take_turn(&mut words, poll)?;
+            turn_times.record(now.instant, Instant::now());
         }
         self.commit.finish(&mut self.worker);
         poll.send(self.worker.take_turn());

@@ -12,6 +12,7 @@ use crate::database::ZkDatabase;
 #[cfg(feature = "eureka")]
 use crate::eureka::server::{Handle, Node};
 use crate::http::Response;
+use crate::status::TurnTimes;
 use crate::zookeeper::status::Status;
 use crate::zookeeper::{State, Task};
 
@@ -28,6 +29,8 @@ pub struct Backend {
     pub eureka: Option<Handle>,
     #[cfg(feature = "eureka")]
     pub(in crate::admin) cached_totals: CachedTotals,
+    /// The loops that run in this server, by name.
+    pub loops: Vec<(&'static str, TurnTimes)>,
     /// Makes every wait, and a snapshot that is being written for a caller, fail soon.
     pub(super) is_stopping: AtomicBool,
     pub(super) last_uses: LastUses,
@@ -43,6 +46,7 @@ impl Backend {
             eureka: None,
             #[cfg(feature = "eureka")]
             cached_totals: CachedTotals::default(),
+            loops: Vec::new(),
             is_stopping: AtomicBool::new(false),
             last_uses: LastUses::default(),
         }

@@ -1,11 +1,12 @@
 //! `/metrics`, in Prometheus's text format. No name or label holds anything that a client chose.
 
 use std::fmt::{Display, Write};
+use std::time::Instant;
 
 use super::{Backend, Caller};
 use crate::admin::{VERSION, figures};
 use crate::http::Response;
-use crate::status::{EnsembleStatus, Histogram, Mode};
+use crate::status::{EnsembleStatus, Histogram, Mode, TurnTimes};
 use crate::zookeeper::status::Status;
 
 #[derive(Default)]
@@ -31,6 +32,8 @@ pub fn respond(caller: &Caller, backend: &Backend) -> Result<Response, Response>
             page.sample(name, format_args!("{{status=\"{status}\"}}"), count);
         }
     }
+    let is_visible = |(name, _): &&(&str, _)| *name != "zookeeper" || caller.may_see_zookeeper();
+    page.turns(backend.loops.iter().filter(is_visible));
     Ok(Response::new(200, "text/plain; version=0.0.4; charset=utf-8", page.0.into_bytes()))
 }
 
@@ -72,6 +75,22 @@ impl Page {
         }
     }
 
+    fn turns<'a>(&mut self, loops: impl Iterator<Item = &'a (&'static str, TurnTimes)>) {
+        let now = Instant::now();
+        let loops = loops.map(|(name, times)| (format!("loop=\"{name}\""), times.read(now)));
+        let loops: Vec<_> = loops.collect();
+        let name = "paddock_longest_turn_seconds";
+        self.family(name, "gauge", "A loop's longest turn in the last one to two minutes.");
+        for (label, (_, longest)) in &loops {
+            self.sample(name, format_args!("{{{label}}}"), longest.as_secs_f64());
+        }
+        let name = "paddock_turn_duration_seconds";
+        self.family(name, "histogram", "Time that a loop works between two looks at its input.");
+        for (label, (times, _)) in &loops {
+            self.series(name, Some(label), times);
+        }
+    }
+
     /// A metric of one sample. Its name gives its type.
     fn single(&mut self, name: &str, value: impl Display, help: &str) {
         let kind = match name.rsplit('_').next() {
@@ -87,12 +106,20 @@ impl Page {
     fn histogram(&mut self, subject: &str, times: &Histogram, help: &str) {
         let name = &format!("paddock_{subject}_duration_seconds");
         self.family(name, "histogram", help);
+        self.series(name, None, times);
+    }
+
+    /// The samples of one histogram in the family `name`.
+    fn series(&mut self, name: &str, label: Option<&str>, times: &Histogram) {
+        let first = label.map(|label| format!("{label},")).unwrap_or_default();
         for (bound_us, count) in times.buckets() {
-            self.sample(name, format_args!("_bucket{{le=\"{}\"}}", bound_us as f64 / 1e6), count);
+            let bound = bound_us as f64 / 1e6;
+            self.sample(name, format_args!("_bucket{{{first}le=\"{bound}\"}}"), count);
         }
-        self.sample(name, "_bucket{le=\"+Inf\"}", times.count());
-        self.sample(name, "_sum", times.total_us as f64 / 1e6);
-        self.sample(name, "_count", times.count());
+        self.sample(name, format_args!("_bucket{{{first}le=\"+Inf\"}}"), times.count());
+        let labels = label.map(|label| format!("{{{label}}}")).unwrap_or_default();
+        self.sample(name, format_args!("_sum{labels}"), times.total_us as f64 / 1e6);
+        self.sample(name, format_args!("_count{labels}"), times.count());
     }
 
     fn family(&mut self, name: &str, kind: &str, help: &str) {

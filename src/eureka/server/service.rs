@@ -21,6 +21,7 @@ use crate::http::{self, Mount, Response};
 use crate::membership::MemberId;
 use crate::membership::calls::{Callee, Caller, Reply};
 use crate::net::{ConnectionId, Listener, PollHandle, PollLoop};
+use crate::status::TurnTimes;
 use crate::thread::{Supervisor, Thread, receive_batch};
 
 /// A lapsed lease must go within a second, so the registry is swept twice as often as that.
@@ -84,6 +85,7 @@ pub struct Setup {
     pub caller: Option<Arc<dyn Caller>>,
     /// Routes that share the main port.
     pub other_routes: Option<Box<dyn Mount>>,
+    pub turn_times: TurnTimes,
 }
 
 /// Loads the saved registry, finds this server among the service URLs, and starts the worker.
@@ -93,7 +95,14 @@ pub fn start(
     poll: &mut PollLoop,
     supervisor: &Supervisor,
 ) -> Result<Thread> {
-    let Setup { inbox: Inbox(sender, inbox), listeners, data_dir, caller, other_routes } = setup;
+    let Setup {
+        inbox: Inbox(sender, inbox),
+        listeners,
+        data_dir,
+        caller,
+        other_routes,
+        turn_times,
+    } = setup;
     let store = data_dir.as_deref().map(Store::lock).transpose()?;
     let saved = store.as_ref().map_or(Ok(Loaded::Nothing), Store::load)?;
     let has_loaded = matches!(saved, Loaded::Whole { .. });
@@ -129,7 +138,7 @@ pub fn start(
         last_sweep: now.instant,
         is_stopping: false,
     };
-    let thread = supervisor.spawn("paddock-eureka", move || worker.run(&inbox))?;
+    let thread = supervisor.spawn("paddock-eureka", move || worker.run(&inbox, &turn_times))?;
     Ok(thread.stopped_by(move || _ = sender.send(Message::Stop)))
 }
 
@@ -162,12 +171,15 @@ struct Worker {
 }
 
 impl Worker {
-    fn run(mut self, inbox: &Receiver<Message>) -> Result {
+    fn run(mut self, inbox: &Receiver<Message>, turn_times: &TurnTimes) -> Result {
         let mut outcome = self.peers.set_peers(&self.node.peers);
+        let mut woken = Instant::now();
         while outcome.is_ok() && !self.is_stopping {
             self.replicate();
+            turn_times.record(woken, Instant::now());
             let mut messages = receive_batch(inbox, Some(self.deadline()));
             self.node.now = Now::read();
+            woken = self.node.now.instant;
             outcome = messages.try_for_each(|message| self.handle(message));
             self.sweep_if_due();
             self.node.open_if_ready();

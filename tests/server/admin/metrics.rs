@@ -39,3 +39,23 @@ fn the_http_port_has_eurekas_figures_too() {
         assert_contains(page.text(), &format!("\n{line}\n"));
     }
 }
+
+#[cfg(feature = "eureka")]
+#[test]
+fn every_loop_reports_its_turns() {
+    let server = Paddock::in_memory("");
+    let http = server.address_of("http");
+    // A scrape gives each loop a turn, which has ended before the loop serves the next.
+    get(http, "/metrics");
+    let page = get(http, "/metrics");
+    for name in ["poll", "zookeeper", "eureka"] {
+        for series in [
+            format!("paddock_longest_turn_seconds{{loop=\"{name}\"}} "),
+            format!("paddock_turn_duration_seconds_count{{loop=\"{name}\"}} "),
+            format!("paddock_turn_duration_seconds_bucket{{loop=\"{name}\",le=\"+Inf\"}} "),
+        ] {
+            let value = page.text().lines().find_map(|line| line.strip_prefix(&series));
+            assert!(value.expect(&series).parse::<f64>().unwrap() > 0.0, "{series}");
+        }
+    }
+}

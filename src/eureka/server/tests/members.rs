@@ -69,7 +69,15 @@ impl Member {
         let ((handle, inbox), (supervisor, signals)) = (Handle::new(), Supervisor::new());
         handle.set_members(Some((1..=3).filter(|other| *other != id).map(MemberId).collect()));
         let caller = Some(Arc::new(Link { network: network.clone(), before_call }) as _);
-        let setup = Setup { inbox, listeners: vec![], data_dir: None, caller, other_routes: None };
+        let turn_times = crate::status::TurnTimes::new(std::time::Instant::now());
+        let setup = Setup {
+            inbox,
+            listeners: vec![],
+            data_dir: None,
+            caller,
+            other_routes: None,
+            turn_times,
+        };
         let thread = start(config, setup, &mut PollLoop::new().unwrap(), &supervisor).unwrap();
         Self { handle, signals, thread }
     }
