@@ -61,7 +61,7 @@ impl Frontend {
         // It stays until its replies have left, so that the limits go on counting them.
         if is_over {
             connection.phase = Phase::Ended;
-            self.watches.remove_all(id);
+            self.watches.close(id);
         }
         self.connections.give_back(connection);
         if let Step::DoneAndYield = step {

@@ -158,6 +158,12 @@ impl Frontend {
         }
         self.relieve_backpressure();
         self.report_departures(upstream);
+        self.watches.purge();
+    }
+
+    /// Whether the next turn is due at once.
+    pub fn has_work(&self) -> bool {
+        self.connections.has_scheduled() || self.watches.needs_purge()
     }
 
     /// Tells the upstream when each session was last heard from. The caller picks the moment, so
@@ -265,7 +271,7 @@ impl Frontend {
     fn remove(&mut self, connection: Connection, last_command: Command) {
         debug!("{} has left", connection.peer);
         self.connections.forget(&connection);
-        self.watches.remove_all(connection.id);
+        self.watches.close(connection.id);
         self.commands.push((connection.id, last_command));
         if self.holders.get(&connection.session) == Some(&connection.id) {
             self.holders.remove(&connection.session);

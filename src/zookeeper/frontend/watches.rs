@@ -1,8 +1,15 @@
 //! Which connections watch which paths.
 //!
 //! A watch belongs to a connection and ends with it. A client that reconnects sets its watches again.
+//!
+//! A connection may hold millions, so they end in two steps. [`Watches::close`] takes them out of
+//! every count and every lookup at once, and [`Watches::purge`] frees them, a slice in each turn.
+//! Meanwhile they cannot be taken for those of a later connection in the same slot, since an id
+//! includes the generation.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::mem;
+use std::ops::RangeInclusive;
 
 use crate::database::{CowSlab, PathIndex};
 use crate::net::ConnectionId;
@@ -10,6 +17,9 @@ use crate::protocol::{EventType, WatchKind, path};
 
 /// Towards `maxWatches`, a watch counts as one, plus one for every so many bytes of its path.
 const PATH_BYTES_PER_WATCH: usize = 256;
+
+/// The weight that a turn frees at least: a millisecond or two of work.
+const PURGED_PER_TURN: usize = 2048;
 
 fn weight(path: &str) -> usize {
     1 + path.len() / PATH_BYTES_PER_WATCH
@@ -50,19 +60,38 @@ impl Watches {
         self.tables(kind).fold(false, |removed, table| table.remove(connection, path) | removed)
     }
 
-    pub fn remove_all(&mut self, connection: ConnectionId) {
-        self.tables(WatchKind::Any).for_each(|table| table.remove_all(connection));
+    /// Ends all of the connection's watches, in a time that does not depend on their number.
+    pub fn close(&mut self, connection: ConnectionId) {
+        self.tables(WatchKind::Any).for_each(|table| table.close(connection));
+    }
+
+    /// Frees a slice of the closed watches, and as many again as have been added since the last
+    /// call. So the total falls while any is left, and `maxWatches` bounds their memory too.
+    pub fn purge(&mut self) {
+        let added: usize =
+            self.tables(WatchKind::Any).map(|table| mem::take(&mut table.added_weight)).sum();
+        let mut budget = PURGED_PER_TURN + added;
+        self.tables(WatchKind::Any).for_each(|table| table.purge(&mut budget));
+    }
+
+    pub fn needs_purge(&self) -> bool {
+        self.all_tables().iter().any(|table| !table.closed.is_empty())
     }
 
     /// The number of watches, as `maxWatches` counts them.
     #[inline]
     pub fn weight(&self) -> usize {
-        self.data.weight + self.children.weight + self.persistent.weight + self.recursive.weight
+        self.all_tables().iter().map(|table| table.total.weight).sum()
     }
 
     pub fn weight_of(&self, connection: ConnectionId) -> usize {
-        let tables = [&self.data, &self.children, &self.persistent, &self.recursive];
-        tables.iter().filter_map(|table| table.weights.get(&connection)).sum()
+        let shares = self.all_tables().map(|table| table.shares.get(&connection));
+        shares.iter().flatten().map(|share| share.weight).sum()
+    }
+
+    #[inline]
+    fn all_tables(&self) -> [&WatchTable; 4] {
+        [&self.data, &self.children, &self.persistent, &self.recursive]
     }
 
     fn tables(&mut self, wanted: WatchKind) -> impl Iterator<Item = &mut WatchTable> {
@@ -79,11 +108,39 @@ impl Watches {
 
 type PathId = u32;
 
+/// The keys of `by_connection` that belong to `connection`.
+fn keys_of(connection: ConnectionId) -> RangeInclusive<(ConnectionId, PathId)> {
+    (connection, PathId::MIN)..=(connection, PathId::MAX)
+}
+
+/// An amount of watches.
+#[derive(Clone, Copy, Default)]
+struct Tally {
+    count: usize,
+    weight: usize,
+}
+
+impl Tally {
+    fn of(path: &str) -> Self {
+        Self { count: 1, weight: weight(path) }
+    }
+
+    fn add(&mut self, other: Self) {
+        self.count += other.count;
+        self.weight += other.weight;
+    }
+
+    fn subtract(&mut self, other: Self) {
+        self.count -= other.count;
+        self.weight -= other.weight;
+    }
+}
+
 /// The watches of one kind, indexed both ways. Every part grows and shrinks in small steps, so a
 /// million watches bring no pause and leave no memory behind.
 #[derive(Default)]
 pub struct WatchTable {
-    /// The paths that have a watcher.
+    /// The paths that have a watcher, open or closed.
     paths: CowSlab<Box<str>>,
     path_count: usize,
     index: PathIndex,
@@ -91,45 +148,58 @@ pub struct WatchTable {
     by_connection: BTreeSet<(ConnectionId, PathId)>,
     /// No watched path is longer, so longer ancestors of a changed path need no lookup.
     longest_path: usize,
-    weight: usize,
-    /// Each connection's part of `weight`. A connection without watches has no entry.
-    weights: BTreeMap<ConnectionId, usize>,
+    /// The watches of open connections.
+    total: Tally,
+    /// Each connection's part of `total`. A connection without watches has no entry.
+    shares: BTreeMap<ConnectionId, Tally>,
+    /// The connections whose watches have ended and are not all freed. Only `purge` touches those.
+    closed: BTreeSet<ConnectionId>,
+    /// Since the last purge.
+    added_weight: usize,
 }
 
 impl WatchTable {
     pub fn add(&mut self, connection: ConnectionId, path: &str) {
+        // A read that was queued behind a write can run after its connection has ended.
+        if self.closed.contains(&connection) {
+            return;
+        }
         let id = self.find(path).unwrap_or_else(|| self.add_path(path));
         if self.by_path.insert((id, connection)) {
             self.by_connection.insert((connection, id));
-            self.weight += weight(path);
-            *self.weights.entry(connection).or_default() += weight(path);
+            self.total.add(Tally::of(path));
+            self.shares.entry(connection).or_default().add(Tally::of(path));
+            self.added_weight += weight(path);
         }
     }
 
     pub fn watches(&self) -> impl Iterator<Item = (ConnectionId, &str)> {
-        self.by_connection.iter().map(|&(connection, id)| (connection, self.path(id)))
+        let keys = self.shares.keys().flat_map(|&open| self.by_connection.range(keys_of(open)));
+        keys.map(|&(connection, id)| (connection, self.path(id)))
     }
 
     pub fn watch_count(&self) -> usize {
-        self.by_path.len()
+        self.total.count
     }
 
+    /// Until the purge is over, it may include paths that only closed connections watched.
     pub fn path_count(&self) -> usize {
-        self.path_count
+        self.path_count.min(self.total.count)
     }
 
     pub fn has_watcher(&self, connection: ConnectionId) -> bool {
-        self.weights.contains_key(&connection)
+        self.shares.contains_key(&connection)
     }
 
     fn contains(&self, connection: ConnectionId, path: &str) -> bool {
-        self.find(path).is_some_and(|id| self.by_path.contains(&(id, connection)))
+        self.has_watcher(connection)
+            && self.find(path).is_some_and(|id| self.by_path.contains(&(id, connection)))
     }
 
     #[inline]
     fn find_watchers(&self, path: &str, found: &mut Vec<ConnectionId>) {
         if let Some(id) = self.find(path) {
-            found.extend(self.watchers(id));
+            found.extend(self.open_watchers(id));
         }
     }
 
@@ -146,7 +216,7 @@ impl WatchTable {
     fn take_watchers(&mut self, path: &str, found: &mut Vec<ConnectionId>) {
         let Some(id) = self.find(path) else { return };
         let first = found.len();
-        found.extend(self.watchers(id));
+        found.extend(self.open_watchers(id));
         for &connection in &found[first..] {
             self.unlink(connection, id);
         }
@@ -160,11 +230,24 @@ impl WatchTable {
         was_watching
     }
 
-    fn remove_all(&mut self, connection: ConnectionId) {
-        let Some(weight) = self.weights.remove(&connection) else { return };
-        self.weight -= weight;
-        let all = (connection, PathId::MIN)..=(connection, PathId::MAX);
-        for (_, id) in Vec::from_iter(self.by_connection.extract_if(all, |_| true)) {
+    fn close(&mut self, connection: ConnectionId) {
+        if let Some(share) = self.shares.remove(&connection) {
+            self.total.subtract(share);
+            self.closed.insert(connection);
+        }
+    }
+
+    /// Frees closed watches until their weight has used up `budget`.
+    fn purge(&mut self, budget: &mut usize) {
+        while *budget > 0
+            && let Some(&connection) = self.closed.first()
+        {
+            let next = self.by_connection.extract_if(keys_of(connection), |_| true).next();
+            let Some((_, id)) = next else {
+                self.closed.remove(&connection);
+                continue;
+            };
+            *budget = budget.saturating_sub(weight(self.path(id)));
             self.by_path.remove(&(id, connection));
             self.remove_path_if_unwatched(id);
         }
@@ -186,6 +269,10 @@ impl WatchTable {
         from_first.map_while(move |&(other, connection)| (other == id).then_some(connection))
     }
 
+    fn open_watchers(&self, id: PathId) -> impl Iterator<Item = ConnectionId> {
+        self.watchers(id).filter(|connection| !self.closed.contains(connection))
+    }
+
     fn add_path(&mut self, path: &str) -> PathId {
         let id = self.paths.insert(path.into());
         self.index.insert(self.index.key(path), id);
@@ -204,16 +291,16 @@ impl WatchTable {
 
     /// Returns whether the connection was watching.
     fn unlink(&mut self, connection: ConnectionId, id: PathId) -> bool {
-        if !self.by_path.remove(&(id, connection)) {
+        if self.closed.contains(&connection) || !self.by_path.remove(&(id, connection)) {
             return false;
         }
         self.by_connection.remove(&(connection, id));
-        let weight = weight(self.path(id));
-        self.weight -= weight;
-        let sum = self.weights.entry(connection).or_default();
-        *sum -= weight;
-        if *sum == 0 {
-            self.weights.remove(&connection);
+        let watch = Tally::of(self.path(id));
+        self.total.subtract(watch);
+        let share = self.shares.entry(connection).or_default();
+        share.subtract(watch);
+        if share.count == 0 {
+            self.shares.remove(&connection);
         }
         true
     }
@@ -276,11 +363,44 @@ mod tests {
         assert!(watches.contains(id(4), "/a", WatchKind::Any));
         assert!(watches.remove(id(4), "/a", WatchKind::Any));
         assert!(!watches.contains(id(4), "/a", WatchKind::Any));
-        (0..4).for_each(|slot| watches.remove_all(id(slot)));
+        (0..4).for_each(|slot| watches.close(id(slot)));
+        watches.purge();
         let is_empty = |table: &mut WatchTable| {
-            table.by_path.len() + table.by_connection.len() + table.weights.len() == 0
-                && table.paths.slots().iter().count() + table.path_count + table.weight == 0
+            table.by_path.len() + table.by_connection.len() + table.shares.len() == 0
+                && table.paths.slots().iter().count() + table.path_count + table.total.weight == 0
         };
-        assert!(watches.tables(WatchKind::Any).all(is_empty));
+        assert!(watches.tables(WatchKind::Any).all(is_empty) && !watches.needs_purge());
+    }
+
+    #[test]
+    fn closed_watches_neither_fire_nor_count_before_they_are_freed() {
+        let mut watches = every_kind_on("/a");
+        let successor = ConnectionId { generation: 1, ..id(4) };
+        watches.close(id(4));
+        watches.data.add(id(4), "/late");
+        watches.data.add(successor, "/b");
+        assert!(!watches.contains(id(4), "/a", WatchKind::Any));
+        assert!(!watches.remove(id(4), "/a", WatchKind::Any));
+        assert_eq!((watches.weight(), watches.weight_of(id(4))), (5, 0));
+        assert_eq!(Vec::from_iter(watches.data.watches()), [(id(0), "/a"), (successor, "/b")]);
+        assert_eq!(trigger(&mut watches, Deleted, "/a"), [0, 1, 2, 3]);
+        assert_eq!((watches.data.watch_count(), watches.data.path_count()), (1, 1));
+        watches.purge();
+        assert_eq!((watches.weight(), watches.data.by_path.len()), (3, 1));
+        assert_eq!(trigger(&mut watches, Created, "/b"), [4]);
+    }
+
+    #[test]
+    fn a_purge_frees_one_slice_more_than_was_added() {
+        let mut watches = Watches::default();
+        let paths = |slices| (0..slices * PURGED_PER_TURN).map(|number| format!("/{number}"));
+        paths(5).for_each(|path| watches.data.add(id(0), &path));
+        watches.purge();
+        watches.close(id(0));
+        watches.purge();
+        assert_eq!(watches.data.by_path.len(), 4 * PURGED_PER_TURN);
+        paths(2).for_each(|path| watches.children.add(id(1), &path));
+        watches.purge();
+        assert_eq!(watches.data.by_path.len(), PURGED_PER_TURN);
     }
 }

@@ -113,7 +113,7 @@ impl Worker {
 
     /// When the next turn is due if nothing happens sooner.
     pub fn deadline(&self) -> Instant {
-        if self.frontend.connections().has_scheduled() || self.has_patches {
+        if self.frontend.has_work() || self.has_patches {
             return self.now.instant;
         }
         match &self.role {

@@ -58,7 +58,7 @@ impl Rig {
     /// Runs until the worker waits for the disk or a client.
     fn idle(&mut self) {
         self.turn();
-        while self.worker.frontend.connections().has_scheduled() {
+        while self.worker.frontend.has_work() {
             self.turn();
         }
     }
@@ -366,6 +366,24 @@ fn a_busy_connection_gets_only_its_share_of_a_turn() {
     assert_eq!((rig.sent[&busy].len(), rig.sent[&quiet].len()), (256, 1));
     rig.idle();
     assert_eq!(rig.sent[&busy].len(), 5_000);
+}
+
+#[test]
+fn a_closed_connections_watches_end_at_once_and_are_freed_over_several_turns() {
+    let mut rig = Rig::new();
+    rig.worker.frontend.config.max_watches = Some(10_000);
+    let (greedy, other) = (rig.connect(), rig.connect());
+    let watch = |n| Request::Read(Read::Exists { path: format!("/{n}").into(), watch: true });
+    rig.run(greedy, (0..10_000).map(watch));
+    rig.worker.handle_event(greedy, Event::Lost);
+    rig.send(other, [watch(9_999), create("/9999", 0), watch(0)]);
+    rig.turn();
+    assert_eq!(rig.worker.status().watches, 1);
+    assert_eq!(rig.worker.deadline(), rig.worker.now.instant);
+    rig.worker.handle_committed(rig.uncommitted.pop_front().unwrap());
+    rig.settle();
+    assert_eq!(rig.outcomes(other), [(1, NO_NODE), (xid::NOTIFICATION, 0), (2, 0), (3, NO_NODE)]);
+    assert_eq!((rig.worker.watch_summary().paths, rig.closed), (1, vec![greedy]));
 }
 
 #[test]
