@@ -136,6 +136,10 @@ impl DataTree {
         self.ephemerals.get(&session).into_iter().flatten().map(|&id| self.path_of(id))
     }
 
+    pub fn ephemeral_count_of(&self, session: SessionId) -> usize {
+        self.ephemerals.get(&session).map_or(0, BTreeSet::len)
+    }
+
     /// Whether any node that counts as ephemeral would be a TTL node if those were allowed.
     pub fn has_dormant_ttl_nodes(&self) -> bool {
         let as_ttl = |owner: &SessionId| Lifetime::from_owner(owner.0, true);

@@ -13,6 +13,7 @@ use std::{fmt, mem};
 use log::warn;
 
 use super::auth::Login;
+use super::budget::Admission;
 use crate::database::Identities;
 use crate::net::{BufferPool, Command, ConnectionId, FLUSH_REPORT_BYTES, InputEnd};
 use crate::protocol::{Notification, OpCode, Put, SessionId, Zxid};
@@ -87,6 +88,9 @@ pub struct Connection {
     pub activity: Activity,
     has_logged_warning: bool,
     pub input: Input,
+    pub admission: Admission,
+    /// The peer has gone, and will get no more replies.
+    pub is_lost: bool,
     /// In the order of their replies. The first is never a read, which would have run already.
     waiting: VecDeque<Waiting>,
     waiting_bytes: usize,
@@ -170,6 +174,8 @@ impl Connection {
             activity: Activity::default(),
             has_logged_warning: false,
             input: Input { frames: vec![], start: 0, received: now, end: None, partial_bytes: 0 },
+            admission: Admission::None,
+            is_lost: false,
             waiting: VecDeque::new(),
             waiting_bytes: 0,
             output: Vec::new(),
@@ -254,6 +260,9 @@ impl Connection {
     /// Returns what the poll thread should hear of the turn, if anything.
     pub fn end_turn(&mut self, consumed_bytes: usize, pool: &mut BufferPool) -> Option<Command> {
         self.is_scheduled = false;
+        if let Admission::Granted { .. } = self.admission {
+            self.admission = Admission::None;
+        }
         if self.input.is_empty() {
             pool.give(mem::take(&mut self.input.frames));
             self.input.start = 0;

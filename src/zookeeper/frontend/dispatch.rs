@@ -7,6 +7,7 @@
 
 use std::mem;
 
+use super::budget::{Admission, REQUEST_COST, read_cost};
 use super::connection::{Connection, MAX_LOAD_BYTES, Pending, Phase};
 use super::reads::View;
 use super::{Frontend, Upstream};
@@ -17,7 +18,7 @@ use crate::protocol::{
     Write, Zxid,
 };
 
-/// One connection's share of a turn, so that a busy one delays the others by little.
+/// The most that one connection gets of a turn, so that a busy one delays the others by little.
 const REQUESTS_PER_TURN: usize = 256;
 const BYTES_PER_TURN: usize = 64 << 10;
 
@@ -42,11 +43,15 @@ pub enum Step {
 }
 
 impl Frontend {
-    /// Gives the connection one turn: processes its input and hands over its output.
-    pub(super) fn serve(&mut self, id: ConnectionId, upstream: &mut impl Upstream) {
+    /// Gives the connection one turn: processes its input and hands over its output. `share` is
+    /// what it may spend on small requests.
+    pub(super) fn serve(&mut self, id: ConnectionId, share: usize, upstream: &mut impl Upstream) {
         let Some(mut connection) = self.connections.take(id) else { return };
         let start = connection.input.start;
-        let step = self.process_input(&mut connection, upstream);
+        let step = match connection.admission {
+            Admission::Queued => Step::Deferred,
+            _ => self.process_input(&mut connection, share, upstream),
+        };
         let consumed_bytes = connection.input.start - start;
         if consumed_bytes > 0 {
             connection.last_heard = self.now;
@@ -77,7 +82,12 @@ impl Frontend {
     }
 
     /// Returns the step that ended the connection's turn.
-    fn process_input(&mut self, connection: &mut Connection, upstream: &mut impl Upstream) -> Step {
+    fn process_input(
+        &mut self,
+        connection: &mut Connection,
+        mut share: usize,
+        upstream: &mut impl Upstream,
+    ) -> Step {
         let frames = mem::take(&mut connection.input.frames);
         let turn_end = connection.input.start + BYTES_PER_TURN;
         let max_waiting = self.max_waiting(connection);
@@ -85,12 +95,17 @@ impl Frontend {
         for count in 0.. {
             let Some((frame, rest)) = split_frame(&frames[connection.input.start..]) else { break };
             if count % DataTree::PREFETCH_PATHS == 0 && !rest.is_empty() {
-                prefetch(upstream.database().tree(), &frames[connection.input.start..]);
+                let frames = &frames[connection.input.start..];
+                prefetch(upstream.database().tree(), frames, share / REQUEST_COST);
             }
+            let output_start = connection.output.len();
             step = match connection.phase {
                 _ if self.is_paused || connection.is_full() => Step::Deferred,
                 _ if connection.waiting().len() >= max_waiting => Step::Deferred,
-                _ if count == REQUESTS_PER_TURN || connection.input.start > turn_end => {
+                _ if count == REQUESTS_PER_TURN
+                    || connection.input.start > turn_end
+                    || (count > 0 && share == 0) =>
+                {
                     step = Step::DoneAndYield;
                     break;
                 }
@@ -102,6 +117,9 @@ impl Frontend {
                 break;
             }
             connection.input.start = frames.len() - rest.len();
+            let cost = REQUEST_COST + frame.len() + connection.output.len() - output_start;
+            let paid = mem::replace(&mut connection.admission, Admission::None).paid();
+            share = share.saturating_sub(self.budget.spend(cost.saturating_sub(paid)));
             self.meter.traffic.received += 1;
             connection.activity.traffic.received += 1;
             if !matches!(step, Step::Done) {
@@ -119,6 +137,9 @@ impl Frontend {
         frame: &[u8],
         upstream: &mut impl Upstream,
     ) -> Step {
+        if self.budget.defers(connection, || frame.len()) {
+            return Step::Deferred;
+        }
         let mut reader = Reader::new(frame);
         let Ok(RequestHeader { xid, opcode }) = reader.get() else {
             connection.log_closing(format_args!("a frame of {} bytes is no request", frame.len()));
@@ -142,8 +163,17 @@ impl Frontend {
             Some(Ok(Request::Sync { path })) => {
                 return sync(connection, xid, path.as_deref().map(str::as_bytes), upstream);
             }
-            Some(Ok(Request::Read(read))) if is_next => self.read(connection, xid, &read, database),
-            Some(Ok(Request::Read(read))) => return queue_read(connection, &read, frame, database),
+            Some(Ok(Request::Read(_))) if connection.is_lost => return Step::Done,
+            Some(Ok(Request::Read(read))) if is_next => {
+                let session = connection.session;
+                if self.budget.defers(connection, || read_cost(&read, database.tree(), session)) {
+                    return Step::Deferred;
+                }
+                self.read(connection, xid, &read, database)
+            }
+            Some(Ok(Request::Read(read))) => {
+                return self.queue_read(connection, &read, frame, database);
+            }
             _ if !is_next => return Step::Deferred,
             Some(Ok(Request::Auth { scheme, credentials })) => {
                 self.authenticate(connection, xid, scheme, credentials)
@@ -185,14 +215,39 @@ impl Frontend {
             max_multi_read_bytes: limit,
         };
         match (read, view.answer(xid, read, &mut connection.output)) {
-            (Read::GetEphemerals { .. }, _) => Step::DoneAndYield,
+            (Read::GetEphemerals { .. } | Read::SetWatches(_), _) => {
+                self.budget.spend(read_cost(read, database.tree(), connection.session));
+                Step::DoneAndYield
+            }
             (Read::Multi(_), Err(_)) => {
+                self.budget.spend(limit);
                 connection
                     .warn_once(format_args!("the reply to a multiRead exceeds {limit} bytes"));
                 Step::DoneAndYield
             }
             _ => Step::Done,
         }
+    }
+
+    fn queue_read(
+        &mut self,
+        connection: &mut Connection,
+        read: &Read,
+        frame: &[u8],
+        database: &ZkDatabase,
+    ) -> Step {
+        if !matches!(read, Read::Ping | Read::Exists { .. } | Read::GetData { .. }) {
+            return Step::Deferred;
+        }
+        // It is paid for now, since nothing can put it off once the write before it is applied.
+        let data_bytes = read_cost(read, database.tree(), connection.session);
+        if self.budget.defers(connection, || data_bytes) {
+            return Step::Deferred;
+        }
+        self.budget.spend(data_bytes);
+        let load_bytes = QUEUED_READ_BYTES.max(frame.len() + data_bytes);
+        connection.wait(Pending::Read { frame: frame.into() }, load_bytes);
+        Step::Done
     }
 
     #[inline]
@@ -249,28 +304,10 @@ impl Frontend {
 }
 
 /// Most requests begin with a path. Whatever else stands there only warms the cache in vain.
-fn prefetch(tree: &DataTree, frames: &[u8]) {
+fn prefetch(tree: &DataTree, frames: &[u8], max_paths: usize) {
     let path = |frame| Reader::new(frame).get::<(RequestHeader, _)>().ok().map(|(_, path)| path);
-    let frames = Reader::new(frames).items().take(DataTree::PREFETCH_PATHS);
+    let frames = Reader::new(frames).items().take(max_paths.min(DataTree::PREFETCH_PATHS));
     tree.prefetch(frames.filter_map(path));
-}
-
-fn queue_read(
-    connection: &mut Connection,
-    read: &Read,
-    frame: &[u8],
-    database: &ZkDatabase,
-) -> Step {
-    let data_bytes = match read {
-        Read::Ping | Read::Exists { .. } => 0,
-        Read::GetData { path, .. } => {
-            database.tree().get(path).map_or(0, |node| node.data_length())
-        }
-        _ => return Step::Deferred,
-    };
-    let load_bytes = QUEUED_READ_BYTES.max(frame.len() + data_bytes);
-    connection.wait(Pending::Read { frame: frame.into() }, load_bytes);
-    Step::Done
 }
 
 fn sync(

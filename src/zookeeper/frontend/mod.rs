@@ -11,6 +11,7 @@
 
 mod audit;
 mod auth;
+mod budget;
 mod connection;
 mod dispatch;
 mod ensemble;
@@ -41,6 +42,7 @@ use crate::config::Config;
 use crate::net::{Command, Commands, ConnectionId, Event, LINGER};
 use crate::protocol::{SessionId, Word};
 use audit::Audit;
+use budget::{Admission, Budget};
 use connection::{Connections, Phase};
 use limits::Backpressure;
 use watches::Watches;
@@ -54,6 +56,7 @@ pub struct Frontend {
     holders: BTreeMap<SessionId, ConnectionId>,
     watches: Watches,
     backpressure: Backpressure,
+    budget: Budget,
     audit: Option<Audit>,
     now: Instant,
     is_paused: bool,
@@ -77,6 +80,7 @@ impl Frontend {
             holders: BTreeMap::new(),
             watches: Watches::default(),
             backpressure: Backpressure::default(),
+            budget: Budget::default(),
             now,
             is_paused: false,
             has_warned_of_lost_writes: false,
@@ -143,8 +147,13 @@ impl Frontend {
                 }
             }
             Event::Lost => {
-                // Its last request may be the `closeSession` that frees a lock.
-                self.serve(id, upstream);
+                // Its last request may be the `closeSession` that frees a lock, so it has no later
+                // turn to wait for.
+                if let Some(connection) = self.connections.get_mut(id) {
+                    connection.is_lost = true;
+                    connection.admission = Admission::None;
+                }
+                self.serve(id, usize::MAX, upstream);
                 self.abort(id);
             }
         }
@@ -152,8 +161,10 @@ impl Frontend {
 
     /// Gives each connection that has input or output its share of a turn.
     pub fn serve_scheduled(&mut self, upstream: &mut impl Upstream) {
-        for id in self.connections.take_scheduled() {
-            self.serve(id, upstream);
+        self.renew_budget();
+        let scheduled = self.connections.take_scheduled();
+        for (index, &id) in scheduled.iter().enumerate() {
+            self.serve(id, self.budget.share(scheduled.len() - index), upstream);
             self.enforce_limits();
         }
         self.relieve_backpressure();
@@ -163,7 +174,7 @@ impl Frontend {
 
     /// Whether the next turn is due at once.
     pub fn has_work(&self) -> bool {
-        self.connections.has_scheduled() || self.watches.needs_purge()
+        self.connections.has_scheduled() || self.budget.has_queued() || self.watches.needs_purge()
     }
 
     /// Tells the upstream when each session was last heard from. The caller picks the moment, so
@@ -173,7 +184,8 @@ impl Frontend {
         for connection in self.connections.iter() {
             if connection.session != SessionId::NONE && !connection.is_read_only {
                 // A client that is waiting for this server is not to blame for its silence.
-                let is_waiting = !connection.waiting().is_empty();
+                let is_waiting =
+                    !connection.waiting().is_empty() || connection.admission == Admission::Queued;
                 let last_heard = if is_waiting { self.now } else { connection.last_heard };
                 upstream.report_alive(connection, last_heard);
             }

@@ -368,6 +368,86 @@ fn a_busy_connection_gets_only_its_share_of_a_turn() {
     assert_eq!(rig.sent[&busy].len(), 5_000);
 }
 
+/// Connects a crowd, and gives the root so many children that one listing is a turn's work.
+fn crowd_with_long_listing() -> (Rig, [ConnectionId; 20]) {
+    let mut rig = Rig::new();
+    let crowd = [(); 20].map(|()| rig.connect());
+    let paths = Vec::from_iter((0..1_100).map(|number| format!("/{number:01000}")));
+    rig.run(crowd[0], paths.iter().map(|path| create(path, 0)));
+    rig.replies(crowd[0]);
+    (rig, crowd)
+}
+
+fn list_root() -> Request<'static> {
+    Request::Read(Read::GetChildren { path: "/".into(), watch: false, with_stat: false })
+}
+
+#[test]
+fn long_listings_take_turns_and_lesser_requests_pass_them() {
+    let (mut rig, crowd) = crowd_with_long_listing();
+    let (small, medium) = (rig.connect(), rig.connect_and_fill_root(20_000));
+    rig.replies(medium);
+    crowd.into_iter().for_each(|id| rig.send(id, [list_root(), list_root()]));
+    for turn in 1..=crowd.len() {
+        rig.send(small, [PING, get("/zookeeper", false), PING]);
+        rig.turn();
+        assert_eq!(rig.outcomes(small).len(), 3);
+        let listings = crowd.map(|id| rig.sent[&id].len());
+        assert_eq!((listings.iter().sum(), listings.iter().max()), (turn, Some(&1)));
+    }
+    rig.send(medium, [get("/", false)]);
+    (0..2).for_each(|_| rig.turn());
+    assert_eq!(rig.outcomes(medium), [(1, 0)]);
+    rig.idle();
+    assert_eq!(crowd.map(|id| rig.outcomes(id)), crowd.map(|_| [(1, 0), (2, 0)]));
+}
+
+#[test]
+fn a_flood_of_lesser_requests_starves_no_listing() {
+    let (mut rig, crowd) = crowd_with_long_listing();
+    rig.run(crowd[0], [set("/", &[0; 400_000])]);
+    crowd[1..].iter().for_each(|&id| rig.send(id, (0..100).map(|_| get("/", false))));
+    rig.send(crowd[0], [list_root()]);
+    (0..40).for_each(|_| rig.turn());
+    assert_eq!(rig.outcomes(crowd[0]).len(), 2);
+}
+
+#[test]
+fn a_session_that_waits_for_its_turn_does_not_expire() {
+    let (mut rig, crowd) = crowd_with_long_listing();
+    crowd.into_iter().for_each(|id| rig.send(id, [list_root(), PING]));
+    let last = crowd[crowd.len() - 1];
+    while rig.sent[&last].len() < 2 {
+        let instant = rig.worker.now.instant + Duration::from_secs(1);
+        rig.worker.set_time(Now { instant, ..rig.worker.now });
+        rig.turn();
+        assert!(!rig.closed.contains(&last));
+    }
+    assert!(rig.closed.contains(&crowd[0]), "more than a timeout has passed");
+}
+
+#[test]
+fn a_lost_connection_skips_its_listings_and_still_closes_its_session() {
+    let (mut rig, crowd) = crowd_with_long_listing();
+    crowd.into_iter().for_each(|id| rig.send(id, [list_root(), CLOSE]));
+    rig.turn();
+    crowd.into_iter().for_each(|id| rig.worker.handle_event(id, Event::Lost));
+    rig.settle();
+    assert!(rig.worker.database.sessions().is_empty());
+    assert!(crowd[1..].iter().all(|id| rig.sent[id].is_empty()));
+}
+
+#[test]
+fn a_crowd_of_busy_connections_shares_one_turn_evenly() {
+    let mut rig = Rig::new();
+    let crowd = [(); 100].map(|()| rig.connect());
+    crowd.into_iter().for_each(|id| rig.send(id, (0..100).map(|_| get("/", false))));
+    rig.turn();
+    assert!(crowd.iter().all(|id| (40..50).contains(&rig.sent[id].len())));
+    rig.idle();
+    assert!(crowd.iter().all(|id| rig.sent[id].len() == 100));
+}
+
 #[test]
 fn a_closed_connections_watches_end_at_once_and_are_freed_over_several_turns() {
     let mut rig = Rig::new();
