@@ -10,6 +10,7 @@ mod descriptors;
 mod dial;
 mod encryption;
 mod framed_stream;
+mod handshakes;
 mod listener;
 mod mailbox;
 mod poll_loop;

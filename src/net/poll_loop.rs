@@ -4,6 +4,9 @@
 //! at most one write and one read, and reports each service's events as one batch. Readiness is
 //! edge-triggered, so a connection that has more to do stays on the active list, and the loop does
 //! not sleep until that list is empty.
+//!
+//! Reads that advance a TLS handshake are costly. They wait in a queue for each port, and a few of
+//! them end each turn.
 
 use std::collections::VecDeque;
 use std::fmt::Display;
@@ -19,6 +22,7 @@ use mio::{Interest, Poll, Token};
 use slab::Slab;
 
 use super::framed_stream::{FramedStream, Received};
+use super::handshakes::Handshakes;
 use super::listener::{Accept, Listener, Service};
 use super::mailbox::{Mailbox, MailboxSender, mailbox};
 use super::{
@@ -35,6 +39,11 @@ const FIRST_LISTENER: usize = usize::MAX / 2;
 /// What one connection or the listener may take of a turn.
 const READ_BYTES_PER_TURN: usize = 64 << 10;
 const ACCEPTS_PER_TURN: usize = 64;
+
+/// A turn takes at most so many steps of TLS handshakes on each port, and after this time no more
+/// than one. Their cost varies a hundredfold with the keys.
+const HANDSHAKE_STEPS_PER_TURN: usize = 16;
+const HANDSHAKE_TIME_PER_TURN: Duration = Duration::from_millis(1);
 
 /// How long a closing connection may go without taking any of its last bytes.
 pub const LINGER: Duration = Duration::from_secs(5);
@@ -71,11 +80,15 @@ struct Connection {
     unconsumed_bytes: usize,
     unreported_flushed_bytes: usize,
     is_listed_as_active: bool,
+    /// Whether it is in its port's `handshakes`.
+    awaits_handshake_step: bool,
+    handshake_steps: u8,
 }
 
 impl Connection {
     fn wants_to_read(&self) -> bool {
         self.stream.is_readable()
+            && !self.awaits_handshake_step
             && match self.phase {
                 Phase::Open => self.unconsumed_bytes < INPUT_WINDOW_BYTES,
                 Phase::InputEnded | Phase::Closing => false,
@@ -92,6 +105,7 @@ struct Port {
     max_frame_bytes: Option<usize>,
     /// When to try accepting, if connections may be waiting.
     accept_at: Option<Instant>,
+    handshakes: Handshakes,
 }
 
 impl Port {
@@ -172,8 +186,14 @@ impl PollLoop {
             let registry = self.poll.registry();
             let outcome = registry.register(&mut listener.socket, token, Interest::READABLE);
             outcome.map_err(Error::System)?;
-            let port =
-                Port { listener, service, index_in_service, max_frame_bytes, accept_at: None };
+            let port = Port {
+                listener,
+                service,
+                index_in_service,
+                max_frame_bytes,
+                accept_at: None,
+                handshakes: Handshakes::default(),
+            };
             self.ports.push(port);
         }
         Ok(())
@@ -195,6 +215,8 @@ impl PollLoop {
             self.serve_active();
             self.meet_deadlines();
             self.outboxes.iter_mut().for_each(Outbox::flush);
+            // Last, so that the workers need not wait for it.
+            self.advance_handshakes();
         }
     }
 
@@ -231,7 +253,10 @@ impl PollLoop {
     }
 
     fn timeout(&self) -> Option<Duration> {
-        if !self.active.is_empty() || self.outboxes.iter().any(|it| !it.events.is_empty()) {
+        if !self.active.is_empty()
+            || self.outboxes.iter().any(|it| !it.events.is_empty())
+            || self.has_handshakes()
+        {
             return Some(Duration::ZERO);
         }
         let close_at = self.close_deadlines.front().map(|&(deadline, ..)| deadline);
@@ -330,15 +355,60 @@ impl PollLoop {
     /// Returns whether the connection has more to do at once.
     fn serve(&mut self, slot: usize) -> io::Result<bool> {
         let written = self.write(slot);
-        // Read even after a failed write: a peer's last request can come just before its reset.
-        if self.connections[slot].wants_to_read() {
-            self.read(slot)?;
+        let connection = &mut self.connections[slot];
+        if written.is_err() {
+            // A peer's last request, or its TLS alert, can come just before its reset.
+            connection.awaits_handshake_step = false;
+        }
+        if connection.wants_to_read() {
+            if connection.stream.is_handshaking() && written.is_ok() {
+                connection.awaits_handshake_step = true;
+                self.ports[connection.port]
+                    .handshakes
+                    .push(connection.id, connection.handshake_steps);
+            } else {
+                self.read(slot)?;
+            }
         }
         written?;
         let connection = &mut self.connections[slot];
         connection.is_listed_as_active =
             connection.wants_to_read() || connection.stream.needs_flush();
         Ok(connection.is_listed_as_active)
+    }
+
+    fn has_handshakes(&self) -> bool {
+        self.ports.iter().any(|port| !port.handshakes.is_empty())
+    }
+
+    /// The ports take turns, so that a crowd of clients does not delay a link between members.
+    fn advance_handshakes(&mut self) {
+        if !self.has_handshakes() {
+            return;
+        }
+        let deadline = Instant::now() + HANDSHAKE_TIME_PER_TURN;
+        for _ in 0..HANDSHAKE_STEPS_PER_TURN {
+            (0..self.ports.len()).for_each(|port| self.advance_handshake(port));
+            if !self.has_handshakes() || Instant::now() >= deadline {
+                return;
+            }
+        }
+    }
+
+    /// Takes one step for the first connection in the port's queue that is still there.
+    fn advance_handshake(&mut self, port: usize) {
+        while let Some(id) = self.ports[port].handshakes.pop() {
+            let slot = id.slot as usize;
+            let found = self.connections.get_mut(slot).filter(|found| found.id == id);
+            let Some(connection) = found else { continue };
+            connection.awaits_handshake_step = false;
+            connection.handshake_steps = connection.handshake_steps.saturating_add(1);
+            let outcome = if connection.wants_to_read() { self.read(slot) } else { Ok(()) };
+            return match outcome {
+                Ok(()) => self.activate(slot),
+                Err(error) => self.report_loss(slot, error),
+            };
+        }
     }
 
     fn write(&mut self, slot: usize) -> io::Result<()> {
@@ -483,7 +553,63 @@ impl PollLoop {
             unconsumed_bytes: 0,
             unreported_flushed_bytes: 0,
             is_listed_as_active: false,
+            awaits_handshake_step: false,
+            handshake_steps: 0,
         });
         Ok(id)
+    }
+}
+
+#[cfg(all(test, feature = "tls"))]
+mod tests {
+    use std::io::Write;
+    use std::{net, thread};
+
+    use super::*;
+    use crate::net::Encryption;
+    use crate::tls::{ClientAuth, Role, Settings, Store, Usage};
+
+    fn secure_listener() -> Listener {
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/certificates/server.pem");
+        let (key_store, client_auth) = (Store::at(path), ClientAuth::None);
+        let settings = Settings { key_store, client_auth, ..Settings::default() };
+        let mut listener = Listener::bind(([127, 0, 0, 1], 0).into()).unwrap();
+        let usage = Usage { name: "test", settings, role: Role::Server };
+        listener.encrypt(Encryption::load(&usage).unwrap());
+        listener
+    }
+
+    /// Each handshake here fails at its first step, so a loss shows when that step was taken.
+    #[test]
+    fn a_burst_of_handshakes_is_spread_over_turns_and_delays_no_other_port() {
+        let listeners = vec![secure_listener(), secure_listener()];
+        let greet = |port: usize| {
+            let mut socket = net::TcpStream::connect(listeners[port].address()).unwrap();
+            socket.write_all(b"this is not TLS").unwrap();
+            socket
+        };
+        let sockets = Vec::from_iter([0; 100].into_iter().chain([1]).map(greet));
+        let (sender, turns) = mpsc::channel();
+        let report = Box::new(move |events| _ = sender.send(events));
+        let mut poll = PollLoop::new().unwrap();
+        poll.add(Service { listeners, max_frame_bytes: None, report }).unwrap();
+        let handle = poll.handle();
+        let thread = thread::spawn(|| poll.run());
+
+        let (mut other, mut lost) = (ConnectionId::NONE, Vec::new());
+        while lost.len() < sockets.len() {
+            let lost_before = lost.len();
+            for (id, event) in turns.recv_timeout(Duration::from_secs(60)).unwrap() {
+                match event {
+                    Event::Accepted { listener: 1, .. } => other = id,
+                    Event::Lost => lost.push(id),
+                    _ => {}
+                }
+            }
+            assert!(lost.len() - lost_before <= HANDSHAKE_STEPS_PER_TURN + 1);
+        }
+        assert!(lost[..50].contains(&other));
+        drop(handle);
+        thread.join().unwrap().unwrap();
     }
 }
