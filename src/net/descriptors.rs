@@ -27,40 +27,34 @@ const SHARE: u64 = 16;
 /// The share stops growing at what the largest ensemble needs.
 const MAX_SHARE: u64 = FOR_FILES + 255 * FOR_EACH_PEER;
 
-/// How many descriptors each kind of port must leave alone.
-#[derive(Debug, PartialEq, Eq)]
+/// Decides how many descriptors a port must leave alone.
+#[derive(Clone, Copy, Default)]
 pub struct DescriptorReserve {
-    pub from_peers: u64,
-    pub from_clients: u64,
+    /// The other members and Eureka's peers.
+    pub peers: usize,
+    /// Whether this is another port of a server that has a peer port.
+    pub yields_to_peer_port: bool,
 }
 
 impl DescriptorReserve {
-    /// `peers` counts the other members and Eureka's peers.
-    pub fn new(peers: usize, has_peer_port: bool) -> Self {
-        Self::within(limit(), peers as u64, has_peer_port)
+    /// Fails if `connection` has one of the reserved descriptors.
+    pub(super) fn check(self, connection: &impl AsRawFd) -> io::Result<()> {
+        // The limit is read each time, since it may be changed while the server runs.
+        let limit = rlimit::Resource::NOFILE.get_soft().unwrap_or(u64::MAX);
+        let reserved = self.count(limit);
+        if (connection.as_raw_fd() as u64) < limit.saturating_sub(reserved) {
+            return Ok(());
+        }
+        Err(io::Error::other(format!(
+            "Too many open files: the limit is {limit}, and {reserved} are kept for files and peers"
+        )))
     }
 
-    fn within(limit: u64, peers: u64, has_peer_port: bool) -> Self {
-        let own = (FOR_FILES + peers * FOR_EACH_PEER).max((limit / SHARE).min(MAX_SHARE));
-        let for_peer_port = if has_peer_port { own / 2 } else { 0 };
-        Self { from_peers: own, from_clients: own + for_peer_port }
+    fn count(self, limit: u64) -> u64 {
+        let needed = FOR_FILES + self.peers as u64 * FOR_EACH_PEER;
+        let own = needed.max((limit / SHARE).min(MAX_SHARE));
+        if self.yields_to_peer_port { own + own / 2 } else { own }
     }
-}
-
-/// Fails if `connection` has one of the `reserved` highest descriptors.
-pub fn check(connection: &impl AsRawFd, reserved: u64) -> io::Result<()> {
-    // The limit is read each time, since an operator may raise it while the server runs.
-    let limit = limit();
-    if (connection.as_raw_fd() as u64) < limit.saturating_sub(reserved) {
-        return Ok(());
-    }
-    Err(io::Error::other(format!(
-        "Too many open files: the limit is {limit}, and {reserved} are kept for files and peers"
-    )))
-}
-
-fn limit() -> u64 {
-    rlimit::Resource::NOFILE.get_soft().unwrap_or(u64::MAX)
 }
 
 #[cfg(test)]
@@ -76,8 +70,9 @@ mod tests {
             (1024, 20, 96, 144),
             (u64::MAX, 2, 1036, 1554),
         ] {
-            let reserve = DescriptorReserve::within(limit, peers, peers > 0);
-            assert_eq!(reserve, DescriptorReserve { from_peers, from_clients });
+            let count =
+                |yields_to_peer_port| DescriptorReserve { peers, yields_to_peer_port }.count(limit);
+            assert_eq!((count(false), count(peers > 0)), (from_peers, from_clients));
         }
     }
 }

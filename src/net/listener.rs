@@ -6,7 +6,7 @@ use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use mio::net::{TcpListener, TcpStream};
 use socket2::{Domain, Socket, Type};
 
-use super::{Encryption, Events, descriptors};
+use super::{DescriptorReserve, Encryption, Events};
 use crate::tls::Context;
 
 /// The kernel lowers this to its own limit. The standard 128 drops connections when every client
@@ -29,8 +29,8 @@ pub struct Service {
 pub struct Listener {
     pub(super) socket: TcpListener,
     address: SocketAddr,
-    /// How many of the process's highest descriptors its connections may not have.
-    reserved_descriptors: u64,
+    /// The process's highest descriptors, which its connections may not have.
+    pub reserve: DescriptorReserve,
     pub(super) encryption: Option<Encryption>,
 }
 
@@ -62,12 +62,7 @@ impl Listener {
         socket.listen(BACKLOG)?;
         let socket = TcpListener::from_std(socket.into());
         let address = socket.local_addr()?;
-        Ok(Self { address, socket, reserved_descriptors: 0, encryption: None })
-    }
-
-    /// Makes the port refuse connections that would take one of the last `count` descriptors.
-    pub fn reserve_descriptors(&mut self, count: u64) {
-        self.reserved_descriptors = count;
+        Ok(Self { address, socket, reserve: DescriptorReserve::default(), encryption: None })
     }
 
     /// Puts the port on TLS. Its service sees no difference but [`Certified`](super::Event).
@@ -89,7 +84,7 @@ impl Listener {
             match self.socket.accept() {
                 Ok((stream, peer)) => {
                     let peer = SocketAddr::new(peer.ip().to_canonical(), peer.port());
-                    return match descriptors::check(&stream, self.reserved_descriptors) {
+                    return match self.reserve.check(&stream) {
                         Ok(()) => Accept::Connection(stream, peer),
                         Err(error) => Accept::Refused(peer, error),
                     };

@@ -56,13 +56,13 @@ impl Ports {
         let peer_count = peer_count + config.eureka.as_ref().map_or(0, |it| it.peers.len());
         let Self { clients, secure_clients, peers, eureka, eureka_management, admin, metrics } =
             self;
-        let reserve = DescriptorReserve::new(peer_count, peers.is_some());
+        let reserve = DescriptorReserve { peers: peer_count, yields_to_peer_port: peers.is_some() };
         let others = [clients, secure_clients, eureka, eureka_management, admin, metrics];
         for listener in others.into_iter().flatten() {
-            listener.reserve_descriptors(reserve.from_clients);
+            listener.reserve = reserve;
         }
         if let Some(listener) = peers {
-            listener.reserve_descriptors(reserve.from_peers);
+            listener.reserve = DescriptorReserve { yields_to_peer_port: false, ..reserve };
         }
     }
 

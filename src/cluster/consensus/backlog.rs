@@ -9,11 +9,13 @@
 //! their indexes. If they cannot be read, the log forgets them and the member gets a snapshot.
 
 use std::collections::VecDeque;
+use std::time::Instant;
 
 use log::info;
 use raft::eraftpb::Entry;
 
 use super::Consensus;
+use super::adapter::RaftNode;
 use super::window::Window;
 use crate::cluster::job::Job;
 use crate::cluster::peers::Peers;
@@ -27,6 +29,9 @@ use crate::storage::raft::{EntryRange, entry_bytes};
 /// writes, as it must be, less than another is written during the transfer. The rest is for the time
 /// that loading takes.
 const MAX_BACKLOG_SNAPSHOTS: u64 = 4;
+
+/// A read takes a turn or two, and must bring more than a busy leader appends in that time.
+const PIECES_PER_READ: usize = 16;
 
 /// The sending of entries from the disk to one member.
 #[derive(Default)]
@@ -86,19 +91,13 @@ impl Consensus {
                 if let Some(first) = feed.entries.front() {
                     self.raft.send_trimmed(member, vec![first.clone()]);
                 }
-            } else if let Some(last) = feed.entries.back() {
-                let bytes = feed.entries.iter().map(entry_bytes).sum();
-                if feed.window.has_room(bytes)
-                    && self.raft.send_trimmed(member, feed.entries.iter().cloned().collect())
-                {
-                    feed.window.note_sent(last.index, bytes, self.now);
-                    feed.sent_index = last.index;
-                    feed.entries.clear();
-                }
+            } else {
+                feed.send(member, &mut self.raft, self.setup.limits.piece_bytes, self.now);
             }
+            let next_index = self.raft.next_index(member);
             if feed.entries.is_empty()
                 && feed.reading.is_none()
-                && let Some(range) = self.raft.log().trimmed_range(self.raft.next_index(member))
+                && let Some(range) = self.raft.log().trimmed_runs(next_index, PIECES_PER_READ)
             {
                 feed.reading = Some(range.first);
                 self.jobs.push(Job::Transfer(Transfer::ReadLog { to: member, range }));
@@ -125,6 +124,26 @@ impl Consensus {
 }
 
 impl Feed {
+    /// Sends the entries that have been read, a piece at a time, while the window has room.
+    fn send(&mut self, to: MemberId, raft: &mut RaftNode, piece_bytes: usize, now: Instant) {
+        while let Some(first) = self.entries.front() {
+            let (mut count, mut bytes) = (1, entry_bytes(first));
+            while let Some(more) = self.entries.get(count).map(entry_bytes)
+                && bytes + more <= piece_bytes
+            {
+                count += 1;
+                bytes += more;
+            }
+            let piece = || self.entries.range(..count).cloned().collect();
+            if !self.window.has_room(bytes) || !raft.send_trimmed(to, piece()) {
+                return;
+            }
+            self.sent_index = self.entries[count - 1].index;
+            self.window.note_sent(self.sent_index, bytes, now);
+            self.entries.drain(..count);
+        }
+    }
+
     /// Makes `index` the next to send. Raft goes back when the member has not taken a message, and
     /// then nothing in the window will be acknowledged.
     fn move_to(&mut self, index: u64) {

@@ -87,6 +87,14 @@ impl Log {
         Some(EntryRange { first, last: run.last, term: run.term })
     }
 
+    /// As [`Self::trimmed_range`], over up to `runs` runs of the same term.
+    pub fn trimmed_runs(&self, first: u64, runs: usize) -> Option<EntryRange> {
+        let range = self.trimmed_range(first)?;
+        let later = self.trimmed.range(self.trimmed.partition_point(|run| run.last < first)..);
+        let last = later.take(runs).take_while(|run| run.term == range.term).last()?.last;
+        Some(EntryRange { last, ..range })
+    }
+
     /// Appends `entries`, in place of any that the log has from their first index on.
     pub fn append(&mut self, entries: &[Entry]) {
         let Some(first) = entries.first() else { return };

@@ -195,6 +195,9 @@ impl Consensus {
             let end = SnapshotPiece { index, offset: upload.sent_offset, bytes: Some(Vec::new()) };
             peers.send(to, &Message::Piece(end));
         }
+        if length.is_none() {
+            self.end_upload(to, index, false);
+        }
     }
 
     pub(super) fn handle_fetched(&mut self, from: MemberId, index: u64, outcome: FetchOutcome) {
@@ -256,6 +259,8 @@ impl Consensus {
             self.raft.step(offer);
             peers.send(from, &Message::Fetched { index, outcome: FetchOutcome::Installed });
         } else if is_free && offer.term == self.raft.term() && self.raft.leader() == Some(from) {
+            // A result names only the index, so one for an earlier attempt would end this one.
+            self.snapshots.download.take_if(|it| (it.from, it.meta.index) == (from, index));
             self.fail_download(FetchOutcome::Failed, peers);
             info!("fetching the snapshot of zxid {} from member {from}", meta.zxid);
             self.snapshots.download = Some(Download {
@@ -277,9 +282,14 @@ impl Consensus {
         let is_due =
             |it: &&mut Download| (it.from, it.meta.index) == (from, index) && !it.is_all_received;
         let Some(download) = self.snapshots.download.as_mut().filter(is_due) else { return };
-        let Some(bytes) = bytes.filter(|_| offset == download.offset) else {
-            return self.fail_download(FetchOutcome::Failed, peers);
+        let Some(bytes) = bytes else {
+            // The sender has ended this attempt. An answer could reach it during the next one.
+            self.snapshots.download = None;
+            return;
         };
+        if offset != download.offset {
+            return self.fail_download(FetchOutcome::Failed, peers);
+        }
         download.offset += bytes.len() as u64;
         download.is_all_received = bytes.is_empty();
         self.snapshots.receiving_jobs += 1;

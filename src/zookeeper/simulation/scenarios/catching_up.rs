@@ -79,6 +79,19 @@ fn a_transfer_outlives_the_purge_of_its_snapshot() {
 }
 
 #[test]
+fn a_snapshot_that_is_offered_again_during_its_transfer_still_arrives() {
+    let mut scene = Scene::new(10);
+    let behind = scene.behind;
+    scene.rejoin_from_afar(100);
+    scene.world.env.network.distant =
+        Some(DistantHost { id: behind, delay: 150, bytes_per_ms: 100 });
+    scene.world.until("it receives", 5_000, |world| world.hosts[behind].is_receiving());
+    // Long enough for the leader to give the first attempt up.
+    scene.world.hosts[behind].stalled_until = scene.world.env.now + 125_000;
+    scene.world.until_serving(behind, 150_000);
+}
+
+#[test]
 fn installed_snapshots_are_purged() {
     let mut scene = Scene::new(10);
     scene.world.hosts[scene.behind].config.snapshot_every_txns = None;
