@@ -79,7 +79,8 @@ impl Budget {
     /// Counts work that has been done, and returns how much of it comes out of a share.
     #[inline]
     pub fn spend(&mut self, cost: usize) -> usize {
-        if cost > MAX_SMALL_COST {
+        // A request that was estimated to be small may run when the large budget is spent.
+        if cost > MAX_SMALL_COST && self.large_left > 0 {
             self.large_left = self.large_left.saturating_sub(cost);
             return 0;
         }

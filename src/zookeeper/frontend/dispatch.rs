@@ -99,13 +99,14 @@ impl Frontend {
                 prefetch(upstream.database().tree(), frames, share / REQUEST_COST);
             }
             let output_start = connection.output.len();
+            let has_had_its_share = count == REQUESTS_PER_TURN
+                || connection.input.start > turn_end
+                || (count > 0 && share == 0);
             step = match connection.phase {
                 _ if self.is_paused || connection.is_full() => Step::Deferred,
                 _ if connection.waiting().len() >= max_waiting => Step::Deferred,
-                _ if count == REQUESTS_PER_TURN
-                    || connection.input.start > turn_end
-                    || (count > 0 && share == 0) =>
-                {
+                // A lost connection gets no later turn. Flow control has bounded its input.
+                _ if has_had_its_share && !connection.is_lost => {
                     step = Step::DoneAndYield;
                     break;
                 }

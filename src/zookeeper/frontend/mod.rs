@@ -163,13 +163,21 @@ impl Frontend {
     pub fn serve_scheduled(&mut self, upstream: &mut impl Upstream) {
         self.renew_budget();
         let scheduled = self.connections.take_scheduled();
-        for (index, &id) in scheduled.iter().enumerate() {
-            self.serve(id, self.budget.share(scheduled.len() - index), upstream);
+        // Connections that only have output, such as notified watchers, need no share.
+        let mut with_input = scheduled.iter().filter(|&&id| self.has_input(id)).count();
+        for id in scheduled {
+            let share = self.budget.share(with_input.max(1));
+            with_input = with_input.saturating_sub(self.has_input(id).into());
+            self.serve(id, share, upstream);
             self.enforce_limits();
         }
         self.relieve_backpressure();
         self.report_departures(upstream);
         self.watches.purge();
+    }
+
+    fn has_input(&self, id: ConnectionId) -> bool {
+        self.connections.get(id).is_some_and(|connection| !connection.input.is_empty())
     }
 
     /// Whether the next turn is due at once.

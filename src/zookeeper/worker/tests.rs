@@ -438,6 +438,28 @@ fn a_lost_connection_skips_its_listings_and_still_closes_its_session() {
 }
 
 #[test]
+fn a_lost_connection_closes_its_session_behind_more_than_a_turns_input() {
+    let mut rig = Rig::new();
+    let client = rig.connect();
+    rig.send(client, [set("/", &[0; 100_000]), CLOSE]);
+    rig.worker.handle_event(client, Event::Lost);
+    rig.settle();
+    assert!(rig.worker.database.sessions().is_empty());
+}
+
+#[test]
+fn reads_just_below_the_size_of_a_large_one_are_bounded_too() {
+    let mut rig = Rig::new();
+    let crowd = [(); 50].map(|()| rig.connect());
+    rig.run(crowd[0], [set("/", &[0; 8 << 10])]);
+    rig.replies(crowd[0]);
+    crowd.into_iter().for_each(|id| rig.send(id, (0..50).map(|_| get("/", false))));
+    rig.turn();
+    let answered: usize = crowd.iter().map(|id| rig.sent[id].len()).sum();
+    assert!(answered < 400, "{answered} reads in one turn");
+}
+
+#[test]
 fn a_crowd_of_busy_connections_shares_one_turn_evenly() {
     let mut rig = Rig::new();
     let crowd = [(); 100].map(|()| rig.connect());
